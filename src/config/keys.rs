@@ -1,0 +1,128 @@
+//! Every configuration key, and the values that each accepts.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    Switch(bool),
+    Text(String),
+    List(Vec<String>),
+}
+
+impl std::fmt::Display for Value {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let toml = toml::Value::try_from(self).map_err(|_| std::fmt::Error)?;
+        write!(out, "{toml}")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Switch,
+    Name,
+    Path,
+    Unit,
+    Url,
+    OneOf(&'static [&'static str]),
+    Urls,
+    Addresses,
+    PodPatterns,
+    Patterns,
+}
+
+pub struct Key {
+    pub name: &'static str,
+    pub kind: Kind,
+}
+
+macro_rules! keys {
+    ($($constant:ident $name:literal $kind:expr;)*) => {
+        $(pub const $constant: Key = Key { name: $name, kind: $kind };)*
+        pub const ALL: &[Key] = &[$($constant),*];
+    };
+}
+
+keys! {
+    HTTP_LISTEN "http.listen" Kind::Addresses;
+    HTTP_REMOTE_DETAIL "http.remote-detail" Kind::Switch;
+    HTTP_CONTROL_SOCKET "http.control-socket" Kind::Path;
+    HOST_ROOT "host.root" Kind::Path;
+    NODE_NAME "node.name" Kind::Name;
+    NODE_ROLE "node.role" Kind::OneOf(&["worker", "control-plane", "controller", "etcd"]);
+    KUBELET_UNIT "kubelet.unit" Kind::Unit;
+    KUBELET_CONFIG_FILE "kubelet.config-file" Kind::Path;
+    KUBELET_KUBECONFIG "kubelet.kubeconfig" Kind::Path;
+    KUBELET_MANIFESTS "kubelet.manifests" Kind::Path;
+    KUBELET_HEALTHZ_URL "kubelet.healthz-url" Kind::Url;
+    KUBELET_URL "kubelet.url" Kind::Url;
+    KUBELET_CA "kubelet.ca" Kind::Path;
+    KUBELET_CLIENT_CERTIFICATE "kubelet.client-certificate" Kind::Path;
+    KUBELET_CLIENT_KEY "kubelet.client-key" Kind::Path;
+    KUBELET_CGROUP_DRIVER "kubelet.cgroup-driver" Kind::OneOf(&["systemd", "cgroupfs"]);
+    KUBELET_CGROUP_ROOT "kubelet.cgroup-root" Kind::Path;
+    RUNTIME_UNIT "runtime.unit" Kind::Unit;
+    RUNTIME_SOCKET "runtime.socket" Kind::Path;
+    RUNTIME_CONFIG_FILE "runtime.config-file" Kind::Path;
+    ETCD_MODE "etcd.mode" Kind::OneOf(&["static-pod", "unit", "remote", "none"]);
+    ETCD_UNIT "etcd.unit" Kind::Unit;
+    ETCD_ENDPOINTS "etcd.endpoints" Kind::Urls;
+    ETCD_CA "etcd.ca" Kind::Path;
+    ETCD_CLIENT_CERTIFICATE "etcd.client-certificate" Kind::Path;
+    ETCD_CLIENT_KEY "etcd.client-key" Kind::Path;
+    CONTROL_PLANE_CA "control-plane.ca" Kind::Path;
+    APISERVER_URL "control-plane.apiserver-url" Kind::Url;
+    CONTROLLER_MANAGER_URL "control-plane.controller-manager-url" Kind::Url;
+    SCHEDULER_URL "control-plane.scheduler-url" Kind::Url;
+    PODS_REQUIRE "pods.require" Kind::PodPatterns;
+    PODS_IGNORE "pods.ignore" Kind::PodPatterns;
+    TAINTS_FAIL "taints.fail" Kind::Patterns;
+    TAINTS_IGNORE "taints.ignore" Kind::Patterns;
+}
+
+/// What `checks.ID` accepts.
+pub const SEVERITY: Kind = Kind::OneOf(&["on", "warn", "off"]);
+
+impl Kind {
+    pub fn wants(self) -> String {
+        match self {
+            Kind::Switch => "true or false".into(),
+            Kind::Name => "a name".into(),
+            Kind::Path => "an absolute path".into(),
+            Kind::Unit => "a unit name ending in .service".into(),
+            Kind::Url => "an http:// or https:// URL without a password".into(),
+            Kind::OneOf(words) => format!("one of \"{}\"", words.join("\", \"")),
+            Kind::Urls => "a list of http:// or https:// URLs without passwords".into(),
+            Kind::Addresses => "a list of addresses such as [\"127.0.0.1:9440\"]".into(),
+            Kind::PodPatterns => "a list of patterns such as [\"kube-system/cilium-*\"]".into(),
+            Kind::Patterns => "a list of patterns such as [\"example.com/*\"]".into(),
+        }
+    }
+
+    pub fn accepts(self, value: &Value) -> bool {
+        let is_list = matches!(self, Kind::Urls | Kind::Addresses | Kind::PodPatterns | Kind::Patterns);
+        match value {
+            Value::Switch(_) => matches!(self, Kind::Switch),
+            Value::Text(text) => !is_list && self.accepts_word(text),
+            Value::List(items) if items.is_empty() => matches!(self, Kind::PodPatterns | Kind::Patterns),
+            Value::List(items) => is_list && items.iter().all(|item| self.accepts_word(item)),
+        }
+    }
+
+    fn accepts_word(self, word: &str) -> bool {
+        let is_name = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:\\".contains(c));
+        match self {
+            Kind::Switch => false,
+            Kind::Name => is_name,
+            Kind::Path => word.starts_with('/') && !word.contains(char::is_control),
+            Kind::Unit => is_name && word.ends_with(".service"),
+            Kind::Url | Kind::Urls => crate::layout::Url::parse(word).is_some() && !word.contains('@'),
+            Kind::OneOf(words) => words.contains(&word),
+            Kind::Addresses => word.parse::<SocketAddr>().is_ok(),
+            Kind::PodPatterns => word.contains('/') && glob::Pattern::new(word).is_ok(),
+            Kind::Patterns => glob::Pattern::new(word).is_ok(),
+        }
+    }
+}

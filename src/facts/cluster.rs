@@ -1,0 +1,101 @@
+//! What etcd and the API server say.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::runtime::Run;
+use super::{Gap, Reply};
+use crate::config::{Config, keys};
+
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EtcdMember {
+    pub url: String,
+    /// `/health`: alarms, the leader and a quorum read.
+    pub health: Result<Reply, Gap>,
+    /// When `/health` gave no answer: whether a read that needs no quorum did.
+    #[serde(default)]
+    pub answers_alone: bool,
+    /// `/readyz`, which alone knows of learners. Older servers lack it.
+    #[serde(default)]
+    pub readyz: Option<Reply>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub version: u64,
+    pub kubelet_version: String,
+    pub cordoned: bool,
+    pub ready: Option<Condition>,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub heartbeat: Option<Timestamp>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Option<Timestamp>,
+    pub deleting: bool,
+    /// For the mirror of a static pod: the uid by which the runtime knows it.
+    pub mirror_of: Option<String>,
+    pub node_critical: bool,
+    pub daemon_set: Option<String>,
+    pub phase: String,
+    pub ready: bool,
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    /// It is meant to end: an init container, or one in a pod that is not always restarted.
+    pub finishes: bool,
+    /// The reason and message of a container that waits.
+    pub waiting: Option<(String, String)>,
+    /// The last two runs, oldest first.
+    pub runs: Vec<Run>,
+}
+
+impl Pod {
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.deleting || matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether the node needs this pod, as opposed to merely hosting it.
+    pub fn is_required(&self, config: &Config) -> bool {
+        self.node_critical || self.mirror_of.is_some() || config.matches(&keys::PODS_REQUIRE, &self.full_name())
+    }
+}
+
+impl Node {
+    pub fn kubelet_minor(&self) -> Option<u32> {
+        self.kubelet_version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
+    }
+}

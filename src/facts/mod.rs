@@ -1,0 +1,69 @@
+//! What the probes saw, as plain data with no secrets.
+//!
+//! These types are the recording format. A new field needs a default, and none may be renamed.
+
+pub mod cgroup;
+pub mod cluster;
+mod fact;
+pub mod kubelet;
+pub mod runtime;
+pub mod unit;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use fact::{Fact, Gap, GapKind};
+
+use crate::layout::Layout;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub layout: Fact<Layout>,
+    pub cgroups: Fact<cgroup::Cgroups>,
+    pub systemd: Fact<unit::Systemd>,
+    /// The last words of each unit that has died, by unit name.
+    pub journal: Fact<BTreeMap<String, unit::LastWords>>,
+    pub healthz: Fact<Reply>,
+    pub configz: Fact<kubelet::Settings>,
+    pub runtime: Fact<runtime::Runtime>,
+    pub sandboxes: Fact<Vec<runtime::Sandbox>>,
+    pub etcd: Fact<Vec<cluster::EtcdMember>>,
+    pub apiserver: Fact<Reply>,
+    pub controller_manager: Fact<Reply>,
+    pub scheduler: Fact<Reply>,
+    /// The Node as a direct request returned it, which also shows that the API server answers.
+    pub api: Fact<Option<cluster::Node>>,
+    /// The Node as a watch reports it: one, or none.
+    pub nodes: Fact<Vec<cluster::Node>>,
+    pub pods: Fact<Vec<cluster::Pod>>,
+}
+
+/// The answer of a health endpoint.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub url: String,
+    pub code: u16,
+    /// The lines of the body that tell of a failure.
+    pub complaints: Vec<String>,
+}
+
+impl Facts {
+    pub fn unit(&self, name: &str) -> Option<&unit::Unit> {
+        self.systemd.known()?.units.get(name)
+    }
+
+    /// The newer of the Node's two sources.
+    pub fn node(&self) -> Option<&cluster::Node> {
+        let asked = self.api.last.as_ref().map(|seen| (seen.at, seen.value.as_ref()));
+        let watched = self.nodes.last.as_ref().map(|seen| (seen.at, seen.value.first()));
+        match (asked, watched) {
+            (Some((_, Some(asked))), Some((_, Some(watched)))) => {
+                Some(if asked.version > watched.version { asked } else { watched })
+            }
+            _ => asked.into_iter().chain(watched).max_by_key(|(at, _)| *at)?.1,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The container runtime, and the pods that it holds.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::kubelet::Driver;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    pub name: String,
+    pub version: String,
+    /// Why the runtime says that it is not ready, if it does.
+    pub not_ready: Option<String>,
+    pub driver: Option<Driver>,
+    /// The runtime tells kubelets its driver, through `RuntimeConfig`.
+    pub announces_driver: bool,
+    /// For containerd: the table of its config that holds `SystemdCgroup`.
+    pub driver_table: Option<String>,
+    pub programs: Vec<Program>,
+}
+
+/// A program without which the runtime starts no container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Program {
+    pub name: String,
+    pub found: Option<String>,
+    pub searched: Vec<String>,
+}
+
+/// A pod's newest sandbox, with the containers of all its sandboxes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sandbox {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub ready: bool,
+    pub is_static: bool,
+    /// The last two runs of each container, oldest first.
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunState {
+    #[default]
+    Created,
+    Running,
+    Exited,
+}
+
+/// One start of a container, as CRI or the pod's status tells it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub container: String,
+    pub id: String,
+    pub attempt: u32,
+    pub state: RunState,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    pub exit_code: i32,
+    pub reason: String,
+    /// Its sandbox has been stopped, which ends a container whatever its health.
+    pub torn_down: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub last_lines: Vec<String>,
+}

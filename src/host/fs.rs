@@ -1,0 +1,148 @@
+//! The host's files, as PID 1 sees them. Every call may block, so only the helper makes them.
+
+use std::collections::VecDeque;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::facts::Gap;
+
+const FILE_LIMIT: u64 = 4 << 20;
+const ENTRY_LIMIT: usize = 20_000;
+/// The kernel's own limit.
+const LINK_LIMIT: usize = 40;
+
+#[derive(Clone, Debug)]
+pub struct HostFs {
+    root: PathBuf,
+}
+
+impl HostFs {
+    /// Our sandbox has mounts of its own, so the default view is PID 1's, where we may enter it.
+    pub fn new(root: Option<&str>) -> HostFs {
+        let through_init = "/proc/1/root";
+        let detected = || if Path::new(through_init).join("proc").exists() { through_init } else { "/" };
+        HostFs { root: root.unwrap_or_else(detected).into() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The path by which this process reaches the host's `path`.
+    ///
+    /// Links are followed here, since the kernel would resolve an absolute one in our own root.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        let mut ahead: VecDeque<String> = path.split('/').map(String::from).collect();
+        let mut found = self.root.clone();
+        let mut links = 0;
+        while let Some(part) = ahead.pop_front() {
+            match part.as_str() {
+                "" | "." => {}
+                ".." if found == self.root => {}
+                ".." => drop(found.pop()),
+                name => match std::fs::read_link(found.join(name)) {
+                    Ok(target) if links < LINK_LIMIT => {
+                        links += 1;
+                        if target.is_absolute() {
+                            found.clone_from(&self.root);
+                        }
+                        target.to_string_lossy().rsplit('/').for_each(|part| ahead.push_front(part.to_owned()));
+                    }
+                    _ => found.push(name),
+                },
+            }
+        }
+        found
+    }
+
+    pub fn bytes(&self, path: &str) -> Result<Vec<u8>, Gap> {
+        read_regular_file(&self.locate(path), FILE_LIMIT).map_err(|error| Gap::io(path, &error))
+    }
+
+    pub fn text(&self, path: &str) -> Result<String, Gap> {
+        let bytes = self.bytes(path)?;
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    }
+
+    /// The whole lines among a file's last `limit` bytes.
+    pub fn tail(&self, path: &str, limit: u64) -> io::Result<String> {
+        let mut file = open_regular_file(&self.locate(path))?;
+        let skipped = file.metadata()?.len().saturating_sub(limit);
+        file.seek(SeekFrom::Start(skipped))?;
+        let mut bytes = Vec::new();
+        file.take(limit).read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(if skipped == 0 { &text } else { text.split_once('\n').map_or("", |(_, rest)| rest) }.to_owned())
+    }
+
+    pub fn metadata(&self, path: &str) -> io::Result<Metadata> {
+        self.locate(path).metadata()
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.metadata(path).is_ok()
+    }
+
+    /// Known not to exist, as opposed to hidden from us.
+    pub fn lacks(&self, path: &str) -> bool {
+        self.metadata(path).is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied)
+    }
+
+    /// The paths in a folder, in lexical order.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>, Gap> {
+        let entries = std::fs::read_dir(self.locate(folder)).map_err(|error| Gap::io(folder, &error))?;
+        let names = entries.flatten().take(ENTRY_LIMIT).map(|entry| entry.file_name());
+        let mut paths: Vec<String> = names.map(|name| crate::text::join(folder, &name.to_string_lossy())).collect();
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// The NUL-separated words of a file such as `/proc/PID/cmdline`.
+    pub fn process_words(&self, pid: u32, file: &str) -> Vec<String> {
+        let text = self.text(&format!("/proc/{pid}/{file}")).unwrap_or_default();
+        text.split_terminator('\0').map(String::from).collect()
+    }
+}
+
+/// Refuses pipes and devices, on which a read may never end.
+fn open_regular_file(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+pub fn read_regular_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(512);
+    open_regular_file(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("larger than the limit of {} KiB", limit >> 10)));
+    }
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    #[test]
+    fn links_resolve_inside_the_host() {
+        let host = Fixture::with(&[("/run/a", "inside")]);
+        std::fs::create_dir(host.fs.locate("/var")).unwrap();
+        for (link, target) in [("var/run", "/run"), ("var/up", "../../../run"), ("var/loop", "loop")] {
+            std::os::unix::fs::symlink(target, host.fs.root().join(link)).unwrap();
+        }
+        assert_eq!(host.fs.text("/var/run/a").unwrap(), "inside");
+        assert_eq!(host.fs.text("/var/up/a").unwrap(), "inside");
+        assert!(host.fs.text("/var/loop").is_err());
+    }
+
+    #[test]
+    fn a_pipe_or_a_huge_file_is_refused() {
+        let host = Fixture::with(&[("/big", &"x".repeat(FILE_LIMIT as usize + 1))]);
+        nix::unistd::mkfifo(&host.fs.locate("/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert_eq!(host.fs.text("/pipe").unwrap_err().detail, "/pipe: not a regular file");
+        assert_eq!(host.fs.text("/big").unwrap_err().detail, "/big: larger than the limit of 4096 KiB");
+    }
+}

@@ -1,0 +1,53 @@
+//! The helper process. It reads `ID JOB JSON` lines and answers each with `ID JSON`.
+
+use std::collections::HashMap;
+use std::io::{BufRead, Write};
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use super::{HostFs, Job};
+use crate::facts::{Gap, GapKind};
+
+/// Requests beyond this wait behind a job that hangs. They are dropped, and their callers time out.
+const QUEUE_LIMIT: usize = 16;
+
+pub struct Lane {
+    name: &'static str,
+    run: fn(&HostFs, &str) -> serde_json::Result<String>,
+}
+
+impl Lane {
+    pub const fn of<J: Job>() -> Lane {
+        Lane { name: J::NAME, run: |fs, request| serde_json::to_string(&serde_json::from_str::<J>(request)?.run(fs)) }
+    }
+
+    fn start(&'static self, fs: HostFs) -> std::io::Result<SyncSender<(String, String)>> {
+        let (queue, requests) = sync_channel::<(String, String)>(QUEUE_LIMIT);
+        std::thread::Builder::new().name(self.name.into()).spawn(move || {
+            for (id, request) in requests {
+                let reply = std::panic::catch_unwind(|| (self.run)(&fs, &request)).ok().and_then(Result::ok);
+                let reply = reply.unwrap_or_else(|| {
+                    let gap = Gap::new(GapKind::Failed, format!("the helper failed at its {} job", self.name));
+                    serde_json::json!({ "Err": gap }).to_string()
+                });
+                let _ = std::io::stdout().lock().write_all(format!("{id} {reply}\n").as_bytes());
+            }
+        })?;
+        Ok(queue)
+    }
+}
+
+/// Serves until the parent closes its end, which also happens when the parent is killed.
+pub fn serve(root: Option<&str>, lanes: &'static [Lane]) -> std::io::Result<()> {
+    let _ = nix::sys::prctl::set_name(c"nodeready-files");
+    let fs = HostFs::new(root);
+    let start = |lane: &'static Lane| Ok((lane.name, lane.start(fs.clone())?));
+    let queues = lanes.iter().map(start).collect::<std::io::Result<HashMap<_, _>>>()?;
+    for line in std::io::stdin().lock().lines() {
+        let line = line?;
+        let mut parts = line.splitn(3, ' ');
+        if let (Some(id), Some(queue), Some(request)) = (parts.next(), parts.next().and_then(|name| queues.get(name)), parts.next()) {
+            let _ = queue.try_send((id.to_owned(), request.to_owned()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Works out the layout from the units, the kubelet's flags, the files and the operator's config.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::command::{Expanded, expand};
+use super::distribution::KUBEADM;
+use super::manifest::Manifests;
+use super::{Identity, Layout, Role, control_plane, etcd, kubelet, runtime};
+use crate::config::{Config, Key, Setting, Value, keys};
+use crate::facts::Gap;
+use crate::facts::unit::{Command, Unit};
+use crate::host::{HostFs, Job};
+
+#[derive(Serialize, Deserialize)]
+pub struct Discover {
+    pub config: Config,
+    pub units: BTreeMap<String, (Unit, Command)>,
+    /// Knows what is no longer on disk, such as the config with which the kubelet started.
+    pub previous: Option<Layout>,
+}
+
+/// One discovery in progress. It notes where each value came from.
+pub struct Survey<'a> {
+    pub fs: &'a HostFs,
+    pub job: &'a Discover,
+    settings: BTreeMap<String, Setting>,
+}
+
+/// A value that was found, and where.
+pub type Clue<'a> = Option<(String, &'a str)>;
+
+pub fn clue(value: Option<impl Into<String>>, origin: &str) -> Clue<'_> {
+    value.map(|value| (value.into(), origin))
+}
+
+pub const USUAL: &str = "the distribution's default";
+
+impl Survey<'_> {
+    /// The operator's value for `key`, or else the first clue.
+    pub fn choose<'c>(&mut self, key: &Key, clues: impl IntoIterator<Item = Clue<'c>>) -> Option<String> {
+        if let Some(configured) = self.job.config.text(key) {
+            return Some(configured.to_owned());
+        }
+        let (value, origin) = clues.into_iter().flatten().next()?;
+        self.note(key, Value::Text(value.clone()), origin);
+        Some(value)
+    }
+
+    /// Like `choose`, for a value that always has a last resort.
+    pub fn choose_or<'c>(&mut self, key: &Key, clues: impl IntoIterator<Item = Clue<'c>>, usual: &str) -> String {
+        self.choose(key, clues.into_iter().chain([clue(Some(usual), USUAL)])).unwrap_or_default()
+    }
+
+    pub fn choose_identity(&mut self, keys: [&Key; 2], found: Option<([String; 2], &str)>) -> Option<Identity> {
+        let part = |index: usize| found.as_ref().map(|(pair, origin)| (pair[index].clone(), *origin));
+        let certificate = self.choose(keys[0], [part(0)])?;
+        // A certificate that the operator names does not go with a key that we found.
+        let found_key = part(1).filter(|_| self.job.config.get(keys[0]).is_none());
+        let key = self.choose(keys[1], [found_key, clue(Some(&certificate), "the certificate's own file")])?;
+        Some(Identity::Files { certificate, key })
+    }
+
+    pub fn note(&mut self, key: &Key, value: Value, origin: &str) {
+        self.settings.insert(key.name.to_owned(), Setting { value, origin: format!("detected: {origin}") });
+    }
+
+    pub fn unit(&self, name: &str) -> Option<&Unit> {
+        self.job.units.get(name).map(|(unit, _)| unit).filter(|unit| unit.exists())
+    }
+
+    pub fn unit_in_use(&self, name: &str) -> bool {
+        self.unit(name).is_some_and(|unit| unit.is_enabled() || unit.active_state != "inactive")
+    }
+
+    pub fn command(&self, unit: &str) -> Expanded {
+        self.job.units.get(unit).map(|(_, command)| expand(self.fs, command)).unwrap_or_default()
+    }
+
+    /// `STEM.crt` and `STEM.key`, if the certificate exists.
+    pub fn pair(&self, stem: &str) -> Option<[String; 2]> {
+        Some([format!("{stem}.crt"), format!("{stem}.key")]).filter(|pair| self.fs.exists(&pair[0]))
+    }
+
+    pub fn host_name(&self) -> Option<String> {
+        let name = self.fs.text("/proc/sys/kernel/hostname").or_else(|_| self.fs.text("/etc/hostname")).ok()?;
+        Some(name.trim().to_lowercase())
+    }
+}
+
+impl Job for Discover {
+    const NAME: &'static str = "layout";
+    type Output = Layout;
+
+    fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
+        let mut survey = Survey { fs, job: &self, settings: BTreeMap::new() };
+        let (mut kubelet, flags) = kubelet::find(&mut survey);
+        let (api, node) = kubelet::cluster(&mut survey, &kubelet, &flags);
+        let manifests = Manifests::read(fs, kubelet.manifest_folder.as_deref().unwrap_or(KUBEADM.manifests), &node);
+        let role = role(&mut survey, &kubelet, &manifests);
+        kubelet::add_endpoints(&mut survey, &mut kubelet, &flags, &manifests.flags("kube-apiserver"), &node);
+        let mut layout = Layout {
+            distribution: if kubelet.installed || role != Role::Worker { KUBEADM.name } else { "none" }.to_owned(),
+            role,
+            runtime: runtime::find(&mut survey, &kubelet),
+            etcd: etcd::find(&mut survey, role, &manifests, &node),
+            api: role.runs_pods().then_some(api),
+            node,
+            kubelet,
+            ..Layout::default()
+        };
+        if role.runs_apiserver() {
+            control_plane::add(&mut survey, &mut layout, &manifests);
+        }
+        if layout.kubelet.manifest_folder.is_some() {
+            layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
+        }
+        layout.settings = survey.settings;
+        Ok(layout)
+    }
+}
+
+fn role(survey: &mut Survey<'_>, kubelet: &super::Kubelet, manifests: &Manifests) -> Role {
+    let manifest = |component| manifests.of(component).map(|(manifest, _)| manifest.path.as_str());
+    let mark = || KUBEADM.control_plane_marks.iter().copied().find(|mark| survey.fs.exists(mark));
+    let control_plane = control_plane::COMPONENTS.into_iter().find_map(manifest).or_else(mark);
+    let etcd_unit = survey.job.config.text(&keys::ETCD_UNIT).unwrap_or(KUBEADM.etcd_unit);
+    let etcd_pod = manifest("etcd").filter(|_| !kubelet.joined);
+    let etcd = etcd_pod.or((!kubelet.installed && survey.unit_in_use(etcd_unit)).then_some(etcd_unit));
+    let clues = [
+        control_plane.map(|origin| (Role::ControlPlane.name().to_owned(), origin)),
+        etcd.map(|origin| (Role::Etcd.name().to_owned(), origin)),
+        clue(Some(Role::Worker.name()), "no sign of a control plane"),
+    ];
+    let name = survey.choose(&keys::NODE_ROLE, clues).unwrap_or_default();
+    Role::ALL.iter().copied().find(|role| role.name() == name).unwrap_or_default()
+}

@@ -1,0 +1,133 @@
+//! Finds the datastore that this host really uses. An installed unit alone proves nothing.
+
+use std::net::IpAddr;
+
+use super::command::Flags;
+use super::discover::{Survey, USUAL, clue};
+use super::distribution::KUBEADM;
+use super::manifest::Manifests;
+use super::{Endpoint, Etcd, EtcdMode, Identity, Role, Trust, Url, yaml};
+use crate::config::{Value, keys};
+use crate::text::{join, parent, shell_word};
+
+const APISERVER: &str = "the API server's flags";
+const OWN: &str = "etcd's own settings";
+const MODES: [(&str, EtcdMode); 4] =
+    [("static-pod", EtcdMode::StaticPod), ("unit", EtcdMode::Unit), ("remote", EtcdMode::Remote), ("none", EtcdMode::None)];
+
+pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &str) -> Etcd {
+    let config = &survey.job.config;
+    let unit = survey.choose_or(&keys::ETCD_UNIT, [], KUBEADM.etcd_unit);
+    let apiserver = manifests.flags("kube-apiserver");
+    let configured = parse_urls(config.list(&keys::ETCD_ENDPOINTS).iter().map(String::as_str));
+    let used = if configured.is_empty() { parse_urls(apiserver.list("etcd-servers")) } else { configured.clone() };
+    let local: Vec<Url> = used.iter().filter(|url| is_this_host(survey, &url.host, node)).cloned().collect();
+
+    let (mode, origin) = if role == Role::Worker {
+        (EtcdMode::None, "a worker has no datastore")
+    } else if config.get(&keys::ETCD_UNIT).is_some() {
+        (EtcdMode::Unit, "etcd.unit is set")
+    } else if let Some((manifest, _)) = manifests.of("etcd") {
+        (EtcdMode::StaticPod, manifest.path.as_str())
+    } else if !used.is_empty() && local.is_empty() {
+        (EtcdMode::Remote, APISERVER)
+    } else if survey.fs.exists(KUBEADM.etcd_pod_mark) && !survey.unit_in_use(&unit) {
+        (EtcdMode::StaticPod, KUBEADM.etcd_pod_mark)
+    } else if !local.is_empty() {
+        (EtcdMode::Unit, APISERVER)
+    } else if role == Role::Etcd || (apiserver.get("etcd-servers").is_none() && survey.unit_in_use(&unit)) {
+        (EtcdMode::Unit, unit.as_str())
+    } else {
+        (EtcdMode::None, "no sign of etcd")
+    };
+    let detected = MODES.iter().find(|(_, known)| *known == mode).map(|(name, _)| *name);
+    let chosen = survey.choose(&keys::ETCD_MODE, [clue(detected, origin)]).unwrap_or_default();
+    let mode = MODES.iter().find(|(name, _)| *name == chosen).map_or(mode, |(_, mode)| *mode);
+    let mut etcd = Etcd { mode, unit_configured: config.get(&keys::ETCD_UNIT).is_some(), unit, ..Etcd::default() };
+    let own = match mode {
+        EtcdMode::None => return etcd,
+        EtcdMode::Remote => Flags::default(),
+        EtcdMode::Unit => unit_settings(survey, &etcd.unit),
+        EtcdMode::StaticPod => {
+            etcd.pod = Some(manifests.expect("etcd"));
+            manifests.flags("etcd")
+        }
+    };
+
+    let listening = |flag| parse_urls(own.list(flag)).first().map(|url| vec![Url::local(url.tls, &url.host, url.port)]);
+    let (clients, origin) = match mode {
+        _ if !configured.is_empty() => (configured.clone(), ""),
+        EtcdMode::Remote => (used, APISERVER),
+        _ if !local.is_empty() => (local[..1].to_vec(), APISERVER),
+        _ => listening("listen-client-urls")
+            .map_or_else(|| (vec![Url::local(mode == EtcdMode::StaticPod, "", 2379)], USUAL), |urls| (urls, OWN)),
+    };
+    let (ca, identity) = credentials(survey, &apiserver, &own);
+    etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
+    // The metrics listener serves health too, and takes no key.
+    let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
+    let (urls, origin) = metrics.map_or((clients, origin), |urls| (urls, OWN));
+    if configured.is_empty() {
+        survey.note(&keys::ETCD_ENDPOINTS, Value::List(urls.iter().map(Url::to_string).collect()), origin);
+    }
+    let endpoint = |url: &Url| {
+        let trust = Trust::Files(ca.iter().cloned().chain(own.owned("cert-file")).collect());
+        let plain = Endpoint::plain(url.to_string());
+        if url.tls { Endpoint { trust, identity: identity.clone(), ..plain }.stamped(survey.fs) } else { plain }
+    };
+    etcd.endpoints = urls.iter().map(endpoint).collect();
+    etcd
+}
+
+fn parse_urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {
+    texts.into_iter().filter_map(Url::parse).collect()
+}
+
+fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
+    let Ok(ip) = host.parse::<IpAddr>() else {
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        return ["localhost", node, &survey.host_name().unwrap_or_default()].map(short).contains(&short(host));
+    };
+    let mut addresses = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    ip.is_loopback()
+        || addresses.any(|address| {
+            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == ip) || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == ip)
+        })
+}
+
+/// etcd takes each flag from an `ETCD_*` variable too, or all of them from a file.
+fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
+    let command = survey.command(unit);
+    let variables = command.environment.iter().filter_map(|(name, value)| Some((name.strip_prefix("ETCD_")?, value)));
+    let mut flags = Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
+    flags.0.extend(Flags::parse(&command.argv).0);
+    if let Some(Ok(file)) = flags.get("config-file").map(|file| yaml::read(survey.fs, file)) {
+        let entries = [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
+        flags.0 = entries.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
+    }
+    flags
+}
+
+fn credentials(survey: &mut Survey<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
+    let usual = Some(KUBEADM.etcd_ca).filter(|ca| survey.fs.exists(ca));
+    let clues = [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
+    let ca = survey.choose(&keys::ETCD_CA, clues);
+    let for_health = ca.as_ref().and_then(|ca| survey.pair(&join(parent(ca), "healthcheck-client")));
+    let named = |flags: &Flags, certificate, key| flags.owned(certificate).zip(flags.owned(key)).map(<[String; 2]>::from);
+    let found = (for_health.map(|pair| (pair, "beside etcd's CA")))
+        .or(named(apiserver, "etcd-certfile", "etcd-keyfile").map(|pair| (pair, APISERVER)))
+        .or(named(own, "cert-file", "key-file").map(|pair| (pair, OWN)));
+    (ca, survey.choose_identity([&keys::ETCD_CLIENT_CERTIFICATE, &keys::ETCD_CLIENT_KEY], found))
+}
+
+fn etcdctl(clients: &[Url], ca: Option<&str>, identity: Option<&Identity>) -> String {
+    let endpoints = clients.iter().map(Url::to_string).collect::<Vec<_>>().join(",");
+    let mut flags = vec![("endpoints", endpoints.as_str())];
+    if clients.iter().any(|url| url.tls) {
+        flags.extend(ca.map(|ca| ("cacert", ca)));
+        if let Some(Identity::Files { certificate, key }) = identity {
+            flags.extend([("cert", certificate.as_str()), ("key", key.as_str())]);
+        }
+    }
+    flags.into_iter().fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(value)))
+}

@@ -1,0 +1,204 @@
+//! Where things are on this host: its role, units, sockets, paths and credentials.
+
+mod command;
+mod control_plane;
+mod discover;
+mod distribution;
+mod endpoint;
+mod etcd;
+pub mod kubeconfig;
+mod kubelet;
+mod kubelet_config;
+mod manifest;
+mod runtime;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use discover::Discover;
+pub use distribution::candidate_units;
+pub use endpoint::{Endpoint, Identity, Trust, Url};
+
+use crate::config::Setting;
+use crate::facts::Gap;
+use crate::facts::kubelet::Settings;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    pub distribution: String,
+    pub role: Role,
+    pub node: String,
+    pub kubelet: Kubelet,
+    pub runtime: Runtime,
+    pub etcd: Etcd,
+    pub apiserver: Option<Component>,
+    pub controller_manager: Option<Component>,
+    pub scheduler: Option<Component>,
+    /// The cluster's API server as the kubelet reaches it.
+    pub api: Option<Result<Endpoint, Gap>>,
+    pub manifests: Vec<Manifest>,
+    /// The effective value of each config key, for `nodeready config`.
+    pub settings: BTreeMap<String, Setting>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    #[default]
+    Worker,
+    ControlPlane,
+    Controller,
+    Etcd,
+}
+
+impl Role {
+    pub const ALL: &[Role] = &[Role::Worker, Role::ControlPlane, Role::Controller, Role::Etcd];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Role::Worker => "worker",
+            Role::ControlPlane => "control-plane",
+            Role::Controller => "controller",
+            Role::Etcd => "etcd",
+        }
+    }
+
+    pub fn runs_pods(self) -> bool {
+        matches!(self, Role::Worker | Role::ControlPlane)
+    }
+
+    pub fn runs_apiserver(self) -> bool {
+        matches!(self, Role::ControlPlane | Role::Controller)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kubelet {
+    pub unit: String,
+    pub installed: bool,
+    /// It has a kubeconfig, or one to bootstrap from.
+    pub joined: bool,
+    /// It was started with no kubeconfig, so it serves static pods only.
+    pub standalone: bool,
+    pub kubeconfig: String,
+    pub config_file: Option<String>,
+    /// What its next start would use.
+    pub on_disk: KubeletConfig,
+    pub running: Option<RunningKubelet>,
+    /// The environment file that sets each flag.
+    pub flag_files: BTreeMap<String, String>,
+    /// Values that the operator has set in our config.
+    pub overrides: Settings,
+    pub healthz: Option<Endpoint>,
+    pub server: Option<Endpoint>,
+    pub manifest_folder: Option<String>,
+    pub install_advice: String,
+    pub join_advice: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunningKubelet {
+    pub pid: u32,
+    /// Its flags, and its files as we first read them after it started.
+    pub config: KubeletConfig,
+    /// When a file had already been written again by then, `config` may not be what it loaded.
+    pub rewritten: Option<(String, Timestamp)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KubeletConfig {
+    pub settings: Settings,
+    pub files: Vec<String>,
+    /// A file that could not be used.
+    pub problem: Option<Gap>,
+    /// A hash of each top-level field and each flag, to tell which changed without keeping its value.
+    pub digests: BTreeMap<String, String>,
+}
+
+impl Kubelet {
+    /// The best knowledge of what it runs with, short of asking it.
+    pub fn settings(&self) -> Settings {
+        self.running.as_ref().map_or(&self.on_disk, |running| &running.config).settings.overlaid(&self.overrides)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    pub name: String,
+    pub unit: String,
+    pub socket: String,
+    pub installed: bool,
+    pub config_file: String,
+    /// The file and line that turn its CRI service off.
+    pub cri_disabled_by: Option<(String, String)>,
+    /// The OCI runtime's path, where only the config files tell it.
+    pub oci_runtime: Option<String>,
+    /// Where it looks for programs.
+    pub search_path: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Etcd {
+    pub mode: EtcdMode,
+    pub unit: String,
+    /// The operator named the unit, so nothing else can stand in for it.
+    pub unit_configured: bool,
+    pub pod: Option<StaticPod>,
+    pub endpoints: Vec<Endpoint>,
+    /// An etcdctl command that reaches it, up to the subcommand.
+    pub etcdctl: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdMode {
+    #[default]
+    None,
+    StaticPod,
+    Unit,
+    Remote,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Component {
+    pub endpoint: Endpoint,
+    /// Credentials for a server that turns anonymous callers away.
+    pub fallback_identity: Option<Identity>,
+    pub pod: Option<StaticPod>,
+}
+
+/// A static pod that this role must run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StaticPod {
+    pub name: String,
+    pub container: String,
+    pub manifest: String,
+    pub problem: Option<Gap>,
+    pub restore_advice: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub path: String,
+    pub namespace: String,
+    /// The pod's name, which ends in the node's.
+    pub name: String,
+    pub containers: Vec<String>,
+    /// Its pod is not always restarted, so it may finish.
+    pub finishes: bool,
+    pub problem: Option<Gap>,
+}

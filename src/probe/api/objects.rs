@@ -1,0 +1,101 @@
+//! Takes what matters from a Node or a Pod, one field at a time, and leaves specs and secrets behind.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::facts::cluster::{Condition, Container, Node, Pod, Taint};
+use crate::facts::runtime::{Run, RunState};
+use crate::redact::redact;
+use crate::text::one_line;
+
+const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
+
+fn text(value: &Value) -> String {
+    one_line(value.as_str().unwrap_or_default())
+}
+
+fn prose(value: &Value) -> String {
+    value.as_str().map(redact).unwrap_or_default()
+}
+
+fn date(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok().filter(|date| *date > Timestamp::UNIX_EPOCH)
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn ready_condition(object: &Value) -> Option<&Value> {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready")
+}
+
+pub fn node(object: &Value) -> Node {
+    let taint = |taint: &Value| Taint { key: text(&taint["key"]), value: text(&taint["value"]), effect: text(&taint["effect"]) };
+    Node {
+        version: text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default(),
+        kubelet_version: text(&object["status"]["nodeInfo"]["kubeletVersion"]),
+        cordoned: object["spec"]["unschedulable"] == true,
+        taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
+        ready: ready_condition(object).map(|ready| Condition {
+            status: text(&ready["status"]),
+            reason: text(&ready["reason"]),
+            message: prose(&ready["message"]),
+            heartbeat: date(&ready["lastHeartbeatTime"]),
+            since: date(&ready["lastTransitionTime"]),
+        }),
+    }
+}
+
+pub fn pod(object: &Value) -> Pod {
+    let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let always_restarted = spec["restartPolicy"].as_str().is_none_or(|policy| policy == "Always");
+    let init = items(&spec["initContainers"]).iter().map(|init| container(init, &status["initContainerStatuses"], init["restartPolicy"] != "Always"));
+    let main = items(&spec["containers"]).iter().map(|main| container(main, &status["containerStatuses"], !always_restarted));
+    Pod {
+        namespace: text(&metadata["namespace"]),
+        name: text(&metadata["name"]),
+        uid: text(&metadata["uid"]),
+        created: date(&metadata["creationTimestamp"]),
+        deleting: metadata["deletionTimestamp"].is_string(),
+        mirror_of: metadata["annotations"]["kubernetes.io/config.mirror"].as_str().map(one_line),
+        node_critical: spec["priorityClassName"] == "system-node-critical" || spec["priority"] == NODE_CRITICAL_PRIORITY,
+        daemon_set: items(&metadata["ownerReferences"]).iter().find(|owner| owner["kind"] == "DaemonSet").map(|owner| text(&owner["name"])),
+        phase: text(&status["phase"]),
+        ready: ready_condition(object).is_some_and(|ready| ready["status"] == "True"),
+        containers: init.chain(main).collect(),
+    }
+}
+
+fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {
+    let name = text(&spec["name"]);
+    let status = items(statuses).iter().find(|status| status["name"] == spec["name"]).unwrap_or(&Value::Null);
+    let attempt = status["restartCount"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or_default();
+    let run = |state: &Value, attempt: u32| {
+        let (details, state) = [("running", RunState::Running), ("terminated", RunState::Exited)]
+            .into_iter()
+            .find_map(|(key, kind)| Some((state.get(key).filter(|details| details.is_object())?, kind)))?;
+        let id = details["containerID"].as_str().or(status["containerID"].as_str()).unwrap_or_default();
+        Some(Run {
+            container: name.clone(),
+            id: crate::text::file_name(id).chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
+            attempt,
+            state,
+            started: date(&details["startedAt"]),
+            finished: date(&details["finishedAt"]),
+            exit_code: details["exitCode"].as_i64().and_then(|code| i32::try_from(code).ok()).unwrap_or_default(),
+            reason: text(&details["reason"]),
+            ..Run::default()
+        })
+    };
+    let current = run(&status["state"], attempt);
+    // While a container waits, its count is still that of the run that has ended.
+    let previous = run(&status["lastState"], attempt.saturating_sub(current.is_some().into()));
+    let waiting = &status["state"]["waiting"];
+    Container {
+        waiting: waiting.is_object().then(|| (text(&waiting["reason"]), prose(&waiting["message"]))),
+        runs: previous.into_iter().chain(current).collect(),
+        name,
+        finishes,
+    }
+}

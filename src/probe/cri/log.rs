@@ -1,0 +1,63 @@
+//! The end of a container's log.
+
+use serde::{Deserialize, Serialize};
+
+use crate::facts::Gap;
+use crate::host::{HostFs, Job};
+use crate::redact::redact;
+
+const TAIL_BYTES: u64 = 128 << 10;
+const LINES: usize = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadLog(pub String);
+
+impl Job for ReadLog {
+    const NAME: &'static str = "log";
+    type Output = Vec<String>;
+
+    fn run(self, fs: &HostFs) -> Result<Vec<String>, Gap> {
+        Ok(last_lines(&fs.tail(&self.0, TAIL_BYTES).map_err(|error| Gap::io(&self.0, &error))?))
+    }
+}
+
+/// Each record is `TIME STREAM TAG TEXT`, where the tag `P` means that the line goes on.
+fn last_lines(log: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    let mut continues = false;
+    for record in log.lines() {
+        let (partial, text) = match record.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            [_, "stdout" | "stderr", tag, text] => (tag.starts_with('P'), text),
+            [_, "stdout" | "stderr", _] => (false, ""),
+            _ => (false, record),
+        };
+        match lines.last_mut() {
+            Some(line) if continues => line.push_str(text),
+            _ => lines.push(text.to_owned()),
+        }
+        continues = partial;
+    }
+    lines.retain(|line| !line.trim().is_empty());
+    let (earlier, last) = lines.split_at(lines.len().saturating_sub(LINES));
+    // Usage text or a stack trace can push the error itself far from the end.
+    let is_error = |line: &&String| ["Error: ", "panic: ", "fatal error: ", "flag provided but"].iter().any(|start| line.starts_with(start));
+    let buried = earlier.iter().rfind(is_error).filter(|_| !last.iter().any(|line| is_error(&line)));
+    buried.into_iter().chain(last).map(|line| redact(line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn split_lines_are_joined_before_they_are_redacted() {
+        let log = "t stdout F one\nt stderr P pass\nt stderr F word=hunter2\nt stdout F \n";
+        assert_eq!(last_lines(log), ["one", "password=[redacted]"]);
+    }
+
+    #[test]
+    fn an_error_above_the_usage_text_is_kept() {
+        let log = ["Error: unknown flag: --x", "Usage:", "a", "b", "c"].map(|line| format!("t stderr F {line}\n")).concat();
+        assert_eq!(last_lines(&log), ["Error: unknown flag: --x", "a", "b", "c"]);
+    }
+}

@@ -1,0 +1,87 @@
+//! The container runtime, over CRI.
+
+mod log;
+mod messages;
+mod runtime;
+mod sandboxes;
+
+use std::error::Error;
+use std::time::Duration;
+
+use hyper::http::uri::PathAndQuery;
+use prost::Message;
+use tonic::client::Grpc;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Request, Status};
+use tonic_prost::ProstCodec;
+
+pub use self::log::ReadLog;
+pub use self::runtime::{FindPrograms, RuntimeProbe};
+pub use self::sandboxes::SandboxProbe;
+use super::layout::Locate;
+use super::{root_cause, within};
+use crate::facts::{Facts, Gap, GapKind};
+use crate::host::Host;
+use crate::layout::{EtcdMode, Layout};
+
+const DEADLINE: Duration = Duration::from_secs(4);
+/// The kubelet's own limit.
+const MESSAGE_LIMIT: usize = 16 << 20;
+
+/// The layout, on a host whose runtime matters.
+fn with_runtime(facts: &Facts) -> Option<&Layout> {
+    facts.layout.known().filter(|layout| layout.role.runs_pods() || layout.etcd.mode == EtcdMode::StaticPod)
+}
+
+struct Client {
+    host: Host,
+    open: Option<(String, Grpc<Channel>)>,
+}
+
+impl Client {
+    fn new(host: &Host) -> Client {
+        Client { host: host.clone(), open: None }
+    }
+
+    async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, Gap>
+    where
+        Q: Message + 'static,
+        R: Message + Default + 'static,
+    {
+        let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, GapKind::Closed);
+        let path = PathAndQuery::try_from(format!("/runtime.v1.RuntimeService/{method}")).map_err(|error| failed(&error))?;
+        let kept = self.open.take().filter(|(open, _)| open == socket);
+        let mut grpc = match kept {
+            Some((_, grpc)) => grpc,
+            None => {
+                let file = self.host.run(Locate(socket.to_owned())).await?;
+                let endpoint = Endpoint::from_shared(format!("unix://{}", file.display())).map_err(|error| failed(&error))?;
+                let channel = within(DEADLINE, socket, async { endpoint.connect().await.map_err(|error| failed(&error)) }).await?;
+                Grpc::new(channel).max_decoding_message_size(MESSAGE_LIMIT)
+            }
+        };
+        let exchange = async {
+            grpc.ready().await.map_err(|error| failed(&error))?;
+            let reply = grpc.unary(Request::new(request), path, ProstCodec::<Q, R>::default()).await;
+            reply.map(tonic::Response::into_inner).map_err(|status| gap(socket, &status))
+        };
+        let outcome = within(DEADLINE, socket, exchange).await;
+        if !outcome.as_ref().is_err_and(Gap::needs_repeating) {
+            self.open = Some((socket.to_owned(), grpc));
+        }
+        outcome
+    }
+}
+
+fn gap(socket: &str, status: &Status) -> Gap {
+    if let Some(transport) = status.source() {
+        return root_cause(socket, transport, GapKind::Closed);
+    }
+    let kind = match status.code() {
+        Code::Unimplemented => GapKind::Unimplemented,
+        Code::NotFound => GapKind::Missing,
+        Code::DeadlineExceeded | Code::Cancelled => GapKind::Timeout,
+        _ => GapKind::Failed,
+    };
+    Gap::new(kind, format!("{socket}: {}", status.message()))
+}

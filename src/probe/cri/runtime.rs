@@ -1,0 +1,126 @@
+//! The runtime's own state, and its effective configuration.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
+use super::{Client, with_runtime};
+use crate::facts::kubelet::Driver;
+use crate::facts::runtime::{Program, Runtime};
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::{Host, HostFs, Job};
+use crate::probe::{Probe, unit_run};
+use crate::redact::redact;
+use crate::text::join;
+
+pub struct RuntimeProbe(Client);
+
+impl RuntimeProbe {
+    pub fn new(host: &Host) -> RuntimeProbe {
+        RuntimeProbe(Client::new(host))
+    }
+}
+
+impl Probe for RuntimeProbe {
+    type Input = (crate::layout::Runtime, (String, String));
+    type Output = Runtime;
+    const PERIOD: Duration = Duration::from_secs(3);
+
+    fn input(facts: &Facts) -> Option<Self::Input> {
+        let runtime = &with_runtime(facts)?.runtime;
+        Some((runtime.clone(), unit_run(facts, &runtime.unit)))
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Runtime> {
+        &mut facts.runtime
+    }
+
+    async fn look(&mut self, (layout, _): &Self::Input) -> Result<Runtime, Gap> {
+        let (client, socket) = (&mut self.0, layout.socket.as_str());
+        let version: VersionResponse = client.call(socket, "Version", Empty {}).await?;
+        let status: StatusResponse = client.call(socket, "Status", StatusRequest { verbose: true }).await?;
+        let announced = match client.call::<_, RuntimeConfigResponse>(socket, "RuntimeConfig", Empty {}).await {
+            Ok(config) => config.linux.map(|linux| driver(linux.cgroup_driver == DRIVER_SYSTEMD)),
+            Err(gap) if gap.kind == GapKind::Unimplemented => None,
+            Err(gap) => return Err(gap),
+        };
+        // The other conditions are false on healthy nodes too, or are the network's business.
+        let conditions = status.status.unwrap_or_default().conditions;
+        let not_ready = match conditions.iter().find(|condition| condition.kind == "RuntimeReady") {
+            Some(condition) => (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message))),
+            None => Some("its status has no RuntimeReady condition".to_owned()),
+        };
+        let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let handler = Handler::default_of(&config, &version.runtime_version);
+        let names = handler.as_ref().map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
+        Ok(Runtime {
+            name: redact(&version.runtime_name),
+            version: redact(&version.runtime_version),
+            not_ready,
+            driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
+            announces_driver: announced.is_some(),
+            driver_table: handler.map(|handler| handler.table),
+            programs: client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await.unwrap_or_default(),
+        })
+    }
+}
+
+fn driver(is_systemd: bool) -> Driver {
+    if is_systemd { Driver::Systemd } else { Driver::Cgroupfs }
+}
+
+/// containerd's default runtime handler, from the config that it really runs with.
+struct Handler {
+    driver: Option<Driver>,
+    table: String,
+    programs: Vec<String>,
+}
+
+impl Handler {
+    fn default_of(config: &Value, version: &str) -> Option<Handler> {
+        let name = config["containerd"]["defaultRuntimeName"].as_str()?;
+        let handler = &config["containerd"]["runtimes"][name];
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(redact);
+        let kind = text(&handler["runtimeType"])?;
+        let is_runc = kind.starts_with("io.containerd.runc.");
+        let shim = text(&handler["runtimePath"]).or_else(|| match kind.rsplit('.').collect::<Vec<_>>()[..] {
+            _ if kind.starts_with('/') => Some(kind.clone()),
+            [version, name, ..] if version.starts_with('v') => Some(format!("containerd-shim-{name}-{version}")),
+            _ => None,
+        });
+        let oci = is_runc.then(|| text(&handler["options"]["BinaryName"]).unwrap_or("runc".to_owned()));
+        let plugin = if version.trim_start_matches('v').starts_with("1.") { "io.containerd.grpc.v1.cri" } else { "io.containerd.cri.v1.runtime" };
+        Some(Handler {
+            driver: is_runc.then(|| driver(handler["options"]["SystemdCgroup"] == true)),
+            table: redact(&format!("[plugins.\"{plugin}\".containerd.runtimes.{name}.options]")),
+            programs: oci.into_iter().chain(shim).collect(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FindPrograms {
+    names: Vec<String>,
+    path: Vec<String>,
+}
+
+impl Job for FindPrograms {
+    const NAME: &'static str = "programs";
+    type Output = Vec<Program>;
+
+    fn run(self, fs: &HostFs) -> Result<Vec<Program>, Gap> {
+        let runnable = |file: &String| match fs.metadata(file) {
+            Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
+            Err(_) => !fs.lacks(file),
+        };
+        let find = |name: String| Program {
+            found: self.path.iter().map(|folder| join(folder, &name)).find(runnable),
+            searched: if name.starts_with('/') { Vec::new() } else { self.path.clone() },
+            name,
+        };
+        Ok(self.names.iter().cloned().map(find).collect())
+    }
+}

@@ -1,0 +1,123 @@
+//! What the runtime holds of the pods that the node needs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::messages::{self as cri, Container, Empty, PodSandbox};
+use super::{Client, ReadLog, with_runtime};
+use crate::config::{Config, keys};
+use crate::facts::cluster::Pod;
+use crate::facts::runtime::{Run, RunState, Sandbox};
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::Host;
+use crate::probe::{Probe, unit_run};
+use crate::redact::redact;
+
+pub struct SandboxProbe {
+    client: Client,
+    config: Config,
+    /// A container's details change only with its state. By id.
+    runs: HashMap<String, Run>,
+}
+
+impl SandboxProbe {
+    pub fn new(host: &Host, config: Config) -> SandboxProbe {
+        SandboxProbe { client: Client::new(host), config, runs: HashMap::new() }
+    }
+
+    /// `None` for a container that has been removed since it was listed.
+    async fn run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, Gap> {
+        if let Some(known) = self.runs.get(&container.id).filter(|known| known.state == state(container.state)) {
+            return Ok(Some(known.clone()));
+        }
+        let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
+        let status = match self.client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await {
+            Err(gap) if gap.kind == GapKind::Missing => return Ok(None),
+            reply => reply?.status,
+        };
+        let date = |nanos: i64| Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0);
+        let mut run = Run {
+            container: redact(&container.metadata.name),
+            id: container.id.chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
+            attempt: container.metadata.attempt,
+            state: state(status.state),
+            started: date(status.started_at),
+            finished: date(status.finished_at),
+            exit_code: status.exit_code,
+            reason: redact(&status.reason),
+            ..Run::default()
+        };
+        if run.state == RunState::Exited {
+            run.last_lines = self.client.host.run(ReadLog(status.log_path)).await.unwrap_or_default();
+            run.last_lines.extend((!status.message.is_empty()).then(|| redact(&status.message)));
+        }
+        Ok(Some(run))
+    }
+}
+
+impl Probe for SandboxProbe {
+    /// The socket, and the pods and unit whose every change calls for another look.
+    type Input = (String, Vec<Pod>, (String, String));
+    type Output = Vec<Sandbox>;
+    const PERIOD: Duration = Duration::from_secs(5);
+
+    fn input(facts: &Facts) -> Option<Self::Input> {
+        let runtime = &with_runtime(facts)?.runtime;
+        let critical = facts.pods.known().into_iter().flatten().filter(|pod| pod.node_critical).cloned().collect();
+        Some((runtime.socket.clone(), critical, unit_run(facts, &runtime.unit)))
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Sandbox>> {
+        &mut facts.sandboxes
+    }
+
+    async fn look(&mut self, (socket, critical, _): &Self::Input) -> Result<Vec<Sandbox>, Gap> {
+        let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
+        let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
+        let is_static = |sandbox: &PodSandbox| sandbox.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api");
+        let wanted = listed.items.iter().filter(|sandbox| {
+            let pod = &sandbox.metadata;
+            is_static(sandbox)
+                || critical.iter().any(|critical| critical.uid == pod.uid)
+                || self.config.matches(&keys::PODS_REQUIRE, &format!("{}/{}", pod.namespace, pod.name))
+        });
+        let mut by_pod: BTreeMap<(&str, &str), Vec<&PodSandbox>> = BTreeMap::new();
+        wanted.for_each(|sandbox| by_pod.entry((&sandbox.metadata.namespace, &sandbox.metadata.name)).or_default().push(sandbox));
+
+        let (mut sandboxes, mut seen) = (Vec::new(), HashMap::new());
+        for group in by_pod.values() {
+            let Some(newest) = group.iter().max_by_key(|sandbox| (sandbox.state == cri::SANDBOX_READY, sandbox.created_at)) else { continue };
+            let ready = newest.state == cri::SANDBOX_READY;
+            let of_this_pod = |id: &str| group.iter().any(|sandbox| sandbox.id == id && sandbox.metadata.uid == newest.metadata.uid);
+            let mut runs = Vec::new();
+            for container in last_two_of_each(containers.containers.iter().filter(|container| of_this_pod(&container.pod_sandbox_id))) {
+                if let Some(run) = self.run(socket, container).await? {
+                    runs.push(Run { torn_down: !ready || container.pod_sandbox_id != newest.id, ..run.clone() });
+                    seen.insert(container.id.clone(), run);
+                }
+            }
+            let pod = &newest.metadata;
+            let [namespace, name, uid] = [&pod.namespace, &pod.name, &pod.uid].map(|text| crate::text::one_line(text));
+            sandboxes.push(Sandbox { namespace, name, uid, ready, is_static: is_static(newest), runs });
+        }
+        self.runs = seen;
+        Ok(sandboxes)
+    }
+}
+
+fn last_two_of_each<'a>(containers: impl Iterator<Item = &'a Container>) -> Vec<&'a Container> {
+    let mut containers: Vec<&Container> = containers.collect();
+    containers.sort_by_key(|container| (&container.metadata.name, container.metadata.attempt));
+    let by_name = containers.chunk_by(|one, other| one.metadata.name == other.metadata.name);
+    by_name.flat_map(|runs| &runs[runs.len().saturating_sub(2)..]).copied().collect()
+}
+
+fn state(state: i32) -> RunState {
+    match state {
+        cri::CONTAINER_CREATED => RunState::Created,
+        cri::CONTAINER_RUNNING => RunState::Running,
+        _ => RunState::Exited,
+    }
+}

@@ -1,0 +1,196 @@
+//! An HTTP client that keeps one connection, since a TLS handshake costs far more than a request.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Request, Response, header};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::tls::{LoadCredentials, client_config};
+use super::{Owned, root_cause, within};
+use crate::facts::{Gap, GapKind, Reply};
+use crate::host::{Host, HostFs, Job};
+use crate::layout::{Endpoint, Trust, Url};
+use crate::redact::redact;
+
+const BODY_LIMIT: usize = 4 << 20;
+const COMPLAINT_LIMIT: usize = 8;
+const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
+
+pub struct Client {
+    host: Host,
+    open: Option<Connection>,
+}
+
+struct Connection {
+    endpoint: Endpoint,
+    url: Url,
+    token: String,
+    sender: SendRequest<Empty<Bytes>>,
+    _driver: Owned,
+}
+
+impl Client {
+    pub fn new(host: Host) -> Client {
+        Client { host, open: None }
+    }
+
+    /// Asks a health endpoint at `path` below the endpoint's URL.
+    pub async fn health(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Reply, Gap> {
+        let (code, body) = self.get(endpoint, path, limit).await?;
+        let body = String::from_utf8_lossy(&body);
+        let lines = body.lines().filter(|line| code != 200 && !line.starts_with("[+]") && !line.trim().is_empty());
+        Ok(Reply { url: format!("{}{path}", endpoint.url), code, complaints: lines.take(COMPLAINT_LIMIT).map(redact).collect() })
+    }
+
+    pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+        self.get_up_to(endpoint, path, limit, BODY_LIMIT).await
+    }
+
+    pub async fn get_up_to(&mut self, endpoint: &Endpoint, path: &str, limit: Duration, size: usize) -> Result<(u16, Bytes), Gap> {
+        let response = self.open(endpoint, path, limit).await?;
+        let code = response.status().as_u16();
+        let read = async {
+            let body = Limited::new(response.into_body(), size).collect().await.map_err(|error| {
+                if error.is::<LengthLimitError>() {
+                    return Gap::new(GapKind::Invalid, format!("{}: the reply is larger than {} MiB", endpoint.url, size >> 20));
+                }
+                root_cause(&endpoint.url, &*error, GapKind::Closed)
+            });
+            Ok((code, body?.to_bytes()))
+        };
+        let outcome = within(limit, &endpoint.url, read).await;
+        // After a 401 the next request loads the credentials again.
+        if !matches!(outcome, Ok((code, _)) if code != 401) {
+            self.close();
+        }
+        outcome
+    }
+
+    /// Sends a request and returns once the reply's headers are in.
+    pub async fn open(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Response<Incoming>, Gap> {
+        if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
+            match within(limit, &endpoint.url, kept.send(path)).await {
+                Ok(response) => {
+                    self.open = Some(kept);
+                    return Ok(response);
+                }
+                Err(gap) if gap.kind == GapKind::Timeout => return Err(gap),
+                // The server is free to close an idle connection.
+                Err(_) => {}
+            }
+        }
+        let url = Url::parse(&endpoint.url).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
+        let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
+        let host = self.host.clone();
+        let exchange = async {
+            let mut fresh = Connection::establish(&host, endpoint, url, tls).await?;
+            Ok((fresh.send(path).await?, fresh))
+        };
+        let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
+        self.open = Some(fresh);
+        Ok(response)
+    }
+
+    pub fn close(&mut self) {
+        self.open = None;
+    }
+
+    /// Hands over the connection, which closes when the result is dropped.
+    pub fn detach(&mut self) -> impl Send + use<> {
+        self.open.take()
+    }
+
+    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), Gap> {
+        // A file that we cannot read says nothing about the server.
+        let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|gap| match gap.kind {
+            GapKind::Denied | GapKind::Unimplemented => gap,
+            _ => Gap { kind: GapKind::Credentials, ..gap },
+        })?;
+        Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials.token))
+    }
+}
+
+impl Connection {
+    async fn establish(host: &Host, endpoint: &Endpoint, url: Url, tls: Option<(TlsConnector, String)>) -> Result<Connection, Gap> {
+        let subject = endpoint.url.as_str();
+        let addresses = match url.host.parse::<IpAddr>() {
+            Ok(ip) => vec![SocketAddr::new(ip, url.port)],
+            Err(_) => host.run(Resolve(url.host.clone(), url.port)).await?,
+        };
+        let stream = TcpStream::connect(&addresses[..]).await.map_err(|error| Gap::io(subject, &error))?;
+        let _ = stream.set_nodelay(true);
+        let Some((connector, token)) = tls else { return Connection::over(stream, endpoint, url, String::new()).await };
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+        let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
+        if endpoint.trust == Trust::LocalOnly && !is_local {
+            return Err(Gap::new(GapKind::Credentials, format!("{subject} is on another host, and no certificate vouches for it")));
+        }
+        let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
+            .map_err(|error| Gap::new(GapKind::Credentials, format!("{subject}: {error}")))?;
+        let stream = connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, GapKind::Tls))?;
+        Connection::over(stream, endpoint, url, token).await
+    }
+
+    async fn over<S>(stream: S, endpoint: &Endpoint, url: Url, token: String) -> Result<Connection, Gap>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| failure(&endpoint.url, &error))?;
+        Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
+    }
+
+    async fn send(&mut self, path: &str) -> Result<Response<Incoming>, Gap> {
+        let subject = self.endpoint.url.as_str();
+        let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
+        let mut request = Request::get(target).header(header::HOST, self.url.authority()).header(header::USER_AGENT, USER_AGENT);
+        if !self.token.is_empty() {
+            request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        }
+        let request = request.body(Empty::new()).map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
+        self.sender.ready().await.map_err(|error| failure(subject, &error))?;
+        self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
+    }
+}
+
+fn failure(subject: &str, error: &hyper::Error) -> Gap {
+    root_cause(subject, error, if error.is_parse() { GapKind::Invalid } else { GapKind::Closed })
+}
+
+/// The gap for a reply that is not the document asked for.
+pub fn refusal(url: &str, code: u16, body: &[u8]) -> Gap {
+    let kind = match code {
+        401 => GapKind::Unauthorized,
+        403 => GapKind::Forbidden,
+        404 => GapKind::Missing,
+        // The server sheds load, which passes as a timeout does.
+        429 => GapKind::Timeout,
+        _ => GapKind::Failed,
+    };
+    let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = status["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
+    Gap::new(kind, format!("{url} answers {code}{message}"))
+}
+
+/// A name lookup, which blocks.
+#[derive(Serialize, Deserialize)]
+pub struct Resolve(String, u16);
+
+impl Job for Resolve {
+    const NAME: &'static str = "resolve";
+    type Output = Vec<SocketAddr>;
+
+    fn run(self, _: &HostFs) -> Result<Vec<SocketAddr>, Gap> {
+        let addresses = (self.0.as_str(), self.1).to_socket_addrs();
+        Ok(addresses.map_err(|error| Gap::new(GapKind::Failed, format!("{}: {error}", self.0)))?.collect())
+    }
+}

@@ -1,0 +1,95 @@
+//! One probe for each outside system. Probes do I/O under a deadline, and never judge.
+
+pub mod api;
+pub mod cgroup;
+pub mod control_plane;
+pub mod cri;
+pub mod etcd;
+mod http;
+pub mod kubelet;
+pub mod layout;
+pub mod systemd;
+mod tls;
+
+use std::error::Error;
+use std::time::Duration;
+
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::helper::Lane;
+
+/// The jobs that the helper process runs.
+pub const LANES: &[Lane] = &[
+    Lane::of::<crate::layout::Discover>(),
+    Lane::of::<cgroup::Survey>(),
+    Lane::of::<tls::LoadCredentials>(),
+    Lane::of::<http::Resolve>(),
+    Lane::of::<layout::Locate>(),
+    Lane::of::<cri::FindPrograms>(),
+    Lane::of::<cri::ReadLog>(),
+    Lane::of::<systemd::ReadJournal>(),
+];
+
+pub trait Probe: Send + 'static {
+    /// What the probe needs from other facts. A change brings another look at once.
+    type Input: Clone + PartialEq + Send + Sync + 'static;
+    type Output: Send;
+
+    const PERIOD: Duration;
+    /// The pause after a look that ended in a gap.
+    const RETRY: Duration = Self::PERIOD;
+    /// False for what only explains, or cannot change unless the input does.
+    const REPEATS_ON_DEMAND: bool = true;
+
+    /// `None` where the probe does not apply.
+    fn input(facts: &Facts) -> Option<Self::Input>;
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Self::Output>;
+
+    fn look(&mut self, input: &Self::Input) -> impl Future<Output = Result<Self::Output, Gap>> + Send;
+
+    /// Completes when the outside system has signalled a change.
+    fn signalled(&self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
+}
+
+/// Identifies one run of a unit, so that a restart brings a new look.
+fn unit_run(facts: &Facts, name: &str) -> (String, String) {
+    facts.unit(name).map(|unit| (unit.invocation.clone(), unit.active_state.clone())).unwrap_or_default()
+}
+
+async fn within<T>(limit: Duration, subject: &str, work: impl Future<Output = Result<T, Gap>>) -> Result<T, Gap> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Gap::timeout(subject, limit)))
+}
+
+/// Finds the system or TLS error at the bottom of a library's.
+fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: GapKind) -> Gap {
+    let mut cause = error;
+    loop {
+        if let Some(io) = cause.downcast_ref::<std::io::Error>() {
+            return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+                Some(tls) => Gap::new(GapKind::Tls, format!("{subject}: {tls}")),
+                None => Gap::io(subject, io),
+            };
+        }
+        match cause.source() {
+            Some(deeper) => cause = deeper,
+            None => return Gap::new(otherwise, format!("{subject}: {cause}")),
+        }
+    }
+}
+
+/// A task that ends with its owner.
+struct Owned(tokio::task::AbortHandle);
+
+impl Owned {
+    fn spawn(task: impl Future<Output: Send + 'static> + Send + 'static) -> Owned {
+        Owned(tokio::spawn(task).abort_handle())
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,128 @@
+//! One connection to systemd on the system bus.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures_util::StreamExt;
+use tokio::net::UnixStream;
+use tokio::sync::Notify;
+use zbus::message::{Message, Type};
+use zbus::zvariant::OwnedValue;
+use zbus::{Connection, MessageStream};
+
+use super::properties::Properties;
+use crate::facts::unit::Unit;
+use crate::facts::{Gap, GapKind};
+use crate::host::Host;
+use crate::probe::Owned;
+use crate::probe::layout::Locate;
+
+const SOCKET: &str = "/run/dbus/system_bus_socket";
+/// Exists exactly when systemd is the init system.
+const BOOTED: &str = "/run/systemd/system";
+const SYSTEMD: &str = "org.freedesktop.systemd1";
+const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
+const MANAGER: &str = "org.freedesktop.systemd1.Manager";
+const UNIT: &str = "org.freedesktop.systemd1.Unit";
+const PROPERTIES: &str = "org.freedesktop.DBus.Properties";
+
+/// The state in which we last read each unit, by object path.
+type States = Arc<Mutex<HashMap<String, [String; 3]>>>;
+
+pub struct Bus {
+    connection: Connection,
+    states: States,
+    listener: Owned,
+}
+
+impl Bus {
+    pub async fn connect(host: &Host, units: &[String], signal: Arc<Notify>) -> Result<Bus, Gap> {
+        if host.run(Locate(BOOTED.into())).await.is_err_and(|gap| gap.kind == GapKind::Missing) {
+            return Err(Gap::new(GapKind::Unimplemented, "this host does not run systemd"));
+        }
+        let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?).await.map_err(|error| Gap::io(SOCKET, &error))?;
+        let connection = zbus::connection::Builder::unix_stream(stream).build().await.map_err(failure)?;
+        let states = States::default();
+        let listener = Owned::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
+
+        let from_systemd = format!("type='signal',sender='{SYSTEMD}'");
+        let of_units = units.iter().map(|name| format!("{from_systemd},path='{}',arg0='{UNIT}'", unit_path(name)));
+        let of_manager = ["Reloading", "UnitFilesChanged"].map(|member| format!("{from_systemd},member='{member}'"));
+        let of_bus = format!("type='signal',member='NameOwnerChanged',arg0='{SYSTEMD}'");
+        for rule in of_units.chain(of_manager).chain([of_bus]) {
+            let bus = Some("org.freedesktop.DBus");
+            connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", &rule).await.map_err(failure)?;
+        }
+        Ok(Bus { connection, states, listener })
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.listener.0.is_finished()
+    }
+
+    /// systemd signals only while somebody subscribes, and forgets us if it leaves the bus.
+    pub async fn subscribe(&self) -> Result<(), Gap> {
+        match self.connection.call_method(Some(SYSTEMD), MANAGER_PATH, Some(MANAGER), "Subscribe", &()).await {
+            Err(zbus::Error::MethodError(name, ..)) if name.ends_with(".AlreadySubscribed") => Ok(()),
+            outcome => outcome.map(drop).map_err(failure),
+        }
+    }
+
+    pub async fn unit(&self, name: &str) -> Result<Unit, Gap> {
+        let path = unit_path(name);
+        let properties = self.properties(&path).await?;
+        self.states.lock().unwrap_or_else(PoisonError::into_inner).insert(path, properties.state());
+        Ok(properties.unit())
+    }
+
+    pub async fn delegated_cgroup(&self) -> Option<String> {
+        self.properties(&format!("{MANAGER_PATH}/unit/self")).await.ok()?.cgroup_delegated_to(std::process::id())
+    }
+
+    /// Every interface in one call, so that the values belong together. Asking loads the unit.
+    async fn properties(&self, path: &str) -> Result<Properties, Gap> {
+        let reply = self.connection.call_method(Some(SYSTEMD), path, Some(PROPERTIES), "GetAll", &"").await.map_err(failure)?;
+        reply.body().deserialize().map(Properties).map_err(failure)
+    }
+}
+
+async fn listen(mut messages: MessageStream, states: States, signal: Arc<Notify>) {
+    while let Some(Ok(message)) = messages.next().await {
+        if message.message_type() == Type::Signal && is_news(&message, &states) {
+            signal.notify_one();
+        }
+    }
+    signal.notify_one();
+}
+
+/// Reading an unused unit loads and unloads it, which signals too. Reacting to that would never end.
+fn is_news(message: &Message, states: &States) -> bool {
+    let header = message.header();
+    match header.member().map(|member| member.as_str()) {
+        Some("Reloading" | "UnitFilesChanged" | "NameOwnerChanged") => true,
+        Some("PropertiesChanged") => {
+            let changed = message.body().deserialize::<(String, HashMap<String, OwnedValue>, Vec<String>)>();
+            let states = states.lock().unwrap_or_else(PoisonError::into_inner);
+            let known = header.path().and_then(|path| states.get(path.as_str()));
+            changed.is_ok_and(|(interface, values, _)| interface == UNIT && known != Some(&Properties(values).state()))
+        }
+        _ => false,
+    }
+}
+
+fn unit_path(name: &str) -> String {
+    let escape = |(index, byte): (usize, u8)| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        b'0'..=b'9' if index > 0 => char::from(byte).to_string(),
+        _ => format!("_{byte:02x}"),
+    };
+    format!("{MANAGER_PATH}/unit/{}", name.bytes().enumerate().map(escape).collect::<String>())
+}
+
+fn failure(error: zbus::Error) -> Gap {
+    match error {
+        zbus::Error::InputOutput(error) => Gap::io(SOCKET, &error),
+        // systemd is off the bus for a moment while it re-executes or the bus restarts.
+        error => Gap::new(GapKind::Closed, format!("systemd on D-Bus: {error}")),
+    }
+}

@@ -1,0 +1,189 @@
+//! The last words of units that have died. They only explain, so no verdict waits on journalctl.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::process::{ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::facts::unit::LastWords;
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::{Host, HostFs, Job};
+use crate::probe::Probe;
+use crate::redact::redact;
+use crate::text::mentions;
+
+const DEADLINE: Duration = Duration::from_secs(8);
+const OUTPUT_LIMIT: usize = 4 << 20;
+/// Some programs follow the error with several hundred lines of usage or stack.
+const LINES: &str = "--lines=600";
+/// The journal may lag behind the unit's death, but not for long.
+const READS_PER_DEATH: u32 = 3;
+
+pub struct JournalProbe {
+    host: Host,
+    /// For each unit: what was asked, how often, and the answer.
+    read: BTreeMap<String, (ReadJournal, u32, Option<LastWords>)>,
+}
+
+impl JournalProbe {
+    pub fn new(host: &Host) -> JournalProbe {
+        JournalProbe { host: host.clone(), read: BTreeMap::new() }
+    }
+}
+
+impl Probe for JournalProbe {
+    type Input = Vec<ReadJournal>;
+    type Output = BTreeMap<String, LastWords>;
+    const PERIOD: Duration = Duration::from_secs(3);
+    const REPEATS_ON_DEMAND: bool = false;
+
+    fn input(facts: &Facts) -> Option<Vec<ReadJournal>> {
+        let dead = facts.systemd.known()?.units.iter().filter(|(_, unit)| unit.has_died());
+        let requests = dead.map(|(name, unit)| ReadJournal {
+            unit: name.clone(),
+            invocation: unit.invocation.clone(),
+            alive: !unit.awaits_restart() && unit.active_state != "failed",
+        });
+        Some(requests.collect::<Vec<_>>()).filter(|requests| !requests.is_empty())
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Self::Output> {
+        &mut facts.journal
+    }
+
+    async fn look(&mut self, requests: &Vec<ReadJournal>) -> Result<Self::Output, Gap> {
+        self.read.retain(|unit, _| requests.iter().any(|request| request.unit == *unit));
+        for request in requests {
+            let (asked, reads, words) = self.read.entry(request.unit.clone()).or_insert((request.clone(), 0, None));
+            if asked != request {
+                // A restart leaves the words of the run before it as they are.
+                let keeps = request.alive && !asked.alive && words.is_some();
+                (*asked, *reads) = (request.clone(), if keeps { READS_PER_DEATH } else { 0 });
+            }
+            if *reads < READS_PER_DEATH {
+                *reads += 1;
+                *words = self.host.run(request.clone()).await?;
+                if words.as_ref().is_some_and(|words| words.fatal) {
+                    *reads = READS_PER_DEATH;
+                }
+            }
+        }
+        Ok(self.read.iter().filter_map(|(unit, (_, _, words))| Some((unit.clone(), words.clone()?))).collect())
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReadJournal {
+    unit: String,
+    invocation: String,
+    /// That invocation still runs, so the one before it is wanted.
+    alive: bool,
+}
+
+impl Job for ReadJournal {
+    const NAME: &'static str = "journal";
+    type Output = Option<LastWords>;
+
+    fn run(self, fs: &HostFs) -> Result<Option<LastWords>, Gap> {
+        let program = ["/usr/bin/journalctl", "/bin/journalctl"].into_iter().find(|program| fs.exists(program));
+        let program = program.ok_or_else(|| Gap::new(GapKind::Missing, "journalctl is not installed"))?;
+        let mut child = Command::new(fs.locate(program))
+            .args(["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES])
+            .arg("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID")
+            .arg(format!("--unit={}", self.unit))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .map_err(|error| Gap::io(program, &error))?;
+        let output = child.stdout.take().map(read_in_time).unwrap_or_default();
+        let _ = child.kill();
+        let _ = child.wait();
+        Ok(self.last_words(&String::from_utf8_lossy(&output)))
+    }
+}
+
+fn read_in_time(mut pipe: ChildStdout) -> Vec<u8> {
+    let deadline = Instant::now() + DEADLINE;
+    let (mut output, mut chunk) = (Vec::new(), [0; 16384]);
+    while output.len() < OUTPUT_LIMIT
+        && let Ok(left) = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now()))
+        && poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], left) == Ok(1)
+        && let Ok(count @ 1..) = pipe.read(&mut chunk)
+    {
+        output.extend(&chunk[..count]);
+    }
+    output
+}
+
+impl ReadJournal {
+    /// `entries` is journalctl's JSON, newest first.
+    fn last_words(&self, entries: &str) -> Option<LastWords> {
+        let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let entries: Vec<(String, String)> = entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();
+        let run = match self.invocation.as_str() {
+            current if self.alive || current.is_empty() => entries.iter().map(|(run, _)| run.as_str()).find(|run| *run != current)?,
+            dead => dead,
+        };
+        let lines = || entries.iter().filter(|(of, _)| of == run).map(|(_, line)| line.as_str());
+        let fatal = lines().find(|line| is_fatal(line, &self.unit));
+        Some(LastWords { fatal: fatal.is_some(), line: redact(fatal.or_else(|| lines().next())?) })
+    }
+}
+
+fn parse_entry(entry: Value) -> Option<(String, String)> {
+    let run = entry["_SYSTEMD_INVOCATION_ID"].as_str().or(entry["INVOCATION_ID"].as_str())?;
+    let message = match &entry["MESSAGE"] {
+        Value::String(text) => text.clone(),
+        bytes => String::from_utf8_lossy(&Vec::<u8>::deserialize(bytes).ok()?).into_owned(),
+    };
+    Some((run.to_owned(), message)).filter(|(_, message)| !message.trim().is_empty())
+}
+
+fn is_fatal(line: &str, unit: &str) -> bool {
+    let program = format!("{}: ", unit.trim_end_matches(".service"));
+    let klog_fatal = line.strip_prefix('F').and_then(|rest| rest.get(..4)).is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit()));
+    let phrases = [
+        "\"command failed\"",
+        "failed to run kubelet",
+        "failed to start containermanager",
+        "failed to start cadvisor",
+        "level=fatal",
+        "\"level\":\"fatal\"",
+        "\"level\":\"panic\"",
+        "flag provided but not defined",
+        "failed at step",
+    ];
+    klog_fatal || ["Error: ", "panic: ", "fatal error: ", &program].iter().any(|start| line.starts_with(start)) || mentions(line, &phrases)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(entries: &[(&str, Value)], invocation: &str, alive: bool) -> Option<(String, bool)> {
+        let entry = |(run, message): &(&str, Value)| serde_json::json!({"_SYSTEMD_INVOCATION_ID": run, "MESSAGE": message}).to_string();
+        let output = entries.iter().rev().map(entry).collect::<Vec<_>>().join("\n");
+        let request = ReadJournal { unit: "containerd.service".into(), invocation: invocation.into(), alive };
+        request.last_words(&output).map(|words| (words.line, words.fatal))
+    }
+
+    #[test]
+    fn the_fatal_line_of_the_run_that_died_is_chosen() {
+        let entries = [
+            ("a", "Error: an old fault".into()),
+            ("b", "containerd: failed to load TOML".into()),
+            ("b", "Usage: containerd".into()),
+            ("c", b"caf\xe9 \x1b[0m".to_vec().into()),
+        ];
+        assert_eq!(words(&entries, "b", false), Some(("containerd: failed to load TOML".into(), true)));
+        assert_eq!(words(&entries, "c", true), Some(("containerd: failed to load TOML".into(), true)));
+        assert_eq!(words(&entries, "c", false), Some(("caf\u{fffd}  [0m".into(), false)));
+        assert_eq!(words(&entries, "d", false), None);
+    }
+}

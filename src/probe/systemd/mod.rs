@@ -1,0 +1,75 @@
+//! systemd's units, read over D-Bus whenever it signals a change.
+
+mod bus;
+mod journal;
+mod properties;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::sync::Notify;
+
+use self::bus::Bus;
+pub use self::journal::{JournalProbe, ReadJournal};
+use super::{Probe, within};
+use crate::facts::unit::Systemd;
+use crate::facts::{Fact, Facts, Gap};
+use crate::host::Host;
+
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct SystemdProbe {
+    host: Host,
+    units: Vec<String>,
+    /// Only a service may take its unit's cgroup for its own.
+    is_service: bool,
+    delegated: Option<Option<String>>,
+    bus: Option<Bus>,
+    signal: Arc<Notify>,
+}
+
+impl SystemdProbe {
+    pub fn new(host: Host, units: Vec<String>, is_service: bool) -> SystemdProbe {
+        SystemdProbe { host, units, is_service, delegated: None, bus: None, signal: Arc::default() }
+    }
+
+    async fn read(&mut self) -> Result<Systemd, Gap> {
+        // A look that fails or is cut short drops the connection, and the next one makes another.
+        let bus = match self.bus.take().filter(Bus::is_open) {
+            Some(bus) => bus,
+            None => Bus::connect(&self.host, &self.units, self.signal.clone()).await?,
+        };
+        bus.subscribe().await?;
+        let units = try_join_all(self.units.iter().map(|name| bus.unit(name))).await?;
+        if self.is_service && self.delegated.is_none() {
+            self.delegated = Some(bus.delegated_cgroup().await);
+        }
+        self.bus = Some(bus);
+        Ok(Systemd { units: self.units.iter().cloned().zip(units).collect(), delegated: self.delegated.clone().flatten() })
+    }
+}
+
+impl Probe for SystemdProbe {
+    type Input = ();
+    type Output = Systemd;
+    /// Signals carry the changes. This catches a property that raises none.
+    const PERIOD: Duration = Duration::from_secs(15);
+    const RETRY: Duration = Duration::from_secs(2);
+
+    fn input(_: &Facts) -> Option<()> {
+        Some(())
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Systemd> {
+        &mut facts.systemd
+    }
+
+    async fn look(&mut self, (): &()) -> Result<Systemd, Gap> {
+        within(DEADLINE, "systemd", self.read()).await
+    }
+
+    async fn signalled(&self) {
+        self.signal.notified().await;
+    }
+}

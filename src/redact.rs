@@ -1,0 +1,78 @@
+//! Removes secrets from other programs' words before they become facts.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use crate::text::one_line;
+
+/// More than `one_line` keeps, so that a secret is never cut before it is recognised.
+const SCAN_LIMIT: usize = 8192;
+
+const RULES: &[(&str, &str)] = &[
+    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*", "[redacted]"),
+    (r"(://)[^/\s]+@", "${1}[redacted]@"),
+    (r"(?i)\b(bearer|basic) +[a-z0-9._~+/=-]{8,}", "$1 [redacted]"),
+    (r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]+", "[redacted]"),
+    // A kubeadm bootstrap token.
+    (r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b", "[redacted]"),
+    (
+        r#"(?i)((?:password|passwd|token|secret|api[_-]?key|access[_-]?key|private[_-]?key|key-data)\\?["']?(?:=|:\\?["']|: \\?["']))("[^"]*"|'[^']*'|[^\s"',&\\]+)"#,
+        "${1}[redacted]",
+    ),
+    // After "token: " prose goes on in short words; a secret is long or has a digit.
+    (r"(?i)((?:password|passwd|token|secret|key-data): |--[a-z-]*(?:password|token|secret) )(\S*\d\S*|\S{16,})", "${1}[redacted]"),
+    // A line of a PEM body.
+    (r"^[A-Za-z0-9+/]{60,}={0,2}$", "[redacted]"),
+];
+
+static COMPILED: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+    let compile = |&(pattern, replacement)| (Regex::new(pattern).expect("a constant pattern"), replacement);
+    RULES.iter().map(compile).collect()
+});
+
+/// One safe line of `text`, without keys, tokens or passwords.
+pub fn redact(text: &str) -> String {
+    let mut text: String = text.trim().chars().take(SCAN_LIMIT).collect();
+    for (pattern, replacement) in COMPILED.iter() {
+        text = pattern.replace_all(&text, *replacement).into_owned();
+    }
+    one_line(&text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go() {
+        for line in [
+            "proxy http://bob:s3cr3tvalue@proxy:3128 refused",
+            "proxy http://bob:p@s3cr3tvalue@proxy:3128 refused",
+            "Authorization: Bearer s3cr3tvalue.abc",
+            "join --token abcdef.s3cr3tvalue01234",
+            "DB_PASSWORD=s3cr3tvalue retry",
+            "password=\"two s3cr3tvalue\"",
+            r#"{"token":"s3cr3tvalue"}"#,
+            r#"err="bad {\"password\":\"s3cr3tvalue\"}""#,
+            "client-key-data: s3cr3tvalue",
+            "jwt eyJhbGciOiJSUzI1.s3cr3tvalue.sig",
+            "-----BEGIN EC PRIVATE KEY-----\ns3cr3tvalue",
+            "MHcCAQEEIBs3cr3tvalueAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA",
+        ] {
+            let clean = redact(line);
+            assert!(!clean.contains("s3cr3t") && clean.contains("[redacted]"), "{clean}");
+        }
+    }
+
+    #[test]
+    fn diagnoses_stay() {
+        for line in [
+            "failed to fetch token: connection refused",
+            "unknown flag: --token-auth-fle",
+            "dial https://10.0.0.1:6443/api: i/o timeout",
+        ] {
+            assert_eq!(redact(line), line);
+        }
+    }
+}
