@@ -21,7 +21,10 @@ const RULES: &[(&str, &str)] = &[
         "${1}[redacted]",
     ),
     // After "token: " prose goes on in short words; a secret is long or has a digit.
-    (r"(?i)((?:password|passwd|token|secret|key-data): |--[a-z-]*(?:password|token|secret) )(\S*\d\S*|\S{16,})", "${1}[redacted]"),
+    (
+        r"(?i)((?:password|passwd|token|secret|key-data): |--[a-z-]*(?:password|token|secret) )(\S*\d\S*|\S{16,})",
+        "${1}[redacted]",
+    ),
     // A line of a PEM body.
     (r"^[A-Za-z0-9+/]{60,}={0,2}$", "[redacted]"),
 ];

@@ -41,16 +41,21 @@ fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
     };
     // Editors leave hidden lock files such as `.#site.toml`.
     let wanted = |name: &str| name.ends_with(".toml") && !name.starts_with('.');
-    let mut files: Vec<PathBuf> =
-        entries.flatten().filter(|entry| wanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect();
+    let mut files: Vec<PathBuf> = entries
+        .flatten()
+        .filter(|entry| wanted(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
     files.sort();
     Ok(files)
 }
 
 fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
-    let place = |offset: usize| format!("{file}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
-    let table = DeTable::parse(text)
-        .map_err(|error| format!("{}: {}", place(error.span().map_or(0, |span| span.start)), one_line(error.message())))?;
+    let place =
+        |offset: usize| format!("{file}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
+    let table = DeTable::parse(text).map_err(|error| {
+        format!("{}: {}", place(error.span().map_or(0, |span| span.start)), one_line(error.message()))
+    })?;
     let mut leaves = Vec::new();
     flatten("", table.get_ref(), &mut leaves);
     leaves.sort_by_key(|(_, offset, _)| *offset);
@@ -113,10 +118,16 @@ mod tests {
         for (text, error) in [
             ("[runtime]\nsockt = \"/a\"", "c.toml:2: unknown key `runtime.sockt`; the nearest is `runtime.socket`"),
             ("listen = []", "c.toml:1: unknown key `listen`; the nearest is `http.listen`"),
-            ("[checks]\n\n\"node.taint\" = \"off\"", "c.toml:3: unknown key `checks.node.taint`; the nearest is `checks.node.taints`"),
+            (
+                "[checks]\n\n\"node.taint\" = \"off\"",
+                "c.toml:3: unknown key `checks.node.taint`; the nearest is `checks.node.taints`",
+            ),
             ("checks.node.taints = false", "c.toml:1: `checks.node.taints` must be one of \"on\", \"warn\", \"off\""),
             ("runtime.socket = \"run/x\"", "c.toml:1: `runtime.socket` must be an absolute path"),
-            ("kubelet.url = \"https://a:b@c\"", "c.toml:1: `kubelet.url` must be an http:// or https:// URL without a password"),
+            (
+                "kubelet.url = \"https://a:b@c\"",
+                "c.toml:1: `kubelet.url` must be an http:// or https:// URL without a password",
+            ),
         ] {
             assert_eq!(parse(text).unwrap_err(), error);
         }
@@ -125,7 +136,9 @@ mod tests {
 
     #[test]
     fn files_from_other_editors_read_the_same() {
-        for text in ["[checks]\n\"node.taints\" = \"warn\"\n[pods]", "\u{feff}# note\r\n[checks]\r\n\tnode.taints = 'warn'\r\n"] {
+        for text in
+            ["[checks]\n\"node.taints\" = \"warn\"\n[pods]", "\u{feff}# note\r\n[checks]\r\n\tnode.taints = 'warn'\r\n"]
+        {
             assert_eq!(parse(text).unwrap().severity("node.taints"), Severity::Warn);
         }
     }

@@ -111,7 +111,9 @@ impl Settings {
                 (Some(Value::String(text)), Shape::Text(_)) if text.is_empty() => continue,
                 (Some(Value::String(text)), Shape::Text(_)) => redact(text).into(),
                 (Some(Value::Bool(switch)), Shape::Switch(_)) => (*switch).into(),
-                (Some(number), Shape::Number(_)) if number.as_u64().is_some_and(|n| n <= u16::MAX.into()) => number.clone(),
+                (Some(number), Shape::Number(_)) if number.as_u64().is_some_and(|n| n <= u16::MAX.into()) => {
+                    number.clone()
+                }
                 _ => {
                     settings.odd.push(field.name.to_owned());
                     continue;

@@ -42,7 +42,8 @@ impl Host {
     }
 
     pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, Gap> {
-        let broken = |error: serde_json::Error| Gap::new(GapKind::Failed, format!("the helper's {} job: {error}", J::NAME));
+        let broken =
+            |error: serde_json::Error| Gap::new(GapKind::Failed, format!("the helper's {} job: {error}", J::NAME));
         let (reply, replied) = oneshot::channel();
         let line = format!("{} {}", J::NAME, serde_json::to_string(&job).map_err(broken)?);
         let exchange = async {

@@ -45,7 +45,9 @@ pub fn serve(root: Option<&str>, lanes: &'static [Lane]) -> std::io::Result<()> 
     for line in std::io::stdin().lock().lines() {
         let line = line?;
         let mut parts = line.splitn(3, ' ');
-        if let (Some(id), Some(queue), Some(request)) = (parts.next(), parts.next().and_then(|name| queues.get(name)), parts.next()) {
+        if let (Some(id), Some(queue), Some(request)) =
+            (parts.next(), parts.next().and_then(|name| queues.get(name)), parts.next())
+        {
             let _ = queue.try_send((id.to_owned(), request.to_owned()));
         }
     }

@@ -26,7 +26,11 @@ pub fn add(survey: &mut Survey<'_>, layout: &mut Layout, manifests: &Manifests) 
             trust: serving.map_or(Trust::LocalOnly, |file| Trust::Files(vec![file])),
             ..Endpoint::default()
         };
-        Component { endpoint: endpoint.stamped(survey.fs), fallback_identity: None, pod: is_pod.then(|| manifests.expect(name)) }
+        Component {
+            endpoint: endpoint.stamped(survey.fs),
+            fallback_identity: None,
+            pod: is_pod.then(|| manifests.expect(name)),
+        }
     };
     layout.controller_manager = Some(component(survey, controller_manager, &keys::CONTROLLER_MANAGER_URL, 10257));
     layout.scheduler = Some(component(survey, scheduler, &keys::SCHEDULER_URL, 10259));
@@ -37,7 +41,11 @@ pub fn add(survey: &mut Survey<'_>, layout: &mut Layout, manifests: &Manifests) 
 }
 
 fn with_cluster_ca(survey: &mut Survey<'_>, endpoint: Endpoint, flags: &Flags) -> Endpoint {
-    let mut files = vec![survey.choose_or(&keys::CONTROL_PLANE_CA, [clue(flags.get("client-ca-file"), "the API server's flags")], KUBEADM.ca)];
+    let mut files = vec![survey.choose_or(
+        &keys::CONTROL_PLANE_CA,
+        [clue(flags.get("client-ca-file"), "the API server's flags")],
+        KUBEADM.ca,
+    )];
     if let Trust::Files(serving) = &endpoint.trust {
         files.extend(serving.clone());
     }

@@ -12,8 +12,12 @@ use crate::text::{join, parent, shell_word};
 
 const APISERVER: &str = "the API server's flags";
 const OWN: &str = "etcd's own settings";
-const MODES: [(&str, EtcdMode); 4] =
-    [("static-pod", EtcdMode::StaticPod), ("unit", EtcdMode::Unit), ("remote", EtcdMode::Remote), ("none", EtcdMode::None)];
+const MODES: [(&str, EtcdMode); 4] = [
+    ("static-pod", EtcdMode::StaticPod),
+    ("unit", EtcdMode::Unit),
+    ("remote", EtcdMode::Remote),
+    ("none", EtcdMode::None),
+];
 
 pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &str) -> Etcd {
     let config = &survey.job.config;
@@ -91,7 +95,8 @@ fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
     let mut addresses = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
     ip.is_loopback()
         || addresses.any(|address| {
-            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == ip) || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == ip)
+            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == ip)
+                || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == ip)
         })
 }
 
@@ -99,10 +104,12 @@ fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
 fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
     let command = survey.command(unit);
     let variables = command.environment.iter().filter_map(|(name, value)| Some((name.strip_prefix("ETCD_")?, value)));
-    let mut flags = Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
+    let mut flags =
+        Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
     flags.0.extend(Flags::parse(&command.argv).0);
     if let Some(Ok(file)) = flags.get("config-file").map(|file| yaml::read(survey.fs, file)) {
-        let entries = [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
+        let entries =
+            [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
         flags.0 = entries.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
     }
     flags
@@ -110,10 +117,12 @@ fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
 
 fn credentials(survey: &mut Survey<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
     let usual = Some(KUBEADM.etcd_ca).filter(|ca| survey.fs.exists(ca));
-    let clues = [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
+    let clues =
+        [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
     let ca = survey.choose(&keys::ETCD_CA, clues);
     let for_health = ca.as_ref().and_then(|ca| survey.pair(&join(parent(ca), "healthcheck-client")));
-    let named = |flags: &Flags, certificate, key| flags.owned(certificate).zip(flags.owned(key)).map(<[String; 2]>::from);
+    let named =
+        |flags: &Flags, certificate, key| flags.owned(certificate).zip(flags.owned(key)).map(<[String; 2]>::from);
     let found = (for_health.map(|pair| (pair, "beside etcd's CA")))
         .or(named(apiserver, "etcd-certfile", "etcd-keyfile").map(|pair| (pair, APISERVER)))
         .or(named(own, "cert-file", "key-file").map(|pair| (pair, OWN)));
@@ -129,5 +138,7 @@ fn etcdctl(clients: &[Url], ca: Option<&str>, identity: Option<&Identity>) -> St
             flags.extend([("cert", certificate.as_str()), ("key", key.as_str())]);
         }
     }
-    flags.into_iter().fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(value)))
+    flags
+        .into_iter()
+        .fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(value)))
 }

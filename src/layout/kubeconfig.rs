@@ -41,7 +41,11 @@ impl Kubeconfig {
         let named = |list: &str, name: &Value, part: &str| -> Value {
             let entries = file[list].as_array().map_or(&[][..], Vec::as_slice);
             let only = || entries.first().filter(|_| entries.len() == 1);
-            entries.iter().find(|entry| entry["name"] == *name).or_else(only).map_or(Value::Null, |entry| entry[part].clone())
+            entries
+                .iter()
+                .find(|entry| entry["name"] == *name)
+                .or_else(only)
+                .map_or(Value::Null, |entry| entry[part].clone())
         };
         let context = named("contexts", &file["current-context"], "context");
         let cluster = named("clusters", &context["cluster"], "cluster");
@@ -61,20 +65,26 @@ impl Kubeconfig {
             ca: source(&cluster, "certificate-authority")?,
             certificate: source(&user, "client-certificate")?,
             key: source(&user, "client-key")?,
-            token: file_at(&user["tokenFile"]).or_else(|| text(&user["token"]).map(|token| Source::Inline(token.into()))),
+            token: file_at(&user["tokenFile"])
+                .or_else(|| text(&user["token"]).map(|token| Source::Inline(token.into()))),
             uses_plugin: user["exec"].is_object() || user["auth-provider"].is_object(),
         })
     }
 
     pub fn files(&self) -> Vec<String> {
         let sources = [&self.ca, &self.certificate, &self.key, &self.token];
-        sources.into_iter().filter_map(|source| if let Some(Source::File(path)) = source { Some(path.clone()) } else { None }).collect()
+        sources
+            .into_iter()
+            .filter_map(|source| if let Some(Source::File(path)) = source { Some(path.clone()) } else { None })
+            .collect()
     }
 
     /// The node that the client certificate speaks for.
     pub fn node_name(&self, fs: &HostFs) -> Option<String> {
         let bytes = self.certificate.as_ref()?.read(fs).ok()?;
-        let block = x509_parser::pem::Pem::iter_from_buffer(&bytes).map_while(Result::ok).find(|block| block.label == "CERTIFICATE")?;
+        let block = x509_parser::pem::Pem::iter_from_buffer(&bytes)
+            .map_while(Result::ok)
+            .find(|block| block.label == "CERTIFICATE")?;
         let certificate = block.parse_x509().ok()?;
         let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
         name.strip_prefix("system:node:").map(String::from)

@@ -37,9 +37,12 @@ pub fn find(survey: &mut Survey<'_>) -> (Kubelet, Flags) {
     let next_flags = unit_flags.as_ref().unwrap_or(&flags);
 
     let usual = |path| known_flags.is_none().then_some(path);
-    let config_file =
-        survey.choose(&keys::KUBELET_CONFIG_FILE, [clue(next_flags.get("config"), FLAGS), clue(usual(KUBEADM.kubelet_config), USUAL)]);
-    let kubeconfig = survey.choose_or(&keys::KUBELET_KUBECONFIG, [clue(flags.get("kubeconfig"), FLAGS)], KUBEADM.kubeconfig);
+    let config_file = survey.choose(
+        &keys::KUBELET_CONFIG_FILE,
+        [clue(next_flags.get("config"), FLAGS), clue(usual(KUBEADM.kubelet_config), USUAL)],
+    );
+    let kubeconfig =
+        survey.choose_or(&keys::KUBELET_KUBECONFIG, [clue(flags.get("kubeconfig"), FLAGS)], KUBEADM.kubeconfig);
     let mut kubelet = Kubelet {
         installed: survey.unit(&unit).is_some()
             || process.is_some()
@@ -58,13 +61,18 @@ pub fn find(survey: &mut Survey<'_>) -> (Kubelet, Flags) {
         ..Kubelet::default()
     };
     let settings = kubelet.settings();
-    for (key, field) in [(keys::KUBELET_CGROUP_DRIVER, field::CGROUP_DRIVER), (keys::KUBELET_CGROUP_ROOT, field::CGROUP_ROOT)] {
+    for (key, field) in
+        [(keys::KUBELET_CGROUP_DRIVER, field::CGROUP_DRIVER), (keys::KUBELET_CGROUP_ROOT, field::CGROUP_ROOT)]
+    {
         survey.choose(&key, [clue(settings.text(&field).filter(|text| !text.is_empty()), CONFIG)]);
-        kubelet.overrides.values.extend(survey.job.config.text(&key).map(|value| (field.name.to_owned(), value.into())));
+        kubelet
+            .overrides
+            .values
+            .extend(survey.job.config.text(&key).map(|value| (field.name.to_owned(), value.into())));
     }
     let unread = kubelet.on_disk.problem.is_some().then_some(KUBEADM.manifests);
-    kubelet.manifest_folder =
-        survey.choose(&keys::KUBELET_MANIFESTS, [clue(settings.text(&field::STATIC_POD_PATH), CONFIG), clue(unread, USUAL)]);
+    kubelet.manifest_folder = survey
+        .choose(&keys::KUBELET_MANIFESTS, [clue(settings.text(&field::STATIC_POD_PATH), CONFIG), clue(unread, USUAL)]);
     (kubelet, flags)
 }
 
@@ -103,7 +111,10 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &Kubelet, flags: &Flags) -> (Re
     let (fs, path) = (survey.fs, &kubelet.kubeconfig);
     let kubeconfig = Kubeconfig::read(fs, path);
     let names = [
-        clue(kubeconfig.as_ref().ok().and_then(|kubeconfig| kubeconfig.node_name(fs)), "the kubelet's client certificate"),
+        clue(
+            kubeconfig.as_ref().ok().and_then(|kubeconfig| kubeconfig.node_name(fs)),
+            "the kubelet's client certificate",
+        ),
         clue(flags.get("hostname-override").map(str::to_lowercase), FLAGS),
         clue(survey.host_name(), "the host name"),
     ];
@@ -124,21 +135,30 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &Kubelet, flags: &Flags) -> (Re
 
 pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags, apiserver: &Flags, node: &str) {
     let settings = kubelet.settings();
-    let healthz = bound(&settings, false, &field::HEALTHZ_ADDRESS, &field::HEALTHZ_PORT).map(|url| format!("{url}/healthz"));
+    let healthz =
+        bound(&settings, false, &field::HEALTHZ_ADDRESS, &field::HEALTHZ_PORT).map(|url| format!("{url}/healthz"));
     kubelet.healthz = survey.choose(&keys::KUBELET_HEALTHZ_URL, [clue(healthz, CONFIG)]).map(Endpoint::plain);
 
     let serves = settings.switch(&field::ENABLE_SERVER) != Some(false);
     let server = bound(&settings, true, &field::ADDRESS, &field::PORT).filter(|_| serves);
-    let Some(url) = survey.choose(&keys::KUBELET_URL, [clue(server.map(|url| url.to_string()), CONFIG)]) else { return };
+    let Some(url) = survey.choose(&keys::KUBELET_URL, [clue(server.map(|url| url.to_string()), CONFIG)]) else {
+        return;
+    };
     let folder = flags.get("cert-dir").unwrap_or(DEFAULT_CERT_FOLDER);
     let generated = ["kubelet-server-current.pem", "kubelet.crt"].map(|name| join(folder, name));
-    let serving: Vec<String> =
-        settings.text(&field::TLS_CERT_FILE).into_iter().chain(generated).filter(|file| survey.fs.exists(file)).collect();
+    let serving: Vec<String> = settings
+        .text(&field::TLS_CERT_FILE)
+        .into_iter()
+        .chain(generated)
+        .filter(|file| survey.fs.exists(file))
+        .collect();
     let chosen = survey.choose(&keys::KUBELET_CA, [clue(serving.first(), "the kubelet's serving certificate")]);
 
     let named = apiserver.owned("kubelet-client-certificate").zip(apiserver.owned("kubelet-client-key"));
     let named = named.filter(|(certificate, _)| survey.fs.exists(certificate));
-    let client = named.map(|pair| (pair.into(), "the API server's flags")).or(survey.pair(KUBEADM.kubelet_client).map(|pair| (pair, USUAL)));
+    let client = named
+        .map(|pair| (pair.into(), "the API server's flags"))
+        .or(survey.pair(KUBEADM.kubelet_client).map(|pair| (pair, USUAL)));
     let client = survey.choose_identity([&keys::KUBELET_CLIENT_CERTIFICATE, &keys::KUBELET_CLIENT_KEY], client);
     // The kubelet's own identity may read configz only where RBAC has been added for it.
     let own = || survey.fs.exists(&kubelet.kubeconfig).then(|| Identity::Kubeconfig(kubelet.kubeconfig.clone()));

@@ -62,7 +62,8 @@ impl Manifests {
 }
 
 fn parse(path: &str, pod: Result<Value, Gap>, node: &str) -> (Manifest, Flags) {
-    let unusable = |gap| (Manifest { path: path.to_owned(), problem: Some(gap), ..Manifest::default() }, Flags::default());
+    let unusable =
+        |gap| (Manifest { path: path.to_owned(), problem: Some(gap), ..Manifest::default() }, Flags::default());
     let pod = match pod {
         Ok(pod) => pod,
         Err(gap) => return unusable(gap),

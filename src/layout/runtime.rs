@@ -21,16 +21,20 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
     // A kubelet with a config and no endpoint in it uses containerd's; before that, any runtime may come.
     let undecided = kubelet.on_disk.problem.is_some() || !kubelet.joined;
     let in_use = RUNTIMES.iter().find(|known| undecided && (survey.unit_in_use(known.unit) || fs.exists(known.socket)));
-    let clues = [clue(endpoint, "the kubelet's configuration"), clue(in_use.map(|known| known.socket), "the runtime in use")];
+    let clues =
+        [clue(endpoint, "the kubelet's configuration"), clue(in_use.map(|known| known.socket), "the runtime in use")];
     let socket = survey.choose_or(&keys::RUNTIME_SOCKET, clues, CONTAINERD.socket);
-    let known: &KnownRuntime = RUNTIMES.iter().find(|known| file_name(known.socket) == file_name(&socket)).unwrap_or(&CONTAINERD);
+    let known: &KnownRuntime =
+        RUNTIMES.iter().find(|known| file_name(known.socket) == file_name(&socket)).unwrap_or(&CONTAINERD);
     let unit = survey.choose_or(&keys::RUNTIME_UNIT, [clue(Some(known.unit), "the socket's name")], known.unit);
 
     let command = survey.command(&unit);
     let named_config = Flags::parse(&command.argv).owned("config");
-    let config_file = survey.choose_or(&keys::RUNTIME_CONFIG_FILE, [clue(named_config, "the unit's flags")], known.config_file);
+    let config_file =
+        survey.choose_or(&keys::RUNTIME_CONFIG_FILE, [clue(named_config, "the unit's flags")], known.config_file);
     let pid = survey.unit(&unit).map_or(0, |unit| unit.main_pid);
-    let live_path = fs.process_words(pid, "environ").iter().find_map(|pair| pair.strip_prefix("PATH=").map(String::from));
+    let live_path =
+        fs.process_words(pid, "environ").iter().find_map(|pair| pair.strip_prefix("PATH=").map(String::from));
     let path = live_path.or(command.environment.get("PATH").cloned()).unwrap_or(DEFAULT_PATH.to_owned());
     let mut search_path: Vec<String> = path.split(':').map(String::from).collect();
     // containerd also looks beside itself.
@@ -65,7 +69,9 @@ fn cri_disabled_by(fs: &HostFs, main: &str) -> Option<(String, String)> {
     for index in 0..IMPORT_LIMIT {
         let file = files.get(index)?.clone();
         let table = read_toml(fs, &file);
-        let is_cri = |plugin: &&str| matches!(*plugin, "cri" | "io.containerd.grpc.v1.cri") || plugin.starts_with("io.containerd.cri.v1.");
+        let is_cri = |plugin: &&str| {
+            matches!(*plugin, "cri" | "io.containerd.grpc.v1.cri") || plugin.starts_with("io.containerd.cri.v1.")
+        };
         if let Some(plugin) = strings(&table, "disabled_plugins").find(is_cri) {
             return Some((file, plugin.to_owned()));
         }
@@ -82,8 +88,10 @@ fn cri_disabled_by(fs: &HostFs, main: &str) -> Option<(String, String)> {
 /// The path of CRI-O's default OCI runtime, if its config names one.
 fn crio_runtime(fs: &HostFs, main: &str) -> Option<String> {
     let files = [main.to_owned()].into_iter().chain(fs.list(&format!("{main}.d")).unwrap_or_default());
-    let sections: Vec<Value> = files.filter_map(|file| read_toml(fs, &file).get("crio")?.get("runtime").cloned()).collect();
+    let sections: Vec<Value> =
+        files.filter_map(|file| read_toml(fs, &file).get("crio")?.get("runtime").cloned()).collect();
     let default = sections.iter().rev().find_map(|section| section.get("default_runtime")?.as_str())?;
-    let path = sections.iter().rev().find_map(|section| section.get("runtimes")?.get(default)?.get("runtime_path")?.as_str());
+    let path =
+        sections.iter().rev().find_map(|section| section.get("runtimes")?.get(default)?.get("runtime_path")?.as_str());
     Some(path.filter(|path| !path.is_empty()).unwrap_or(default).to_owned())
 }

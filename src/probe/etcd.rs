@@ -45,7 +45,8 @@ impl Probe for EtcdProbe {
 
     async fn look(&mut self, (endpoints, _): &Self::Input) -> Result<Vec<EtcdMember>, Gap> {
         self.clients.resize_with(endpoints.len(), || Client::new(self.host.clone()));
-        let members = join_all(self.clients.iter_mut().zip(endpoints).map(|(client, endpoint)| ask(client, endpoint))).await;
+        let members =
+            join_all(self.clients.iter_mut().zip(endpoints).map(|(client, endpoint)| ask(client, endpoint))).await;
         let silent = members.iter().all(|member| member.health.is_err());
         let first_miss = silent && !self.missed;
         self.missed = silent;
@@ -58,7 +59,12 @@ impl Probe for EtcdProbe {
 }
 
 async fn ask(client: &mut Client, endpoint: &Endpoint) -> EtcdMember {
-    let mut member = EtcdMember { url: endpoint.url.clone(), health: health(client, endpoint).await, answers_alone: false, readyz: None };
+    let mut member = EtcdMember {
+        url: endpoint.url.clone(),
+        health: health(client, endpoint).await,
+        answers_alone: false,
+        readyz: None,
+    };
     match &member.health {
         Ok(reply) if reply.code == 200 => member.readyz = client.health(endpoint, "/readyz", DEADLINE).await.ok(),
         Err(gap) if gap.needs_repeating() => {

@@ -49,20 +49,33 @@ impl Client {
         let (code, body) = self.get(endpoint, path, limit).await?;
         let body = String::from_utf8_lossy(&body);
         let lines = body.lines().filter(|line| code != 200 && !line.starts_with("[+]") && !line.trim().is_empty());
-        Ok(Reply { url: format!("{}{path}", endpoint.url), code, complaints: lines.take(COMPLAINT_LIMIT).map(redact).collect() })
+        Ok(Reply {
+            url: format!("{}{path}", endpoint.url),
+            code,
+            complaints: lines.take(COMPLAINT_LIMIT).map(redact).collect(),
+        })
     }
 
     pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
         self.get_up_to(endpoint, path, limit, BODY_LIMIT).await
     }
 
-    pub async fn get_up_to(&mut self, endpoint: &Endpoint, path: &str, limit: Duration, size: usize) -> Result<(u16, Bytes), Gap> {
+    pub async fn get_up_to(
+        &mut self,
+        endpoint: &Endpoint,
+        path: &str,
+        limit: Duration,
+        size: usize,
+    ) -> Result<(u16, Bytes), Gap> {
         let response = self.open(endpoint, path, limit).await?;
         let code = response.status().as_u16();
         let read = async {
             let body = Limited::new(response.into_body(), size).collect().await.map_err(|error| {
                 if error.is::<LengthLimitError>() {
-                    return Gap::new(GapKind::Invalid, format!("{}: the reply is larger than {} MiB", endpoint.url, size >> 20));
+                    return Gap::new(
+                        GapKind::Invalid,
+                        format!("{}: the reply is larger than {} MiB", endpoint.url, size >> 20),
+                    );
                 }
                 root_cause(&endpoint.url, &*error, GapKind::Closed)
             });
@@ -89,7 +102,8 @@ impl Client {
                 Err(_) => {}
             }
         }
-        let url = Url::parse(&endpoint.url).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
+        let url = Url::parse(&endpoint.url)
+            .ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
         let host = self.host.clone();
         let exchange = async {
@@ -121,7 +135,12 @@ impl Client {
 }
 
 impl Connection {
-    async fn establish(host: &Host, endpoint: &Endpoint, url: Url, tls: Option<(TlsConnector, String)>) -> Result<Connection, Gap> {
+    async fn establish(
+        host: &Host,
+        endpoint: &Endpoint,
+        url: Url,
+        tls: Option<(TlsConnector, String)>,
+    ) -> Result<Connection, Gap> {
         let subject = endpoint.url.as_str();
         let addresses = match url.host.parse::<IpAddr>() {
             Ok(ip) => vec![SocketAddr::new(ip, url.port)],
@@ -133,11 +152,15 @@ impl Connection {
         let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
         let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
         if endpoint.trust == Trust::LocalOnly && !is_local {
-            return Err(Gap::new(GapKind::Credentials, format!("{subject} is on another host, and no certificate vouches for it")));
+            return Err(Gap::new(
+                GapKind::Credentials,
+                format!("{subject} is on another host, and no certificate vouches for it"),
+            ));
         }
         let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
             .map_err(|error| Gap::new(GapKind::Credentials, format!("{subject}: {error}")))?;
-        let stream = connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, GapKind::Tls))?;
+        let stream =
+            connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, GapKind::Tls))?;
         Connection::over(stream, endpoint, url, token).await
     }
 
@@ -145,18 +168,21 @@ impl Connection {
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| failure(&endpoint.url, &error))?;
+        let (sender, driver) =
+            http1::handshake(TokioIo::new(stream)).await.map_err(|error| failure(&endpoint.url, &error))?;
         Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
     }
 
     async fn send(&mut self, path: &str) -> Result<Response<Incoming>, Gap> {
         let subject = self.endpoint.url.as_str();
         let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
-        let mut request = Request::get(target).header(header::HOST, self.url.authority()).header(header::USER_AGENT, USER_AGENT);
+        let mut request =
+            Request::get(target).header(header::HOST, self.url.authority()).header(header::USER_AGENT, USER_AGENT);
         if !self.token.is_empty() {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         }
-        let request = request.body(Empty::new()).map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
+        let request =
+            request.body(Empty::new()).map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
         self.sender.ready().await.map_err(|error| failure(subject, &error))?;
         self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
     }

@@ -14,7 +14,11 @@ use crate::layout::{Endpoint, Identity, Kubelet};
 const DEADLINE: Duration = Duration::from_secs(4);
 
 fn kubelet(facts: &Facts) -> Option<&Kubelet> {
-    facts.layout.known().filter(|layout| layout.role.runs_pods() && layout.kubelet.installed).map(|layout| &layout.kubelet)
+    facts
+        .layout
+        .known()
+        .filter(|layout| layout.role.runs_pods() && layout.kubelet.installed)
+        .map(|layout| &layout.kubelet)
 }
 
 pub struct HealthzProbe {
@@ -43,7 +47,10 @@ impl Probe for HealthzProbe {
 
     fn input(facts: &Facts) -> Option<HealthzTarget> {
         let kubelet = kubelet(facts)?;
-        let unsure = kubelet.running.as_ref().is_some_and(|running| running.rewritten.is_some() || running.config.problem.is_some());
+        let unsure = kubelet
+            .running
+            .as_ref()
+            .is_some_and(|running| running.rewritten.is_some() || running.config.problem.is_some());
         let server = kubelet.server.clone().filter(|_| unsure || kubelet.healthz.is_none()).map(|server| Endpoint {
             // The kubelet would ask the API server about its own identity, only to refuse it.
             identity: server.identity.filter(|identity| matches!(identity, Identity::Files { .. })),
@@ -59,7 +66,9 @@ impl Probe for HealthzProbe {
     async fn look(&mut self, target: &HealthzTarget) -> Result<Reply, Gap> {
         let plain = match &target.healthz {
             Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
-            None => Err(Gap::new(GapKind::Unimplemented, "the kubelet has both its healthz port and its server turned off")),
+            None => {
+                Err(Gap::new(GapKind::Unimplemented, "the kubelet has both its healthz port and its server turned off"))
+            }
         };
         match (&plain, &target.server) {
             (Err(Gap { kind: GapKind::Refused | GapKind::Unimplemented, .. }), Some(server)) => {
@@ -102,12 +111,17 @@ impl Probe for ConfigzProbe {
             return Err(Gap::new(GapKind::Refused, "the kubelet does not answer"));
         }
         if server.identity.is_none() {
-            return Err(Gap::new(GapKind::Credentials, format!("{url}: no certificates to verify it and sign in with")));
+            return Err(Gap::new(
+                GapKind::Credentials,
+                format!("{url}: no certificates to verify it and sign in with"),
+            ));
         }
         let answer = self.0.get(server, "/configz", DEADLINE).await;
         self.0.close();
         match answer? {
-            (200, body) => parse_configz(&body).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{url} holds no kubeletconfig"))),
+            (200, body) => {
+                parse_configz(&body).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{url} holds no kubeletconfig")))
+            }
             (code, _) => Err(refusal(&url, code, b"")),
         }
     }

@@ -42,7 +42,8 @@ impl Probe for LayoutProbe {
 
     async fn look(&mut self, units: &Self::Input) -> Result<Layout, Gap> {
         let units = units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect();
-        let layout = self.host.run(Discover { config: self.config.clone(), units, previous: self.previous.clone() }).await?;
+        let layout =
+            self.host.run(Discover { config: self.config.clone(), units, previous: self.previous.clone() }).await?;
         self.previous = Some(layout.clone());
         Ok(layout)
     }

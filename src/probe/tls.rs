@@ -50,7 +50,9 @@ impl Job for LoadCredentials {
         }
         match &self.0.identity {
             None => {}
-            Some(Identity::Files { certificate, key }) => (credentials.certificate, credentials.key) = (fs.text(certificate)?, fs.text(key)?),
+            Some(Identity::Files { certificate, key }) => {
+                (credentials.certificate, credentials.key) = (fs.text(certificate)?, fs.text(key)?)
+            }
             Some(Identity::Kubeconfig(path)) => {
                 let user = Kubeconfig::read(fs, path)?;
                 if user.uses_plugin && user.certificate.is_none() && user.token.is_none() {
@@ -80,7 +82,12 @@ pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<C
         .with_safe_default_protocol_versions()
         .map_err(|error| unusable(&error.to_string()))?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { local_only, trusted, chain, provider: provider.clone() }));
+        .with_custom_certificate_verifier(Arc::new(Verifier {
+            local_only,
+            trusted,
+            chain,
+            provider: provider.clone(),
+        }));
     if credentials.certificate.is_empty() {
         return Ok(builder.with_no_client_auth());
     }
@@ -129,7 +136,13 @@ impl ServerCertVerifier for Verifier {
         if self.local_only || self.trusted.iter().any(|trusted| trusted.as_ref() == leaf.as_ref()) {
             return Ok(ServerCertVerified::assertion());
         }
-        self.chain.as_ref().ok_or(CertificateError::UnknownIssuer)?.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        self.chain.as_ref().ok_or(CertificateError::UnknownIssuer)?.verify_server_cert(
+            leaf,
+            intermediates,
+            name,
+            ocsp,
+            now,
+        )
     }
 
     fn verify_tls12_signature(

@@ -52,7 +52,8 @@ impl Probe for ApiProbe {
     const RETRY: Duration = Duration::from_secs(5);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
-        let local_server_ails = facts.apiserver.gap.is_some() || facts.apiserver.known().is_some_and(|reply| reply.code != 200);
+        let local_server_ails =
+            facts.apiserver.gap.is_some() || facts.apiserver.known().is_some_and(|reply| reply.code != 200);
         Some((Target::of(facts)?, [facts.pods.gap.is_some(), local_server_ails]))
     }
 

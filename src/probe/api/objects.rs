@@ -31,7 +31,11 @@ fn ready_condition(object: &Value) -> Option<&Value> {
 }
 
 pub fn node(object: &Value) -> Node {
-    let taint = |taint: &Value| Taint { key: text(&taint["key"]), value: text(&taint["value"]), effect: text(&taint["effect"]) };
+    let taint = |taint: &Value| Taint {
+        key: text(&taint["key"]),
+        value: text(&taint["value"]),
+        effect: text(&taint["effect"]),
+    };
     Node {
         version: text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default(),
         kubelet_version: text(&object["status"]["nodeInfo"]["kubeletVersion"]),
@@ -50,8 +54,11 @@ pub fn node(object: &Value) -> Node {
 pub fn pod(object: &Value) -> Pod {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let always_restarted = spec["restartPolicy"].as_str().is_none_or(|policy| policy == "Always");
-    let init = items(&spec["initContainers"]).iter().map(|init| container(init, &status["initContainerStatuses"], init["restartPolicy"] != "Always"));
-    let main = items(&spec["containers"]).iter().map(|main| container(main, &status["containerStatuses"], !always_restarted));
+    let init = items(&spec["initContainers"])
+        .iter()
+        .map(|init| container(init, &status["initContainerStatuses"], init["restartPolicy"] != "Always"));
+    let main =
+        items(&spec["containers"]).iter().map(|main| container(main, &status["containerStatuses"], !always_restarted));
     Pod {
         namespace: text(&metadata["namespace"]),
         name: text(&metadata["name"]),
@@ -59,8 +66,12 @@ pub fn pod(object: &Value) -> Pod {
         created: date(&metadata["creationTimestamp"]),
         deleting: metadata["deletionTimestamp"].is_string(),
         mirror_of: metadata["annotations"]["kubernetes.io/config.mirror"].as_str().map(one_line),
-        node_critical: spec["priorityClassName"] == "system-node-critical" || spec["priority"] == NODE_CRITICAL_PRIORITY,
-        daemon_set: items(&metadata["ownerReferences"]).iter().find(|owner| owner["kind"] == "DaemonSet").map(|owner| text(&owner["name"])),
+        node_critical: spec["priorityClassName"] == "system-node-critical"
+            || spec["priority"] == NODE_CRITICAL_PRIORITY,
+        daemon_set: items(&metadata["ownerReferences"])
+            .iter()
+            .find(|owner| owner["kind"] == "DaemonSet")
+            .map(|owner| text(&owner["name"])),
         phase: text(&status["phase"]),
         ready: ready_condition(object).is_some_and(|ready| ready["status"] == "True"),
         containers: init.chain(main).collect(),

@@ -105,7 +105,12 @@ impl<R: Resource> Watch<R> {
     pub async fn follow(&mut self, target: &Target, mut changed: impl FnMut(&Self)) -> Result<bool, Gap> {
         let url = &target.endpoint.url;
         let lifetime = fastrand::u32(1800..3600);
-        let path = format!("{}{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}", R::QUERY, target.node, self.version);
+        let path = format!(
+            "{}{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
+            R::QUERY,
+            target.node,
+            self.version
+        );
         let response = self.client.open(&target.endpoint, &path, DEADLINE).await?;
         // The connection lives until this function is done with the body, however it leaves.
         let _connection = self.client.detach();
@@ -130,7 +135,10 @@ impl<R: Resource> Watch<R> {
                 changed(self);
             }
             if pending.len() > EVENT_LIMIT {
-                return Err(Gap::new(GapKind::Invalid, format!("{url}: an event is larger than {} MiB", EVENT_LIMIT >> 20)));
+                return Err(Gap::new(
+                    GapKind::Invalid,
+                    format!("{url}: an event is larger than {} MiB", EVENT_LIMIT >> 20),
+                ));
             }
         }
         Ok(true)

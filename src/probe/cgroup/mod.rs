@@ -52,7 +52,8 @@ impl Probe for CgroupProbe {
         let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
             Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
         });
-        let mut cgroups = self.host.run(Survey { rehearse_in: survey.rehearse_in.clone().filter(|_| due), ..survey.clone() }).await?;
+        let mut cgroups =
+            self.host.run(Survey { rehearse_in: survey.rehearse_in.clone().filter(|_| due), ..survey.clone() }).await?;
         if let Some(rehearsal) = cgroups.rehearsal {
             self.rehearsed = Some((Tick::now(), rehearsal));
         }

@@ -18,7 +18,8 @@ const TRIAL_LIMIT: MaxValue = MaxValue::Value(64);
 pub fn rehearse(mount: &Path, cgroup: &str) -> Rehearsal {
     let own = mount.join(cgroup.trim_start_matches('/'));
     let scratch = own.join(SCRATCH);
-    let tried = vacate(&own).and_then(|()| step(Step::Make, make(&scratch))).and_then(|()| exercise(mount, &own, &scratch));
+    let tried =
+        vacate(&own).and_then(|()| step(Step::Make, make(&scratch))).and_then(|()| exercise(mount, &own, &scratch));
     let removed = std::fs::remove_dir(&scratch);
     Rehearsal { path: format!("{MOUNT}{cgroup}"), failure: tried.and_then(|()| step(Step::Remove, removed)).err() }
 }
@@ -54,7 +55,8 @@ fn step<T>(step: Step, outcome: io::Result<T>) -> Result<T, (Step, i32)> {
 
 /// One that a killed daemon left behind is used again.
 fn make(cgroup: &Path) -> io::Result<()> {
-    std::fs::create_dir(cgroup).or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+    std::fs::create_dir(cgroup)
+        .or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }
 
 fn read(file: &Path) -> io::Result<String> {

@@ -15,7 +15,8 @@ use crate::facts::kubelet::Driver;
 use crate::host::{HostFs, Job, read_regular_file};
 
 const DRIVERS: [Driver; 2] = [Driver::Systemd, Driver::Cgroupfs];
-const V1_CONTROLLERS: &[&str] = &["cpu", "cpuacct", "cpuset", "memory", "pids", "hugetlb", "devices", "freezer", "blkio"];
+const V1_CONTROLLERS: &[&str] =
+    &["cpu", "cpuacct", "cpuset", "memory", "pids", "hugetlb", "devices", "freezer", "blkio"];
 /// QoS class, pod and container lie below the top of the kubelet's tree.
 const TOP_HEIGHT: u32 = 3;
 const FILE_LIMIT: u64 = 1 << 20;
@@ -48,7 +49,11 @@ impl Job for Survey {
             let path = mount.mount_point.to_string_lossy().into_owned();
             let present = chains.iter().filter(|(_, chain)| fs.exists(&format!("{path}{}", top(chain))));
             cgroups.v1_mounts.push(V1Mount {
-                controllers: V1_CONTROLLERS.iter().filter(|name| mount.super_options.contains_key(**name)).map(|name| (*name).into()).collect(),
+                controllers: V1_CONTROLLERS
+                    .iter()
+                    .filter(|name| mount.super_options.contains_key(**name))
+                    .map(|name| (*name).into())
+                    .collect(),
                 read_only: is_read_only(mount),
                 trees: present.map(|(driver, _)| *driver).collect(),
                 path,
@@ -67,10 +72,12 @@ impl Job for Survey {
         cgroups.root = walker.level("", root_height).map_err(|error| Gap::io(MOUNT, &error))?;
         // Only a cgroup that has a parent has a type.
         cgroups.nested = !cgroups.root.kind.is_empty();
-        cgroups.root_has_processes = cgroups.nested && walker.read("", "cgroup.procs").is_ok_and(|pids| !pids.is_empty());
+        cgroups.root_has_processes =
+            cgroups.nested && walker.read("", "cgroup.procs").is_ok_and(|pids| !pids.is_empty());
         cgroups.trees = chains.iter().map(|(driver, chain)| walker.tree(*driver, chain, root_height)).collect();
         let above_pods = cgroups.trees.iter().flat_map(|tree| &tree.levels).filter(|level| !level.is_pod());
-        cgroups.writes = [&cgroups.root].into_iter().chain(above_pods).map(|level| walker.write_nothing(level, &mounts)).collect();
+        cgroups.writes =
+            [&cgroups.root].into_iter().chain(above_pods).map(|level| walker.write_nothing(level, &mounts)).collect();
         cgroups.rehearsal = self.rehearse_in.map(|cgroup| rehearse(&walker.base, &cgroup));
         Ok(cgroups)
     }
@@ -91,7 +98,9 @@ fn cgroup_mounts(fs: &HostFs) -> Result<Vec<MountInfo>, Gap> {
 fn version(mounts: &[MountInfo]) -> Version {
     let has = |kind: &str| mounts.iter().any(|mount| mount.fs_type == kind);
     match (has("cgroup"), has("cgroup2")) {
-        _ if mounts.iter().any(|mount| mount.fs_type == "cgroup2" && mount.mount_point.as_os_str() == MOUNT) => Version::V2,
+        _ if mounts.iter().any(|mount| mount.fs_type == "cgroup2" && mount.mount_point.as_os_str() == MOUNT) => {
+            Version::V2
+        }
         (true, true) => Version::Hybrid,
         (true, false) => Version::V1,
         (false, _) => Version::Unmounted,
@@ -117,7 +126,12 @@ fn disabled_at_boot(fs: &HostFs) -> Vec<String> {
 
 fn disabled_in_kernel(fs: &HostFs) -> Vec<String> {
     let table = fs.bytes("/proc/cgroups").ok().and_then(|bytes| CGroupControllers::from_read(&bytes[..]).ok());
-    table.into_iter().flat_map(|table| table.0).filter(|controller| !controller.enabled).map(|controller| controller.name).collect()
+    table
+        .into_iter()
+        .flat_map(|table| table.0)
+        .filter(|controller| !controller.enabled)
+        .map(|controller| controller.name)
+        .collect()
 }
 
 /// Each cgroup from just below the root down to the top of the kubelet's tree.
@@ -156,7 +170,8 @@ impl Walker {
     fn level(&self, cgroup: &str, height: u32) -> std::io::Result<Level> {
         let optional = |name| self.read(cgroup, name).unwrap_or_default();
         let max_descendants = optional("cgroup.max.descendants").parse().ok();
-        let count = |_| optional("cgroup.stat").lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok());
+        let count =
+            |_| optional("cgroup.stat").lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok());
         Ok(Level {
             path: format!("{MOUNT}{cgroup}"),
             height,
@@ -204,7 +219,8 @@ impl Walker {
         let outcome = OpenOptions::new().append(true).open(file).and_then(|mut file| file.write_all(b"\n"));
         let path = format!("{}/{FILE}", level.path);
         let covering = mounts.iter().filter(|mount| std::path::Path::new(&path).starts_with(&mount.mount_point));
-        let mount = covering.max_by_key(|mount| mount.mount_point.as_os_str().len()).filter(|mount| is_read_only(mount));
+        let mount =
+            covering.max_by_key(|mount| mount.mount_point.as_os_str().len()).filter(|mount| is_read_only(mount));
         Write {
             errno: outcome.err().map(|error| error.raw_os_error().unwrap_or(nix::libc::EIO)),
             read_only_mount: mount.map(|mount| mount.mount_point.to_string_lossy().into_owned()),

@@ -40,7 +40,9 @@ fn last_lines(log: &str) -> Vec<String> {
     lines.retain(|line| !line.trim().is_empty());
     let (earlier, last) = lines.split_at(lines.len().saturating_sub(LINES));
     // Usage text or a stack trace can push the error itself far from the end.
-    let is_error = |line: &&String| ["Error: ", "panic: ", "fatal error: ", "flag provided but"].iter().any(|start| line.starts_with(start));
+    let is_error = |line: &&String| {
+        ["Error: ", "panic: ", "fatal error: ", "flag provided but"].iter().any(|start| line.starts_with(start))
+    };
     let buried = earlier.iter().rfind(is_error).filter(|_| !last.iter().any(|line| is_error(&line)));
     buried.into_iter().chain(last).map(|line| redact(line)).collect()
 }
@@ -57,7 +59,8 @@ mod tests {
 
     #[test]
     fn an_error_above_the_usage_text_is_kept() {
-        let log = ["Error: unknown flag: --x", "Usage:", "a", "b", "c"].map(|line| format!("t stderr F {line}\n")).concat();
+        let log =
+            ["Error: unknown flag: --x", "Usage:", "a", "b", "c"].map(|line| format!("t stderr F {line}\n")).concat();
         assert_eq!(last_lines(&log), ["Error: unknown flag: --x", "a", "b", "c"]);
     }
 }

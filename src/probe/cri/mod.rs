@@ -49,14 +49,18 @@ impl Client {
         R: Message + Default + 'static,
     {
         let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, GapKind::Closed);
-        let path = PathAndQuery::try_from(format!("/runtime.v1.RuntimeService/{method}")).map_err(|error| failed(&error))?;
+        let path =
+            PathAndQuery::try_from(format!("/runtime.v1.RuntimeService/{method}")).map_err(|error| failed(&error))?;
         let kept = self.open.take().filter(|(open, _)| open == socket);
         let mut grpc = match kept {
             Some((_, grpc)) => grpc,
             None => {
                 let file = self.host.run(Locate(socket.to_owned())).await?;
-                let endpoint = Endpoint::from_shared(format!("unix://{}", file.display())).map_err(|error| failed(&error))?;
-                let channel = within(DEADLINE, socket, async { endpoint.connect().await.map_err(|error| failed(&error)) }).await?;
+                let endpoint =
+                    Endpoint::from_shared(format!("unix://{}", file.display())).map_err(|error| failed(&error))?;
+                let channel =
+                    within(DEADLINE, socket, async { endpoint.connect().await.map_err(|error| failed(&error)) })
+                        .await?;
                 Grpc::new(channel).max_decoding_message_size(MESSAGE_LIMIT)
             }
         };

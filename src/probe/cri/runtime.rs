@@ -50,12 +50,16 @@ impl Probe for RuntimeProbe {
         // The other conditions are false on healthy nodes too, or are the network's business.
         let conditions = status.status.unwrap_or_default().conditions;
         let not_ready = match conditions.iter().find(|condition| condition.kind == "RuntimeReady") {
-            Some(condition) => (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message))),
+            Some(condition) => {
+                (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message)))
+            }
             None => Some("its status has no RuntimeReady condition".to_owned()),
         };
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let handler = Handler::default_of(&config, &version.runtime_version);
-        let names = handler.as_ref().map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
+        let names = handler
+            .as_ref()
+            .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
         Ok(Runtime {
             name: redact(&version.runtime_name),
             version: redact(&version.runtime_version),
@@ -63,7 +67,11 @@ impl Probe for RuntimeProbe {
             driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
             announces_driver: announced.is_some(),
             driver_table: handler.map(|handler| handler.table),
-            programs: client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await.unwrap_or_default(),
+            programs: client
+                .host
+                .run(FindPrograms { names, path: layout.search_path.clone() })
+                .await
+                .unwrap_or_default(),
         })
     }
 }
@@ -92,7 +100,11 @@ impl Handler {
             _ => None,
         });
         let oci = is_runc.then(|| text(&handler["options"]["BinaryName"]).unwrap_or("runc".to_owned()));
-        let plugin = if version.trim_start_matches('v').starts_with("1.") { "io.containerd.grpc.v1.cri" } else { "io.containerd.cri.v1.runtime" };
+        let plugin = if version.trim_start_matches('v').starts_with("1.") {
+            "io.containerd.grpc.v1.cri"
+        } else {
+            "io.containerd.cri.v1.runtime"
+        };
         Some(Handler {
             driver: is_runc.then(|| driver(handler["options"]["SystemdCgroup"] == true)),
             table: redact(&format!("[plugins.\"{plugin}\".containerd.runtimes.{name}.options]")),

@@ -33,7 +33,8 @@ impl SandboxProbe {
             return Ok(Some(known.clone()));
         }
         let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
-        let status = match self.client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await {
+        let status = match self.client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await
+        {
             Err(gap) if gap.kind == GapKind::Missing => return Ok(None),
             reply => reply?.status,
         };
@@ -76,7 +77,9 @@ impl Probe for SandboxProbe {
     async fn look(&mut self, (socket, critical, _): &Self::Input) -> Result<Vec<Sandbox>, Gap> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
-        let is_static = |sandbox: &PodSandbox| sandbox.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api");
+        let is_static = |sandbox: &PodSandbox| {
+            sandbox.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api")
+        };
         let wanted = listed.items.iter().filter(|sandbox| {
             let pod = &sandbox.metadata;
             is_static(sandbox)
@@ -84,15 +87,24 @@ impl Probe for SandboxProbe {
                 || self.config.matches(&keys::PODS_REQUIRE, &format!("{}/{}", pod.namespace, pod.name))
         });
         let mut by_pod: BTreeMap<(&str, &str), Vec<&PodSandbox>> = BTreeMap::new();
-        wanted.for_each(|sandbox| by_pod.entry((&sandbox.metadata.namespace, &sandbox.metadata.name)).or_default().push(sandbox));
+        wanted.for_each(|sandbox| {
+            by_pod.entry((&sandbox.metadata.namespace, &sandbox.metadata.name)).or_default().push(sandbox)
+        });
 
         let (mut sandboxes, mut seen) = (Vec::new(), HashMap::new());
         for group in by_pod.values() {
-            let Some(newest) = group.iter().max_by_key(|sandbox| (sandbox.state == cri::SANDBOX_READY, sandbox.created_at)) else { continue };
+            let Some(newest) =
+                group.iter().max_by_key(|sandbox| (sandbox.state == cri::SANDBOX_READY, sandbox.created_at))
+            else {
+                continue;
+            };
             let ready = newest.state == cri::SANDBOX_READY;
-            let of_this_pod = |id: &str| group.iter().any(|sandbox| sandbox.id == id && sandbox.metadata.uid == newest.metadata.uid);
+            let of_this_pod =
+                |id: &str| group.iter().any(|sandbox| sandbox.id == id && sandbox.metadata.uid == newest.metadata.uid);
             let mut runs = Vec::new();
-            for container in last_two_of_each(containers.containers.iter().filter(|container| of_this_pod(&container.pod_sandbox_id))) {
+            for container in last_two_of_each(
+                containers.containers.iter().filter(|container| of_this_pod(&container.pod_sandbox_id)),
+            ) {
                 if let Some(run) = self.run(socket, container).await? {
                     runs.push(Run { torn_down: !ready || container.pod_sandbox_id != newest.id, ..run.clone() });
                     seen.insert(container.id.clone(), run);

@@ -40,7 +40,9 @@ impl Bus {
         if host.run(Locate(BOOTED.into())).await.is_err_and(|gap| gap.kind == GapKind::Missing) {
             return Err(Gap::new(GapKind::Unimplemented, "this host does not run systemd"));
         }
-        let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?).await.map_err(|error| Gap::io(SOCKET, &error))?;
+        let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?)
+            .await
+            .map_err(|error| Gap::io(SOCKET, &error))?;
         let connection = zbus::connection::Builder::unix_stream(stream).build().await.map_err(failure)?;
         let states = States::default();
         let listener = Owned::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
@@ -81,7 +83,8 @@ impl Bus {
 
     /// Every interface in one call, so that the values belong together. Asking loads the unit.
     async fn properties(&self, path: &str) -> Result<Properties, Gap> {
-        let reply = self.connection.call_method(Some(SYSTEMD), path, Some(PROPERTIES), "GetAll", &"").await.map_err(failure)?;
+        let reply =
+            self.connection.call_method(Some(SYSTEMD), path, Some(PROPERTIES), "GetAll", &"").await.map_err(failure)?;
         reply.body().deserialize().map(Properties).map_err(failure)
     }
 }

@@ -125,9 +125,12 @@ impl ReadJournal {
     /// `entries` is journalctl's JSON, newest first.
     fn last_words(&self, entries: &str) -> Option<LastWords> {
         let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let entries: Vec<(String, String)> = entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();
+        let entries: Vec<(String, String)> =
+            entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();
         let run = match self.invocation.as_str() {
-            current if self.alive || current.is_empty() => entries.iter().map(|(run, _)| run.as_str()).find(|run| *run != current)?,
+            current if self.alive || current.is_empty() => {
+                entries.iter().map(|(run, _)| run.as_str()).find(|run| *run != current)?
+            }
             dead => dead,
         };
         let lines = || entries.iter().filter(|(of, _)| of == run).map(|(_, line)| line.as_str());
@@ -147,7 +150,10 @@ fn parse_entry(entry: Value) -> Option<(String, String)> {
 
 fn is_fatal(line: &str, unit: &str) -> bool {
     let program = format!("{}: ", unit.trim_end_matches(".service"));
-    let klog_fatal = line.strip_prefix('F').and_then(|rest| rest.get(..4)).is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit()));
+    let klog_fatal = line
+        .strip_prefix('F')
+        .and_then(|rest| rest.get(..4))
+        .is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit()));
     let phrases = [
         "\"command failed\"",
         "failed to run kubelet",
@@ -159,7 +165,9 @@ fn is_fatal(line: &str, unit: &str) -> bool {
         "flag provided but not defined",
         "failed at step",
     ];
-    klog_fatal || ["Error: ", "panic: ", "fatal error: ", &program].iter().any(|start| line.starts_with(start)) || mentions(line, &phrases)
+    klog_fatal
+        || ["Error: ", "panic: ", "fatal error: ", &program].iter().any(|start| line.starts_with(start))
+        || mentions(line, &phrases)
 }
 
 #[cfg(test)]
@@ -167,7 +175,9 @@ mod tests {
     use super::*;
 
     fn words(entries: &[(&str, Value)], invocation: &str, alive: bool) -> Option<(String, bool)> {
-        let entry = |(run, message): &(&str, Value)| serde_json::json!({"_SYSTEMD_INVOCATION_ID": run, "MESSAGE": message}).to_string();
+        let entry = |(run, message): &(&str, Value)| {
+            serde_json::json!({"_SYSTEMD_INVOCATION_ID": run, "MESSAGE": message}).to_string()
+        };
         let output = entries.iter().rev().map(entry).collect::<Vec<_>>().join("\n");
         let request = ReadJournal { unit: "containerd.service".into(), invocation: invocation.into(), alive };
         request.last_words(&output).map(|words| (words.line, words.fatal))

@@ -46,7 +46,10 @@ impl SystemdProbe {
             self.delegated = Some(bus.delegated_cgroup().await);
         }
         self.bus = Some(bus);
-        Ok(Systemd { units: self.units.iter().cloned().zip(units).collect(), delegated: self.delegated.clone().flatten() })
+        Ok(Systemd {
+            units: self.units.iter().cloned().zip(units).collect(),
+            delegated: self.delegated.clone().flatten(),
+        })
     }
 }
 

@@ -34,9 +34,12 @@ impl Properties {
             started: Tick(self.plain("ExecMainStartTimestampMonotonic")),
             started_wall: started_wall.and_then(|micros| Timestamp::from_microsecond(micros).ok()),
             changed: Tick(self.plain("StateChangeTimestampMonotonic")),
-            condition_failed: self.plain::<u64>("ConditionTimestampMonotonic") > 0 && !self.plain::<bool>("ConditionResult"),
+            condition_failed: self.plain::<u64>("ConditionTimestampMonotonic") > 0
+                && !self.plain::<bool>("ConditionResult"),
             needs_reload: self.plain("NeedDaemonReload"),
-            pulled_in: ["WantedBy", "RequiredBy", "BoundBy", "TriggeredBy"].iter().any(|name| !self.items(name).is_empty()),
+            pulled_in: ["WantedBy", "RequiredBy", "BoundBy", "TriggeredBy"]
+                .iter()
+                .any(|name| !self.items(name).is_empty()),
             command: Command {
                 argv: texts(exec_start.get(1).map_or(&[][..], parts)),
                 environment: texts(self.items("Environment")),
@@ -63,7 +66,11 @@ impl Properties {
     }
 
     fn invocation(&self) -> String {
-        self.items("InvocationID").iter().filter_map(|byte| u8::try_from(byte).ok()).map(|byte| format!("{byte:02x}")).collect()
+        self.items("InvocationID")
+            .iter()
+            .filter_map(|byte| u8::try_from(byte).ok())
+            .map(|byte| format!("{byte:02x}"))
+            .collect()
     }
 }
 
@@ -76,5 +83,8 @@ fn parts<'a, 'v>(value: &'a Value<'v>) -> &'a [Value<'v>] {
 }
 
 fn texts<'a, 'v: 'a>(values: impl IntoIterator<Item = &'a Value<'v>>) -> Vec<String> {
-    values.into_iter().filter_map(|value| if let Value::Str(text) = value { Some(text.to_string()) } else { None }).collect()
+    values
+        .into_iter()
+        .filter_map(|value| if let Value::Str(text) = value { Some(text.to_string()) } else { None })
+        .collect()
 }

@@ -1,0 +1,108 @@
+//! Walks from the root to every pod, and names the first level at fault.
+
+use super::with_mounted;
+use crate::check::view::restart;
+use crate::check::{Finding, Parts, Reason, View};
+use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
+use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
+use crate::text::{list, parent, shell_word};
+
+/// The kubelet takes a cgroup for missing unless it has each of these that the root has.
+const WANTED: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];
+/// A new pod needs a cgroup for itself, its sandbox and a container.
+const ROOM_FOR_A_POD: u64 = 3;
+
+pub fn kubepods(view: &View<'_>) -> Vec<Finding> {
+    let settings = view.kubelet_settings();
+    if settings.switch(&CGROUPS_PER_QOS) == Some(false) {
+        return Finding::skip("the kubelet makes no cgroups for pods (cgroupsPerQOS is off)").into();
+    }
+    with_mounted(view, |cgroups| {
+        let announced =
+            view.facts.runtime.known().filter(|runtime| runtime.announces_driver).and_then(|runtime| runtime.driver);
+        let configured = settings.text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name)).unwrap_or_default();
+        let followed = announced.filter(|&driver| cgroups.has_tree(driver));
+        match cgroups.tree(followed.unwrap_or(configured)) {
+            Some(tree) if cgroups.version == Version::V2 => walk(view, cgroups, tree),
+            Some(tree) if tree.exists => Finding::pass(format!("{} exists in the v1 hierarchies", tree.top)).into(),
+            tree => absent(view, tree.map_or("kubepods", |tree| &tree.top)).into(),
+        }
+    })
+}
+
+fn absent(view: &View<'_>, top: &str) -> Finding {
+    Finding::fail(Reason::TreeMissing, format!("the kubelet has not made the pods' cgroup {top}"))
+        .fix(restart(&view.layout.kubelet.unit))
+        .breaks(Parts::NONE)
+        .suspects(Parts::CONTAINERS)
+}
+
+fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
+    let wanted: Vec<&str> = WANTED.iter().copied().filter(|name| cgroups.root.has(name)).collect();
+    let lacks = |level: &Level| wanted.iter().copied().filter(|name| !level.has(name)).collect::<Vec<_>>();
+    let is_faulty = |level: &Level| !lacks(level).is_empty() || wrong_type(level).is_some() || no_room(level).is_some();
+    let was_faulty = |level: &Level| {
+        view.history.earlier_pod_cgroups.iter().any(|earlier| earlier.path == level.path && is_faulty(earlier))
+    };
+    let counts = |level: &&Level| !level.is_pod() || was_faulty(level);
+    let levels = || [&cgroups.root].into_iter().chain(&tree.levels).filter(counts);
+
+    let mut findings: Vec<Finding> =
+        levels().find_map(wrong_type).into_iter().chain(levels().find_map(no_room)).collect();
+    let starved = |level: &&Level| !lacks(level).is_empty();
+    // A level with no pod below it gets its controllers back when the next pod is made.
+    if findings.is_empty()
+        && let Some(pod) = levels().filter(starved).find(|level| level.is_pod())
+        && let Some(first) =
+            levels().filter(starved).find(|level| std::path::Path::new(&pod.path).starts_with(&level.path))
+    {
+        findings.push(withheld(view, cgroups, first, &lacks(first)));
+    }
+    if !tree.exists && findings.is_empty() {
+        findings.push(absent(view, &format!("{MOUNT}{}", tree.top)));
+    }
+    let pass = Finding::pass(format!("{} reach every pod below {MOUNT}{}", list(&wanted), tree.top));
+    findings.push(Finding { provisional: tree.levels.iter().any(|level| !counts(&level) && is_faulty(level)), ..pass });
+    findings
+}
+
+fn withheld(view: &View<'_>, cgroups: &Cgroups, child: &Level, lacking: &[&str]) -> Finding {
+    let level = parent(&child.path);
+    let enable = lacking.iter().map(|name| format!("+{name}")).collect::<Vec<_>>().join(" ");
+    let mut finding =
+        Finding::fail(Reason::ControllerMissing, format!("{level} does not pass {} down to pods", list(lacking)))
+            .evidence(format!("{}/cgroup.controllers: {}", child.path, child.controllers.join(" ")))
+            .suspects(Parts::CGROUP_ROOT);
+    if level == MOUNT && cgroups.root_has_processes {
+        finding = finding.fix(format!("Move the processes in {MOUNT}/cgroup.procs into a child cgroup"));
+    }
+    finding
+        .fix(format!("echo {} > {}", shell_word(&enable), shell_word(&format!("{level}/cgroup.subtree_control"))))
+        .fix(restart(&view.layout.kubelet.unit))
+}
+
+fn wrong_type(level: &Level) -> Option<Finding> {
+    let kind = Some(level.kind.as_str()).filter(|kind| !matches!(*kind, "" | "domain"))?;
+    let finding =
+        Finding::fail(Reason::InvalidType, format!("{} is a \"{kind}\" cgroup, which cannot hold pods", level.path));
+    let fix = "Stop what made a threaded cgroup at or beside this level and remove it, or drain the node and reboot";
+    Some(finding.evidence(format!("{}/cgroup.type: {kind}", level.path)).fix(fix))
+}
+
+fn no_room(level: &Level) -> Option<Finding> {
+    let room = if level.is_pod() { 1 } else { ROOM_FOR_A_POD };
+    let too_many = level.max_descendants.filter(|&limit| limit < level.descendants.saturating_add(room));
+    let too_deep = level.max_depth.filter(|&limit| limit < level.height.into());
+    let (reason, file, seen) = match (too_many, too_deep) {
+        (Some(limit), _) => {
+            (Reason::DescendantLimit, "cgroup.max.descendants", format!("{limit}, with {} in use", level.descendants))
+        }
+        (_, Some(limit)) => {
+            (Reason::DepthLimit, "cgroup.max.depth", format!("{limit}, and containers need {}", level.height))
+        }
+        _ => return None,
+    };
+    let file = format!("{}/{file}", level.path);
+    let finding = Finding::fail(reason, format!("{file} leaves no room for a new container's cgroup"));
+    Some(finding.evidence(format!("{file}: {seen}")).fix(format!("echo max > {}", shell_word(&file))))
+}

@@ -1,0 +1,60 @@
+//! The API server, the controller manager and the scheduler of this host.
+
+use super::{Finding, Parts, Reason, Status, View, static_pod};
+use crate::facts::{Fact, Reply};
+use crate::layout::Component;
+use crate::text::mentions;
+
+pub fn apiserver(view: &View<'_>) -> Vec<Finding> {
+    judge(view, "kube-apiserver", view.layout.apiserver.as_ref(), &view.facts.apiserver, Parts::ETCD).into()
+}
+
+pub fn controller_manager(view: &View<'_>) -> Vec<Finding> {
+    let component = view.layout.controller_manager.as_ref();
+    judge(view, "kube-controller-manager", component, &view.facts.controller_manager, Parts::API).into()
+}
+
+pub fn scheduler(view: &View<'_>) -> Vec<Finding> {
+    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &view.facts.scheduler, Parts::API).into()
+}
+
+fn judge(view: &View<'_>, name: &str, component: Option<&Component>, fact: &Fact<Reply>, needs: Parts) -> Finding {
+    let Some(Component { endpoint, pod, .. }) = component else {
+        return Finding::skip(format!("this host runs no {name}"));
+    };
+    let log = match pod {
+        Some(pod) => format!("See why: {}", static_pod::read_log(view, pod)),
+        None => format!("See why in {name}'s log"),
+    };
+    let reply = view.current(fact);
+    let health = match &reply {
+        Ok(reply) if reply.code == 200 => Finding::pass(format!("{} answers ok", reply.url)),
+        Ok(reply) if matches!(reply.code, 401 | 403) => {
+            // An API server refuses everyone until it has read its roles from etcd.
+            Finding::unknown(format!("{name} does not let this host read {}", reply.url)).suspects(needs)
+        }
+        Ok(reply) => {
+            let only_etcd_helps =
+                needs != Parts::ETCD || mentions(&reply.complaints.concat(), &["etcd", "informer", "poststarthook"]);
+            Finding::fail(Reason::Unhealthy, format!("{name} is not ready at {}", reply.url))
+                .evidence_from(&reply.complaints)
+                .fix(&log)
+                .suspects(if only_etcd_helps { needs } else { Parts::NONE })
+                .suspects(if mentions(&reply.complaints.concat(), &["shutdown"]) {
+                    static_pod::suspects_of(pod.as_ref())
+                } else {
+                    Parts::NONE
+                })
+        }
+        Err(gap) => match static_pod::silent(name, &endpoint.url, gap, &log) {
+            finding if finding.reason == Some(Reason::TlsFailed) => finding,
+            finding => finding.suspects(needs).suspects(static_pod::suspects_of(pod.as_ref())),
+        },
+    };
+    match pod.as_ref().and_then(|pod| static_pod::judge(view, pod, reply.is_ok())) {
+        // The kubelet kills a component whose liveness probe fails for want of what it needs.
+        Some(finding) if finding.reason == Some(Reason::NotRunning) => finding.suspects(needs),
+        Some(finding) if finding.status == Status::Fail || health.status == Status::Pass => finding,
+        _ => health,
+    }
+}

@@ -1,0 +1,126 @@
+//! etcd's checks.
+
+use super::view::read_journal;
+use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
+use crate::facts::Reply;
+use crate::facts::cluster::EtcdMember;
+use crate::layout::EtcdMode;
+use crate::text::mentions;
+
+pub fn unit(view: &View<'_>) -> Vec<Finding> {
+    let etcd = &view.layout.etcd;
+    let finding = match etcd.mode {
+        EtcdMode::StaticPod => Finding::skip("etcd runs as a static pod"),
+        EtcdMode::Remote | EtcdMode::None => Finding::skip("etcd runs on other hosts"),
+        EtcdMode::Unit if is_unused(view) => Finding::skip(format!("etcd runs, but not as {}", etcd.unit)),
+        EtcdMode::Unit => unit::judge(view, &etcd.unit),
+    };
+    finding.into()
+}
+
+/// The unit is missing or idle, and something else has answered in its place since.
+fn is_unused(view: &View<'_>) -> bool {
+    let etcd = &view.layout.etcd;
+    let Some(unit) = view.facts.unit(&etcd.unit).filter(|_| !etcd.unit_configured) else { return false };
+    let answers =
+        view.current(&view.facts.etcd).is_ok_and(|members| members.iter().any(|member| member.health.is_ok()));
+    let asked_since = view.facts.etcd.last.as_ref().is_some_and(|seen| seen.at > unit.changed);
+    !unit.exists() || (unit.active_state == "inactive" && !unit.is_enabled() && answers && asked_since)
+}
+
+pub fn health(view: &View<'_>) -> Vec<Finding> {
+    let etcd = &view.layout.etcd;
+    let mut findings: Vec<Finding> = match view.current(&view.facts.etcd) {
+        Ok(members) => members.iter().map(|member| judge(view, member)).collect(),
+        Err(gap) => Finding::unseen("etcd's health", &gap).suspects(Parts::ETCD_UNIT).into(),
+    };
+    if etcd.mode == EtcdMode::Remote {
+        // The API server needs only one member that serves.
+        let one_serves = findings.iter().any(|finding| finding.status == Status::Pass);
+        let spare = |finding: Finding| match finding.status {
+            Status::Fail if one_serves => Finding { reason: Some(Reason::MemberDown), ..finding.lowered() },
+            _ => finding,
+        };
+        findings = findings.into_iter().map(spare).map(Finding::in_cluster).collect();
+    }
+    let answers = view
+        .current(&view.facts.etcd)
+        .is_ok_and(|members| members.iter().any(|member| member.health.is_ok() || member.answers_alone));
+    let lacks_quorum = findings.iter().any(|finding| finding.reason == Some(Reason::NoQuorum));
+    match etcd.pod.as_ref().and_then(|pod| static_pod::judge(view, pod, answers)) {
+        // Without a quorum its probes fail and the kubelet restarts it, which is no fault of this host.
+        Some(finding) if finding.status == Status::Fail && !lacks_quorum => finding.into(),
+        Some(finding) if finding.status == Status::Warn => findings.into_iter().chain([finding]).collect(),
+        _ => findings,
+    }
+}
+
+fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
+    let (etcd, url) = (&view.layout.etcd, &member.url);
+    let log = match (&etcd.pod, etcd.mode) {
+        (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
+        (None, EtcdMode::Unit) => format!("See why: {}", read_journal(&etcd.unit)),
+        _ => format!("See why in etcd's log on the host of {url}"),
+    };
+    let finding = match &member.health {
+        Ok(reply) if matches!(reply.code, 401 | 403 | 404) => {
+            Finding::unknown(format!("{} answers {}", reply.url, reply.code))
+                .fix("Set etcd.endpoints and its certificates in nodeready's config")
+        }
+        Ok(reply) if reply.code == 200 && reply.complaints.is_empty() => serving(member),
+        Ok(reply) => complaining(view, reply, &log),
+        Err(gap) if member.answers_alone => {
+            no_quorum(view, url).evidence(&gap.detail).evidence("a read that needs no quorum is answered")
+        }
+        Err(gap) => static_pod::silent("etcd", url, gap, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
+    };
+    // An alarm or a lost quorum outlives a restart of the unit.
+    if member.health.is_err() { finding.suspects(Parts::ETCD_UNIT) } else { finding }
+}
+
+fn serving(member: &EtcdMember) -> Finding {
+    match &member.readyz {
+        Some(readyz) if mentions(&readyz.complaints.concat(), &["learner"]) => learner(&member.url),
+        _ => Finding::pass(format!("etcd at {} has a quorum and no alarm", member.url)),
+    }
+}
+
+fn learner(url: &str) -> Finding {
+    Finding::fail(Reason::Learner, format!("etcd at {url} is a learner, which serves no clients"))
+        .fix("Once it has caught up, run etcdctl member promote against a voting member")
+}
+
+fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
+    let (etcdctl, complaint) = (&view.layout.etcd.etcdctl, reply.complaints.concat());
+    let url = reply.url.trim_end_matches("/health");
+    let finding = if complaint.contains("NOSPACE") {
+        Finding::fail(Reason::NoSpace, "etcd has raised its NOSPACE alarm and refuses writes")
+            .fix(format!(
+                "Free space with {etcdctl} defrag on each member, or raise --quota-backend-bytes and restart etcd"
+            ))
+            .fix(format!("{etcdctl} alarm disarm"))
+            .in_cluster()
+    } else if complaint.contains("CORRUPT") {
+        Finding::fail(Reason::Corrupt, "etcd has raised its CORRUPT alarm: the members' data differ")
+            .fix(format!("Find the member with {etcdctl} alarm list"))
+            .fix("Save a snapshot of a sound member, then replace the corrupt one as etcd's guide to data corruption says")
+            .in_cluster()
+    } else if mentions(&complaint, &["learner"]) {
+        learner(url)
+    } else if mentions(&complaint, &["no leader", "qget error", "range error"]) {
+        no_quorum(view, url)
+    } else {
+        Finding::fail(Reason::Unhealthy, format!("etcd at {url} says that it is not healthy")).fix(log)
+    };
+    finding.evidence(format!("{}: {complaint}", reply.url))
+}
+
+fn no_quorum(view: &View<'_>, url: &str) -> Finding {
+    Finding::fail(Reason::NoQuorum, format!("etcd at {url} has no leader or cannot reach a quorum"))
+        .fix(format!(
+            "Start the members that are down, or mend the network to them; this lists them: {} member list",
+            view.layout.etcd.etcdctl
+        ))
+        .fix("If most are lost for good, copy the data directory and follow etcd's guide to disaster recovery")
+        .in_cluster()
+}

@@ -1,0 +1,258 @@
+//! What a check concludes, and how that conclusion may hang on another's.
+
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Gap, GapKind};
+use crate::text::one_line;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Skipped,
+    Pass,
+    Warn,
+    Unknown,
+    Blocked,
+    Fail,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Skipped => "skipped",
+            Status::Pass => "pass",
+            Status::Warn => "warn",
+            Status::Unknown => "unknown",
+            Status::Blocked => "blocked",
+            Status::Fail => "fail",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    #[default]
+    Host,
+    /// The fault may be on another machine.
+    Cluster,
+}
+
+/// The names are part of the public contract.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    NotProbedYet,
+    Stale,
+    PermissionDenied,
+    CannotProbe,
+
+    NotMounted,
+    CgroupV1,
+    ControllerDisabled,
+    ControllerMissing,
+    ReadOnly,
+    WriteRefused,
+    RehearsalFailed,
+    TreeMissing,
+    InvalidType,
+    DescendantLimit,
+    DepthLimit,
+
+    NotInstalled,
+    NotJoined,
+    UnitMissing,
+    UnitInvalid,
+    Masked,
+    Stopped,
+    Starting,
+    Failed,
+    RestartLoop,
+    StartLimit,
+    NotEnabled,
+    UnknownFlag,
+
+    NotListening,
+    NotResponding,
+    Unhealthy,
+    TlsFailed,
+    ConfigUnreadable,
+    ConfigDrift,
+    CriPluginDisabled,
+    OciRuntimeMissing,
+    DriverMismatch,
+
+    NoSpace,
+    Corrupt,
+    NoQuorum,
+    Learner,
+    MemberDown,
+    ManifestMissing,
+    ManifestInvalid,
+
+    CrashLoop,
+    CannotStart,
+    NotRunning,
+    PodNotReady,
+    PodMissing,
+
+    ApiUnreachable,
+    CredentialsRejected,
+    KubeconfigInvalid,
+    NotRegistered,
+    NodeNotReady,
+    NotReported,
+    Tainted,
+    Cordoned,
+}
+
+/// A set of things that a node needs. A failure explains another if it breaks a part that the other suspects.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Parts(u32);
+
+impl Parts {
+    pub const NONE: Parts = Parts(0);
+    pub const CGROUP_MOUNT: Parts = Parts(1);
+    pub const CGROUP_ROOT: Parts = Parts(1 << 1);
+    pub const CGROUP_TREE: Parts = Parts(1 << 2);
+    pub const RUNTIME_UNIT: Parts = Parts(1 << 3);
+    pub const CRI: Parts = Parts(1 << 4);
+    /// The runtime answers, but the containers that it starts do not run.
+    pub const SPAWNING: Parts = Parts(1 << 5);
+    pub const KUBELET_UNIT: Parts = Parts(1 << 6);
+    pub const KUBELET_HEALTH: Parts = Parts(1 << 7);
+    pub const ETCD_UNIT: Parts = Parts(1 << 8);
+    pub const ETCD_HEALTH: Parts = Parts(1 << 9);
+    pub const APISERVER: Parts = Parts(1 << 10);
+    pub const CONTROLLER_MANAGER: Parts = Parts(1 << 11);
+    pub const SCHEDULER: Parts = Parts(1 << 12);
+    /// The kubelet's way to the cluster.
+    pub const API_ACCESS: Parts = Parts(1 << 13);
+    pub const REGISTRATION: Parts = Parts(1 << 14);
+    pub const SYSTEM_PODS: Parts = Parts(1 << 15);
+    pub const NODE_READY: Parts = Parts(1 << 16);
+
+    pub const CGROUPS: Parts = Parts::CGROUP_MOUNT.and(Parts::CGROUP_ROOT).and(Parts::CGROUP_TREE);
+    pub const RUNTIME: Parts = Parts::RUNTIME_UNIT.and(Parts::CRI);
+    pub const KUBELET: Parts = Parts::KUBELET_UNIT.and(Parts::KUBELET_HEALTH);
+    pub const ETCD: Parts = Parts::ETCD_UNIT.and(Parts::ETCD_HEALTH);
+    pub const API: Parts = Parts::ETCD.and(Parts::APISERVER).and(Parts::API_ACCESS);
+    /// All that it takes to start a container and keep it running.
+    pub const CONTAINERS: Parts = Parts::CGROUPS.and(Parts::RUNTIME).and(Parts::SPAWNING).and(Parts::KUBELET);
+
+    pub const fn and(self, other: Parts) -> Parts {
+        Parts(self.0 | other.0)
+    }
+
+    pub fn overlaps(self, other: Parts) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub scope: Scope,
+    /// This and `fix` hold no time, counter or container id, since callers copy them into Node conditions.
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub fix: Vec<String>,
+    /// Lines from other programs' logs, which only root may see.
+    pub quotes: Vec<String>,
+    pub breaks: Option<Parts>,
+    pub suspects: Parts,
+    /// It saw a fault once that counts only when seen twice.
+    pub provisional: bool,
+}
+
+impl Finding {
+    pub fn new(status: Status, reason: Option<Reason>, summary: impl AsRef<str>) -> Finding {
+        Finding {
+            status,
+            reason,
+            scope: Scope::Host,
+            summary: one_line(summary.as_ref()),
+            evidence: Vec::new(),
+            fix: Vec::new(),
+            quotes: Vec::new(),
+            breaks: None,
+            suspects: Parts::NONE,
+            provisional: false,
+        }
+    }
+
+    pub fn pass(summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Pass, None, summary)
+    }
+
+    pub fn skip(summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Skipped, None, summary)
+    }
+
+    pub fn warn(reason: Reason, summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Warn, Some(reason), summary)
+    }
+
+    pub fn fail(reason: Reason, summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Fail, Some(reason), summary)
+    }
+
+    pub fn unknown(summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Unknown, Some(Reason::CannotProbe), summary)
+    }
+
+    /// For a `subject` that a probe could not look at.
+    pub fn unseen(subject: &str, gap: &Gap) -> Finding {
+        let unknown = |reason, summary: String| Finding::new(Status::Unknown, Some(reason), summary);
+        match gap.kind {
+            GapKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
+            GapKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
+            GapKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
+                .evidence(&gap.detail)
+                .fix("Run nodeready as root"),
+            _ => unknown(Reason::CannotProbe, format!("could not look at {subject}")).evidence(&gap.detail),
+        }
+    }
+
+    pub fn evidence(mut self, line: impl AsRef<str>) -> Finding {
+        self.evidence.push(one_line(line.as_ref()));
+        self
+    }
+
+    pub fn evidence_from<S: AsRef<str>>(self, lines: impl IntoIterator<Item = S>) -> Finding {
+        lines.into_iter().fold(self, Finding::evidence)
+    }
+
+    pub fn fix(mut self, step: impl AsRef<str>) -> Finding {
+        self.fix.push(one_line(step.as_ref()));
+        self
+    }
+
+    pub fn quoting<S: AsRef<str>>(mut self, lines: impl IntoIterator<Item = S>) -> Finding {
+        self.quotes.extend(lines.into_iter().map(|line| one_line(line.as_ref())));
+        self
+    }
+
+    pub fn breaks(self, parts: Parts) -> Finding {
+        Finding { breaks: Some(parts), ..self }
+    }
+
+    pub fn suspects(self, parts: Parts) -> Finding {
+        Finding { suspects: self.suspects.and(parts), ..self }
+    }
+
+    pub fn in_cluster(self) -> Finding {
+        Finding { scope: Scope::Cluster, ..self }
+    }
+
+    /// The same finding, as a warning at worst.
+    pub fn lowered(self) -> Finding {
+        Finding { status: self.status.min(Status::Warn), ..self }
+    }
+}
+
+impl From<Finding> for Vec<Finding> {
+    fn from(finding: Finding) -> Vec<Finding> {
+        vec![finding]
+    }
+}

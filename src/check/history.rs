@@ -1,0 +1,83 @@
+//! What earlier rounds showed that the present facts do not.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::clock::Tick;
+use crate::facts::Facts;
+use crate::facts::cgroup::Level;
+use crate::facts::cluster::Pod;
+
+/// How far apart two sightings of a pod's cgroup must be. One that is being made or removed is gone sooner.
+pub const SECOND_SIGHTING: Duration = Duration::from_secs(2);
+/// A DaemonSet may have been removed on purpose, so its pod is not missed for ever.
+const DAEMON_SET_MEMORY: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct History {
+    pub units: BTreeMap<String, UnitPast>,
+    /// The critical DaemonSets that have had a pod here, as `namespace/name`.
+    pub daemon_sets: BTreeMap<String, DaemonSetPast>,
+    /// The pods' cgroups, at least `SECOND_SIGHTING` before the present survey.
+    pub earlier_pod_cgroups: Vec<Level>,
+    later_pod_cgroups: (Tick, Vec<Level>),
+}
+
+#[derive(Default)]
+pub struct UnitPast {
+    started: Tick,
+    ended: Option<Tick>,
+    /// How long the run before the present one lasted.
+    pub previous_run: Option<Duration>,
+}
+
+#[derive(Default)]
+pub struct DaemonSetPast {
+    /// When it last had an unfinished pod here.
+    pub seen: Tick,
+    /// When that pod was last ready, and its uid.
+    pub ready: Option<(Tick, String)>,
+}
+
+impl History {
+    pub fn observe(&mut self, facts: &Facts, now: Tick) {
+        self.observe_units(facts);
+        self.observe_cgroups(facts);
+        for pod in facts.pods.known().into_iter().flatten().filter(|pod| !pod.is_over()) {
+            let Some(name) = critical_daemon_set(pod) else { continue };
+            let past = self.daemon_sets.entry(name).or_default();
+            past.seen = now;
+            if pod.ready {
+                past.ready = Some((now, pod.uid.clone()));
+            }
+        }
+        self.daemon_sets.retain(|_, past| now.since(past.seen) < DAEMON_SET_MEMORY);
+    }
+
+    fn observe_units(&mut self, facts: &Facts) {
+        for (name, unit) in facts.systemd.known().into_iter().flat_map(|systemd| &systemd.units) {
+            let past = self.units.entry(name.clone()).or_default();
+            if unit.started != past.started {
+                let lasted = past.ended.unwrap_or(unit.started).since(past.started);
+                let previous_run = (past.started != Tick::default()).then_some(lasted);
+                *past = UnitPast { started: unit.started, ended: None, previous_run };
+            }
+            if unit.main_pid == 0 && unit.changed > unit.started {
+                past.ended.get_or_insert(unit.changed);
+            }
+        }
+    }
+
+    fn observe_cgroups(&mut self, facts: &Facts) {
+        let Some(seen) = &facts.cgroups.last else { return };
+        if seen.at.since(self.later_pod_cgroups.0) >= SECOND_SIGHTING {
+            let pods = seen.value.trees.iter().flat_map(|tree| &tree.levels).filter(|level| level.is_pod());
+            let later = std::mem::replace(&mut self.later_pod_cgroups, (seen.at, pods.cloned().collect()));
+            self.earlier_pod_cgroups = later.1;
+        }
+    }
+}
+
+pub fn critical_daemon_set(pod: &Pod) -> Option<String> {
+    pod.daemon_set.as_ref().filter(|_| pod.node_critical).map(|name| format!("{}/{name}", pod.namespace))
+}

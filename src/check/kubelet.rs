@@ -1,0 +1,169 @@
+//! The kubelet's checks.
+
+use super::container::unknown_flag;
+use super::view::{read_journal, restart};
+use super::{Finding, Parts, Reason, Status, View, unit};
+use crate::facts::kubelet::{self as field, FIELDS, Settings};
+use crate::facts::{Gap, GapKind, Reply};
+use crate::layout::Kubelet;
+use crate::text::{list, mentions, shell_word};
+
+const RUNTIME_WORDS: &[&str] =
+    &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
+/// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
+const DERIVED_FIELDS: &[&str] = &[field::TLS_CERT_FILE.name, field::CGROUP_DRIVER.name, field::CGROUP_ROOT.name];
+
+pub fn unit(view: &View<'_>) -> Vec<Finding> {
+    let kubelet = &view.layout.kubelet;
+    if !kubelet.installed {
+        return Finding::fail(Reason::NotInstalled, "Kubernetes is not installed on this host")
+            .evidence(format!("found no {}, no kubelet program and no {}", kubelet.unit, kubelet.kubeconfig))
+            .fix(&kubelet.install_advice)
+            .into();
+    }
+    if !kubelet.joined {
+        return Finding::fail(Reason::NotJoined, "this host has not joined a cluster")
+            .evidence(format!("{} does not exist", kubelet.kubeconfig))
+            .fix(&kubelet.join_advice)
+            .into();
+    }
+    let finding = match unit::judge(view, &kubelet.unit) {
+        finding if unit::tells_of_death(&finding) => explain_death(view, finding),
+        finding if finding.reason == Some(Reason::UnitMissing) && kubelet.running.is_some() => finding.lowered(),
+        finding if finding.reason == Some(Reason::Starting) => finding.suspects(Parts::RUNTIME),
+        finding => finding,
+    };
+    finding.into()
+}
+
+fn explain_death(view: &View<'_>, finding: Finding) -> Finding {
+    let kubelet = &view.layout.kubelet;
+    let Some(words) = unit::last_words(view, &kubelet.unit).filter(|words| words.fatal) else {
+        return finding.suspects(Parts::RUNTIME.and(Parts::CGROUPS));
+    };
+    if let Some(flag) = unknown_flag(&words.line) {
+        let file = kubelet.flag_files.get(flag).cloned();
+        let place =
+            file.unwrap_or_else(|| format!("the unit, which systemctl cat {} shows", shell_word(&kubelet.unit)));
+        let named = Finding::fail(
+            Reason::UnknownFlag,
+            format!("{} exits because the kubelet has no flag --{flag}", kubelet.unit),
+        );
+        return Finding { evidence: finding.evidence, quotes: finding.quotes, ..named }
+            .fix(format!("Remove --{flag} from {place}"))
+            .fix(format!("systemctl daemon-reload && {}", restart(&kubelet.unit)));
+    }
+    let part_if = |words_of_part: &[&str], part| if mentions(&words.line, words_of_part) { part } else { Parts::NONE };
+    finding.suspects(part_if(RUNTIME_WORDS, Parts::RUNTIME)).suspects(part_if(&["cgroup"], Parts::CGROUPS))
+}
+
+pub fn healthz(view: &View<'_>) -> Vec<Finding> {
+    let kubelet = &view.layout.kubelet;
+    let finding = match view.current(&view.facts.healthz) {
+        _ if !kubelet.installed => Finding::unknown("there is no kubelet to ask"),
+        Ok(reply) => answered(kubelet, reply),
+        Err(gap) => silent(kubelet, &gap),
+    };
+    finding.suspects(Parts::KUBELET_UNIT).into()
+}
+
+fn answered(kubelet: &Kubelet, reply: &Reply) -> Finding {
+    match reply.code {
+        200 => Finding::pass(format!("{} answers ok", reply.url)),
+        // Its secure port turns away a caller without rights, which still shows that it serves.
+        401 | 403 if reply.url.starts_with("https:") => Finding::pass(format!(
+            "the kubelet answers at {}, but keeps its health from this host's credentials",
+            reply.url
+        )),
+        code => Finding::fail(Reason::Unhealthy, format!("the kubelet answers {code} at {}", reply.url))
+            .evidence_from(&reply.complaints)
+            .fix(format!("See why: {}", read_journal(&kubelet.unit)))
+            .suspects(if mentions(&reply.complaints.concat(), &["syncloop", "pleg"]) {
+                Parts::RUNTIME
+            } else {
+                Parts::NONE
+            }),
+    }
+}
+
+fn silent(kubelet: &Kubelet, gap: &Gap) -> Finding {
+    let url = kubelet.healthz.as_ref().or(kubelet.server.as_ref()).map_or("its health port", |endpoint| &endpoint.url);
+    match gap.kind {
+        GapKind::Timeout | GapKind::Closed => {
+            Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
+                .evidence(&gap.detail)
+                .fix(restart(&kubelet.unit))
+        }
+        // It opens its ports only once it has reached the runtime.
+        GapKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
+            .evidence(&gap.detail)
+            .fix(format!("If it has not just started, see what it waits for: {}", read_journal(&kubelet.unit)))
+            .suspects(Parts::RUNTIME),
+        GapKind::Unimplemented => Finding::skip(&gap.detail),
+        _ => Finding::unseen("the kubelet's health", gap),
+    }
+}
+
+pub fn config(view: &View<'_>) -> Vec<Finding> {
+    let kubelet = &view.layout.kubelet;
+    if !kubelet.installed || !kubelet.joined {
+        return Finding::unknown("the kubelet has no configuration yet").suspects(Parts::KUBELET_UNIT).into();
+    }
+    let finding = match &kubelet.on_disk.problem {
+        Some(gap) if gap.kind == GapKind::Denied => Finding::unseen("the kubelet's configuration", gap),
+        Some(gap) => Finding::warn(
+            Reason::ConfigUnreadable,
+            "the kubelet's configuration on disk cannot be read, so its next start will fail",
+        )
+        .evidence(&gap.detail)
+        .fix(format!("Mend or restore {}", list(&kubelet.on_disk.files))),
+        None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
+    };
+    let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));
+    let no_configz = view.facts.configz.gap.as_ref().filter(|_| view.configz().is_none());
+    let odd = view.configz().into_iter().chain([&kubelet.on_disk.settings]).flat_map(|settings| &settings.odd);
+    finding
+        .evidence_from(source)
+        .evidence_from(no_configz.map(|gap| format!("configz was not used: {}", gap.detail)))
+        .evidence_from(odd.map(|name| format!("{name} has an unexpected type and was left out")))
+        .into()
+}
+
+fn source(view: &View<'_>) -> String {
+    let files = view.layout.kubelet.on_disk.files.iter().map(String::as_str);
+    match view.configz() {
+        Some(_) => "configz".to_owned(),
+        None => list(&["the kubelet's flags"].into_iter().chain(files).collect::<Vec<_>>()),
+    }
+}
+
+fn drift(view: &View<'_>) -> Option<Finding> {
+    let kubelet = &view.layout.kubelet;
+    let running = kubelet.running.as_ref()?;
+    let (loaded, stored) = (&running.config.digests, &kubelet.on_disk.digests);
+    let edited = loaded.keys().chain(stored.keys()).filter(|name| loaded.get(*name) != stored.get(*name));
+    let served = view.configz().map(|configz| differences(configz, &kubelet.on_disk.settings)).unwrap_or_default();
+    let mut names: Vec<&str> = edited.map(String::as_str).chain(served.iter().map(|(name, _)| *name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let summary = match &running.rewritten {
+        _ if !names.is_empty() => {
+            format!("the running kubelet differs from its configuration on disk in {}", list(&names))
+        }
+        Some((file, _)) if view.configz().is_none() => format!("{file} was written after the kubelet started"),
+        _ => return None,
+    };
+    let finding = Finding::warn(Reason::ConfigDrift, summary).evidence_from(served.iter().map(|(_, line)| line));
+    Some(finding.fix(format!("Undo the edit, or apply it: {}", restart(&kubelet.unit))))
+}
+
+fn differences(configz: &Settings, on_disk: &Settings) -> Vec<(&'static str, String)> {
+    let comparable = FIELDS
+        .iter()
+        .filter(|field| !DERIVED_FIELDS.contains(&field.name) && !on_disk.odd.iter().any(|odd| odd == field.name));
+    let differing = comparable.filter_map(|field| {
+        let (served, stored) = (configz.values.get(field.name)?, on_disk.get(field)?);
+        (*served != stored).then(|| (field.name, format!("{}: {served} running, {stored} on disk", field.name)))
+    });
+    differing.collect()
+}

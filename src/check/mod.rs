@@ -1,0 +1,75 @@
+//! The checks: pure functions of facts, history and config. They do no I/O and read no clock.
+
+mod cgroup;
+mod container;
+mod control_plane;
+mod etcd;
+mod finding;
+mod history;
+mod kubelet;
+mod node;
+mod pods;
+mod runtime;
+mod static_pod;
+mod table;
+mod taints;
+#[cfg(test)]
+pub mod tests;
+mod unit;
+mod view;
+
+use serde::{Deserialize, Serialize};
+
+pub use finding::{Finding, Parts, Reason, Scope, Status};
+pub use history::{History, SECOND_SIGHTING};
+pub use table::CHECKS;
+pub use view::View;
+
+use crate::layout::Layout;
+
+pub struct Check {
+    pub id: &'static str,
+    pub title: &'static str,
+    /// The first stage that holds it.
+    pub stage: Stage,
+    /// No stage is ready while this check is `unknown`.
+    pub essential: bool,
+    pub applies: fn(&Layout) -> bool,
+    /// What stops working when it fails, unless the finding says otherwise.
+    pub breaks: Parts,
+    /// Its reasons, besides those for `unknown`, which all checks share.
+    pub reasons: &'static [Reason],
+    pub judge: fn(&View<'_>) -> Vec<Finding>,
+}
+
+pub fn by_id(id: &str) -> Option<&'static Check> {
+    CHECKS.iter().find(|check| check.id == id)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    Host,
+    Runtime,
+    Kubelet,
+    ControlPlane,
+    Node,
+}
+
+impl Stage {
+    pub const ALL: [Stage; 5] = [Stage::Host, Stage::Runtime, Stage::Kubelet, Stage::ControlPlane, Stage::Node];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Host => "host",
+            Stage::Runtime => "runtime",
+            Stage::Kubelet => "kubelet",
+            Stage::ControlPlane => "control-plane",
+            Stage::Node => "node",
+        }
+    }
+
+    pub fn holds(self, other: Stage) -> bool {
+        if self == Stage::ControlPlane { other == self } else { other <= self }
+    }
+}

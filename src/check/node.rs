@@ -1,0 +1,143 @@
+//! The way to the API server, and the Node that it holds.
+
+use std::time::Duration;
+
+use super::view::{read_journal, restart};
+use super::{Finding, Parts, Reason, View};
+use crate::facts::cluster::{Condition, Node};
+use crate::facts::kubelet::REGISTER_NODE;
+use crate::facts::{Gap, GapKind};
+use crate::text::mentions;
+
+/// Some kubelets of these minor versions write no status after a restart until it changes.
+const QUIET_AFTER_RESTART: [u32; 2] = [32, 33];
+/// By then the control plane would have marked a silent kubelet's Node Unknown.
+const MONITOR_GRACE: Duration = Duration::from_secs(60);
+
+pub fn api(view: &View<'_>) -> Vec<Finding> {
+    let kubelet = &view.layout.kubelet;
+    let finding = match (&view.layout.api, view.node()) {
+        (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
+        (Some(Ok(endpoint)), Err(gap)) => refused(view, &endpoint.url, &gap),
+        (_, Err(gap)) if gap.kind == GapKind::Missing => Finding::fail(
+            Reason::KubeconfigInvalid,
+            format!("the kubelet has not got its credentials: {} does not exist", kubelet.kubeconfig),
+        )
+        .fix(format!("If it is not joining just now, see why: {}", read_journal(&kubelet.unit)))
+        .suspects(Parts::KUBELET),
+        (_, gap) => unusable(view, &gap.err().unwrap_or_else(|| Gap::new(GapKind::Failed, ""))),
+    };
+    finding.into()
+}
+
+fn unusable(view: &View<'_>, gap: &Gap) -> Finding {
+    let kubeconfig = &view.layout.kubelet.kubeconfig;
+    match gap.kind {
+        GapKind::Denied | GapKind::Unimplemented => {
+            Finding::unseen("the API server with the kubelet's credentials", gap)
+        }
+        _ => Finding::fail(
+            Reason::KubeconfigInvalid,
+            format!("the kubelet's credentials in {kubeconfig} cannot be used"),
+        )
+        .evidence(&gap.detail)
+        .fix(format!("Restore {kubeconfig} and the files that it names")),
+    }
+}
+
+fn refused(view: &View<'_>, url: &str, gap: &Gap) -> Finding {
+    let kubeconfig = &view.layout.kubelet.kubeconfig;
+    let finding = match gap.kind {
+        GapKind::Pending | GapKind::Stale => Finding::unseen("the API server", gap).in_cluster(),
+        GapKind::Denied | GapKind::Unimplemented | GapKind::Credentials => return unusable(view, gap),
+        GapKind::Unauthorized | GapKind::Forbidden => {
+            let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
+                .evidence(&gap.detail)
+                .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", view.layout.node));
+            // An API server that has just started forbids much for a moment, on every node at once.
+            if gap.kind == GapKind::Forbidden { finding.in_cluster() } else { return finding }
+        }
+        GapKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
+            .evidence(&gap.detail)
+            .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}"))
+            .in_cluster(),
+        _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
+            .evidence(&gap.detail)
+            .fix("Run nodeready status on a control-plane host; if that is ready, mend the network or load balancer in between")
+            .in_cluster(),
+    };
+    finding.suspects(Parts::ETCD.and(Parts::APISERVER))
+}
+
+/// Judges the Node, or says why there is none to judge.
+pub fn with_node(view: &View<'_>, judge: impl FnOnce(&Node) -> Vec<Finding>) -> Vec<Finding> {
+    match view.node() {
+        Ok(Some(node)) => judge(node),
+        Ok(None) => Finding::unknown("there is no Node to look at").suspects(Parts::REGISTRATION).into(),
+        Err(gap) => Finding::unseen("the Node", &gap).in_cluster().suspects(Parts::API).into(),
+    }
+}
+
+pub fn registered(view: &View<'_>) -> Vec<Finding> {
+    let (name, unit) = (&view.layout.node, &view.layout.kubelet.unit);
+    if !matches!(view.node(), Ok(None)) {
+        return with_node(view, |_| Finding::pass(format!("the cluster has the Node {name}")).into());
+    }
+    let finding = Finding::fail(Reason::NotRegistered, format!("the cluster has no Node named {name}"));
+    let finding = match view.kubelet_settings().switch(&REGISTER_NODE) {
+        Some(false) => finding.fix(format!("Create the Node, or set registerNode: true and run {}", restart(unit))),
+        _ => finding
+            .fix(format!("The kubelet registers only when it starts: {}", restart(unit)))
+            .fix(format!("If that does not help, see why: {}", read_journal(unit))),
+    };
+    finding.suspects(Parts::KUBELET.and(Parts::ETCD)).into()
+}
+
+pub fn ready(view: &View<'_>) -> Vec<Finding> {
+    let (name, unit) = (&view.layout.node, &view.layout.kubelet.unit);
+    with_node(view, |node| {
+        let unreported = |summary: String| {
+            Finding::fail(Reason::NotReported, summary)
+                .fix(format!("If this lasts, see why it cannot post its status: {}", read_journal(unit)))
+                .in_cluster()
+                .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API))
+        };
+        let finding = match &node.ready {
+            Some(ready) if ready.status == "False" => not_ready(view, ready),
+            Some(ready) if ready.status == "True" && is_from_this_run(view, node, ready) => {
+                Finding::pass(format!("the Node {name} is Ready"))
+            }
+            Some(ready) if ready.status == "True" => {
+                unreported(format!("the Node {name} is Ready only on the word of an earlier kubelet"))
+            }
+            ready => unreported(format!("the control plane does not hear from the kubelet of {name}"))
+                .evidence_from(ready.iter().map(|ready| &ready.message)),
+        };
+        finding.into()
+    })
+}
+
+fn is_from_this_run(view: &View<'_>, node: &Node, ready: &Condition) -> bool {
+    let Some(unit) = view.kubelet_unit() else { return true };
+    // The clock may have been set since the start, so the earlier of its two datings counts.
+    let dated = view.now.wall_at(unit.started);
+    let started = unit.started_wall.map_or(dated, |wall| wall.min(dated));
+    let wrote = ready.heartbeat.is_some_and(|heartbeat| heartbeat.as_second() >= started.as_second());
+    let may_be_quiet = node.kubelet_minor().is_some_and(|minor| QUIET_AFTER_RESTART.contains(&minor));
+    unit.is_active() && (wrote || (may_be_quiet && view.now.tick.since(unit.started) > MONITOR_GRACE))
+}
+
+fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
+    let name = &view.layout.node;
+    let lacks_network =
+        mentions(&ready.message, &["network"]) && !mentions(&ready.message, &["runtime is down", "pleg"]);
+    let finding = if lacks_network {
+        Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
+            .fix("Install a network plugin, or mend the one that should write /etc/cni/net.d")
+            .suspects(Parts::SYSTEM_PODS)
+    } else {
+        Finding::fail(Reason::NodeNotReady, format!("the kubelet reports the Node {name} NotReady"))
+            .fix(format!("See why: {}", read_journal(&view.layout.kubelet.unit)))
+    };
+    finding.evidence(format!("{}: {}", ready.reason, ready.message)).suspects(Parts::CONTAINERS)
+}

@@ -1,0 +1,197 @@
+//! The pods that the node itself needs. Finished pods and an admin's own never decide readiness.
+
+use std::time::Duration;
+
+use super::container::Container;
+use super::history::critical_daemon_set;
+use super::{Finding, Parts, Reason, Status, View};
+use crate::clock::between;
+use crate::config::keys;
+use crate::facts::cluster::Pod;
+use crate::facts::runtime::Sandbox;
+use crate::layout::Manifest;
+use crate::text::{fits, shell_word};
+
+/// How long a pod that has shown no error may take to appear and become ready, so that a rollout pages nobody.
+const GRACE: Duration = Duration::from_secs(120);
+/// What the cluster needs to give this node a pod.
+const SCHEDULING: Parts = Parts::API.and(Parts::REGISTRATION).and(Parts::CONTROLLER_MANAGER).and(Parts::SCHEDULER);
+
+struct Sources<'a> {
+    /// The pods last listed, which still say what is expected while the API server is away.
+    listed: &'a [Pod],
+    api_is_current: bool,
+    sandboxes: Option<&'a [Sandbox]>,
+}
+
+pub fn system(view: &View<'_>) -> Vec<Finding> {
+    let (pods, sandboxes) = (view.pods(), view.current(&view.facts.sandboxes));
+    let sources = Sources {
+        listed: view.facts.pods.known().map_or(&[], Vec::as_slice),
+        api_is_current: pods.is_ok(),
+        sandboxes: sandboxes.as_ref().ok().map(|sandboxes| sandboxes.as_slice()),
+    };
+    let mut findings = Vec::new();
+    match (&pods, &sandboxes) {
+        (Err(_), Err(gap)) => {
+            return Finding::unseen("the pods", gap).suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT)).into();
+        }
+        (Err(gap), Ok(_)) if view.facts.pods.last.is_none() => {
+            findings.push(Finding::unseen("the list of this node's pods", gap).in_cluster().suspects(Parts::API));
+        }
+        _ => {}
+    }
+    let counts = |name: &str| !view.config.matches(&keys::PODS_IGNORE, name);
+    let manifests = view.layout.manifests.iter().filter(|manifest| manifest.problem.is_none() && !manifest.finishes);
+    let manifests: Vec<&Manifest> = manifests.filter(|manifest| counts(&full_name(manifest))).collect();
+    findings.extend(manifests.iter().filter_map(|manifest| static_pod(view, &sources, manifest)));
+
+    let has_manifest = |pod: &Pod| view.layout.manifests.iter().any(|manifest| full_name(manifest) == pod.full_name());
+    // The mirror of a pod whose manifest was removed lingers for as long as the API server is away.
+    let is_listed_only = |pod: &&Pod| pod.mirror_of.is_none() || (sources.api_is_current && !has_manifest(pod));
+    let others: Vec<&Pod> =
+        sources.listed.iter().filter(|pod| !pod.is_over() && counts(&pod.full_name())).filter(is_listed_only).collect();
+    findings.extend(others.iter().filter_map(|pod| listed_pod(view, &sources, pod)));
+    if sources.api_is_current {
+        findings.extend(missing(view, &sources));
+    }
+
+    let required = others.iter().filter(|pod| pod.is_required(view.config)).map(|pod| pod.full_name());
+    let names: Vec<String> = manifests.iter().map(|manifest| full_name(manifest)).chain(required).collect();
+    let pass = Finding::pass(match (names.is_empty(), sources.api_is_current) {
+        (true, _) => "this node has no static or node-critical pod",
+        (_, true) => "every static and node-critical pod is running and ready",
+        (_, false) => "every static and node-critical pod is running, as the runtime tells it",
+    });
+    findings.push(pass.evidence_from(names));
+    findings
+}
+
+fn full_name(manifest: &Manifest) -> String {
+    format!("{}/{}", manifest.namespace, manifest.name)
+}
+
+/// The part that a control-plane component's own check covers.
+fn component_part(view: &View<'_>, name: &str) -> Option<Parts> {
+    let layout = view.layout;
+    let components = [
+        (&layout.apiserver, Parts::APISERVER),
+        (&layout.controller_manager, Parts::CONTROLLER_MANAGER),
+        (&layout.scheduler, Parts::SCHEDULER),
+    ];
+    let pods =
+        components.map(|(component, part)| (component.as_ref().and_then(|component| component.pod.as_ref()), part));
+    let mut pods = pods.into_iter().chain([(layout.etcd.pod.as_ref(), Parts::ETCD_HEALTH)]);
+    pods.find(|(pod, _)| pod.is_some_and(|pod| pod.name == name)).map(|(_, part)| part)
+}
+
+fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Option<Finding> {
+    let name = full_name(manifest);
+    let sandbox = sources
+        .sandboxes
+        .and_then(|all| all.iter().find(|it| it.namespace == manifest.namespace && it.name == manifest.name));
+    let is_its_mirror = |pod: &&Pod| {
+        pod.full_name() == name
+            && pod.mirror_of.as_ref().is_some_and(|uid| sandbox.is_none_or(|sandbox| sandbox.uid == *uid))
+    };
+    let mirror = sources.listed.iter().find(is_its_mirror).filter(|_| sources.api_is_current);
+    let told = mirror.filter(|_| sandbox.is_some() || sources.sandboxes.is_none());
+    let mut containers = declared(told, sandbox);
+    if containers.is_empty() {
+        containers = manifest.containers.iter().map(|name| Container::new(name, false, None, sandbox)).collect();
+    }
+    let finding =
+        most_telling(containers.iter().filter_map(|container| container.judge(view, &name, Some(&manifest.path))));
+    match component_part(view, &manifest.name) {
+        // Its own check asks it directly, which is sooner than the kubelet's probe.
+        Some(part) => finding.map(|finding| finding.suspects(part).breaks(Parts::NONE)),
+        None => finding.or_else(|| not_ready(mirror?)),
+    }
+}
+
+fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Finding> {
+    let is_required = pod.is_required(view.config);
+    if !is_required && !sources.api_is_current {
+        return None;
+    }
+    let uid = pod.mirror_of.as_ref().unwrap_or(&pod.uid);
+    let sandbox = sources.sandboxes.and_then(|all| all.iter().find(|sandbox| sandbox.uid == *uid));
+    // A status that the runtime knows nothing of is left over from before a reboot.
+    let is_gone = is_required && sources.sandboxes.is_some() && sandbox.is_none() && pod.ready;
+    let container = |it| as_container(it, Some(pod).filter(|_| !is_gone), sandbox);
+    let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
+    let finding = most_telling(troubles).or_else(|| not_ready(pod).filter(|_| sources.api_is_current))?;
+    let shows_no_error = matches!(finding.reason, Some(Reason::NotRunning | Reason::PodNotReady));
+    let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
+    let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
+    match is_required {
+        false if shows_no_error && age < GRACE => None,
+        false => Some(finding.lowered()),
+        true if shows_no_error && age < GRACE && is_replacement(view, pod) => Some(finding.lowered()),
+        true => Some(finding),
+    }
+}
+
+fn as_container<'a>(
+    it: &'a crate::facts::cluster::Container,
+    pod: Option<&'a Pod>,
+    sandbox: Option<&'a Sandbox>,
+) -> Container<'a> {
+    Container::new(&it.name, it.finishes, pod, sandbox)
+}
+
+fn declared<'a>(pod: Option<&'a Pod>, sandbox: Option<&'a Sandbox>) -> Vec<Container<'a>> {
+    pod.iter().flat_map(|pod| &pod.containers).map(|it| as_container(it, pod, sandbox)).collect()
+}
+
+/// A container that has crashed says more than those that wait for it.
+fn most_telling(findings: impl Iterator<Item = Finding>) -> Option<Finding> {
+    findings.min_by_key(|finding| finding.reason == Some(Reason::NotRunning))
+}
+
+fn not_ready(pod: &Pod) -> Option<Finding> {
+    let describe = format!("kubectl -n {} describe pod {}", shell_word(&pod.namespace), shell_word(&pod.name));
+    let finding = Finding::fail(Reason::PodNotReady, format!("pod {} runs but is not ready", pod.full_name()))
+        .fix(format!("See which probe fails: {describe}"))
+        // The control plane marks every pod of a silent node not ready.
+        .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::REGISTRATION));
+    (!pod.ready).then_some(finding)
+}
+
+/// It takes over from a pod that worked, as opposed to being the first on a new node.
+fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
+    let past = critical_daemon_set(pod).and_then(|name| view.history.daemon_sets.get(&name));
+    if let Some((when, uid)) = past.and_then(|past| past.ready.as_ref()) {
+        return *uid != pod.uid && view.now.tick.since(*when) < GRACE;
+    }
+    let ready_since = view
+        .facts
+        .node()
+        .and_then(|node| node.ready.as_ref())
+        .filter(|ready| ready.status == "True")
+        .and_then(|ready| ready.since);
+    let head_start = ready_since.zip(pod.created).and_then(|(since, created)| between(since, created));
+    pod.daemon_set.is_some() && head_start.is_some_and(|head_start| head_start >= GRACE)
+}
+
+fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
+    let ignores = |set: &str| view.config.matches(&keys::PODS_IGNORE, &format!("{set}-"));
+    let gone = view.history.daemon_sets.iter().filter(|(name, past)| past.seen < view.now.tick && !ignores(name));
+    let vanished = gone.map(|(name, past)| {
+        let (namespace, set) = name.split_once('/').unwrap_or_default();
+        let was_well = past.ready.as_ref().is_some_and(|(when, _)| view.now.tick.since(*when) < GRACE);
+        let finding = Finding::fail(
+            Reason::PodMissing,
+            format!("the critical DaemonSet {name} no longer has a pod on this node"),
+        )
+        .fix(format!("See why: kubectl -n {} describe daemonset {}", shell_word(namespace), shell_word(set)))
+        .fix("If it was removed on purpose, restart nodeready");
+        Finding { status: if was_well { Status::Warn } else { Status::Fail }, ..finding }
+    });
+    let is_met = |pattern: &&String| sources.listed.iter().any(|pod| fits(pattern, &pod.full_name()));
+    let unmet = view.config.list(&keys::PODS_REQUIRE).iter().filter(|pattern| !is_met(pattern)).map(|pattern| {
+        Finding::fail(Reason::PodMissing, format!("no pod on this node matches {pattern}"))
+            .fix("Deploy it, or change pods.require in nodeready's config")
+    });
+    vanished.chain(unmet).map(|finding| finding.in_cluster().suspects(SCHEDULING)).collect()
+}

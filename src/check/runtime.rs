@@ -1,0 +1,144 @@
+//! The container runtime's checks.
+
+use super::view::{read_journal, restart};
+use super::{Finding, Parts, Reason, Status, View, unit};
+use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
+use crate::facts::runtime::{Program, Runtime};
+use crate::facts::{Gap, GapKind};
+use crate::text::mentions;
+
+/// From this minor version on, the kubelet takes the driver that the runtime announces.
+const FOLLOWS_RUNTIME_FROM: u32 = 31;
+
+pub fn unit(view: &View<'_>) -> Vec<Finding> {
+    let runtime = &view.layout.runtime;
+    let answers = view.current(&view.facts.runtime).is_ok();
+    let finding = match unit::judge(view, &runtime.unit) {
+        _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
+            .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
+            .fix("Install containerd or CRI-O"),
+        finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
+        finding if unit::tells_of_death(&finding) && mentions(&finding.quotes.concat(), &["cgroup"]) => {
+            finding.suspects(Parts::CGROUPS)
+        }
+        finding => finding,
+    };
+    finding.into()
+}
+
+pub fn cri(view: &View<'_>) -> Vec<Finding> {
+    let layout = &view.layout.runtime;
+    let runtime = match view.current(&view.facts.runtime) {
+        Ok(runtime) => runtime,
+        Err(gap) => return silent(view, &gap).into(),
+    };
+    let not_ready = runtime.not_ready.iter().map(|why| {
+        Finding::fail(Reason::Unhealthy, format!("{} says that it is not ready", layout.name))
+            .evidence(why)
+            .fix(format!("See why: {}", read_journal(&layout.unit)))
+    });
+    let missing = runtime.programs.iter().filter(|program| program.found.is_none()).map(|program| lacks(view, program));
+    let pass = Finding::pass(format!("{} {} answers at {}", runtime.name, runtime.version, layout.socket));
+    not_ready.chain(missing).chain([pass]).collect()
+}
+
+fn lacks(view: &View<'_>, program: &Program) -> Finding {
+    let (runtime, name) = (&view.layout.runtime, &program.name);
+    Finding::fail(
+        Reason::OciRuntimeMissing,
+        format!("{} can start no container, since {name} is missing or not executable", runtime.name),
+    )
+    .evidence_from((!program.searched.is_empty()).then(|| format!("searched {}", program.searched.join(":"))))
+    .fix(format!("Install {name}, or correct its path in {}", runtime.config_file))
+    .breaks(Parts::SPAWNING)
+}
+
+fn silent(view: &View<'_>, gap: &Gap) -> Finding {
+    let crate::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
+    let finding = match (gap.kind, cri_disabled_by) {
+        (GapKind::Pending | GapKind::Stale | GapKind::Denied, _) => Finding::unseen(socket, gap),
+        (GapKind::Unimplemented, Some((file, plugin))) => {
+            return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
+                .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
+                .fix(format!("Remove \"{plugin}\" from disabled_plugins in {file}"))
+                .fix(restart(unit));
+        }
+        (GapKind::Unimplemented, None) => {
+            Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
+                .evidence(&gap.detail)
+                .fix(format!("If its config has changed since it started: {}", restart(unit)))
+                .fix(format!(
+                    "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
+                    crate::text::shell_word(unit)
+                ))
+        }
+        (GapKind::Missing | GapKind::Refused, _) => {
+            Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
+                .evidence(&gap.detail)
+                .fix(format!("Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree"))
+                .fix(restart(unit))
+        }
+        (GapKind::Timeout | GapKind::Closed, _) => {
+            Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
+                .evidence(&gap.detail)
+                .fix(restart(unit))
+        }
+        _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
+            .evidence(&gap.detail)
+            .fix(format!("See why: {}", read_journal(unit))),
+    };
+    finding.suspects(Parts::RUNTIME_UNIT)
+}
+
+pub fn cgroup_driver(view: &View<'_>) -> Vec<Finding> {
+    let name = &view.layout.runtime.name;
+    let runtime = match view.current(&view.facts.runtime) {
+        Ok(runtime) => runtime,
+        Err(gap) => return Finding::unseen(&format!("{name}'s cgroup driver"), &gap).suspects(Parts::RUNTIME).into(),
+    };
+    let Some(driver) = runtime.driver else {
+        return Finding::skip(format!("{name} does not tell its cgroup driver")).into();
+    };
+    let configured = view.kubelet_is_configured();
+    let kubelet = view.kubelet_settings().text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name));
+    // kubeadm will give a kubelet that has no config yet the systemd driver.
+    let kubelet = kubelet.filter(|_| configured).unwrap_or(Driver::Systemd);
+    let finding = if kubelet == driver && configured {
+        Finding::pass(format!("{name} and the kubelet both use the {} driver", driver.name()))
+    } else if kubelet == driver {
+        Finding::pass(format!("{name} uses the {} driver", driver.name()))
+    } else if kubelet_follows(view, runtime, driver) {
+        Finding::pass(format!("the kubelet takes the {} driver from {name}", driver.name()))
+    } else {
+        let status = if configured { Status::Fail } else { Status::Warn };
+        Finding { status, ..mismatch(view, runtime, driver, kubelet) }
+    };
+    finding.into()
+}
+
+fn kubelet_follows(view: &View<'_>, runtime: &Runtime, driver: Driver) -> bool {
+    let by_version = view.facts.node().and_then(|node| node.kubelet_minor()).map(|minor| minor >= FOLLOWS_RUNTIME_FROM);
+    let follows = view.kubelet_settings().switch(&DRIVER_FROM_CRI).or(by_version).unwrap_or(true);
+    // It asks once, at its start. Its tree shows which answer it got.
+    let cgroups = view.facts.cgroups.known();
+    let asked_too_early = view.kubelet_answers()
+        && cgroups.is_some_and(|cgroups| !cgroups.has_tree(driver) && cgroups.trees.iter().any(|tree| tree.exists));
+    runtime.announces_driver && follows && !asked_too_early
+}
+
+fn mismatch(view: &View<'_>, runtime: &Runtime, driver: Driver, kubelet: Driver) -> Finding {
+    let layout = &view.layout.runtime;
+    let verb = if view.kubelet_is_configured() { "uses" } else { "will by default use" };
+    let summary =
+        format!("{} uses the {} cgroup driver, but the kubelet {verb} {}", layout.name, driver.name(), kubelet.name());
+    let edit = match &runtime.driver_table {
+        Some(table) => {
+            format!("Set SystemdCgroup = {} under {table} in {}", kubelet == Driver::Systemd, layout.config_file)
+        }
+        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), layout.config_file),
+    };
+    Finding::fail(Reason::DriverMismatch, summary)
+        .fix(edit)
+        .fix(restart(&layout.unit))
+        .fix("If pods were started with the other driver, drain the node and reboot")
+}

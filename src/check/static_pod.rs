@@ -1,0 +1,64 @@
+//! A control-plane component's static pod, and its health endpoint's silence.
+
+use super::container::Container;
+use super::{Finding, Parts, Reason, View};
+use crate::facts::cluster::SYSTEM_NAMESPACE;
+use crate::facts::{Gap, GapKind};
+use crate::layout::StaticPod;
+use crate::text::shell_word;
+
+/// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
+pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
+    let StaticPod { name, container, manifest, restore_advice, .. } = pod;
+    match &pod.problem {
+        Some(gap) if gap.kind == GapKind::Denied => return None,
+        Some(gap) if gap.kind == GapKind::Missing => {
+            let finding =
+                Finding::fail(Reason::ManifestMissing, format!("{container} has no manifest: {manifest} is gone"));
+            return Some(finding.fix(format!("Put {manifest} back")).fix(restore_advice));
+        }
+        Some(gap) => {
+            let finding =
+                Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
+            let finding = finding.evidence(&gap.detail).fix(format!("Mend {manifest}"));
+            // The kubelet keeps the pod that it has until its own next start.
+            return Some(if answers { finding.lowered() } else { finding });
+        }
+        None => {}
+    }
+    let sandbox =
+        view.current(&view.facts.sandboxes).ok()?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
+    let namespace = sandbox.map_or(SYSTEM_NAMESPACE, |sandbox| &sandbox.namespace);
+    let finding =
+        Container::new(container, false, None, sandbox).judge(view, &format!("{namespace}/{name}"), Some(manifest));
+    // The runtime's list may be a few seconds older than the answer.
+    finding.filter(|finding| !answers || finding.reason != Some(Reason::NotRunning))
+}
+
+pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {
+    let crictl = view.crictl();
+    format!(
+        "{crictl} logs --tail 30 $({crictl} ps -a -q --latest --name {})",
+        shell_word(&format!("^{}$", pod.container))
+    )
+}
+
+/// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.
+pub fn silent(name: &str, url: &str, gap: &Gap, log: &str) -> Finding {
+    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).evidence(&gap.detail);
+    match gap.kind {
+        GapKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
+        GapKind::Timeout | GapKind::Closed | GapKind::Failed => {
+            fail(Reason::NotResponding, "does not answer at").fix(log)
+        }
+        GapKind::Tls => fail(Reason::TlsFailed, "fails the TLS handshake at")
+            .fix("Check the dates, names and issuer of its certificate and of the client's, and this host's clock"),
+        GapKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log),
+        _ => Finding::unseen(&format!("{name}'s health"), gap),
+    }
+}
+
+/// A silent static pod may be the doing of whatever runs containers.
+pub fn suspects_of(pod: Option<&StaticPod>) -> Parts {
+    if pod.is_some() { Parts::CONTAINERS } else { Parts::NONE }
+}

@@ -1,0 +1,87 @@
+//! Tells the taints that something is meant to lift from those that are meant to stay.
+
+use super::node::with_node;
+use super::{Finding, Parts, Reason, Scope, View};
+use crate::config::keys;
+use crate::facts::cluster::Taint;
+use crate::text::{fits, shell_word};
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// Set while an autoscaler drains the node.
+const DRAINS: &[&str] = &["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+
+struct Kind {
+    patterns: &'static [&'static str],
+    scope: Scope,
+    suspects: Parts,
+    fix: &'static str,
+}
+
+const NODE_HEALTH: Parts = Parts::NODE_READY.and(Parts::KUBELET).and(Parts::CONTROLLER_MANAGER).and(Parts::API);
+
+/// The first that fits counts.
+#[rustfmt::skip]
+const TO_BE_LIFTED: &[Kind] = &[
+    Kind { patterns: &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"], scope: Scope::Cluster, suspects: NODE_HEALTH,
+           fix: "kube-controller-manager lifts it soon after the Node is Ready; if it stays, check that one runs and leads" },
+    Kind { patterns: &["node.kubernetes.io/disk-pressure"], scope: Scope::Host, suspects: Parts::NONE,
+           fix: "Free space on the kubelet's and the runtime's filesystems; the taint goes about five minutes later" },
+    Kind { patterns: &["node.kubernetes.io/memory-pressure"], scope: Scope::Host, suspects: Parts::NONE,
+           fix: "Free memory on this host; the taint goes about five minutes later" },
+    Kind { patterns: &["node.kubernetes.io/pid-pressure"], scope: Scope::Host, suspects: Parts::NONE,
+           fix: "Stop whatever uses up process ids; the taint goes about five minutes later" },
+    Kind { patterns: &["node.kubernetes.io/network-unavailable"], scope: Scope::Cluster, suspects: Parts::SYSTEM_PODS,
+           fix: "The network plugin or the cloud's route controller lifts it; check that it runs" },
+    Kind { patterns: &["node.kubernetes.io/out-of-service"], scope: Scope::Cluster, suspects: Parts::NONE,
+           fix: "An operator set it for a node that was shut down; remove it now that the node is back" },
+    Kind { patterns: &["node.cloudprovider.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
+           fix: "The cloud controller manager lifts it; start or mend that, or on a host with no cloud, \
+                 remove --cloud-provider=external from the kubelet and then the taint" },
+    Kind { patterns: &["*/agent-not-ready", "*/not-ready"], scope: Scope::Host, suspects: Parts::SYSTEM_PODS,
+           fix: "The network or storage agent that it names lifts it; check that its pod runs on this node" },
+    Kind { patterns: &["readiness.k8s.io/*"], scope: Scope::Cluster, suspects: Parts::SYSTEM_PODS,
+           fix: "The node readiness controller lifts it; meet the conditions of its NodeReadinessRule" },
+    Kind { patterns: &["karpenter.sh/unregistered", "node.cluster.x-k8s.io/uninitialized", "startup-taint.cluster-autoscaler.kubernetes.io/*",
+                       "ignore-taint.cluster-autoscaler.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
+           fix: "The controller that provisioned this node lifts it; read that controller's log" },
+];
+
+const CONFIGURED: Kind = Kind {
+    patterns: &[],
+    scope: Scope::Host,
+    suspects: Parts::NONE,
+    fix: "taints.fail in nodeready's config lists it; check whatever is meant to lift it",
+};
+
+pub fn taints(view: &View<'_>) -> Vec<Finding> {
+    let name = &view.layout.node;
+    with_node(view, |node| {
+        let ignored = |key: &str| view.config.matches(&keys::TAINTS_IGNORE, key);
+        let repelling = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.key));
+        let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
+        if node.cordoned && !ignored(CORDON) {
+            let finding =
+                Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
+            findings.push(finding.fix(format!("When the work on it is done: kubectl uncordon {}", shell_word(name))));
+        }
+        findings.push(Finding::pass("no taint is waiting to be lifted"));
+        findings
+    })
+}
+
+fn judge(view: &View<'_>, taint: &Taint) -> Option<Finding> {
+    let (name, key) = (&view.layout.node, taint.key.as_str());
+    let known = TO_BE_LIFTED.iter().find(|kind| kind.patterns.iter().any(|pattern| fits(pattern, key)));
+    let finding = match known.or(view.config.matches(&keys::TAINTS_FAIL, key).then_some(&CONFIGURED)) {
+        Some(kind) => {
+            let finding = Finding::fail(Reason::Tainted, format!("the taint {key} keeps pods off the Node {name}"));
+            Finding { scope: kind.scope, ..finding }.fix(kind.fix).suspects(kind.suspects)
+        }
+        None if DRAINS.contains(&key) => {
+            Finding::warn(Reason::Cordoned, format!("an autoscaler is draining the Node {name}"))
+                .fix("If it should stay, tell the autoscaler not to remove it")
+        }
+        None => return None,
+    };
+    Some(finding.evidence(format!("{key}={}:{}", taint.value, taint.effect)))
+}

@@ -1,0 +1,122 @@
+//! The state of one systemd unit, in the same words for every unit.
+
+use std::time::Duration;
+
+use super::view::{read_journal, restart};
+use super::{Finding, Reason, View};
+use crate::facts::GapKind;
+use crate::facts::unit::{LastWords, Unit};
+use crate::text::shell_word;
+
+/// A crash loop stays failed until a run has lasted this long.
+pub const STABLE_AFTER: Duration = Duration::from_secs(60);
+
+pub fn judge(view: &View<'_>, name: &str) -> Finding {
+    match view.systemd().map(|systemd| systemd.units.get(name)) {
+        Ok(Some(unit)) if unit.is_active() && !is_looping(view, name, unit) => running(name, unit),
+        Ok(Some(unit)) => down(view, name, unit).evidence(state(name, unit)),
+        Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
+        Err(gap) if gap.kind == GapKind::Unimplemented => {
+            Finding::skip(format!("systemd does not run here, so there is no {name} to look at"))
+        }
+        Err(gap) => Finding::unseen(&format!("{name} over D-Bus"), &gap),
+    }
+}
+
+/// Whether the finding tells of a process that ended by itself.
+pub fn tells_of_death(finding: &Finding) -> bool {
+    matches!(finding.reason, Some(Reason::Failed | Reason::RestartLoop | Reason::StartLimit))
+}
+
+pub fn last_words<'a>(view: &View<'a>, name: &str) -> Option<&'a LastWords> {
+    view.facts.journal.known()?.get(name)
+}
+
+fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {
+    // systemd counts only its own restarts, so a deliberate one is never a loop.
+    let recent = unit.restarts > 0 && view.now.tick.since(unit.started) < STABLE_AFTER;
+    let previous_run = view.history.units.get(name).and_then(|past| past.previous_run);
+    recent && previous_run.map_or(unit.restarts > 1, |lasted| lasted < STABLE_AFTER)
+}
+
+fn is_masked(unit: &Unit) -> bool {
+    unit.load_state == "masked" || unit.file_state.starts_with("masked")
+}
+
+fn unmask(name: &str, unit: &Unit) -> String {
+    let flag = if unit.file_state == "masked-runtime" { " --runtime" } else { "" };
+    format!("systemctl unmask{flag} {}", shell_word(name))
+}
+
+fn running(name: &str, unit: &Unit) -> Finding {
+    if is_masked(unit) {
+        Finding::warn(Reason::Masked, format!("{name} runs but is masked, so it cannot start again"))
+            .fix(unmask(name, unit))
+    } else if unit.load_state == "not-found" {
+        Finding::warn(Reason::UnitMissing, format!("{name} runs but its unit file is gone, so it cannot start again"))
+            .fix(format!("Install the package that provides {name} again"))
+    } else if unit.file_state == "disabled" && !unit.pulled_in {
+        Finding::warn(Reason::NotEnabled, format!("{name} runs but is not enabled, so it will not start at boot"))
+            .fix(format!("systemctl enable {}", shell_word(name)))
+    } else {
+        Finding::pass(format!("{name} is running"))
+    }
+}
+
+fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
+    let word = shell_word(name);
+    let start = format!("systemctl start {word}");
+    let died = |reason, what: &str| {
+        Finding::fail(reason, format!("{name} {what}"))
+            .quoting(last_words(view, name).map(|words| &words.line))
+            .fix(format!("Mend the error that ends its log: {}", read_journal(name)))
+    };
+    if unit.is_active() || (unit.restarts > 0 && (unit.awaits_restart() || unit.active_state == "activating")) {
+        return died(Reason::RestartLoop, "keeps exiting and being restarted");
+    }
+    match (unit.load_state.as_str(), unit.active_state.as_str()) {
+        _ if is_masked(unit) => {
+            Finding::fail(Reason::Masked, format!("{name} is masked")).fix(unmask(name, unit)).fix(start)
+        }
+        ("not-found", _) => Finding::fail(Reason::UnitMissing, format!("there is no unit {name}"))
+            .fix(format!("Install the package that provides {name}, or name the right unit in nodeready's config")),
+        ("bad-setting" | "error", _) => Finding::fail(Reason::UnitInvalid, format!("systemd cannot load {name}"))
+            .fix(format!("Mend what this reports: systemd-analyze verify {word}"))
+            .fix(format!("systemctl daemon-reload && {start}")),
+        _ if unit.awaits_restart() => died(Reason::Failed, "has exited and waits to be restarted"),
+        // systemd keeps an earlier result when the limit ends a loop, so the count has to tell.
+        (_, "failed") if unit.result == "start-limit-hit" || unit.restarts > 1 => {
+            died(Reason::StartLimit, "exited so often that systemd has stopped restarting it")
+                .fix(format!("systemctl reset-failed {word} && {start}"))
+        }
+        (_, "failed") => died(Reason::Failed, "has failed").fix(restart(name)),
+        (_, "activating") => Finding::fail(Reason::Starting, format!("{name} is still starting"))
+            .fix(format!("If this lasts, see what it waits for: {}", read_journal(name))),
+        _ if unit.condition_failed => {
+            Finding::fail(Reason::Stopped, format!("{name} did not start, since a condition of the unit is not met"))
+                .fix(format!("Meet the condition that this names: systemctl status {word}"))
+                .fix(start)
+        }
+        _ if unit.file_state == "disabled" && !unit.pulled_in => {
+            Finding::fail(Reason::Stopped, format!("{name} is stopped and not enabled"))
+                .fix(format!("systemctl enable --now {word}"))
+        }
+        _ => Finding::fail(Reason::Stopped, format!("{name} is stopped")).fix(start),
+    }
+}
+
+fn state(name: &str, unit: &Unit) -> String {
+    let mut line = format!("{name}: {}, {} ({})", unit.load_state, unit.active_state, unit.sub_state);
+    match (unit.exit_kind, unit.exit_status) {
+        (_, 0) => {}
+        (nix::libc::CLD_EXITED, status) => line += &format!(", exit status {status}"),
+        (_, signal) => line += &format!(", killed by signal {signal}"),
+    }
+    if !matches!(unit.result.as_str(), "" | "success") {
+        line += &format!(", result {}", unit.result);
+    }
+    if unit.restarts > 0 {
+        line += &format!(", restarts: {}", unit.restarts);
+    }
+    line
+}

@@ -1,0 +1,99 @@
+//! What a check is given, and how long each kind of fact may be trusted.
+
+use std::time::Duration;
+
+use super::History;
+use crate::clock::Moment;
+use crate::config::Config;
+use crate::facts::cluster::{Node, Pod};
+use crate::facts::kubelet::Settings;
+use crate::facts::unit::{Systemd, Unit};
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::layout::Layout;
+use crate::text::shell_word;
+
+const SHELF_LIFE: Duration = Duration::from_secs(30);
+/// Long enough for the bus to restart or systemd to re-execute.
+const UNIT_LIFE: Duration = Duration::from_secs(60);
+const API_LIFE: Duration = Duration::from_secs(90);
+const WATCH_LIFE: Duration = Duration::from_secs(150);
+
+pub struct View<'a> {
+    pub facts: &'a Facts,
+    pub layout: &'a Layout,
+    pub config: &'a Config,
+    pub history: &'a History,
+    pub now: Moment,
+}
+
+impl<'a> View<'a> {
+    pub fn new(facts: &'a Facts, config: &'a Config, history: &'a History, now: Moment) -> Result<View<'a>, Gap> {
+        Ok(View { facts, layout: facts.layout.current(now.tick, SHELF_LIFE)?, config, history, now })
+    }
+
+    pub fn current<T>(&self, fact: &'a Fact<T>) -> Result<&'a T, Gap> {
+        fact.current(self.now.tick, SHELF_LIFE)
+    }
+
+    /// The last units seen outlive a lost bus, so that losing and regaining it changes no verdict.
+    pub fn systemd(&self) -> Result<&'a Systemd, Gap> {
+        let recent = self.facts.systemd.last.as_ref().filter(|seen| self.now.tick.since(seen.at) <= UNIT_LIFE);
+        recent.map_or_else(|| self.facts.systemd.current(self.now.tick, UNIT_LIFE), |seen| Ok(&seen.value))
+    }
+
+    pub fn kubelet_unit(&self) -> Option<&'a Unit> {
+        self.facts.unit(&self.layout.kubelet.unit).filter(|unit| unit.exists())
+    }
+
+    /// What this run of the kubelet has served at `/configz`.
+    pub fn configz(&self) -> Option<&'a Settings> {
+        let seen = self.facts.configz.last.as_ref()?;
+        let of_this_run = match self.kubelet_unit() {
+            Some(unit) => unit.is_active() && seen.at >= unit.started,
+            None => self.facts.configz.gap.is_none(),
+        };
+        of_this_run.then_some(&seen.value)
+    }
+
+    pub fn kubelet_settings(&self) -> Settings {
+        let (kubelet, none) = (&self.layout.kubelet, Settings::default());
+        kubelet.settings().overlaid(self.configz().unwrap_or(&none)).overlaid(&kubelet.overrides)
+    }
+
+    /// Until then, whatever depends on the kubelet's configuration is a guess.
+    pub fn kubelet_is_configured(&self) -> bool {
+        let kubelet = &self.layout.kubelet;
+        kubelet.running.as_ref().map_or(kubelet.joined && kubelet.on_disk.problem.is_none(), |running| {
+            running.config.problem.is_none() || self.configz().is_some()
+        })
+    }
+
+    pub fn kubelet_answers(&self) -> bool {
+        self.current(&self.facts.healthz).is_ok()
+    }
+
+    /// The Node, if there is one, while the API server answers.
+    pub fn node(&self) -> Result<Option<&'a Node>, Gap> {
+        match &self.layout.api {
+            Some(Ok(_)) => self.facts.api.current(self.now.tick, API_LIFE).map(|_| self.facts.node()),
+            Some(Err(gap)) => Err(gap.clone()),
+            None => Err(Gap::new(GapKind::Unimplemented, "this host has no Node")),
+        }
+    }
+
+    pub fn pods(&self) -> Result<&'a Vec<Pod>, Gap> {
+        self.node().and_then(|_| self.facts.pods.current(self.now.tick, WATCH_LIFE))
+    }
+
+    pub fn crictl(&self) -> String {
+        format!("crictl --runtime-endpoint {}", shell_word(&format!("unix://{}", self.layout.runtime.socket)))
+    }
+}
+
+pub fn restart(unit: &str) -> String {
+    format!("systemctl restart {}", shell_word(unit))
+}
+
+pub fn read_journal(unit: &str) -> String {
+    format!("journalctl -u {} -n 50 --no-pager", shell_word(unit))
+}

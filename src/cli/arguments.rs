@@ -1,0 +1,109 @@
+//! The command line's grammar.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::clock::parse_duration;
+use crate::report::{Selection, Target, check_named};
+
+/// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.
+#[derive(Parser)]
+#[command(
+    name = "nodeready",
+    version,
+    after_help = "Exit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
+)]
+pub struct Arguments {
+    /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The daemon's address; may be repeated [default: 127.0.0.1:9440 and [::1]:9440]
+    #[arg(long, global = true, value_name = "ADDRESS")]
+    pub listen: Vec<SocketAddr>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the daemon
+    Serve,
+    /// Probe now, with no daemon
+    Check {
+        #[command(flatten)]
+        question: Question,
+        /// Also save what was seen, for --from
+        #[arg(long, value_name = "FILE", conflicts_with = "from")]
+        record: Option<PathBuf>,
+        /// Judge a recording instead of this host
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+    /// Show the daemon's report
+    Status {
+        #[command(flatten)]
+        question: Question,
+    },
+    /// Wait until ready, asking the daemon or else probing
+    Wait {
+        #[command(flatten)]
+        question: Question,
+        /// Give up after this long; 0 waits for ever
+        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+        timeout: Duration,
+        /// Return only once it has been ready for this long
+        #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+        stable_for: Duration,
+    },
+    /// Validate the configuration, and print each effective value with where it came from
+    Config,
+    /// Reads the host's files for another nodeready process
+    #[command(hide = true)]
+    Helper { root: Option<String> },
+}
+
+#[derive(Args)]
+pub struct Question {
+    /// host, runtime, kubelet, control-plane or node; or one check's id
+    #[arg(long, default_value = "node", value_parser = Target::named)]
+    stage: Target,
+    /// Leave a check out; may be repeated
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
+    exclude: Vec<&'static str>,
+    /// `host` ignores faults that may be on other machines
+    #[arg(long, default_value = "cluster")]
+    scope: Reach,
+    /// Fail on this check's warning; may be repeated
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
+    strict: Vec<&'static str>,
+    /// `brief` is one line of at most 80 characters
+    #[arg(long, short, default_value = "text")]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Reach {
+    Host,
+    Cluster,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    Brief,
+}
+
+impl Question {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            target: self.stage,
+            exclude: self.exclude.clone(),
+            host_only: self.scope == Reach::Host,
+            strict: self.strict.clone(),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! `nodeready check`: as few rounds as it takes to be sure.
+
+use std::time::Duration;
+
+use crate::check::SECOND_SIGHTING;
+use crate::clock::Moment;
+use crate::config::Config;
+use crate::daemon::Monitor;
+use crate::recording::{Recording, Round};
+
+/// Long enough for the second try after a timeout.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub async fn observe(config: Config) -> Result<Recording, String> {
+    let monitor = Monitor::start(&config, false)?;
+    let mut recording = Recording::new(config);
+    recording.rounds.push(round(&monitor).await);
+    if recording.replay().provisional {
+        tokio::time::sleep(SECOND_SIGHTING).await;
+        recording.rounds.push(round(&monitor).await);
+    }
+    Ok(recording)
+}
+
+async fn round(monitor: &Monitor) -> Round {
+    monitor.refresh(PATIENCE).await;
+    Round { now: Moment::now(), facts: monitor.facts() }
+}

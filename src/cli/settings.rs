@@ -1,0 +1,42 @@
+//! `nodeready config`: each effective value, as TOML that can be read back.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::check::CHECKS;
+use crate::config::{Config, Setting, Value, keys};
+use crate::daemon::Monitor;
+
+const DETECTION_LIMIT: Duration = Duration::from_secs(20);
+
+pub async fn show(config: &Config) -> Result<(), String> {
+    let monitor = Monitor::start(config, false)?;
+    let mut snapshots = monitor.subscribe();
+    let detect = async { while monitor.facts().layout.last.is_none() && snapshots.changed().await.is_ok() {} };
+    if timeout(DETECTION_LIMIT, detect).await.is_err() {
+        super::complain("this host's files could not be read in time, so detected values are left out");
+    }
+    let detected = monitor.facts().layout.known().map(|layout| layout.settings.clone()).unwrap_or_default();
+    let default = |value: Value| Setting { value, origin: "default".to_owned() };
+    let keys = keys::ALL.iter().map(|key| {
+        let setting =
+            config.get(key).or(detected.get(key.name)).cloned().or_else(|| Config::default_of(key).map(default));
+        line(key.name, setting)
+    });
+    let checks = CHECKS.iter().map(|check| {
+        let name = format!("checks.{}", check.id);
+        line(&name, config.0.get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
+    });
+    super::print(&keys.chain(checks).collect::<String>());
+    Ok(())
+}
+
+fn line(name: &str, setting: Option<Setting>) -> String {
+    match setting {
+        Some(Setting { value, origin }) => {
+            format!("{:72}  # {}\n", format!("{name} = {value}"), crate::text::one_line(&origin))
+        }
+        None => format!("# {name} is neither set nor detected\n"),
+    }
+}

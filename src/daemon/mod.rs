@@ -1,0 +1,10 @@
+//! Schedules the probes and publishes one immutable snapshot. It never judges.
+
+mod changes;
+mod monitor;
+mod reflector;
+mod runner;
+mod service;
+
+pub use monitor::{Monitor, Snapshot};
+pub use service::serve;

@@ -1,0 +1,139 @@
+//! Starts every probe, and turns each change of the facts into a new snapshot.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::changes::{self, Change};
+use super::runner::{Board, Gauge, Standing};
+use super::{reflector, runner};
+use crate::clock::{Moment, Tick};
+use crate::config::{Config, keys};
+use crate::facts::Facts;
+use crate::host::Host;
+use crate::layout::candidate_units;
+use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
+use crate::probe::{api, cgroup, cri, etcd, kubelet, layout, systemd};
+use crate::report::{Report, Rounds};
+
+/// Facts age and holds run out even when nothing changes.
+const TICK: Duration = Duration::from_secs(1);
+/// The longest wait for fresh facts: a look in progress, and then a new one.
+const FRESH_LIMIT: Duration = Duration::from_secs(25);
+
+pub struct Snapshot {
+    pub report: Report,
+    pub made: Tick,
+    pub changes: Arc<VecDeque<Change>>,
+    standing: Standing,
+}
+
+impl Snapshot {
+    /// Every probe has had its first look.
+    pub fn is_informed(&self) -> bool {
+        self.standing.covers != Standing::UNTRIED.covers
+    }
+}
+
+#[derive(Clone)]
+pub struct Monitor {
+    board: Arc<Board>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+}
+
+impl Monitor {
+    /// `is_service` allows the use of our own unit's cgroup.
+    pub fn start(config: &Config, is_service: bool) -> Result<Monitor, String> {
+        let host = Host::start(config.text(&keys::HOST_ROOT))
+            .map_err(|error| format!("cannot start the helper process: {error}"))?;
+        let board = Arc::new(Board::default());
+        let gauges = start_probes(&board, &host, config, is_service);
+        let mut judge = Judge { config: config.clone(), rounds: Rounds::default(), gauges };
+        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&Facts::default(), None)));
+        let mut facts = board.facts.subscribe();
+        tokio::spawn(async move {
+            loop {
+                let _ = timeout(TICK, facts.changed()).await;
+                let previous = publisher.borrow().clone();
+                publisher.send_replace(Arc::new(judge.snapshot(&facts.borrow_and_update(), Some(&previous))));
+            }
+        });
+        Ok(Monitor { board, snapshots })
+    }
+
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.clone()
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.board.facts.borrow().clone()
+    }
+
+    /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
+    /// Callers share the looks. Returns whether all of them came in time.
+    pub async fn refresh(&self, patience: Duration) -> bool {
+        let (asked, deadline) = (Tick::now(), Instant::now() + FRESH_LIMIT);
+        self.board.demand.send_replace(asked);
+        let mut snapshots = self.subscribe();
+        let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.standing.covers >= asked;
+        let _ = timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(drop)).await;
+        let covered = covers(&self.latest());
+        let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.standing.settled).map(drop);
+        let _ = timeout_at(deadline.min(Instant::now() + patience), settled).await;
+        covered
+    }
+
+    /// A report from facts gathered after this call.
+    pub async fn fresh_report(&self) -> Report {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        if self.refresh(PATIENCE).await { self.latest().report.clone() } else { self.latest().report.doubted() }
+    }
+}
+
+fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, is_service: bool) -> Vec<Gauge> {
+    vec![
+        runner::spawn(board, systemd::SystemdProbe::new(host.clone(), candidate_units(config), is_service)),
+        runner::spawn(board, systemd::JournalProbe::new(host)),
+        runner::spawn(board, layout::LayoutProbe::new(host.clone(), config.clone())),
+        runner::spawn(board, cgroup::CgroupProbe::new(host)),
+        runner::spawn(board, kubelet::HealthzProbe::new(host)),
+        runner::spawn(board, kubelet::ConfigzProbe::new(host)),
+        runner::spawn(board, cri::RuntimeProbe::new(host)),
+        runner::spawn(board, cri::SandboxProbe::new(host, config.clone())),
+        runner::spawn(board, etcd::EtcdProbe::new(host)),
+        runner::spawn(board, ComponentProbe::<Apiserver>::new(host)),
+        runner::spawn(board, ComponentProbe::<ControllerManager>::new(host)),
+        runner::spawn(board, ComponentProbe::<Scheduler>::new(host)),
+        runner::spawn(board, api::ApiProbe::new(host)),
+        reflector::spawn(board, api::Watch::new(host, api::Nodes)),
+        reflector::spawn(board, api::Watch::new(host, api::Pods(config.clone()))),
+    ]
+}
+
+struct Judge {
+    config: Config,
+    rounds: Rounds,
+    gauges: Vec<Gauge>,
+}
+
+impl Judge {
+    fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
+        let now = Moment::now();
+        let report = self.rounds.advance(facts, &self.config, now);
+        let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
+        let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
+        if !new.is_empty() {
+            changes::append(Arc::make_mut(&mut recent), new);
+        }
+        let standing = self.gauges.iter().fold(Standing::IDLE, |all, gauge| all.and(gauge(facts)));
+        Snapshot { report, made: now.tick, changes: recent, standing }
+    }
+}

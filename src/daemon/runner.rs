@@ -1,0 +1,113 @@
+//! Runs one probe: when its period is over, its input changes, its system signals, or a caller demands it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::clock::Tick;
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::probe::Probe;
+
+/// Each request of a probe has its own deadline. This one bounds a look that makes many.
+const LOOK_LIMIT: Duration = Duration::from_secs(15);
+const CHANGE_SPACING: Duration = Duration::from_millis(100);
+/// However many callers ask for fresh facts, a probe looks no more often than this for them.
+const DEMAND_SPACING: Duration = Duration::from_secs(1);
+
+/// What the probes share.
+#[derive(Default)]
+pub struct Board {
+    pub facts: watch::Sender<Facts>,
+    /// When a caller last asked for fresh facts.
+    pub demand: watch::Sender<Tick>,
+}
+
+/// How far a probe's fact is up to date.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Standing {
+    /// It holds for a caller who asked at this time or earlier.
+    pub covers: Tick,
+    /// No further look is due because of other facts or a first miss.
+    pub settled: bool,
+}
+
+impl Standing {
+    pub const IDLE: Standing = Standing { covers: Tick(u64::MAX), settled: true };
+    pub const UNTRIED: Standing = Standing { covers: Tick(0), settled: false };
+
+    pub fn and(self, other: Standing) -> Standing {
+        Standing { covers: self.covers.min(other.covers), settled: self.settled && other.settled }
+    }
+}
+
+pub type Gauge = Box<dyn Fn(&Facts) -> Standing + Send + Sync>;
+
+struct Look<I> {
+    input: I,
+    began: Tick,
+    first_miss: bool,
+}
+
+pub fn spawn<P: Probe>(board: &Arc<Board>, probe: P) -> Gauge {
+    let (done, last) = watch::channel(None::<Look<P::Input>>);
+    tokio::spawn(run(board.clone(), probe, done));
+    Box::new(move |facts| match (P::input(facts), &*last.borrow()) {
+        (None, _) => Standing::IDLE,
+        (Some(_), None) if P::REPEATS_ON_DEMAND => Standing::UNTRIED,
+        (Some(_), None) => Standing { settled: false, ..Standing::IDLE },
+        (Some(input), Some(look)) => Standing {
+            covers: if P::REPEATS_ON_DEMAND { look.began } else { Standing::IDLE.covers },
+            settled: input == look.input && !look.first_miss,
+        },
+    })
+}
+
+async fn run<P: Probe>(board: Arc<Board>, mut probe: P, done: watch::Sender<Option<Look<P::Input>>>) {
+    let (mut facts, mut demand) = (board.facts.subscribe(), board.demand.subscribe());
+    loop {
+        let input = P::input(&facts.borrow_and_update());
+        let Some(input) = input else {
+            if done.send_replace(None).is_some() {
+                board.facts.send_modify(|facts| *P::fact(facts) = Fact::default());
+            }
+            let _ = facts.changed().await;
+            continue;
+        };
+        let (began, start) = (Tick::now(), Instant::now());
+        let outcome = look(&mut probe, &input).await;
+        let mut pause = if outcome.is_ok() { P::PERIOD } else { P::RETRY };
+        board.facts.send_modify(|facts| {
+            let fact = P::fact(facts);
+            fact.record(began, outcome);
+            let first_miss = fact.awaits_second_try();
+            if first_miss {
+                pause = Duration::ZERO;
+            }
+            done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
+        });
+        let demanded = async {
+            let _ = demand.wait_for(|asked| *asked > began).await;
+            sleep_until(start + DEMAND_SPACING).await;
+        };
+        tokio::select! {
+            () = sleep(pause) => {}
+            () = probe.signalled() => {}
+            () = demanded, if P::REPEATS_ON_DEMAND => {}
+            () = facts.wait_for(|facts| P::input(facts).as_ref() != Some(&input)).map(drop) => {}
+        }
+        sleep_until(start + CHANGE_SPACING).await;
+    }
+}
+
+/// A probe that panics or never returns costs only its own fact.
+async fn look<P: Probe>(probe: &mut P, input: &P::Input) -> Result<P::Output, Gap> {
+    match timeout(LOOK_LIMIT, AssertUnwindSafe(probe.look(input)).catch_unwind()).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err(Gap::new(GapKind::Failed, "the probe panicked, which is a bug in nodeready")),
+        Err(_) => Err(Gap::timeout("the probe", LOOK_LIMIT)),
+    }
+}

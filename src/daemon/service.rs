@@ -1,0 +1,102 @@
+//! `nodeready serve`: the listeners, the journal, and what systemd is told.
+
+use std::io::Write;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Monitor, changes};
+use crate::check::Status;
+use crate::clock::Tick;
+use crate::config::Config;
+use crate::http::Listeners;
+use crate::render;
+use crate::report::{Report, Selection};
+
+const WATCHDOG_SPACING: Duration = Duration::from_secs(5);
+const LOG_QUEUE: usize = 256;
+
+pub async fn serve(config: &Config) -> Result<(), String> {
+    start_logging()?;
+    let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
+    let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+    let listeners = Listeners::bind(config).await?;
+    let monitor = Monitor::start(config, std::env::var_os("NOTIFY_SOCKET").is_some())?;
+    let _control_socket = listeners.serve(&monitor, config);
+    // This says that the daemon answers. The node's verdict goes in the status line.
+    notify(NotifyState::Ready);
+    tokio::select! {
+        () = announce(&monitor) => Err("the checks have stopped, which is a bug in nodeready".to_owned()),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}
+
+fn notify(state: NotifyState<'_>) {
+    let _ = sd_notify::notify(&[state]);
+}
+
+/// The watchdog is fed only by new snapshots, so systemd restarts a daemon that has stopped judging.
+async fn announce(monitor: &Monitor) {
+    let mut snapshots = monitor.subscribe();
+    let (mut logged, mut status, mut fed) = (None::<Report>, String::new(), Tick::default());
+    while snapshots.changed().await.is_ok() {
+        let snapshot = snapshots.borrow_and_update().clone();
+        if snapshot.made.since(fed) >= WATCHDOG_SPACING {
+            fed = snapshot.made;
+            notify(NotifyState::Watchdog);
+        }
+        let is_news = logged.as_ref().map_or(snapshot.is_informed(), |logged| logged.checks != snapshot.report.checks);
+        if !is_news {
+            continue;
+        }
+        let news = logged.as_ref().map(|logged| changes::between(logged, &snapshot.report)).unwrap_or_default();
+        for change in news.iter().filter(|change| change.to != Status::Blocked) {
+            tracing::info!("{}: {}: {}", change.check, change.to.name(), change.summary);
+        }
+        let headline = render::headline(&Selection::default().apply(&snapshot.report));
+        if headline != status {
+            if snapshot.report.ready {
+                tracing::info!("{headline}")
+            } else {
+                tracing::warn!("{headline}")
+            }
+            notify(NotifyState::Status(&headline));
+            status = headline;
+        }
+        logged = Some(snapshot.report.clone());
+    }
+}
+
+/// Lines go through a thread and are dropped when it falls behind, so a stalled journal stalls no answer.
+fn start_logging() -> Result<(), String> {
+    let (queue, lines) = sync_channel::<Vec<u8>>(LOG_QUEUE);
+    let write = move || lines.iter().for_each(|line| drop(std::io::stderr().write_all(&line)));
+    std::thread::Builder::new()
+        .name("log".into())
+        .spawn(write)
+        .map_err(|error| format!("cannot start a thread: {error}"))?;
+    let subscriber = tracing_subscriber::fmt().with_writer(move || LogQueue(queue.clone())).with_target(false);
+    // The journal dates each line itself.
+    if std::env::var_os("JOURNAL_STREAM").is_some() {
+        subscriber.without_time().init()
+    } else {
+        subscriber.init()
+    }
+    Ok(())
+}
+
+struct LogQueue(SyncSender<Vec<u8>>);
+
+impl Write for LogQueue {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        let _ = self.0.try_send(line.to_vec());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! What each route answers.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::Audience;
+use super::query::Query;
+use crate::clock::Tick;
+use crate::daemon::{Monitor, Snapshot};
+use crate::render;
+use crate::report::{Report, Target, Verdict};
+
+/// A snapshot is made each second. One this old means that the daemon has stopped judging.
+const SNAPSHOT_LIFE: Duration = Duration::from_secs(10);
+const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez";
+
+#[derive(Clone)]
+struct Caller {
+    monitor: Monitor,
+    audience: Audience,
+}
+
+pub fn router(monitor: &Monitor, audience: Audience) -> Router {
+    let read_only =
+        |route: MethodRouter<Caller>| route.options(async || (StatusCode::NO_CONTENT, [(ALLOW, "GET, HEAD, OPTIONS")]));
+    let mut router = Router::new();
+    for base in ["/ready", "/readyz"] {
+        router = router
+            .route(base, read_only(get(ready)))
+            .route(&format!("{base}/"), read_only(get(ready)))
+            .route(&format!("{base}/{{name}}"), read_only(get(ready)));
+    }
+    router
+        .route("/v1/report", read_only(get(report)))
+        .route("/v1/history", read_only(get(history)))
+        .route("/livez", read_only(get(livez)))
+        .fallback(async || text(StatusCode::NOT_FOUND, format!("no such route; try {ROUTES}\n")))
+        .with_state(Caller { monitor: monitor.clone(), audience })
+}
+
+fn respond(code: StatusCode, kind: &'static str, body: String) -> Response {
+    (code, [(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+        .into_response()
+}
+
+fn text(code: StatusCode, body: String) -> Response {
+    respond(code, "text/plain; charset=utf-8", body)
+}
+
+fn json(code: StatusCode, body: &impl serde::Serialize) -> Response {
+    respond(code, "application/json", render::json(body))
+}
+
+async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Response {
+    let mut query = match Query::parse(uri.query().unwrap_or_default()) {
+        Ok(query) => query,
+        Err(why) => return text(StatusCode::BAD_REQUEST, why + "\n"),
+    };
+    query.selection.target = match name.map(|name| Target::named(&name)).transpose() {
+        Ok(target) => target.unwrap_or_default(),
+        Err(why) => return text(StatusCode::NOT_FOUND, why + "\n"),
+    };
+    let verdict = caller.answer(&query).await;
+    let code = if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    if headers
+        .get_all(ACCEPT)
+        .iter()
+        .any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("application/json")))
+    {
+        return json(code, &verdict.report);
+    }
+    text(code, if query.verbose { render::verbose_body(&verdict) } else { render::body(&verdict) })
+}
+
+async fn report(State(caller): State<Caller>, uri: Uri) -> Response {
+    match Query::parse(uri.query().unwrap_or_default()) {
+        Ok(query) => json(StatusCode::OK, &caller.answer(&query).await.report),
+        Err(why) => text(StatusCode::BAD_REQUEST, why + "\n"),
+    }
+}
+
+async fn history(State(caller): State<Caller>) -> Response {
+    let mut changes = (*caller.monitor.latest().changes).clone();
+    for change in changes.iter_mut().filter(|_| caller.audience == Audience::Remote) {
+        (change.summary, change.reason) = Default::default();
+    }
+    json(StatusCode::OK, &json!({ "schema": 1, "changes": changes }))
+}
+
+async fn livez(State(caller): State<Caller>) -> Response {
+    if is_current(&caller.monitor.latest()) {
+        text(StatusCode::OK, "ok".to_owned())
+    } else {
+        text(StatusCode::SERVICE_UNAVAILABLE, "the checks have stopped\n".to_owned())
+    }
+}
+
+fn is_current(snapshot: &Snapshot) -> bool {
+    Tick::now().since(snapshot.made) < SNAPSHOT_LIFE
+}
+
+impl Caller {
+    async fn answer(&self, query: &Query) -> Verdict {
+        let deadline = Instant::now() + query.wait;
+        let mut snapshots = self.monitor.subscribe();
+        let mut verdict = self.look(query, query.fresh).await;
+        while !verdict.report.ready
+            && Instant::now() < deadline
+            && matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(())))
+        {
+            verdict = self.look(query, false).await;
+        }
+        Verdict { report: reveal(verdict.report, self.audience), ..verdict }
+    }
+
+    async fn look(&self, query: &Query, fresh: bool) -> Verdict {
+        match self.monitor.latest() {
+            _ if fresh => query.selection.apply(&self.monitor.fresh_report().await),
+            snapshot if is_current(&snapshot) => query.selection.apply(&snapshot.report),
+            snapshot => query.selection.apply(&snapshot.report.doubted()),
+        }
+    }
+}
+
+fn reveal(report: Report, audience: Audience) -> Report {
+    match audience {
+        Audience::Root => report,
+        Audience::Local => report.without_quotes(),
+        Audience::Remote => {
+            let mut report = report.without_quotes();
+            (report.node, report.layout, report.role) = Default::default();
+            for entry in &mut report.checks {
+                (entry.reason, entry.summary, entry.evidence, entry.fix) = Default::default();
+            }
+            report
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Links each failure to the one that explains it, so that only causes remain failed.
+
+use jiff::Timestamp;
+
+use super::Entry;
+use crate::check::{CHECKS, Finding, Reason, Status};
+
+/// More than this many faults of one check are named in its evidence only.
+const SUMMARY_LIMIT: usize = 3;
+
+struct Node {
+    check: usize,
+    finding: Finding,
+    explained_by: Option<usize>,
+}
+
+/// `findings` holds those of each check, in the table's order.
+pub fn link(findings: Vec<Vec<Finding>>, now: Timestamp) -> Vec<Entry> {
+    let numbered =
+        findings.into_iter().enumerate().flat_map(|(check, findings)| findings.into_iter().map(move |it| (check, it)));
+    let mut nodes: Vec<Node> = numbered.map(|(check, finding)| Node { check, finding, explained_by: None }).collect();
+    // Where two failures would explain each other, this order leaves the more fundamental as the cause.
+    for index in (0..nodes.len()).rev() {
+        let explains =
+            |&other: &usize| explains(&nodes[other], &nodes[index]) && chain(&nodes, other).all(|step| step != index);
+        nodes[index].explained_by = (0..nodes.len()).find(explains);
+    }
+    (0..CHECKS.len()).map(|check| conclude(&nodes, check, now)).collect()
+}
+
+fn explains(cause: &Node, effect: &Node) -> bool {
+    let is_explicable = match effect.finding.status {
+        Status::Fail => true,
+        Status::Unknown => effect.finding.reason != Some(Reason::PermissionDenied),
+        _ => false,
+    };
+    let broken = cause.finding.breaks.unwrap_or(CHECKS[cause.check].breaks);
+    is_explicable
+        && cause.check != effect.check
+        && cause.finding.status == Status::Fail
+        && broken.overlaps(effect.finding.suspects)
+}
+
+fn chain(nodes: &[Node], start: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(start), |&index| nodes[index].explained_by)
+}
+
+fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
+    let status =
+        |index: usize| if nodes[index].explained_by.is_some() { Status::Blocked } else { nodes[index].finding.status };
+    let root = |index: usize| &nodes[chain(nodes, index).last().unwrap_or(index)];
+    let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
+    // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
+    own.sort_by_key(|&index| (std::cmp::Reverse(status(index)), root(index).finding.scope));
+    let id = CHECKS[check].id;
+    let Some((&first, rest)) = own.split_first() else {
+        return entry(id, Finding::unknown("there was nothing to judge"), now);
+    };
+    let mut finding = nodes[first].finding.clone();
+    let troubled = rest.iter().filter(|&&index| status(index) > Status::Pass);
+    for (count, &index) in troubled.enumerate() {
+        let other = &nodes[index].finding;
+        if status(index) == status(first) && count + 1 < SUMMARY_LIMIT {
+            absorb(&mut finding, other);
+        } else {
+            finding.evidence.push(format!("also: {}", other.summary));
+        }
+    }
+    if status(first) != Status::Blocked {
+        return entry(id, finding, now);
+    }
+    let cause = root(first);
+    let blocked = Finding { status: Status::Blocked, scope: cause.finding.scope, fix: Vec::new(), ..finding };
+    Entry { blocked_by: Some(CHECKS[cause.check].id.to_owned()), ..entry(id, blocked, now) }
+}
+
+fn absorb(finding: &mut Finding, other: &Finding) {
+    finding.summary = format!("{}; {}", finding.summary, other.summary);
+    for (lines, more) in
+        [(&mut finding.evidence, &other.evidence), (&mut finding.fix, &other.fix), (&mut finding.quotes, &other.quotes)]
+    {
+        // A step that both need, such as a reboot, goes last.
+        lines.retain(|line| !more.contains(line));
+        lines.extend_from_slice(more);
+    }
+}
+
+pub fn entry(id: &str, finding: Finding, since: Timestamp) -> Entry {
+    let Finding { status, reason, scope, summary, evidence, fix, quotes, .. } = finding;
+    let reason = reason.map(|reason| format!("{reason:?}"));
+    Entry { id: id.to_owned(), status, reason, scope, summary, evidence, fix, quotes, since, blocked_by: None }
+}

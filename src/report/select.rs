@@ -1,0 +1,147 @@
+//! Answers one caller's question from a report: which stage or check, less what, and how strictly.
+
+use super::{Entry, Report};
+use crate::check::{self, CHECKS, Scope, Stage, Status};
+use crate::text::{nearest, one_line};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    Stage(Stage),
+    Check(&'static str),
+}
+
+impl Default for Target {
+    fn default() -> Target {
+        Target::Stage(Stage::Node)
+    }
+}
+
+impl Target {
+    /// The error lists every valid name.
+    pub fn named(name: &str) -> Result<Target, String> {
+        let stage = Stage::ALL.into_iter().find(|stage| stage.name() == name).map(Target::Stage);
+        stage.or_else(|| check::by_id(name).map(|check| Target::Check(check.id))).ok_or_else(|| {
+            let (stages, checks) =
+                (Stage::ALL.map(Stage::name), CHECKS.iter().map(|check| check.id).collect::<Vec<_>>());
+            format!(
+                "no stage or check is called `{}`\nstages: {}\nchecks: {}",
+                one_line(name),
+                stages.join(" "),
+                checks.join(" ")
+            )
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Target::Stage(stage) => stage.name(),
+            Target::Check(id) => id,
+        }
+    }
+}
+
+pub fn check_named(name: &str) -> Result<&'static str, String> {
+    check::by_id(name).map(|check| check.id).ok_or_else(|| {
+        let right = nearest(name, CHECKS.iter().map(|check| check.id)).unwrap_or_default();
+        format!("no check is called `{}`; the nearest is `{right}`", one_line(name))
+    })
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub target: Target,
+    pub exclude: Vec<&'static str>,
+    /// Leaves out cluster causes and all that they block.
+    pub host_only: bool,
+    /// Checks whose warning fails.
+    pub strict: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Ready,
+    NotReady,
+    CannotTell,
+    /// Nothing that was asked about applies to this host, which is not ready either.
+    Inapplicable,
+}
+
+pub struct Verdict {
+    pub state: State,
+    pub selection: Selection,
+    /// `ready`, `causes` and `stages` answer the selection. Every check is still listed.
+    pub report: Report,
+}
+
+impl Selection {
+    pub fn apply(&self, report: &Report) -> Verdict {
+        let mut report = report.clone();
+        for entry in report.checks.iter_mut().filter(|entry| entry.status == Status::Warn && self.is_strict(entry)) {
+            entry.status = Status::Fail;
+        }
+        let is_ready =
+            |stage| Selection { target: Target::Stage(stage), ..self.clone() }.state(&report) == State::Ready;
+        report.stages = Stage::ALL.into_iter().map(|stage| (stage, is_ready(stage))).collect();
+        let state = self.state(&report);
+        let blames = |entry: &Entry, id: &str| match entry.status {
+            Status::Fail => entry.id == id,
+            _ => entry.blocked_by.as_deref() == Some(id),
+        };
+        let ids = report.checks.iter().map(|entry| &entry.id);
+        report.causes = ids
+            .filter(|id| report.checks.iter().any(|entry| blames(entry, id) && self.counts(entry)))
+            .cloned()
+            .collect();
+        report.ready = state == State::Ready;
+        Verdict { state, selection: self.clone(), report }
+    }
+
+    fn is_strict(&self, entry: &Entry) -> bool {
+        self.strict.contains(&entry.id.as_str())
+    }
+
+    pub fn asks_about(&self, entry: &Entry) -> bool {
+        match self.target {
+            _ if self.is_strict(entry) => true,
+            Target::Check(id) => entry.id == id,
+            // A newer daemon may know checks that this program does not.
+            Target::Stage(stage) => stage.holds(check::by_id(&entry.id).map_or(Stage::Node, |check| check.stage)),
+        }
+    }
+
+    pub fn counts(&self, entry: &Entry) -> bool {
+        let is_elsewhere = self.host_only && entry.scope == Scope::Cluster;
+        self.asks_about(entry) && !self.exclude.contains(&entry.id.as_str()) && !is_elsewhere
+    }
+
+    /// Whether the entry, by being `unknown`, keeps the answer from being yes.
+    pub fn leaves_open(&self, entry: &Entry) -> bool {
+        let by_name = matches!(self.target, Target::Check(_)) || self.is_strict(entry);
+        let essential = by_name || check::by_id(&entry.id).is_none_or(|check| check.essential);
+        entry.status == Status::Unknown && essential && self.counts(entry)
+    }
+
+    fn state(&self, report: &Report) -> State {
+        let entries = || report.checks.iter();
+        if entries().any(|entry| matches!(entry.status, Status::Fail | Status::Blocked) && self.counts(entry)) {
+            State::NotReady
+        } else if entries().any(|entry| self.leaves_open(entry)) {
+            State::CannotTell
+        } else if entries().filter(|entry| self.asks_about(entry)).all(|entry| entry.status == Status::Skipped) {
+            State::Inapplicable
+        } else {
+            State::Ready
+        }
+    }
+}
+
+impl Verdict {
+    /// What keeps the answer from being yes: the causes, or else the checks that could not look.
+    pub fn obstacles(&self) -> Vec<&Entry> {
+        let causes = self.report.causes.iter().filter_map(|id| self.report.entry(id));
+        match self.state {
+            State::CannotTell => self.report.checks.iter().filter(|entry| self.selection.leaves_open(entry)).collect(),
+            _ => causes.collect(),
+        }
+    }
+}
