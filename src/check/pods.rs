@@ -95,6 +95,10 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
             && pod.mirror_of.as_ref().is_some_and(|uid| sandbox.is_none_or(|sandbox| sandbox.uid == *uid))
     };
     let mirror = sources.listed.iter().find(is_its_mirror).filter(|_| sources.api_is_current);
+    if mirror.is_none() && sources.sandboxes.is_none() {
+        let finding = Finding::unknown(format!("neither the runtime nor the API server tells of pod {name}"));
+        return Some(finding.suspects(Parts::RUNTIME));
+    }
     let told = mirror.filter(|_| sandbox.is_some() || sources.sandboxes.is_none());
     let mut containers = declared(told, sandbox);
     if containers.is_empty() {

@@ -26,10 +26,6 @@ impl HostFs {
         HostFs { root: root.unwrap_or_else(detected).into() }
     }
 
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
     /// The path by which this process reaches the host's `path`.
     ///
     /// Links are followed here, since the kernel would resolve an absolute one in our own root.

@@ -69,6 +69,7 @@ impl Job for LoadCredentials {
 
 pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<ClientConfig, Gap> {
     let unusable = |why: &str| Gap::new(GapKind::Credentials, format!("{}: {why}", endpoint.url));
+    #[allow(deprecated, reason = "the provider with post-quantum key exchange needs a far larger C build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let trusted = certificates(&credentials.trusted);
     let local_only = endpoint.trust == Trust::LocalOnly;

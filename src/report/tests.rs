@@ -1,1 +1,124 @@
+use proptest::prelude::*;
+use serde_json::json;
 
+use super::*;
+use crate::check::Stage;
+use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
+use crate::layout::{EtcdMode, Role};
+
+fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (State, Vec<String>) {
+    let mut selection = Selection { target: Target::named(name).unwrap(), ..Selection::default() };
+    change(&mut selection);
+    let verdict = selection.apply(report);
+    (verdict.state, verdict.report.causes)
+}
+
+#[test]
+fn nothing_is_ready_before_the_first_look_or_once_facts_are_stale() {
+    let mut world = World::healthy();
+    assert!(world.report().stages.values().all(|ready| *ready));
+    assert!(!world.report().doubted().ready);
+    world.stall(31);
+    assert_eq!(ask(&world.report(), "node", |_| {}), (State::CannotTell, vec![]));
+    world.facts = Facts::default();
+    assert!(world.report().stages.values().all(|ready| !ready));
+}
+
+#[test]
+fn a_stage_holds_only_its_own_checks() {
+    let mut world = World::healthy();
+    world.stop(KUBELET, "inactive", "dead");
+    let ready: Vec<Stage> =
+        world.report().stages.into_iter().filter(|(_, ready)| *ready).map(|(stage, _)| stage).collect();
+    assert_eq!(ready, [Stage::Host, Stage::Runtime, Stage::ControlPlane]);
+}
+
+#[test]
+fn what_was_asked_for_by_name_and_is_skipped_is_not_ready() {
+    let mut world = World::healthy();
+    (world.layout().role, world.layout().etcd.mode) = (Role::Worker, EtcdMode::None);
+    let report = world.report();
+    assert_eq!(ask(&report, "node", |_| {}).0, State::Ready);
+    assert_eq!(ask(&report, "control-plane", |_| {}).0, State::Inapplicable);
+    assert_eq!(ask(&report, "etcd.health", |_| {}).0, State::Inapplicable);
+}
+
+#[test]
+fn host_scope_ignores_cluster_causes_and_what_they_block_but_no_fault_of_the_host() {
+    let mut world = World::healthy();
+    lose(&mut world.facts.api, GapKind::Timeout);
+    assert_eq!(ask(&world.report(), "node", |_| {}), (State::NotReady, vec!["node.api".into()]));
+    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::Ready, vec![]));
+    world.end("cni", 1, [1, 1], "no bpf");
+    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::NotReady, vec!["pods.system".into()]));
+}
+
+#[test]
+fn exclude_strict_and_config_change_what_counts() {
+    let mut world = World::healthy();
+    world.node().cordoned = true;
+    assert_eq!(ask(&world.report(), "node.taints", |_| {}).0, State::Ready);
+    assert_eq!(
+        ask(&world.report(), "node", |it| it.strict.push("node.taints")),
+        (State::NotReady, vec!["node.taints".into()])
+    );
+    value(&mut world.facts.scheduler).code = 500;
+    assert_eq!(ask(&world.report(), "node", |it| it.exclude.push("control-plane.scheduler")).0, State::Ready);
+    world.set("checks.control-plane.scheduler", json!("warn"));
+    world.set("checks.node.taints", json!("off"));
+    assert_eq!(troubles(&world.report()), "control-plane.scheduler warn Unhealthy");
+}
+
+#[test]
+fn a_cause_outside_the_stage_is_still_named() {
+    let mut world = World::healthy();
+    world.stop(CONTAINERD, "inactive", "dead");
+    lose(&mut world.facts.scheduler, GapKind::Refused);
+    assert_eq!(ask(&world.report(), "control-plane", |_| {}), (State::NotReady, vec!["runtime.unit".into()]));
+}
+
+#[test]
+fn since_moves_only_with_the_verdict() {
+    let mut world = World::healthy();
+    let dawn = world.now.wall;
+    world.pass(5);
+    world.stop(ETCD, "inactive", "dead");
+    let report = world.report();
+    assert_eq!(
+        (report.entry("node.api").unwrap().since, report.entry("etcd.unit").unwrap().since),
+        (dawn, world.now.wall)
+    );
+}
+
+const FAULTS: &[fn(&mut World)] = &[
+    |world| world.level(0).max_depth = Some(1),
+    |world| world.cgroups().trees[0].exists = false,
+    |world| world.die(CONTAINERD, "cgroup"),
+    |world| world.die(KUBELET, "container runtime is down"),
+    |world| world.die(ETCD, ""),
+    |world| lose(&mut world.facts.apiserver, GapKind::Refused),
+    |world| lose(&mut world.facts.scheduler, GapKind::Timeout),
+    |world| lose(&mut world.facts.api, GapKind::Timeout),
+    |world| value(&mut world.facts.nodes).clear(),
+    |world| world.end("cni", 137, [1, 1], "").torn_down = true,
+    |world| world.end("kube-apiserver", 1, [1, 1], "").attempt = 2,
+    |world| world.end("kube-controller-manager", 1, [1, 1], ":6443").attempt = 2,
+];
+
+proptest! {
+    #[test]
+    fn any_set_of_faults_is_not_ready_and_every_blocked_check_leads_to_a_cause(
+        faults in proptest::sample::subsequence(FAULTS, 1..FAULTS.len())
+    ) {
+        let mut world = World::healthy();
+        faults.iter().for_each(|fault| fault(&mut world));
+        let report = world.report();
+        prop_assert!(!report.ready);
+        let failed: Vec<String> = report.checks.iter().filter(|it| it.status == Status::Fail).map(|it| it.id.clone()).collect();
+        prop_assert!(!failed.is_empty());
+        prop_assert_eq!(&report.causes, &failed);
+        for entry in report.checks.iter().filter(|entry| entry.status == Status::Blocked) {
+            prop_assert!(failed.contains(entry.blocked_by.as_ref().unwrap()), "{}", troubles(&report));
+        }
+    }
+}

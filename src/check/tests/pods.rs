@@ -1,0 +1,109 @@
+use serde_json::json;
+
+use super::*;
+use crate::facts::GapKind;
+use crate::facts::cluster::{Container, Pod};
+use crate::facts::runtime::{Run, RunState};
+
+fn add_crashing<'a>(world: &'a mut World, phase: &str) -> &'a mut Pod {
+    let run = Run { container: "job".into(), state: RunState::Exited, exit_code: 1, ..Run::default() };
+    let containers = vec![Container { name: "job".into(), runs: vec![run], ..Container::default() }];
+    let pod = Pod {
+        namespace: "kube-system".into(),
+        name: "extra".into(),
+        phase: phase.into(),
+        containers,
+        ..Pod::default()
+    };
+    world.pods().push(pod);
+    world.pods().last_mut().unwrap()
+}
+
+fn replace(world: &mut World) {
+    let created = world.ago(0);
+    let pod = &mut world.pods()[0];
+    (pod.name, pod.uid, pod.created, pod.ready) = ("cni-b".into(), "cni-b".into(), created, false);
+    pod.containers[0].runs.clear();
+}
+
+#[test]
+#[rustfmt::skip]
+fn only_the_pods_that_the_node_needs_decide() {
+    expect(&[
+        (|w| add_crashing(w, "Succeeded").node_critical = true, "", "running and ready"),
+        (|w| add_crashing(w, "Failed").node_critical = true, "", "running and ready"),
+        (|w| add_crashing(w, "Running").deleting = true, "", "running and ready"),
+        (|w| { add_crashing(w, "Running"); }, "pods.system warn CrashLoop", "kube-system/extra"),
+        (|w| add_crashing(w, "Running").node_critical = true, "pods.system fail CrashLoop", "kube-system/extra"),
+        (|w| { add_crashing(w, "Running"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail CrashLoop", "kube-system/extra"),
+        (|w| { w.end("cni", 1, [1, 1], ""); w.set("pods.ignore", json!(["kube-system/cni-*"])) }, "", "running and ready"),
+        (|w| w.set("pods.require", json!(["storage/csi-*"])), "pods.system fail PodMissing", "storage/csi-*"),
+        (|w| w.pods()[0].ready = false, "pods.system fail PodNotReady", "describe pod cni-a"),
+        (|w| { w.end("cni", 0, [0, 0], ""); w.pods()[0].containers[0].waiting = Some(("ImagePullBackOff".into(), "not found".into())) }, "pods.system fail CannotStart", "ImagePullBackOff"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_crash_loop_stays_failed_through_its_moments_of_running() {
+    expect(&[
+        (|w| { w.end("cni", 1, [3, 5], "no bpf"); }, "pods.system fail CrashLoop", r#""quotes":["no bpf"]"#),
+        (|w| { w.end("cni", 1, [3, 70], "no bpf"); w.start_again("cni", 59) }, "pods.system fail CrashLoop", "no bpf"),
+        (|w| { w.end("cni", 1, [3, 70], "no bpf"); w.start_again("cni", 60) }, "", "running and ready"),
+        (|w| { w.end("cni", 1, [200, 40], "").attempt = 3; w.start_again("cni", 30) }, "pods.system fail CrashLoop", "keeps crashing"),
+        (|w| { w.end("cni", 1, [9000, 15], "").attempt = 40; w.start_again("cni", 12) }, "", "running and ready"),
+        (|w| { w.end("cni", 143, [9000, 2], ""); w.start_again("cni", 1) }, "", "running and ready"),
+        (|w| { w.end("cni", 255, [30, 9], "").torn_down = true; w.start_again("cni", 1) }, "", "running and ready"),
+        (|w| { w.end("cni", 137, [30, 2], "").attempt = 4; w.start_again("cni", 1) }, "pods.system fail CrashLoop", "keeps crashing"),
+        (|w| w.end("cni", 137, [30, 2], "").reason = "OOMKilled".into(), "pods.system fail CrashLoop", "lack of memory"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_rollout_pages_nobody_and_a_vanished_pod_is_missed() {
+    expect(&[
+        (replace, "pods.system warn NotRunning", "cni-b"),
+        (|w| { w.pass(1); replace(w); w.pass(121) }, "pods.system fail NotRunning", "cni-b"),
+        (|w| { replace(w); w.node().ready.as_mut().unwrap().since = w.ago(5) }, "pods.system fail NotRunning", "cni-b"),
+        (|w| { w.pass(1); replace(w); w.pods()[0].containers[0].waiting = Some(("ErrImagePull".into(), String::new())) }, "pods.system fail CannotStart", "cni-b"),
+        (|w| { w.pass(1); w.pods().clear() }, "pods.system warn PodMissing", "kube-system/cni"),
+        (|w| { w.pass(1); w.pods().clear(); w.pass(120) }, "pods.system fail PodMissing", "describe daemonset cni"),
+        (|w| { w.pass(1); w.pods().clear(); w.pass(3600) }, "", "running and ready"),
+    ]);
+}
+
+#[test]
+fn the_runtime_stands_in_for_the_api_server_and_checks_its_word() {
+    let pods_system = |change: fn(&mut World)| {
+        let mut world = World::healthy();
+        change(&mut world);
+        let entry = world.report().entry("pods.system").unwrap().clone();
+        (entry.status, entry.blocked_by)
+    };
+    fn away(world: &mut World) {
+        lose(&mut world.facts.api, GapKind::Refused);
+        lose(&mut world.facts.pods, GapKind::Refused);
+    }
+    assert_eq!(pods_system(away), (Status::Pass, None));
+    let crashed_meanwhile = |world: &mut World| {
+        away(world);
+        world.end("cni", 1, [1, 1], "no bpf");
+    };
+    assert_eq!(pods_system(crashed_meanwhile), (Status::Fail, None));
+    let never_listed = |world: &mut World| {
+        away(world);
+        world.facts.pods.last = None;
+    };
+    assert_eq!(pods_system(never_listed), (Status::Blocked, Some("node.api".into())));
+    assert_eq!(pods_system(|world| drop(value(&mut world.facts.sandboxes).remove(0))), (Status::Fail, None));
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_cgroup_fault_explains_a_killed_pod_and_not_one_that_failed_by_itself() {
+    expect(&[
+        (|w| { w.level(0).max_depth = Some(1); w.end("cni", 137, [900, 1], "").torn_down = true }, "cgroup.kubepods fail DepthLimit, pods.system < cgroup.kubepods", "max.depth"),
+        (|w| { w.level(0).max_depth = Some(1); w.end("cni", 2, [1, 1], "bad config"); }, "cgroup.kubepods fail DepthLimit, pods.system fail CrashLoop", "bad config"),
+    ]);
+}

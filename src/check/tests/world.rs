@@ -1,0 +1,246 @@
+//! The facts of a healthy control-plane node, and ways to change them.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::check::Status;
+use crate::clock::{Moment, Tick};
+use crate::config::{self, Config};
+use crate::facts::cgroup::{Cgroups, Level};
+use crate::facts::cluster::{EtcdMember, Node, Pod};
+use crate::facts::runtime::{Run, RunState, Runtime, Sandbox};
+use crate::facts::unit::{LastWords, Unit};
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::layout::Layout;
+use crate::report::{Report, Rounds};
+
+pub const KUBELET: &str = "kubelet.service";
+pub const CONTAINERD: &str = "containerd.service";
+pub const ETCD: &str = "etcd.service";
+pub const CONTAINER_ID: &str = "c0ffee";
+pub const POD_CGROUP: usize = 2;
+const START: Tick = Tick(10_000_000_000);
+const DAWN: &str = "2026-01-01T10:00:00Z";
+
+pub struct World {
+    pub facts: Facts,
+    pub config: Config,
+    pub now: Moment,
+    rounds: Rounds,
+}
+
+pub fn troubles(report: &Report) -> String {
+    let troubled =
+        report.checks.iter().filter(|entry| entry.status > Status::Pass).map(|entry| match &entry.blocked_by {
+            Some(cause) => format!("{} < {cause}", entry.id),
+            None => format!("{} {} {}", entry.id, entry.status.name(), entry.reason.as_deref().unwrap()),
+        });
+    troubled.collect::<Vec<_>>().join(", ")
+}
+
+pub fn value<T>(fact: &mut Fact<T>) -> &mut T {
+    &mut fact.last.as_mut().unwrap().value
+}
+
+pub fn lose<T>(fact: &mut Fact<T>, kind: GapKind) {
+    (fact.gap, fact.misses) = (Some(Gap::new(kind, "the probe's detail")), 2);
+}
+
+fn healthy_facts() -> Value {
+    let level = |path: &str, height| json!({"path": format!("/sys/fs/cgroup{path}"), "height": height, "controllers": ["cpuset", "cpu", "memory", "pids"]});
+    let unit = json!({"load_state": "loaded", "active_state": "active", "sub_state": "running", "file_state": "enabled",
+        "main_pid": 7, "started": 5_000_000, "changed": 5_000_000});
+    let component = |name: &str, port| {
+        json!({"endpoint": {"url": format!("https://127.0.0.1:{port}")},
+        "pod": {"name": format!("{name}-n1"), "container": name, "manifest": format!("/manifests/{name}.yaml"), "restore_advice": "restore"}})
+    };
+    let run =
+        |name: &str| json!({"container": name, "id": "1d", "state": "running", "started": "2026-01-01T08:00:00Z"});
+    let sandbox = |pod: &str, container: &str, is_static: bool| json!({"namespace": "kube-system", "name": pod, "uid": pod, "ready": true, "is_static": is_static, "runs": [run(container)]});
+    let statics = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+    let mut sandboxes = vec![sandbox("cni-a", "agent", false)];
+    sandboxes.extend(statics.map(|name| sandbox(&format!("{name}-n1"), name, true)));
+    let kubelet_config = json!({"settings": {"values": {"cgroupDriver": "systemd"}}, "files": ["/config.yaml"]});
+    let node = json!({"kubelet_version": "v1.34.1", "ready": {"status": "True", "heartbeat": DAWN, "since": "2026-01-01T08:00:00Z"}});
+    let ok = |url: &str| json!({"url": url, "code": 200});
+    json!({
+        "layout": {
+            "distribution": "kubeadm", "role": "control-plane", "node": "n1",
+            "kubelet": {"unit": KUBELET, "installed": true, "joined": true, "kubeconfig": "/kubelet.conf", "on_disk": kubelet_config,
+                "running": {"pid": 7, "config": kubelet_config}, "healthz": {"url": "http://127.0.0.1:10248/healthz"},
+                "install_advice": "install", "join_advice": "join"},
+            "runtime": {"name": "containerd", "unit": CONTAINERD, "socket": "/run/c.sock", "installed": true, "config_file": "/c.toml"},
+            "etcd": {"mode": "unit", "unit": ETCD, "etcdctl": "etcdctl"},
+            "apiserver": component(statics[0], 6443), "controller_manager": component(statics[1], 10257), "scheduler": component(statics[2], 10259),
+            "api": {"Ok": {"url": "https://api:6443"}},
+            "manifests": statics.map(|name| json!({"path": format!("/manifests/{name}.yaml"), "namespace": "kube-system",
+                "name": format!("{name}-n1"), "containers": [name]})),
+        },
+        "cgroups": {"version": "v2", "privileged": true, "root": level("", 4),
+            "writes": [{"path": "/sys/fs/cgroup/cgroup.subtree_control"}],
+            "trees": [{"driver": "systemd", "top": "/kubepods.slice", "exists": true,
+                "levels": [level("/kubepods.slice", 3), level("/kubepods.slice/qos.slice", 2), level("/kubepods.slice/qos.slice/pod1.slice", 1)]},
+                {"driver": "cgroupfs", "top": "/kubepods"}]},
+        "systemd": {"units": {KUBELET: unit, CONTAINERD: unit, ETCD: unit}},
+        "journal": {},
+        "healthz": ok("http://127.0.0.1:10248/healthz"),
+        "configz": {"values": {"cgroupDriver": "systemd", "maxPods": 110}},
+        "runtime": {"name": "containerd", "version": "1.7", "driver": "systemd", "driver_table": "[options]",
+            "programs": [{"name": "runc", "found": "/bin/runc"}]},
+        "sandboxes": sandboxes,
+        "etcd": [{"url": "https://e1:2379", "health": {"Ok": ok("https://e1:2379/health")}}],
+        "apiserver": ok("https://127.0.0.1:6443/readyz"),
+        "controller_manager": ok("https://127.0.0.1:10257/healthz"),
+        "scheduler": ok("https://127.0.0.1:10259/healthz"),
+        "api": node, "nodes": [node],
+        "pods": [{"namespace": "kube-system", "name": "cni-a", "uid": "cni-a", "created": "2026-01-01T07:59:00Z", "node_critical": true,
+            "daemon_set": "cni", "phase": "Running", "ready": true, "containers": [{"name": "agent", "runs": [run("agent")]}]}],
+    })
+}
+
+impl World {
+    pub fn healthy() -> World {
+        let seen = |value: &Value| json!({"tried": START, "last": {"at": START, "value": value}});
+        let facts =
+            healthy_facts().as_object().unwrap().iter().map(|(name, value)| (name.clone(), seen(value))).collect();
+        let now = Moment { tick: START, wall: DAWN.parse().unwrap() };
+        World {
+            facts: serde_json::from_value(Value::Object(facts)).unwrap(),
+            config: Config::default(),
+            now,
+            rounds: Rounds::default(),
+        }
+    }
+
+    pub fn report(&mut self) -> Report {
+        self.rounds.advance(&self.facts, &self.config, self.now)
+    }
+
+    /// Judges the present round, and moves on to one in which no probe has looked again.
+    pub fn stall(&mut self, seconds: u64) {
+        self.report();
+        self.now = Moment {
+            tick: Tick(self.now.tick.0 + seconds * 1_000_000),
+            wall: self.now.wall + Duration::from_secs(seconds),
+        };
+    }
+
+    /// The same, but every probe has seen the same again.
+    pub fn pass(&mut self, seconds: u64) {
+        self.stall(seconds);
+        let mut facts = serde_json::to_value(&self.facts).unwrap();
+        for fact in facts.as_object_mut().unwrap().values_mut() {
+            fact["tried"] = self.now.tick.0.into();
+            if fact.get("gap").is_none() && fact.get("last").is_some() {
+                fact["last"]["at"] = self.now.tick.0.into();
+            }
+        }
+        self.facts = serde_json::from_value(facts).unwrap();
+    }
+
+    pub fn ago(&self, seconds: i64) -> Option<Timestamp> {
+        Some(self.now.wall - SignedDuration::from_secs(seconds))
+    }
+
+    pub fn tick_ago(&self, seconds: u64) -> Tick {
+        Tick(self.now.tick.0 - seconds * 1_000_000)
+    }
+
+    pub fn set(&mut self, key: &str, value: Value) {
+        self.config.set(key, serde_json::from_value::<config::Value>(value).unwrap(), "test");
+    }
+
+    pub fn layout(&mut self) -> &mut Layout {
+        value(&mut self.facts.layout)
+    }
+
+    pub fn cgroups(&mut self) -> &mut Cgroups {
+        value(&mut self.facts.cgroups)
+    }
+
+    pub fn level(&mut self, index: usize) -> &mut Level {
+        &mut self.cgroups().trees[0].levels[index]
+    }
+
+    pub fn unit(&mut self, name: &str) -> &mut Unit {
+        value(&mut self.facts.systemd).units.get_mut(name).unwrap()
+    }
+
+    pub fn runtime(&mut self) -> &mut Runtime {
+        value(&mut self.facts.runtime)
+    }
+
+    pub fn member(&mut self) -> &mut EtcdMember {
+        &mut value(&mut self.facts.etcd)[0]
+    }
+
+    pub fn node(&mut self) -> &mut Node {
+        &mut value(&mut self.facts.nodes)[0]
+    }
+
+    pub fn pods(&mut self) -> &mut Vec<Pod> {
+        value(&mut self.facts.pods)
+    }
+
+    pub fn sandbox(&mut self, prefix: &str) -> &mut Sandbox {
+        value(&mut self.facts.sandboxes).iter_mut().find(|sandbox| sandbox.name.starts_with(prefix)).unwrap()
+    }
+
+    /// Sets a kubelet setting on disk, in the running kubelet and in configz.
+    pub fn configure_kubelet(&mut self, name: &str, setting: Value) {
+        value(&mut self.facts.configz).values.insert(name.into(), setting.clone());
+        let kubelet = &mut self.layout().kubelet;
+        kubelet.on_disk.settings.values.insert(name.into(), setting);
+        kubelet.running.as_mut().unwrap().config = kubelet.on_disk.clone();
+    }
+
+    /// Puts a unit in a state, and silences what it serves.
+    pub fn stop(&mut self, name: &str, active: &str, sub: &str) -> &mut Unit {
+        match name {
+            KUBELET => {
+                lose(&mut self.facts.healthz, GapKind::Refused);
+                self.layout().kubelet.running = None;
+            }
+            CONTAINERD => {
+                lose(&mut self.facts.runtime, GapKind::Missing);
+                lose(&mut self.facts.sandboxes, GapKind::Missing);
+            }
+            _ => self.member().health = Err(Gap::new(GapKind::Refused, "refused")),
+        }
+        let unit = self.unit(name);
+        (unit.active_state, unit.sub_state, unit.main_pid) = (active.into(), sub.into(), 0);
+        unit
+    }
+
+    pub fn die(&mut self, name: &str, last_words: &str) {
+        self.stop(name, "activating", "auto-restart").restarts = 4;
+        value(&mut self.facts.journal).insert(name.into(), LastWords { line: last_words.into(), fatal: true });
+    }
+
+    /// Ends a pod's container `ago` seconds back, after it ran for `lasted`.
+    pub fn end(&mut self, pod: &str, exit_code: i32, [lasted, ago]: [i64; 2], log: &str) -> &mut Run {
+        let (started, finished) = (self.ago(lasted + ago), self.ago(ago));
+        self.pods()[0].containers[0].runs.clear();
+        let run = &mut self.sandbox(pod).runs[0];
+        let last_lines = log.lines().map(String::from).collect();
+        *run = Run {
+            id: CONTAINER_ID.into(),
+            state: RunState::Exited,
+            exit_code,
+            started,
+            finished,
+            last_lines,
+            ..run.clone()
+        };
+        run
+    }
+
+    pub fn start_again(&mut self, pod: &str, ago: i64) {
+        let started = self.ago(ago);
+        let runs = &mut self.sandbox(pod).runs;
+        let (container, attempt) = (runs[0].container.clone(), runs[0].attempt + 1);
+        runs.push(Run { container, attempt, id: "2d".into(), state: RunState::Running, started, ..Run::default() });
+    }
+}

@@ -1,0 +1,112 @@
+//! A system bus with systemd on it, as one peer-to-peer server.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use futures_util::StreamExt;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::broadcast;
+use zbus::zvariant::Value;
+use zbus::{Connection, Guid, Message};
+
+pub const KUBELET_PID: u32 = 4242;
+const UNIT: &str = "org.freedesktop.systemd1.Unit";
+
+#[derive(Clone)]
+enum Event {
+    Changed(String),
+    Restart,
+}
+
+#[derive(Clone)]
+pub struct Bus {
+    /// The active state and sub-state of each unit that exists, by object path.
+    units: Arc<Mutex<HashMap<String, [&'static str; 2]>>>,
+    pub subscriptions: Arc<Mutex<usize>>,
+    events: broadcast::Sender<Event>,
+}
+
+fn unit_path(name: &str) -> String {
+    format!("/org/freedesktop/systemd1/unit/{name}_2eservice")
+}
+
+impl Bus {
+    pub fn start(socket: &Path) -> Bus {
+        let listener = UnixListener::bind(socket).unwrap();
+        let bus = Bus { units: Arc::default(), subscriptions: Arc::default(), events: broadcast::channel(64).0 };
+        let server = bus.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(server.clone().serve(stream));
+            }
+        });
+        bus
+    }
+
+    pub fn set(&self, name: &str, active: &'static str, sub: &'static str) {
+        self.units.lock().unwrap().insert(unit_path(name), [active, sub]);
+        let _ = self.events.send(Event::Changed(unit_path(name)));
+    }
+
+    pub fn restart(&self) {
+        let _ = self.events.send(Event::Restart);
+    }
+
+    async fn serve(self, stream: UnixStream) -> zbus::Result<()> {
+        let mut messages = zbus::connection::Builder::unix_stream(stream)
+            .server(Guid::generate())?
+            .p2p()
+            .build_message_stream()
+            .await?;
+        let (connection, mut events, mut subscribed) = (Connection::from(&messages), self.events.subscribe(), false);
+        loop {
+            tokio::select! {
+                message = messages.next() => match message {
+                    Some(message) => self.reply(&connection, &message?, &mut subscribed).await?,
+                    None => return Ok(()),
+                },
+                event = events.recv() => match event {
+                    Ok(Event::Changed(path)) if subscribed => {
+                        let body = (UNIT, self.properties(&path), Vec::<String>::new());
+                        connection.emit_signal(None::<&str>, path.as_str(), "org.freedesktop.DBus.Properties", "PropertiesChanged", &body).await?;
+                    }
+                    Ok(Event::Restart) => return connection.close().await,
+                    _ => {}
+                },
+            }
+        }
+    }
+
+    async fn reply(&self, connection: &Connection, call: &Message, subscribed: &mut bool) -> zbus::Result<()> {
+        let header = call.header();
+        match header.member().unwrap().as_str() {
+            "Hello" => connection.reply(&header, &":1.7").await,
+            "GetAll" => connection.reply(&header, &self.properties(header.path().unwrap())).await,
+            "Subscribe" if !*subscribed => {
+                *subscribed = true;
+                *self.subscriptions.lock().unwrap() += 1;
+                connection.reply(&header, &()).await
+            }
+            _ => connection.reply(&header, &()).await,
+        }
+    }
+
+    fn properties(&self, path: &str) -> HashMap<&'static str, Value<'static>> {
+        let state = self.units.lock().unwrap().get(path).copied();
+        let [active, sub] = state.unwrap_or(["inactive", "dead"]);
+        let is_kubelet = path == unit_path("kubelet");
+        let argv = if is_kubelet { vec!["/usr/bin/kubelet", "$ARGS"] } else { vec![] };
+        HashMap::from([
+            ("LoadState", if state.is_some() { "loaded" } else { "not-found" }.into()),
+            ("UnitFileState", if state.is_some() { "enabled" } else { "" }.into()),
+            ("ActiveState", active.into()),
+            ("SubState", sub.into()),
+            ("InvocationID", vec![0xab_u8, 0xcd].into()),
+            ("MainPID", if is_kubelet && active == "active" { KUBELET_PID } else { 0 }.into()),
+            ("ExecMainStartTimestampMonotonic", 1_u64.into()),
+            ("ExecStart", vec![("/usr/bin/kubelet", argv)].into()),
+            ("EnvironmentFiles", vec![("/etc/default/kubelet", true)].into()),
+        ])
+    }
+}

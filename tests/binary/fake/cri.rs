@@ -1,0 +1,111 @@
+//! A container runtime's gRPC socket. Messages are written by hand from the tags in `api.proto`.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use futures_util::stream::{self, StreamExt};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::encoding::encode_varint;
+use serde_json::json;
+use tokio::net::UnixListener;
+
+use super::web::Body;
+
+#[derive(Clone, Default)]
+pub struct Cri {
+    /// By method. One that is absent is unimplemented, and `None` hangs.
+    pub replies: Arc<Mutex<HashMap<&'static str, Option<Vec<u8>>>>>,
+}
+
+fn number(tag: u64, value: u64) -> Vec<u8> {
+    let mut field = Vec::new();
+    encode_varint(tag << 3, &mut field);
+    encode_varint(value, &mut field);
+    field
+}
+
+fn bytes(tag: u64, value: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut field = Vec::new();
+    encode_varint(tag << 3 | 2, &mut field);
+    encode_varint(value.as_ref().len() as u64, &mut field);
+    [&field, value.as_ref()].concat()
+}
+
+fn message(tag: u64, fields: &[Vec<u8>]) -> Vec<u8> {
+    bytes(tag, fields.concat())
+}
+
+impl Cri {
+    pub fn start(socket: &Path) -> Cri {
+        let (listener, cri) = (UnixListener::bind(socket).unwrap(), Cri::default());
+        cri.reply("Version", [bytes(2, "containerd"), bytes(3, "v1.7.9")].concat());
+        cri.use_systemd_cgroup(true);
+        let server = cri.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let server = server.clone();
+                let service = service_fn(move |request| server.clone().respond(request.uri().path().to_owned()));
+                tokio::spawn(
+                    hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+                        .serve_connection(TokioIo::new(stream), service),
+                );
+            }
+        });
+        cri
+    }
+
+    fn reply(&self, method: &'static str, reply: Vec<u8>) {
+        self.replies.lock().unwrap().insert(method, Some(reply));
+    }
+
+    pub fn use_systemd_cgroup(&self, on: bool) {
+        let runc = json!({"runtimeType": "io.containerd.runc.v2", "options": {"SystemdCgroup": on}});
+        let config = json!({"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": runc}}, "registry": {"password": "s3cret-registry"}});
+        let ready = message(1, &[message(1, &[bytes(1, "RuntimeReady"), number(2, 1)])]);
+        self.reply("Status", [ready, message(2, &[bytes(1, "config"), bytes(2, config.to_string())])].concat());
+    }
+
+    /// Runs one container in each static pod. With an exit code, all have ended.
+    pub fn run_static_pods(&self, names: &[&str], exit_code: Option<u64>) {
+        let state = if exit_code.is_some() { 2 } else { 1 };
+        let sandbox = |name: &&str| {
+            let metadata = message(2, &[bytes(1, format!("{name}-n1")), bytes(2, name), bytes(3, "kube-system")]);
+            message(
+                1,
+                &[bytes(1, name), metadata, message(6, &[bytes(1, "kubernetes.io/config.source"), bytes(2, "file")])],
+            )
+        };
+        let container = |name: &&str| {
+            message(
+                1,
+                &[bytes(1, format!("id{name}")), bytes(2, name), message(3, &[bytes(1, name)]), number(6, state)],
+            )
+        };
+        self.reply("ListPodSandbox", names.iter().flat_map(sandbox).collect());
+        self.reply("ListContainers", names.iter().flat_map(container).collect());
+        let status =
+            [number(3, state), number(5, 1), number(7, exit_code.unwrap_or(0)), bytes(15, "/var/log/pods/0.log")];
+        self.reply("ContainerStatus", message(1, &status));
+    }
+
+    async fn respond(self, path: String) -> Result<Response<Body>, Infallible> {
+        let reply = self.replies.lock().unwrap().get(path.trim_start_matches("/runtime.v1.RuntimeService/")).cloned();
+        let (data, status) = match reply {
+            None => (Vec::new(), 12),
+            Some(None) => std::future::pending().await,
+            Some(Some(reply)) => ([&[0][..], &(reply.len() as u32).to_be_bytes(), &reply].concat(), 0),
+        };
+        let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), status.into())]);
+        let frames = stream::iter([Ok(Frame::data(data.into())), Ok(Frame::trailers(trailers))]);
+        Ok(Response::builder()
+            .header("content-type", "application/grpc")
+            .body(StreamBody::new(frames.boxed()))
+            .unwrap())
+    }
+}

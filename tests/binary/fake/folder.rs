@@ -1,0 +1,70 @@
+//! A temporary folder that stands for a host's root, with a config that confines nodeready to it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use crate::program::{self, Daemon, Outcome, Report};
+
+pub struct Folder {
+    pub config: String,
+    root: tempfile::TempDir,
+}
+
+impl Folder {
+    /// A host with cgroup v2, and with neither systemd nor Kubernetes.
+    pub fn bare() -> Folder {
+        // A socket's path may be only about a hundred bytes long.
+        let root = tempfile::tempdir_in("/tmp").unwrap();
+        let folder = Folder { config: root.path().join("config.toml").display().to_string(), root };
+        folder.configure("");
+        folder.write("/proc/sys/kernel/hostname", "n1\n");
+        folder.write("/proc/1/mountinfo", "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
+        folder.cgroup("", "cpuset cpu memory pids");
+        folder
+    }
+
+    pub fn configure(&self, more: &str) {
+        let root = self.root.path().display();
+        self.write("/config.toml", &format!("host.root = '{root}'\nhttp.listen = ['127.0.0.1:0']\nhttp.control-socket = '{root}/control.sock'\n{more}"));
+    }
+
+    /// Makes the folder that holds it, too.
+    pub fn path(&self, path: &str) -> PathBuf {
+        let path = self.root.path().join(path.trim_start_matches('/'));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        path
+    }
+
+    /// Replaces the file at once, since a daemon may be reading it.
+    pub fn write(&self, path: &str, text: &str) {
+        let draft = self.path("/draft");
+        std::fs::write(&draft, text).unwrap();
+        std::fs::rename(draft, self.path(path)).unwrap();
+    }
+
+    pub fn program(&self, path: &str, script: &str) {
+        self.write(path, &format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(self.path(path), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn remove(&self, path: &str) {
+        std::fs::remove_file(self.path(path)).unwrap();
+    }
+
+    pub fn cgroup(&self, path: &str, controllers: &str) {
+        self.write(&format!("/sys/fs/cgroup{path}/cgroup.controllers"), controllers);
+        self.write(&format!("/sys/fs/cgroup{path}/cgroup.subtree_control"), "");
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        program::run(&[arguments, &["--config", &self.config]].concat())
+    }
+
+    pub fn check(&self) -> Report {
+        self.run(&["check", "--output", "json"]).report()
+    }
+
+    pub fn serve(&self) -> Daemon {
+        Daemon::start(&self.config, None)
+    }
+}

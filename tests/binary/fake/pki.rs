@@ -1,0 +1,54 @@
+//! A throwaway certificate authority.
+
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+pub struct Issued {
+    pub certificate: rcgen::Certificate,
+    pub key: KeyPair,
+}
+
+fn params(name: &str, hosts: &[&str]) -> CertificateParams {
+    let mut params = CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<_>>()).unwrap();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params
+}
+
+impl Authority {
+    pub fn new() -> Authority {
+        let mut params = params("test authority", &[]);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Authority(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn issue(&self, name: &str) -> Issued {
+        let key = KeyPair::generate().unwrap();
+        Issued { certificate: params(name, &["127.0.0.1", "kubernetes", "n1"]).signed_by(&key, &self.0).unwrap(), key }
+    }
+
+    pub fn acceptor(&self, server: &Issued, needs_client: bool) -> TlsAcceptor {
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let clients = if needs_client { clients } else { clients.allow_unauthenticated() };
+        let key = PrivateKeyDer::try_from(server.key.serialize_der()).unwrap();
+        let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+        let config = config
+            .with_client_cert_verifier(clients.build().unwrap())
+            .with_single_cert(vec![server.certificate.der().clone()], key);
+        TlsAcceptor::from(Arc::new(config.unwrap()))
+    }
+}

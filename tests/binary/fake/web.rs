@@ -1,0 +1,125 @@
+//! An HTTP server on loopback, plain or with TLS, whose answers a test can change.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame};
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::sync::broadcast;
+use tokio_rustls::TlsAcceptor;
+
+pub type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+
+#[derive(Clone)]
+pub enum Misbehaviour {
+    Hang,
+    Garbage,
+    CloseMidReply,
+    EndlessBody,
+}
+
+#[derive(Default)]
+struct State {
+    /// By path, without the query.
+    answers: BTreeMap<String, (u16, String)>,
+    misbehaviour: Option<Misbehaviour>,
+    /// Each request's target and client certificate.
+    requests: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Clone)]
+pub struct Web {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+    /// A path, and a line for those who watch it.
+    events: broadcast::Sender<(String, String)>,
+}
+
+impl Web {
+    pub async fn start(tls: Option<TlsAcceptor>) -> Web {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let web = Web {
+            port: listener.local_addr().unwrap().port(),
+            state: Arc::default(),
+            events: broadcast::channel(64).0,
+        };
+        let server = web.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (server, tls) = (server.clone(), tls.clone());
+                tokio::spawn(async move {
+                    let Some(tls) = tls else { return server.serve(stream, Vec::new()).await };
+                    let Ok(stream) = tls.accept(stream).await else { return };
+                    let client = stream.get_ref().1.peer_certificates().map(|chain| chain[0].to_vec());
+                    server.serve(stream, client.unwrap_or_default()).await;
+                });
+            }
+        });
+        web
+    }
+
+    pub fn answer(&self, path: &str, code: u16, body: impl ToString) {
+        self.state.lock().unwrap().answers.insert(path.to_owned(), (code, body.to_string()));
+    }
+
+    pub fn misbehave(&self, how: Option<Misbehaviour>) {
+        self.state.lock().unwrap().misbehaviour = how;
+    }
+
+    pub fn announce(&self, path: &str, event: impl ToString) {
+        self.events.send((path.to_owned(), event.to_string() + "\n")).unwrap();
+    }
+
+    pub fn requests(&self) -> Vec<(String, Vec<u8>)> {
+        self.state.lock().unwrap().requests.clone()
+    }
+
+    pub fn count(&self, part: &str) -> usize {
+        self.requests().iter().filter(|(target, _)| target.contains(part)).count()
+    }
+
+    async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin, client: Vec<u8>) {
+        let misbehaviour = self.state.lock().unwrap().misbehaviour.clone();
+        let raw: &[u8] = match misbehaviour {
+            Some(Misbehaviour::Garbage) => b"\x00\xff\x1b[2J not http\r\n\r\n",
+            Some(Misbehaviour::CloseMidReply) => b"HTTP/1.1 200 OK\r\ncontent-length: 900\r\n\r\no",
+            _ => {
+                let service = service_fn(|request| self.respond(request, &client));
+                return drop(
+                    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await,
+                );
+            }
+        };
+        let _ = tokio::io::AsyncReadExt::read(&mut stream, &mut [0; 4096]).await;
+        let _ = stream.write_all(raw).await;
+        let _ = stream.shutdown().await;
+    }
+
+    async fn respond<B>(&self, request: Request<B>, client: &[u8]) -> Result<Response<Body>, Infallible> {
+        let (target, path) = (request.uri().to_string(), request.uri().path().to_owned());
+        let events = self.events.subscribe();
+        let (answer, misbehaviour) = {
+            let mut state = self.state.lock().unwrap();
+            state.requests.push((target.clone(), client.to_vec()));
+            (state.answers.get(&path).cloned().unwrap_or((404, String::new())), state.misbehaviour.clone())
+        };
+        let chunks = match misbehaviour {
+            Some(Misbehaviour::Hang) => std::future::pending().await,
+            Some(Misbehaviour::EndlessBody) => stream::repeat("x".repeat(65536)).boxed(),
+            _ if target.contains("watch=true") && answer.0 == 200 => {
+                let all = stream::unfold(events, |mut events| async { Some((events.recv().await.ok()?, events)) });
+                all.filter_map(move |(of, line)| std::future::ready((of == path).then_some(line))).boxed()
+            }
+            _ => stream::iter([answer.1]).boxed(),
+        };
+        let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into()))).boxed());
+        Ok(Response::builder().status(answer.0).body(body).unwrap())
+    }
+}

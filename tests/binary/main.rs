@@ -1,0 +1,9 @@
+//! The built program, against recordings and against a fake node whose servers the tests start.
+
+mod commands;
+mod fake;
+mod peers;
+mod probes;
+mod program;
+mod recordings;
+mod routes;

@@ -1,0 +1,128 @@
+//! Runs nodeready, once or as a daemon.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub struct Outcome {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+pub fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nodeready"));
+    command.args(arguments).env_clear().current_dir(env!("CARGO_MANIFEST_DIR")).stdin(Stdio::null());
+    command
+}
+
+pub fn finish(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { code: output.status.code().unwrap(), out, err }
+}
+
+pub fn run(arguments: &[&str]) -> Outcome {
+    finish(&mut command(arguments))
+}
+
+impl Outcome {
+    pub fn report(&self) -> Report {
+        Report(serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("no report: {}{}", self.out, self.err)))
+    }
+
+    #[track_caller]
+    pub fn is_one_error(&self, words: &str) {
+        assert_eq!((self.code, self.err.lines().count()), (2, 1), "{}", self.err);
+        assert!(self.err.contains(words), "{}", self.err);
+    }
+}
+
+pub struct Report(pub Value);
+
+impl Report {
+    pub fn checks(&self) -> &[Value] {
+        self.0["checks"].as_array().unwrap()
+    }
+
+    pub fn check(&self, id: &str) -> &Value {
+        self.checks().iter().find(|check| check["id"] == id).unwrap()
+    }
+
+    /// Each check that fails, warns or is unknown, as `ID STATUS REASON`.
+    pub fn troubles(&self) -> String {
+        let troubled = self
+            .checks()
+            .iter()
+            .filter(|check| ["fail", "warn", "unknown"].iter().any(|status| check["status"] == *status));
+        let line = |check: &Value| ["id", "status", "reason"].map(|field| check[field].as_str().unwrap()).join(" ");
+        troubled.map(line).collect::<Vec<_>>().join(", ")
+    }
+
+    #[track_caller]
+    pub fn says(&self, troubles: &str, words: &str) {
+        assert_eq!(self.troubles(), troubles, "{}", self.0);
+        assert!(self.0.to_string().contains(words), "no {words:?} in {}", self.0);
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(40);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub struct Daemon {
+    pub process: Child,
+    pub address: String,
+}
+
+pub struct Answer {
+    pub code: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Daemon {
+    pub fn start(config: &str, notify: Option<&Path>) -> Daemon {
+        let mut serve = command(&["serve", "--config", config]);
+        let mut process =
+            serve.envs(notify.map(|path| ("NOTIFY_SOCKET", path))).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned())).unwrap();
+        Daemon { process, address }
+    }
+
+    pub fn request(&self, method: &str, path: &str, headers: &str) -> Answer {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let request = format!("{method} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}\r\n");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        Answer { code: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.request("GET", path, "")
+    }
+
+    pub fn report(&self, query: &str) -> Report {
+        Report(serde_json::from_str(&self.get(&format!("/v1/report{query}")).body).unwrap())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
