@@ -9,8 +9,8 @@ use crate::facts::kubelet::REGISTER_NODE;
 use crate::facts::{Gap, GapKind};
 use crate::text::mentions;
 
-/// Some kubelets of these minor versions write no status after a restart until it changes.
-const QUIET_AFTER_RESTART: [u32; 2] = [32, 33];
+/// Early kubelets of this minor version write no status after a restart until it changes.
+const QUIET_AFTER_RESTART: u32 = 32;
 /// By then the control plane would have marked a silent kubelet's Node Unknown.
 const MONITOR_GRACE: Duration = Duration::from_secs(60);
 
@@ -123,7 +123,7 @@ fn is_from_this_run(view: &View<'_>, node: &Node, ready: &Condition) -> bool {
     let dated = view.now.wall_at(unit.started);
     let started = unit.started_wall.map_or(dated, |wall| wall.min(dated));
     let wrote = ready.heartbeat.is_some_and(|heartbeat| heartbeat.as_second() >= started.as_second());
-    let may_be_quiet = node.kubelet_minor().is_some_and(|minor| QUIET_AFTER_RESTART.contains(&minor));
+    let may_be_quiet = node.kubelet_minor() == Some(QUIET_AFTER_RESTART);
     unit.is_active() && (wrote || (may_be_quiet && view.now.tick.since(unit.started) > MONITOR_GRACE))
 }
 

@@ -127,7 +127,7 @@ mod tests {
         let host = Fixture::with(&[("/run/a", "inside")]);
         std::fs::create_dir(host.fs.locate("/var")).unwrap();
         for (link, target) in [("var/run", "/run"), ("var/up", "../../../run"), ("var/loop", "loop")] {
-            std::os::unix::fs::symlink(target, host.fs.root().join(link)).unwrap();
+            std::os::unix::fs::symlink(target, host.fs.root.join(link)).unwrap();
         }
         assert_eq!(host.fs.text("/var/run/a").unwrap(), "inside");
         assert_eq!(host.fs.text("/var/up/a").unwrap(), "inside");
