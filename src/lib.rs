@@ -2,6 +2,7 @@
 //!
 //! The product's interfaces are its command line and HTTP routes. [`run`] is the only Rust API.
 
+mod bundle;
 mod check;
 mod cli;
 mod clock;

@@ -1,12 +1,11 @@
 //! A saved `check`: the config and each round of facts, from which the same report follows anywhere.
 
-use std::fs::OpenOptions;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::bundle;
+use crate::check::CHECKS;
 use crate::clock::Moment;
 use crate::config::Config;
 use crate::facts::Facts;
@@ -20,6 +19,8 @@ const SIZE_LIMIT: u64 = 64 << 20;
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
     format: u32,
+    /// The checks for which facts were gathered.
+    checks: Vec<String>,
     pub config: Config,
     pub rounds: Vec<Round>,
 }
@@ -37,18 +38,33 @@ struct Header {
 
 impl Recording {
     pub fn new(config: Config) -> Recording {
-        Recording { format: FORMAT, config, rounds: Vec::new() }
+        Recording {
+            format: FORMAT,
+            checks: CHECKS.iter().map(|check| check.id.to_owned()).collect(),
+            config,
+            rounds: Vec::new(),
+        }
     }
 
     /// The report after the last round.
     pub fn replay(&self) -> Report {
-        let mut rounds = Rounds::default();
+        let mut rounds = Rounds::only(&self.checks);
         self.rounds.iter().fold(Report::default(), |_, round| rounds.advance(&round.facts, &self.config, round.now))
     }
 
+    /// Reads a recording, or the one in a bundle.
     pub fn load(path: &Path) -> Result<Recording, String> {
         let bytes = read_regular_file(path, SIZE_LIMIT).map_err(|error| error.to_string());
+        let unpack = |bytes: Vec<u8>| {
+            if bundle::is_bundle(&bytes) {
+                bundle::recording_in(&bytes, SIZE_LIMIT)
+                    .map_err(|error| format!("not a bundle, or a damaged one: {error}"))
+            } else {
+                Ok(bytes)
+            }
+        };
         bytes
+            .and_then(unpack)
             .and_then(|bytes| Recording::parse(&bytes))
             .map_err(|why| format!("{}: {}", path.display(), one_line(&why)))
     }
@@ -70,21 +86,7 @@ impl Recording {
         }
     }
 
-    /// Only the owner may read it, since it holds lines from logs. A failed write leaves an older file as it was.
-    pub fn save(&self, path: &Path) -> Result<(), String> {
-        let write = |file: &Path, is_new: bool| {
-            let mut file = OpenOptions::new().write(true).create_new(is_new).mode(0o600).open(file)?;
-            file.write_all(&[serde_json::to_vec_pretty(self)?, b"\n".to_vec()].concat())
-        };
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let saved = if target.metadata().is_ok_and(|meta| !meta.is_file()) {
-            write(&target, false)
-        } else {
-            let draft = target.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
-            write(&draft, true)
-                .and_then(|()| std::fs::rename(&draft, &target))
-                .inspect_err(|_| drop(std::fs::remove_file(&draft)))
-        };
-        saved.map_err(|error: std::io::Error| format!("cannot write {}: {error}", path.display()))
+    pub fn to_json(&self) -> String {
+        crate::render::json(self)
     }
 }

@@ -43,6 +43,23 @@ pub fn redact(text: &str) -> String {
     one_line(&text)
 }
 
+/// Blanks private keys that span lines, which `redact` cannot see whole. Either end of one may be cut off.
+pub fn drop_keys(lines: &mut [String]) {
+    let is_body = |line: &str| line.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+    for index in 0..lines.len() {
+        let (before, after) = lines.split_at_mut(index);
+        let Some((edge, after)) = after.split_first_mut().filter(|(line, _)| line.contains("PRIVATE KEY-----")) else {
+            continue;
+        };
+        let blank = |line: &mut String| *line = "[redacted]".to_owned();
+        if edge.contains("-----BEGIN") {
+            after.iter_mut().take_while(|line| is_body(line)).for_each(blank);
+        } else {
+            before.iter_mut().rev().take_while(|line| is_body(line)).for_each(blank);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

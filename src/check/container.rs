@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::unit::STABLE_AFTER;
-use super::{Finding, Parts, Reason, View};
+use super::{Finding, Parts, Reason, View, symptoms};
 use crate::clock::between;
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
@@ -104,7 +104,12 @@ impl<'a> Container<'a> {
             Trouble::Stopped(run) => Finding::fail(Reason::NotRunning, format!("{subject} is not running"))
                 .evidence_from(run.map(ending))
                 .fix(format!("If it does not start soon, see why: {kubelet_log}"))
-                .suspects(Parts::CONTAINERS),
+                .suspects(Parts::CONTAINERS)
+                .suspects(if manifest.is_some() {
+                    Parts::STATIC_PODS.and(Parts::KUBELET_IDENTITY)
+                } else {
+                    Parts::NONE
+                }),
         };
         Some(finding)
     }
@@ -141,6 +146,8 @@ impl<'a> Container<'a> {
             .evidence(format!("{crictl} logs {}", shell_word(&run.id)))
             .quoting(&run.last_lines)
             .suspects(part_if(is_victim, Parts::CONTAINERS))
+            .suspects(part_if(!has_own_fault, symptoms::suspects(&log)))
+            .suspects(part_if(run.reason == "OOMKilled", Parts::MEMORY))
             .suspects(part_if(may_blame(ETCD_WORDS), Parts::ETCD))
             .suspects(part_if(may_blame(API_WORDS), Parts::API))
     }

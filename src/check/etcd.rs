@@ -5,7 +5,7 @@ use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
 use crate::facts::Reply;
 use crate::facts::cluster::EtcdMember;
 use crate::layout::EtcdMode;
-use crate::text::mentions;
+use crate::text::{list, mentions};
 
 pub fn unit(view: &View<'_>) -> Vec<Finding> {
     let etcd = &view.layout.etcd;
@@ -55,6 +55,28 @@ pub fn health(view: &View<'_>) -> Vec<Finding> {
     }
 }
 
+pub fn redundancy(view: &View<'_>) -> Vec<Finding> {
+    let voters = match view.current(&view.facts.etcd_voters) {
+        Ok(voters) => voters,
+        Err(gap) => return Finding::unseen("etcd's members", &gap).suspects(Parts::ETCD).into(),
+    };
+    let absent: Vec<&str> = voters.iter().filter(|voter| !voter.in_touch).map(|voter| voter.name.as_str()).collect();
+    let (present, quorum) = (voters.len() - absent.len(), voters.len() / 2 + 1);
+    let finding = match voters.len() {
+        0..3 => Finding::pass("etcd has fewer than three voting members, so none was ever spare"),
+        _ if present > quorum => Finding::pass("etcd can lose another member"),
+        _ => Finding::warn(
+            Reason::NoRedundancy,
+            format!("etcd cannot lose another member, with {} out of touch", list(&absent)),
+        )
+        .fix(format!("Bring {} back before stopping or upgrading any other member", list(&absent)))
+        .in_cluster(),
+    };
+    finding
+        .evidence(format!("{present} of {} voting members are in touch, and {quorum} make a quorum", voters.len()))
+        .into()
+}
+
 fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
     let (etcd, url) = (&view.layout.etcd, &member.url);
     let log = match (&etcd.pod, etcd.mode) {
@@ -75,7 +97,11 @@ fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
         Err(gap) => static_pod::silent("etcd", url, gap, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
     };
     // An alarm or a lost quorum outlives a restart of the unit.
-    if member.health.is_err() { finding.suspects(Parts::ETCD_UNIT) } else { finding }
+    if member.health.is_err() {
+        finding.suspects(Parts::ETCD_UNIT.and(Parts::TRUST).and(Parts::FILESYSTEM))
+    } else {
+        finding
+    }
 }
 
 fn serving(member: &EtcdMember) -> Finding {

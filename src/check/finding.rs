@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Parts, Reason};
 use crate::facts::{Gap, GapKind};
 use crate::text::one_line;
 
@@ -36,116 +37,6 @@ pub enum Scope {
     Host,
     /// The fault may be on another machine.
     Cluster,
-}
-
-/// The names are part of the public contract.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
-    NotProbedYet,
-    Stale,
-    PermissionDenied,
-    CannotProbe,
-
-    NotMounted,
-    CgroupV1,
-    ControllerDisabled,
-    ControllerMissing,
-    ReadOnly,
-    WriteRefused,
-    RehearsalFailed,
-    TreeMissing,
-    InvalidType,
-    DescendantLimit,
-    DepthLimit,
-
-    NotInstalled,
-    NotJoined,
-    UnitMissing,
-    UnitInvalid,
-    Masked,
-    Stopped,
-    Starting,
-    Failed,
-    RestartLoop,
-    StartLimit,
-    NotEnabled,
-    UnknownFlag,
-
-    NotListening,
-    NotResponding,
-    Unhealthy,
-    TlsFailed,
-    ConfigUnreadable,
-    ConfigDrift,
-    CriPluginDisabled,
-    OciRuntimeMissing,
-    DriverMismatch,
-
-    NoSpace,
-    Corrupt,
-    NoQuorum,
-    Learner,
-    MemberDown,
-    ManifestMissing,
-    ManifestInvalid,
-
-    CrashLoop,
-    CannotStart,
-    NotRunning,
-    PodNotReady,
-    PodMissing,
-
-    ApiUnreachable,
-    CredentialsRejected,
-    KubeconfigInvalid,
-    NotRegistered,
-    NodeNotReady,
-    NotReported,
-    Tainted,
-    Cordoned,
-}
-
-/// A set of things that a node needs. A failure explains another if it breaks a part that the other suspects.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Parts(u32);
-
-impl Parts {
-    pub const NONE: Parts = Parts(0);
-    pub const CGROUP_MOUNT: Parts = Parts(1);
-    pub const CGROUP_ROOT: Parts = Parts(1 << 1);
-    pub const CGROUP_TREE: Parts = Parts(1 << 2);
-    pub const RUNTIME_UNIT: Parts = Parts(1 << 3);
-    pub const CRI: Parts = Parts(1 << 4);
-    /// The runtime answers, but the containers that it starts do not run.
-    pub const SPAWNING: Parts = Parts(1 << 5);
-    pub const KUBELET_UNIT: Parts = Parts(1 << 6);
-    pub const KUBELET_HEALTH: Parts = Parts(1 << 7);
-    pub const ETCD_UNIT: Parts = Parts(1 << 8);
-    pub const ETCD_HEALTH: Parts = Parts(1 << 9);
-    pub const APISERVER: Parts = Parts(1 << 10);
-    pub const CONTROLLER_MANAGER: Parts = Parts(1 << 11);
-    pub const SCHEDULER: Parts = Parts(1 << 12);
-    /// The kubelet's way to the cluster.
-    pub const API_ACCESS: Parts = Parts(1 << 13);
-    pub const REGISTRATION: Parts = Parts(1 << 14);
-    pub const SYSTEM_PODS: Parts = Parts(1 << 15);
-    pub const NODE_READY: Parts = Parts(1 << 16);
-
-    pub const CGROUPS: Parts = Parts::CGROUP_MOUNT.and(Parts::CGROUP_ROOT).and(Parts::CGROUP_TREE);
-    pub const RUNTIME: Parts = Parts::RUNTIME_UNIT.and(Parts::CRI);
-    pub const KUBELET: Parts = Parts::KUBELET_UNIT.and(Parts::KUBELET_HEALTH);
-    pub const ETCD: Parts = Parts::ETCD_UNIT.and(Parts::ETCD_HEALTH);
-    pub const API: Parts = Parts::ETCD.and(Parts::APISERVER).and(Parts::API_ACCESS);
-    /// All that it takes to start a container and keep it running.
-    pub const CONTAINERS: Parts = Parts::CGROUPS.and(Parts::RUNTIME).and(Parts::SPAWNING).and(Parts::KUBELET);
-
-    pub const fn and(self, other: Parts) -> Parts {
-        Parts(self.0 | other.0)
-    }
-
-    pub fn overlaps(self, other: Parts) -> bool {
-        self.0 & other.0 != 0
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

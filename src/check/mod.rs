@@ -1,16 +1,23 @@
 //! The checks: pure functions of facts, history and config. They do no I/O and read no clock.
 
+mod certificates;
 mod cgroup;
 mod container;
 mod control_plane;
 mod etcd;
 mod finding;
 mod history;
+mod host;
 mod kubelet;
+mod network;
 mod node;
+mod parts;
 mod pods;
+mod reason;
 mod runtime;
+mod sandbox_image;
 mod static_pod;
+mod symptoms;
 mod table;
 mod taints;
 #[cfg(test)]
@@ -20,8 +27,10 @@ mod view;
 
 use serde::{Deserialize, Serialize};
 
-pub use finding::{Finding, Parts, Reason, Scope, Status};
+pub use finding::{Finding, Scope, Status};
 pub use history::{History, SECOND_SIGHTING};
+pub use parts::Parts;
+pub use reason::Reason;
 pub use table::CHECKS;
 pub use view::View;
 
@@ -30,6 +39,7 @@ use crate::layout::Layout;
 pub struct Check {
     pub id: &'static str,
     pub title: &'static str,
+    pub why: &'static str,
     /// The first stage that holds it.
     pub stage: Stage,
     /// No stage is ready while this check is `unknown`.

@@ -14,6 +14,9 @@ const QUIET_AFTER_RESTART: u32 = 32;
 /// By then the control plane would have marked a silent kubelet's Node Unknown.
 const MONITOR_GRACE: Duration = Duration::from_secs(60);
 
+/// A kubelet that can reach the API server has reported by then.
+const FIRST_REPORT: Duration = Duration::from_secs(30);
+
 pub fn api(view: &View<'_>) -> Vec<Finding> {
     let kubelet = &view.layout.kubelet;
     let finding = match (&view.layout.api, view.node()) {
@@ -55,7 +58,7 @@ fn refused(view: &View<'_>, url: &str, gap: &Gap) -> Finding {
                 .evidence(&gap.detail)
                 .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", view.layout.node));
             // An API server that has just started forbids much for a moment, on every node at once.
-            if gap.kind == GapKind::Forbidden { finding.in_cluster() } else { return finding }
+            if gap.kind == GapKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
         }
         GapKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
             .evidence(&gap.detail)
@@ -66,7 +69,11 @@ fn refused(view: &View<'_>, url: &str, gap: &Gap) -> Finding {
             .fix("Run nodeready status on a control-plane host; if that is ready, mend the network or load balancer in between")
             .in_cluster(),
     };
-    finding.suspects(Parts::ETCD.and(Parts::APISERVER))
+    finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if gap.kind == GapKind::Tls {
+        Parts::KUBELET_IDENTITY
+    } else {
+        Parts::NONE
+    })
 }
 
 /// Judges the Node, or says why there is none to judge.
@@ -90,17 +97,19 @@ pub fn registered(view: &View<'_>) -> Vec<Finding> {
             .fix(format!("The kubelet registers only when it starts: {}", restart(unit)))
             .fix(format!("If that does not help, see why: {}", read_journal(unit))),
     };
-    finding.suspects(Parts::KUBELET.and(Parts::ETCD)).into()
+    proxied(view).unwrap_or(finding).suspects(Parts::KUBELET.and(Parts::ETCD).and(Parts::KUBELET_IDENTITY)).into()
 }
 
 pub fn ready(view: &View<'_>) -> Vec<Finding> {
     let (name, unit) = (&view.layout.node, &view.layout.kubelet.unit);
     with_node(view, |node| {
         let unreported = |summary: String| {
-            Finding::fail(Reason::NotReported, summary)
+            let finding = Finding::fail(Reason::NotReported, summary)
                 .fix(format!("If this lasts, see why it cannot post its status: {}", read_journal(unit)))
-                .in_cluster()
-                .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API))
+                .in_cluster();
+            proxied(view)
+                .unwrap_or(finding)
+                .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::KUBELET_IDENTITY))
         };
         let finding = match &node.ready {
             Some(ready) if ready.status == "False" => not_ready(view, ready),
@@ -115,6 +124,28 @@ pub fn ready(view: &View<'_>) -> Vec<Finding> {
         };
         finding.into()
     })
+}
+
+/// For a kubelet that is not heard although our own, direct request works.
+fn proxied(view: &View<'_>) -> Option<Finding> {
+    let unit = &view.layout.kubelet.unit;
+    let has_had_time = view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) > FIRST_REPORT);
+    let (variable, host) = view.layout.kubelet.proxy.as_ref().filter(|_| has_had_time)?;
+    let finding = Finding::fail(
+        Reason::ProxyInTheWay,
+        format!("the kubelet is not heard, and {variable} sends its requests for {host} through a proxy"),
+    );
+    Some(
+        finding
+            .fix(format!("Add {host} to NO_PROXY in the environment of {unit}"))
+            .fix(format!("systemctl daemon-reload && {}", restart(unit))),
+    )
+}
+
+/// Whether this run of the kubelet speaks for the Node.
+pub fn is_reported(view: &View<'_>) -> bool {
+    let Some(node) = view.facts.node() else { return false };
+    node.ready.as_ref().is_some_and(|ready| ready.status != "Unknown" && is_from_this_run(view, node, ready))
 }
 
 fn is_from_this_run(view: &View<'_>, node: &Node, ready: &Condition) -> bool {
@@ -134,7 +165,7 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
     let finding = if lacks_network {
         Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
             .fix("Install a network plugin, or mend the one that should write /etc/cni/net.d")
-            .suspects(Parts::SYSTEM_PODS)
+            .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))
     } else {
         Finding::fail(Reason::NodeNotReady, format!("the kubelet reports the Node {name} NotReady"))
             .fix(format!("See why: {}", read_journal(&view.layout.kubelet.unit)))

@@ -7,7 +7,7 @@ use super::history::critical_daemon_set;
 use super::{Finding, Parts, Reason, Status, View};
 use crate::clock::between;
 use crate::config::keys;
-use crate::facts::cluster::Pod;
+use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::runtime::Sandbox;
 use crate::layout::Manifest;
 use crate::text::{fits, shell_word};
@@ -109,13 +109,20 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
     match component_part(view, &manifest.name) {
         // Its own check asks it directly, which is sooner than the kubelet's probe.
         Some(part) => finding.map(|finding| finding.suspects(part).breaks(Parts::NONE)),
-        None => finding.or_else(|| not_ready(mirror?)),
+        None => {
+            let finding = finding.or_else(|| not_ready(mirror?))?;
+            Some(if finding.reason == Some(Reason::NotRunning) && !manifest.host_network {
+                finding.suspects(Parts::POD_NETWORK)
+            } else {
+                finding
+            })
+        }
     }
 }
 
 fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Finding> {
     let is_required = pod.is_required(view.config);
-    if !is_required && !sources.api_is_current {
+    if !is_required && (!sources.api_is_current || pod.namespace != SYSTEM_NAMESPACE) {
         return None;
     }
     let uid = pod.mirror_of.as_ref().unwrap_or(&pod.uid);
@@ -127,6 +134,7 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let finding = most_telling(troubles).or_else(|| not_ready(pod).filter(|_| sources.api_is_current))?;
     let shows_no_error = matches!(finding.reason, Some(Reason::NotRunning | Reason::PodNotReady));
     let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
+    let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };
     let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
     match is_required {
         false if shows_no_error && age < GRACE => None,

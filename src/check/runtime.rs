@@ -87,7 +87,11 @@ fn silent(view: &View<'_>, gap: &Gap) -> Finding {
             .evidence(&gap.detail)
             .fix(format!("See why: {}", read_journal(unit))),
     };
-    finding.suspects(Parts::RUNTIME_UNIT)
+    finding.suspects(Parts::RUNTIME_UNIT).suspects(if gap.needs_repeating() {
+        Parts::FILESYSTEM.and(Parts::MEMORY)
+    } else {
+        Parts::NONE
+    })
 }
 
 pub fn cgroup_driver(view: &View<'_>) -> Vec<Finding> {

@@ -20,7 +20,7 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
         Some(gap) => {
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
-            let finding = finding.evidence(&gap.detail).fix(format!("Mend {manifest}"));
+            let finding = finding.evidence(&gap.detail).fix(format!("Mend {manifest}")).suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
             return Some(if answers { finding.lowered() } else { finding });
         }
@@ -52,7 +52,8 @@ pub fn silent(name: &str, url: &str, gap: &Gap, log: &str) -> Finding {
             fail(Reason::NotResponding, "does not answer at").fix(log)
         }
         GapKind::Tls => fail(Reason::TlsFailed, "fails the TLS handshake at")
-            .fix("Check the dates, names and issuer of its certificate and of the client's, and this host's clock"),
+            .fix("Check the dates, names and issuer of its certificate and of the client's, and this host's clock")
+            .suspects(Parts::TRUST),
         GapKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log),
         _ => Finding::unseen(&format!("{name}'s health"), gap),
     }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::view::{read_journal, restart};
-use super::{Finding, Reason, View};
+use super::{Finding, Parts, Reason, View, symptoms};
 use crate::facts::GapKind;
 use crate::facts::unit::{LastWords, Unit};
 use crate::text::shell_word;
 
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
+
+const EXIT_EXEC: i32 = 203;
 
 pub fn judge(view: &View<'_>, name: &str) -> Finding {
     match view.systemd().map(|systemd| systemd.units.get(name)) {
@@ -69,8 +71,21 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     let died = |reason, what: &str| {
         Finding::fail(reason, format!("{name} {what}"))
             .quoting(last_words(view, name).map(|words| &words.line))
+            .suspects(last_words(view, name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
             .fix(format!("Mend the error that ends its log: {}", read_journal(name)))
     };
+    // systemd has failed to read an environment file or to run the program.
+    if !unit.is_active() && unit.has_died() && (unit.result == "resources" || unit.exit_status == EXIT_EXEC) {
+        let lack = if unit.exit_status == EXIT_EXEC {
+            "its program is missing or not executable"
+        } else {
+            "systemd lacks a file or resource that it names"
+        };
+        return Finding::fail(Reason::UnitInvalid, format!("{name} cannot start, since {lack}"))
+            .fix(format!("Restore what ExecStart= and EnvironmentFile= name, which this shows: systemctl cat {word}"))
+            .fix(restart(name))
+            .suspects(if unit.exit_status == EXIT_EXEC { Parts::NONE } else { Parts::RESOURCES });
+    }
     if unit.is_active() || (unit.restarts > 0 && (unit.awaits_restart() || unit.active_state == "activating")) {
         return died(Reason::RestartLoop, "keeps exiting and being restarted");
     }

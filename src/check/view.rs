@@ -28,7 +28,14 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(facts: &'a Facts, config: &'a Config, history: &'a History, now: Moment) -> Result<View<'a>, Gap> {
-        Ok(View { facts, layout: facts.layout.current(now.tick, SHELF_LIFE)?, config, history, now })
+        // A hung disk keeps the layout from being read again, and must still be named.
+        let hangs =
+            facts.storage.known().into_iter().flatten().any(|it| it.usage.as_ref().is_err_and(Gap::needs_repeating));
+        let layout = facts
+            .layout
+            .current(now.tick, SHELF_LIFE)
+            .or_else(|gap| facts.layout.known().filter(|_| hangs).ok_or(gap))?;
+        Ok(View { facts, layout, config, history, now })
     }
 
     pub fn current<T>(&self, fact: &'a Fact<T>) -> Result<&'a T, Gap> {
@@ -70,6 +77,26 @@ impl<'a> View<'a> {
 
     pub fn kubelet_answers(&self) -> bool {
         self.current(&self.facts.healthz).is_ok()
+    }
+
+    /// It is past the point at which it gives up on a host that it does not like.
+    pub fn kubelet_got_going(&self) -> bool {
+        match self.kubelet_unit() {
+            Some(unit) => {
+                let is_stable = self.now.tick.since(unit.started) >= super::unit::STABLE_AFTER;
+                let has_answered = self.facts.healthz.last.as_ref().is_some_and(|seen| seen.at > unit.started);
+                unit.is_active()
+                    && (is_stable || (has_answered && unit.restarts == 0) || self.kubelet_outlasted_a_start())
+            }
+            None => self.kubelet_answers(),
+        }
+    }
+
+    /// A kubelet opens its health port a moment before the last of its own checks.
+    fn kubelet_outlasted_a_start(&self) -> bool {
+        const LAST_CHECK: Duration = Duration::from_secs(15);
+        self.kubelet_answers()
+            && self.kubelet_unit().is_some_and(|unit| self.now.tick.since(unit.started) >= LAST_CHECK)
     }
 
     /// The Node, if there is one, while the API server answers.

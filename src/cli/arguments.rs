@@ -38,7 +38,7 @@ pub enum Command {
         /// Also save what was seen, for --from
         #[arg(long, value_name = "FILE", conflicts_with = "from")]
         record: Option<PathBuf>,
-        /// Judge a recording instead of this host
+        /// Judge a recording or a bundle instead of this host
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
     },
@@ -60,6 +60,19 @@ pub enum Command {
     },
     /// Validate the configuration, and print each effective value with where it came from
     Config,
+    /// Say what a check or reason means and how to fix it, or list the checks
+    Explain {
+        #[arg(value_name = "CHECK|REASON")]
+        name: Option<String>,
+        /// Print every check as Markdown
+        #[arg(long, conflicts_with = "name")]
+        markdown: bool,
+    },
+    /// Write the report, a recording, the config and the logs of what fails to one tar.gz
+    Inspect {
+        /// Where to write it [default: nodeready-NODE-TIME.tar.gz]
+        file: Option<PathBuf>,
+    },
     /// Reads the host's files for another nodeready process
     #[command(hide = true)]
     Helper { root: Option<String> },

@@ -11,15 +11,14 @@ use crate::recording::{Recording, Round};
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn observe(config: Config) -> Result<Recording, String> {
-    let monitor = Monitor::start(&config, false)?;
+pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
     let mut recording = Recording::new(config);
-    recording.rounds.push(round(&monitor).await);
+    recording.rounds.push(round(monitor).await);
     if recording.replay().provisional {
         tokio::time::sleep(SECOND_SIGHTING).await;
-        recording.rounds.push(round(&monitor).await);
+        recording.rounds.push(round(monitor).await);
     }
-    Ok(recording)
+    recording
 }
 
 async fn round(monitor: &Monitor) -> Round {

@@ -2,10 +2,13 @@
 
 mod arguments;
 mod check;
+mod inspect;
+mod save;
 mod settings;
 mod wait;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -25,44 +28,52 @@ enum Exit {
 }
 
 pub fn run() -> ExitCode {
-    let arguments = Arguments::parse();
-    let outcome = match &arguments.command {
-        Command::Helper { root } => {
-            host::helper::serve(root.as_deref(), probe::LANES).map(|()| Exit::Ready).map_err(|error| error.to_string())
-        }
-        _ => match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(dispatch(&arguments)),
-            Err(error) => Err(format!("cannot start: {error}")),
-        },
-    };
-    let exit = outcome.unwrap_or_else(|why| {
+    let exit = dispatch(&Arguments::parse()).unwrap_or_else(|why| {
         complain(&why);
         Exit::Usage
     });
     ExitCode::from(exit as u8)
 }
 
-async fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
-    // A recording brings its own config, so that it gives the same report on any machine.
-    if let Command::Check { question, from: Some(file), .. } = &arguments.command {
-        let mut recording = Recording::load(file)?;
-        if arguments.config.is_some() {
-            recording.config = load_config(arguments)?;
-        }
-        return Ok(answer(question, &recording.replay()));
-    }
-    let config = load_config(arguments)?;
+fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
+    let config = || load_config(arguments);
+    let done = |()| Exit::Ready;
     match &arguments.command {
-        Command::Serve => daemon::serve(&config).await.map(|()| Exit::Ready),
-        Command::Check { question, record, .. } => {
-            let recording = check::observe(config).await?;
-            let exit = answer(question, &recording.replay());
-            record.as_ref().map_or(Ok(()), |file| recording.save(file)).map(|()| exit)
+        Command::Serve => block_on(daemon::serve(&config()?)).map(done),
+        Command::Check { question, from: Some(file), .. } => {
+            // A recording brings its own config, so that it gives the same report on any machine.
+            let mut recording = Recording::load(file)?;
+            if arguments.config.is_some() {
+                recording.config = config()?;
+            }
+            Ok(answer(question, &recording.replay()))
         }
-        Command::Status { question } => Ok(status(&config, question).await),
-        Command::Wait { question, timeout, stable_for } => wait::wait(&config, question, *timeout, *stable_for).await,
-        Command::Config | Command::Helper { .. } => settings::show(&config).await.map(|()| Exit::Ready),
+        Command::Check { question, record, .. } => block_on(check_here(config()?, question, record.as_deref())),
+        Command::Status { question } => block_on(async { Ok(status(&config()?, question).await) }),
+        Command::Wait { question, timeout, stable_for } => {
+            block_on(wait::wait(&config()?, question, *timeout, *stable_for))
+        }
+        Command::Config => block_on(settings::show(&config()?)).map(done),
+        Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
+        Command::Explain { name, markdown } => {
+            print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
+            Ok(Exit::Ready)
+        }
+        Command::Helper { root } => {
+            host::helper::serve(root.as_deref(), probe::LANES).map(done).map_err(|error| error.to_string())
+        }
     }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|error| format!("cannot start: {error}"))?.block_on(work)
+}
+
+async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
+    let recording = check::observe(&daemon::Monitor::start(&config, false)?, config).await;
+    let exit = answer(question, &recording.replay());
+    record.map_or(Ok(()), |file| save::privately(file, recording.to_json().as_bytes())).map(|()| exit)
 }
 
 fn load_config(arguments: &Arguments) -> Result<Config, String> {

@@ -7,6 +7,7 @@ use tokio::time::timeout;
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
 use crate::daemon::Monitor;
+use crate::facts::Facts;
 
 const DETECTION_LIMIT: Duration = Duration::from_secs(20);
 
@@ -17,7 +18,12 @@ pub async fn show(config: &Config) -> Result<(), String> {
     if timeout(DETECTION_LIMIT, detect).await.is_err() {
         super::complain("this host's files could not be read in time, so detected values are left out");
     }
-    let detected = monitor.facts().layout.known().map(|layout| layout.settings.clone()).unwrap_or_default();
+    super::print(&effective(config, &monitor.facts()));
+    Ok(())
+}
+
+pub fn effective(config: &Config, facts: &Facts) -> String {
+    let detected = facts.layout.known().map(|layout| layout.settings.clone()).unwrap_or_default();
     let default = |value: Value| Setting { value, origin: "default".to_owned() };
     let keys = keys::ALL.iter().map(|key| {
         let setting =
@@ -28,8 +34,7 @@ pub async fn show(config: &Config) -> Result<(), String> {
         let name = format!("checks.{}", check.id);
         line(&name, config.0.get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
     });
-    super::print(&keys.chain(checks).collect::<String>());
-    Ok(())
+    keys.chain(checks).collect()
 }
 
 fn line(name: &str, setting: Option<Setting>) -> String {

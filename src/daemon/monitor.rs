@@ -17,7 +17,9 @@ use crate::facts::Facts;
 use crate::host::Host;
 use crate::layout::candidate_units;
 use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
-use crate::probe::{api, cgroup, cri, etcd, kubelet, layout, systemd};
+use crate::probe::{
+    api, certificates, cgroup, cri, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
+};
 use crate::report::{Report, Rounds};
 
 /// Facts age and holds run out even when nothing changes.
@@ -41,6 +43,7 @@ impl Snapshot {
 
 #[derive(Clone)]
 pub struct Monitor {
+    pub host: Host,
     board: Arc<Board>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
 }
@@ -62,7 +65,7 @@ impl Monitor {
                 publisher.send_replace(Arc::new(judge.snapshot(&facts.borrow_and_update(), Some(&previous))));
             }
         });
-        Ok(Monitor { board, snapshots })
+        Ok(Monitor { host, board, snapshots })
     }
 
     pub fn latest(&self) -> Arc<Snapshot> {
@@ -113,6 +116,13 @@ fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, is_service: bo
         runner::spawn(board, ComponentProbe::<ControllerManager>::new(host)),
         runner::spawn(board, ComponentProbe::<Scheduler>::new(host)),
         runner::spawn(board, api::ApiProbe::new(host)),
+        runner::spawn(board, resources::ResourceProbe(host.clone())),
+        runner::spawn(board, storage::StorageProbe::new(host)),
+        runner::spawn(board, network::NetworkProbe(host.clone())),
+        runner::spawn(board, certificates::StoredProbe(host.clone())),
+        runner::spawn(board, certificates::ServedProbe),
+        runner::spawn(board, etcd_peers::PeersProbe::new(host)),
+        runner::spawn(board, cri::SandboxImageProbe::new(host)),
         reflector::spawn(board, api::Watch::new(host, api::Nodes)),
         reflector::spawn(board, api::Watch::new(host, api::Pods(config.clone()))),
     ]

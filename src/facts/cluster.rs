@@ -24,12 +24,21 @@ pub struct EtcdMember {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+pub struct Voter {
+    pub name: String,
+    /// It is the member that we asked, or has a live link to it.
+    pub in_touch: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Node {
     pub version: u64,
     pub kubelet_version: String,
     pub cordoned: bool,
     pub ready: Option<Condition>,
     pub taints: Vec<Taint>,
+    pub pod_subnets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +73,9 @@ pub struct Pod {
     pub daemon_set: Option<String>,
     pub phase: String,
     pub ready: bool,
+    pub host_network: bool,
+    /// Since when it has had no sandbox.
+    pub awaits_sandbox: Option<Timestamp>,
     pub containers: Vec<Container>,
 }
 

@@ -32,6 +32,10 @@ impl Driver {
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text(Option<&'static str>),
+    /// Text in which an empty value means none, and not the default.
+    OptionalText(&'static str),
+    /// Eviction signals, each with its threshold.
+    Thresholds,
     Number(u16),
     Switch(Option<bool>),
 }
@@ -67,6 +71,14 @@ fields! {
     STATIC_POD_PATH "staticPodPath" "pod-manifest-path" Shape::Text(None);
     REGISTER_NODE "registerNode" "register-node" Shape::Switch(Some(true));
     MAX_PODS "maxPods" "max-pods" Shape::Number(110);
+    READ_ONLY_PORT "readOnlyPort" "read-only-port" Shape::Number(0);
+    RESOLV_CONF "resolvConf" "resolv-conf" Shape::OptionalText("/etc/resolv.conf");
+    POD_LOGS_DIR "podLogsDir" "" Shape::Text(Some("/var/log/pods"));
+    EVICTION_HARD "evictionHard" "eviction-hard" Shape::Thresholds;
+    EVICTION_SOFT "evictionSoft" "eviction-soft" Shape::Thresholds;
+    MERGE_EVICTION "mergeDefaultEvictionSettings" "" Shape::Switch(Some(false));
+    ROTATE_CERTIFICATES "rotateCertificates" "rotate-certificates" Shape::Switch(Some(false));
+    SERVER_TLS_BOOTSTRAP "serverTLSBootstrap" "rotate-server-certificates" Shape::Switch(Some(false));
     DRIVER_FROM_CRI "featureGates/KubeletCgroupDriverFromCRI" "" Shape::Switch(None);
 }
 
@@ -82,6 +94,8 @@ impl Field {
     pub fn default(&self) -> Option<Value> {
         match self.shape {
             Shape::Text(text) => text.map(Value::from),
+            Shape::OptionalText(text) => Some(text.into()),
+            Shape::Thresholds => None,
             Shape::Number(number) => Some(number.into()),
             Shape::Switch(switch) => switch.map(Value::from),
         }
@@ -89,7 +103,13 @@ impl Field {
 
     pub fn parse_flag(&self, text: &str) -> Option<Value> {
         match self.shape {
-            Shape::Text(_) => Some(text.into()),
+            Shape::Text(_) | Shape::OptionalText(_) => Some(redact(text).into()),
+            Shape::Thresholds => {
+                let pairs = text.split(',').filter_map(|pair| pair.split_once('<'));
+                Some(Value::Object(
+                    pairs.map(|(signal, level)| (signal.trim().to_owned(), level.trim().into())).collect(),
+                ))
+            }
             Shape::Number(_) => text.parse::<u16>().ok().map(Value::from),
             Shape::Switch(_) => match text.to_lowercase().as_str() {
                 "" | "1" | "t" | "true" => Some(true.into()),
@@ -109,7 +129,8 @@ impl Settings {
                 (None | Some(Value::Null), _) => continue,
                 // The kubelet gives an empty string its default.
                 (Some(Value::String(text)), Shape::Text(_)) if text.is_empty() => continue,
-                (Some(Value::String(text)), Shape::Text(_)) => redact(text).into(),
+                (Some(Value::String(text)), Shape::Text(_) | Shape::OptionalText(_)) => redact(text).into(),
+                (Some(thresholds @ Value::Object(_)), Shape::Thresholds) => thresholds.clone(),
                 (Some(Value::Bool(switch)), Shape::Switch(_)) => (*switch).into(),
                 (Some(number), Shape::Number(_)) if number.as_u64().is_some_and(|n| n <= u16::MAX.into()) => {
                     number.clone()

@@ -2,10 +2,13 @@
 //!
 //! These types are the recording format. A new field needs a default, and none may be renamed.
 
+pub mod certificate;
 pub mod cgroup;
 pub mod cluster;
 mod fact;
+pub mod host;
 pub mod kubelet;
+pub mod network;
 pub mod runtime;
 pub mod unit;
 
@@ -38,6 +41,13 @@ pub struct Facts {
     /// The Node as a watch reports it: one, or none.
     pub nodes: Fact<Vec<cluster::Node>>,
     pub pods: Fact<Vec<cluster::Pod>>,
+    pub resources: Fact<host::Resources>,
+    pub storage: Fact<Vec<host::Filesystem>>,
+    pub network: Fact<network::Network>,
+    pub certificates: Fact<Vec<certificate::Certificate>>,
+    pub served: Fact<Vec<certificate::Served>>,
+    pub etcd_voters: Fact<Vec<cluster::Voter>>,
+    pub has_sandbox_image: Fact<bool>,
 }
 
 /// The answer of a health endpoint.
@@ -51,6 +61,11 @@ pub struct Reply {
 }
 
 impl Facts {
+    pub fn sandbox_image(&self) -> Option<&str> {
+        let told = self.runtime.known().and_then(|runtime| runtime.sandbox_image.as_deref());
+        told.or(self.layout.known()?.runtime.sandbox_image.as_deref())
+    }
+
     pub fn unit(&self, name: &str) -> Option<&unit::Unit> {
         self.systemd.known()?.units.get(name)
     }

@@ -18,6 +18,17 @@ pub struct Runtime {
     /// For containerd: the table of its config that holds `SystemdCgroup`.
     pub driver_table: Option<String>,
     pub programs: Vec<Program>,
+    pub sandbox_image: Option<String>,
+    pub cni: Option<CniSettings>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CniSettings {
+    pub folder: String,
+    pub program_folders: Vec<String>,
+    /// The runtime runs the loopback plugin, too, for every pod.
+    pub needs_loopback: bool,
 }
 
 /// A program without which the runtime starts no container.
@@ -67,4 +78,6 @@ pub struct Run {
     pub torn_down: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub last_lines: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub log_file: String,
 }

@@ -73,6 +73,10 @@ impl HostFs {
         Ok(if skipped == 0 { &text } else { text.split_once('\n').map_or("", |(_, rest)| rest) }.to_owned())
     }
 
+    pub fn number(&self, path: &str) -> Option<u64> {
+        self.text(path).ok()?.trim().parse().ok()
+    }
+
     pub fn metadata(&self, path: &str) -> io::Result<Metadata> {
         self.locate(path).metadata()
     }

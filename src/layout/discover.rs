@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::command::{Expanded, expand};
 use super::distribution::KUBEADM;
 use super::manifest::Manifests;
-use super::{Identity, Layout, Role, control_plane, etcd, kubelet, runtime};
+use super::{Holding, Identity, Layout, Role, Store, certificates, control_plane, etcd, kubelet, runtime};
 use crate::config::{Config, Key, Setting, Value, keys};
 use crate::facts::Gap;
+use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::unit::{Command, Unit};
 use crate::host::{HostFs, Job};
 
@@ -96,15 +97,16 @@ impl Job for Discover {
     fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
         let mut survey = Survey { fs, job: &self, settings: BTreeMap::new() };
         let (mut kubelet, flags) = kubelet::find(&mut survey);
-        let (api, node) = kubelet::cluster(&mut survey, &kubelet, &flags);
+        let (api, node) = kubelet::cluster(&mut survey, &mut kubelet, &flags);
         let manifests = Manifests::read(fs, kubelet.manifest_folder.as_deref().unwrap_or(KUBEADM.manifests), &node);
         let role = role(&mut survey, &kubelet, &manifests);
-        kubelet::add_endpoints(&mut survey, &mut kubelet, &flags, &manifests.flags("kube-apiserver"), &node);
+        kubelet::add_endpoints(&mut survey, &mut kubelet, &manifests.flags("kube-apiserver"), &node);
+        let (etcd, etcd_flags) = etcd::find(&mut survey, role, &manifests, &node);
         let mut layout = Layout {
             distribution: if kubelet.installed || role != Role::Worker { KUBEADM.name } else { "none" }.to_owned(),
             role,
             runtime: runtime::find(&mut survey, &kubelet),
-            etcd: etcd::find(&mut survey, role, &manifests, &node),
+            etcd,
             api: role.runs_pods().then_some(api),
             node,
             kubelet,
@@ -113,6 +115,8 @@ impl Job for Discover {
         if role.runs_apiserver() {
             control_plane::add(&mut survey, &mut layout, &manifests);
         }
+        layout.certificates = certificates::in_use(&layout, &manifests, &etcd_flags);
+        layout.stores = stores(&layout);
         if layout.kubelet.manifest_folder.is_some() {
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
@@ -135,4 +139,17 @@ fn role(survey: &mut Survey<'_>, kubelet: &super::Kubelet, manifests: &Manifests
     ];
     let name = survey.choose(&keys::NODE_ROLE, clues).unwrap_or_default();
     Role::ALL.iter().copied().find(|role| role.name() == name).unwrap_or_default()
+}
+
+fn stores(layout: &Layout) -> Vec<Store> {
+    let for_pods = |path: &str| layout.role.runs_pods().then(|| path.to_owned());
+    let logs = layout.kubelet.settings().text(&POD_LOGS_DIR).filter(|_| layout.role.runs_pods());
+    let folders = [
+        (Holding::Kubelet, for_pods(&layout.kubelet.root_folder)),
+        (Holding::Images, for_pods(&layout.runtime.data_folder)),
+        (Holding::Logs, logs.or(Some("/var/log".to_owned()))),
+        (Holding::Etcd, layout.etcd.data_folder.clone()),
+        (Holding::RunState, Some("/run".to_owned())),
+    ];
+    folders.into_iter().filter_map(|(holds, path)| Some(Store { holds, path: path? })).collect()
 }

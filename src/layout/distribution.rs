@@ -21,6 +21,11 @@ pub struct Distribution {
     pub install_advice: &'static str,
     pub join_advice: &'static str,
     pub restore_advice: &'static str,
+    /// The command that renews a certificate, and the name that it takes for each file.
+    pub renewal: &'static str,
+    pub renewable: &'static [(&'static str, &'static str)],
+    /// Prints a new kubeconfig for the node NODE.
+    pub kubelet_renewal: &'static str,
 }
 
 pub const KUBEADM: Distribution = Distribution {
@@ -38,6 +43,18 @@ pub const KUBEADM: Distribution = Distribution {
     etcd_pod_mark: "/etc/kubernetes/pki/etcd/peer.crt",
     install_advice: "Install the kubelet and kubeadm packages, then run kubeadm init or kubeadm join",
     join_advice: "Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane",
+    renewal: "kubeadm certs renew",
+    renewable: &[
+        ("/etc/kubernetes/pki/apiserver.crt", "apiserver"),
+        ("/etc/kubernetes/pki/apiserver-kubelet-client.crt", "apiserver-kubelet-client"),
+        ("/etc/kubernetes/pki/apiserver-etcd-client.crt", "apiserver-etcd-client"),
+        ("/etc/kubernetes/pki/front-proxy-client.crt", "front-proxy-client"),
+        ("/etc/kubernetes/pki/etcd/server.crt", "etcd-server"),
+        ("/etc/kubernetes/pki/etcd/peer.crt", "etcd-peer"),
+        ("/etc/kubernetes/controller-manager.conf", "controller-manager.conf"),
+        ("/etc/kubernetes/scheduler.conf", "scheduler.conf"),
+    ],
+    kubelet_renewal: "kubeadm kubeconfig user --org system:nodes --client-name system:node:NODE",
     restore_advice: "If no copy is left, write it again with `kubeadm init phase` and this cluster's --config",
 };
 
@@ -47,6 +64,7 @@ pub struct KnownRuntime {
     pub socket: &'static str,
     pub program: &'static str,
     pub config_file: &'static str,
+    pub data_folder: &'static str,
 }
 
 pub const CONTAINERD: KnownRuntime = KnownRuntime {
@@ -55,6 +73,7 @@ pub const CONTAINERD: KnownRuntime = KnownRuntime {
     socket: "/run/containerd/containerd.sock",
     program: "containerd",
     config_file: "/etc/containerd/config.toml",
+    data_folder: "/var/lib/containerd",
 };
 
 pub const CRI_O: KnownRuntime = KnownRuntime {
@@ -63,6 +82,7 @@ pub const CRI_O: KnownRuntime = KnownRuntime {
     socket: "/run/crio/crio.sock",
     program: "crio",
     config_file: "/etc/crio/crio.conf",
+    data_folder: "/var/lib/containers/storage",
 };
 
 const CRI_DOCKERD: KnownRuntime = KnownRuntime {
@@ -71,6 +91,7 @@ const CRI_DOCKERD: KnownRuntime = KnownRuntime {
     socket: "/run/cri-dockerd.sock",
     program: "cri-dockerd",
     config_file: "/etc/docker/daemon.json",
+    data_folder: "/var/lib/docker",
 };
 
 pub const RUNTIMES: &[KnownRuntime] = &[CONTAINERD, CRI_O, CRI_DOCKERD];

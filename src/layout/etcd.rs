@@ -19,7 +19,8 @@ const MODES: [(&str, EtcdMode); 4] = [
     ("none", EtcdMode::None),
 ];
 
-pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &str) -> Etcd {
+/// etcd, and its own settings where it runs on this host.
+pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &str) -> (Etcd, Flags) {
     let config = &survey.job.config;
     let unit = survey.choose_or(&keys::ETCD_UNIT, [], KUBEADM.etcd_unit);
     let apiserver = manifests.flags("kube-apiserver");
@@ -49,7 +50,7 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
     let mode = MODES.iter().find(|(name, _)| *name == chosen).map_or(mode, |(_, mode)| *mode);
     let mut etcd = Etcd { mode, unit_configured: config.get(&keys::ETCD_UNIT).is_some(), unit, ..Etcd::default() };
     let own = match mode {
-        EtcdMode::None => return etcd,
+        EtcdMode::None => return (etcd, Flags::default()),
         EtcdMode::Remote => Flags::default(),
         EtcdMode::Unit => unit_settings(survey, &etcd.unit),
         EtcdMode::StaticPod => {
@@ -70,7 +71,7 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
     etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
     // The metrics listener serves health too, and takes no key.
     let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
-    let (urls, origin) = metrics.map_or((clients, origin), |urls| (urls, OWN));
+    let (urls, origin) = metrics.map_or((clients.clone(), origin), |urls| (urls, OWN));
     if configured.is_empty() {
         survey.note(&keys::ETCD_ENDPOINTS, Value::List(urls.iter().map(Url::to_string).collect()), origin);
     }
@@ -80,7 +81,11 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
         if url.tls { Endpoint { trust, identity: identity.clone(), ..plain }.stamped(survey.fs) } else { plain }
     };
     etcd.endpoints = urls.iter().map(endpoint).collect();
-    etcd
+    etcd.clients = clients.iter().map(endpoint).collect();
+    let data_folder =
+        own.owned("data-dir").filter(|folder| folder.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
+    etcd.data_folder = (mode != EtcdMode::Remote).then_some(data_folder);
+    (etcd, own)
 }
 
 fn parse_urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {

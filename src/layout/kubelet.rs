@@ -53,6 +53,8 @@ pub fn find(survey: &mut Survey<'_>) -> (Kubelet, Flags) {
         on_disk: assemble(fs, config_file.as_deref(), next_flags),
         running: process.map(|(pid, _)| running(survey, &unit, pid, &flags)),
         flag_files: command.flag_files,
+        root_folder: flags.get("root-dir").unwrap_or("/var/lib/kubelet").to_owned(),
+        cert_folder: flags.get("cert-dir").unwrap_or(DEFAULT_CERT_FOLDER).to_owned(),
         install_advice: KUBEADM.install_advice.to_owned(),
         join_advice: KUBEADM.join_advice.to_owned(),
         unit,
@@ -107,8 +109,8 @@ fn running(survey: &Survey<'_>, unit: &str, pid: u32, flags: &Flags) -> RunningK
 }
 
 /// The cluster's API server, and this node's name there.
-pub fn cluster(survey: &mut Survey<'_>, kubelet: &Kubelet, flags: &Flags) -> (Result<Endpoint, Gap>, String) {
-    let (fs, path) = (survey.fs, &kubelet.kubeconfig);
+pub fn cluster(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags) -> (Result<Endpoint, Gap>, String) {
+    let (fs, path) = (survey.fs, &kubelet.kubeconfig.clone());
     let kubeconfig = Kubeconfig::read(fs, path);
     let names = [
         clue(
@@ -118,6 +120,12 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &Kubelet, flags: &Flags) -> (Re
         clue(flags.get("hostname-override").map(str::to_lowercase), FLAGS),
         clue(survey.host_name(), "the host name"),
     ];
+    // A cloud provider inside the kubelet picks the name itself.
+    let picks_its_name =
+        flags.get("kubeconfig").is_some() && flags.get("cloud-provider").is_none_or(|provider| provider == "external");
+    if let ([Some((certified, _)), own @ ..], true) = (&names, picks_its_name) {
+        kubelet.other_name = own.iter().flatten().next().map(|(name, _)| name.clone()).filter(|name| name != certified);
+    }
     let node = survey.choose(&keys::NODE_NAME, names).unwrap_or_default();
     let api = kubeconfig.and_then(|kubeconfig| {
         let url = Url::parse(&kubeconfig.server).or_else(|| Url::parse(&format!("https://{}", kubeconfig.server)));
@@ -130,10 +138,16 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &Kubelet, flags: &Flags) -> (Re
         };
         Ok(endpoint.stamped(fs))
     });
+    let environment = kubelet.running.iter().flat_map(|running| fs.process_words(running.pid, "environ"));
+    let environment = environment
+        .filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
+        .collect();
+    let server = api.as_ref().ok().and_then(|endpoint| Url::parse(&endpoint.url));
+    kubelet.proxy = server.and_then(|url| Some((super::proxy::variable_for(&environment, &url.host)?, url.host)));
     (api, node)
 }
 
-pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags, apiserver: &Flags, node: &str) {
+pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, apiserver: &Flags, node: &str) {
     let settings = kubelet.settings();
     let healthz =
         bound(&settings, false, &field::HEALTHZ_ADDRESS, &field::HEALTHZ_PORT).map(|url| format!("{url}/healthz"));
@@ -144,8 +158,8 @@ pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Fla
     let Some(url) = survey.choose(&keys::KUBELET_URL, [clue(server.map(|url| url.to_string()), CONFIG)]) else {
         return;
     };
-    let folder = flags.get("cert-dir").unwrap_or(DEFAULT_CERT_FOLDER);
-    let generated = ["kubelet-server-current.pem", "kubelet.crt"].map(|name| join(folder, name));
+
+    let generated = ["kubelet-server-current.pem", "kubelet.crt"].map(|name| join(&kubelet.cert_folder, name));
     let serving: Vec<String> = settings
         .text(&field::TLS_CERT_FILE)
         .into_iter()

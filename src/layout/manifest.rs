@@ -23,10 +23,16 @@ impl Manifests {
         let listing = if is_file(folder) { Ok(vec![folder.to_owned()]) } else { fs.list(folder) };
         // The kubelet loads every file that is not hidden, whatever its ending.
         let paths = listing.iter().flatten().filter(|path| !file_name(path).starts_with('.') && is_file(path));
+        let read = |path: &String| {
+            let (manifest, flags) = parse(path, yaml::read(fs, path), node);
+            let modified =
+                fs.metadata(path).and_then(|meta| meta.modified()).ok().and_then(|time| time.try_into().ok());
+            (Manifest { modified, ..manifest }, flags)
+        };
         Manifests {
             folder: folder.to_owned(),
             node: node.to_owned(),
-            found: paths.map(|path| parse(path, yaml::read(fs, path), node)).collect(),
+            found: paths.map(read).collect(),
             unlisted: listing.err().filter(|gap| gap.kind == GapKind::Denied),
         }
     }
@@ -82,7 +88,8 @@ fn parse(path: &str, pod: Result<Value, Gap>, node: &str) -> (Manifest, Flags) {
         name: format!("{name}-{node}"),
         containers: containers.iter().filter_map(|container| container["name"].as_str().map(String::from)).collect(),
         finishes: matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")),
-        problem: None,
+        host_network: pod["spec"]["hostNetwork"] == true,
+        ..Manifest::default()
     };
     (manifest, Flags::parse(&words))
 }

@@ -1,5 +1,6 @@
 //! Where things are on this host: its role, units, sockets, paths and credentials.
 
+mod certificates;
 mod command;
 mod control_plane;
 mod discover;
@@ -10,6 +11,7 @@ pub mod kubeconfig;
 mod kubelet;
 mod kubelet_config;
 mod manifest;
+mod proxy;
 mod runtime;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use certificates::{CertificateUse, KUBELET, Purpose};
 pub use discover::Discover;
 pub use distribution::candidate_units;
 pub use endpoint::{Endpoint, Identity, Trust, Url};
@@ -27,6 +30,7 @@ pub use endpoint::{Endpoint, Identity, Trust, Url};
 use crate::config::Setting;
 use crate::facts::Gap;
 use crate::facts::kubelet::Settings;
+use crate::facts::runtime::CniSettings;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +47,8 @@ pub struct Layout {
     /// The cluster's API server as the kubelet reaches it.
     pub api: Option<Result<Endpoint, Gap>>,
     pub manifests: Vec<Manifest>,
+    pub stores: Vec<Store>,
+    pub certificates: Vec<CertificateUse>,
     /// The effective value of each config key, for `nodeready config`.
     pub settings: BTreeMap<String, Setting>,
 }
@@ -101,6 +107,12 @@ pub struct Kubelet {
     pub manifest_folder: Option<String>,
     pub install_advice: String,
     pub join_advice: String,
+    pub root_folder: String,
+    pub cert_folder: String,
+    /// The name that it would register, where its certificate is for another.
+    pub other_name: Option<String>,
+    /// The variable that sends it through a proxy to the API server, and that server's host.
+    pub proxy: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -145,6 +157,10 @@ pub struct Runtime {
     pub oci_runtime: Option<String>,
     /// Where it looks for programs.
     pub search_path: Vec<String>,
+    pub data_folder: String,
+    /// As its files have them, for a runtime that does not tell.
+    pub cni: CniSettings,
+    pub sandbox_image: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -156,6 +172,9 @@ pub struct Etcd {
     pub unit_configured: bool,
     pub pod: Option<StaticPod>,
     pub endpoints: Vec<Endpoint>,
+    /// The client port of each of `endpoints`, which may be a metrics port.
+    pub clients: Vec<Endpoint>,
+    pub data_folder: Option<String>,
     /// An etcdctl command that reaches it, up to the subcommand.
     pub etcdctl: String,
 }
@@ -200,5 +219,24 @@ pub struct Manifest {
     pub containers: Vec<String>,
     /// Its pod is not always restarted, so it may finish.
     pub finishes: bool,
+    pub host_network: bool,
+    pub modified: Option<Timestamp>,
     pub problem: Option<Gap>,
+}
+
+/// A folder that the node writes to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Store {
+    pub holds: Holding,
+    pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Holding {
+    Kubelet,
+    Images,
+    Logs,
+    Etcd,
+    RunState,
 }

@@ -8,12 +8,34 @@ use super::distribution::{CONTAINERD, CRI_O, KnownRuntime, RUNTIMES};
 use super::{Kubelet, Runtime};
 use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
+use crate::facts::runtime::CniSettings;
 use crate::host::HostFs;
 use crate::text::{file_name, fits, join, parent};
 
 /// What systemd gives a service.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const IMPORT_LIMIT: usize = 64;
+const USUAL_CNI_PROGRAM_FOLDERS: [&str; 3] = ["/opt/cni/bin", "/usr/libexec/cni", "/usr/lib/cni"];
+
+// Each setting's place in the config of containerd 1, containerd 2 and CRI-O.
+const CRI_1: &str = "io.containerd.grpc.v1.cri";
+const CRI_2: &str = "io.containerd.cri.v1.runtime";
+const SANDBOX_IMAGE: &[&[&str]] = &[
+    &["plugins", CRI_1, "sandbox_image"],
+    &["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"],
+    &["crio", "image", "pause_image"],
+];
+const CNI_FOLDER: &[&[&str]] = &[
+    &["plugins", CRI_1, "cni", "conf_dir"],
+    &["plugins", CRI_2, "cni", "conf_dir"],
+    &["crio", "network", "network_dir"],
+];
+const CNI_PROGRAM_FOLDERS: &[&[&str]] = &[
+    &["plugins", CRI_1, "cni", "bin_dir"],
+    &["plugins", CRI_2, "cni", "bin_dirs"],
+    &["plugins", CRI_2, "cni", "bin_dir"],
+    &["crio", "network", "plugin_dirs"],
+];
 
 pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
     let fs = survey.fs;
@@ -41,13 +63,32 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
     let home = command.argv.first().map(|program| parent(program).to_owned());
     search_path.extend(home.filter(|home| !search_path.contains(home)));
 
+    let files = config_files(fs, &config_file);
+    let setting = |paths: &[&[&str]]| last_setting(&files, paths);
+    let text = |paths: &[&[&str]]| {
+        setting(paths).and_then(Value::as_str).filter(|text| !text.is_empty()).map(crate::redact::redact)
+    };
+    let folders =
+        setting(CNI_PROGRAM_FOLDERS).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let folders: Vec<String> = folders.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
     Runtime {
+        data_folder: text(&[&["root"], &["crio", "root"]]).unwrap_or(known.data_folder.to_owned()),
+        sandbox_image: text(SANDBOX_IMAGE),
+        cni: CniSettings {
+            folder: text(CNI_FOLDER).unwrap_or("/etc/cni/net.d".to_owned()),
+            program_folders: if folders.is_empty() {
+                USUAL_CNI_PROGRAM_FOLDERS.map(String::from).into()
+            } else {
+                folders
+            },
+            needs_loopback: false,
+        },
         name: known.name.to_owned(),
         installed: survey.unit(&unit).is_some()
             || !fs.lacks(&socket)
             || search_path.iter().any(|folder| fs.exists(&join(folder, known.program))),
-        cri_disabled_by: if known.name == CONTAINERD.name { cri_disabled_by(fs, &config_file) } else { None },
-        oci_runtime: if known.name == CRI_O.name { crio_runtime(fs, &config_file) } else { None },
+        cri_disabled_by: if known.name == CONTAINERD.name { cri_disabled_by(&files) } else { None },
+        oci_runtime: if known.name == CRI_O.name { crio_runtime(&files) } else { None },
         unit,
         socket,
         config_file,
@@ -63,35 +104,47 @@ fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + u
     table.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// containerd's `disabled_plugins` adds up across a file and its imports.
-fn cri_disabled_by(fs: &HostFs, main: &str) -> Option<(String, String)> {
-    let mut files = vec![main.to_owned()];
-    for index in 0..IMPORT_LIMIT {
-        let file = files.get(index)?.clone();
+/// The main file, its drop-ins and its imports. A later one overrides an earlier.
+fn config_files(fs: &HostFs, main: &str) -> Vec<(String, Table)> {
+    let mut paths: Vec<String> =
+        [main.to_owned()].into_iter().chain(fs.list(&format!("{main}.d")).unwrap_or_default()).collect();
+    let mut files = Vec::new();
+    while let Some(file) = paths.get(files.len()).filter(|_| files.len() < IMPORT_LIMIT).cloned() {
         let table = read_toml(fs, &file);
-        let is_cri = |plugin: &&str| {
-            matches!(*plugin, "cri" | "io.containerd.grpc.v1.cri") || plugin.starts_with("io.containerd.cri.v1.")
-        };
-        if let Some(plugin) = strings(&table, "disabled_plugins").find(is_cri) {
-            return Some((file, plugin.to_owned()));
-        }
         // From 2.2 on, containerd imports this folder unasked.
-        let implicit = (index == 0 && !table.contains_key("imports")).then_some("conf.d/*.toml");
+        let implicit = (files.is_empty() && !table.contains_key("imports")).then_some("conf.d/*.toml");
         for pattern in strings(&table, "imports").chain(implicit) {
             let pattern = join(parent(&file), pattern);
-            files.extend(fs.list(parent(&pattern)).into_iter().flatten().filter(|path| fits(&pattern, path)));
+            let found = fs.list(parent(&pattern)).unwrap_or_default();
+            let new: Vec<String> =
+                found.into_iter().filter(|path| fits(&pattern, path) && !paths.contains(path)).collect();
+            paths.extend(new);
         }
+        files.push((file, table));
     }
-    None
+    files
+}
+
+fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) -> Option<&'a Value> {
+    let at = |table: &'a Table, path: &[&str]| {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(table.get(*first)?, |value, key| value.get(key))
+    };
+    files.iter().rev().find_map(|(_, table)| paths.iter().find_map(|path| at(table, path)))
+}
+
+/// containerd's `disabled_plugins` adds up across a file and its imports.
+fn cri_disabled_by(files: &[(String, Table)]) -> Option<(String, String)> {
+    let is_cri = |plugin: &&str| matches!(*plugin, "cri" | CRI_1) || plugin.starts_with("io.containerd.cri.v1.");
+    files
+        .iter()
+        .find_map(|(file, table)| Some((file.clone(), strings(table, "disabled_plugins").find(is_cri)?.to_owned())))
 }
 
 /// The path of CRI-O's default OCI runtime, if its config names one.
-fn crio_runtime(fs: &HostFs, main: &str) -> Option<String> {
-    let files = [main.to_owned()].into_iter().chain(fs.list(&format!("{main}.d")).unwrap_or_default());
-    let sections: Vec<Value> =
-        files.filter_map(|file| read_toml(fs, &file).get("crio")?.get("runtime").cloned()).collect();
-    let default = sections.iter().rev().find_map(|section| section.get("default_runtime")?.as_str())?;
+fn crio_runtime(files: &[(String, Table)]) -> Option<String> {
+    let default = last_setting(files, &[&["crio", "runtime", "default_runtime"]])?.as_str()?;
     let path =
-        sections.iter().rev().find_map(|section| section.get("runtimes")?.get(default)?.get("runtime_path")?.as_str());
+        last_setting(files, &[&["crio", "runtime", "runtimes", default, "runtime_path"]]).and_then(Value::as_str);
     Some(path.filter(|path| !path.is_empty()).unwrap_or(default).to_owned())
 }

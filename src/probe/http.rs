@@ -7,7 +7,7 @@ use std::time::Duration;
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::{Request, Response, header};
+use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Serialize};
@@ -57,17 +57,23 @@ impl Client {
     }
 
     pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
-        self.get_up_to(endpoint, path, limit, BODY_LIMIT).await
+        self.exchange(Method::GET, endpoint, path, limit, BODY_LIMIT).await
     }
 
-    pub async fn get_up_to(
+    /// With an empty body, for a read that a server takes in no other way.
+    pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+        self.exchange(Method::POST, endpoint, path, limit, BODY_LIMIT).await
+    }
+
+    pub async fn exchange(
         &mut self,
+        method: Method,
         endpoint: &Endpoint,
         path: &str,
         limit: Duration,
         size: usize,
     ) -> Result<(u16, Bytes), Gap> {
-        let response = self.open(endpoint, path, limit).await?;
+        let response = self.open(method, endpoint, path, limit).await?;
         let code = response.status().as_u16();
         let read = async {
             let body = Limited::new(response.into_body(), size).collect().await.map_err(|error| {
@@ -90,9 +96,15 @@ impl Client {
     }
 
     /// Sends a request and returns once the reply's headers are in.
-    pub async fn open(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Response<Incoming>, Gap> {
+    pub async fn open(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
         if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
-            match within(limit, &endpoint.url, kept.send(path)).await {
+            match within(limit, &endpoint.url, kept.send(method.clone(), path)).await {
                 Ok(response) => {
                     self.open = Some(kept);
                     return Ok(response);
@@ -108,7 +120,7 @@ impl Client {
         let host = self.host.clone();
         let exchange = async {
             let mut fresh = Connection::establish(&host, endpoint, url, tls).await?;
-            Ok((fresh.send(path).await?, fresh))
+            Ok((fresh.send(method, path).await?, fresh))
         };
         let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
         self.open = Some(fresh);
@@ -173,11 +185,14 @@ impl Connection {
         Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
     }
 
-    async fn send(&mut self, path: &str) -> Result<Response<Incoming>, Gap> {
+    async fn send(&mut self, method: Method, path: &str) -> Result<Response<Incoming>, Gap> {
         let subject = self.endpoint.url.as_str();
         let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
-        let mut request =
-            Request::get(target).header(header::HOST, self.url.authority()).header(header::USER_AGENT, USER_AGENT);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(target)
+            .header(header::HOST, self.url.authority())
+            .header(header::USER_AGENT, USER_AGENT);
         if !self.token.is_empty() {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         }

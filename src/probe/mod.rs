@@ -1,13 +1,19 @@
 //! One probe for each outside system. Probes do I/O under a deadline, and never judge.
 
 pub mod api;
+pub mod certificates;
 pub mod cgroup;
 pub mod control_plane;
 pub mod cri;
 pub mod etcd;
+pub mod etcd_peers;
+pub mod excerpt;
 mod http;
 pub mod kubelet;
 pub mod layout;
+pub mod network;
+pub mod resources;
+pub mod storage;
 pub mod systemd;
 mod tls;
 
@@ -27,6 +33,11 @@ pub const LANES: &[Lane] = &[
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),
     Lane::of::<systemd::ReadJournal>(),
+    Lane::of::<resources::Measure>(),
+    Lane::of::<storage::Examine>(),
+    Lane::of::<network::ReadNetwork>(),
+    Lane::of::<certificates::ReadCertificates>(),
+    Lane::of::<excerpt::ReadExcerpt>(),
 ];
 
 pub trait Probe: Send + 'static {

@@ -1,8 +1,10 @@
 //! The wording of a verdict. A fault reads the same in every output.
 
 mod checklist;
+mod explain;
 
 pub use checklist::checklist;
+pub use explain::{explain, manual};
 
 use crate::check::Status;
 use crate::report::{Entry, State, Target, Verdict};

@@ -83,13 +83,27 @@ impl Report {
 pub struct Rounds {
     history: History,
     previous: Vec<Entry>,
+    unrecorded: Vec<&'static str>,
 }
 
 impl Rounds {
+    /// For a recording, which has no facts for checks that are newer than it.
+    pub fn only(recorded: &[String]) -> Rounds {
+        let ids = CHECKS.iter().map(|check| check.id);
+        Rounds { unrecorded: ids.filter(|id| !recorded.iter().any(|known| known == id)).collect(), ..Rounds::default() }
+    }
+
     pub fn advance(&mut self, facts: &Facts, config: &Config, now: Moment) -> Report {
         self.history.observe(facts, now.tick);
         let view = View::new(facts, config, &self.history, now);
-        let findings: Vec<Vec<Finding>> = CHECKS.iter().map(|check| run(check, &view, config)).collect();
+        let judge = |check: &Check| {
+            if self.unrecorded.contains(&check.id) {
+                Finding::skip("the recording is older than this check").into()
+            } else {
+                run(check, &view, config)
+            }
+        };
+        let findings: Vec<Vec<Finding>> = CHECKS.iter().map(judge).collect();
         let provisional = findings.iter().flatten().any(|finding| finding.provisional);
         let mut checks = link::link(findings, now.whole_second());
         for (entry, previous) in

@@ -1,7 +1,7 @@
 //! Answers one caller's question from a report: which stage or check, less what, and how strictly.
 
 use super::{Entry, Report};
-use crate::check::{self, CHECKS, Scope, Stage, Status};
+use crate::check::{self, CHECKS, Reason, Scope, Stage, Status};
 use crate::text::{nearest, one_line};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,7 +117,8 @@ impl Selection {
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
     pub fn leaves_open(&self, entry: &Entry) -> bool {
         let by_name = matches!(self.target, Target::Check(_)) || self.is_strict(entry);
-        let essential = by_name || check::by_id(&entry.id).is_none_or(|check| check.essential);
+        let is_pending = entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
+        let essential = by_name || is_pending || check::by_id(&entry.id).is_none_or(|check| check.essential);
         entry.status == Status::Unknown && essential && self.counts(entry)
     }
 

@@ -26,8 +26,8 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn ready_condition(object: &Value) -> Option<&Value> {
-    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready")
+fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
 }
 
 pub fn node(object: &Value) -> Node {
@@ -40,8 +40,9 @@ pub fn node(object: &Value) -> Node {
         version: text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default(),
         kubelet_version: text(&object["status"]["nodeInfo"]["kubeletVersion"]),
         cordoned: object["spec"]["unschedulable"] == true,
+        pod_subnets: items(&object["spec"]["podCIDRs"]).iter().map(text).collect(),
         taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
-        ready: ready_condition(object).map(|ready| Condition {
+        ready: condition(object, "Ready").map(|ready| Condition {
             status: text(&ready["status"]),
             reason: text(&ready["reason"]),
             message: prose(&ready["message"]),
@@ -73,7 +74,11 @@ pub fn pod(object: &Value) -> Pod {
             .find(|owner| owner["kind"] == "DaemonSet")
             .map(|owner| text(&owner["name"])),
         phase: text(&status["phase"]),
-        ready: ready_condition(object).is_some_and(|ready| ready["status"] == "True"),
+        host_network: spec["hostNetwork"] == true,
+        awaits_sandbox: condition(object, "PodReadyToStartContainers")
+            .filter(|it| it["status"] == "False")
+            .and_then(|it| date(&it["lastTransitionTime"])),
+        ready: condition(object, "Ready").is_some_and(|ready| ready["status"] == "True"),
         containers: init.chain(main).collect(),
     }
 }

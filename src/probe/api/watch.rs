@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use hyper::Method;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -57,7 +58,11 @@ impl Resource for Pods {
     }
 
     fn pick(&self, object: &Value) -> Option<Pod> {
-        Some(objects::pod(object)).filter(|pod| pod.namespace == SYSTEM_NAMESPACE || pod.is_required(&self.0))
+        Some(objects::pod(object)).filter(|pod| {
+            pod.namespace == SYSTEM_NAMESPACE
+                || pod.is_required(&self.0)
+                || (pod.awaits_sandbox.is_some() && !pod.is_over())
+        })
     }
 }
 
@@ -88,7 +93,7 @@ impl<R: Resource> Watch<R> {
     /// Version 0 lets the server answer from its cache.
     pub async fn list(&mut self, target: &Target) -> Result<(), Gap> {
         let path = format!("{}{}&resourceVersion=0", R::QUERY, target.node);
-        let (code, body) = self.client.get_up_to(&target.endpoint, &path, DEADLINE, LIST_LIMIT).await?;
+        let (code, body) = self.client.exchange(Method::GET, &target.endpoint, &path, DEADLINE, LIST_LIMIT).await?;
         if code != 200 {
             return Err(refusal(&target.endpoint.url, code, &body));
         }
@@ -111,7 +116,7 @@ impl<R: Resource> Watch<R> {
             target.node,
             self.version
         );
-        let response = self.client.open(&target.endpoint, &path, DEADLINE).await?;
+        let response = self.client.open(Method::GET, &target.endpoint, &path, DEADLINE).await?;
         // The connection lives until this function is done with the body, however it leaves.
         let _connection = self.client.detach();
         match response.status().as_u16() {

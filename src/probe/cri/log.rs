@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::facts::Gap;
 use crate::host::{HostFs, Job};
-use crate::redact::redact;
+use crate::redact::{drop_keys, redact};
 
 const TAIL_BYTES: u64 = 128 << 10;
 const LINES: usize = 3;
@@ -22,7 +22,7 @@ impl Job for ReadLog {
 }
 
 /// Each record is `TIME STREAM TAG TEXT`, where the tag `P` means that the line goes on.
-fn last_lines(log: &str) -> Vec<String> {
+pub fn log_lines(log: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     let mut continues = false;
     for record in log.lines() {
@@ -38,10 +38,18 @@ fn last_lines(log: &str) -> Vec<String> {
         continues = partial;
     }
     lines.retain(|line| !line.trim().is_empty());
+    drop_keys(&mut lines);
+    lines
+}
+
+fn last_lines(log: &str) -> Vec<String> {
+    let lines = log_lines(log);
     let (earlier, last) = lines.split_at(lines.len().saturating_sub(LINES));
     // Usage text or a stack trace can push the error itself far from the end.
     let is_error = |line: &&String| {
-        ["Error: ", "panic: ", "fatal error: ", "flag provided but"].iter().any(|start| line.starts_with(start))
+        ["Error: ", "panic: ", "fatal error: ", "flag provided but", "runtime/cgo: "]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
     let buried = earlier.iter().rfind(is_error).filter(|_| !last.iter().any(|line| is_error(&line)));
     buried.into_iter().chain(last).map(|line| redact(line)).collect()

@@ -1,5 +1,6 @@
 //! The container runtime, over CRI.
 
+mod image;
 mod log;
 mod messages;
 mod runtime;
@@ -15,8 +16,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-pub use self::log::ReadLog;
-pub use self::runtime::{FindPrograms, RuntimeProbe};
+pub use self::image::SandboxImageProbe;
+pub use self::log::{ReadLog, log_lines};
+pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 use super::layout::Locate;
 use super::{root_cause, within};
@@ -35,12 +37,13 @@ fn with_runtime(facts: &Facts) -> Option<&Layout> {
 
 struct Client {
     host: Host,
+    service: &'static str,
     open: Option<(String, Grpc<Channel>)>,
 }
 
 impl Client {
-    fn new(host: &Host) -> Client {
-        Client { host: host.clone(), open: None }
+    fn new(host: &Host, service: &'static str) -> Client {
+        Client { host: host.clone(), service, open: None }
     }
 
     async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, Gap>
@@ -50,7 +53,7 @@ impl Client {
     {
         let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, GapKind::Closed);
         let path =
-            PathAndQuery::try_from(format!("/runtime.v1.RuntimeService/{method}")).map_err(|error| failed(&error))?;
+            PathAndQuery::try_from(format!("/runtime.v1.{}/{method}", self.service)).map_err(|error| failed(&error))?;
         let kept = self.open.take().filter(|(open, _)| open == socket);
         let mut grpc = match kept {
             Some((_, grpc)) => grpc,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
 use super::{Client, with_runtime};
 use crate::facts::kubelet::Driver;
-use crate::facts::runtime::{Program, Runtime};
+use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::{Host, HostFs, Job};
 use crate::probe::{Probe, unit_run};
@@ -20,7 +20,7 @@ pub struct RuntimeProbe(Client);
 
 impl RuntimeProbe {
     pub fn new(host: &Host) -> RuntimeProbe {
-        RuntimeProbe(Client::new(host))
+        RuntimeProbe(Client::new(host, "RuntimeService"))
     }
 }
 
@@ -66,6 +66,8 @@ impl Probe for RuntimeProbe {
             not_ready,
             driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
             announces_driver: announced.is_some(),
+            sandbox_image: text(&config["sandboxImage"]),
+            cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
             programs: client
                 .host
@@ -74,6 +76,19 @@ impl Probe for RuntimeProbe {
                 .unwrap_or_default(),
         })
     }
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(redact)
+}
+
+fn cni_settings(cni: &Value) -> Option<CniSettings> {
+    let folders = cni["binDirs"].as_array().into_iter().flatten().chain([&cni["binDir"]]).filter_map(text);
+    Some(CniSettings {
+        folder: text(&cni["confDir"])?,
+        program_folders: folders.collect(),
+        needs_loopback: cni["useInternalLoopback"] != true,
+    })
 }
 
 fn driver(is_systemd: bool) -> Driver {
@@ -91,7 +106,7 @@ impl Handler {
     fn default_of(config: &Value, version: &str) -> Option<Handler> {
         let name = config["containerd"]["defaultRuntimeName"].as_str()?;
         let handler = &config["containerd"]["runtimes"][name];
-        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(redact);
+
         let kind = text(&handler["runtimeType"])?;
         let is_runc = kind.starts_with("io.containerd.runc.");
         let shim = text(&handler["runtimePath"]).or_else(|| match kind.rsplit('.').collect::<Vec<_>>()[..] {
@@ -124,15 +139,18 @@ impl Job for FindPrograms {
     type Output = Vec<Program>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Program>, Gap> {
-        let runnable = |file: &String| match fs.metadata(file) {
-            Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
-            Err(_) => !fs.lacks(file),
-        };
-        let find = |name: String| Program {
-            found: self.path.iter().map(|folder| join(folder, &name)).find(runnable),
-            searched: if name.starts_with('/') { Vec::new() } else { self.path.clone() },
-            name,
-        };
-        Ok(self.names.iter().cloned().map(find).collect())
+        Ok(self.names.into_iter().map(|name| find_program(fs, name, &self.path)).collect())
+    }
+}
+
+pub fn find_program(fs: &HostFs, name: String, folders: &[String]) -> Program {
+    let runnable = |file: &String| match fs.metadata(file) {
+        Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
+        Err(_) => !fs.lacks(file),
+    };
+    Program {
+        found: folders.iter().map(|folder| join(folder, &name)).find(runnable),
+        searched: if name.starts_with('/') { Vec::new() } else { folders.to_vec() },
+        name,
     }
 }

@@ -24,7 +24,7 @@ pub struct SandboxProbe {
 
 impl SandboxProbe {
     pub fn new(host: &Host, config: Config) -> SandboxProbe {
-        SandboxProbe { client: Client::new(host), config, runs: HashMap::new() }
+        SandboxProbe { client: Client::new(host, "RuntimeService"), config, runs: HashMap::new() }
     }
 
     /// `None` for a container that has been removed since it was listed.
@@ -48,6 +48,7 @@ impl SandboxProbe {
             finished: date(status.finished_at),
             exit_code: status.exit_code,
             reason: redact(&status.reason),
+            log_file: crate::text::one_line(&status.log_path),
             ..Run::default()
         };
         if run.state == RunState::Exited {

@@ -90,22 +90,34 @@ impl Job for ReadJournal {
     type Output = Option<LastWords>;
 
     fn run(self, fs: &HostFs) -> Result<Option<LastWords>, Gap> {
-        let program = ["/usr/bin/journalctl", "/bin/journalctl"].into_iter().find(|program| fs.exists(program));
-        let program = program.ok_or_else(|| Gap::new(GapKind::Missing, "journalctl is not installed"))?;
-        let mut child = Command::new(fs.locate(program))
-            .args(["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES])
-            .arg("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID")
-            .arg(format!("--unit={}", self.unit))
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(|error| Gap::io(program, &error))?;
-        let output = child.stdout.take().map(read_in_time).unwrap_or_default();
-        let _ = child.kill();
-        let _ = child.wait();
-        Ok(self.last_words(&String::from_utf8_lossy(&output)))
+        Ok(self.last_words(&entries(fs, &self.unit)?))
     }
+}
+
+/// The unit's latest messages, oldest first and not yet redacted.
+pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, Gap> {
+    let entries = entries(fs, unit)?;
+    let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    Ok(parsed.filter_map(parse_entry).map(|(_, message)| message).collect())
+}
+
+/// journalctl's JSON, newest first.
+fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
+    let program = ["/usr/bin/journalctl", "/bin/journalctl"].into_iter().find(|program| fs.exists(program));
+    let program = program.ok_or_else(|| Gap::new(GapKind::Missing, "journalctl is not installed"))?;
+    let mut child = Command::new(fs.locate(program))
+        .args(["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES])
+        .arg("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID")
+        .arg(format!("--unit={unit}"))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .map_err(|error| Gap::io(program, &error))?;
+    let output = child.stdout.take().map(read_in_time).unwrap_or_default();
+    let _ = child.kill();
+    let _ = child.wait();
+    Ok(String::from_utf8_lossy(&output).into_owned())
 }
 
 fn read_in_time(mut pipe: ChildStdout) -> Vec<u8> {
@@ -164,6 +176,9 @@ fn is_fatal(line: &str, unit: &str) -> bool {
         "\"level\":\"panic\"",
         "flag provided but not defined",
         "failed at step",
+        "address already in use",
+        "inotify_init",
+        "inotify_add_watch",
     ];
     klog_fatal
         || ["Error: ", "panic: ", "fatal error: ", &program].iter().any(|start| line.starts_with(start))

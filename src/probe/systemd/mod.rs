@@ -11,7 +11,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::Notify;
 
 use self::bus::Bus;
-pub use self::journal::{JournalProbe, ReadJournal};
+pub use self::journal::{JournalProbe, ReadJournal, journal_lines};
 use super::{Probe, within};
 use crate::facts::unit::Systemd;
 use crate::facts::{Fact, Facts, Gap};

@@ -1,17 +1,25 @@
 //! The kubelet's checks.
 
-use super::container::unknown_flag;
+mod death;
+mod static_pods;
+
+pub use static_pods::static_pods;
+
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, Status, View, unit};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
 use crate::facts::{Gap, GapKind, Reply};
 use crate::layout::Kubelet;
-use crate::text::{list, mentions, shell_word};
+use crate::text::{list, mentions};
 
-const RUNTIME_WORDS: &[&str] =
-    &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
 /// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
-const DERIVED_FIELDS: &[&str] = &[field::TLS_CERT_FILE.name, field::CGROUP_DRIVER.name, field::CGROUP_ROOT.name];
+const DERIVED_FIELDS: &[&str] = &[
+    field::TLS_CERT_FILE.name,
+    field::CGROUP_DRIVER.name,
+    field::CGROUP_ROOT.name,
+    field::EVICTION_HARD.name,
+    field::READ_ONLY_PORT.name,
+];
 
 pub fn unit(view: &View<'_>) -> Vec<Finding> {
     let kubelet = &view.layout.kubelet;
@@ -28,33 +36,12 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
             .into();
     }
     let finding = match unit::judge(view, &kubelet.unit) {
-        finding if unit::tells_of_death(&finding) => explain_death(view, finding),
+        finding if unit::tells_of_death(&finding) => death::explain(view, finding),
         finding if finding.reason == Some(Reason::UnitMissing) && kubelet.running.is_some() => finding.lowered(),
         finding if finding.reason == Some(Reason::Starting) => finding.suspects(Parts::RUNTIME),
         finding => finding,
     };
     finding.into()
-}
-
-fn explain_death(view: &View<'_>, finding: Finding) -> Finding {
-    let kubelet = &view.layout.kubelet;
-    let Some(words) = unit::last_words(view, &kubelet.unit).filter(|words| words.fatal) else {
-        return finding.suspects(Parts::RUNTIME.and(Parts::CGROUPS));
-    };
-    if let Some(flag) = unknown_flag(&words.line) {
-        let file = kubelet.flag_files.get(flag).cloned();
-        let place =
-            file.unwrap_or_else(|| format!("the unit, which systemctl cat {} shows", shell_word(&kubelet.unit)));
-        let named = Finding::fail(
-            Reason::UnknownFlag,
-            format!("{} exits because the kubelet has no flag --{flag}", kubelet.unit),
-        );
-        return Finding { evidence: finding.evidence, quotes: finding.quotes, ..named }
-            .fix(format!("Remove --{flag} from {place}"))
-            .fix(format!("systemctl daemon-reload && {}", restart(&kubelet.unit)));
-    }
-    let part_if = |words_of_part: &[&str], part| if mentions(&words.line, words_of_part) { part } else { Parts::NONE };
-    finding.suspects(part_if(RUNTIME_WORDS, Parts::RUNTIME)).suspects(part_if(&["cgroup"], Parts::CGROUPS))
 }
 
 pub fn healthz(view: &View<'_>) -> Vec<Finding> {
@@ -93,12 +80,13 @@ fn silent(kubelet: &Kubelet, gap: &Gap) -> Finding {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
                 .evidence(&gap.detail)
                 .fix(restart(&kubelet.unit))
+                .suspects(Parts::FILESYSTEM.and(Parts::MEMORY))
         }
         // It opens its ports only once it has reached the runtime.
         GapKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
             .evidence(&gap.detail)
             .fix(format!("If it has not just started, see what it waits for: {}", read_journal(&kubelet.unit)))
-            .suspects(Parts::RUNTIME),
+            .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY)),
         GapKind::Unimplemented => Finding::skip(&gap.detail),
         _ => Finding::unseen("the kubelet's health", gap),
     }

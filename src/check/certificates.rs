@@ -1,0 +1,204 @@
+//! Certificates, and the clock that they are measured against.
+
+use std::time::Duration;
+
+use super::view::restart;
+use super::{Finding, Parts, Reason, Status, View, node};
+use crate::clock::between;
+use crate::facts::GapKind;
+use crate::facts::certificate::{Certificate, Dates};
+use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
+use crate::layout::{EtcdMode, KUBELET, Purpose};
+use crate::text::{parent, shell_word};
+
+const NOTICE: Duration = Duration::from_secs(30 * 86_400);
+/// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
+const LAST_PART: u32 = 12;
+const APPROVE: &str = "Find its request with kubectl get csr, and run kubectl certificate approve on it";
+
+fn with_certificates(view: &View<'_>, judge: impl FnOnce(&[Certificate]) -> Vec<Finding>) -> Vec<Finding> {
+    view.current(&view.facts.certificates)
+        .map_or_else(|gap| Finding::unseen("the certificates", &gap).into(), |all| judge(all))
+}
+
+pub fn clock(view: &View<'_>) -> Vec<Finding> {
+    with_certificates(view, |certificates| {
+        let dated = certificates
+            .iter()
+            .filter_map(|certificate| Some((certificate.dates.as_ref().ok()?.from, &certificate.file)));
+        let finding = match dated.max() {
+            Some((from, file)) if from > view.now.wall => Finding::fail(
+                Reason::ClockBehind,
+                format!("this host's clock is behind the start of the certificate {file}"),
+            )
+            .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
+            .fix("Set the clock: timedatectl set-ntp true, or date -s with the present time")
+            .fix("Leave the certificates as they are. If this clock is right, mend that of the host which issued them"),
+            Some(_) => Finding::pass("the clock is not behind any certificate in use"),
+            None => Finding::skip("there is no certificate to compare the clock with"),
+        };
+        finding.into()
+    })
+}
+
+pub fn kubelet(view: &View<'_>) -> Vec<Finding> {
+    if !view.layout.kubelet.joined {
+        return Finding::unknown("the kubelet has no certificate yet").suspects(Parts::KUBELET_UNIT).into();
+    }
+    with_certificates(view, |all| {
+        let mut findings = judge_all(view, all.iter().filter(|certificate| certificate.usage.owner == KUBELET));
+        findings.extend(wrong_name(view));
+        findings
+    })
+}
+
+pub fn control_plane(view: &View<'_>) -> Vec<Finding> {
+    with_certificates(view, |all| judge_all(view, all.iter().filter(|certificate| certificate.usage.owner != KUBELET)))
+}
+
+fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certificate>) -> Vec<Finding> {
+    let (mut findings, mut notes, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+    for certificate in certificates {
+        let key = (&certificate.file, certificate.usage.purpose);
+        if seen.contains(&key) {
+            continue;
+        }
+        seen.push(key);
+        match &certificate.dates {
+            Ok(stored) => {
+                findings.extend(judge(view, certificate, *stored));
+                notes.push(format!("{} is valid until {}", certificate.file, stored.until));
+            }
+            Err(gap) if gap.kind == GapKind::Denied => findings.push(Finding::unseen("the certificates", gap)),
+            Err(_) if is_requested(view, certificate) => findings.push(
+                Finding::warn(
+                    Reason::NeverIssued,
+                    "the kubelet has no serving certificate, so logs and exec do not work",
+                )
+                .evidence(format!("serverTLSBootstrap is on, and {} does not exist", certificate.file))
+                .fix(APPROVE),
+            ),
+            // Its owner may have read it long ago, and says so itself when it cannot.
+            Err(gap) => notes.push(format!("not read: {}", gap.detail)),
+        }
+    }
+    findings.dedup();
+    let all_well = if seen.is_empty() {
+        Finding::skip("no certificate is in use")
+    } else {
+        Finding::pass("no certificate in use is near its end")
+    };
+    findings.push(all_well.evidence_from(notes));
+    findings
+}
+
+fn is_requested(view: &View<'_>, certificate: &Certificate) -> bool {
+    let usage = &certificate.usage;
+    usage.owner == KUBELET
+        && usage.purpose == Purpose::Serving
+        && view.kubelet_settings().switch(&SERVER_TLS_BOOTSTRAP) == Some(true)
+}
+
+fn lapse(view: &View<'_>, dates: Dates) -> Option<(Status, Reason, &'static str)> {
+    let notice = NOTICE.min(between(dates.from, dates.until).unwrap_or_default() / LAST_PART);
+    match between(view.now.wall, dates.until) {
+        None => Some((Status::Fail, Reason::Expired, "has expired")),
+        Some(left) if left < notice => Some((Status::Warn, Reason::ExpiresSoon, "expires soon")),
+        Some(_) => None,
+    }
+}
+
+fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Finding> {
+    let (usage, file) = (&certificate.usage, &certificate.file);
+    let served = view.facts.served.known().into_iter().flatten().find(|served| Some(&served.url) == usage.url.as_ref());
+    let kind = match usage.purpose {
+        Purpose::Client => "client certificate",
+        Purpose::Serving => "serving certificate",
+        Purpose::Authority => "CA certificate",
+    };
+    let finding = match (lapse(view, stored), served.map(|served| (served, lapse(view, served.dates)))) {
+        (Some((status, reason, verb)), served) => {
+            let finding =
+                Finding::new(status, Some(reason), format!("{}'s {kind} {file} {verb}", usage.owner)).evidence(
+                    format!("it is valid until {}, and the clock says {}", stored.until, view.now.whole_second()),
+                );
+            let finding = renewal(view, certificate, finding);
+            if matches!(served, Some((_, None))) {
+                finding.evidence("the one that it still serves is valid").lowered()
+            } else {
+                finding
+            }
+        }
+        (None, Some((served, Some((status, reason, verb))))) => Finding::new(
+            status,
+            Some(reason),
+            format!("{} still serves a certificate that {verb}, though {file} is renewed", usage.owner),
+        )
+        .evidence(format!("{} shows one that is valid until {}", served.url, served.dates.until))
+        .fix(reload(view, &usage.owner)),
+        _ => return None,
+    };
+    // Pods run without it. Only logs, exec and metrics need it.
+    Some(if usage.owner == KUBELET && usage.purpose == Purpose::Serving { finding.lowered() } else { finding })
+}
+
+fn reload(view: &View<'_>, owner: &str) -> String {
+    let crictl = view.crictl();
+    match owner {
+        KUBELET => restart(&view.layout.kubelet.unit),
+        "etcd" if view.layout.etcd.mode == EtcdMode::Unit => restart(&view.layout.etcd.unit),
+        _ => format!(
+            "Restart {owner}: {crictl} ps -q --name {} | xargs -r {crictl} stop",
+            shell_word(&format!("^{owner}$"))
+        ),
+    }
+}
+
+fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Finding {
+    let (usage, kubelet) = (&certificate.usage, &view.layout.kubelet);
+    let finding = match (usage.purpose, &usage.renewal) {
+        (Purpose::Authority, _) => {
+            return finding.in_cluster().fix(
+                "If this host's clock is right, replace the CA as Kubernetes' guide to rotating CA certificates says",
+            );
+        }
+        _ if is_requested(view, certificate) => return finding.fix(APPROVE),
+        (_, Some(_)) if usage.owner == KUBELET && finding.status == Status::Warn => {
+            return match view.kubelet_settings().switch(&ROTATE_CERTIFICATES) {
+                Some(true) => finding.fix(format!("Its rotation is overdue. {APPROVE}")),
+                _ => finding.fix(format!(
+                    "Set rotateCertificates: true in the kubelet's configuration, and run {}",
+                    restart(&kubelet.unit)
+                )),
+            };
+        }
+        (_, Some(command)) if usage.owner == KUBELET => {
+            let folder = shell_word(&kubelet.cert_folder);
+            finding
+                .fix(format!(
+                    "On a control plane, print a new kubeconfig, and save it here as {}: {command}",
+                    kubelet.kubeconfig
+                ))
+                .fix(format!(
+                    "Move the old ones aside: mv {folder}/kubelet-client* {}",
+                    shell_word(parent(&kubelet.cert_folder))
+                ))
+        }
+        (_, Some(command)) => finding.fix(command),
+        (_, None) => finding.fix(format!("Issue {} again from its CA", certificate.file)),
+    };
+    finding.fix(reload(view, &usage.owner))
+}
+
+fn wrong_name(view: &View<'_>) -> Option<Finding> {
+    let (kubelet, certified) = (&view.layout.kubelet, &view.layout.node);
+    let other = kubelet.other_name.as_ref()?;
+    let finding = Finding::fail(
+        Reason::IdentityMismatch,
+        format!("the kubelet's certificate is for the node {certified}, but its name is now {other}"),
+    )
+    .fix(format!("Give the host its old name, or start the kubelet with --hostname-override={}", shell_word(certified)))
+    .fix(restart(&kubelet.unit));
+    // It takes its name when it starts, so one that still reports has the old name until then.
+    Some(if node::is_reported(view) { finding.lowered() } else { finding })
+}

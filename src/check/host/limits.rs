@@ -1,0 +1,89 @@
+//! Process ids and inotify. A low limit is no fault until it is reached.
+
+use super::eviction::threshold;
+use super::{biggest, once_configured, with_resources};
+use crate::check::view::restart;
+use crate::check::{Finding, Reason, View, unit};
+use crate::facts::host::{Quota, TaskLimit};
+use crate::facts::{Gap, GapKind};
+use crate::text::{file_name, parent, shell_word};
+
+/// A shim and the runtime's init need about this many threads to start one container.
+const TASKS_FOR_A_POD: u64 = 16;
+
+pub fn pids(view: &View<'_>) -> Vec<Finding> {
+    with_resources(view, |resources| match &resources.task_limits[..] {
+        [] => Finding::unknown("could not read the limits on processes").into(),
+        limits => limits
+            .iter()
+            .filter_map(|limit| scarce(view, limit))
+            .chain([Finding::pass("new processes can start")])
+            .collect(),
+    })
+}
+
+fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
+    let (file, left) = (&limit.file, limit.limit.saturating_sub(limit.used));
+    let is_kernels = file.starts_with("/proc/");
+    let crossed =
+        threshold(view, "pid.available", limit.limit).filter(|threshold| is_kernels && left < threshold.level);
+    let finding = match crossed {
+        _ if left < TASKS_FOR_A_POD => {
+            Finding::fail(Reason::PidsExhausted, format!("{file} leaves no room for a new pod's processes"))
+        }
+        Some(crossed) => {
+            let summary = format!("free process ids are below the kubelet's eviction threshold {}", crossed.text);
+            once_configured(view, Finding::fail(Reason::PidsExhausted, summary))
+        }
+        None if left < limit.limit / 10 => Finding::warn(Reason::PidsExhausted, format!("{file} is nearly reached")),
+        None => return None,
+    };
+    let raise = match file_name(parent(file)) {
+        "kernel" if is_kernels => format!("sysctl -w kernel.{}=4194304", file_name(file)),
+        unit if unit.ends_with(".slice") || unit.ends_with(".service") => {
+            format!("systemctl set-property {} TasksMax=infinity", shell_word(unit))
+        }
+        _ => format!("echo max > {}", shell_word(file)),
+    };
+    let finding = finding.evidence(format!("{} tasks, with a limit of {}", limit.used, limit.limit));
+    let finding = finding.evidence_from(biggest(limit.biggest.as_ref(), |tasks| format!("{tasks} tasks")));
+    Some(finding.fix(format!("Stop what leaks processes or threads, or raise the limit: {raise}")))
+}
+
+pub fn inotify(view: &View<'_>) -> Vec<Finding> {
+    with_resources(view, |resources| {
+        let inotify = &resources.inotify;
+        if !inotify.tried_as_root {
+            return Finding::unseen(
+                "root's use of inotify",
+                &Gap::new(GapKind::Denied, "its limits are for each user"),
+            )
+            .into();
+        }
+        // A kubelet that died for want of several has freed those that it had, so one more can still be had.
+        let last_words = unit::last_words(view, &view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
+        let died_of =
+            |error: &str| last_words.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error));
+        let quotas = [
+            ("instances", &inotify.instances, "too many open files", 8192),
+            ("watches", &inotify.watches, "no space left", 1 << 20),
+        ];
+        let used_up = quotas.into_iter().filter(|(_, quota, error, _)| quota.refused || died_of(error));
+        let findings = used_up.map(|(name, quota, _, ample)| exhausted(view, name, quota, ample));
+        findings.chain([Finding::pass("root can make another inotify instance and watch")]).collect()
+    })
+}
+
+fn exhausted(view: &View<'_>, name: &str, quota: &Quota, ample: u64) -> Finding {
+    let key = format!("fs.inotify.max_user_{name}");
+    let finding = Finding::fail(Reason::InotifyExhausted, format!("root has used up its inotify {name} ({key})"))
+        .evidence(format!("{key} = {}", quota.limit))
+        .evidence_from(biggest(quota.biggest.as_ref(), |count| format!("{count} {name}")))
+        .fix(format!("sysctl -w {key}={}", ample.max(quota.limit.saturating_mul(2))))
+        .fix("Put the same setting in a file in /etc/sysctl.d, so that it outlasts a reboot");
+    if view.layout.kubelet.joined && !view.kubelet_answers() {
+        finding.fix(restart(&view.layout.kubelet.unit))
+    } else {
+        finding
+    }
+}

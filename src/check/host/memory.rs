@@ -1,0 +1,73 @@
+//! Memory and swap.
+
+use super::eviction::threshold;
+use super::{biggest, once_configured, size, with_resources};
+use crate::check::{Finding, Reason, View};
+use crate::facts::host::Swap;
+use crate::facts::kubelet::FAIL_SWAP_ON;
+use crate::text::shell_word;
+
+/// The share of a minute in which every task waits for memory, above which the host is thrashing.
+const STALL_WARNING: f32 = 10.0;
+
+pub fn memory(view: &View<'_>) -> Vec<Finding> {
+    with_resources(view, |resources| {
+        let Some(memory) = &resources.memory else { return Finding::unknown("could not read /proc/meminfo").into() };
+        let crossed =
+            threshold(view, "memory.available", memory.total).filter(|threshold| memory.available < threshold.level);
+        let finding = match crossed {
+            Some(crossed) => {
+                let summary = format!("available memory is below the kubelet's eviction threshold {}", crossed.text);
+                once_configured(view, Finding::fail(Reason::MemoryLow, summary))
+            }
+            None if memory.stalled.is_some_and(|share| share >= STALL_WARNING) => {
+                Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory")
+            }
+            None => return Finding::pass("enough memory is available").into(),
+        };
+        finding
+            .evidence(format!("{} of {} is available", size(memory.available), size(memory.total)))
+            .evidence_from(
+                memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")),
+            )
+            .evidence_from(biggest(memory.biggest.as_ref(), size))
+            .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
+            .fix("Or add memory, or lower the threshold in the kubelet's configuration")
+            .into()
+    })
+}
+
+pub fn swap(view: &View<'_>) -> Vec<Finding> {
+    with_resources(view, |resources| {
+        // The kubelet looks only when it starts, so what counts is its next start.
+        match view.layout.kubelet.on_disk.settings.switch(&FAIL_SWAP_ON) {
+            _ if resources.swaps.is_empty() => Finding::pass("swap is off").into(),
+            Some(false) => Finding::pass("swap is on, and the kubelet accepts it (failSwapOn is false)").into(),
+            _ => resources.swaps.iter().map(|swap| refused(view, swap)).collect(),
+        }
+    })
+}
+
+fn refused(view: &View<'_>, swap: &Swap) -> Finding {
+    let device = &swap.device;
+    let finding = if view.kubelet_is_configured() && !view.kubelet_got_going() {
+        Finding::fail(
+            Reason::SwapOn,
+            format!("swap is on at {device}, and the kubelet refuses to start with it (failSwapOn)"),
+        )
+    } else {
+        Finding::warn(
+            Reason::SwapOn,
+            format!("swap is on at {device}, so the kubelet will refuse its next start (failSwapOn)"),
+        )
+    };
+    let finding = finding.fix(format!("swapoff {}", shell_word(device)));
+    let finding = match (&swap.fstab, &swap.unit) {
+        (Some((number, line)), _) => finding
+            .evidence(format!("/etc/fstab:{number}: {line}"))
+            .fix(format!("Keep it off after a reboot: sed -i '{number}s/^/#/' /etc/fstab")),
+        (_, Some(unit)) => finding.fix(format!("Keep it off after a reboot: systemctl mask {}", shell_word(unit))),
+        _ => finding.evidence("neither /etc/fstab nor a swap unit turns it on"),
+    };
+    finding.fix("Or keep it, with failSwapOn: false in the kubelet's configuration")
+}

@@ -1,0 +1,143 @@
+//! Room on the filesystems that the node writes to, and whether they take a write.
+
+use nix::errno::Errno;
+
+use super::eviction::{Threshold, threshold};
+use super::{once_configured, size};
+use crate::check::{Finding, Parts, Reason, Status, View};
+use crate::facts::GapKind;
+use crate::facts::host::{Amount, Filesystem, Usage};
+use crate::layout::{Holding, Store};
+use crate::text::shell_word;
+
+/// With less than this, writes fail whatever the kubelet's thresholds.
+const LEAST_BYTES: u64 = 1 << 20;
+const LEAST_INODES: u64 = 16;
+/// etcd allocates each log segment whole.
+const ETCD_SEGMENT: u64 = 64_000_000;
+
+fn with_filesystems(view: &View<'_>, judge: impl FnOnce(&[Filesystem]) -> Vec<Finding>) -> Vec<Finding> {
+    view.current(&view.facts.storage)
+        .map_or_else(|gap| Finding::unseen("the filesystems", &gap).into(), |all| judge(all))
+}
+
+/// A check's findings, one for each filesystem: the worst among the folders that it holds.
+fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
+    let mut worst: Vec<(K, Finding)> = Vec::new();
+    for (key, finding) in findings {
+        match worst.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, known)) if finding.status > known.status => *known = finding,
+            Some(_) => {}
+            None => worst.push((key, finding)),
+        }
+    }
+    worst.into_iter().map(|(_, finding)| finding).collect()
+}
+
+pub fn disk(view: &View<'_>) -> Vec<Finding> {
+    with_filesystems(view, |filesystems| {
+        let measured = filesystems.iter().filter_map(|it| Some((&it.store, it.usage.as_ref().ok()?)));
+        let short = measured.flat_map(|(store, usage)| {
+            [false, true]
+                .into_iter()
+                .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, store, usage, inodes)?)))
+        });
+        let unmeasured = filesystems.iter().filter_map(|it| Some((&it.store.path, it.usage.as_ref().err()?)));
+        let mut findings = worst_of_each(short);
+        findings.extend(unmeasured.map(|(path, gap)| Finding::unseen(path, gap).suspects(Parts::FILESYSTEM)));
+        findings.push(Finding::pass("each filesystem has bytes and inodes to spare"));
+        findings
+    })
+}
+
+fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<Finding> {
+    let (Amount { free, total }, what, signal, least, reason) = match store.holds {
+        _ if inodes => (usage.inodes, "inodes", "inodesFree", LEAST_INODES, Reason::InodesLow),
+        Holding::Etcd => (usage.bytes, "space", "available", ETCD_SEGMENT, Reason::DiskLow),
+        _ => (usage.bytes, "space", "available", LEAST_BYTES, Reason::DiskLow),
+    };
+    // Some filesystems, such as btrfs, have no fixed number of inodes.
+    if total == 0 {
+        return None;
+    }
+    let filesystem = if store.holds == Holding::Images { "imagefs" } else { "nodefs" };
+    let crossed = threshold(view, &format!("{filesystem}.{signal}"), total).filter(|threshold| free < threshold.level);
+    let place = format!("the filesystem of {}", store.path);
+    let finding = match crossed {
+        _ if free < least => Finding::fail(reason, format!("{place} is out of {what}")),
+        Some(Threshold { text, .. }) => {
+            let finding =
+                Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"));
+            // The kubelet watches only these two, so pods still start when another is merely low.
+            if matches!(store.holds, Holding::Kubelet | Holding::Images) {
+                once_configured(view, finding)
+            } else {
+                finding.lowered()
+            }
+        }
+        None => return None,
+    };
+    let amount = |count: u64| if inodes { count.to_string() } else { size(count) };
+    let (mount, by) = (shell_word(&usage.mount_point), if inodes { "--inodes" } else { "-h" });
+    let seen = format!(
+        "{}: {} of {} free ({}%)",
+        usage.mount_point,
+        amount(free),
+        amount(total),
+        u128::from(free) * 100 / u128::from(total)
+    );
+    Some(finding.evidence(seen).fix(format!(
+        "Grow {mount}, or move or remove what is not needed; this finds it: du -xa {by} {mount} | sort -h | tail -20"
+    )))
+}
+
+pub fn filesystem(view: &View<'_>) -> Vec<Finding> {
+    with_filesystems(view, |filesystems| {
+        let mount =
+            |it: &Filesystem| it.usage.as_ref().map_or(it.store.path.clone(), |usage| usage.mount_point.clone());
+        let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
+        if findings.iter().all(|finding| finding.status < Status::Unknown) {
+            findings.push(Finding::pass("each filesystem answers and is writable"));
+        }
+        findings
+    })
+}
+
+fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
+    const KERNEL_LOG: &str = "journalctl -k -p warning";
+    let path = &filesystem.store.path;
+    let usage = match &filesystem.usage {
+        Ok(usage) => usage,
+        Err(gap) if gap.kind == GapKind::Denied => return Some(Finding::unseen(path, gap)),
+        Err(gap) if gap.kind == GapKind::Timeout => {
+            let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
+                .evidence(&gap.detail)
+                .fix(format!(
+                    "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
+                    shell_word(path)
+                ))
+                .fix(format!("Otherwise mend its disk or server, of which the kernel tells: {KERNEL_LOG}"));
+            return Some(finding);
+        }
+        Err(gap) => return Some(broken(path, &gap.detail, KERNEL_LOG)),
+    };
+    match usage.write_errno.map(Errno::from_raw) {
+        errno if usage.read_only || errno == Some(Errno::EROFS) => {
+            let finding = Finding::fail(Reason::ReadOnly, format!("{path} is read-only"))
+                .evidence(format!("it lies on the mount {}", usage.mount_point))
+                .fix(format!("If {KERNEL_LOG} shows disk errors, drain the node and repair the filesystem"))
+                .fix(format!("Otherwise: mount -o remount,rw {}", shell_word(&usage.mount_point)));
+            Some(finding)
+        }
+        Some(errno @ (Errno::EIO | Errno::EUCLEAN | Errno::ESTALE | Errno::ENOTCONN)) => {
+            Some(broken(path, &errno.to_string(), KERNEL_LOG))
+        }
+        _ => None,
+    }
+}
+
+fn broken(path: &str, error: &str, kernel_log: &str) -> Finding {
+    Finding::fail(Reason::IoError, format!("the filesystem of {path} gives errors"))
+        .evidence(error)
+        .fix(format!("Drain the node, and mend the disk or server of which the kernel tells: {kernel_log}"))
+}

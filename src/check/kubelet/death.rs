@@ -1,0 +1,113 @@
+//! Why a kubelet exits. A rule needs its last words to say so; otherwise they are only quoted.
+
+use crate::check::container::unknown_flag;
+use crate::check::view::restart;
+use crate::check::{Finding, Parts, Reason, View, symptoms, unit};
+use crate::text::{list, mentions, shell_word};
+
+const RUNTIME_WORDS: &[&str] =
+    &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
+
+type Rule = fn(&View<'_>, &str) -> Option<Finding>;
+const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_port, bad_config];
+
+pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
+    let unit = &view.layout.kubelet.unit;
+    let Some(words) = unit::last_words(view, unit).filter(|words| words.fatal) else {
+        return finding
+            .evidence("its log has no fatal line")
+            .suspects(Parts::RUNTIME.and(Parts::CGROUPS).and(Parts::HOST));
+    };
+    if let Some(known) = RULES.iter().find_map(|rule| rule(view, &words.line)) {
+        let evidence = [known.evidence, finding.evidence].concat();
+        return Finding { evidence, quotes: finding.quotes, ..known }
+            .fix(format!("systemctl daemon-reload && {}", restart(unit)));
+    }
+    let part_if = |words_of_part: &[&str], part| if mentions(&words.line, words_of_part) { part } else { Parts::NONE };
+    finding
+        .evidence("no rule knows a fix for its last fatal line")
+        .suspects(part_if(RUNTIME_WORDS, Parts::RUNTIME))
+        .suspects(part_if(&["cgroup"], Parts::CGROUPS))
+        .suspects(part_if(&["swap"], Parts::SWAP))
+        .suspects(part_if(&["bootstrap", "certificate"], Parts::KUBELET_IDENTITY.and(Parts::CLOCK)))
+        .suspects(symptoms::suspects(&words.line))
+}
+
+fn exits(view: &View<'_>, reason: Reason, why: &str) -> Finding {
+    Finding::fail(reason, format!("{} exits because {why}", view.layout.kubelet.unit))
+}
+
+fn bad_flag(view: &View<'_>, line: &str) -> Option<Finding> {
+    let (kubelet, flag) = (&view.layout.kubelet, unknown_flag(line)?);
+    let place = kubelet.flag_files.get(flag).cloned();
+    let place = place.unwrap_or_else(|| format!("the unit, which systemctl cat {} shows", shell_word(&kubelet.unit)));
+    Some(
+        exits(view, Reason::UnknownFlag, &format!("the kubelet has no flag --{flag}"))
+            .fix(format!("Remove --{flag} from {place}")),
+    )
+}
+
+fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
+    const FILES: [&str; 5] = [
+        "cpu_manager_state",
+        "memory_manager_state",
+        "dra_manager_state",
+        "allocated_pods_state",
+        "actuated_pods_state",
+    ];
+    let name = FILES.into_iter().find(|name| line.contains(name) && line.contains("checkpoint"))?;
+    let file = crate::text::join(&view.layout.kubelet.root_folder, name);
+    let finding = exits(
+        view,
+        Reason::StateFileInvalid,
+        &format!("its state file {file} is damaged, or was written under another policy"),
+    );
+    Some(finding.fix(format!(
+        "Drain the node if pods have pinned CPUs, memory or devices, then: mv {0} {0}.old",
+        shell_word(&file)
+    )))
+}
+
+fn bad_kernel_settings(view: &View<'_>, line: &str) -> Option<Finding> {
+    let wanted = |complaint: &str| {
+        let (key, rest) = complaint.split_once(", expected value: ")?;
+        let value: i64 = rest.split(',').next()?.parse().ok()?;
+        key.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/_".contains(c))
+            .then(|| format!("{}={value}", key.replace('/', ".")))
+    };
+    let mut settings: Vec<String> = line.split("invalid kernel flag: ").skip(1).filter_map(wanted).collect();
+    settings.sort();
+    (!settings.is_empty()).then(|| {
+        exits(view, Reason::KernelSettings, &format!("protectKernelDefaults insists on {}", list(&settings)))
+            .fix(format!("sysctl -w {}", settings.join(" ")))
+            .fix("Put the same settings in a file in /etc/sysctl.d, so that they outlast a reboot")
+    })
+}
+
+fn taken_port(view: &View<'_>, line: &str) -> Option<Finding> {
+    let port: u16 = line.split_once(": bind: address already in use")?.0.rsplit(':').next()?.parse().ok()?;
+    let holders = view.facts.resources.known().into_iter().flat_map(|resources| &resources.port_holders);
+    let holder = holders
+        .filter(|(held, _)| *held == port)
+        .map(|(_, user)| format!("{} (pid {}) listens there", user.name, user.pid));
+    let finding =
+        exits(view, Reason::PortInUse, &format!("another program holds its port {port}")).evidence_from(holder.take(1));
+    Some(finding.fix(format!("Stop that program, which this shows: ss -ltnp sport = :{port}")))
+}
+
+fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {
+    let on_disk = &view.layout.kubelet.on_disk;
+    let phrases = [
+        "kubelet config file",
+        "kubelet configuration",
+        "kubelet dropin",
+        "unrecognized feature gate",
+        "invalid configuration",
+    ];
+    (mentions(line, &phrases) && !on_disk.files.is_empty() && !line.contains("kubeconfig")).then(|| {
+        exits(view, Reason::ConfigInvalid, "it rejects its configuration")
+            .evidence_from(on_disk.problem.iter().map(|gap| &gap.detail))
+            .fix(format!("Mend what its last log line names, in {} or in its flags", list(&on_disk.files)))
+    })
+}

@@ -1,0 +1,83 @@
+//! The manifests in the kubelet's folder, and whether it has made a pod of each.
+
+use std::time::Duration;
+
+use crate::check::view::read_journal;
+use crate::check::{Finding, Parts, Reason, View};
+use crate::clock::between;
+use crate::facts::GapKind;
+use crate::layout::Manifest;
+use crate::text::{parent, shell_word};
+
+/// The kubelet reads the folder every 20 s, and a pod that it replaces may take 30 s to stop.
+const START_GRACE: Duration = Duration::from_secs(60);
+
+pub fn static_pods(view: &View<'_>) -> Vec<Finding> {
+    let manifests = &view.layout.manifests;
+    let mut findings: Vec<Finding> = manifests
+        .iter()
+        .filter_map(|it| unusable(it).or_else(|| duplicate(manifests, it)).or_else(|| unstarted(view, it)))
+        .collect();
+    findings.push(Finding::pass(if manifests.is_empty() {
+        "there is no static pod"
+    } else {
+        "each manifest defines one pod"
+    }));
+    findings
+}
+
+fn looks_meant(manifest: &Manifest) -> bool {
+    [".yaml", ".yml", ".json"].iter().any(|ending| manifest.path.ends_with(ending))
+}
+
+fn move_out(manifest: &Manifest) -> String {
+    format!("mv -n {} {}", shell_word(&manifest.path), shell_word(parent(parent(&manifest.path))))
+}
+
+fn unusable(manifest: &Manifest) -> Option<Finding> {
+    let (path, gap) = (&manifest.path, manifest.problem.as_ref()?);
+    if gap.kind == GapKind::Denied {
+        return Some(Finding::unseen(path, gap));
+    }
+    let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
+        .evidence(&gap.detail)
+        .fix(format!("Mend it, or move it out of the folder: {}", move_out(manifest)));
+    Some(if looks_meant(manifest) { finding } else { finding.lowered() })
+}
+
+fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {
+    let twins = all.iter().filter(|other| {
+        other.problem.is_none() && (&other.namespace, &other.name) == (&manifest.namespace, &manifest.name)
+    });
+    let original = twins
+        .min_by_key(|twin| (!looks_meant(twin), twin.path.len()))
+        .filter(|original| original.path != manifest.path)?;
+    let summary = format!("{} defines the same pod as {}, and the kubelet loads both", manifest.path, original.path);
+    Some(Finding::warn(Reason::ManifestDuplicated, summary).fix(move_out(manifest)))
+}
+
+fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
+    let sandboxes = view.current(&view.facts.sandboxes).ok()?;
+    let has_sandbox =
+        sandboxes.iter().any(|sandbox| (&sandbox.namespace, &sandbox.name) == (&manifest.namespace, &manifest.name));
+    let is_new =
+        manifest.modified.and_then(|modified| between(modified, view.now.wall)).is_some_and(|age| age < START_GRACE);
+    let has_had_time = view.kubelet_answers()
+        && view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) >= START_GRACE);
+    // A pod on the pod network waits for a network plugin, which this check's stage must not.
+    let can_start =
+        manifest.host_network || view.facts.network.known().is_some_and(|network| !network.cni.files.is_empty());
+    let name = format!("{}/{}", manifest.namespace, manifest.name);
+    let is_ignored = view.config.matches(&crate::config::keys::PODS_IGNORE, &name);
+    if has_sandbox || is_new || !has_had_time || !can_start || manifest.finishes || is_ignored {
+        return None;
+    }
+    let finding =
+        Finding::fail(Reason::NotRunning, format!("the kubelet has not started the pod {name} of {}", manifest.path))
+            .fix(format!(
+                "It may reject the manifest, or lack a volume or room for the pod; see why: {}",
+                read_journal(&view.layout.kubelet.unit)
+            ))
+            .suspects(Parts::CONTAINERS);
+    Some(if manifest.host_network { finding } else { finding.suspects(Parts::POD_NETWORK) })
+}

@@ -1,0 +1,77 @@
+//! The CNI config, its plugins and its addresses.
+
+use super::with_network;
+use crate::check::{Finding, Parts, Reason, View};
+use crate::facts::GapKind;
+use crate::facts::network::Pool;
+use crate::text::{list, shell_word};
+
+pub fn cni(view: &View<'_>) -> Vec<Finding> {
+    with_network(view, |network| {
+        let cni = &network.cni;
+        let Some((winner, losers)) = cni.files.split_first() else {
+            let finding = match &cni.problem {
+                Some(gap) => Finding::unseen(&cni.folder, gap),
+                None => Finding::fail(Reason::CniConfigMissing, format!("{} holds no CNI config, so pods get no network", cni.folder))
+                    .fix("Install a network plugin; if one is installed, restart its pod on this node so that it writes its config"),
+            };
+            // The plugin's own pod writes the file, and that comes only after joining.
+            return finding
+                .suspects(if view.layout.kubelet.joined { Parts::SYSTEM_PODS } else { Parts::KUBELET_UNIT })
+                .into();
+        };
+        let passed_over =
+            (!losers.is_empty()).then(|| format!("{winner} sorts first, so {} is not used", list(losers)));
+        let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
+        let finding = match (&cni.problem, missing.first()) {
+            (Some(gap), _) if gap.kind == GapKind::Denied => Finding::unseen(winner, gap),
+            (Some(gap), _) => {
+                Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
+                    .evidence(&gap.detail)
+                    .fix(format!("Mend {winner}, or move it out of {}", cni.folder))
+            }
+            (None, Some(first)) => {
+                let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
+                let finding = Finding::fail(
+                    Reason::CniPluginMissing,
+                    format!("{winner} needs the CNI plugin {names}, which is missing or not executable"),
+                )
+                .fix(format!("Install {names} in {}", first.searched.join(" or ")));
+                if losers.is_empty() {
+                    finding
+                } else {
+                    finding.fix(format!(
+                        "Or, if {winner} is left over from another network plugin, move it out of {}",
+                        cni.folder
+                    ))
+                }
+            }
+            (None, None) => Finding::pass(format!("{winner} is in use, and its plugins are installed")),
+        };
+        finding.evidence_from(passed_over).into()
+    })
+}
+
+pub fn addresses(view: &View<'_>) -> Vec<Finding> {
+    with_network(view, |network| match &network.cni.pools[..] {
+        [] => Finding::skip("the CNI config gives out no addresses through host-local").into(),
+        pools => pools.iter().map(|pool| judge(view, pool)).collect(),
+    })
+}
+
+fn judge(view: &View<'_>, pool: &Pool) -> Finding {
+    let (subnets, free) = (list(&pool.subnets), pool.size.saturating_sub(pool.reserved));
+    let finding = match free {
+        0 => Finding::fail(Reason::AddressesExhausted, format!("every pod address in {subnets} is reserved")),
+        _ if free < pool.size / 10 => {
+            Finding::warn(Reason::AddressesExhausted, format!("few pod addresses are left in {subnets}"))
+        }
+        _ => return Finding::pass(format!("{subnets} has free addresses")),
+    };
+    // With no list of pods the pattern matches every file, so nothing is moved.
+    let stale = format!("grep -LF \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.folder));
+    finding
+        .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.folder))
+        .fix(format!("Move aside the reservations of pods that are gone: {stale} | xargs -r mv -t \"$(mktemp -d)\""))
+        .fix("If all belong to live pods, give the node a larger subnet or lower maxPods")
+}

@@ -1,0 +1,88 @@
+//! Forwarding, bridge filtering and connection tracking.
+
+use super::with_network;
+use crate::check::{Finding, Reason, View};
+use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
+
+/// Their pods share a Linux bridge, whose traffic meets kube-proxy's rules only through br_netfilter.
+const BRIDGED_PLUGINS: &[&str] = &["bridge", "weave-net"];
+
+pub fn forwarding(view: &View<'_>) -> Vec<Finding> {
+    with_network(view, |network| {
+        let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
+        // A host that has not joined runs no pod yet.
+        let findings = needed
+            .filter_map(judge)
+            .map(|finding| if view.layout.kubelet.joined { finding } else { finding.lowered() });
+        findings.chain([Finding::pass("the kernel forwards the pods' traffic")]).collect()
+    })
+}
+
+fn is_needed(view: &View<'_>, network: &Network, key: &str) -> bool {
+    let of_node = view.facts.node().into_iter().flat_map(|node| &node.pod_subnets);
+    let subnets: Vec<&String> = network.cni.pools.iter().flat_map(|pool| &pool.subnets).chain(of_node).collect();
+    let has_v4 = subnets.is_empty() || subnets.iter().any(|subnet| !subnet.contains(':'));
+    match key {
+        FORWARD_V4 => has_v4,
+        FORWARD_V6 => subnets.iter().any(|subnet| subnet.contains(':')),
+        BRIDGE_FILTER => {
+            has_v4 && network.cni.plugins.iter().any(|plugin| BRIDGED_PLUGINS.contains(&plugin.name.as_str()))
+        }
+        _ => false,
+    }
+}
+
+fn judge(sysctl: &Sysctl) -> Option<Finding> {
+    let key = sysctl.key.as_str();
+    let (reason, harm) = match key {
+        BRIDGE_FILTER => (Reason::BridgeFilterOff, "pods cannot reach Services on their own node"),
+        _ => (Reason::ForwardingOff, "the pods' traffic cannot leave the node"),
+    };
+    let turned_off_by = sysctl.at_boot.as_ref().filter(|(_, value)| value == "0").map(|(file, _)| file);
+    let finding = match (sysctl.value.as_deref(), turned_off_by) {
+        (None, _) if key == BRIDGE_FILTER => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
+            .fix("modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf"),
+        (None, _) => return Some(Finding::unknown(format!("could not read {key}"))),
+        (Some("0"), Some(file)) => {
+            Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).fix(format!("sysctl -w {key}=1"))
+        }
+        (Some("0"), None) => {
+            Finding::fail(reason, format!("{key} is off, so {harm}")).fix(format!("sysctl -w {key}=1"))
+        }
+        (_, Some(file)) => Finding::warn(reason, format!("{file} will turn {key} off at the next boot")),
+        (_, None) => return None,
+    };
+    Some(match &sysctl.at_boot {
+        Some((file, value)) if value == "0" => {
+            finding.fix(format!("Set {key} = 1 in {file}, which has the last word at boot"))
+        }
+        Some((file, value)) => finding.evidence(format!("{file} sets it to {value} at boot")),
+        None => finding.fix(format!("echo '{key} = 1' >> /etc/sysctl.d/90-kubernetes.conf")),
+    })
+}
+
+pub fn conntrack(view: &View<'_>) -> Vec<Finding> {
+    with_network(view, |network| {
+        let Some((count, limit)) = network.conntrack.filter(|(_, limit)| *limit > 0) else {
+            return Finding::skip("the kernel tracks no connections, or any number").into();
+        };
+        // A full table drops entries to make room, so its count hovers just under the limit.
+        let finding = match limit.saturating_sub(count) {
+            left if left <= limit / 100 => Finding::fail(
+                Reason::ConntrackFull,
+                "the connection tracking table is full, so new connections are dropped",
+            ),
+            left if left <= limit / 10 => {
+                Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full")
+            }
+            _ => return Finding::pass("the connection tracking table has room").into(),
+        };
+        finding
+            .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
+            .fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
+            .fix(
+                "Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts",
+            )
+            .into()
+    })
+}

@@ -1,0 +1,58 @@
+//! What the pod network needs of the host.
+
+mod cni;
+mod kernel;
+
+use std::net::IpAddr;
+
+pub use cni::{addresses, cni};
+pub use kernel::{conntrack, forwarding};
+
+use super::view::restart;
+use super::{Finding, Parts, Reason, View};
+use crate::facts::GapKind;
+use crate::facts::network::Network;
+
+fn with_network(view: &View<'_>, judge: impl FnOnce(&Network) -> Vec<Finding>) -> Vec<Finding> {
+    view.current(&view.facts.network).map_or_else(|gap| Finding::unseen("the network's settings", &gap).into(), judge)
+}
+
+pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
+    let kubelet = &view.layout.kubelet;
+    if !kubelet.joined {
+        return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
+    }
+    let repoint = |finding: Finding, target: &str| {
+        let file = kubelet.config_file.as_deref().unwrap_or("the kubelet's configuration");
+        finding.fix(format!("Set resolvConf in {file} to {target}")).fix(restart(&kubelet.unit))
+    };
+    with_network(view, |network| {
+        let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let finding = match &network.resolver {
+            None => Finding::skip("the kubelet passes no resolver on to pods"),
+            Some((path, Err(gap))) if gap.kind == GapKind::Denied => Finding::unseen(path, gap),
+            Some((path, Err(gap))) => {
+                let finding = Finding::fail(
+                    Reason::ResolvConfMissing,
+                    format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
+                );
+                repoint(finding.evidence(&gap.detail), "a file that exists, or start what writes this one")
+            }
+            Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
+                [] => Finding::pass(format!("{path} names no loopback resolver")),
+                ref local @ [first, ..] => {
+                    let finding = Finding::fail(
+                        Reason::LoopbackResolver,
+                        format!("{path} names the resolver {first}, which in a pod is the pod itself"),
+                    );
+                    let finding = repoint(
+                        finding,
+                        "a file with the real name servers, as /run/systemd/resolve/resolv.conf is under systemd-resolved",
+                    );
+                    if local.len() == servers.len() { finding.breaks(Parts::NONE) } else { finding.lowered() }
+                }
+            },
+        };
+        finding.into()
+    })
+}

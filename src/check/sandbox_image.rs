@@ -1,0 +1,58 @@
+//! The image from which the runtime makes each pod's sandbox.
+
+use std::time::Duration;
+
+use super::{Finding, Parts, Reason, View};
+use crate::clock::between;
+use crate::text::shell_word;
+
+/// It is under a megabyte, so a pull that works is done by then.
+const PULL_GRACE: Duration = Duration::from_secs(30);
+
+pub fn sandbox_image(view: &View<'_>) -> Vec<Finding> {
+    let (runtime, name) = (&view.layout.runtime, view.facts.sandbox_image());
+    let image = name.map_or("the sandbox image".to_owned(), |name| format!("the sandbox image {name}"));
+    let finding = match (view.current(&view.facts.has_sandbox_image), waiting_pod(view)) {
+        (Err(gap), _) => Finding::unseen("the runtime's images", &gap).suspects(Parts::RUNTIME),
+        (Ok(true), _) => Finding::pass(format!("{image} is present")),
+        (Ok(false), None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
+        (Ok(false), Some(pod)) => {
+            let pull = name.map_or("Pull or import it".to_owned(), |name| {
+                format!("Pull or import it; this shows why a pull fails: {} pull {}", view.crictl(), shell_word(name))
+            });
+            Finding::fail(
+                Reason::SandboxImageMissing,
+                format!("no pod can start, since {} lacks {image} and has not pulled it", runtime.name),
+            )
+            .evidence(format!("pod {pod} waits for a sandbox"))
+            .fix(pull)
+            .fix(format!(
+                "Or name one that this host can reach in {}, and restart {}",
+                runtime.config_file, runtime.unit
+            ))
+            .suspects(Parts::KUBELET.and(Parts::DISK).and(Parts::FILESYSTEM))
+        }
+    };
+    finding.into()
+}
+
+fn waiting_pod(view: &View<'_>) -> Option<String> {
+    let is_old = |since| between(since, view.now.wall).is_some_and(|age| age >= PULL_GRACE);
+    // Without a CNI config the kubelet asks for no sandbox on the pod network.
+    let has_network = view.facts.network.known().is_none_or(|network| !network.cni.files.is_empty());
+    let listed = view.pods().into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
+    let listed = listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old)).map(|pod| pod.full_name());
+
+    let has_had_time = view.kubelet_answers()
+        && view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) >= PULL_GRACE);
+    let sandboxes = view.current(&view.facts.sandboxes).ok().filter(|_| has_had_time);
+    let manifests = view
+        .layout
+        .manifests
+        .iter()
+        .filter(|it| it.problem.is_none() && it.host_network && !it.finishes && it.modified.is_none_or(is_old));
+    let unstarted = manifests.filter(|manifest| {
+        sandboxes.is_some_and(|all| !all.iter().any(|sandbox| sandbox.ready && sandbox.name == manifest.name))
+    });
+    listed.chain(unstarted.map(|manifest| format!("{}/{}", manifest.namespace, manifest.name))).next()
+}

@@ -1,0 +1,98 @@
+//! `nodeready inspect`: one file to attach to a ticket.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{check, save, settings};
+use crate::check::Status;
+use crate::config::Config;
+use crate::daemon::Monitor;
+use crate::facts::Facts;
+use crate::probe::excerpt::ReadExcerpt;
+use crate::report::{Report, Selection};
+use crate::{bundle, render};
+
+/// For all excerpts together, so that a hung disk costs the logs and not the bundle.
+const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
+const CONTAINER_LIMIT: usize = 20;
+
+pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> {
+    let monitor = Monitor::start(&config, false)?;
+    let recording = check::observe(&monitor, config).await;
+    let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
+    let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();
+    let mut files = vec![
+        (bundle::RECORDING.to_owned(), recording.to_json()),
+        ("report.json".to_owned(), render::json(&verdict.report)),
+        ("report.txt".to_owned(), plain),
+        ("config.toml".to_owned(), settings::effective(&recording.config, &facts)),
+    ];
+    let deadline = Instant::now() + EXCERPT_DEADLINE;
+    for (name, job) in excerpts(&verdict.report, &facts) {
+        let text = match timeout_at(deadline, monitor.host.run(job)).await {
+            Ok(Ok(text)) => text,
+            Ok(Err(gap)) => format!("not read: {}\n", gap.detail),
+            Err(_) => "not read in time\n".to_owned(),
+        };
+        files.push((name, text));
+    }
+    let now = jiff::Timestamp::now();
+    let usual = || {
+        PathBuf::from(format!(
+            "nodeready-{}-{}.tar.gz",
+            safe_name(&verdict.report.node),
+            now.strftime("%Y%m%dT%H%M%SZ")
+        ))
+    };
+    let file = file.map_or_else(usual, Path::to_owned);
+    let files: Vec<(String, Vec<u8>)> = files.into_iter().map(|(name, text)| (name, text.into_bytes())).collect();
+    let packed = bundle::pack(&files, now.as_second().try_into().unwrap_or_default())
+        .map_err(|error| format!("cannot pack the bundle: {error}"))?;
+    save::privately(&file, &packed)?;
+    super::print(&format!("{}\nwrote {}\n", render::headline(&verdict), file.display()));
+    Ok(())
+}
+
+fn safe_name(name: &str) -> String {
+    name.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || "-.@".contains(c) { c } else { '_' }).collect()
+}
+
+fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, ReadExcerpt)> {
+    let Some(layout) = facts.layout.known() else { return Vec::new() };
+    let troubled = || report.checks.iter().filter(|entry| matches!(entry.status, Status::Fail | Status::Blocked));
+    let ails = |prefixes: &[&str]| troubled().any(|entry| prefixes.iter().any(|prefix| entry.id.starts_with(prefix)));
+    // Whatever is wrong with a node, the kubelet has an opinion on it.
+    let units = [
+        (&layout.kubelet.unit, ails(&[""])),
+        (&layout.runtime.unit, ails(&["runtime.", "cgroup.", "network.", "pods."])),
+        (&layout.etcd.unit, ails(&["etcd."])),
+    ];
+    let units = units.into_iter().filter(|(unit, ails)| *ails && facts.unit(unit).is_some_and(|unit| unit.exists()));
+    let journals =
+        units.map(|(unit, _)| (format!("journal/{}.log", safe_name(unit)), ReadExcerpt::Journal(unit.clone())));
+
+    let is_named = |pod: &str, container: &str| {
+        troubled().any(|entry| {
+            [&entry.summary]
+                .into_iter()
+                .chain(&entry.evidence)
+                .any(|line| line.contains(pod) || line.starts_with(container))
+        })
+    };
+    let runs = facts
+        .sandboxes
+        .known()
+        .into_iter()
+        .flatten()
+        .flat_map(|sandbox| sandbox.runs.iter().map(move |run| (sandbox, run)));
+    let runs = runs
+        .filter(|(sandbox, run)| !run.log_file.is_empty() && is_named(&sandbox.name, &run.container))
+        .take(CONTAINER_LIMIT);
+    let logs = runs.map(|(sandbox, run)| {
+        let name = safe_name(&format!("{}_{}_{}", sandbox.namespace, sandbox.name, run.container));
+        (format!("pods/{name}.{}.log", run.attempt), ReadExcerpt::ContainerLog(run.log_file.clone()))
+    });
+    journals.chain(logs).collect()
+}

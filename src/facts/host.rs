@@ -1,0 +1,100 @@
+//! The host's own resources: memory, swap, process ids, inotify and filesystems.
+
+use serde::{Deserialize, Serialize};
+
+use super::Gap;
+use crate::layout::Store;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    pub swaps: Vec<Swap>,
+    pub memory: Option<Memory>,
+    pub task_limits: Vec<TaskLimit>,
+    pub inotify: Inotify,
+    /// Who listens on the kubelet's ports, looked up only while the kubelet is dying.
+    pub port_holders: Vec<(u16, User)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Swap {
+    pub device: String,
+    /// The number and text of the line in `/etc/fstab` that turns it on at boot.
+    pub fstab: Option<(usize, String)>,
+    /// Otherwise, the unit that does.
+    pub unit: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub total: u64,
+    /// As the kubelet counts it: all but the working set.
+    pub available: u64,
+    /// The percentage of the last minute in which every task waited for memory.
+    pub stalled: Option<f32>,
+    pub biggest: Option<User>,
+}
+
+/// A process, and how much it has of something scarce.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub name: String,
+    pub pid: i32,
+    pub amount: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskLimit {
+    /// A cgroup's `pids.max`, or a file in `/proc/sys`.
+    pub file: String,
+    pub limit: u64,
+    pub used: u64,
+    pub biggest: Option<User>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inotify {
+    /// The limits are for each user, so only root's trial says anything about the kubelet.
+    pub tried_as_root: bool,
+    pub instances: Quota,
+    pub watches: Quota,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quota {
+    pub limit: u64,
+    /// The kernel refused one more.
+    pub refused: bool,
+    pub biggest: Option<User>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filesystem {
+    pub store: Store,
+    pub usage: Result<Usage, Gap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub device: u64,
+    pub mount_point: String,
+    pub bytes: Amount,
+    pub inodes: Amount,
+    pub read_only: bool,
+    /// Why a nameless file could not be made there.
+    pub write_errno: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Amount {
+    pub free: u64,
+    pub total: u64,
+}

@@ -1,0 +1,52 @@
+//! What the pod network needs of the host.
+
+use serde::{Deserialize, Serialize};
+
+use super::Gap;
+use super::runtime::Program;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Network {
+    pub cni: Cni,
+    pub sysctls: Vec<Sysctl>,
+    /// Entries in use and the most allowed, where connections are tracked.
+    pub conntrack: Option<(u64, u64)>,
+    /// The name servers in the kubelet's `resolvConf`, unless it has none.
+    pub resolver: Option<(String, Result<Vec<String>, Gap>)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cni {
+    pub folder: String,
+    /// The runtime uses the first.
+    pub files: Vec<String>,
+    pub problem: Option<Gap>,
+    pub plugins: Vec<Program>,
+    pub pools: Vec<Pool>,
+}
+
+/// The addresses from which host-local gives each pod one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pool {
+    pub subnets: Vec<String>,
+    pub folder: String,
+    pub size: u64,
+    pub reserved: u64,
+}
+
+pub const FORWARD_V4: &str = "net.ipv4.ip_forward";
+pub const FORWARD_V6: &str = "net.ipv6.conf.all.forwarding";
+pub const BRIDGE_FILTER: &str = "net.bridge.bridge-nf-call-iptables";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sysctl {
+    pub key: String,
+    /// `None` where the kernel lacks it, as when its module is not loaded.
+    pub value: Option<String>,
+    /// The file that has the last word at boot, and its value.
+    pub at_boot: Option<(String, String)>,
+}

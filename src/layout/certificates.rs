@@ -1,0 +1,102 @@
+//! Lists the certificates that this host's components are told to use. Others on disk are of no concern.
+
+use serde::{Deserialize, Serialize};
+
+use super::command::Flags;
+use super::distribution::KUBEADM;
+use super::manifest::Manifests;
+use super::{EtcdMode, Layout};
+use crate::facts::kubelet::{SERVER_TLS_BOOTSTRAP, TLS_CERT_FILE};
+use crate::text::join;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CertificateUse {
+    /// The component that uses it.
+    pub owner: String,
+    pub purpose: Purpose,
+    /// A PEM file, or a kubeconfig.
+    pub path: String,
+    pub in_kubeconfig: bool,
+    /// For a serving certificate: where it should be seen.
+    pub url: Option<String>,
+    /// The distribution's command that renews it.
+    pub renewal: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    #[default]
+    Client,
+    Serving,
+    Authority,
+}
+
+pub const KUBELET: &str = "kubelet";
+
+const APISERVER_FLAGS: &[(&str, Purpose)] = &[
+    ("tls-cert-file", Purpose::Serving),
+    ("client-ca-file", Purpose::Authority),
+    ("kubelet-client-certificate", Purpose::Client),
+    ("etcd-certfile", Purpose::Client),
+    ("etcd-cafile", Purpose::Authority),
+    ("proxy-client-cert-file", Purpose::Client),
+    ("requestheader-client-ca-file", Purpose::Authority),
+];
+const ETCD_FLAGS: &[(&str, Purpose)] =
+    &[("cert-file", Purpose::Serving), ("peer-cert-file", Purpose::Client), ("trusted-ca-file", Purpose::Authority)];
+
+pub fn in_use(layout: &Layout, manifests: &Manifests, etcd: &Flags) -> Vec<CertificateUse> {
+    let mut uses = Vec::new();
+    if layout.role.runs_pods() && layout.kubelet.joined {
+        uses.extend(of_kubelet(layout));
+    }
+    if let Some(apiserver) = &layout.apiserver {
+        let flags = manifests.flags("kube-apiserver");
+        uses.extend(named("kube-apiserver", &flags, APISERVER_FLAGS, Some(&apiserver.endpoint.url)));
+        for owner in ["kube-controller-manager", "kube-scheduler"] {
+            let kubeconfig = named(owner, &manifests.flags(owner), &[("kubeconfig", Purpose::Client)], None);
+            uses.extend(kubeconfig.into_iter().map(|usage| CertificateUse { in_kubeconfig: true, ..usage }));
+        }
+    }
+    let local = layout.etcd.clients.first().filter(|_| layout.etcd.mode != EtcdMode::Remote);
+    uses.extend(named("etcd", etcd, ETCD_FLAGS, local.map(|endpoint| &endpoint.url)));
+    uses
+}
+
+fn of_kubelet(layout: &Layout) -> Vec<CertificateUse> {
+    let (kubelet, settings) = (&layout.kubelet, layout.kubelet.settings());
+    let usage = |purpose, path: &str| CertificateUse {
+        owner: KUBELET.into(),
+        purpose,
+        path: path.into(),
+        ..CertificateUse::default()
+    };
+    let mut uses: Vec<CertificateUse> = [Purpose::Client, Purpose::Authority]
+        .map(|purpose| CertificateUse { in_kubeconfig: true, ..usage(purpose, &kubelet.kubeconfig) })
+        .into();
+    uses[0].renewal = Some(KUBEADM.kubelet_renewal.replace("NODE", &crate::text::shell_word(&layout.node)));
+    // The one that it makes for itself is never renewed and never verified, so it is left out.
+    let requested = (settings.switch(&SERVER_TLS_BOOTSTRAP) == Some(true))
+        .then(|| join(&kubelet.cert_folder, "kubelet-server-current.pem"));
+    let serving = requested.or(settings.text(&TLS_CERT_FILE)).map(|path| usage(Purpose::Serving, &path));
+    uses.extend(
+        serving.map(|usage| CertificateUse { url: kubelet.server.as_ref().map(|server| server.url.clone()), ..usage }),
+    );
+    uses
+}
+
+fn named(owner: &str, flags: &Flags, table: &[(&str, Purpose)], url: Option<&String>) -> Vec<CertificateUse> {
+    let usage = |&(flag, purpose): &(&str, Purpose)| {
+        let path = flags.owned(flag)?;
+        let renewal = KUBEADM
+            .renewable
+            .iter()
+            .find(|(file, _)| *file == path)
+            .map(|(_, name)| format!("{} {name}", KUBEADM.renewal));
+        let url = url.filter(|url| purpose == Purpose::Serving && url.starts_with("https:")).cloned();
+        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url, renewal })
+    };
+    table.iter().filter_map(usage).collect()
+}

@@ -1,0 +1,69 @@
+//! etcd's voting members, and which of them one member is in touch with.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Probe;
+use super::http::{Client, refusal};
+use crate::facts::cluster::Voter;
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::Host;
+use crate::layout::Endpoint;
+use crate::redact::redact;
+
+const DEADLINE: Duration = Duration::from_secs(4);
+
+pub struct PeersProbe(Client);
+
+impl PeersProbe {
+    pub fn new(host: &Host) -> PeersProbe {
+        PeersProbe(Client::new(host.clone()))
+    }
+}
+
+impl Probe for PeersProbe {
+    /// A member that answers, if any does.
+    type Input = Option<Endpoint>;
+    type Output = Vec<Voter>;
+    const PERIOD: Duration = Duration::from_secs(15);
+
+    fn input(facts: &Facts) -> Option<Option<Endpoint>> {
+        let clients = &facts.layout.known()?.etcd.clients;
+        let answering = facts.etcd.known()?.iter().zip(clients).find(|(member, _)| member.health.is_ok());
+        Some(answering.map(|(_, client)| client.clone()))
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Voter>> {
+        &mut facts.etcd_voters
+    }
+
+    async fn look(&mut self, member: &Option<Endpoint>) -> Result<Vec<Voter>, Gap> {
+        let member = member.as_ref().ok_or_else(|| Gap::new(GapKind::Refused, "no member answers"))?;
+        let body = |(code, body): (u16, hyper::body::Bytes)| {
+            if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }
+        };
+        // The gateway takes this read only as a POST.
+        let list = body(self.0.post(member, "/v3/cluster/member/list", DEADLINE).await?)?;
+        let list: Value = serde_json::from_slice(&list).unwrap_or_default();
+        let Some(members) = list["members"].as_array() else {
+            return Err(Gap::new(GapKind::Invalid, format!("{}: the reply is no list of members", member.url)));
+        };
+        let metrics =
+            if members.len() > 1 { body(self.0.get(member, "/metrics", DEADLINE).await?)? } else { Default::default() };
+        let metrics = String::from_utf8_lossy(&metrics);
+        let links: Vec<&str> = metrics
+            .lines()
+            .filter(|line| line.starts_with("etcd_network_active_peers{") && line.ends_with(" 1"))
+            .collect();
+        let voter = |listed: &Value| {
+            let id = format!("{:x}", listed["ID"].as_str().and_then(|id| id.parse::<u64>().ok()).unwrap_or_default());
+            let is_linked = links.iter().any(|line| line.contains(&format!("Remote=\"{id}\"")));
+            Voter {
+                name: redact(listed["name"].as_str().unwrap_or(&id)),
+                in_touch: is_linked || listed["ID"] == list["header"]["member_id"],
+            }
+        };
+        Ok(members.iter().filter(|listed| listed["isLearner"] != true).map(voter).collect())
+    }
+}

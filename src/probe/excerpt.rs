@@ -1,0 +1,34 @@
+//! Longer stretches of a log, for a bundle.
+
+use serde::{Deserialize, Serialize};
+
+use super::cri::log_lines;
+use super::systemd::journal_lines;
+use crate::facts::Gap;
+use crate::host::{HostFs, Job};
+use crate::redact::{drop_keys, redact};
+
+const LINE_LIMIT: usize = 200;
+const TAIL_BYTES: u64 = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub enum ReadExcerpt {
+    Journal(String),
+    ContainerLog(String),
+}
+
+impl Job for ReadExcerpt {
+    const NAME: &'static str = "excerpt";
+    type Output = String;
+
+    fn run(self, fs: &HostFs) -> Result<String, Gap> {
+        let mut lines = match self {
+            ReadExcerpt::Journal(unit) => journal_lines(fs, &unit)?,
+            ReadExcerpt::ContainerLog(file) => {
+                log_lines(&fs.tail(&file, TAIL_BYTES).map_err(|error| Gap::io(&file, &error))?)
+            }
+        };
+        drop_keys(&mut lines);
+        Ok(lines[lines.len().saturating_sub(LINE_LIMIT)..].iter().map(|line| redact(line) + "\n").collect())
+    }
+}

@@ -1,0 +1,179 @@
+//! The CNI config that the runtime uses, its plugins, and host-local's reservations.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use crate::facts::network::{Cni, Pool};
+use crate::facts::runtime::CniSettings;
+use crate::facts::{Gap, GapKind};
+use crate::host::HostFs;
+use crate::probe::cri::find_program;
+use crate::redact::redact;
+use crate::text::{file_name, join};
+
+const RESERVATIONS: &str = "/var/lib/cni/networks";
+const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
+
+pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
+    let mut cni = Cni { folder: settings.folder.clone(), ..Cni::default() };
+    let is_config = |file: &String| [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending));
+    match fs.list(&settings.folder) {
+        Ok(files) => cni.files = files.into_iter().filter(is_config).collect(),
+        Err(gap) => cni.problem = Some(gap).filter(|gap| gap.kind != GapKind::Missing),
+    }
+    let (name, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
+        Some(Ok(config)) => config,
+        Some(Err(gap)) => return Cni { problem: Some(gap), ..cni },
+        None => return cni,
+    };
+    let plugins: Vec<Value> =
+        plugins.into_iter().flat_map(|plugin| [delegate(fs, &plugin), Some(plugin)]).flatten().collect();
+    let named = plugins.iter().flat_map(|plugin| [&plugin["type"], &plugin["ipam"]["type"]]).filter_map(Value::as_str);
+    let mut programs: Vec<&str> =
+        named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
+    programs.sort_unstable();
+    programs.dedup();
+    cni.plugins = programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_folders)).collect();
+    let host_local = plugins.iter().map(|plugin| &plugin["ipam"]).filter(|ipam| ipam["type"] == "host-local");
+    cni.pools = host_local.flat_map(|ipam| pools(fs, &name, ipam, pod_subnets)).collect();
+    cni
+}
+
+fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), Gap> {
+    let invalid = |why: String| Gap::new(GapKind::Invalid, format!("{file}: {why}"));
+    let config: Value = serde_json::from_slice(&fs.bytes(file)?)
+        .map_err(|error| invalid(format!("not valid JSON at line {}", error.line())))?;
+    let plugins = if file.ends_with(".conflist") {
+        config["plugins"].as_array().cloned().unwrap_or_default()
+    } else {
+        vec![config.clone()]
+    };
+    if plugins.is_empty() || plugins.iter().any(|plugin| !plugin["type"].is_string()) {
+        return Err(invalid("it names no plugin type".to_owned()));
+    }
+    Ok((config["name"].as_str().unwrap_or_default().to_owned(), plugins))
+}
+
+/// Flannel's plugin hands each pod to bridge and host-local, with the subnets that its agent has written down.
+fn delegate(fs: &HostFs, plugin: &Value) -> Option<Value> {
+    (plugin["type"] == "flannel").then(|| {
+        let text = fs.text(plugin["subnetFile"].as_str().unwrap_or(FLANNEL_SUBNETS)).unwrap_or_default();
+        let subnets = text.lines().filter_map(|line| line.strip_prefix("FLANNEL_SUBNET=").or(line.strip_prefix("FLANNEL_IPV6_SUBNET=")));
+        let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": subnet}])).collect();
+        json!({"type": plugin["delegate"]["type"].as_str().unwrap_or("bridge"), "ipam": {"type": "host-local", "ranges": ranges}})
+    })
+}
+
+/// A pod gets one address from each set of ranges.
+fn pools(fs: &HostFs, network: &str, ipam: &Value, pod_subnets: &[String]) -> Vec<Pool> {
+    let folder = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
+    let reserved: Vec<IpAddr> =
+        fs.list(&folder).unwrap_or_default().iter().filter_map(|file| file_name(file).parse().ok()).collect();
+    let sets = ipam["ranges"].as_array().into_iter().flatten().filter_map(Value::as_array).map(Vec::as_slice);
+    let pool = |set: &[Value]| {
+        let ranges: Vec<Range> = set.iter().filter_map(|range| Range::parse(range, pod_subnets)).collect();
+        (!ranges.is_empty()).then(|| Pool {
+            subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
+            folder: redact(&folder),
+            size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
+            reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
+                as u64,
+        })
+    };
+    [std::slice::from_ref(ipam)].into_iter().chain(sets).filter_map(pool).collect()
+}
+
+struct Range {
+    subnet: IpNet,
+    span: std::ops::RangeInclusive<u128>,
+    gateway: u128,
+}
+
+fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+impl Range {
+    fn parse(range: &Value, pod_subnets: &[String]) -> Option<Range> {
+        let subnet = match range["subnet"].as_str()? {
+            "usePodCidr" => pod_subnets.iter().find(|subnet| !subnet.contains(':'))?,
+            "usePodCidrIPv6" => pod_subnets.iter().find(|subnet| subnet.contains(':'))?,
+            subnet => subnet,
+        };
+        let subnet = subnet.parse::<IpNet>().ok()?.trunc();
+        let given = |key: &str| range[key].as_str().and_then(|address| address.parse().ok()).map(number);
+        let first = number(subnet.network()).saturating_add(1);
+        let last = number(subnet.broadcast()).saturating_sub(subnet.addr().is_ipv4().into());
+        Some(Range {
+            subnet,
+            span: given("rangeStart").unwrap_or(first)..=given("rangeEnd").unwrap_or(last),
+            gateway: given("gateway").unwrap_or(first),
+        })
+    }
+
+    fn size(&self) -> u64 {
+        let span = self.span.end().saturating_add(1).saturating_sub(*self.span.start());
+        u64::try_from(span.saturating_sub(self.span.contains(&self.gateway).into())).unwrap_or(u64::MAX)
+    }
+
+    fn offers(&self, address: IpAddr) -> bool {
+        self.subnet.contains(&address) && self.span.contains(&number(address)) && number(address) != self.gateway
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    fn read_with(config: Value, more: &[(&str, &str)]) -> Cni {
+        let host = Fixture::with(more);
+        host.write("/net.d/20-b.conflist", &config.to_string());
+        let settings =
+            CniSettings { folder: "/net.d".into(), program_folders: vec!["/bin".into()], needs_loopback: false };
+        read(&host.fs, &settings, &["10.5.0.0/28".into()])
+    }
+
+    fn sizes(cni: &Cni) -> Vec<(u64, u64)> {
+        cni.pools.iter().map(|pool| (pool.reserved, pool.size)).collect()
+    }
+
+    #[test]
+    fn pools_leave_out_the_gateway_and_reservations_of_other_ranges() {
+        let with = |ipam: Value| json!({"name": "n", "plugins": [{"type": "ptp", "ipam": ipam}]});
+        let held = ["10.1.0.2", "10.1.0.200", "10.9.0.2", "fd00::2", "lock"]
+            .map(|name| format!("/var/lib/cni/networks/n/{name}"));
+        let held = held.each_ref().map(|file| (file.as_str(), ""));
+        assert_eq!(sizes(&read_with(with(json!({"type": "host-local", "subnet": "10.1.0.0/24"})), &held)), [(2, 253)]);
+        assert_eq!(sizes(&read_with(with(json!({"type": "host-local", "subnet": "usePodCidr"})), &held)), [(0, 13)]);
+        let ranges = json!([[{"subnet": "10.1.0.0/24", "rangeStart": "10.1.0.2", "rangeEnd": "10.1.0.3"}], [{"subnet": "fd00::/120"}]]);
+        assert_eq!(sizes(&read_with(with(json!({"type": "host-local", "ranges": ranges})), &held)), [(1, 2), (1, 254)]);
+    }
+
+    #[test]
+    fn flannel_needs_the_plugins_that_it_hands_over_to() {
+        let cni = read_with(
+            json!({"name": "cbr0", "plugins": [{"type": "flannel"}]}),
+            &[(FLANNEL_SUBNETS, "FLANNEL_SUBNET=10.2.1.1/24\n")],
+        );
+        assert_eq!(
+            cni.plugins.iter().map(|plugin| plugin.name.as_str()).collect::<Vec<_>>(),
+            ["bridge", "flannel", "host-local"]
+        );
+        assert_eq!(cni.pools[0].subnets, ["10.2.1.0/24"]);
+    }
+
+    #[test]
+    fn the_first_file_wins_even_if_it_is_broken() {
+        let cni = read_with(
+            json!({"plugins": [{"type": "ptp"}]}),
+            &[("/net.d/10-a.conf", "{"), ("/net.d/00.conf.bak", "{}")],
+        );
+        assert_eq!(cni.problem.unwrap().detail, "/net.d/10-a.conf: not valid JSON at line 1");
+    }
+}

@@ -1,0 +1,63 @@
+//! Kernel settings, and the file that decides each at boot.
+
+use std::collections::BTreeMap;
+
+use crate::facts::network::{FORWARD_V4, Sysctl};
+use crate::host::HostFs;
+use crate::text::{file_name, one_line};
+
+/// A file hides those of the same name in the folders before its own.
+const FOLDERS: [&str; 5] =
+    ["/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
+const FORWARD_V4_ALIAS: &str = "net.ipv4.conf.all.forwarding";
+
+pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
+    let files =
+        FOLDERS.iter().flat_map(|folder| fs.list(folder).unwrap_or_default()).filter(|file| file.ends_with(".conf"));
+    let by_name: BTreeMap<String, String> = files.map(|file| (file_name(&file).to_owned(), file)).collect();
+    // systemd reads /etc/sysctl.conf only through a link in these folders, which then has its own place.
+    let is_linked = by_name.values().any(|file| fs.locate(file) == fs.locate("/etc/sysctl.conf"));
+    let unlinked = (!is_linked).then(|| "/etc/sysctl.conf".to_owned());
+    let mut at_boot = BTreeMap::new();
+    for file in unlinked.into_iter().chain(by_name.into_values()) {
+        for (key, value) in fs.text(&file).unwrap_or_default().lines().filter_map(|line| line.split_once('=')) {
+            let key = key.trim().trim_start_matches('-').replace('/', ".");
+            at_boot.insert(
+                if key == FORWARD_V4_ALIAS { FORWARD_V4.to_owned() } else { key },
+                (file.clone(), one_line(value)),
+            );
+        }
+    }
+    let sysctl = |&key: &&str| Sysctl {
+        key: key.to_owned(),
+        value: fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))).ok().map(|value| one_line(&value)),
+        at_boot: at_boot.get(key).cloned(),
+    };
+    keys.iter().map(sysctl).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    #[test]
+    fn the_last_name_wins_and_etc_hides_usr() {
+        let host = Fixture::with(&[
+            ("/proc/sys/net/ipv4/ip_forward", "0\n"),
+            ("/etc/sysctl.d/10-k8s.conf", "net.ipv4.ip_forward = 1\n"),
+            (
+                "/usr/lib/sysctl.d/50-vendor.conf",
+                "\u{feff}-net/ipv4/conf/all/forwarding\t= 0\r\n#net.ipv4.ip_forward=1\r\n",
+            ),
+            ("/usr/lib/sysctl.d/90-hidden.conf", "net.ipv4.ip_forward=1\n"),
+            ("/etc/sysctl.d/90-hidden.conf", ""),
+            ("/etc/sysctl.d/99-old.conf.bak", "net.ipv4.ip_forward=1\n"),
+        ]);
+        let sysctl = read(&host.fs, &[FORWARD_V4]).remove(0);
+        assert_eq!(
+            (sysctl.value, sysctl.at_boot),
+            (Some("0".into()), Some(("/usr/lib/sysctl.d/50-vendor.conf".into(), "0".into())))
+        );
+    }
+}

@@ -1,0 +1,196 @@
+//! The host's memory, swap, process ids and inotify. All of it comes from the kernel, so no disk can hang it.
+
+mod census;
+mod swap;
+
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
+use serde::{Deserialize, Serialize};
+
+use self::census::Census;
+use super::Probe;
+use crate::facts::cgroup::MOUNT;
+use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit};
+use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
+use crate::facts::{Fact, Facts, Gap};
+use crate::host::{Host, HostFs, Job};
+
+/// Counting processes is costly, so it is done only when less than one part in this many is left.
+const SCARCE: u64 = 5;
+
+pub struct ResourceProbe(pub Host);
+
+impl Probe for ResourceProbe {
+    type Input = Measure;
+    type Output = Resources;
+    const PERIOD: Duration = Duration::from_secs(5);
+
+    fn input(facts: &Facts) -> Option<Measure> {
+        let layout = facts.layout.known()?;
+        let settings = layout.kubelet.settings();
+        let levels =
+            facts.cgroups.known().into_iter().flat_map(|cgroups| &cgroups.trees).filter(|tree| tree.exists).flat_map(
+                |tree| {
+                    let above_pods = tree
+                        .levels
+                        .iter()
+                        .filter(|level| !level.is_pod())
+                        .map(|level| level.path.trim_start_matches(MOUNT).to_owned());
+                    above_pods.chain([tree.top.clone()])
+                },
+            );
+        let services = [&layout.runtime.unit, &layout.kubelet.unit].map(|unit| format!("/system.slice/{unit}"));
+        let is_dying =
+            facts.unit(&layout.kubelet.unit).is_some_and(|unit| unit.has_died()) && facts.healthz.gap.is_some();
+        let ports = [PORT, HEALTHZ_PORT, READ_ONLY_PORT]
+            .map(|field| u16::try_from(settings.number(&field)).unwrap_or_default());
+        Some(Measure {
+            cgroups: [String::new(), "/system.slice".to_owned()].into_iter().chain(services).chain(levels).collect(),
+            dying_kubelet_ports: (is_dying && layout.kubelet.joined).then_some(ports),
+        })
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Resources> {
+        &mut facts.resources
+    }
+
+    async fn look(&mut self, measure: &Measure) -> Result<Resources, Gap> {
+        self.0.run(measure.clone()).await
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measure {
+    /// Those whose `pids.max` can stop a pod, below the mount point.
+    cgroups: std::collections::BTreeSet<String>,
+    dying_kubelet_ports: Option<[u16; 3]>,
+}
+
+impl Job for Measure {
+    const NAME: &'static str = "resources";
+    type Output = Resources;
+
+    fn run(self, fs: &HostFs) -> Result<Resources, Gap> {
+        let census = Census::new(fs);
+        Ok(Resources {
+            swaps: swap::active(fs),
+            memory: memory(fs, &census),
+            task_limits: self.task_limits(fs, &census),
+            inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some()),
+            port_holders: self.dying_kubelet_ports.map(|ports| census.port_holders(&ports)).unwrap_or_default(),
+        })
+    }
+}
+
+fn memory(fs: &HostFs, census: &Census<'_>) -> Option<Memory> {
+    let table = fs.text("/proc/meminfo").ok()?;
+    let bytes = |name: &str| {
+        let kibibytes =
+            table.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
+        Some(kibibytes?.parse::<u64>().ok()?.saturating_mul(1024))
+    };
+    let total = bytes("MemTotal")?;
+    let working_set = ["Active(anon)", "Inactive(anon)", "Active(file)", "Unevictable"]
+        .into_iter()
+        .filter_map(bytes)
+        .fold(0, u64::saturating_add);
+    let pressure = fs.text("/proc/pressure/memory").unwrap_or_default();
+    let full = pressure.lines().find(|line| line.starts_with("full"));
+    let stalled = full
+        .and_then(|line| line.split(' ').find_map(|word| word.strip_prefix("avg60=")?.parse().ok()))
+        .filter(|share: &f32| share.is_finite());
+    let available = total.saturating_sub(working_set);
+    Some(Memory {
+        total,
+        available,
+        stalled,
+        biggest: (available < total / SCARCE).then(|| census.most_memory()).flatten(),
+    })
+}
+
+impl Measure {
+    fn task_limits(&self, fs: &HostFs, census: &Census<'_>) -> Vec<TaskLimit> {
+        let all_tasks =
+            fs.text("/proc/loadavg").ok().and_then(|line| line.split(' ').nth(3)?.split_once('/')?.1.parse().ok());
+        let of_kernel = ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), all_tasks, ""));
+        let mount =
+            if fs.exists(&format!("{MOUNT}/pids/cgroup.procs")) { format!("{MOUNT}/pids") } else { MOUNT.to_owned() };
+        let of_cgroups = self.cgroups.iter().map(|cgroup| {
+            (format!("{mount}{cgroup}/pids.max"), fs.number(&format!("{mount}{cgroup}/pids.current")), cgroup.as_str())
+        });
+        let limit = |(file, used, cgroup): (String, Option<u64>, &str)| {
+            let (limit, used) = (fs.number(&file)?, used?);
+            let biggest = (limit.saturating_sub(used) <= limit / SCARCE).then(|| census.most_tasks(cgroup)).flatten();
+            Some(TaskLimit { file, limit, used, biggest })
+        };
+        of_kernel.into_iter().chain(of_cgroups).filter_map(limit).collect()
+    }
+}
+
+/// Asks the kernel for one instance and one watch, which shows exhaustion without counting anybody's.
+fn try_inotify(fs: &HostFs, census: &Census<'_>, wants_users: bool) -> Inotify {
+    let instance = inotify::Inotify::init(InitFlags::IN_CLOEXEC);
+    let watch = instance.as_ref().map(|instance| instance.add_watch("/", AddWatchFlags::IN_DELETE_SELF));
+    let refused = [matches!(watch, Err(Errno::EMFILE)), matches!(watch, Ok(Err(Errno::ENOSPC)))];
+    drop(instance);
+    let [most_instances, most_watches] =
+        if wants_users || refused.contains(&true) { census.most_inotify() } else { [None, None] };
+    let quota = |name: &str, refused, biggest| Quota {
+        limit: fs.number(&format!("/proc/sys/fs/inotify/{name}")).unwrap_or_default(),
+        refused,
+        biggest,
+    };
+    Inotify {
+        tried_as_root: nix::unistd::geteuid().is_root(),
+        instances: quota("max_user_instances", refused[0], most_instances),
+        watches: quota("max_user_watches", refused[1], most_watches),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    fn add_process(host: &Fixture, pid: u32, name: &str, state: char, parent: u32, threads: u32, cgroup: &str) {
+        let stat = format!("{pid} ({name}) {state} {parent}{} {threads}{}\n", " 0".repeat(15), " 9".repeat(32));
+        host.write(&format!("/proc/{pid}/stat"), &stat);
+        host.write(&format!("/proc/{pid}/cgroup"), &format!("0::{cgroup}\n"));
+    }
+
+    #[test]
+    fn a_full_cgroup_names_its_biggest_user_with_that_ones_zombies() {
+        let host = Fixture::with(&[
+            ("/proc/loadavg", "0.1 0.1 0.1 2/300 999\n"),
+            ("/proc/sys/kernel/pid_max", "32768\n"),
+            ("/sys/fs/cgroup/pods/pids.max", "8\n"),
+            ("/sys/fs/cgroup/pods/pids.current", "8\n"),
+            ("/sys/fs/cgroup/free/pids.max", "max\n"),
+        ]);
+        add_process(&host, 10, "outside", 'S', 1, 99, "/system.slice");
+        add_process(&host, 11, "threads", 'S', 1, 3, "/pods/a");
+        add_process(&host, 12, "careless", 'S', 1, 1, "/pods/b");
+        (13..17).for_each(|pid| add_process(&host, pid, "child", 'Z', 12, 1, "/pods/b"));
+        let limits = Measure { cgroups: ["/pods".into(), "/free".into()].into(), ..Measure::default() }
+            .run(&host.fs)
+            .unwrap()
+            .task_limits;
+        let seen: Vec<_> = limits
+            .iter()
+            .map(|it| (it.limit, it.used, it.biggest.as_ref().map(|user| (user.name.as_str(), user.amount))))
+            .collect();
+        assert_eq!(seen, [(32768, 300, None), (8, 8, Some(("careless", 5)))]);
+    }
+
+    #[test]
+    fn inactive_cache_counts_as_available_memory() {
+        let meminfo = "MemTotal: 1000 kB\nMemFree: 1 kB\nActive(anon): 100 kB\nInactive(anon): 200 kB\nActive(file): 300 kB\nInactive(file): 399 kB\n";
+        let pressure =
+            "some avg10=1.00 avg60=50.00 avg300=0.00 total=1\nfull avg10=1.00 avg60=12.50 avg300=0.00 total=1\n";
+        let host = Fixture::with(&[("/proc/meminfo", meminfo), ("/proc/pressure/memory", pressure)]);
+        let memory = Measure::default().run(&host.fs).unwrap().memory.unwrap();
+        assert_eq!((memory.available, memory.stalled), (400 * 1024, Some(12.5)));
+    }
+}

@@ -1,0 +1,103 @@
+//! The filesystems that the node writes to.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::statvfs::{FsFlags, statvfs};
+use serde::{Deserialize, Serialize};
+
+use super::{Probe, within};
+use crate::facts::host::{Amount, Filesystem, Usage};
+use crate::facts::{Fact, Facts, Gap};
+use crate::host::{Host, HostFs, Job};
+use crate::layout::Store;
+
+/// A busy disk can hold a write for seconds and be well.
+const DEADLINE: Duration = Duration::from_secs(8);
+
+pub struct StorageProbe {
+    host: Host,
+    /// Its job may still block the helper's thread, so no other store can be blamed until it answers.
+    silent: Option<Store>,
+}
+
+impl StorageProbe {
+    pub fn new(host: &Host) -> StorageProbe {
+        StorageProbe { host: host.clone(), silent: None }
+    }
+}
+
+impl Probe for StorageProbe {
+    type Input = Vec<Store>;
+    type Output = Vec<Filesystem>;
+    const PERIOD: Duration = Duration::from_secs(10);
+
+    fn input(facts: &Facts) -> Option<Vec<Store>> {
+        Some(facts.layout.known()?.stores.clone())
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Filesystem>> {
+        &mut facts.storage
+    }
+
+    async fn look(&mut self, stores: &Vec<Store>) -> Result<Vec<Filesystem>, Gap> {
+        let suspect = self.silent.take();
+        let mut stores: Vec<&Store> = stores.iter().collect();
+        stores.sort_by_key(|store| Some(*store) != suspect.as_ref());
+        let mut filesystems = Vec::new();
+        for store in stores {
+            let usage = within(DEADLINE, &store.path, self.host.run(Examine(store.path.clone()))).await;
+            if let Some(gap) = usage.as_ref().err().filter(|gap| gap.needs_repeating()) {
+                self.silent = Some(store.clone());
+                // As a gap, the first timeout is tried again before it counts.
+                return if self.silent == suspect {
+                    Ok(vec![Filesystem { store: store.clone(), usage }])
+                } else {
+                    Err(gap.clone())
+                };
+            }
+            filesystems.push(Filesystem { store: store.clone(), usage });
+        }
+        Ok(filesystems)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Examine(String);
+
+impl Job for Examine {
+    const NAME: &'static str = "storage";
+    type Output = Usage;
+
+    fn run(self, fs: &HostFs) -> Result<Usage, Gap> {
+        // A folder that does not exist yet will be made on the filesystem of its parent.
+        let mut ancestors =
+            Path::new(&self.0).ancestors().filter_map(Path::to_str).skip_while(|path| *path != "/" && fs.lacks(path));
+        let path = ancestors.next().unwrap_or("/");
+        let located = fs.locate(path);
+        let failed = |error: std::io::Error| Gap::io(path, &error);
+        let (stats, device) =
+            (statvfs(&located).map_err(|errno| failed(errno.into()))?, located.metadata().map_err(failed)?.dev());
+        let read_only = stats.flags().contains(FsFlags::ST_RDONLY);
+        // Only a write shows a filesystem that is frozen or has shut down. This file never has a name.
+        let write = || OpenOptions::new().write(true).custom_flags(nix::libc::O_TMPFILE).mode(0o600).open(&located);
+        let bytes = |blocks: u64| blocks.saturating_mul(stats.fragment_size());
+        Ok(Usage {
+            device,
+            mount_point: mount_point(fs, path),
+            bytes: Amount { free: bytes(stats.blocks_available()), total: bytes(stats.blocks()) },
+            inodes: Amount { free: stats.files_free(), total: stats.files() },
+            read_only: read_only && path == self.0,
+            write_errno: if path == self.0 { write().err().and_then(|error| error.raw_os_error()) } else { None },
+        })
+    }
+}
+
+fn mount_point(fs: &HostFs, path: &str) -> String {
+    let (table, located) = (fs.text("/proc/1/mountinfo").unwrap_or_default(), fs.locate(path));
+    let inside = Path::new("/").join(located.strip_prefix(fs.locate("/")).unwrap_or(Path::new(path)));
+    let points = table.lines().filter_map(|line| line.split(' ').nth(4)).filter(|point| inside.starts_with(point));
+    points.max_by_key(|point| point.len()).unwrap_or("/").to_owned()
+}

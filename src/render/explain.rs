@@ -1,0 +1,62 @@
+//! What each check and reason means, for `explain` and for the manual's page of checks.
+
+use crate::check::{self, CHECKS, Check, Reason};
+use crate::text::{nearest, one_line};
+
+pub fn explain(name: Option<&str>) -> Result<String, String> {
+    let Some(name) = name else {
+        let width = CHECKS.iter().map(|check| check.id.len()).max().unwrap_or_default();
+        return Ok(CHECKS.iter().map(|check| format!("{:width$}  {}\n", check.id, check.title)).collect());
+    };
+    if let Some(check) = check::by_id(name) {
+        let reasons: String = check.reasons.iter().map(|reason| format!("\n{}", of_reason(*reason))).collect();
+        return Ok(format!("{}: {}.\n{}\n{}\n{reasons}", check.id, check.title, check.why, standing(check)));
+    }
+    let Some(&reason) = Reason::ALL.iter().find(|reason| reason.name().eq_ignore_ascii_case(name)) else {
+        let names = CHECKS.iter().map(|check| check.id).chain(Reason::ALL.iter().map(|reason| reason.name()));
+        return Err(format!(
+            "no check or reason is called `{}`; the nearest is `{}`",
+            one_line(name),
+            nearest(name, names).unwrap_or_default()
+        ));
+    };
+    let givers = CHECKS.iter().filter(|check| check.reasons.contains(&reason));
+    let givers: String = givers.map(|check| format!("\n{}: {}.\n{}\n", check.id, check.title, check.why)).collect();
+    Ok(of_reason(reason) + if givers.is_empty() { "\nAny check may be unknown for this reason.\n" } else { &givers })
+}
+
+fn of_reason(reason: Reason) -> String {
+    format!("{}: {}\n  fix: {}\n", reason.name(), reason.meaning(), reason.remedy())
+}
+
+fn standing(check: &Check) -> String {
+    format!("Stage: {}.{}", check.stage.name(), if check.essential { " Essential." } else { "" })
+}
+
+/// The text of `docs/checks.md`.
+pub fn manual() -> String {
+    let table = |reasons: &[Reason]| {
+        let rows = reasons
+            .iter()
+            .map(|reason| format!("| `{}` | {} | {} |\n", reason.name(), reason.meaning(), reason.remedy()));
+        format!("| Reason | Meaning | Fix |\n|---|---|---|\n{}", rows.collect::<String>())
+    };
+    let section = |check: &Check| {
+        format!(
+            "\n## `{}`\n\n{}. {}\n\n{}\n\n{}",
+            check.id,
+            check.title,
+            check.why,
+            standing(check),
+            table(check.reasons)
+        )
+    };
+    format!(
+        "# Checks\n\n<!-- Written by `nodeready explain --markdown > docs/checks.md`. -->\n\n\
+         Checks are listed most fundamental first. `nodeready explain CHECK|REASON` prints the same.\n\
+         No stage is ready while an essential check is `unknown`, or while any has not had its first look.\n\
+         Any check may be `unknown` for these reasons:\n\n{}{}",
+        table(Reason::OF_UNKNOWN),
+        CHECKS.iter().map(section).collect::<String>()
+    )
+}
