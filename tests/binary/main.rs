@@ -2,6 +2,7 @@
 
 mod commands;
 mod fake;
+mod on_call;
 mod peers;
 mod probes;
 mod program;

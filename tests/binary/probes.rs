@@ -11,7 +11,14 @@ use crate::program::eventually;
 fn a_healthy_node_passes_every_check_with_no_configuration() {
     let node = Node::healthy();
     let report = node.host.check();
-    assert!(report.checks().iter().all(|check| check["status"] == "pass"), "{}", report.0);
+    assert!(
+        report
+            .checks()
+            .iter()
+            .all(|check| check["status"] == "pass" || check["summary"] == "turned off in nodeready's config"),
+        "{}",
+        report.0
+    );
     assert_eq!(
         (&report.0["node"], &report.0["layout"], &report.0["role"]),
         (&json!("n1"), &json!("kubeadm"), &json!("control-plane"))
@@ -178,4 +185,40 @@ fn no_secret_reaches_a_report_or_a_recording() {
     let all = outcome.out + &std::fs::read_to_string(file).unwrap();
     assert!(all.contains("proxy:3128"));
     assert!(!all.contains("s3cret") && !all.contains("PRIVATE KEY"), "{all}");
+}
+
+#[test]
+fn certificates_are_read_on_disk_and_on_the_wire() {
+    let node = Node::healthy();
+    let expired = node.authority.issue_expired("system:node:n1");
+    node.host.write("/etc/kubernetes/pki/apiserver.crt", &expired.certificate.pem());
+    node.host.check().says("control-plane.certificates warn Expired", "the one that it still serves is valid");
+    node.host.write("/var/lib/kubelet/pki/client.pem", &(expired.certificate.pem() + &expired.key.serialize_pem()));
+    let report = node.host.check();
+    assert_eq!(
+        report.check("kubelet.certificates")["summary"],
+        "kubelet's client certificate /var/lib/kubelet/pki/client.pem has expired"
+    );
+    assert_eq!(report.0["causes"], json!(["kubelet.certificates"]));
+}
+
+#[test]
+fn strict_redundancy_holds_an_upgrade_while_a_voter_is_out_of_touch() {
+    let node = Node::healthy();
+    let members = json!([{"ID": "1", "name": "a"}, {"ID": "255", "name": "b"}, {"ID": "256", "name": "c"}, {"ID": "4", "isLearner": true}]);
+    node.etcd.answer("/v3/cluster/member/list", 200, json!({"header": {"member_id": "1"}, "members": members}));
+    let link = |remote, up| format!("etcd_network_active_peers{{Local=\"1\",Remote=\"{remote}\"}} {up}\n");
+    node.etcd.answer("/metrics", 200, link("ff", 1) + &link("100", 0));
+    node.host.check().says("etcd.redundancy warn NoRedundancy", "with c out of touch");
+    assert_eq!(node.host.run(&["check", "--strict", "etcd.redundancy"]).code, 1);
+    node.etcd.answer("/metrics", 200, link("ff", 1) + &link("100", 1));
+    assert_eq!(node.host.run(&["wait", "--strict", "etcd.redundancy", "--timeout", "30s"]).code, 0);
+}
+
+#[test]
+fn a_real_filesystem_is_measured_against_the_kubelets_threshold() {
+    let node = Node::healthy();
+    node.host.write("/conf.d/disk.toml", "checks.host.disk = 'on'");
+    node.configure_kubelet(node.healthz.port, "evictionHard: {nodefs.available: 1Ei}");
+    node.host.check().says("host.disk fail DiskLow", "nodefs.available<1Ei");
 }

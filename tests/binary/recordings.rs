@@ -74,7 +74,7 @@ fn a_damaged_recording_is_one_error() {
         ("", "damaged"),
         ("{\"schema\": 1}", "missing field `format`"),
         ("{\"format\": 99}", "format 99"),
-        ("{\"format\": 1, \"config\": {}, \"rounds\": []}", "no round"),
+        ("{\"format\": 1, \"checks\": [], \"config\": {}, \"rounds\": []}", "no round"),
     ] {
         host.write("/recording.json", text);
         run(&["check", "--from", file.to_str().unwrap()]).is_one_error(error);

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::facts::cluster::{EtcdMember, Taint};
+use crate::facts::cluster::{EtcdMember, Taint, Voter};
 use crate::facts::{Gap, GapKind, Reply};
 use crate::layout::{EtcdMode, Role};
 
@@ -122,5 +122,20 @@ fn node_taints() {
         (|w| { taint(w, "example.com/boot", "NoSchedule"); w.set("taints.fail", json!(["example.com/*"])) }, "node.taints fail Tainted", "taints.fail"),
         (|w| { taint(w, "readiness.k8s.io/x", "NoSchedule"); w.set("taints.ignore", json!(["readiness.*"])) }, "", "no taint is waiting"),
         (|w| { taint(w, "node.cilium.io/agent-not-ready", "NoSchedule"); w.end("cni", 1, [1, 1], "no bpf"); }, "pods.system fail CrashLoop, node.taints < pods.system", "no bpf"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn etcd_redundancy() {
+    fn voters(world: &mut World, total: usize, absent: usize) {
+        *value(&mut world.facts.etcd_voters) = (0..total).map(|index| Voter { name: format!("e{index}"), in_touch: index >= absent }).collect();
+    }
+    expect(&[
+        (|w| voters(w, 2, 0), "", "fewer than three"),
+        (|w| voters(w, 3, 0), "", "can lose another"),
+        (|w| voters(w, 3, 1), "etcd.redundancy warn NoRedundancy", "Bring e0 back"),
+        (|w| voters(w, 4, 1), "etcd.redundancy warn NoRedundancy", "3 of 4"),
+        (|w| voters(w, 5, 1), "", "can lose another"),
     ]);
 }

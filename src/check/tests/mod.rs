@@ -1,7 +1,11 @@
 //! Each check against a table of changes to a healthy node.
 
+mod certificates;
 mod cgroup;
 mod cluster;
+mod host;
+mod kubelet;
+mod network;
 mod pods;
 mod services;
 mod world;

@@ -59,7 +59,7 @@ fn kubelet_unit() {
         (|w| { w.stop(KUBELET, "inactive", "dead"); w.layout().kubelet.installed = false },
          "kubelet.unit fail NotInstalled, kubelet.healthz < kubelet.unit, kubelet.config < kubelet.unit, node.ready < kubelet.unit", "not installed"),
         (|w| { w.die(KUBELET, "no config"); w.layout().kubelet.joined = false },
-         "kubelet.unit fail NotJoined, kubelet.healthz < kubelet.unit, kubelet.config < kubelet.unit, node.ready < kubelet.unit", "has not joined"),
+         "kubelet.certificates < kubelet.unit, kubelet.unit fail NotJoined, kubelet.healthz < kubelet.unit, kubelet.config < kubelet.unit, kubelet.resolv-conf < kubelet.unit, node.ready < kubelet.unit", "has not joined"),
         (|w| { w.die(KUBELET, "err=\"failed to parse kubelet flag: unknown flag: --old-flag\""); w.layout().kubelet.flag_files.insert("old-flag".into(), "/args".into()); },
          "kubelet.unit fail UnknownFlag, kubelet.healthz < kubelet.unit, node.ready < kubelet.unit", "Remove --old-flag from /args"),
     ]);
@@ -75,7 +75,7 @@ fn a_dead_runtime_explains_only_a_kubelet_that_died_of_it() {
     };
     assert_eq!(causes("validate CRI v1 runtime API for endpoint"), ["runtime.unit"]);
     assert_eq!(causes("unknown flag: --container-runtime"), ["runtime.unit", "kubelet.unit"]);
-    assert_eq!(causes("invalid kubelet configuration"), ["runtime.unit", "kubelet.unit"]);
+    assert_eq!(causes("something else"), ["runtime.unit", "kubelet.unit"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::clock::{Moment, Tick};
 use crate::config::{self, Config};
 use crate::facts::cgroup::{Cgroups, Level};
 use crate::facts::cluster::{EtcdMember, Node, Pod};
+use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6};
 use crate::facts::runtime::{Run, RunState, Runtime, Sandbox};
 use crate::facts::unit::{LastWords, Unit};
 use crate::facts::{Fact, Facts, Gap, GapKind};
@@ -48,6 +49,30 @@ pub fn lose<T>(fact: &mut Fact<T>, kind: GapKind) {
     (fact.gap, fact.misses) = (Some(Gap::new(kind, "the probe's detail")), 2);
 }
 
+fn healthy_host() -> Value {
+    let store = |holds: &str, path: &str| {
+        let usage = json!({"device": path.len(), "mount_point": path, "bytes": {"free": 50_u64 << 30, "total": 100_u64 << 30},
+            "inodes": {"free": 5000, "total": 10_000}});
+        json!({"store": {"holds": holds, "path": path}, "usage": {"Ok": usage}})
+    };
+    let certificate = |file: &str, usage: Value| json!({"usage": usage, "file": file, "dates": {"Ok": {"from": "2025-12-01T00:00:00Z", "until": "2026-12-01T00:00:00Z"}}});
+    let sysctls = [FORWARD_V4, FORWARD_V6, BRIDGE_FILTER].map(|key| json!({"key": key, "value": "1"}));
+    json!({
+        "resources": {"memory": {"total": 8_u64 << 30, "available": 4_u64 << 30}, "inotify": {"tried_as_root": true},
+            "task_limits": [{"file": "/proc/sys/kernel/pid_max", "limit": 32768, "used": 300}]},
+        "storage": [store("kubelet", "/var/lib/kubelet"), store("images", "/var/lib/containerd"), store("run-state", "/run")],
+        "network": {"sysctls": sysctls, "conntrack": [10, 1000], "resolver": ["/resolv.conf", {"Ok": ["192.0.2.1"]}],
+            "cni": {"folder": "/net.d", "files": ["/net.d/10-a.conf"], "pools": [{"subnets": ["10.1.0.0/24"], "size": 253}],
+                "plugins": [{"name": "bridge", "found": "/cni/bin/bridge", "searched": ["/cni/bin"]}]}},
+        "certificates": [
+            certificate("/client.pem", json!({"owner": "kubelet", "renewal": "renew the kubelet's"})),
+            certificate("/apiserver.crt", json!({"owner": "kube-apiserver", "purpose": "serving", "url": "https://127.0.0.1:6443",
+                "renewal": "renew the API server's"})),
+        ],
+        "served": [], "etcd_voters": [{"name": "e1", "in_touch": true}], "has_sandbox_image": true,
+    })
+}
+
 fn healthy_facts() -> Value {
     let level = |path: &str, height| json!({"path": format!("/sys/fs/cgroup{path}"), "height": height, "controllers": ["cpuset", "cpu", "memory", "pids"]});
     let unit = json!({"load_state": "loaded", "active_state": "active", "sub_state": "running", "file_state": "enabled",
@@ -70,7 +95,7 @@ fn healthy_facts() -> Value {
             "distribution": "kubeadm", "role": "control-plane", "node": "n1",
             "kubelet": {"unit": KUBELET, "installed": true, "joined": true, "kubeconfig": "/kubelet.conf", "on_disk": kubelet_config,
                 "running": {"pid": 7, "config": kubelet_config}, "healthz": {"url": "http://127.0.0.1:10248/healthz"},
-                "install_advice": "install", "join_advice": "join"},
+                "root_folder": "/k", "install_advice": "install", "join_advice": "join"},
             "runtime": {"name": "containerd", "unit": CONTAINERD, "socket": "/run/c.sock", "installed": true, "config_file": "/c.toml"},
             "etcd": {"mode": "unit", "unit": ETCD, "etcdctl": "etcdctl"},
             "apiserver": component(statics[0], 6443), "controller_manager": component(statics[1], 10257), "scheduler": component(statics[2], 10259),
@@ -96,15 +121,18 @@ fn healthy_facts() -> Value {
         "scheduler": ok("https://127.0.0.1:10259/healthz"),
         "api": node, "nodes": [node],
         "pods": [{"namespace": "kube-system", "name": "cni-a", "uid": "cni-a", "created": "2026-01-01T07:59:00Z", "node_critical": true,
-            "daemon_set": "cni", "phase": "Running", "ready": true, "containers": [{"name": "agent", "runs": [run("agent")]}]}],
+            "host_network": true, "daemon_set": "cni", "phase": "Running", "ready": true, "containers": [{"name": "agent", "runs": [run("agent")]}]}],
     })
 }
 
 impl World {
     pub fn healthy() -> World {
         let seen = |value: &Value| json!({"tried": START, "last": {"at": START, "value": value}});
-        let facts =
-            healthy_facts().as_object().unwrap().iter().map(|(name, value)| (name.clone(), seen(value))).collect();
+        let facts = [healthy_facts(), healthy_host()]
+            .iter()
+            .flat_map(|part| part.as_object().unwrap())
+            .map(|(name, value)| (name.clone(), seen(value)))
+            .collect();
         let now = Moment { tick: START, wall: DAWN.parse().unwrap() };
         World {
             facts: serde_json::from_value(Value::Object(facts)).unwrap(),

@@ -46,6 +46,7 @@ impl Cri {
         let (listener, cri) = (UnixListener::bind(socket).unwrap(), Cri::default());
         cri.reply("Version", [bytes(2, "containerd"), bytes(3, "v1.7.9")].concat());
         cri.use_systemd_cgroup(true);
+        cri.reply("ListImages", message(1, &[bytes(2, "registry.k8s.io/pause:3.10")]));
         let server = cri.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -95,7 +96,7 @@ impl Cri {
     }
 
     async fn respond(self, path: String) -> Result<Response<Body>, Infallible> {
-        let reply = self.replies.lock().unwrap().get(path.trim_start_matches("/runtime.v1.RuntimeService/")).cloned();
+        let reply = self.replies.lock().unwrap().get(path.rsplit('/').next().unwrap()).cloned();
         let (data, status) = match reply {
             None => (Vec::new(), 12),
             Some(None) => std::future::pending().await,

@@ -17,6 +17,12 @@ impl Folder {
         let root = tempfile::tempdir_in("/tmp").unwrap();
         let folder = Folder { config: root.path().join("config.toml").display().to_string(), root };
         folder.configure("");
+        // These two look at the real machine, whose disk may be full and where the tests may not be root.
+        folder.write("/conf.d/00-machine.toml", "checks.host.disk = 'off'\nchecks.host.inotify = 'off'\n");
+        folder.write("/proc/meminfo", "MemTotal: 8000000 kB\n");
+        folder.write("/proc/loadavg", "0 0 0 1/100 100\n");
+        folder.write("/proc/sys/kernel/pid_max", "32768\n");
+        folder.write("/proc/sys/net/ipv4/ip_forward", "1\n");
         folder.write("/proc/sys/kernel/hostname", "n1\n");
         folder.write("/proc/1/mountinfo", "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
         folder.cgroup("", "cpuset cpu memory pids");

@@ -59,7 +59,9 @@ impl Node {
         });
         let [healthz, kubelet, etcd, api, scheduler] =
             [None, Some(false), Some(true), Some(false), Some(false)].map(web);
-        host.write("/var/lib/kubelet/pki/kubelet.crt", &serving.certificate.pem());
+        ["/var/lib/kubelet/pki/kubelet.crt", "/etc/kubernetes/pki/apiserver.crt"]
+            .iter()
+            .for_each(|file| host.write(file, &serving.certificate.pem()));
         let node = Node { host, authority, bus, cri, healthz, kubelet, etcd, api, scheduler, _servers: servers };
         node.install_host();
         node.install_kubelet();
@@ -69,6 +71,16 @@ impl Node {
 
     fn install_host(&self) {
         self.host.write("/run/systemd/system/.keep", "");
+        self.host.write("/etc/resolv.conf", "nameserver 192.0.2.1\n");
+        self.host.write(
+            "/etc/cni/net.d/10-a.conf",
+            r#"{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}}"#,
+        );
+        ["/opt/cni/bin/ptp", "/opt/cni/bin/host-local"].iter().for_each(|path| self.host.program(path, ""));
+        ["count", "max"]
+            .iter()
+            .zip(["1", "1000"])
+            .for_each(|(name, value)| self.host.write(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"), value));
         ["kubelet", "containerd", "etcd"].iter().for_each(|unit| self.bus.set(unit, "active", "running"));
         ["/usr/bin/runc", "/usr/bin/containerd-shim-runc-v2"].iter().for_each(|path| self.host.program(path, ""));
         for cgroup in ["/kubepods.slice", "/kubepods.slice/kubepods-burstable.slice", POD_CGROUP] {
@@ -120,7 +132,7 @@ impl Node {
         }
         let pki = "/etc/kubernetes/pki";
         let etcd = format!(
-            "--etcd-servers=https://127.0.0.1:{} --etcd-cafile={pki}/ca.crt --etcd-certfile={pki}/etcd-client.crt --etcd-keyfile={pki}/etcd-client.key",
+            "--tls-cert-file={pki}/apiserver.crt --etcd-servers=https://127.0.0.1:{} --etcd-cafile={pki}/ca.crt --etcd-certfile={pki}/etcd-client.crt --etcd-keyfile={pki}/etcd-client.key",
             self.etcd.port
         );
         for (name, (port, more)) in COMPONENTS.iter().zip([
@@ -135,6 +147,11 @@ impl Node {
         }
         self.cri.run_static_pods(&COMPONENTS, None);
         self.etcd.answer("/health", 200, json!({"health": "true", "reason": ""}));
+        self.etcd.answer(
+            "/v3/cluster/member/list",
+            200,
+            json!({"header": {"member_id": "1"}, "members": [{"ID": "1"}]}),
+        );
         self.scheduler.answer("/healthz", 200, "ok");
         self.api.answer("/readyz", 200, "ok");
         self.api.answer("/api/v1/nodes/n1", 200, node_object(1, json!([])));

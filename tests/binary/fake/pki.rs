@@ -37,6 +37,12 @@ impl Authority {
         Issued { certificate: params(name, &["127.0.0.1", "kubernetes", "n1"]).signed_by(&key, &self.0).unwrap(), key }
     }
 
+    pub fn issue_expired(&self, name: &str) -> Issued {
+        let (mut params, key) = (params(name, &[]), KeyPair::generate().unwrap());
+        params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        Issued { certificate: params.signed_by(&key, &self.0).unwrap(), key }
+    }
+
     pub fn acceptor(&self, server: &Issued, needs_client: bool) -> TlsAcceptor {
         #[allow(deprecated)]
         let provider = Arc::new(rustls::crypto::ring::default_provider());

@@ -1,0 +1,78 @@
+use super::*;
+use crate::facts::cluster::Pod;
+use crate::facts::host::User;
+use crate::facts::{Gap, GapKind};
+use crate::layout::Manifest;
+
+fn add_manifest<'a>(world: &'a mut World, path: &str, name: &str) -> &'a mut Manifest {
+    let manifests = &mut world.layout().manifests;
+    manifests.push(Manifest { path: path.into(), name: name.into(), host_network: true, ..manifests[2].clone() });
+    manifests.last_mut().unwrap()
+}
+
+#[test]
+fn last_words_give_a_sharper_reason_only_where_a_rule_knows_them() {
+    for (last_words, reason, words) in [
+        (
+            r#"could not restore state from checkpoint: delete the CPU manager checkpoint file \"/k/cpu_manager_state\""#,
+            "StateFileInvalid",
+            "mv /k/cpu_manager_state",
+        ),
+        (
+            "[invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0, invalid kernel flag: kernel/panic, expected value: 10, actual value: 0]",
+            "KernelSettings",
+            "sysctl -w kernel.panic=10 vm.overcommit_memory=1",
+        ),
+        ("listen tcp 0.0.0.0:10250: bind: address already in use", "PortInUse", "k3s (pid 9) listens there"),
+        ("failed to load kubelet config file, path: /config.yaml", "ConfigInvalid", "in /config.yaml or in its flags"),
+        ("something new", "RestartLoop", "no rule knows"),
+    ] {
+        let mut world = World::healthy();
+        value(&mut world.facts.resources).port_holders.push((10250, User { name: "k3s".into(), pid: 9, amount: 1 }));
+        world.die(KUBELET, last_words);
+        let report = world.report();
+        let entry = report.entry("kubelet.unit").unwrap();
+        assert_eq!((entry.reason.as_deref(), &entry.quotes[..]), (Some(reason), &[last_words.to_owned()][..]));
+        assert!(serde_json::to_string(entry).unwrap().contains(words), "{entry:?}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn its_environment() {
+    fn proxy(world: &mut World) {
+        world.layout().kubelet.proxy = Some(("HTTPS_PROXY".into(), "api".into()));
+    }
+    expect(&[
+        (proxy, "", "n1 is Ready"),
+        (|w| { proxy(w); w.node().ready.as_mut().unwrap().status = "Unknown".into() }, "node.ready fail ProxyInTheWay", "Add api to NO_PROXY"),
+        (|w| w.stop(KUBELET, "failed", "failed").exit_status = 203, "kubelet.unit fail UnitInvalid, kubelet.healthz < kubelet.unit, node.ready < kubelet.unit", "program is missing"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn static_pods() {
+    expect(&[
+        (|w| { add_manifest(w, "/etc/manifests/a.bak", "kube-scheduler-n1"); }, "kubelet.static-pods warn ManifestDuplicated", "mv -n /etc/manifests/a.bak /etc"),
+        (|w| add_manifest(w, "/manifests/lb.yaml", "").problem = Some(Gap::new(GapKind::Invalid, "line 2")), "kubelet.static-pods fail ManifestInvalid", "line 2"),
+        (|w| add_manifest(w, "/manifests/README", "").problem = Some(Gap::new(GapKind::Invalid, "")), "kubelet.static-pods warn ManifestInvalid", "README"),
+        (|w| { add_manifest(w, "/manifests/lb.yaml", "lb-n1"); }, "kubelet.static-pods fail NotRunning, pods.system < kubelet.static-pods", "kube-system/lb-n1"),
+        (|w| add_manifest(w, "/manifests/lb.yaml", "lb-n1").modified = w.ago(5), "pods.system fail NotRunning", "kube-system/lb-n1"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
+    fn wait(world: &mut World, seconds: i64, has_image: bool) {
+        *value(&mut world.facts.has_sandbox_image) = has_image;
+        let pod = Pod { namespace: "shop".into(), name: "web".into(), awaits_sandbox: world.ago(seconds), ..Pod::default() };
+        world.pods().push(pod);
+    }
+    expect(&[
+        (|w| wait(w, 5, false), "", "not pulled yet"),
+        (|w| wait(w, 900, true), "", "is present"),
+        (|w| wait(w, 30, false), "runtime.sandbox-image fail SandboxImageMissing", "shop/web"),
+    ]);
+}

@@ -1,0 +1,65 @@
+use super::*;
+use crate::facts::network::{Network, Sysctl};
+use crate::facts::{Gap, GapKind};
+
+const V4: usize = 0;
+const V6: usize = 1;
+const BRIDGE: usize = 2;
+
+fn network(world: &mut World) -> &mut Network {
+    value(&mut world.facts.network)
+}
+
+fn sysctl<'a>(world: &'a mut World, index: usize, now: Option<&str>) -> &'a mut Sysctl {
+    let sysctl = &mut network(world).sysctls[index];
+    sysctl.value = now.map(String::from);
+    sysctl
+}
+
+fn resolve_with(world: &mut World, servers: &[&str]) {
+    network(world).resolver =
+        Some(("/resolv.conf".into(), Ok(servers.iter().map(|server| (*server).into()).collect())));
+}
+
+#[test]
+#[rustfmt::skip]
+fn cni_and_addresses() {
+    expect(&[
+        (|w| network(w).cni.files.push("/net.d/99-b.conf".into()), "", "sorts first, so /net.d/99-b.conf is not used"),
+        (|w| network(w).cni.files.clear(), "network.cni fail CniConfigMissing", "/net.d holds no CNI config"),
+        (|w| { network(w).cni.files.clear(); w.end("cni", 1, [1, 1], "no bpf"); }, "network.cni < pods.system, pods.system fail CrashLoop", "no bpf"),
+        (|w| network(w).cni.problem = Some(Gap::new(GapKind::Invalid, "line 3")), "network.cni fail CniConfigInvalid", "line 3"),
+        (|w| network(w).cni.plugins[0].found = None, "network.cni fail CniPluginMissing", "Install bridge in /cni/bin"),
+        (|w| network(w).cni.pools[0].reserved = 253, "network.addresses fail AddressesExhausted", "10.1.0.0/24"),
+        (|w| network(w).cni.pools[0].reserved = 240, "network.addresses warn AddressesExhausted", "240 of 253"),
+        (|w| network(w).cni.pools.clear(), "", "no addresses through host-local"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn forwarding_and_conntrack() {
+    expect(&[
+        (|w| { sysctl(w, V4, Some("0")); }, "network.forwarding fail ForwardingOff", "sysctl -w net.ipv4.ip_forward=1"),
+        (|w| sysctl(w, V4, Some("0")).at_boot = Some(("/cis.conf".into(), "0".into())), "network.forwarding fail ForwardingOff", "/cis.conf turns"),
+        (|w| sysctl(w, V4, Some("1")).at_boot = Some(("/cis.conf".into(), "0".into())), "network.forwarding warn ForwardingOff", "at the next boot"),
+        (|w| { sysctl(w, V6, Some("0")); }, "", "forwards the pods"),
+        (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()) }, "network.forwarding fail ForwardingOff", "ipv6"),
+        (|w| { sysctl(w, BRIDGE, None); }, "network.forwarding fail BridgeFilterOff", "modprobe br_netfilter"),
+        (|w| { sysctl(w, BRIDGE, None); network(w).cni.plugins[0].name = "cilium-cni".into() }, "", "forwards the pods"),
+        (|w| network(w).conntrack = Some((995, 1000)), "network.conntrack fail ConntrackFull", "nf_conntrack_max=131072"),
+        (|w| network(w).conntrack = Some((900, 1000)), "network.conntrack warn ConntrackFull", "nearly full"),
+        (|w| network(w).conntrack = None, "", "tracks no connections"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn resolv_conf() {
+    expect(&[
+        (|w| network(w).resolver = Some(("/gone".into(), Err(Gap::new(GapKind::Missing, "")))), "kubelet.resolv-conf fail ResolvConfMissing", "/gone"),
+        (|w| resolve_with(w, &["127.0.0.53", "::1"]), "kubelet.resolv-conf fail LoopbackResolver", "127.0.0.53"),
+        (|w| resolve_with(w, &["192.0.2.1", "127.0.0.1"]), "kubelet.resolv-conf warn LoopbackResolver", "127.0.0.1"),
+        (|w| network(w).resolver = None, "", "passes no resolver"),
+    ]);
+}
