@@ -116,13 +116,6 @@ impl<'a> Container<'a> {
 
     fn crashed(&self, view: &View<'_>, run: &Run, subject: &str, pod: &str, manifest: Option<&str>) -> Finding {
         let crictl = view.crictl();
-        let label =
-            |key: &str, value: &str| format!("--label {}", shell_word(&format!("io.kubernetes.{key}.name={value}")));
-        let last_exited = format!(
-            "{crictl} ps -q --latest --state exited {} {}",
-            label("pod", short(pod)),
-            label("container", self.name)
-        );
         let finding = match (run.last_lines.iter().find_map(|line| unknown_flag(line)), manifest) {
             (Some(flag), Some(manifest)) => {
                 Finding::fail(Reason::UnknownFlag, format!("{subject} exits because it has no flag --{flag}"))
@@ -133,7 +126,8 @@ impl<'a> Container<'a> {
                     .fix("Raise its memory limit, or free memory on the node")
             }
             _ => Finding::fail(Reason::CrashLoop, format!("{subject} keeps crashing"))
-                .fix(format!("Mend the error that ends its log: {crictl} logs --tail 30 $({last_exited})")),
+                .fix(format!("Mend the error that ends its log: {}", view.read_container_log(pod, self.name)))
+                .fix(format!("This lists its runs: {crictl} ps -a --name {}", shell_word(self.name))),
         };
         let log = run.last_lines.concat();
         let part_if = |applies: bool, part| if applies { part } else { Parts::NONE };

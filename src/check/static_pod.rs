@@ -5,7 +5,6 @@ use super::{Finding, Parts, Reason, View};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::{Gap, GapKind};
 use crate::layout::StaticPod;
-use crate::text::shell_word;
 
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
@@ -36,11 +35,7 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
 }
 
 pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {
-    let crictl = view.crictl();
-    format!(
-        "{crictl} logs --tail 30 $({crictl} ps -a -q --latest --name {})",
-        shell_word(&format!("^{}$", pod.container))
-    )
+    view.read_container_log(&format!("{SYSTEM_NAMESPACE}/{}", pod.name), &pod.container)
 }
 
 /// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.

@@ -6,7 +6,7 @@ use super::History;
 use crate::clock::Moment;
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod};
-use crate::facts::kubelet::Settings;
+use crate::facts::kubelet::{POD_LOGS_DIR, Settings};
 use crate::facts::unit::{Systemd, Unit};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::layout::Layout;
@@ -110,6 +110,16 @@ impl<'a> View<'a> {
 
     pub fn pods(&self) -> Result<&'a Vec<Pod>, Gap> {
         self.node().and_then(|_| self.facts.pods.current(self.now.tick, WATCH_LIFE))
+    }
+
+    /// A command that needs neither a container's id nor a runtime that answers. `pod` is `namespace/name`.
+    pub fn read_container_log(&self, pod: &str, container: &str) -> String {
+        let folder = self.kubelet_settings().text(&POD_LOGS_DIR).unwrap_or_default();
+        format!(
+            "tail -n 30 {}*/{}/*.log",
+            shell_word(&format!("{folder}/{}_", pod.replace('/', "_"))),
+            shell_word(container)
+        )
     }
 
     pub fn crictl(&self) -> String {

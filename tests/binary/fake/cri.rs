@@ -17,10 +17,12 @@ use tokio::net::UnixListener;
 
 use super::web::Body;
 
+type Replies = HashMap<&'static str, Option<Vec<u8>>>;
+
 #[derive(Clone, Default)]
 pub struct Cri {
     /// By method. One that is absent is unimplemented, and `None` hangs.
-    pub replies: Arc<Mutex<HashMap<&'static str, Option<Vec<u8>>>>>,
+    pub replies: Arc<Mutex<Replies>>,
 }
 
 fn number(tag: u64, value: u64) -> Vec<u8> {
