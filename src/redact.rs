@@ -9,28 +9,32 @@ use crate::text::one_line;
 /// More than `one_line` keeps, so that a secret is never cut before it is recognised.
 const SCAN_LIMIT: usize = 8192;
 
+/// What a secret's name ends in. It stands for `NAME` in the rules.
+const NAMES: &str =
+    r#"(?:password|passwd|token|secret|(?:api|access|private|secret|certificate)[_-]?key|key-data|"auth)"#;
+
 const RULES: &[(&str, &str)] = &[
     (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*", "[redacted]"),
     (r"(://)[^/\s]+@", "${1}[redacted]@"),
+    // A password with a slash, or a proxy with no scheme. A port before a path and an image's digest are neither.
+    (r#"(://|(?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d*[^\s/\d]\S*@([^s\s]|s[^h]|sh[^a])"#, "${1}[redacted]@${2}"),
+    (r#"((?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d+@"#, "${1}[redacted]@"),
     (r"(?i)\b(bearer|basic) +[a-z0-9._~+/=-]{8,}", "$1 [redacted]"),
     (r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]+", "[redacted]"),
     // A kubeadm bootstrap token.
     (r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b", "[redacted]"),
-    (
-        r#"(?i)((?:password|passwd|token|secret|api[_-]?key|access[_-]?key|private[_-]?key|key-data)\\?["']?(?:=|:\\?["']|: \\?["']))("[^"]*"|'[^']*'|[^\s"',&\\]+)"#,
-        "${1}[redacted]",
-    ),
+    (r#"(?i)(NAME\\?["']?\s*[=:]\s*)(\\".*?(?:\\"|$)|"(?:[^"\\]|\\.)*"?|'[^']*'?)"#, "${1}[redacted]"),
+    (r#"(?i)(NAME(?: *= *|:))[^\s"']+"#, "${1}[redacted]"),
     // After "token: " prose goes on in short words; a secret is long or has a digit.
-    (
-        r"(?i)((?:password|passwd|token|secret|key-data): |--[a-z-]*(?:password|token|secret) )(\S*\d\S*|\S{16,})",
-        "${1}[redacted]",
-    ),
+    (r"(?i)(NAME: |--[a-z-]*NAME )(\S*\d\S*|\S{16,})", "${1}[redacted]"),
     // A line of a PEM body.
     (r"^[A-Za-z0-9+/]{60,}={0,2}$", "[redacted]"),
 ];
 
 static COMPILED: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    let compile = |&(pattern, replacement)| (Regex::new(pattern).expect("a constant pattern"), replacement);
+    let compile = |&(pattern, replacement): &(&str, &'static str)| {
+        (Regex::new(&pattern.replace("NAME", NAMES)).expect("a constant pattern"), replacement)
+    };
     RULES.iter().map(compile).collect()
 });
 
@@ -75,6 +79,16 @@ mod tests {
             "password=\"two s3cr3tvalue\"",
             r#"{"token":"s3cr3tvalue"}"#,
             r#"err="bad {\"password\":\"s3cr3tvalue\"}""#,
+            r#"err="bad password=\"two s3cr3tvalue\"""#,
+            r#"{"password":"a b,s3cr3tvalue"}"#,
+            r#"{"auth":"s3cr3tvalue"}"#,
+            "password = 's3cr3tvalue'",
+            "{Username:bob Password:s3cr3tvalue}",
+            "AWS_SECRET_KEY=a,b&s3cr3tvalue",
+            "api_key: s3cr3tvalue",
+            "join --certificate-key s3cr3tvalue",
+            "HTTPS_PROXY=bob:s3cr3tvalue@proxy:3128",
+            "http://bob:a/s3cr3tvalue@squid:3128",
             "client-key-data: s3cr3tvalue",
             "jwt eyJhbGciOiJSUzI1.s3cr3tvalue.sig",
             "-----BEGIN EC PRIVATE KEY-----\ns3cr3tvalue",
@@ -90,6 +104,8 @@ mod tests {
         for line in [
             "failed to fetch token: connection refused",
             "unknown flag: --token-auth-fle",
+            "pull https://registry:5000/v2/app@sha256:abc failed",
+            "image kube-proxy:v1.34.1@sha256:abc",
             "dial https://10.0.0.1:6443/api: i/o timeout",
         ] {
             assert_eq!(redact(line), line);

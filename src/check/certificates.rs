@@ -174,7 +174,7 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
         }
         (_, Some(command)) if usage.owner == KUBELET => {
             let folder = shell_word(&kubelet.cert_folder);
-            finding
+            return finding
                 .fix(format!(
                     "On a control plane, print a new kubeconfig, and save it here as {}: {command}",
                     kubelet.kubeconfig
@@ -182,7 +182,7 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
                 .fix(format!(
                     "Move the old ones aside: mv {folder}/kubelet-client* {}",
                     shell_word(parent(&kubelet.cert_folder))
-                ))
+                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", kubelet.kubeconfig, kubelet.cert_folder));
         }
         (_, Some(command)) => finding.fix(command),
         (_, None) => finding.fix(format!("Issue {} again from its CA", certificate.file)),

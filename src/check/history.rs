@@ -19,7 +19,7 @@ pub struct History {
     /// The critical DaemonSets that have had a pod here, as `namespace/name`.
     pub daemon_sets: BTreeMap<String, DaemonSetPast>,
     /// The pods' cgroups, at least `SECOND_SIGHTING` before the present survey.
-    pub earlier_pod_cgroups: Vec<Level>,
+    pub earlier_pod_cgroups: Option<Vec<Level>>,
     later_pod_cgroups: (Tick, Vec<Level>),
 }
 
@@ -73,7 +73,7 @@ impl History {
         if seen.at.since(self.later_pod_cgroups.0) >= SECOND_SIGHTING {
             let pods = seen.value.trees.iter().flat_map(|tree| &tree.levels).filter(|level| level.is_pod());
             let later = std::mem::replace(&mut self.later_pod_cgroups, (seen.at, pods.cloned().collect()));
-            self.earlier_pod_cgroups = later.1;
+            self.earlier_pod_cgroups = (later.0 != Tick::default()).then_some(later.1);
         }
     }
 }

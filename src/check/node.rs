@@ -36,9 +36,9 @@ pub fn api(view: &View<'_>) -> Vec<Finding> {
 fn unusable(view: &View<'_>, gap: &Gap) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
     match gap.kind {
-        GapKind::Denied | GapKind::Unimplemented => {
-            Finding::unseen("the API server with the kubelet's credentials", gap)
-        }
+        GapKind::Denied => Finding::unseen("the API server with the kubelet's credentials", gap),
+GapKind::Unimplemented => Finding::unseen("the API server with the kubelet's credentials", gap)
+.fix("Set kubelet.kubeconfig in nodeready's config to one with a certificate or token that may read this Node and its pods"),
         _ => Finding::fail(
             Reason::KubeconfigInvalid,
             format!("the kubelet's credentials in {kubeconfig} cannot be used"),

@@ -36,6 +36,7 @@ impl Parts {
     pub const CONTROL_PLANE_CERTIFICATES: Parts = Parts(1 << 25);
     pub const STATIC_PODS: Parts = Parts(1 << 26);
     pub const POD_NETWORK: Parts = Parts(1 << 27);
+    pub const NETWORK_AGENT: Parts = Parts(1 << 28);
 
     /// What any process needs to keep running.
     pub const RESOURCES: Parts = Parts::DISK.and(Parts::FILESYSTEM).and(Parts::MEMORY).and(Parts::PIDS);

@@ -135,6 +135,7 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let shows_no_error = matches!(finding.reason, Some(Reason::NotRunning | Reason::PodNotReady));
     let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
     let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };
+    let finding = if pod.mounts_cni { finding.breaks(Parts::SYSTEM_PODS.and(Parts::NETWORK_AGENT)) } else { finding };
     let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
     match is_required {
         false if shows_no_error && age < GRACE => None,
@@ -183,7 +184,7 @@ fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
         .filter(|ready| ready.status == "True")
         .and_then(|ready| ready.since);
     let head_start = ready_since.zip(pod.created).and_then(|(since, created)| between(since, created));
-    pod.daemon_set.is_some() && head_start.is_some_and(|head_start| head_start >= GRACE)
+    head_start.is_some_and(|head_start| head_start >= GRACE)
 }
 
 fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {

@@ -112,7 +112,7 @@ reasons! {
     PodMissing "A critical DaemonSet's pod, or a required one, is not on this node." "See why with kubectl describe daemonset.";
 
     CniConfigMissing "The runtime's CNI folder holds no config." "Install a network plugin, or restart its pod.";
-    CniConfigInvalid "The config that sorts first cannot be parsed." "Mend it, or move it out.";
+    CniConfigInvalid "The config in use cannot be parsed, or needs a file that is gone." "Mend it, or move it out.";
     CniPluginMissing "That config names a plugin that is not installed." "Install the plugin, or move a leftover config out.";
     AddressesExhausted "host-local has no address left, or under a tenth." "Move stale reservations aside, or enlarge the subnet.";
     ForwardingOff "IP forwarding is off, or a sysctl file will turn it off." "Turn it on, in the file that has the last word.";

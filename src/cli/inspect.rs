@@ -94,5 +94,5 @@ fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, ReadExcerpt)> {
         let name = safe_name(&format!("{}_{}_{}", sandbox.namespace, sandbox.name, run.container));
         (format!("pods/{name}.{}.log", run.attempt), ReadExcerpt::ContainerLog(run.log_file.clone()))
     });
-    journals.chain(logs).collect()
+    logs.chain(journals).collect()
 }

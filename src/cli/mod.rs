@@ -71,7 +71,10 @@ fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, Strin
 }
 
 async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let recording = check::observe(&daemon::Monitor::start(&config, false)?, config).await;
+    let Ok(monitor) = daemon::Monitor::start(&config, false).inspect_err(|why| complain(why)) else {
+        return Ok(Exit::CannotTell);
+    };
+    let recording = check::observe(&monitor, config).await;
     let exit = answer(question, &recording.replay());
     record.map_or(Ok(()), |file| save::privately(file, recording.to_json().as_bytes())).map(|()| exit)
 }

@@ -10,14 +10,16 @@ pub fn privately(path: &Path, content: &[u8]) -> Result<(), String> {
     let write = |file: &Path, is_new: bool| {
         OpenOptions::new().write(true).create_new(is_new).mode(0o600).open(file)?.write_all(content)
     };
-    let saved = if path.metadata().is_ok_and(|meta| !meta.is_file()) {
-        // A pipe or a device, such as /dev/stdout, must not be replaced.
+    let saved = if path.starts_with("/dev")
+        && path.symlink_metadata().is_ok_and(|meta| !meta.is_file())
+        && !path.starts_with("/dev/shm")
+    {
+        // /dev/stdout and its like must not be replaced. Anywhere else, a link or pipe may be another user's trap.
         write(path, false)
     } else {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let draft = target.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
+        let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
         write(&draft, true)
-            .and_then(|()| std::fs::rename(&draft, &target))
+            .and_then(|()| std::fs::rename(&draft, path))
             .inspect_err(|_| drop(std::fs::remove_file(&draft)))
     };
     saved.map_err(|error| format!("cannot write {}: {error}", path.display()))

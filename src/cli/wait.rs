@@ -77,13 +77,15 @@ impl Waiter<'_> {
     }
 
     async fn fresh_report(&mut self) -> Result<Report, String> {
+        // A frozen daemon still accepts connections, which the plain request finds out sooner.
         if self.own.is_none()
+            && fetch_report(self.config, false).await.is_ok()
             && let Ok(report) = fetch_report(self.config, true).await
         {
             return Ok(report);
         }
         let monitor = self.own.take().map_or_else(|| Monitor::start(self.config, false), Ok)?;
-        Ok(self.own.insert(monitor).fresh_report().await)
+        Ok(self.own.insert(monitor).fresh_report().await.unwrap_or_else(|doubted| doubted))
     }
 
     /// A hung component can make the first round outlast a short timeout, and its causes are still wanted.

@@ -87,17 +87,24 @@ impl Monitor {
         self.board.demand.send_replace(asked);
         let mut snapshots = self.subscribe();
         let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.standing.covers >= asked;
-        let _ = timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(drop)).await;
-        let covered = covers(&self.latest());
+        let covered = matches!(
+            timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(|found| found.is_ok())).await,
+            Ok(true)
+        );
+
         let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.standing.settled).map(drop);
         let _ = timeout_at(deadline.min(Instant::now() + patience), settled).await;
         covered
     }
 
-    /// A report from facts gathered after this call.
-    pub async fn fresh_report(&self) -> Report {
+    /// A report from facts gathered after this call. If they do not come in time, one in which nothing passes.
+    pub async fn fresh_report(&self) -> Result<Report, Report> {
         const PATIENCE: Duration = Duration::from_secs(5);
-        if self.refresh(PATIENCE).await { self.latest().report.clone() } else { self.latest().report.doubted() }
+        if self.refresh(PATIENCE).await {
+            Ok(self.latest().report.clone())
+        } else {
+            Err(self.latest().report.doubted())
+        }
     }
 }
 

@@ -60,7 +60,12 @@ pub fn spawn<P: Probe>(board: &Arc<Board>, probe: P) -> Gauge {
         (Some(_), None) if P::REPEATS_ON_DEMAND => Standing::UNTRIED,
         (Some(_), None) => Standing { settled: false, ..Standing::IDLE },
         (Some(input), Some(look)) => Standing {
-            covers: if P::REPEATS_ON_DEMAND { look.began } else { Standing::IDLE.covers },
+            covers: match look.first_miss {
+                _ if !P::REPEATS_ON_DEMAND => Standing::IDLE.covers,
+                // The value from before the miss is still in force, and is not fresh.
+                true => Standing::UNTRIED.covers,
+                false => look.began,
+            },
             settled: input == look.input && !look.first_miss,
         },
     })

@@ -74,6 +74,8 @@ pub struct Pod {
     pub phase: String,
     pub ready: bool,
     pub host_network: bool,
+    /// It mounts a CNI folder of the host, as a network plugin's agent does.
+    pub mounts_cni: bool,
     /// Since when it has had no sandbox.
     pub awaits_sandbox: Option<Timestamp>,
     pub containers: Vec<Container>,

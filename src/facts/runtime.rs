@@ -29,6 +29,8 @@ pub struct CniSettings {
     pub program_folders: Vec<String>,
     /// The runtime runs the loopback plugin, too, for every pod.
     pub needs_loopback: bool,
+    /// It passes over a config that is invalid or lacks a plugin, and takes the next.
+    pub skips_unusable: bool,
 }
 
 /// A program without which the runtime starts no container.

@@ -26,20 +26,23 @@ pub async fn fetch_report(config: &Config, fresh: bool) -> Result<Report, String
     let (path, limit) = if fresh { ("/v1/report?fresh", FRESH_DEADLINE) } else { ("/v1/report", DEADLINE) };
     // Whoever gives an address means that daemon, and not the one behind the usual socket.
     let is_flag = config.get(&keys::HTTP_LISTEN).is_some_and(|setting| setting.origin.starts_with("--"));
-    if !is_flag
-        && let Ok(Ok(report)) =
-            timeout(limit, async { ask(UnixStream::connect(config.control_socket()).await?, path).await }).await
-    {
-        return Ok(report);
+    let silent = |place: &dyn std::fmt::Display| format!("{place}: no answer in {} s", limit.as_secs());
+    if !is_flag {
+        let socket = config.control_socket();
+        let asked = timeout(limit, async { ask(UnixStream::connect(socket).await?, path).await }).await;
+        if let Ok(report) = asked.map_err(|_| silent(&socket))? {
+            return Ok(report);
+        }
     }
     let mut first_failure = None;
     for address in config.listen().into_iter().map(reachable) {
-        let why = match timeout(limit, async { ask(TcpStream::connect(address).await?, path).await }).await {
-            Ok(Ok(report)) => return Ok(report),
-            Ok(Err(error)) => crate::text::one_line(&error.to_string()),
-            Err(_) => format!("no answer in {} s", limit.as_secs()),
+        let asked = timeout(limit, async { ask(TcpStream::connect(address).await?, path).await }).await;
+        match asked.map_err(|_| silent(&address))? {
+            Ok(report) => return Ok(report),
+            Err(error) => {
+                first_failure.get_or_insert(format!("{address}: {}", crate::text::one_line(&error.to_string())))
+            }
         };
-        first_failure.get_or_insert(format!("{address}: {why}"));
     }
     Err(first_failure.unwrap_or_default())
 }

@@ -12,8 +12,9 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
 use super::Audience;
@@ -26,6 +27,7 @@ const CONNECTION_LIMIT: usize = 256;
 /// Also how long a kept-alive connection may be idle.
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
 const HEADER_LIMIT: usize = 16 << 10;
+const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listeners {
@@ -46,7 +48,7 @@ impl Listeners {
     pub async fn bind(config: &Config) -> Result<Listeners, String> {
         let mut ports = Vec::new();
         for address in config.listen() {
-            match TcpListener::bind(address).await {
+            match bind(address, &config.listen()) {
                 Ok(listener) => ports.push(listener),
                 Err(error) if error.kind() == ErrorKind::AddrInUse => {
                     return Err(format!(
@@ -99,6 +101,17 @@ impl Listeners {
         }));
         Some(file)
     }
+}
+
+fn bind(address: SocketAddr, all: &[SocketAddr]) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    // `[::]` takes IPv4 too, and would collide with an IPv4 address that is listed beside it.
+    if address.is_ipv6() && all.iter().any(|other| other.is_ipv4() && other.port() == address.port()) {
+        setsockopt(&socket, sockopt::Ipv6V6Only, &true)?;
+    }
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 fn is_loopback(peer: SocketAddr) -> bool {

@@ -111,21 +111,20 @@ impl Caller {
     async fn answer(&self, query: &Query) -> Verdict {
         let deadline = Instant::now() + query.wait;
         let mut snapshots = self.monitor.subscribe();
-        let mut verdict = self.look(query, query.fresh).await;
-        while !verdict.report.ready
-            && Instant::now() < deadline
-            && matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(())))
-        {
-            verdict = self.look(query, false).await;
-        }
-        Verdict { report: reveal(verdict.report, self.audience), ..verdict }
-    }
-
-    async fn look(&self, query: &Query, fresh: bool) -> Verdict {
-        match self.monitor.latest() {
-            _ if fresh => query.selection.apply(&self.monitor.fresh_report().await),
-            snapshot if is_current(&snapshot) => query.selection.apply(&snapshot.report),
-            snapshot => query.selection.apply(&snapshot.report.doubted()),
+        let mut needs_fresh = query.fresh;
+        loop {
+            let report = match self.monitor.latest() {
+                _ if needs_fresh => {
+                    self.monitor.fresh_report().await.inspect(|_| needs_fresh = false).unwrap_or_else(|doubted| doubted)
+                }
+                snapshot if is_current(&snapshot) => snapshot.report.clone(),
+                snapshot => snapshot.report.doubted(),
+            };
+            let verdict = query.selection.apply(&report);
+            let is_final = verdict.report.ready || Instant::now() >= deadline;
+            if is_final || !matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(()))) {
+                return Verdict { report: reveal(verdict.report, self.audience), ..verdict };
+            }
         }
     }
 }

@@ -72,7 +72,11 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
         setting(CNI_PROGRAM_FOLDERS).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let folders: Vec<String> = folders.into_iter().flatten().filter_map(Value::as_str).map(String::from).collect();
     Runtime {
-        data_folder: text(&[&["root"], &["crio", "root"]]).unwrap_or(known.data_folder.to_owned()),
+        data_folder: Flags::parse(&command.argv)
+            .owned("root")
+            .or(text(&[&["root"], &["crio", "root"]]))
+            .or_else(|| shared_store(fs).filter(|_| known.name == CRI_O.name))
+            .unwrap_or(known.data_folder.to_owned()),
         sandbox_image: text(SANDBOX_IMAGE),
         cni: CniSettings {
             folder: text(CNI_FOLDER).unwrap_or("/etc/cni/net.d".to_owned()),
@@ -82,6 +86,7 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
                 folders
             },
             needs_loopback: false,
+            skips_unusable: known.name == CRI_O.name,
         },
         name: known.name.to_owned(),
         installed: survey.unit(&unit).is_some()
@@ -147,4 +152,9 @@ fn crio_runtime(files: &[(String, Table)]) -> Option<String> {
     let path =
         last_setting(files, &[&["crio", "runtime", "runtimes", default, "runtime_path"]]).and_then(Value::as_str);
     Some(path.filter(|path| !path.is_empty()).unwrap_or(default).to_owned())
+}
+
+/// CRI-O shares its store with Podman.
+fn shared_store(fs: &HostFs) -> Option<String> {
+    Some(read_toml(fs, "/etc/containers/storage.conf").get("storage")?.get("graphroot")?.as_str()?.to_owned())
 }

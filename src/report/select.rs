@@ -100,25 +100,34 @@ impl Selection {
         self.strict.contains(&entry.id.as_str())
     }
 
-    pub fn asks_about(&self, entry: &Entry) -> bool {
+    fn is_named(&self, entry: &Entry) -> bool {
+        self.is_strict(entry) || matches!(self.target, Target::Check(id) if entry.id == id)
+    }
+
+    fn is_in_target(&self, entry: &Entry) -> bool {
         match self.target {
-            _ if self.is_strict(entry) => true,
             Target::Check(id) => entry.id == id,
             // A newer daemon may know checks that this program does not.
             Target::Stage(stage) => stage.holds(check::by_id(&entry.id).map_or(Stage::Node, |check| check.stage)),
         }
     }
 
+    pub fn asks_about(&self, entry: &Entry) -> bool {
+        self.is_strict(entry) || self.is_in_target(entry)
+    }
+
+    /// A check that was named counts whatever else is left out.
     pub fn counts(&self, entry: &Entry) -> bool {
         let is_elsewhere = self.host_only && entry.scope == Scope::Cluster;
-        self.asks_about(entry) && !self.exclude.contains(&entry.id.as_str()) && !is_elsewhere
+        self.is_named(entry)
+            || (self.is_in_target(entry) && !self.exclude.contains(&entry.id.as_str()) && !is_elsewhere)
     }
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
     pub fn leaves_open(&self, entry: &Entry) -> bool {
-        let by_name = matches!(self.target, Target::Check(_)) || self.is_strict(entry);
         let is_pending = entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
-        let essential = by_name || is_pending || check::by_id(&entry.id).is_none_or(|check| check.essential);
+        let essential =
+            self.is_named(entry) || is_pending || check::by_id(&entry.id).is_none_or(|check| check.essential);
         entry.status == Status::Unknown && essential && self.counts(entry)
     }
 
@@ -128,7 +137,7 @@ impl Selection {
             State::NotReady
         } else if entries().any(|entry| self.leaves_open(entry)) {
             State::CannotTell
-        } else if entries().filter(|entry| self.asks_about(entry)).all(|entry| entry.status == Status::Skipped) {
+        } else if entries().filter(|entry| self.is_in_target(entry)).all(|entry| entry.status == Status::Skipped) {
             State::Inapplicable
         } else {
             State::Ready

@@ -40,7 +40,7 @@ fn what_was_asked_for_by_name_and_is_skipped_is_not_ready() {
     let report = world.report();
     assert_eq!(ask(&report, "node", |_| {}).0, State::Ready);
     assert_eq!(ask(&report, "control-plane", |_| {}).0, State::Inapplicable);
-    assert_eq!(ask(&report, "etcd.health", |_| {}).0, State::Inapplicable);
+    assert_eq!(ask(&report, "etcd.health", |it| it.strict.push("node.taints")).0, State::Inapplicable);
 }
 
 #[test]
@@ -49,6 +49,7 @@ fn host_scope_ignores_cluster_causes_and_what_they_block_but_no_fault_of_the_hos
     lose(&mut world.facts.api, GapKind::Timeout);
     assert_eq!(ask(&world.report(), "node", |_| {}), (State::NotReady, vec!["node.api".into()]));
     assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::Ready, vec![]));
+    assert_eq!(ask(&world.report(), "node.api", |it| it.host_only = true).0, State::NotReady);
     world.end("cni", 1, [1, 1], "no bpf");
     assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::NotReady, vec!["pods.system".into()]));
 }

@@ -5,6 +5,7 @@ use crate::check::view::restart;
 use crate::check::{Finding, Parts, Reason, View};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
+use crate::facts::{Gap, GapKind};
 use crate::text::{list, parent, shell_word};
 
 /// The kubelet takes a cgroup for missing unless it has each of these that the root has.
@@ -42,7 +43,11 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     let lacks = |level: &Level| wanted.iter().copied().filter(|name| !level.has(name)).collect::<Vec<_>>();
     let is_faulty = |level: &Level| !lacks(level).is_empty() || wrong_type(level).is_some() || no_room(level).is_some();
     let was_faulty = |level: &Level| {
-        view.history.earlier_pod_cgroups.iter().any(|earlier| earlier.path == level.path && is_faulty(earlier))
+        view.history
+            .earlier_pod_cgroups
+            .iter()
+            .flatten()
+            .any(|earlier| earlier.path == level.path && is_faulty(earlier))
     };
     let counts = |level: &&Level| !level.is_pod() || was_faulty(level);
     let levels = || [&cgroups.root].into_iter().chain(&tree.levels).filter(counts);
@@ -62,7 +67,11 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
         findings.push(absent(view, &format!("{MOUNT}{}", tree.top)));
     }
     let pass = Finding::pass(format!("{} reach every pod below {MOUNT}{}", list(&wanted), tree.top));
-    findings.push(Finding { provisional: tree.levels.iter().any(|level| !counts(&level) && is_faulty(level)), ..pass });
+    let provisional = tree.levels.iter().any(|level| !counts(&level) && is_faulty(level));
+    // At the first survey a fault may as well be old as passing, so nothing can be called ready yet.
+    let is_first = provisional && view.history.earlier_pod_cgroups.is_none();
+    let finding = if is_first { Finding::unseen("the pods' cgroups", &Gap::new(GapKind::Pending, "")) } else { pass };
+    findings.push(Finding { provisional, ..finding });
     findings
 }
 

@@ -64,6 +64,13 @@ fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Opti
     let crossed = threshold(view, &format!("{filesystem}.{signal}"), total).filter(|threshold| free < threshold.level);
     let place = format!("the filesystem of {}", store.path);
     let finding = match crossed {
+        // A quota, or btrfs out of metadata, refuses a write while room is reported.
+        _ if !inodes
+            && usage.inodes.free >= LEAST_INODES.min(usage.inodes.total)
+            && matches!(usage.write_errno.map(Errno::from_raw), Some(Errno::ENOSPC | Errno::EDQUOT)) =>
+        {
+            Finding::fail(reason, format!("{place} is out of space or quota"))
+        }
         _ if free < least => Finding::fail(reason, format!("{place} is out of {what}")),
         Some(Threshold { text, .. }) => {
             let finding =

@@ -105,9 +105,11 @@ fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {
         "unrecognized feature gate",
         "invalid configuration",
     ];
-    (mentions(line, &phrases) && !on_disk.files.is_empty() && !line.contains("kubeconfig")).then(|| {
-        exits(view, Reason::ConfigInvalid, "it rejects its configuration")
-            .evidence_from(on_disk.problem.iter().map(|gap| &gap.detail))
-            .fix(format!("Mend what its last log line names, in {} or in its flags", list(&on_disk.files)))
-    })
+    (mentions(line, &phrases) && !on_disk.files.is_empty() && !mentions(line, &["kubeconfig", "cgroup v1"])).then(
+        || {
+            exits(view, Reason::ConfigInvalid, "it rejects its configuration")
+                .evidence_from(on_disk.problem.iter().map(|gap| &gap.detail))
+                .fix(format!("Mend what its last log line names, in {} or in its flags", list(&on_disk.files)))
+        },
+    )
 }

@@ -17,14 +17,24 @@ pub fn cni(view: &View<'_>) -> Vec<Finding> {
             };
             // The plugin's own pod writes the file, and that comes only after joining.
             return finding
-                .suspects(if view.layout.kubelet.joined { Parts::SYSTEM_PODS } else { Parts::KUBELET_UNIT })
+                .suspects(if view.layout.kubelet.joined { Parts::NETWORK_AGENT } else { Parts::KUBELET_UNIT })
                 .into();
         };
         let passed_over =
-            (!losers.is_empty()).then(|| format!("{winner} sorts first, so {} is not used", list(losers)));
+            (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
         let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
         let finding = match (&cni.problem, missing.first()) {
             (Some(gap), _) if gap.kind == GapKind::Denied => Finding::unseen(winner, gap),
+            (Some(gap), _) if gap.kind == GapKind::Missing => Finding::fail(
+                Reason::CniConfigInvalid,
+                format!("a file that the CNI config {winner} needs does not exist"),
+            )
+            .evidence(&gap.detail)
+            .fix(format!(
+                "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
+                cni.folder
+            ))
+            .suspects(Parts::NETWORK_AGENT),
             (Some(gap), _) => {
                 Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
                     .evidence(&gap.detail)

@@ -10,10 +10,12 @@ const BRIDGED_PLUGINS: &[&str] = &["bridge", "weave-net"];
 pub fn forwarding(view: &View<'_>) -> Vec<Finding> {
     with_network(view, |network| {
         let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
-        // A host that has not joined runs no pod yet.
-        let findings = needed
-            .filter_map(judge)
-            .map(|finding| if view.layout.kubelet.joined { finding } else { finding.lowered() });
+        // A host that has not joined runs no pod yet, and plugins turn IPv6 forwarding on with their first pod.
+        let has_pod = network.cni.pools.is_empty() || network.cni.pools.iter().any(|pool| pool.reserved > 0);
+        let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_pod || sysctl.key != FORWARD_V6);
+        let findings = needed.filter_map(|sysctl| {
+            judge(sysctl).map(|finding| if matters_now(sysctl) { finding } else { finding.lowered() })
+        });
         findings.chain([Finding::pass("the kernel forwards the pods' traffic")]).collect()
     })
 }

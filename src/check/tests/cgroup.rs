@@ -34,7 +34,7 @@ fn version() {
         (|w| w.cgroups().nested = true, "", "nested"),
         (|w| legacy(w, Version::V1), "cgroup.version warn CgroupV1", "unified_cgroup_hierarchy=1"),
         (|w| legacy(w, Version::Hybrid), "cgroup.version warn CgroupV1", "hybrid"),
-        (|w| { legacy(w, Version::V1); w.die(KUBELET, "kubelet is configured to not run on a host using cgroup v1") },
+        (|w| { legacy(w, Version::V1); w.die(KUBELET, "failed to validate kubelet configuration, error: kubelet is configured to not run on a host using cgroup v1") },
          "cgroup.version fail CgroupV1, kubelet.unit < cgroup.version, kubelet.healthz < cgroup.version, node.ready < cgroup.version", "failCgroupV1"),
         (|w| w.cgroups().version = Version::Unmounted,
          "cgroup.version fail NotMounted, cgroup.controllers < cgroup.version, cgroup.writable < cgroup.version, cgroup.kubepods < cgroup.version", "mount -t cgroup2"),
@@ -78,8 +78,8 @@ fn writable() {
 #[rustfmt::skip]
 fn kubepods() {
     expect(&[
-        (|w| withhold_from(w, POD_CGROUP), "", "reach every pod"),
-        (|w| { withhold_from(w, POD_CGROUP); w.pass(1) }, "", "reach every pod"),
+        (|w| { withhold_from(w, POD_CGROUP); w.pass(1) }, "cgroup.kubepods unknown NotProbedYet", r#""ready":false"#),
+        (|w| { w.pass(5); withhold_from(w, POD_CGROUP); w.pass(1) }, "", "reach every pod"),
         (|w| { withhold_from(w, POD_CGROUP); w.pass(5) }, "cgroup.kubepods fail ControllerMissing", "/qos.slice does not pass cpuset"),
         (|w| { withhold_from(w, 1); w.pass(5) }, "cgroup.kubepods fail ControllerMissing", "echo +cpuset > /sys/fs/cgroup/kubepods.slice/cgroup.subtree_control"),
         (|w| { withhold_from(w, 1); w.cgroups().trees[0].levels.pop(); w.pass(5) }, "", "reach every pod"),

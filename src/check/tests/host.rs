@@ -86,6 +86,7 @@ fn disk() {
          "host.disk fail DiskLow", "15%"),
         (|w| w.configure_kubelet("evictionHard", json!({"nodefs.available": "60Gi"})), "host.disk fail DiskLow", "nodefs.available<60Gi"),
         (|w| usage(w, RUN).bytes.free = GIB, "host.disk warn DiskLow", "/run is below"),
+        (|w| usage(w, IMAGES).write_errno = Some(libc::EDQUOT), "host.disk fail DiskLow", "or quota"),
         (|w| usage(w, RUN).bytes.free = 0, "host.disk fail DiskLow", "/run is out of space"),
         (|w| { usage(w, IMAGES).bytes.free = 0; w.end("cni", 1, [1, 1], "write: no space left on device"); }, "host.disk fail DiskLow, pods.system < host.disk", "out of space"),
     ]);

@@ -25,9 +25,10 @@ fn resolve_with(world: &mut World, servers: &[&str]) {
 #[rustfmt::skip]
 fn cni_and_addresses() {
     expect(&[
-        (|w| network(w).cni.files.push("/net.d/99-b.conf".into()), "", "sorts first, so /net.d/99-b.conf is not used"),
+        (|w| network(w).cni.files.push("/net.d/99-b.conf".into()), "", "comes first, so /net.d/99-b.conf is not used"),
         (|w| network(w).cni.files.clear(), "network.cni fail CniConfigMissing", "/net.d holds no CNI config"),
         (|w| { network(w).cni.files.clear(); w.end("cni", 1, [1, 1], "no bpf"); }, "network.cni < pods.system, pods.system fail CrashLoop", "no bpf"),
+        (|w| { network(w).cni.files.clear(); w.pods()[0].mounts_cni = false; w.end("cni", 1, [1, 1], "x"); }, "network.cni fail CniConfigMissing, pods.system fail CrashLoop", "/net.d"),
         (|w| network(w).cni.problem = Some(Gap::new(GapKind::Invalid, "line 3")), "network.cni fail CniConfigInvalid", "line 3"),
         (|w| network(w).cni.plugins[0].found = None, "network.cni fail CniPluginMissing", "Install bridge in /cni/bin"),
         (|w| network(w).cni.pools[0].reserved = 253, "network.addresses fail AddressesExhausted", "10.1.0.0/24"),
@@ -44,7 +45,8 @@ fn forwarding_and_conntrack() {
         (|w| sysctl(w, V4, Some("0")).at_boot = Some(("/cis.conf".into(), "0".into())), "network.forwarding fail ForwardingOff", "/cis.conf turns"),
         (|w| sysctl(w, V4, Some("1")).at_boot = Some(("/cis.conf".into(), "0".into())), "network.forwarding warn ForwardingOff", "at the next boot"),
         (|w| { sysctl(w, V6, Some("0")); }, "", "forwards the pods"),
-        (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()) }, "network.forwarding fail ForwardingOff", "ipv6"),
+        (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()) }, "network.forwarding warn ForwardingOff", "ipv6"),
+        (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()); network(w).cni.pools[0].reserved = 1 }, "network.forwarding fail ForwardingOff", "ipv6"),
         (|w| { sysctl(w, BRIDGE, None); }, "network.forwarding fail BridgeFilterOff", "modprobe br_netfilter"),
         (|w| { sysctl(w, BRIDGE, None); network(w).cni.plugins[0].name = "cilium-cni".into() }, "", "forwards the pods"),
         (|w| network(w).conntrack = Some((995, 1000)), "network.conntrack fail ConntrackFull", "nf_conntrack_max=131072"),

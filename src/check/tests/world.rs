@@ -121,7 +121,7 @@ fn healthy_facts() -> Value {
         "scheduler": ok("https://127.0.0.1:10259/healthz"),
         "api": node, "nodes": [node],
         "pods": [{"namespace": "kube-system", "name": "cni-a", "uid": "cni-a", "created": "2026-01-01T07:59:00Z", "node_critical": true,
-            "host_network": true, "daemon_set": "cni", "phase": "Running", "ready": true, "containers": [{"name": "agent", "runs": [run("agent")]}]}],
+            "host_network": true, "mounts_cni": true, "daemon_set": "cni", "phase": "Running", "ready": true, "containers": [{"name": "agent", "runs": [run("agent")]}]}],
     })
 }
 

@@ -75,6 +75,7 @@ pub fn pod(object: &Value) -> Pod {
             .map(|owner| text(&owner["name"])),
         phase: text(&status["phase"]),
         host_network: spec["hostNetwork"] == true,
+        mounts_cni: items(&spec["volumes"]).iter().any(|volume| text(&volume["hostPath"]["path"]).contains("cni")),
         awaits_sandbox: condition(object, "PodReadyToStartContainers")
             .filter(|it| it["status"] == "False")
             .and_then(|it| date(&it["lastTransitionTime"])),
@@ -91,7 +92,10 @@ fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {
         let (details, state) = [("running", RunState::Running), ("terminated", RunState::Exited)]
             .into_iter()
             .find_map(|(key, kind)| Some((state.get(key).filter(|details| details.is_object())?, kind)))?;
-        let id = details["containerID"].as_str().or(status["containerID"].as_str()).unwrap_or_default();
+        let id = details["containerID"]
+            .as_str()
+            .or(status["containerID"].as_str().filter(|_| state == RunState::Running))
+            .unwrap_or_default();
         Some(Run {
             container: name.clone(),
             id: crate::text::file_name(id).chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
@@ -107,11 +111,29 @@ fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {
     let current = run(&status["state"], attempt);
     // While a container waits, its count is still that of the run that has ended.
     let previous = run(&status["lastState"], attempt.saturating_sub(current.is_some().into()));
+    // The kubelet makes this one up for a container that has vanished from the runtime.
+    let previous = previous.filter(|run| run.reason != "ContainerStatusUnknown");
     let waiting = &status["state"]["waiting"];
     Container {
         waiting: waiting.is_object().then(|| (text(&waiting["reason"]), prose(&waiting["message"]))),
         runs: previous.into_iter().chain(current).collect(),
         name,
         finishes,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_the_kubelet_made_up_does_not_end_the_live_one() {
+        let vanished = serde_json::json!({"terminated": {"reason": "ContainerStatusUnknown", "exitCode": 137}});
+        let statuses = serde_json::json!([{"name": "c", "containerID": "cri-o://abc", "state": {"running": {}}, "lastState": vanished}]);
+        let runs = container(&serde_json::json!({"name": "c"}), &statuses, false).runs;
+        assert_eq!(
+            runs.iter().map(|run| (run.id.as_str(), run.state)).collect::<Vec<_>>(),
+            [("abc", RunState::Running)]
+        );
     }
 }

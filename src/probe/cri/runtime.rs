@@ -88,6 +88,7 @@ fn cni_settings(cni: &Value) -> Option<CniSettings> {
         folder: text(&cni["confDir"])?,
         program_folders: folders.collect(),
         needs_loopback: cni["useInternalLoopback"] != true,
+        skips_unusable: false,
     })
 }
 

@@ -23,13 +23,24 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
         Ok(files) => cni.files = files.into_iter().filter(is_config).collect(),
         Err(gap) => cni.problem = Some(gap).filter(|gap| gap.kind != GapKind::Missing),
     }
+    let is_usable = |file: &String| {
+        let tried = with_first(fs, Cni { files: vec![file.clone()], ..Cni::default() }, settings, pod_subnets);
+        tried.problem.is_none() && tried.plugins.iter().all(|plugin| plugin.found.is_some())
+    };
+    if settings.skips_unusable
+        && let Some(chosen) = cni.files.iter().position(is_usable)
+    {
+        cni.files[..=chosen].rotate_right(1);
+    }
+    with_first(fs, cni, settings, pod_subnets)
+}
+
+fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
     let (name, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
         Some(Ok(config)) => config,
         Some(Err(gap)) => return Cni { problem: Some(gap), ..cni },
         None => return cni,
     };
-    let plugins: Vec<Value> =
-        plugins.into_iter().flat_map(|plugin| [delegate(fs, &plugin), Some(plugin)]).flatten().collect();
     let named = plugins.iter().flat_map(|plugin| [&plugin["type"], &plugin["ipam"]["type"]]).filter_map(Value::as_str);
     let mut programs: Vec<&str> =
         named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
@@ -53,17 +64,20 @@ fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), Gap> {
     if plugins.is_empty() || plugins.iter().any(|plugin| !plugin["type"].is_string()) {
         return Err(invalid("it names no plugin type".to_owned()));
     }
-    Ok((config["name"].as_str().unwrap_or_default().to_owned(), plugins))
+    let flannel =
+        plugins.iter().find(|plugin| plugin["type"] == "flannel").map(|plugin| delegate(fs, plugin)).transpose()?;
+    Ok((config["name"].as_str().unwrap_or_default().to_owned(), plugins.into_iter().chain(flannel).collect()))
 }
 
 /// Flannel's plugin hands each pod to bridge and host-local, with the subnets that its agent has written down.
-fn delegate(fs: &HostFs, plugin: &Value) -> Option<Value> {
-    (plugin["type"] == "flannel").then(|| {
-        let text = fs.text(plugin["subnetFile"].as_str().unwrap_or(FLANNEL_SUBNETS)).unwrap_or_default();
-        let subnets = text.lines().filter_map(|line| line.strip_prefix("FLANNEL_SUBNET=").or(line.strip_prefix("FLANNEL_IPV6_SUBNET=")));
-        let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": subnet}])).collect();
-        json!({"type": plugin["delegate"]["type"].as_str().unwrap_or("bridge"), "ipam": {"type": "host-local", "ranges": ranges}})
-    })
+fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, Gap> {
+    let text = fs.text(plugin["subnetFile"].as_str().unwrap_or(FLANNEL_SUBNETS))?;
+    let subnets = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("FLANNEL_SUBNET=").or(line.strip_prefix("FLANNEL_IPV6_SUBNET=")));
+    let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": subnet}])).collect();
+    let kind = plugin["delegate"]["type"].as_str().unwrap_or("bridge");
+    Ok(json!({"type": kind, "ipam": {"type": "host-local", "ranges": ranges}}))
 }
 
 /// A pod gets one address from each set of ranges.
@@ -135,7 +149,7 @@ mod tests {
         let host = Fixture::with(more);
         host.write("/net.d/20-b.conflist", &config.to_string());
         let settings =
-            CniSettings { folder: "/net.d".into(), program_folders: vec!["/bin".into()], needs_loopback: false };
+            CniSettings { folder: "/net.d".into(), program_folders: vec!["/bin".into()], ..CniSettings::default() };
         read(&host.fs, &settings, &["10.5.0.0/28".into()])
     }
 
@@ -166,6 +180,7 @@ mod tests {
             ["bridge", "flannel", "host-local"]
         );
         assert_eq!(cni.pools[0].subnets, ["10.2.1.0/24"]);
+        assert_eq!(read_with(json!({"plugins": [{"type": "flannel"}]}), &[]).problem.unwrap().kind, GapKind::Missing);
     }
 
     #[test]
@@ -175,5 +190,24 @@ mod tests {
             &[("/net.d/10-a.conf", "{"), ("/net.d/00.conf.bak", "{}")],
         );
         assert_eq!(cni.problem.unwrap().detail, "/net.d/10-a.conf: not valid JSON at line 1");
+    }
+
+    #[test]
+    fn a_runtime_that_skips_unusable_files_takes_the_next() {
+        use std::os::unix::fs::PermissionsExt;
+        let host = Fixture::with(&[
+            ("/net.d/1.conf", "{"),
+            ("/net.d/2.conf", r#"{"type": "gone"}"#),
+            ("/net.d/3.conf", r#"{"type": "ptp"}"#),
+            ("/bin/ptp", ""),
+        ]);
+        std::fs::set_permissions(host.fs.locate("/bin/ptp"), PermissionsExt::from_mode(0o755)).unwrap();
+        let settings = CniSettings {
+            folder: "/net.d".into(),
+            program_folders: vec!["/bin".into()],
+            needs_loopback: false,
+            skips_unusable: true,
+        };
+        assert_eq!(read(&host.fs, &settings, &[]).files, ["/net.d/3.conf", "/net.d/1.conf", "/net.d/2.conf"]);
     }
 }

@@ -6,7 +6,8 @@ use crate::facts::network::{FORWARD_V4, Sysctl};
 use crate::host::HostFs;
 use crate::text::{file_name, one_line};
 
-/// A file hides those of the same name in the folders before its own.
+/// A file hides those of the same name in the folders before its own. systemd reads `/etc/sysctl.conf` only
+/// through a link in one of them.
 const FOLDERS: [&str; 5] =
     ["/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 const FORWARD_V4_ALIAS: &str = "net.ipv4.conf.all.forwarding";
@@ -15,16 +16,13 @@ pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
     let files =
         FOLDERS.iter().flat_map(|folder| fs.list(folder).unwrap_or_default()).filter(|file| file.ends_with(".conf"));
     let by_name: BTreeMap<String, String> = files.map(|file| (file_name(&file).to_owned(), file)).collect();
-    // systemd reads /etc/sysctl.conf only through a link in these folders, which then has its own place.
-    let is_linked = by_name.values().any(|file| fs.locate(file) == fs.locate("/etc/sysctl.conf"));
-    let unlinked = (!is_linked).then(|| "/etc/sysctl.conf".to_owned());
     let mut at_boot = BTreeMap::new();
-    for file in unlinked.into_iter().chain(by_name.into_values()) {
+    for file in by_name.into_values() {
         for (key, value) in fs.text(&file).unwrap_or_default().lines().filter_map(|line| line.split_once('=')) {
             let key = key.trim().trim_start_matches('-').replace('/', ".");
             at_boot.insert(
                 if key == FORWARD_V4_ALIAS { FORWARD_V4.to_owned() } else { key },
-                (file.clone(), one_line(value)),
+                (shown(fs, &file), one_line(value)),
             );
         }
     }
@@ -34,6 +32,12 @@ pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
         at_boot: at_boot.get(key).cloned(),
     };
     keys.iter().map(sysctl).collect()
+}
+
+/// An editor would replace the link, so the file behind it is the one to name.
+fn shown(fs: &HostFs, file: &str) -> String {
+    const MAIN: &str = "/etc/sysctl.conf";
+    if fs.locate(file) == fs.locate(MAIN) { MAIN } else { file }.to_owned()
 }
 
 #[cfg(test)]

@@ -114,9 +114,13 @@ fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
         .stderr(Stdio::null())
         .spawn()
         .map_err(|error| Gap::io(program, &error))?;
+    let began = Instant::now();
     let output = child.stdout.take().map(read_in_time).unwrap_or_default();
     let _ = child.kill();
     let _ = child.wait();
+    if output.is_empty() && began.elapsed() >= DEADLINE {
+        return Err(Gap::new(GapKind::Failed, format!("journalctl gave nothing in {} s", DEADLINE.as_secs())));
+    }
     Ok(String::from_utf8_lossy(&output).into_owned())
 }
 
@@ -162,10 +166,14 @@ fn parse_entry(entry: Value) -> Option<(String, String)> {
 
 fn is_fatal(line: &str, unit: &str) -> bool {
     let program = format!("{}: ", unit.trim_end_matches(".service"));
-    let klog_fatal = line
-        .strip_prefix('F')
-        .and_then(|rest| rest.get(..4))
-        .is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit()));
+    let is_klog = |level: char| {
+        line.strip_prefix(level)
+            .and_then(|rest| rest.get(..4))
+            .is_some_and(|date| date.bytes().all(|b| b.is_ascii_digit()))
+    };
+    if is_klog('I') || is_klog('W') {
+        return false;
+    }
     let phrases = [
         "\"command failed\"",
         "failed to run kubelet",
@@ -177,10 +185,8 @@ fn is_fatal(line: &str, unit: &str) -> bool {
         "flag provided but not defined",
         "failed at step",
         "address already in use",
-        "inotify_init",
-        "inotify_add_watch",
     ];
-    klog_fatal
+    is_klog('F')
         || ["Error: ", "panic: ", "fatal error: ", &program].iter().any(|start| line.starts_with(start))
         || mentions(line, &phrases)
 }
