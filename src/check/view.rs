@@ -67,12 +67,17 @@ impl<'a> View<'a> {
         kubelet.settings().overlaid(self.configz().unwrap_or(&none)).overlaid(&kubelet.overrides)
     }
 
+    /// Why `kubelet_settings` holds mere defaults, if it does.
+    pub fn unread_kubelet_config(&self) -> Option<&'a Gap> {
+        let kubelet = &self.layout.kubelet;
+        let config = kubelet.running.as_ref().map_or(&kubelet.on_disk, |running| &running.config);
+        config.problem.as_ref().filter(|_| self.configz().is_none())
+    }
+
     /// Until then, whatever depends on the kubelet's configuration is a guess.
     pub fn kubelet_is_configured(&self) -> bool {
         let kubelet = &self.layout.kubelet;
-        kubelet.running.as_ref().map_or(kubelet.joined && kubelet.on_disk.problem.is_none(), |running| {
-            running.config.problem.is_none() || self.configz().is_some()
-        })
+        (kubelet.joined || kubelet.running.is_some()) && self.unread_kubelet_config().is_none()
     }
 
     pub fn kubelet_answers(&self) -> bool {

@@ -5,7 +5,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::{headline, named, state_words};
-use crate::check::Status;
+use crate::check::{Reason, Status};
 use crate::report::{Entry, State, Verdict};
 
 const DIM: Style = Style::new().dimmed();
@@ -36,7 +36,13 @@ pub fn checklist(verdict: &Verdict) -> String {
     let is_notable = |entry: &&Entry| {
         matches!(entry.status, Status::Warn | Status::Unknown) && selection.counts(entry) && !obstacles.contains(entry)
     };
+    // Without root many checks have the same to say, and the list below names them all.
+    let is_denied = |entry: &Entry| entry.reason.as_deref() == Some(Reason::PermissionDenied.name());
+    let mut has_said_so = obstacles.first().is_some_and(|first| is_denied(first));
     for entry in obstacles.iter().copied().skip(1).chain(report.checks.iter().filter(is_notable)) {
+        if is_denied(entry) && std::mem::replace(&mut has_said_so, true) {
+            continue;
+        }
         let colour = style(entry.status);
         out += &format!("\n{colour}{}{colour:#}: {}", entry.status.name(), details(entry));
     }

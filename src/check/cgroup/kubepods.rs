@@ -23,7 +23,14 @@ pub fn kubepods(view: &View<'_>) -> Vec<Finding> {
             view.facts.runtime.known().filter(|runtime| runtime.announces_driver).and_then(|runtime| runtime.driver);
         let configured = settings.text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name)).unwrap_or_default();
         let followed = announced.filter(|&driver| cgroups.has_tree(driver));
-        match cgroups.tree(followed.unwrap_or(configured)) {
+        let driver = match (view.unread_kubelet_config(), cgroups.trees.iter().find(|tree| tree.exists)) {
+            (None, _) => followed.unwrap_or(configured),
+            (Some(_), Some(tree)) => tree.driver,
+            (Some(gap), None) => {
+                return Finding::unseen("where the kubelet puts pods", gap).suspects(Parts::KUBELET_UNIT).into();
+            }
+        };
+        match cgroups.tree(driver) {
             Some(tree) if cgroups.version == Version::V2 => walk(view, cgroups, tree),
             Some(tree) if tree.exists => Finding::pass(format!("{} exists in the v1 hierarchies", tree.top)).into(),
             tree => absent(view, tree.map_or("kubepods", |tree| &tree.top)).into(),

@@ -3,6 +3,7 @@
 use super::eviction::threshold;
 use super::{biggest, once_configured, size, with_resources};
 use crate::check::{Finding, Reason, View};
+use crate::facts::GapKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
 use crate::text::shell_word;
@@ -39,6 +40,10 @@ pub fn memory(view: &View<'_>) -> Vec<Finding> {
 
 pub fn swap(view: &View<'_>) -> Vec<Finding> {
     with_resources(view, |resources| {
+        let hidden = view.layout.kubelet.on_disk.problem.as_ref().filter(|gap| gap.kind == GapKind::Denied);
+        if let Some(gap) = hidden.filter(|_| !resources.swaps.is_empty()) {
+            return Finding::unseen("whether the kubelet accepts swap", gap).into();
+        }
         // The kubelet looks only when it starts, so what counts is its next start.
         match view.layout.kubelet.on_disk.settings.switch(&FAIL_SWAP_ON) {
             _ if resources.swaps.is_empty() => Finding::pass("swap is off").into(),

@@ -49,7 +49,13 @@ pub fn healthz(view: &View<'_>) -> Vec<Finding> {
     let finding = match view.current(&view.facts.healthz) {
         _ if !kubelet.installed => Finding::unknown("there is no kubelet to ask"),
         Ok(reply) => answered(kubelet, reply),
-        Err(gap) => silent(kubelet, &gap),
+        Err(gap) => match view
+            .unread_kubelet_config()
+            .filter(|hidden| hidden.kind == GapKind::Denied && gap.kind == GapKind::Refused)
+        {
+            Some(hidden) => Finding::unseen("which port the kubelet answers on", hidden),
+            None => silent(kubelet, &gap),
+        },
     };
     finding.suspects(Parts::KUBELET_UNIT).into()
 }

@@ -64,6 +64,9 @@ pub fn cni(view: &View<'_>) -> Vec<Finding> {
 
 pub fn addresses(view: &View<'_>) -> Vec<Finding> {
     with_network(view, |network| match &network.cni.pools[..] {
+        [] if network.cni.problem.is_some() || network.cni.files.is_empty() => {
+            Finding::skip("no CNI config was read").into()
+        }
         [] => Finding::skip("the CNI config gives out no addresses through host-local").into(),
         pools => pools.iter().map(|pool| judge(view, pool)).collect(),
     })

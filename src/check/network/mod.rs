@@ -22,6 +22,9 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
     if !kubelet.joined {
         return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
     }
+    if let Some(gap) = view.unread_kubelet_config() {
+        return Finding::unseen("the kubelet's resolvConf", gap).suspects(Parts::KUBELET_UNIT).into();
+    }
     let repoint = |finding: Finding, target: &str| {
         let file = kubelet.config_file.as_deref().unwrap_or("the kubelet's configuration");
         finding.fix(format!("Set resolvConf in {file} to {target}")).fix(restart(&kubelet.unit))

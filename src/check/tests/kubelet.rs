@@ -76,3 +76,18 @@ fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
         (|w| wait(w, 30, false), "runtime.sandbox-image fail SandboxImageMissing", "shop/web"),
     ]);
 }
+
+#[test]
+fn a_config_that_is_hidden_from_this_user_is_not_taken_for_the_defaults() {
+    let mut world = World::healthy();
+    let hidden = crate::layout::KubeletConfig { problem: Some(Gap::new(GapKind::Denied, "")), ..Default::default() };
+    let kubelet = &mut world.layout().kubelet;
+    (kubelet.running.as_mut().unwrap().config, kubelet.on_disk) = (hidden.clone(), hidden);
+    world.facts.configz.last = None;
+    lose(&mut world.facts.healthz, GapKind::Refused);
+    value(&mut world.facts.network).resolver = Some(("/etc/resolv.conf".into(), Ok(vec!["127.0.0.53".into()])));
+    value(&mut world.facts.resources).swaps.push(Default::default());
+    let unknown = ["host.swap", "kubelet.healthz", "kubelet.config", "kubelet.resolv-conf"]
+        .map(|id| format!("{id} unknown PermissionDenied"));
+    assert_eq!(troubles(&world.report()), unknown.join(", "));
+}
