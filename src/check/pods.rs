@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::container::Container;
 use super::history::critical_daemon_set;
-use super::{Finding, Parts, Reason, Status, View};
+use super::{Finding, Parts, Reason, Status, View, node};
 use crate::clock::between;
 use crate::config::keys;
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
@@ -110,7 +110,7 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
         // Its own check asks it directly, which is sooner than the kubelet's probe.
         Some(part) => finding.map(|finding| finding.suspects(part).breaks(Parts::NONE)),
         None => {
-            let finding = finding.or_else(|| not_ready(mirror?))?;
+            let finding = finding.or_else(|| not_ready(view, mirror?))?;
             Some(if finding.reason == Some(Reason::NotRunning) && !manifest.host_network {
                 finding.suspects(Parts::POD_NETWORK)
             } else {
@@ -131,7 +131,7 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let is_gone = is_required && sources.sandboxes.is_some() && sandbox.is_none() && pod.ready;
     let container = |it| as_container(it, Some(pod).filter(|_| !is_gone), sandbox);
     let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
-    let finding = most_telling(troubles).or_else(|| not_ready(pod).filter(|_| sources.api_is_current))?;
+    let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current))?;
     let shows_no_error = matches!(finding.reason, Some(Reason::NotRunning | Reason::PodNotReady));
     let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
     let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };
@@ -162,11 +162,12 @@ fn most_telling(findings: impl Iterator<Item = Finding>) -> Option<Finding> {
     findings.min_by_key(|finding| finding.reason == Some(Reason::NotRunning))
 }
 
-fn not_ready(pod: &Pod) -> Option<Finding> {
+fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
     let describe = format!("kubectl -n {} describe pod {}", shell_word(&pod.namespace), shell_word(&pod.name));
     let finding = Finding::fail(Reason::PodNotReady, format!("pod {} runs but is not ready", pod.full_name()))
         .fix(format!("See which probe fails: {describe}"))
         // The control plane marks every pod of a silent node not ready.
+        .suspects(if node::is_reported(view) { Parts::NONE } else { Parts::NODE_READY })
         .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::REGISTRATION));
     (!pod.ready).then_some(finding)
 }

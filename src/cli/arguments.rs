@@ -73,6 +73,9 @@ pub enum Command {
         /// Where to write it [default: nodeready-NODE-TIME.tar.gz]
         file: Option<PathBuf>,
     },
+    /// Writes man pages and shell completions, for the packages
+    #[command(hide = true)]
+    Manuals { folder: PathBuf },
     /// Reads the host's files for another nodeready process
     #[command(hide = true)]
     Helper { root: Option<String> },

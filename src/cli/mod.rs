@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod inspect;
+mod manuals;
 mod save;
 mod settings;
 mod wait;
@@ -58,6 +59,9 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         Command::Explain { name, markdown } => {
             print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
             Ok(Exit::Ready)
+        }
+        Command::Manuals { folder } => {
+            manuals::write(folder).map(done).map_err(|error| format!("{}: {error}", folder.display()))
         }
         Command::Helper { root } => {
             host::helper::serve(root.as_deref(), probe::LANES).map(done).map_err(|error| error.to_string())

@@ -8,12 +8,14 @@ mod client;
 pub mod fixture;
 mod fs;
 pub mod helper;
+mod program;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
+pub use program::output_of;
 
 use crate::facts::Gap;
 

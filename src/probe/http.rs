@@ -1,6 +1,6 @@
 //! An HTTP client that keeps one connection, since a TLS handshake costs far more than a request.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +10,15 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::resolve::Resolve;
 use super::tls::{LoadCredentials, client_config};
 use super::{Owned, root_cause, within};
 use crate::facts::{Gap, GapKind, Reply};
-use crate::host::{Host, HostFs, Job};
+use crate::host::Host;
 use crate::layout::{Endpoint, Trust, Url};
 use crate::redact::redact;
 
@@ -156,7 +156,9 @@ impl Connection {
         let subject = endpoint.url.as_str();
         let addresses = match url.host.parse::<IpAddr>() {
             Ok(ip) => vec![SocketAddr::new(ip, url.port)],
-            Err(_) => host.run(Resolve(url.host.clone(), url.port)).await?,
+            Err(_) => {
+                host.run(Resolve(url.host.clone())).await?.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect()
+            }
         };
         let stream = TcpStream::connect(&addresses[..]).await.map_err(|error| Gap::io(subject, &error))?;
         let _ = stream.set_nodelay(true);
@@ -220,18 +222,4 @@ pub fn refusal(url: &str, code: u16, body: &[u8]) -> Gap {
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     let message = status["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
     Gap::new(kind, format!("{url} answers {code}{message}"))
-}
-
-/// A name lookup, which blocks.
-#[derive(Serialize, Deserialize)]
-pub struct Resolve(String, u16);
-
-impl Job for Resolve {
-    const NAME: &'static str = "resolve";
-    type Output = Vec<SocketAddr>;
-
-    fn run(self, _: &HostFs) -> Result<Vec<SocketAddr>, Gap> {
-        let addresses = (self.0.as_str(), self.1).to_socket_addrs();
-        Ok(addresses.map_err(|error| Gap::new(GapKind::Failed, format!("{}: {error}", self.0)))?.collect())
-    }
 }

@@ -12,6 +12,7 @@ mod http;
 pub mod kubelet;
 pub mod layout;
 pub mod network;
+mod resolve;
 pub mod resources;
 pub mod storage;
 pub mod systemd;
@@ -28,7 +29,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<crate::layout::Discover>(),
     Lane::of::<cgroup::Survey>(),
     Lane::of::<tls::LoadCredentials>(),
-    Lane::of::<http::Resolve>(),
+    Lane::of::<resolve::Resolve>(),
     Lane::of::<layout::Locate>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),

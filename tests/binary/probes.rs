@@ -222,3 +222,14 @@ fn a_real_filesystem_is_measured_against_the_kubelets_threshold() {
     node.configure_kubelet(node.healthz.port, "evictionHard: {nodefs.available: 1Ei}");
     node.host.check().says("host.disk fail DiskLow", "nodefs.available<1Ei");
 }
+
+#[test]
+fn a_named_api_server_is_looked_up_by_the_hosts_own_getent() {
+    let node = Node::healthy();
+    let kubeconfig = std::fs::read_to_string(node.host.path("/etc/kubernetes/kubelet.conf")).unwrap();
+    node.host.write("/etc/kubernetes/kubelet.conf", &kubeconfig.replace("127.0.0.1", "kubernetes"));
+    node.host.program("/usr/bin/getent", "test $3 = kubernetes && echo '127.0.0.1  STREAM kubernetes'");
+    node.host.check().says("", "https://kubernetes:");
+    node.host.program("/usr/bin/getent", "exit 2");
+    node.host.check().says("node.api fail ApiUnreachable", "kubernetes: the name does not resolve");
+}

@@ -38,6 +38,7 @@ fn only_the_pods_that_the_node_needs_decide() {
         (|w| { add_crashing(w, "Running"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail CrashLoop", "kube-system/extra"),
         (|w| { w.end("cni", 1, [1, 1], ""); w.set("pods.ignore", json!(["kube-system/cni-*"])) }, "", "running and ready"),
         (|w| w.set("pods.require", json!(["storage/csi-*"])), "pods.system fail PodMissing", "storage/csi-*"),
+        (|w| { w.pods()[0].ready = false; w.node().ready.as_mut().unwrap().status = "Unknown".into() }, "pods.system < node.ready, node.ready fail NotReported", "not ready"),
         (|w| w.pods()[0].ready = false, "pods.system fail PodNotReady", "describe pod cni-a"),
         (|w| { w.end("cni", 0, [0, 0], ""); w.pods()[0].containers[0].waiting = Some(("ImagePullBackOff".into(), "not found".into())) }, "pods.system fail CannotStart", "ImagePullBackOff"),
     ]);

@@ -1,24 +1,19 @@
 //! The last words of units that have died. They only explain, so no verdict waits on journalctl.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::fd::AsFd;
-use std::process::{ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::facts::unit::LastWords;
-use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::host::{Host, HostFs, Job};
+use crate::facts::{Fact, Facts, Gap};
+use crate::host::{Host, HostFs, Job, output_of};
 use crate::probe::Probe;
 use crate::redact::redact;
 use crate::text::mentions;
 
 const DEADLINE: Duration = Duration::from_secs(8);
-const OUTPUT_LIMIT: usize = 4 << 20;
 /// Some programs follow the error with several hundred lines of usage or stack.
 const LINES: &str = "--lines=600";
 /// The journal may lag behind the unit's death, but not for long.
@@ -103,38 +98,10 @@ pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, Gap> {
 
 /// journalctl's JSON, newest first.
 fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
-    let program = ["/usr/bin/journalctl", "/bin/journalctl"].into_iter().find(|program| fs.exists(program));
-    let program = program.ok_or_else(|| Gap::new(GapKind::Missing, "journalctl is not installed"))?;
-    let mut child = Command::new(fs.locate(program))
-        .args(["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES])
-        .arg("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID")
-        .arg(format!("--unit={unit}"))
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(|error| Gap::io(program, &error))?;
-    let began = Instant::now();
-    let output = child.stdout.take().map(read_in_time).unwrap_or_default();
-    let _ = child.kill();
-    let _ = child.wait();
-    if output.is_empty() && began.elapsed() >= DEADLINE {
-        return Err(Gap::new(GapKind::Failed, format!("journalctl gave nothing in {} s", DEADLINE.as_secs())));
-    }
-    Ok(String::from_utf8_lossy(&output).into_owned())
-}
-
-fn read_in_time(mut pipe: ChildStdout) -> Vec<u8> {
-    let deadline = Instant::now() + DEADLINE;
-    let (mut output, mut chunk) = (Vec::new(), [0; 16384]);
-    while output.len() < OUTPUT_LIMIT
-        && let Ok(left) = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now()))
-        && poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], left) == Ok(1)
-        && let Ok(count @ 1..) = pipe.read(&mut chunk)
-    {
-        output.extend(&chunk[..count]);
-    }
-    output
+    let (fields, unit) =
+        ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
+    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES, fields, &unit];
+    output_of(fs, "journalctl", &arguments, DEADLINE)
 }
 
 impl ReadJournal {

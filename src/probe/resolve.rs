@@ -1,0 +1,43 @@
+//! Name lookups, which block.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Gap, GapKind};
+use crate::host::{HostFs, Job, output_of};
+
+const DEADLINE: Duration = Duration::from_secs(8);
+
+/// Stands in when no process can be started.
+static LAST_FOUND: Mutex<BTreeMap<String, Vec<IpAddr>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Serialize, Deserialize)]
+pub struct Resolve(pub String);
+
+impl Job for Resolve {
+    const NAME: &'static str = "resolve";
+    type Output = Vec<IpAddr>;
+
+    /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent looks.
+    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, Gap> {
+        let Resolve(name) = self;
+        let mut last_found = LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut addresses: Vec<IpAddr> = match output_of(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
+            Ok(table) => table.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect(),
+            Err(gap) if gap.kind == GapKind::Missing => {
+                (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect()
+            }
+            Err(gap) => return last_found.get(&name).cloned().ok_or(gap),
+        };
+        addresses.dedup();
+        if addresses.is_empty() {
+            return Err(Gap::new(GapKind::Failed, format!("{name}: the name does not resolve")));
+        }
+        last_found.insert(name, addresses.clone());
+        Ok(addresses)
+    }
+}
