@@ -51,8 +51,8 @@ fn replay(name: &str) {
 }
 
 #[test]
-fn each_recording_gives_the_verdict_of_its_scenario() {
-    let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings")).unwrap();
+fn each_scenario_has_a_recording_that_gives_its_verdict() {
+    let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab/scenarios")).unwrap();
     let names: Vec<String> =
         files.map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned()).collect();
     assert!(names.contains(&"healthy".to_owned()));
