@@ -3,7 +3,7 @@
 use super::view::read_journal;
 use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
 use crate::facts::Reply;
-use crate::facts::cluster::EtcdMember;
+use crate::facts::cluster::{EtcdMember, Voter};
 use crate::layout::EtcdMode;
 use crate::text::{list, mentions};
 
@@ -60,7 +60,7 @@ pub fn redundancy(view: &View<'_>) -> Vec<Finding> {
         Ok(voters) => voters,
         Err(gap) => return Finding::unseen("etcd's members", &gap).suspects(Parts::ETCD).into(),
     };
-    let absent: Vec<&str> = voters.iter().filter(|voter| !voter.in_touch).map(|voter| voter.name.as_str()).collect();
+    let absent = absent(voters);
     let (present, quorum) = (voters.len() - absent.len(), voters.len() / 2 + 1);
     let finding = match voters.len() {
         0..3 => Finding::pass("etcd has fewer than three voting members, so none was ever spare"),
@@ -141,12 +141,16 @@ fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
     finding.evidence(format!("{}: {complaint}", reply.url))
 }
 
+/// It names the members itself, since `etcdctl member list` needs the quorum that is lacking.
 fn no_quorum(view: &View<'_>, url: &str) -> Finding {
+    let absent = absent(view.current(&view.facts.etcd_voters).map_or(&[], Vec::as_slice));
+    let names = if absent.is_empty() { String::new() } else { format!(": {}", list(&absent)) };
     Finding::fail(Reason::NoQuorum, format!("etcd at {url} has no leader or cannot reach a quorum"))
-        .fix(format!(
-            "Start the members that are down, or mend the network to them; this lists them: {} member list",
-            view.layout.etcd.etcdctl
-        ))
+        .fix(format!("Start the members that are down, or mend the network to them{names}"))
         .fix("If most are lost for good, copy the data directory and follow etcd's guide to disaster recovery")
         .in_cluster()
+}
+
+fn absent(voters: &[Voter]) -> Vec<&str> {
+    voters.iter().filter(|voter| !voter.in_touch).map(|voter| voter.name.as_str()).collect()
 }

@@ -30,7 +30,8 @@ impl Probe for PeersProbe {
 
     fn input(facts: &Facts) -> Option<Option<Endpoint>> {
         let clients = &facts.layout.known()?.etcd.clients;
-        let answering = facts.etcd.known()?.iter().zip(clients).find(|(member, _)| member.health.is_ok());
+        let answering =
+            facts.etcd.known()?.iter().zip(clients).find(|(member, _)| member.health.is_ok() || member.answers_alone);
         Some(answering.map(|(_, client)| client.clone()))
     }
 
@@ -60,7 +61,7 @@ impl Probe for PeersProbe {
             let id = format!("{:x}", listed["ID"].as_str().and_then(|id| id.parse::<u64>().ok()).unwrap_or_default());
             let is_linked = links.iter().any(|line| line.contains(&format!("Remote=\"{id}\"")));
             Voter {
-                name: redact(listed["name"].as_str().unwrap_or(&id)),
+                name: redact(listed["name"].as_str().or(listed["peerURLs"][0].as_str()).unwrap_or(&id)),
                 in_touch: is_linked || listed["ID"] == list["header"]["member_id"],
             }
         };

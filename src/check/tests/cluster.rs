@@ -136,6 +136,7 @@ fn etcd_redundancy() {
         (|w| voters(w, 3, 0), "", "can lose another"),
         (|w| voters(w, 3, 1), "etcd.redundancy warn NoRedundancy", "Bring e0 back"),
         (|w| voters(w, 4, 1), "etcd.redundancy warn NoRedundancy", "3 of 4"),
+        (|w| { voters(w, 2, 1); complain(w, "RAFT NO LEADER") }, "etcd.health fail NoQuorum", "network to them: e0"),
         (|w| voters(w, 5, 1), "", "can lose another"),
     ]);
 }
