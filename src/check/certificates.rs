@@ -8,13 +8,16 @@ use crate::clock::between;
 use crate::facts::GapKind;
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
-use crate::layout::{EtcdMode, KUBELET, Purpose};
+use crate::layout::{EtcdMode, KUBELET, Layout, Purpose};
 use crate::text::{parent, shell_word};
 
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 /// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
 const LAST_PART: u32 = 12;
-const APPROVE: &str = "Find its request with kubectl get csr, and run kubectl certificate approve on it";
+
+fn approve(view: &View<'_>) -> String {
+    format!("Find its request with {0} get csr, and run {0} certificate approve on it", view.kubectl())
+}
 
 fn with_certificates(view: &View<'_>, judge: impl FnOnce(&[Certificate]) -> Vec<Finding>) -> Vec<Finding> {
     view.current(&view.facts.certificates)
@@ -76,7 +79,7 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
                     "the kubelet has no serving certificate, so logs and exec do not work",
                 )
                 .evidence(format!("serverTLSBootstrap is on, and {} does not exist", certificate.file))
-                .fix(APPROVE),
+                .fix(approve(view)),
             ),
             // Its owner may have read it long ago, and says so itself when it cannot.
             Err(gap) => notes.push(format!("not read: {}", gap.detail)),
@@ -142,11 +145,22 @@ fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Fi
     Some(if usage.owner == KUBELET && usage.purpose == Purpose::Serving { finding.lowered() } else { finding })
 }
 
+fn unit_of<'a>(layout: &'a Layout, owner: &str) -> Option<&'a String> {
+    let component = match owner {
+        "kube-apiserver" => &layout.apiserver,
+        "kube-controller-manager" => &layout.controller_manager,
+        "kube-scheduler" => &layout.scheduler,
+        _ => &None,
+    };
+    component.as_ref()?.unit.as_ref()
+}
+
 fn reload(view: &View<'_>, owner: &str) -> String {
     let crictl = view.crictl();
     match owner {
         KUBELET => restart(&view.layout.kubelet.unit),
         "etcd" if view.layout.etcd.mode == EtcdMode::Unit => restart(&view.layout.etcd.unit),
+        _ if let Some(unit) = unit_of(view.layout, owner) => restart(unit),
         _ => format!(
             "Restart {owner}: {crictl} ps -q --name {} | xargs -r {crictl} stop",
             shell_word(&format!("^{owner}$"))
@@ -156,16 +170,19 @@ fn reload(view: &View<'_>, owner: &str) -> String {
 
 fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Finding {
     let (usage, kubelet) = (&certificate.usage, &view.layout.kubelet);
+    let advice = &view.layout.advice;
+    let own_way = if usage.owner == KUBELET { &advice.renew_kubelet } else { &advice.renew };
     let finding = match (usage.purpose, &usage.renewal) {
         (Purpose::Authority, _) => {
             return finding.in_cluster().fix(
                 "If this host's clock is right, replace the CA as Kubernetes' guide to rotating CA certificates says",
             );
         }
-        _ if is_requested(view, certificate) => return finding.fix(APPROVE),
+        _ if is_requested(view, certificate) => return finding.fix(approve(view)),
+        _ if let Some(step) = own_way => return finding.fix(step),
         (_, Some(_)) if usage.owner == KUBELET && finding.status == Status::Warn => {
             return match view.kubelet_settings().switch(&ROTATE_CERTIFICATES) {
-                Some(true) => finding.fix(format!("Its rotation is overdue. {APPROVE}")),
+                Some(true) => finding.fix(format!("Its rotation is overdue. {}", approve(view))),
                 _ => finding.fix(format!(
                     "Set rotateCertificates: true in the kubelet's configuration, and run {}",
                     restart(&kubelet.unit)

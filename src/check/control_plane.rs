@@ -1,30 +1,82 @@
 //! The API server, the controller manager and the scheduler of this host.
 
-use super::{Finding, Parts, Reason, Status, View, static_pod};
+use super::container::unknown_flag;
+use super::view::{read_journal, restart};
+use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
 use crate::facts::{Fact, Reply};
 use crate::layout::Component;
 use crate::text::mentions;
 
 pub fn apiserver(view: &View<'_>) -> Vec<Finding> {
-    judge(view, "kube-apiserver", view.layout.apiserver.as_ref(), &view.facts.apiserver, Parts::ETCD).into()
+    judge(
+        view,
+        "kube-apiserver",
+        view.layout.apiserver.as_ref(),
+        &view.facts.apiserver,
+        [Parts::APISERVER, Parts::ETCD],
+    )
+    .into()
 }
 
 pub fn controller_manager(view: &View<'_>) -> Vec<Finding> {
     let component = view.layout.controller_manager.as_ref();
-    judge(view, "kube-controller-manager", component, &view.facts.controller_manager, Parts::API).into()
+    judge(
+        view,
+        "kube-controller-manager",
+        component,
+        &view.facts.controller_manager,
+        [Parts::CONTROLLER_MANAGER, Parts::API],
+    )
+    .into()
 }
 
 pub fn scheduler(view: &View<'_>) -> Vec<Finding> {
-    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &view.facts.scheduler, Parts::API).into()
+    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &view.facts.scheduler, [Parts::SCHEDULER, Parts::API])
+        .into()
 }
 
-fn judge(view: &View<'_>, name: &str, component: Option<&Component>, fact: &Fact<Reply>, needs: Parts) -> Finding {
-    let Some(Component { endpoint, pod, .. }) = component else {
+fn judge(
+    view: &View<'_>,
+    name: &str,
+    component: Option<&Component>,
+    fact: &Fact<Reply>,
+    [part, needs]: [Parts; 2],
+) -> Finding {
+    let Some(component) = component else {
         return Finding::skip(format!("this host runs no {name}"));
     };
-    let log = match pod {
-        Some(pod) => format!("See why: {}", static_pod::read_log(view, pod)),
-        None => format!("See why in {name}'s log"),
+    let health = health(view, name, component, fact, needs);
+    let Some(unit) = &component.unit else { return health };
+    match (unit::owner(view, unit), unit::judge(view, unit)) {
+        (Some(owner), _) if owner != part => health.suspects(owner),
+        (_, state) if state.status == Status::Fail && unit::tells_of_death(&state) => {
+            unit::with_contents(view, unit, death(name, component, state, needs))
+        }
+        (_, state)
+            if state.status == Status::Fail || (state.status == Status::Warn && health.status == Status::Pass) =>
+        {
+            unit::with_contents(view, unit, state)
+        }
+        _ => health,
+    }
+}
+
+fn death(name: &str, component: &Component, state: Finding, needs: Parts) -> Finding {
+    let Some(flag) = state.quotes.iter().find_map(|line| unknown_flag(line)) else { return state.suspects(needs) };
+    let unit = component.unit.as_deref().unwrap_or(name);
+    Finding::fail(Reason::UnknownFlag, format!("{unit} exits because {name} has no flag --{flag}"))
+        .fix(format!("Correct or remove --{flag} in {}", component.flag_file.as_deref().unwrap_or(unit)))
+        .fix(restart(unit))
+        .evidence_from(&state.evidence)
+        .quoting(&state.quotes)
+}
+
+fn health(view: &View<'_>, name: &str, component: &Component, fact: &Fact<Reply>, needs: Parts) -> Finding {
+    let Component { endpoint, pod, unit, .. } = component;
+    let log = match (pod, unit) {
+        (None, Some(unit)) => format!("See why: {}", read_journal(unit)),
+        (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
+        (None, None) => format!("See why in {name}'s log"),
     };
     let reply = view.current(fact);
     let health = match &reply {

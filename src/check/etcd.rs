@@ -13,7 +13,8 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
         EtcdMode::StaticPod => Finding::skip("etcd runs as a static pod"),
         EtcdMode::Remote | EtcdMode::None => Finding::skip("etcd runs on other hosts"),
         EtcdMode::Unit if is_unused(view) => Finding::skip(format!("etcd runs, but not as {}", etcd.unit)),
-        EtcdMode::Unit => unit::judge(view, &etcd.unit),
+        EtcdMode::Unit => unit::judged_elsewhere(view, &etcd.unit, Parts::ETCD_UNIT, "etcd")
+            .unwrap_or_else(|| unit::with_contents(view, &etcd.unit, unit::judge(view, &etcd.unit))),
     };
     finding.into()
 }

@@ -8,6 +8,7 @@ mod etcd;
 mod finding;
 mod history;
 mod host;
+mod installation;
 mod kubelet;
 mod network;
 mod node;
@@ -77,6 +78,11 @@ impl Stage {
             Stage::ControlPlane => "control-plane",
             Stage::Node => "node",
         }
+    }
+
+    pub fn named(name: &str) -> Result<Stage, String> {
+        let stage = Stage::ALL.into_iter().find(|stage| stage.name() == name);
+        stage.ok_or_else(|| format!("the stages are {}", crate::text::list(&Stage::ALL.map(Stage::name))))
     }
 
     pub fn holds(self, other: Stage) -> bool {

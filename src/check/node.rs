@@ -95,17 +95,17 @@ pub fn registered(view: &View<'_>) -> Vec<Finding> {
         Some(false) => finding.fix(format!("Create the Node, or set registerNode: true and run {}", restart(unit))),
         _ => finding
             .fix(format!("The kubelet registers only when it starts: {}", restart(unit)))
-            .fix(format!("If that does not help, see why: {}", read_journal(unit))),
+            .fix(format!("If that does not help, see why: {}", view.read_kubelet_log())),
     };
     proxied(view).unwrap_or(finding).suspects(Parts::KUBELET.and(Parts::ETCD).and(Parts::KUBELET_IDENTITY)).into()
 }
 
 pub fn ready(view: &View<'_>) -> Vec<Finding> {
-    let (name, unit) = (&view.layout.node, &view.layout.kubelet.unit);
+    let name = &view.layout.node;
     with_node(view, |node| {
         let unreported = |summary: String| {
             let finding = Finding::fail(Reason::NotReported, summary)
-                .fix(format!("If this lasts, see why it cannot post its status: {}", read_journal(unit)))
+                .fix(format!("If this lasts, see why it cannot post its status: {}", view.read_kubelet_log()))
                 .in_cluster();
             proxied(view)
                 .unwrap_or(finding)
@@ -129,7 +129,7 @@ pub fn ready(view: &View<'_>) -> Vec<Finding> {
 /// For a kubelet that is not heard although our own, direct request works.
 fn proxied(view: &View<'_>) -> Option<Finding> {
     let unit = &view.layout.kubelet.unit;
-    let has_had_time = view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) > FIRST_REPORT);
+    let has_had_time = view.kubelet_is_older_than(FIRST_REPORT);
     let (variable, host) = view.layout.kubelet.proxy.as_ref().filter(|_| has_had_time)?;
     let finding = Finding::fail(
         Reason::ProxyInTheWay,
@@ -164,11 +164,14 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
         mentions(&ready.message, &["network"]) && !mentions(&ready.message, &["runtime is down", "pleg"]);
     let finding = if lacks_network {
         Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
-            .fix("Install a network plugin, or mend the one that should write /etc/cni/net.d")
+            .fix(format!(
+                "Install a network plugin, or mend the one that should write {}",
+                view.layout.runtime.cni.folder
+            ))
             .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))
     } else {
         Finding::fail(Reason::NodeNotReady, format!("the kubelet reports the Node {name} NotReady"))
-            .fix(format!("See why: {}", read_journal(&view.layout.kubelet.unit)))
+            .fix(format!("See why: {}", view.read_kubelet_log()))
     };
     finding.evidence(format!("{}: {}", ready.reason, ready.message)).suspects(Parts::CONTAINERS)
 }

@@ -41,6 +41,9 @@ impl Parts {
     /// What any process needs to keep running.
     pub const RESOURCES: Parts = Parts::DISK.and(Parts::FILESYSTEM).and(Parts::MEMORY).and(Parts::PIDS);
     pub const HOST: Parts = Parts::RESOURCES.and(Parts::SWAP).and(Parts::INOTIFY);
+    /// What a gate may hold a unit for, besides the runtime.
+    pub const GATED: Parts =
+        Parts::CGROUP_MOUNT.and(Parts::CGROUP_ROOT).and(Parts::FILESYSTEM).and(Parts::SWAP).and(Parts::INOTIFY);
     /// What the control plane's TLS rests on.
     pub const TRUST: Parts = Parts::CLOCK.and(Parts::CONTROL_PLANE_CERTIFICATES);
 
@@ -55,6 +58,10 @@ impl Parts {
 
     pub const fn and(self, other: Parts) -> Parts {
         Parts(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Parts) -> Parts {
+        Parts(self.0 & !other.0)
     }
 
     pub fn overlaps(self, other: Parts) -> bool {

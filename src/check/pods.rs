@@ -163,7 +163,8 @@ fn most_telling(findings: impl Iterator<Item = Finding>) -> Option<Finding> {
 }
 
 fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
-    let describe = format!("kubectl -n {} describe pod {}", shell_word(&pod.namespace), shell_word(&pod.name));
+    let describe =
+        format!("{} -n {} describe pod {}", view.kubectl(), shell_word(&pod.namespace), shell_word(&pod.name));
     let finding = Finding::fail(Reason::PodNotReady, format!("pod {} runs but is not ready", pod.full_name()))
         .fix(format!("See which probe fails: {describe}"))
         // The control plane marks every pod of a silent node not ready.
@@ -198,7 +199,7 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
             Reason::PodMissing,
             format!("the critical DaemonSet {name} no longer has a pod on this node"),
         )
-        .fix(format!("See why: kubectl -n {} describe daemonset {}", shell_word(namespace), shell_word(set)))
+        .fix(format!("See why: {} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)))
         .fix("If it was removed on purpose, restart nodeready");
         Finding { status: if was_well { Status::Warn } else { Status::Fail }, ..finding }
     });

@@ -60,8 +60,11 @@ reasons! {
     InotifyExhausted "Root has no inotify instance or watch left." "Raise the sysctl named, or stop the biggest user.";
     SwapOn "Swap is on and failSwapOn is not false. It warns while the kubelet still runs." "Turn swap off for good, or set failSwapOn to false.";
 
+    TwoInstallations "Two distributions are enabled or running." "Disable one, or set node.distribution.";
+    UnknownDistribution "No known distribution set this kubelet up." "Describe the host in the config, and set node.distribution to custom.";
+
     NotInstalled "The program is not on this host." "Install it.";
-    NotJoined "The kubelet has no kubeconfig." "Run kubeadm init or kubeadm join.";
+    NotJoined "The kubelet has no kubeconfig." "Join the host with its distribution's command, such as kubeadm join.";
     UnitMissing "systemd has no such unit." "Install its package, or name the right unit in the config.";
     UnitInvalid "systemd cannot load the unit, or lacks a file or program that it names." "Mend what systemd-analyze verify reports.";
     Masked "The unit is masked." "Unmask and start it.";

@@ -12,11 +12,15 @@ const FOLLOWS_RUNTIME_FROM: u32 = 31;
 
 pub fn unit(view: &View<'_>) -> Vec<Finding> {
     let runtime = &view.layout.runtime;
+    if let Some(finding) = unit::judged_elsewhere(view, &runtime.unit, Parts::RUNTIME_UNIT, &runtime.name) {
+        return finding.into();
+    }
     let answers = view.current(&view.facts.runtime).is_ok();
     let finding = match unit::judge(view, &runtime.unit) {
         _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
             .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
             .fix("Install containerd or CRI-O"),
+        finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
         finding if unit::tells_of_death(&finding) && mentions(&finding.quotes.concat(), &["cgroup"]) => {
             finding.suspects(Parts::CGROUPS)
@@ -49,7 +53,7 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
         format!("{} can start no container, since {name} is missing or not executable", runtime.name),
     )
     .evidence_from((!program.searched.is_empty()).then(|| format!("searched {}", program.searched.join(":"))))
-    .fix(format!("Install {name}, or correct its path in {}", runtime.config_file))
+    .fix(format!("Install {name}, or correct its path in {}", runtime.settings_place()))
     .breaks(Parts::SPAWNING)
 }
 
@@ -137,9 +141,9 @@ fn mismatch(view: &View<'_>, runtime: &Runtime, driver: Driver, kubelet: Driver)
         format!("{} uses the {} cgroup driver, but the kubelet {verb} {}", layout.name, driver.name(), kubelet.name());
     let edit = match &runtime.driver_table {
         Some(table) => {
-            format!("Set SystemdCgroup = {} under {table} in {}", kubelet == Driver::Systemd, layout.config_file)
+            format!("Set SystemdCgroup = {} under {table} in {}", kubelet == Driver::Systemd, layout.settings_place())
         }
-        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), layout.config_file),
+        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), layout.settings_place()),
     };
     Finding::fail(Reason::DriverMismatch, summary)
         .fix(edit)

@@ -28,7 +28,8 @@ pub fn sandbox_image(view: &View<'_>) -> Vec<Finding> {
             .fix(pull)
             .fix(format!(
                 "Or name one that this host can reach in {}, and restart {}",
-                runtime.config_file, runtime.unit
+                runtime.settings_place(),
+                runtime.unit
             ))
             .suspects(Parts::KUBELET.and(Parts::DISK).and(Parts::FILESYSTEM))
         }
@@ -43,8 +44,7 @@ fn waiting_pod(view: &View<'_>) -> Option<String> {
     let listed = view.pods().into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
     let listed = listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old)).map(|pod| pod.full_name());
 
-    let has_had_time = view.kubelet_answers()
-        && view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) >= PULL_GRACE);
+    let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(PULL_GRACE);
     let sandboxes = view.current(&view.facts.sandboxes).ok().filter(|_| has_had_time);
     let manifests = view
         .layout

@@ -2,22 +2,17 @@
 
 use super::Reason::*;
 use super::{
-    Check, Parts, Reason, Stage, certificates, cgroup, control_plane, etcd, host, kubelet, network, node, pods,
-    runtime, sandbox_image, taints,
+    Check, Parts, Reason, Stage, certificates, cgroup, control_plane, etcd, host, installation, kubelet, network, node,
+    pods, runtime, sandbox_image, taints,
 };
 use crate::layout::{EtcdMode, Layout};
 
+const UNIT_REASONS: &[Reason] =
+    &[UnitMissing, UnitInvalid, Masked, Stopped, Starting, Failed, RestartLoop, StartLimit, NotEnabled];
+#[rustfmt::skip]
 const COMPONENT_REASONS: &[Reason] = &[
-    ManifestMissing,
-    ManifestInvalid,
-    UnknownFlag,
-    CrashLoop,
-    CannotStart,
-    NotRunning,
-    NotListening,
-    NotResponding,
-    TlsFailed,
-    Unhealthy,
+    UnitMissing, UnitInvalid, Masked, Stopped, Starting, Failed, RestartLoop, StartLimit, NotEnabled, ManifestMissing,
+    ManifestInvalid, UnknownFlag, CrashLoop, CannotStart, NotRunning, NotListening, NotResponding, TlsFailed, Unhealthy,
 ];
 
 fn always(_: &Layout) -> bool {
@@ -117,6 +112,13 @@ pub const CHECKS: &[Check] = &[
         judge: host::swap,
     },
     Check {
+        id: "host.layout", title: "The host has one installation, of a known distribution",
+        why: "Only one is checked, and of an unknown one only what the kubelet's flags and the config show.",
+        stage: Stage::Host, essential: false, applies: always, breaks: Parts::NONE,
+        reasons: &[TwoInstallations, UnknownDistribution],
+        judge: installation::layout,
+    },
+    Check {
         id: "cgroup.kubepods", title: "Controllers and room reach every pod's cgroup",
         why: "The kubelet kills a pod whose cgroup lacks a controller, while the root looks perfect.",
         stage: Stage::Kubelet, essential: true, applies: runs_pods, breaks: Parts::CGROUP_TREE,
@@ -206,7 +208,7 @@ pub const CHECKS: &[Check] = &[
         id: "etcd.unit", title: "etcd's unit runs, where this host uses one",
         why: "The API server stores everything in etcd. A unit that is installed but unused is no fault.",
         stage: Stage::ControlPlane, essential: true, applies: uses_etcd, breaks: Parts::ETCD_UNIT,
-        reasons: &[UnitMissing, UnitInvalid, Masked, Stopped, Starting, Failed, RestartLoop, StartLimit, NotEnabled],
+        reasons: UNIT_REASONS,
         judge: etcd::unit,
     },
     Check {
@@ -244,6 +246,13 @@ pub const CHECKS: &[Check] = &[
         stage: Stage::ControlPlane, essential: true, applies: runs_apiserver, breaks: Parts::SCHEDULER,
         reasons: COMPONENT_REASONS,
         judge: control_plane::scheduler,
+    },
+    Check {
+        id: "node.services", title: "The distribution's other services run, where this host uses them",
+        why: "dqlite, an API proxy, flanneld or kube-proxy may be a unit. One that only joins and upgrades need warns.",
+        stage: Stage::Node, essential: true, applies: always, breaks: Parts::NONE,
+        reasons: UNIT_REASONS,
+        judge: installation::services,
     },
     Check {
         id: "node.api", title: "The API server answers to the kubelet's credentials",

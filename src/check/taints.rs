@@ -62,7 +62,11 @@ pub fn taints(view: &View<'_>) -> Vec<Finding> {
         if node.cordoned && !ignored(CORDON) {
             let finding =
                 Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
-            findings.push(finding.fix(format!("When the work on it is done: kubectl uncordon {}", shell_word(name))));
+            findings.push(finding.fix(format!(
+                "When the work on it is done: {} uncordon {}",
+                view.kubectl(),
+                shell_word(name)
+            )));
         }
         findings.push(Finding::pass("no taint is waiting to be lifted"));
         findings

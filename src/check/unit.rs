@@ -6,6 +6,7 @@ use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, View, symptoms};
 use crate::facts::GapKind;
 use crate::facts::unit::{LastWords, Unit};
+use crate::layout::{Component, EtcdMode, Layout};
 use crate::text::shell_word;
 
 /// A crash loop stays failed until a run has lasted this long.
@@ -23,6 +24,47 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
         }
         Err(gap) => Finding::unseen(&format!("{name} over D-Bus"), &gap),
     }
+}
+
+/// The part that each component's unit is, in the order in which their checks claim a unit that several share.
+fn parts_in(layout: &Layout, name: &str) -> impl Iterator<Item = Parts> {
+    let of = |component: &Option<Component>| component.as_ref().is_some_and(|it| it.unit.as_deref() == Some(name));
+    let parts = [
+        (Parts::KUBELET_UNIT, layout.role.runs_pods() && layout.kubelet.unit == name),
+        (Parts::RUNTIME_UNIT, layout.role.runs_pods() && layout.runtime.unit == name),
+        (Parts::ETCD_UNIT, layout.etcd.mode == EtcdMode::Unit && layout.etcd.unit == name),
+        (Parts::APISERVER, of(&layout.apiserver)),
+        (Parts::CONTROLLER_MANAGER, of(&layout.controller_manager)),
+        (Parts::SCHEDULER, of(&layout.scheduler)),
+    ];
+    parts.into_iter().filter(|(_, is_inside)| *is_inside).map(|(part, _)| part)
+}
+
+/// The part whose check speaks for the unit.
+pub fn owner(view: &View<'_>, name: &str) -> Option<Parts> {
+    parts_in(view.layout, name).next()
+}
+
+/// One unit that is down is one cause, however many components it holds.
+pub fn judged_elsewhere(view: &View<'_>, name: &str, part: Parts, component: &str) -> Option<Finding> {
+    owner(view, name).filter(|owner| *owner != part).map(|_| Finding::skip(format!("{component} runs inside {name}")))
+}
+
+/// A unit's failure explains that of all the components in it, and is explained by none of them.
+pub fn with_contents(view: &View<'_>, name: &str, finding: Finding) -> Finding {
+    let inside = parts_in(view.layout, name).fold(Parts::NONE, Parts::and);
+    let services = [(Parts::RUNTIME_UNIT, Parts::CRI), (Parts::ETCD_UNIT, Parts::ETCD_HEALTH)];
+    let own =
+        services.into_iter().filter(|(unit, _)| inside.overlaps(*unit)).fold(inside, |all, (_, part)| all.and(part));
+    let needs = if inside.overlaps(Parts::APISERVER)
+        && (tells_of_death(&finding) || finding.reason == Some(Reason::Starting))
+    {
+        Parts::ETCD
+    } else {
+        Parts::NONE
+    };
+    let suspects = finding.suspects.and(needs).without(own);
+    Finding { suspects, ..finding.breaks(inside) }
 }
 
 /// Whether the finding tells of a process that ended by itself.
@@ -86,6 +128,11 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
             .fix(restart(name))
             .suspects(if unit.exit_status == EXIT_EXEC { Parts::NONE } else { Parts::RESOURCES });
     }
+    if unit.gated && unit.sub_state == "start-pre" && unit.restarts == 0 {
+        return Finding::fail(Reason::Starting, format!("{name} waits at its gate"))
+            .fix(format!("Mend what it waits for, which this shows: systemctl status {word}"))
+            .suspects(Parts::GATED);
+    }
     if unit.is_active() || (unit.restarts > 0 && (unit.awaits_restart() || unit.active_state == "activating")) {
         return died(Reason::RestartLoop, "keeps exiting and being restarted");
     }
@@ -107,6 +154,9 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         (_, "failed") => died(Reason::Failed, "has failed").fix(restart(name)),
         (_, "activating") => Finding::fail(Reason::Starting, format!("{name} is still starting"))
             .fix(format!("If this lasts, see what it waits for: {}", read_journal(name))),
+        _ if let Some(start) = &view.layout.advice.start => {
+            Finding::fail(Reason::Stopped, format!("{name} is stopped")).fix(start)
+        }
         _ if unit.condition_failed => {
             Finding::fail(Reason::Stopped, format!("{name} did not start, since a condition of the unit is not met"))
                 .fix(format!("Meet the condition that this names: systemctl status {word}"))

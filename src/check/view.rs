@@ -52,6 +52,11 @@ impl<'a> View<'a> {
         self.facts.unit(&self.layout.kubelet.unit).filter(|unit| unit.exists())
     }
 
+    /// True where there is no unit to tell.
+    pub fn kubelet_is_older_than(&self, age: Duration) -> bool {
+        self.kubelet_unit().is_none_or(|unit| self.now.tick.since(unit.started) >= age)
+    }
+
     /// What this run of the kubelet has served at `/configz`.
     pub fn configz(&self) -> Option<&'a Settings> {
         let seen = self.facts.configz.last.as_ref()?;
@@ -127,8 +132,35 @@ impl<'a> View<'a> {
         )
     }
 
+    pub fn read_kubelet_log(&self) -> String {
+        let kubelet = &self.layout.kubelet;
+        kubelet
+            .log_file
+            .as_ref()
+            .map_or_else(|| read_journal(&kubelet.unit), |file| format!("tail -n 50 {}", shell_word(file)))
+    }
+
+    /// Where the operator changes the kubelet's settings.
+    pub fn kubelet_settings_place(&self) -> &'a str {
+        let layout = self.layout;
+        layout
+            .advice
+            .kubelet_settings
+            .as_deref()
+            .or(layout.kubelet.config_file.as_deref())
+            .unwrap_or("the kubelet's configuration")
+    }
+
+    pub fn kubectl(&self) -> &'a str {
+        self.layout.advice.kubectl.as_deref().unwrap_or("kubectl")
+    }
+
     pub fn crictl(&self) -> String {
-        format!("crictl --runtime-endpoint {}", shell_word(&format!("unix://{}", self.layout.runtime.socket)))
+        format!(
+            "{} --runtime-endpoint {}",
+            self.layout.advice.crictl.as_deref().unwrap_or("crictl"),
+            shell_word(&format!("unix://{}", self.layout.runtime.socket))
+        )
     }
 }
 

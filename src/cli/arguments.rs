@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::gate::service_named;
+use crate::check::Stage;
 use crate::clock::parse_duration;
+use crate::gate::Subject;
 use crate::report::{Selection, Target, check_named};
 
 /// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.
@@ -17,7 +20,7 @@ use crate::report::{Selection, Target, check_named};
     after_help = "Exit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
 )]
 pub struct Arguments {
-    /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml]
+    /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml, or the snap's own]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The daemon's address; may be repeated [default: 127.0.0.1:9440 and [::1]:9440]
@@ -73,12 +76,65 @@ pub enum Command {
         /// Where to write it [default: nodeready-NODE-TIME.tar.gz]
         file: Option<PathBuf>,
     },
+    /// Make a service wait before it starts, with a drop-in
+    Gate {
+        #[command(subcommand)]
+        action: GateAction,
+    },
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
     Manuals { folder: PathBuf },
     /// Reads the host's files for another nodeready process
     #[command(hide = true)]
     Helper { root: Option<String> },
+}
+
+#[derive(Subcommand)]
+pub enum GateAction {
+    /// Gate a service from its next start on
+    Add {
+        #[arg(value_parser = service_named)]
+        unit: String,
+        /// host, runtime, kubelet, control-plane or node [default: the latest that does not need the unit]
+        #[arg(long, value_parser = Stage::named)]
+        stage: Option<Stage>,
+        /// Let the unit start after this long, whatever is wrong
+        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+        timeout: Duration,
+        /// Have no timeout
+        #[arg(long, conflicts_with = "timeout")]
+        strict: bool,
+    },
+    /// Take a service's gate away, which also lets it start if it is held
+    Remove {
+        #[arg(value_parser = service_named)]
+        unit: String,
+    },
+    /// Show the gates, or that of one service
+    List {
+        #[arg(value_parser = service_named)]
+        unit: Option<String>,
+    },
+    /// What a gate's drop-in runs
+    #[command(hide = true)]
+    Hold {
+        unit: String,
+        #[arg(long)]
+        subject: Subject,
+        #[arg(long, value_parser = Stage::named)]
+        stage: Stage,
+        #[arg(long, value_parser = parse_duration)]
+        timeout: Duration,
+    },
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = parse_duration(text)?;
+    if timeout.as_secs() == 0 {
+        Err("give a second or more, or --strict for no timeout".to_owned())
+    } else {
+        Ok(timeout)
+    }
 }
 
 #[derive(Args)]

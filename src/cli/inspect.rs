@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{check, save, settings};
 use crate::check::Status;
 use crate::config::Config;
-use crate::daemon::Monitor;
+use crate::daemon::{Duty, Monitor};
 use crate::facts::Facts;
 use crate::probe::excerpt::ReadExcerpt;
 use crate::report::{Report, Selection};
@@ -19,7 +19,7 @@ const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
 const CONTAINER_LIMIT: usize = 20;
 
 pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> {
-    let monitor = Monitor::start(&config, false)?;
+    let monitor = Monitor::start(&config, Duty::Command)?;
     let recording = check::observe(&monitor, config).await;
     let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
     let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();

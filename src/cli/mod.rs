@@ -2,10 +2,13 @@
 
 mod arguments;
 mod check;
+mod gate;
+mod hold;
 mod inspect;
 mod manuals;
 mod save;
 mod settings;
+mod source;
 mod wait;
 
 use std::io::Write;
@@ -14,8 +17,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, Output, Question};
+use self::arguments::{Arguments, Command, GateAction, Output, Question};
 use crate::config::{self, Config, Value, keys};
+use crate::gate::Gate;
+use crate::installation::Installation;
 use crate::recording::Recording;
 use crate::report::{Report, State, Verdict};
 use crate::{daemon, host, http, probe, render};
@@ -56,6 +61,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         }
         Command::Config => block_on(settings::show(&config()?)).map(done),
         Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
+        Command::Gate { action } => run_gate(arguments, &config()?, action).map(done),
         Command::Explain { name, markdown } => {
             print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
             Ok(Exit::Ready)
@@ -69,13 +75,31 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
     }
 }
 
+fn run_gate(arguments: &Arguments, config: &Config, action: &GateAction) -> Result<(), String> {
+    match *action {
+        GateAction::Add { ref unit, stage, timeout, strict } => {
+            let (opens_after, config_file) = ((!strict).then_some(timeout), arguments.config.as_deref());
+            gate::add(config, &gate::Request { unit, stage, opens_after, config_file })
+        }
+        GateAction::Remove { ref unit } => gate::remove(config, unit),
+        GateAction::List { ref unit } => {
+            gate::list(config, unit.as_deref());
+            Ok(())
+        }
+        GateAction::Hold { ref unit, subject, stage, timeout } => {
+            let opens_after = Some(timeout).filter(|timeout| !timeout.is_zero());
+            block_on(hold::hold(config, unit, &Gate { subject, stage, opens_after }))
+        }
+    }
+}
+
 fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| format!("cannot start: {error}"))?.block_on(work)
 }
 
 async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let Ok(monitor) = daemon::Monitor::start(&config, false).inspect_err(|why| complain(why)) else {
+    let Ok(monitor) = daemon::Monitor::start(&config, daemon::Duty::Command).inspect_err(|why| complain(why)) else {
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;
@@ -100,7 +124,8 @@ async fn status(config: &Config, question: &Question) -> Exit {
         Ok(report) => answer(question, &report),
         Err(why) => {
             complain(&format!(
-                "the daemon does not answer at {why}. Start nodeready.service, or probe without it: nodeready check"
+                "the daemon does not answer at {why}. Start {}, or probe without it: nodeready check",
+                Installation::detect().service
             ));
             Exit::CannotTell
         }

@@ -6,13 +6,13 @@ use tokio::time::timeout;
 
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
-use crate::daemon::Monitor;
+use crate::daemon::{Duty, Monitor};
 use crate::facts::Facts;
 
 const DETECTION_LIMIT: Duration = Duration::from_secs(20);
 
 pub async fn show(config: &Config) -> Result<(), String> {
-    let monitor = Monitor::start(config, false)?;
+    let monitor = Monitor::start(config, Duty::Command)?;
     let mut snapshots = monitor.subscribe();
     let detect = async { while monitor.facts().layout.last.is_none() && snapshots.changed().await.is_ok() {} };
     if timeout(DETECTION_LIMIT, detect).await.is_err() {

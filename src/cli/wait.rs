@@ -4,17 +4,16 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::Exit;
 use super::arguments::{Output, Question};
+use super::source::Source;
 use crate::config::Config;
-use crate::daemon::Monitor;
-use crate::http::client::fetch_report;
-use crate::render;
-use crate::report::{Report, Verdict};
 
-const POLL_SPACING: Duration = Duration::from_secs(1);
+use crate::render;
+use crate::report::Verdict;
+
 const SPINNER_TICK: Duration = Duration::from_millis(120);
 
 pub async fn wait(
@@ -26,14 +25,21 @@ pub async fn wait(
     if !timeout.is_zero() && stable_for >= timeout {
         return Err(format!("--stable-for {stable_for:?} cannot be met within --timeout {timeout:?}"));
     }
-    let mut waiter = Waiter { config, own: None, last: None, progress: Progress::new(question.output) };
+    let mut waiter = Waiter {
+        source: Source::new(config, question.selection()),
+        last: None,
+        progress: Progress::new(question.output),
+    };
     let limit = if timeout.is_zero() { Duration::MAX } else { timeout };
-    let outcome = tokio::time::timeout(limit, waiter.until_stable(question, stable_for)).await;
+    let outcome = tokio::time::timeout(limit, waiter.until_stable(stable_for)).await;
     waiter.progress.finish();
     let exit = match outcome {
         Ok(done) => done.map(|()| Exit::Ready)?,
         Err(_) => {
-            waiter.settle_for_old_facts(question).await;
+            // A hung component can make the first round outlast a short timeout, and its causes are still wanted.
+            if waiter.last.is_none() {
+                waiter.last = waiter.source.old_verdict().await;
+            }
             let was_ready = waiter.last.as_ref().is_some_and(|verdict| verdict.report.ready);
             let note = if was_ready {
                 format!("; it is ready, but has not been so for {stable_for:?}")
@@ -51,19 +57,16 @@ pub async fn wait(
 }
 
 struct Waiter<'a> {
-    config: &'a Config,
-    /// Our own probes, once no daemon has answered.
-    own: Option<Monitor>,
+    source: Source<'a>,
     last: Option<Verdict>,
     progress: Progress,
 }
 
 impl Waiter<'_> {
-    async fn until_stable(&mut self, question: &Question, stable_for: Duration) -> Result<(), String> {
+    async fn until_stable(&mut self, stable_for: Duration) -> Result<(), String> {
         let mut ready_since = None;
         loop {
-            let asked = Instant::now();
-            let verdict = question.selection().apply(&self.fresh_report().await?);
+            let verdict = self.source.next_verdict().await?;
             ready_since = verdict.report.ready.then(|| ready_since.unwrap_or_else(Instant::now));
             let headline = render::headline(&verdict);
             self.last = Some(verdict);
@@ -72,36 +75,7 @@ impl Waiter<'_> {
                 Some(_) => self.progress.say(format!("{headline}; it must stay so for {stable_for:?}")),
                 None => self.progress.say(headline),
             }
-            sleep_until(asked + POLL_SPACING).await;
         }
-    }
-
-    async fn fresh_report(&mut self) -> Result<Report, String> {
-        // A frozen daemon still accepts connections, which the plain request finds out sooner.
-        if self.own.is_none()
-            && fetch_report(self.config, false).await.is_ok()
-            && let Ok(report) = fetch_report(self.config, true).await
-        {
-            return Ok(report);
-        }
-        let monitor = self.own.take().map_or_else(|| Monitor::start(self.config, false), Ok)?;
-        Ok(self.own.insert(monitor).fresh_report().await.unwrap_or_else(|doubted| doubted))
-    }
-
-    /// A hung component can make the first round outlast a short timeout, and its causes are still wanted.
-    async fn settle_for_old_facts(&mut self, question: &Question) {
-        let report = match &self.own {
-            _ if self.last.is_some() => return,
-            Some(monitor) => Some(monitor.latest().report.clone()),
-            None => {
-                tokio::time::timeout(POLL_SPACING, fetch_report(self.config, false)).await.ok().and_then(Result::ok)
-            }
-        };
-        let selection = question.selection();
-        self.last = report.map(|report| match selection.apply(&report) {
-            verdict if verdict.report.ready => selection.apply(&report.doubted()),
-            verdict => verdict,
-        });
     }
 }
 
@@ -123,6 +97,10 @@ impl Progress {
     }
 
     fn say(&mut self, line: String) {
+        if line != self.said {
+            // For `systemctl status` of nodeready-wait@.service.
+            let _ = sd_notify::notify(&[sd_notify::NotifyState::Status(&line)]);
+        }
         match &self.spinner {
             Some(spinner) => spinner.set_message(line.clone()),
             None if line != self.said && !self.quiet => drop(writeln!(anstream::stderr(), "waiting: {line}")),

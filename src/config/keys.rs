@@ -51,6 +51,7 @@ keys! {
     HTTP_CONTROL_SOCKET "http.control-socket" Kind::Path;
     HOST_ROOT "host.root" Kind::Path;
     NODE_NAME "node.name" Kind::Name;
+    NODE_DISTRIBUTION "node.distribution" Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "custom"]);
     NODE_ROLE "node.role" Kind::OneOf(&["worker", "control-plane", "controller", "etcd"]);
     KUBELET_UNIT "kubelet.unit" Kind::Unit;
     KUBELET_CONFIG_FILE "kubelet.config-file" Kind::Path;
@@ -76,6 +77,9 @@ keys! {
     APISERVER_URL "control-plane.apiserver-url" Kind::Url;
     CONTROLLER_MANAGER_URL "control-plane.controller-manager-url" Kind::Url;
     SCHEDULER_URL "control-plane.scheduler-url" Kind::Url;
+    APISERVER_UNIT "control-plane.apiserver-unit" Kind::Unit;
+    CONTROLLER_MANAGER_UNIT "control-plane.controller-manager-unit" Kind::Unit;
+    SCHEDULER_UNIT "control-plane.scheduler-unit" Kind::Unit;
     PODS_REQUIRE "pods.require" Kind::PodPatterns;
     PODS_IGNORE "pods.ignore" Kind::PodPatterns;
     TAINTS_FAIL "taints.fail" Kind::Patterns;
@@ -111,7 +115,7 @@ impl Kind {
         }
     }
 
-    fn accepts_word(self, word: &str) -> bool {
+    pub fn accepts_word(self, word: &str) -> bool {
         let is_name = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:\\".contains(c));
         match self {
             Kind::Switch => false,

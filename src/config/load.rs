@@ -9,14 +9,15 @@ use super::keys::{self, Kind};
 use super::{Config, Value};
 use crate::check::CHECKS;
 use crate::host::read_regular_file;
+use crate::installation::Installation;
 use crate::text::{nearest, one_line};
 
-const DEFAULT_FILE: &str = "/etc/nodeready/config.toml";
 const SIZE_LIMIT: u64 = 1 << 20;
 
 /// Loads `file`, or the default one if it exists, and then `conf.d/*.toml` beside it.
 pub fn load(file: Option<&Path>) -> Result<Config, String> {
-    let main = file.unwrap_or(Path::new(DEFAULT_FILE));
+    let usual = Installation::detect().config_file;
+    let main = file.unwrap_or(&usual);
     let mut config = Config::default();
     for path in [main.to_owned()].into_iter().chain(drop_ins(main)?) {
         match read_regular_file(&path, SIZE_LIMIT) {

@@ -6,5 +6,5 @@ mod reflector;
 mod runner;
 mod service;
 
-pub use monitor::{Monitor, Snapshot};
+pub use monitor::{Duty, Monitor, Snapshot};
 pub use service::serve;

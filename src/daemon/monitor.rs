@@ -15,7 +15,7 @@ use crate::clock::{Moment, Tick};
 use crate::config::{Config, keys};
 use crate::facts::Facts;
 use crate::host::Host;
-use crate::layout::candidate_units;
+
 use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use crate::probe::{
     api, certificates, cgroup, cri, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
@@ -41,6 +41,15 @@ impl Snapshot {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// The main process of a unit, which may use that unit's cgroup.
+    Service,
+    Command,
+    /// Looks only at the host and the runtime, since it runs at each start of a gated unit.
+    Gate,
+}
+
 #[derive(Clone)]
 pub struct Monitor {
     pub host: Host,
@@ -49,12 +58,11 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// `is_service` allows the use of our own unit's cgroup.
-    pub fn start(config: &Config, is_service: bool) -> Result<Monitor, String> {
+    pub fn start(config: &Config, duty: Duty) -> Result<Monitor, String> {
         let host = Host::start(config.text(&keys::HOST_ROOT))
             .map_err(|error| format!("cannot start the helper process: {error}"))?;
         let board = Arc::new(Board::default());
-        let gauges = start_probes(&board, &host, config, is_service);
+        let gauges = start_probes(&board, &host, config, duty);
         let mut judge = Judge { config: config.clone(), rounds: Rounds::default(), gauges };
         let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&Facts::default(), None)));
         let mut facts = board.facts.subscribe();
@@ -108,23 +116,29 @@ impl Monitor {
     }
 }
 
-fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, is_service: bool) -> Vec<Gauge> {
-    vec![
-        runner::spawn(board, systemd::SystemdProbe::new(host.clone(), candidate_units(config), is_service)),
-        runner::spawn(board, systemd::JournalProbe::new(host)),
+fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, duty: Duty) -> Vec<Gauge> {
+    let mut gauges = vec![
+        runner::spawn(board, layout::UnitsProbe::new(host.clone(), config.clone())),
+        runner::spawn(board, systemd::SystemdProbe::new(host.clone(), duty == Duty::Service)),
         runner::spawn(board, layout::LayoutProbe::new(host.clone(), config.clone())),
         runner::spawn(board, cgroup::CgroupProbe::new(host)),
+        runner::spawn(board, resources::ResourceProbe(host.clone())),
+        runner::spawn(board, storage::StorageProbe::new(host)),
+        runner::spawn(board, cri::RuntimeProbe::new(host)),
+    ];
+    if duty == Duty::Gate {
+        return gauges;
+    }
+    gauges.extend([
+        runner::spawn(board, systemd::JournalProbe::new(host)),
         runner::spawn(board, kubelet::HealthzProbe::new(host)),
         runner::spawn(board, kubelet::ConfigzProbe::new(host)),
-        runner::spawn(board, cri::RuntimeProbe::new(host)),
         runner::spawn(board, cri::SandboxProbe::new(host, config.clone())),
         runner::spawn(board, etcd::EtcdProbe::new(host)),
         runner::spawn(board, ComponentProbe::<Apiserver>::new(host)),
         runner::spawn(board, ComponentProbe::<ControllerManager>::new(host)),
         runner::spawn(board, ComponentProbe::<Scheduler>::new(host)),
         runner::spawn(board, api::ApiProbe::new(host)),
-        runner::spawn(board, resources::ResourceProbe(host.clone())),
-        runner::spawn(board, storage::StorageProbe::new(host)),
         runner::spawn(board, network::NetworkProbe(host.clone())),
         runner::spawn(board, certificates::StoredProbe(host.clone())),
         runner::spawn(board, certificates::ServedProbe),
@@ -132,7 +146,8 @@ fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, is_service: bo
         runner::spawn(board, cri::SandboxImageProbe::new(host)),
         reflector::spawn(board, api::Watch::new(host, api::Nodes)),
         reflector::spawn(board, api::Watch::new(host, api::Pods(config.clone()))),
-    ]
+    ]);
+    gauges
 }
 
 struct Judge {

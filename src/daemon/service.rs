@@ -7,7 +7,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Monitor, changes};
+use super::{Duty, Monitor, changes};
 use crate::check::Status;
 use crate::clock::Tick;
 use crate::config::Config;
@@ -23,7 +23,8 @@ pub async fn serve(config: &Config) -> Result<(), String> {
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let listeners = Listeners::bind(config).await?;
-    let monitor = Monitor::start(config, std::env::var_os("NOTIFY_SOCKET").is_some())?;
+    let duty = if std::env::var_os("NOTIFY_SOCKET").is_some() { Duty::Service } else { Duty::Command };
+    let monitor = Monitor::start(config, duty)?;
     let _control_socket = listeners.serve(&monitor, config);
     // This says that the daemon answers. The node's verdict goes in the status line.
     notify(NotifyState::Ready);

@@ -25,6 +25,8 @@ use crate::layout::Layout;
 pub struct Facts {
     pub layout: Fact<Layout>,
     pub cgroups: Fact<cgroup::Cgroups>,
+    /// The units of every distribution that is installed, which are those to ask systemd about.
+    pub known_units: Fact<Vec<String>>,
     pub systemd: Fact<unit::Systemd>,
     /// The last words of each unit that has died, by unit name.
     pub journal: Fact<BTreeMap<String, unit::LastWords>>,

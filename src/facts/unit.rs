@@ -36,6 +36,8 @@ pub struct Unit {
     pub needs_reload: bool,
     /// Another unit wants this one, so it may start at boot without being enabled.
     pub pulled_in: bool,
+    /// `nodeready gate add` has given it a drop-in.
+    pub gated: bool,
     /// May hold secrets, so it is never recorded or shown.
     #[serde(skip)]
     pub command: Command,

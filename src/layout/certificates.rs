@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::command::Flags;
-use super::distribution::KUBEADM;
-use super::manifest::Manifests;
+use super::control_plane::COMPONENTS;
+use super::distribution::kubeadm;
+use super::plan::Launch;
 use super::{EtcdMode, Layout};
 use crate::facts::kubelet::{SERVER_TLS_BOOTSTRAP, TLS_CERT_FILE};
 use crate::text::join;
@@ -47,21 +48,37 @@ const APISERVER_FLAGS: &[(&str, Purpose)] = &[
 const ETCD_FLAGS: &[(&str, Purpose)] =
     &[("cert-file", Purpose::Serving), ("peer-cert-file", Purpose::Client), ("trusted-ca-file", Purpose::Authority)];
 
-pub fn in_use(layout: &Layout, manifests: &Manifests, etcd: &Flags) -> Vec<CertificateUse> {
+pub fn in_use(layout: &Layout, control_plane: &[Option<Launch>; 3], etcd: &Flags) -> Vec<CertificateUse> {
     let mut uses = Vec::new();
     if layout.role.runs_pods() && layout.kubelet.joined {
         uses.extend(of_kubelet(layout));
     }
-    if let Some(apiserver) = &layout.apiserver {
-        let flags = manifests.flags("kube-apiserver");
-        uses.extend(named("kube-apiserver", &flags, APISERVER_FLAGS, Some(&apiserver.endpoint.url)));
-        for owner in ["kube-controller-manager", "kube-scheduler"] {
-            let kubeconfig = named(owner, &manifests.flags(owner), &[("kubeconfig", Purpose::Client)], None);
+    for (owner, launch) in COMPONENTS.into_iter().zip(control_plane).filter_map(|(name, it)| Some((name, it.as_ref()?)))
+    {
+        if owner == COMPONENTS[0] {
+            uses.extend(named(
+                owner,
+                &launch.flags,
+                APISERVER_FLAGS,
+                layout.apiserver.as_ref().map(|it| &it.endpoint.url),
+            ));
+        } else {
+            let kubeconfig = named(owner, &launch.flags, &[("kubeconfig", Purpose::Client)], None);
             uses.extend(kubeconfig.into_iter().map(|usage| CertificateUse { in_kubeconfig: true, ..usage }));
         }
     }
     let local = layout.etcd.clients.first().filter(|_| layout.etcd.mode != EtcdMode::Remote);
     uses.extend(named("etcd", etcd, ETCD_FLAGS, local.map(|endpoint| &endpoint.url)));
+    if layout.distribution == kubeadm::KUBEADM.name {
+        for usage in &mut uses {
+            usage.renewal = match (usage.owner.as_str(), usage.purpose) {
+                (KUBELET, Purpose::Client) => {
+                    Some(format!("{}{}", kubeadm::KUBELET_RENEWAL, crate::text::shell_word(&layout.node)))
+                }
+                _ => kubeadm::renewal(&usage.path),
+            };
+        }
+    }
     uses
 }
 
@@ -76,7 +93,7 @@ fn of_kubelet(layout: &Layout) -> Vec<CertificateUse> {
     let mut uses: Vec<CertificateUse> = [Purpose::Client, Purpose::Authority]
         .map(|purpose| CertificateUse { in_kubeconfig: true, ..usage(purpose, &kubelet.kubeconfig) })
         .into();
-    uses[0].renewal = Some(KUBEADM.kubelet_renewal.replace("NODE", &crate::text::shell_word(&layout.node)));
+
     // The one that it makes for itself is never renewed and never verified, so it is left out.
     let requested = (settings.switch(&SERVER_TLS_BOOTSTRAP) == Some(true))
         .then(|| join(&kubelet.cert_folder, "kubelet-server-current.pem"));
@@ -90,13 +107,8 @@ fn of_kubelet(layout: &Layout) -> Vec<CertificateUse> {
 fn named(owner: &str, flags: &Flags, table: &[(&str, Purpose)], url: Option<&String>) -> Vec<CertificateUse> {
     let usage = |&(flag, purpose): &(&str, Purpose)| {
         let path = flags.owned(flag)?;
-        let renewal = KUBEADM
-            .renewable
-            .iter()
-            .find(|(file, _)| *file == path)
-            .map(|(_, name)| format!("{} {name}", KUBEADM.renewal));
         let url = url.filter(|url| purpose == Purpose::Serving && url.starts_with("https:")).cloned();
-        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url, renewal })
+        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url, renewal: None })
     };
     table.iter().filter_map(usage).collect()
 }

@@ -10,17 +10,35 @@ use crate::host::HostFs;
 pub struct Flags(pub BTreeMap<String, String>);
 
 impl Flags {
+    pub fn of<const N: usize>(pairs: [(&str, String); N]) -> Flags {
+        Flags(pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    }
+
     pub fn parse(words: &[String]) -> Flags {
-        let mut flags = BTreeMap::new();
+        Flags(Flags::pairs(words).into_iter().collect())
+    }
+
+    /// Every flag in order, repeated ones too.
+    pub fn pairs(words: &[String]) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
             let Some(flag) = word.strip_prefix("--").filter(|flag| !flag.is_empty()) else { continue };
-            let (name, value) = flag
-                .split_once('=')
-                .unwrap_or_else(|| (flag, words.next_if(|next| !next.starts_with('-')).map_or("", String::as_str)));
-            flags.insert(name.replace('_', "-"), value.to_owned());
+            // The value of a flag such as `--kubelet-arg` is another program's flag.
+            let is_value = |next: &&String| !next.starts_with('-') || flag.ends_with("-arg") || flag.ends_with("-args");
+            let (name, value) =
+                flag.split_once('=').unwrap_or_else(|| (flag, words.next_if(is_value).map_or("", String::as_str)));
+            pairs.push((name.replace('_', "-"), value.to_owned()));
         }
-        Flags(flags)
+        pairs
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.insert(name.to_owned(), value.into());
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value != "false")
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

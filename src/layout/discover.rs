@@ -1,13 +1,18 @@
 //! Works out the layout from the units, the kubelet's flags, the files and the operator's config.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::command::{Expanded, expand};
-use super::distribution::KUBEADM;
+use super::command::{Expanded, Flags, expand};
+use super::distribution::{self, Choice, kubeadm};
 use super::manifest::Manifests;
-use super::{Holding, Identity, Layout, Role, Store, certificates, control_plane, etcd, kubelet, runtime};
+use super::plan::{Launch, Manner, Plan};
+use super::{
+    Holding, Identity, Layout, Role, Store, UNKNOWN_DISTRIBUTION, certificates, control_plane, etcd, kubelet, process,
+    runtime,
+};
 use crate::config::{Config, Key, Setting, Value, keys};
 use crate::facts::Gap;
 use crate::facts::kubelet::POD_LOGS_DIR;
@@ -27,6 +32,7 @@ pub struct Survey<'a> {
     pub fs: &'a HostFs,
     pub job: &'a Discover,
     settings: BTreeMap<String, Setting>,
+    processes: OnceCell<Vec<(u32, String)>>,
 }
 
 /// A value that was found, and where.
@@ -75,6 +81,29 @@ impl Survey<'_> {
         self.unit(name).is_some_and(|unit| unit.is_enabled() || unit.active_state != "inactive")
     }
 
+    pub fn unit_runs(&self, name: &str) -> bool {
+        self.unit(name).is_some_and(Unit::is_active)
+    }
+
+    pub fn process(&self, program: &str) -> Option<u32> {
+        process::find(self.processes.get_or_init(|| process::candidates(self.fs)), program)
+    }
+
+    /// The flags that `program` runs with, or else would start with.
+    pub fn flags_of(&self, launch: &Launch, program: &str, manifests: &Manifests) -> Flags {
+        let pid = match launch.manner {
+            Manner::StaticPod => return manifests.flags(program),
+            Manner::Embedded => None,
+            Manner::Child => self.process(program),
+            Manner::Unit | Manner::Wrapped => self.unit(&launch.unit).map(|unit| unit.main_pid),
+        };
+        match pid.map(|pid| self.fs.process_words(pid, "cmdline")).filter(|argv| process::runs(argv, program)) {
+            Some(argv) => Flags::parse(&argv),
+            None if launch.manner == Manner::Unit => Flags::parse(&self.command(&launch.unit).argv),
+            None => launch.flags.clone(),
+        }
+    }
+
     pub fn command(&self, unit: &str) -> Expanded {
         self.job.units.get(unit).map(|(_, command)| expand(self.fs, command)).unwrap_or_default()
     }
@@ -95,27 +124,43 @@ impl Job for Discover {
     type Output = Layout;
 
     fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
-        let mut survey = Survey { fs, job: &self, settings: BTreeMap::new() };
-        let (mut kubelet, flags) = kubelet::find(&mut survey);
+        let mut survey = Survey { fs, job: &self, settings: BTreeMap::new(), processes: OnceCell::new() };
+        let Choice { name, mut plan, rivals } = distribution::choose(&mut survey);
+        let (mut kubelet, flags) = kubelet::find(&mut survey, &plan);
         let (api, node) = kubelet::cluster(&mut survey, &mut kubelet, &flags);
-        let manifests = Manifests::read(fs, kubelet.manifest_folder.as_deref().unwrap_or(KUBEADM.manifests), &node);
-        let role = role(&mut survey, &kubelet, &manifests);
-        kubelet::add_endpoints(&mut survey, &mut kubelet, &manifests.flags("kube-apiserver"), &node);
-        let (etcd, etcd_flags) = etcd::find(&mut survey, role, &manifests, &node);
+        let folder = kubelet.manifest_folder.as_ref().or(plan.manifests.as_ref());
+        let manifests = folder.map(|folder| Manifests::read(fs, folder, &node)).unwrap_or_default();
+        let role = role(&mut survey, &plan, &kubelet, &manifests);
+        let distribution = match self.config.text(&keys::NODE_DISTRIBUTION) {
+            Some(configured) => configured,
+            None if name != kubeadm::KUBEADM.name => name,
+            None if !kubelet.installed && role == Role::Worker => "none",
+            None if kubeadm::is_foreign(fs, &flags) => UNKNOWN_DISTRIBUTION,
+            None => name,
+        };
+        if [UNKNOWN_DISTRIBUTION, "custom"].contains(&distribution) {
+            plan.advice = kubeadm::advice_for_others();
+            survey.settings.remove(keys::NODE_DISTRIBUTION.name);
+        }
+        (kubelet.install_advice, kubelet.join_advice) = (plan.advice.install.clone(), plan.advice.join.clone());
+        let launches = control_plane::launches(&survey, &plan, role, &manifests);
+        let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
+        kubelet::add_endpoints(&mut survey, &mut kubelet, &apiserver, &node);
+        let (etcd, etcd_flags) = etcd::find(&mut survey, &plan, role, &apiserver, &manifests, &node);
         let mut layout = Layout {
-            distribution: if kubelet.installed || role != Role::Worker { KUBEADM.name } else { "none" }.to_owned(),
+            distribution: distribution.to_owned(),
+            rivals,
             role,
-            runtime: runtime::find(&mut survey, &kubelet),
+            runtime: runtime::find(&mut survey, &plan, &kubelet),
             etcd,
             api: role.runs_pods().then_some(api),
             node,
             kubelet,
             ..Layout::default()
         };
-        if role.runs_apiserver() {
-            control_plane::add(&mut survey, &mut layout, &manifests);
-        }
-        layout.certificates = certificates::in_use(&layout, &manifests, &etcd_flags);
+        control_plane::add(&mut survey, &mut layout, &plan, &launches, &manifests);
+        (layout.services, layout.advice) = (plan.services, plan.advice);
+        layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
         layout.stores = stores(&layout);
         if layout.kubelet.manifest_folder.is_some() {
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
@@ -125,14 +170,17 @@ impl Job for Discover {
     }
 }
 
-fn role(survey: &mut Survey<'_>, kubelet: &super::Kubelet, manifests: &Manifests) -> Role {
+fn role(survey: &mut Survey<'_>, plan: &Plan, kubelet: &super::Kubelet, manifests: &Manifests) -> Role {
     let manifest = |component| manifests.of(component).map(|(manifest, _)| manifest.path.as_str());
-    let mark = || KUBEADM.control_plane_marks.iter().copied().find(|mark| survey.fs.exists(mark));
+    let mark = || kubeadm::CONTROL_PLANE_MARKS.iter().copied().find(|mark| survey.fs.exists(mark));
     let control_plane = control_plane::COMPONENTS.into_iter().find_map(manifest).or_else(mark);
-    let etcd_unit = survey.job.config.text(&keys::ETCD_UNIT).unwrap_or(KUBEADM.etcd_unit);
+    let etcd_unit = survey.job.config.text(&keys::ETCD_UNIT).unwrap_or(kubeadm::ETCD_UNIT);
     let etcd_pod = manifest("etcd").filter(|_| !kubelet.joined);
     let etcd = etcd_pod.or((!kubelet.installed && survey.unit_in_use(etcd_unit)).then_some(etcd_unit));
+    let with_unit = if kubelet.installed { Role::ControlPlane } else { Role::Controller };
     let clues = [
+        plan.role.as_ref().map(|(role, origin)| (role.name().to_owned(), origin.as_str())),
+        survey.job.config.get(&keys::APISERVER_UNIT).map(|_| (with_unit.name().to_owned(), keys::APISERVER_UNIT.name)),
         control_plane.map(|origin| (Role::ControlPlane.name().to_owned(), origin)),
         etcd.map(|origin| (Role::Etcd.name().to_owned(), origin)),
         clue(Some(Role::Worker.name()), "no sign of a control plane"),

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use super::command::Flags;
 use super::discover::{Survey, USUAL, clue};
-use super::distribution::KUBEADM;
+use super::distribution::kubeadm;
 use super::manifest::Manifests;
+use super::plan::{Datastore, Launch, Manner, Plan};
 use super::{Endpoint, Etcd, EtcdMode, Identity, Role, Trust, Url, yaml};
 use crate::config::{Value, keys};
 use crate::text::{join, parent, shell_word};
@@ -20,24 +21,44 @@ const MODES: [(&str, EtcdMode); 4] = [
 ];
 
 /// etcd, and its own settings where it runs on this host.
-pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &str) -> (Etcd, Flags) {
+pub fn find(
+    survey: &mut Survey<'_>,
+    plan: &Plan,
+    role: Role,
+    apiserver: &Flags,
+    manifests: &Manifests,
+    node: &str,
+) -> (Etcd, Flags) {
     let config = &survey.job.config;
-    let unit = survey.choose_or(&keys::ETCD_UNIT, [], KUBEADM.etcd_unit);
-    let apiserver = manifests.flags("kube-apiserver");
+    let planned = match &plan.datastore {
+        Datastore::IfUsed(launch) | Datastore::Member(launch, _) => launch.clone(),
+        Datastore::Opaque => Launch::default(),
+    };
+    let unit = survey
+        .choose(&keys::ETCD_UNIT, [clue(Some(&planned.unit).filter(|unit| !unit.is_empty()), USUAL)])
+        .unwrap_or_default();
+    let is_pod = planned.manner == Manner::StaticPod;
     let configured = parse_urls(config.list(&keys::ETCD_ENDPOINTS).iter().map(String::as_str));
     let used = if configured.is_empty() { parse_urls(apiserver.list("etcd-servers")) } else { configured.clone() };
     let local: Vec<Url> = used.iter().filter(|url| is_this_host(survey, &url.host, node)).cloned().collect();
 
-    let (mode, origin) = if role == Role::Worker {
+    let (mode, origin) = if let (Datastore::Member(_, sign), None) = (&plan.datastore, config.get(&keys::ETCD_UNIT)) {
+        (if is_pod { EtcdMode::StaticPod } else { EtcdMode::Unit }, sign.as_str())
+    } else if role == Role::Worker {
         (EtcdMode::None, "a worker has no datastore")
     } else if config.get(&keys::ETCD_UNIT).is_some() {
         (EtcdMode::Unit, "etcd.unit is set")
+    } else if configured.is_empty()
+        && (matches!(plan.datastore, Datastore::Opaque)
+            || apiserver.get("etcd-servers").is_some_and(|it| it.starts_with("unix")))
+    {
+        (EtcdMode::None, "the datastore is no etcd that this host can ask")
     } else if let Some((manifest, _)) = manifests.of("etcd") {
         (EtcdMode::StaticPod, manifest.path.as_str())
-    } else if !used.is_empty() && local.is_empty() {
+    } else if !used.is_empty() && (local.is_empty() || unit.is_empty()) {
         (EtcdMode::Remote, APISERVER)
-    } else if survey.fs.exists(KUBEADM.etcd_pod_mark) && !survey.unit_in_use(&unit) {
-        (EtcdMode::StaticPod, KUBEADM.etcd_pod_mark)
+    } else if is_pod {
+        (EtcdMode::StaticPod, kubeadm::ETCD_POD_MARK)
     } else if !local.is_empty() {
         (EtcdMode::Unit, APISERVER)
     } else if role == Role::Etcd || (apiserver.get("etcd-servers").is_none() && survey.unit_in_use(&unit)) {
@@ -52,13 +73,17 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
     let own = match mode {
         EtcdMode::None => return (etcd, Flags::default()),
         EtcdMode::Remote => Flags::default(),
+        EtcdMode::Unit if etcd.unit == planned.unit && !is_pod && planned.manner != Manner::Unit => {
+            survey.flags_of(&planned, "etcd", manifests)
+        }
         EtcdMode::Unit => unit_settings(survey, &etcd.unit),
         EtcdMode::StaticPod => {
-            etcd.pod = Some(manifests.expect("etcd"));
+            etcd.pod = Some(manifests.expect("etcd", &plan.advice));
             manifests.flags("etcd")
         }
     };
 
+    let own = with_config_file(survey, own);
     let listening = |flag| parse_urls(own.list(flag)).first().map(|url| vec![Url::local(url.tls, &url.host, url.port)]);
     let (clients, origin) = match mode {
         _ if !configured.is_empty() => (configured.clone(), ""),
@@ -67,7 +92,7 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
         _ => listening("listen-client-urls")
             .map_or_else(|| (vec![Url::local(mode == EtcdMode::StaticPod, "", 2379)], USUAL), |urls| (urls, OWN)),
     };
-    let (ca, identity) = credentials(survey, &apiserver, &own);
+    let (ca, identity) = credentials(survey, apiserver, &own);
     etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
     // The metrics listener serves health too, and takes no key.
     let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
@@ -81,7 +106,8 @@ pub fn find(survey: &mut Survey<'_>, role: Role, manifests: &Manifests, node: &s
         if url.tls { Endpoint { trust, identity: identity.clone(), ..plain }.stamped(survey.fs) } else { plain }
     };
     etcd.endpoints = urls.iter().map(endpoint).collect();
-    etcd.clients = clients.iter().map(endpoint).collect();
+    // Where it has a port for HTTP, the usual one speaks only gRPC.
+    etcd.clients = listening("listen-client-http-urls").unwrap_or(clients).iter().map(endpoint).collect();
     let data_folder =
         own.owned("data-dir").filter(|folder| folder.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
     etcd.data_folder = (mode != EtcdMode::Remote).then_some(data_folder);
@@ -105,13 +131,18 @@ fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
         })
 }
 
-/// etcd takes each flag from an `ETCD_*` variable too, or all of them from a file.
+/// etcd takes each flag from an `ETCD_*` variable too.
 fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
     let command = survey.command(unit);
     let variables = command.environment.iter().filter_map(|(name, value)| Some((name.strip_prefix("ETCD_")?, value)));
     let mut flags =
         Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
     flags.0.extend(Flags::parse(&command.argv).0);
+    flags
+}
+
+/// A config file takes the place of all flags and variables.
+fn with_config_file(survey: &Survey<'_>, mut flags: Flags) -> Flags {
     if let Some(Ok(file)) = flags.get("config-file").map(|file| yaml::read(survey.fs, file)) {
         let entries =
             [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
@@ -121,7 +152,7 @@ fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
 }
 
 fn credentials(survey: &mut Survey<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
-    let usual = Some(KUBEADM.etcd_ca).filter(|ca| survey.fs.exists(ca));
+    let usual = Some(kubeadm::ETCD_CA).filter(|ca| survey.fs.exists(ca));
     let clues =
         [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
     let ca = survey.choose(&keys::ETCD_CA, clues);

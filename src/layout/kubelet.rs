@@ -4,59 +4,71 @@ use jiff::Timestamp;
 
 use super::command::Flags;
 use super::discover::{Survey, USUAL, clue};
-use super::distribution::KUBEADM;
+use super::distribution::kubeadm;
 use super::endpoint::stamp;
 use super::kubeconfig::Kubeconfig;
 use super::kubelet_config::assemble;
+use super::plan::{Launch, Manner, Plan};
+use super::process::runs;
 use super::{Endpoint, Identity, Kubelet, RunningKubelet, Trust, Url};
 use crate::config::keys;
 use crate::facts::kubelet::{self as field, Field, Settings};
 use crate::facts::{Gap, GapKind};
-use crate::host::HostFs;
-use crate::text::{file_name, join};
+
+use crate::text::join;
 
 const FLAGS: &str = "the kubelet's flags";
 const CONFIG: &str = "the kubelet's configuration";
 const DEFAULT_CERT_FOLDER: &str = "/var/lib/kubelet/pki";
 
 /// The kubelet, and the flags that it runs with or would start with.
-pub fn find(survey: &mut Survey<'_>) -> (Kubelet, Flags) {
+pub fn find(survey: &mut Survey<'_>, plan: &Plan) -> (Kubelet, Flags) {
     let fs = survey.fs;
-    let unit = survey.choose_or(&keys::KUBELET_UNIT, [], KUBEADM.kubelet_unit);
-    let pid = match survey.unit(&unit) {
-        Some(unit) => Some(unit.main_pid).filter(|&pid| pid != 0),
-        None => search_processes(fs),
+    let unit = survey.choose_or(&keys::KUBELET_UNIT, [], &plan.kubelet.unit);
+    let launch = if unit == plan.kubelet.unit { plan.kubelet.clone() } else { Launch::unit(&unit) };
+    let process = process(survey, &launch);
+    let live_flags = process.as_ref().map(|(_, flags)| flags);
+    let (start_flags, flag_files) = match launch.manner {
+        Manner::Unit => {
+            let command = survey.command(&unit);
+            (
+                (runs(&command.argv, "kubelet") && command.complete).then(|| Flags::parse(&command.argv)),
+                command.flag_files,
+            )
+        }
+        _ => {
+            let files = launch.flags.0.keys().filter_map(|flag| Some((flag.clone(), launch.flag_file.clone()?)));
+            // What we can work out of a child's flags is only a part of them.
+            let is_whole = !launch.flags.0.is_empty() && (launch.manner != Manner::Child || process.is_none());
+            (is_whole.then(|| launch.flags.clone()), files.collect())
+        }
     };
-    // Until it has run exec, the main process is still systemd or a wrapper.
-    let process = pid.map(|pid| (pid, fs.process_words(pid, "cmdline"))).filter(|(_, argv)| is_kubelet(argv));
-    let live_flags = process.as_ref().map(|(_, argv)| Flags::parse(argv));
-    let command = survey.command(&unit);
-    let unit_flags = (is_kubelet(&command.argv) && command.complete).then(|| Flags::parse(&command.argv));
-    let known_flags = live_flags.as_ref().or(unit_flags.as_ref());
+    let known_flags = live_flags.or(start_flags.as_ref());
     let flags = known_flags.cloned().unwrap_or_default();
-    let next_flags = unit_flags.as_ref().unwrap_or(&flags);
+    let next_flags = start_flags.as_ref().unwrap_or(&flags);
 
-    let usual = |path| known_flags.is_none().then_some(path);
-    let config_file = survey.choose(
-        &keys::KUBELET_CONFIG_FILE,
-        [clue(next_flags.get("config"), FLAGS), clue(usual(KUBEADM.kubelet_config), USUAL)],
-    );
+    let usual = plan.kubelet_config.as_ref().filter(|_| known_flags.is_none());
+    let config_file =
+        survey.choose(&keys::KUBELET_CONFIG_FILE, [clue(next_flags.get("config"), FLAGS), clue(usual, USUAL)]);
     let kubeconfig =
-        survey.choose_or(&keys::KUBELET_KUBECONFIG, [clue(flags.get("kubeconfig"), FLAGS)], KUBEADM.kubeconfig);
+        survey.choose_or(&keys::KUBELET_KUBECONFIG, [clue(flags.get("kubeconfig"), FLAGS)], &plan.kubeconfig);
     let mut kubelet = Kubelet {
         installed: survey.unit(&unit).is_some()
             || process.is_some()
             || fs.exists(&kubeconfig)
-            || KUBEADM.kubelet_programs.iter().any(|program| fs.exists(program)),
-        joined: !fs.lacks(&kubeconfig) || flags.get("bootstrap-kubeconfig").is_some_and(|file| !fs.lacks(file)),
+            || kubeadm::KUBELET_PROGRAMS.iter().any(|program| fs.exists(program)),
+        joined: !fs.lacks(&kubeconfig)
+            || flags.get("bootstrap-kubeconfig").is_some_and(|file| !fs.lacks(file))
+            || (plan.joins_by_starting && survey.unit_in_use(&unit)),
         standalone: live_flags.is_some() && flags.get("kubeconfig").is_none(),
         on_disk: assemble(fs, config_file.as_deref(), next_flags),
-        running: process.map(|(pid, _)| running(survey, &unit, pid, &flags)),
-        flag_files: command.flag_files,
+        running: process.as_ref().map(|(pid, _)| running(survey, plan, &unit, *pid, &flags)),
+        flag_files,
         root_folder: flags.get("root-dir").unwrap_or("/var/lib/kubelet").to_owned(),
         cert_folder: flags.get("cert-dir").unwrap_or(DEFAULT_CERT_FOLDER).to_owned(),
-        install_advice: KUBEADM.install_advice.to_owned(),
-        join_advice: KUBEADM.join_advice.to_owned(),
+        log_file: plan.kubelet_log.clone(),
+        generated: plan.generates_config,
+        awaits_api: plan.kubelet_awaits_api,
         unit,
         kubeconfig,
         config_file,
@@ -72,40 +84,47 @@ pub fn find(survey: &mut Survey<'_>) -> (Kubelet, Flags) {
             .values
             .extend(survey.job.config.text(&key).map(|value| (field.name.to_owned(), value.into())));
     }
-    let unread = kubelet.on_disk.problem.is_some().then_some(KUBEADM.manifests);
+    let unread = plan.manifests.as_ref().filter(|_| kubelet.on_disk.problem.is_some());
     kubelet.manifest_folder = survey
         .choose(&keys::KUBELET_MANIFESTS, [clue(settings.text(&field::STATIC_POD_PATH), CONFIG), clue(unread, USUAL)]);
     (kubelet, flags)
 }
 
-fn is_kubelet(argv: &[String]) -> bool {
-    argv.first().is_some_and(|program| file_name(program) == "kubelet")
-}
-
-/// A kubelet that no unit of ours runs. Those of nested nodes have a PID in a second namespace.
-fn search_processes(fs: &HostFs) -> Option<u32> {
-    let is_ours = |process: &procfs::process::Process| {
-        process.stat().is_ok_and(|stat| stat.comm == "kubelet")
-            && process.status().is_ok_and(|status| status.nspid.is_none_or(|pids| pids.len() == 1))
+/// The process that is the kubelet or holds it, and the flags that it has been given.
+fn process(survey: &Survey<'_>, launch: &Launch) -> Option<(u32, Flags)> {
+    let main = survey.unit(&launch.unit).map(|unit| unit.main_pid);
+    // Until it has run exec, the main process is still systemd or a wrapper.
+    let if_kubelet = |pid: u32| {
+        let argv = survey.fs.process_words(pid, "cmdline");
+        runs(&argv, "kubelet").then(|| (pid, Flags::parse(&argv)))
     };
-    let found = procfs::process::all_processes_with_root(fs.locate("/proc")).ok()?.flatten().find(is_ours)?;
-    found.pid.try_into().ok()
+    let elsewhere = || survey.process("kubelet").and_then(if_kubelet);
+    match (launch.manner, main) {
+        (_, Some(0)) => None,
+        (Manner::Embedded, _) => Some((main?, launch.flags.clone())),
+        (Manner::Unit, Some(pid)) => if_kubelet(pid),
+        (Manner::Wrapped, Some(pid)) => if_kubelet(pid).or_else(elsewhere),
+        _ => elsewhere(),
+    }
 }
 
 /// The kubelet reads its files once, so an edit must not move the ports that we probe.
-fn running(survey: &Survey<'_>, unit: &str, pid: u32, flags: &Flags) -> RunningKubelet {
+fn running(survey: &Survey<'_>, plan: &Plan, unit: &str, pid: u32, flags: &Flags) -> RunningKubelet {
+    let config = assemble(survey.fs, survey.job.config.text(&keys::KUBELET_CONFIG_FILE).or(flags.get("config")), flags);
+    // A process that holds the kubelet writes its files some time after its own start.
+    let writes_files = plan.generates_config && plan.kubelet.manner == Manner::Embedded;
+    let stamp = if writes_files { stamp(survey.fs, &config.files) } else { 0 };
     let earlier = survey.job.previous.as_ref().and_then(|layout| layout.kubelet.running.as_ref());
-    if let Some(earlier) = earlier.filter(|earlier| earlier.pid == pid && earlier.config.problem.is_none()) {
+    if let Some(earlier) = earlier.filter(|it| it.pid == pid && it.stamp == stamp && it.config.problem.is_none()) {
         return earlier.clone();
     }
-    let config = assemble(survey.fs, survey.job.config.text(&keys::KUBELET_CONFIG_FILE).or(flags.get("config")), flags);
-    let started = survey.unit(unit).and_then(|unit| unit.started_wall);
+    let started = survey.unit(unit).and_then(|unit| unit.started_wall).filter(|_| !plan.generates_config);
     let rewritten = config.files.iter().find_map(|file| {
         let modified = Timestamp::try_from(survey.fs.metadata(file).ok()?.modified().ok()?).ok()?;
         // A date in the future says that the clock was set back, and nothing about the order.
         (started? < modified && modified <= Timestamp::now()).then(|| (file.clone(), modified))
     });
-    RunningKubelet { pid, config, rewritten }
+    RunningKubelet { pid, config, rewritten, stamp }
 }
 
 /// The cluster's API server, and this node's name there.
@@ -172,7 +191,7 @@ pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, apiserver: 
     let named = named.filter(|(certificate, _)| survey.fs.exists(certificate));
     let client = named
         .map(|pair| (pair.into(), "the API server's flags"))
-        .or(survey.pair(KUBEADM.kubelet_client).map(|pair| (pair, USUAL)));
+        .or(survey.pair(kubeadm::KUBELET_CLIENT).map(|pair| (pair, USUAL)));
     let client = survey.choose_identity([&keys::KUBELET_CLIENT_CERTIFICATE, &keys::KUBELET_CLIENT_KEY], client);
     // The kubelet's own identity may read configz only where RBAC has been added for it.
     let own = || survey.fs.exists(&kubelet.kubeconfig).then(|| Identity::Kubeconfig(kubelet.kubeconfig.clone()));

@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::command::Flags;
-use super::distribution::KUBEADM;
-use super::{Manifest, StaticPod, yaml};
+
+use super::{Advice, Manifest, StaticPod, yaml};
 use crate::facts::{Gap, GapKind};
 use crate::host::HostFs;
 use crate::text::{file_name, join};
 
+#[derive(Default)]
 pub struct Manifests {
     folder: String,
     node: String,
@@ -48,13 +49,13 @@ impl Manifests {
     }
 
     /// The static pod of a component that this host must run, whether or not its manifest is there.
-    pub fn expect(&self, component: &str) -> StaticPod {
+    pub fn expect(&self, component: &str, advice: &Advice) -> StaticPod {
         let mut pod = StaticPod {
             name: format!("{component}-{}", self.node),
             container: component.to_owned(),
             manifest: join(&self.folder, &format!("{component}.yaml")),
             problem: None,
-            restore_advice: KUBEADM.restore_advice.to_owned(),
+            restore_advice: advice.restore.clone(),
         };
         let Some((manifest, _)) = self.of(component) else {
             let missing = Gap::new(GapKind::Missing, format!("{} does not exist", pod.manifest));

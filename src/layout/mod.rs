@@ -1,5 +1,7 @@
 //! Where things are on this host: its role, units, sockets, paths and credentials.
 
+mod advice;
+mod argument_file;
 mod certificates;
 mod command;
 mod control_plane;
@@ -11,10 +13,15 @@ pub mod kubeconfig;
 mod kubelet;
 mod kubelet_config;
 mod manifest;
+mod plan;
+mod process;
 mod proxy;
 mod runtime;
+mod runtimes;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tree_tests;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -22,9 +29,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use advice::{Advice, Serves, Service};
 pub use certificates::{CertificateUse, KUBELET, Purpose};
 pub use discover::Discover;
-pub use distribution::candidate_units;
+pub use distribution::{known_units, subject_of};
 pub use endpoint::{Endpoint, Identity, Trust, Url};
 
 use crate::config::Setting;
@@ -32,10 +40,14 @@ use crate::facts::Gap;
 use crate::facts::kubelet::Settings;
 use crate::facts::runtime::CniSettings;
 
+pub const UNKNOWN_DISTRIBUTION: &str = "unknown";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Layout {
     pub distribution: String,
+    /// The other distributions in use, each with the unit that shows it.
+    pub rivals: Vec<(String, String)>,
     pub role: Role,
     pub node: String,
     pub kubelet: Kubelet,
@@ -47,6 +59,8 @@ pub struct Layout {
     /// The cluster's API server as the kubelet reaches it.
     pub api: Option<Result<Endpoint, Gap>>,
     pub manifests: Vec<Manifest>,
+    pub services: Vec<Service>,
+    pub advice: Advice,
     pub stores: Vec<Store>,
     pub certificates: Vec<CertificateUse>,
     /// The effective value of each config key, for `nodeready config`.
@@ -107,6 +121,12 @@ pub struct Kubelet {
     pub manifest_folder: Option<String>,
     pub install_advice: String,
     pub join_advice: String,
+    /// Where it logs, if not to its unit's journal.
+    pub log_file: Option<String>,
+    /// Its distribution writes its config at each start, so the files say nothing of the next one.
+    pub generated: bool,
+    /// It is started only once the API server answers.
+    pub awaits_api: bool,
     pub root_folder: String,
     pub cert_folder: String,
     /// The name that it would register, where its certificate is for another.
@@ -123,6 +143,8 @@ pub struct RunningKubelet {
     pub config: KubeletConfig,
     /// When a file had already been written again by then, `config` may not be what it loaded.
     pub rewritten: Option<(String, Timestamp)>,
+    /// Of `config`'s files.
+    pub stamp: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,6 +173,10 @@ pub struct Runtime {
     pub socket: String,
     pub installed: bool,
     pub config_file: String,
+    /// What to edit, where that is not `config_file`.
+    pub settings_place: Option<String>,
+    /// It comes with the distribution, which starts it when the host joins.
+    pub bundled: bool,
     /// The file and line that turn its CRI service off.
     pub cri_disabled_by: Option<(String, String)>,
     /// The OCI runtime's path, where only the config files tell it.
@@ -161,6 +187,12 @@ pub struct Runtime {
     /// As its files have them, for a runtime that does not tell.
     pub cni: CniSettings,
     pub sandbox_image: Option<String>,
+}
+
+impl Runtime {
+    pub fn settings_place(&self) -> &str {
+        self.settings_place.as_ref().unwrap_or(&self.config_file)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -195,6 +227,8 @@ pub struct Component {
     pub endpoint: Endpoint,
     /// Credentials for a server that turns anonymous callers away.
     pub fallback_identity: Option<Identity>,
+    pub unit: Option<String>,
+    pub flag_file: Option<String>,
     pub pod: Option<StaticPod>,
 }
 

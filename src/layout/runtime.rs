@@ -3,8 +3,9 @@
 use toml::{Table, Value};
 
 use super::command::Flags;
-use super::discover::{Survey, clue};
-use super::distribution::{CONTAINERD, CRI_O, KnownRuntime, RUNTIMES};
+use super::discover::{Survey, USUAL, clue};
+use super::plan::Plan;
+use super::runtimes::{CONTAINERD, CRI_O, KnownRuntime, RUNTIMES};
 use super::{Kubelet, Runtime};
 use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
@@ -37,30 +38,41 @@ const CNI_PROGRAM_FOLDERS: &[&[&str]] = &[
     &["crio", "network", "plugin_dirs"],
 ];
 
-pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
+pub fn find(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime {
     let fs = survey.fs;
     let endpoint = kubelet.settings().text(&RUNTIME_ENDPOINT).map(|url| url.trim_start_matches("unix://").to_owned());
     // A kubelet with a config and no endpoint in it uses containerd's; before that, any runtime may come.
     let undecided = kubelet.on_disk.problem.is_some() || !kubelet.joined;
     let in_use = RUNTIMES.iter().find(|known| undecided && (survey.unit_in_use(known.unit) || fs.exists(known.socket)));
-    let clues =
-        [clue(endpoint, "the kubelet's configuration"), clue(in_use.map(|known| known.socket), "the runtime in use")];
+    let clues = [
+        clue(endpoint, "the kubelet's configuration"),
+        clue(plan.runtime.as_ref().map(|own| &own.socket), USUAL),
+        clue(in_use.map(|known| known.socket), "the runtime in use"),
+    ];
     let socket = survey.choose_or(&keys::RUNTIME_SOCKET, clues, CONTAINERD.socket);
     let known: &KnownRuntime =
         RUNTIMES.iter().find(|known| file_name(known.socket) == file_name(&socket)).unwrap_or(&CONTAINERD);
-    let unit = survey.choose_or(&keys::RUNTIME_UNIT, [clue(Some(known.unit), "the socket's name")], known.unit);
+    let own =
+        plan.runtime.as_ref().filter(|own| own.socket.trim_start_matches("/var") == socket.trim_start_matches("/var"));
+    let clues = [clue(own.map(|own| &own.unit), USUAL), clue(Some(known.unit), "the socket's name")];
+    let unit = survey.choose_or(&keys::RUNTIME_UNIT, clues, known.unit);
 
-    let command = survey.command(&unit);
+    // The unit of a distribution's own runtime runs a wrapper or a supervisor, whose flags are not the runtime's.
+    let command = if own.is_some() { Default::default() } else { survey.command(&unit) };
     let named_config = Flags::parse(&command.argv).owned("config");
-    let config_file =
-        survey.choose_or(&keys::RUNTIME_CONFIG_FILE, [clue(named_config, "the unit's flags")], known.config_file);
+    let config_file = survey.choose_or(
+        &keys::RUNTIME_CONFIG_FILE,
+        [clue(named_config, "the unit's flags"), clue(own.map(|own| &own.config_file), USUAL)],
+        known.config_file,
+    );
     let pid = survey.unit(&unit).map_or(0, |unit| unit.main_pid);
     let live_path =
         fs.process_words(pid, "environ").iter().find_map(|pair| pair.strip_prefix("PATH=").map(String::from));
     let path = live_path.or(command.environment.get("PATH").cloned()).unwrap_or(DEFAULT_PATH.to_owned());
     let mut search_path: Vec<String> = path.split(':').map(String::from).collect();
     // containerd also looks beside itself.
-    let home = command.argv.first().map(|program| parent(program).to_owned());
+    let home =
+        command.argv.first().map(|program| parent(program).to_owned()).or(own.map(|own| own.program_folder.clone()));
     search_path.extend(home.filter(|home| !search_path.contains(home)));
 
     let files = config_files(fs, &config_file);
@@ -74,6 +86,7 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
     Runtime {
         data_folder: Flags::parse(&command.argv)
             .owned("root")
+            .or(own.map(|own| own.data_folder.clone()))
             .or(text(&[&["root"], &["crio", "root"]]))
             .or_else(|| shared_store(fs).filter(|_| known.name == CRI_O.name))
             .unwrap_or(known.data_folder.to_owned()),
@@ -89,6 +102,8 @@ pub fn find(survey: &mut Survey<'_>, kubelet: &Kubelet) -> Runtime {
             skips_unusable: known.name == CRI_O.name,
         },
         name: known.name.to_owned(),
+        bundled: own.is_some(),
+        settings_place: own.and_then(|own| own.settings_place.clone()),
         installed: survey.unit(&unit).is_some()
             || !fs.lacks(&socket)
             || search_path.iter().any(|folder| fs.exists(&join(folder, known.program))),

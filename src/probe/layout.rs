@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::facts::unit::Unit;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::{Discover, Layout};
+use crate::layout::{Discover, Layout, known_units};
 
 pub struct LayoutProbe {
     host: Host,
@@ -46,6 +46,48 @@ impl Probe for LayoutProbe {
             self.host.run(Discover { config: self.config.clone(), units, previous: self.previous.clone() }).await?;
         self.previous = Some(layout.clone());
         Ok(layout)
+    }
+}
+
+/// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.
+pub struct UnitsProbe {
+    host: Host,
+    config: Config,
+}
+
+impl UnitsProbe {
+    pub fn new(host: Host, config: Config) -> UnitsProbe {
+        UnitsProbe { host, config }
+    }
+}
+
+impl Probe for UnitsProbe {
+    type Input = ();
+    type Output = Vec<String>;
+    const PERIOD: Duration = Duration::from_secs(5);
+
+    fn input(_: &Facts) -> Option<()> {
+        Some(())
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Vec<String>> {
+        &mut facts.known_units
+    }
+
+    async fn look(&mut self, (): &()) -> Result<Vec<String>, Gap> {
+        self.host.run(ListUnits(self.config.clone())).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListUnits(Config);
+
+impl Job for ListUnits {
+    const NAME: &'static str = "units";
+    type Output = Vec<String>;
+
+    fn run(self, fs: &HostFs) -> Result<Vec<String>, Gap> {
+        Ok(known_units(fs, &self.0))
     }
 }
 

@@ -31,6 +31,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<tls::LoadCredentials>(),
     Lane::of::<resolve::Resolve>(),
     Lane::of::<layout::Locate>(),
+    Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),
     Lane::of::<systemd::ReadJournal>(),

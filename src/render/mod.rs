@@ -35,7 +35,7 @@ fn named(entry: &Entry) -> String {
     if entry.summary.is_empty() { entry.id.clone() } else { format!("{}: {}", entry.id, entry.summary) }
 }
 
-fn with_fix(entry: &Entry) -> String {
+pub fn with_fix(entry: &Entry) -> String {
     if entry.fix.is_empty() { named(entry) } else { format!("{}. Fix: {}", named(entry), entry.fix.join("; ")) }
 }
 

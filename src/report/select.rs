@@ -19,7 +19,7 @@ impl Default for Target {
 impl Target {
     /// The error lists every valid name.
     pub fn named(name: &str) -> Result<Target, String> {
-        let stage = Stage::ALL.into_iter().find(|stage| stage.name() == name).map(Target::Stage);
+        let stage = Stage::named(name).ok().map(Target::Stage);
         stage.or_else(|| check::by_id(name).map(|check| Target::Check(check.id))).ok_or_else(|| {
             let (stages, checks) =
                 (Stage::ALL.map(Stage::name), CHECKS.iter().map(|check| check.id).collect::<Vec<_>>());

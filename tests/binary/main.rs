@@ -2,6 +2,7 @@
 
 mod commands;
 mod fake;
+mod gates;
 mod on_call;
 mod peers;
 mod probes;

@@ -33,7 +33,7 @@ pub fn memory(view: &View<'_>) -> Vec<Finding> {
             )
             .evidence_from(biggest(memory.biggest.as_ref(), size))
             .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
-            .fix("Or add memory, or lower the threshold in the kubelet's configuration")
+            .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
             .into()
     })
 }
@@ -74,5 +74,5 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
         (_, Some(unit)) => finding.fix(format!("Keep it off after a reboot: systemctl mask {}", shell_word(unit))),
         _ => finding.evidence("neither /etc/fstab nor a swap unit turns it on"),
     };
-    finding.fix("Or keep it, with failSwapOn: false in the kubelet's configuration")
+    finding.fix(format!("Or keep it, with failSwapOn: false in {}", view.kubelet_settings_place()))
 }

@@ -5,11 +5,11 @@ mod static_pods;
 
 pub use static_pods::static_pods;
 
-use super::view::{read_journal, restart};
+use super::view::restart;
 use super::{Finding, Parts, Reason, Status, View, unit};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
 use crate::facts::{Gap, GapKind, Reply};
-use crate::layout::Kubelet;
+
 use crate::text::{list, mentions};
 
 /// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
@@ -30,10 +30,10 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
             .into();
     }
     if !kubelet.joined {
-        return Finding::fail(Reason::NotJoined, "this host has not joined a cluster")
+        let finding = Finding::fail(Reason::NotJoined, "this host has not joined a cluster")
             .evidence(format!("{} does not exist", kubelet.kubeconfig))
-            .fix(&kubelet.join_advice)
-            .into();
+            .fix(&kubelet.join_advice);
+        return unit::with_contents(view, &kubelet.unit, finding).into();
     }
     let finding = match unit::judge(view, &kubelet.unit) {
         finding if unit::tells_of_death(&finding) => death::explain(view, finding),
@@ -41,26 +41,26 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
         finding if finding.reason == Some(Reason::Starting) => finding.suspects(Parts::RUNTIME),
         finding => finding,
     };
-    finding.into()
+    unit::with_contents(view, &kubelet.unit, finding).into()
 }
 
 pub fn healthz(view: &View<'_>) -> Vec<Finding> {
     let kubelet = &view.layout.kubelet;
     let finding = match view.current(&view.facts.healthz) {
         _ if !kubelet.installed => Finding::unknown("there is no kubelet to ask"),
-        Ok(reply) => answered(kubelet, reply),
+        Ok(reply) => answered(view, reply),
         Err(gap) => match view
             .unread_kubelet_config()
             .filter(|hidden| hidden.kind == GapKind::Denied && gap.kind == GapKind::Refused)
         {
             Some(hidden) => Finding::unseen("which port the kubelet answers on", hidden),
-            None => silent(kubelet, &gap),
+            None => silent(view, &gap),
         },
     };
     finding.suspects(Parts::KUBELET_UNIT).into()
 }
 
-fn answered(kubelet: &Kubelet, reply: &Reply) -> Finding {
+fn answered(view: &View<'_>, reply: &Reply) -> Finding {
     match reply.code {
         200 => Finding::pass(format!("{} answers ok", reply.url)),
         // Its secure port turns away a caller without rights, which still shows that it serves.
@@ -70,7 +70,7 @@ fn answered(kubelet: &Kubelet, reply: &Reply) -> Finding {
         )),
         code => Finding::fail(Reason::Unhealthy, format!("the kubelet answers {code} at {}", reply.url))
             .evidence_from(&reply.complaints)
-            .fix(format!("See why: {}", read_journal(&kubelet.unit)))
+            .fix(format!("See why: {}", view.read_kubelet_log()))
             .suspects(if mentions(&reply.complaints.concat(), &["syncloop", "pleg"]) {
                 Parts::RUNTIME
             } else {
@@ -79,7 +79,8 @@ fn answered(kubelet: &Kubelet, reply: &Reply) -> Finding {
     }
 }
 
-fn silent(kubelet: &Kubelet, gap: &Gap) -> Finding {
+fn silent(view: &View<'_>, gap: &Gap) -> Finding {
+    let kubelet = &view.layout.kubelet;
     let url = kubelet.healthz.as_ref().or(kubelet.server.as_ref()).map_or("its health port", |endpoint| &endpoint.url);
     match gap.kind {
         GapKind::Timeout | GapKind::Closed => {
@@ -91,8 +92,9 @@ fn silent(kubelet: &Kubelet, gap: &Gap) -> Finding {
         // It opens its ports only once it has reached the runtime.
         GapKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
             .evidence(&gap.detail)
-            .fix(format!("If it has not just started, see what it waits for: {}", read_journal(&kubelet.unit)))
-            .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY)),
+            .fix(format!("If it has not just started, see what it waits for: {}", view.read_kubelet_log()))
+            .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
+            .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
         GapKind::Unimplemented => Finding::skip(&gap.detail),
         _ => Finding::unseen("the kubelet's health", gap),
     }
@@ -136,7 +138,11 @@ fn drift(view: &View<'_>) -> Option<Finding> {
     let running = kubelet.running.as_ref()?;
     let (loaded, stored) = (&running.config.digests, &kubelet.on_disk.digests);
     let edited = loaded.keys().chain(stored.keys()).filter(|name| loaded.get(*name) != stored.get(*name));
-    let served = view.configz().map(|configz| differences(configz, &kubelet.on_disk.settings)).unwrap_or_default();
+    let served = view
+        .configz()
+        .filter(|_| !kubelet.generated)
+        .map(|configz| differences(configz, &kubelet.on_disk.settings))
+        .unwrap_or_default();
     let mut names: Vec<&str> = edited.map(String::as_str).chain(served.iter().map(|(name, _)| *name)).collect();
     names.sort_unstable();
     names.dedup();

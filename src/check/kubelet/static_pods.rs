@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::check::view::read_journal;
 use crate::check::{Finding, Parts, Reason, View};
 use crate::clock::between;
 use crate::facts::GapKind;
@@ -62,8 +61,7 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
         sandboxes.iter().any(|sandbox| (&sandbox.namespace, &sandbox.name) == (&manifest.namespace, &manifest.name));
     let is_new =
         manifest.modified.and_then(|modified| between(modified, view.now.wall)).is_some_and(|age| age < START_GRACE);
-    let has_had_time = view.kubelet_answers()
-        && view.kubelet_unit().is_none_or(|unit| view.now.tick.since(unit.started) >= START_GRACE);
+    let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(START_GRACE);
     // A pod on the pod network waits for a network plugin, which this check's stage must not.
     let can_start =
         manifest.host_network || view.facts.network.known().is_some_and(|network| !network.cni.files.is_empty());
@@ -76,7 +74,7 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
         Finding::fail(Reason::NotRunning, format!("the kubelet has not started the pod {name} of {}", manifest.path))
             .fix(format!(
                 "It may reject the manifest, or lack a volume or room for the pod; see why: {}",
-                read_journal(&view.layout.kubelet.unit)
+                view.read_kubelet_log()
             ))
             .suspects(Parts::CONTAINERS);
     Some(if manifest.host_network { finding } else { finding.suspects(Parts::POD_NETWORK) })

@@ -26,7 +26,7 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
         return Finding::unseen("the kubelet's resolvConf", gap).suspects(Parts::KUBELET_UNIT).into();
     }
     let repoint = |finding: Finding, target: &str| {
-        let file = kubelet.config_file.as_deref().unwrap_or("the kubelet's configuration");
+        let file = view.kubelet_settings_place();
         finding.fix(format!("Set resolvConf in {file} to {target}")).fix(restart(&kubelet.unit))
     };
     with_network(view, |network| {

@@ -3,6 +3,7 @@
 mod certificates;
 mod cgroup;
 mod cluster;
+mod distributions;
 mod host;
 mod kubelet;
 mod network;

@@ -30,8 +30,8 @@ pub struct SystemdProbe {
 }
 
 impl SystemdProbe {
-    pub fn new(host: Host, units: Vec<String>, is_service: bool) -> SystemdProbe {
-        SystemdProbe { host, units, is_service, delegated: None, bus: None, signal: Arc::default() }
+    pub fn new(host: Host, is_service: bool) -> SystemdProbe {
+        SystemdProbe { host, units: Vec::new(), is_service, delegated: None, bus: None, signal: Arc::default() }
     }
 
     async fn read(&mut self) -> Result<Systemd, Gap> {
@@ -54,21 +54,26 @@ impl SystemdProbe {
 }
 
 impl Probe for SystemdProbe {
-    type Input = ();
+    type Input = Vec<String>;
     type Output = Systemd;
     /// Signals carry the changes. This catches a property that raises none.
     const PERIOD: Duration = Duration::from_secs(15);
     const RETRY: Duration = Duration::from_secs(2);
 
-    fn input(_: &Facts) -> Option<()> {
-        Some(())
+    fn input(facts: &Facts) -> Option<Vec<String>> {
+        let units = &facts.known_units;
+        units.known().cloned().or_else(|| units.gap.is_some().then(Vec::new))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Systemd> {
         &mut facts.systemd
     }
 
-    async fn look(&mut self, (): &()) -> Result<Systemd, Gap> {
+    async fn look(&mut self, units: &Vec<String>) -> Result<Systemd, Gap> {
+        if self.units != *units {
+            // A connection hears signals only for the units that it began with.
+            (self.units, self.bus) = (units.clone(), None);
+        }
         within(DEADLINE, "systemd", self.read()).await
     }
 

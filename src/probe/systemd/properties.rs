@@ -40,6 +40,7 @@ impl Properties {
             pulled_in: ["WantedBy", "RequiredBy", "BoundBy", "TriggeredBy"]
                 .iter()
                 .any(|name| !self.items(name).is_empty()),
+            gated: texts(self.items("DropInPaths")).iter().any(|path| path.ends_with(crate::gate::drop_in::NAME)),
             command: Command {
                 argv: texts(exec_start.get(1).map_or(&[][..], parts)),
                 environment: texts(self.items("Environment")),

@@ -1,0 +1,37 @@
+# `packaging/build snap` packs all that stands above `build-base` as the snap's own meta/snap.yaml.
+name: nodeready
+summary: Says whether a Kubernetes host can run pods, and why not
+description: |
+  nodeready watches cgroups, systemd units, the kubelet, the container runtime,
+  etcd, the control plane, the node's system pods and the host's resources. It
+  answers on localhost:9440 with 200, or with 503, the cause and its fix.
+grade: stable
+# It has to see the host as the kubelet does.
+confinement: classic
+# The program is statically linked.
+base: bare
+
+apps:
+  nodeready:
+    command: usr/bin/nodeready
+    completer: usr/share/bash-completion/completions/nodeready
+  daemon:
+    command: usr/bin/nodeready serve
+    daemon: notify
+    restart-condition: always
+    restart-delay: 2s
+    stop-timeout: 10s
+    watchdog-timeout: 60s
+
+build-base: core24
+adopt-info: nodeready
+parts:
+  nodeready:
+    plugin: nil
+    source: .
+    build-packages: [gcc, git, libc6-dev]
+    build-snaps: [rustup]
+    override-build: |
+      rustup default stable
+      craftctl set version="$(packaging/build version)"
+      packaging/build files "$CRAFT_PART_INSTALL"

@@ -1,0 +1,50 @@
+//! Which distribution this is, and the services that only some distributions have.
+
+use super::{Finding, Parts, Reason, View, unit};
+use crate::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
+use crate::text::list;
+
+pub fn layout(view: &View<'_>) -> Vec<Finding> {
+    let (name, rivals) = (&view.layout.distribution, &view.layout.rivals);
+    let finding = if !rivals.is_empty() {
+        let names: Vec<&str> = rivals.iter().map(|(name, _)| name.as_str()).collect();
+        Finding::warn(
+            Reason::TwoInstallations,
+            format!("this host has {} beside {name}, and only {name} is checked", list(&names)),
+        )
+        .evidence_from(rivals.iter().map(|(name, unit)| format!("{name}: {unit} is enabled or running")))
+        .fix("Disable the installation that is not meant to run")
+        .fix("Or say which to check, with node.distribution in nodeready's config")
+    } else if name == UNKNOWN_DISTRIBUTION {
+        Finding::warn(Reason::UnknownDistribution, "this is no distribution that nodeready knows, so it goes by the kubelet's flags")
+            .evidence(format!("the kubelet's kubeconfig is {}", view.layout.kubelet.kubeconfig))
+            .fix("Compare what nodeready config prints with this host, and set what differs, such as the control plane's units")
+            .fix("Then set node.distribution = \"custom\"")
+    } else if view.layout.role.runs_pods() && !view.layout.kubelet.installed {
+        Finding::pass("no distribution is installed yet")
+    } else {
+        Finding::pass(format!("{name} is the installation that is checked"))
+    };
+    finding.into()
+}
+
+pub fn services(view: &View<'_>) -> Vec<Finding> {
+    match &view.layout.services[..] {
+        [] => Finding::skip("this host needs no other service").into(),
+        services => services.iter().map(|service| judge(view, service)).collect(),
+    }
+}
+
+fn judge(view: &View<'_>, service: &Service) -> Finding {
+    let finding = unit::judge(view, &service.unit);
+    match service.serves {
+        Serves::Datastore => finding.breaks(Parts::ETCD_UNIT),
+        Serves::ApiAccess => finding.breaks(Parts::APISERVER),
+        // They exit while the API server is away.
+        Serves::PodNetwork if unit::tells_of_death(&finding) => finding.breaks(Parts::POD_NETWORK).suspects(Parts::API),
+        Serves::ServiceTraffic if unit::tells_of_death(&finding) => finding.suspects(Parts::API),
+        Serves::PodNetwork => finding.breaks(Parts::POD_NETWORK),
+        Serves::ServiceTraffic => finding,
+        Serves::Management => finding.lowered(),
+    }
+}

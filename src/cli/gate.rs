@@ -1,0 +1,143 @@
+//! `nodeready gate add`, `remove` and `list`.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::print;
+use crate::check::Stage;
+use crate::clock::parse_duration;
+use crate::config::{Config, keys};
+use crate::gate::{Gate, Subject, drop_in};
+use crate::host::{HostFs, output_of};
+use crate::installation::Installation;
+use crate::layout::{known_units, subject_of};
+use crate::text::{file_name, one_line, parent};
+
+const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
+/// systemd's own default, for a unit that it cannot be asked about.
+const USUAL_START_LIMIT: Duration = Duration::from_secs(90);
+
+pub struct Request<'a> {
+    pub unit: &'a str,
+    pub stage: Option<Stage>,
+    pub opens_after: Option<Duration>,
+    /// The one given with `--config`.
+    pub config_file: Option<&'a Path>,
+}
+
+/// Completes a name as systemctl does.
+pub fn service_named(name: &str) -> Result<String, String> {
+    const OTHER_KINDS: [&str; 10] =
+        ["socket", "target", "timer", "mount", "automount", "swap", "path", "slice", "scope", "device"];
+    if name.rsplit_once('.').is_some_and(|(_, kind)| OTHER_KINDS.contains(&kind)) {
+        return Err("only a service can be gated; order another unit after nodeready-wait@STAGE.service".to_owned());
+    }
+    let stem = name.strip_suffix(".service").unwrap_or(name);
+    let unit = format!("{stem}.service");
+    if stem.is_empty() || stem.starts_with('-') || stem.ends_with('@') || !keys::Kind::Unit.accepts_word(&unit) {
+        return Err("that is not the name of a service".to_owned());
+    }
+    Ok(unit)
+}
+
+/// Our own root and not PID 1's, so that a gate added in a chroot stays in it.
+pub fn own_root(config: &Config) -> HostFs {
+    HostFs::new(config.text(&keys::HOST_ROOT).or(Some("/")))
+}
+
+pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
+    let (fs, installation) = (own_root(config), Installation::detect());
+    let shown = systemctl(&fs, &["show", "--property=Id,LoadState,TimeoutStartUSec", request.unit]);
+    let property = |name: &str| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    // An alias must not hide what the unit is.
+    let unit = property("Id").and_then(|id| service_named(id).ok()).unwrap_or(request.unit.to_owned());
+    if unit == installation.service || unit == "nodeready.service" || unit.starts_with("nodeready-wait@") {
+        return Err(format!("{unit} would wait for itself"));
+    }
+    let subject = match subject_of(&unit, config) {
+        Some(subject) => subject,
+        None if property("LoadState") == Some("not-found") => return Err(format!("there is no unit {unit}")),
+        None if precedes_kubernetes(&fs, config, &unit) => Subject::Prerequisite,
+        None => Subject::Workload,
+    };
+    let gate = Gate::new(&unit, subject, request.stage, request.opens_after)?;
+    let start_limit = match property("TimeoutStartUSec") {
+        Some("infinity") => None,
+        limit => limit.and_then(|limit| parse_duration(limit).ok()).or(Some(USUAL_START_LIMIT)),
+    };
+    let mut program = vec![installation.program.display().to_string()];
+    if let Some(file) = request.config_file {
+        let file = std::path::absolute(file).map_err(|error| format!("{}: {error}", file.display()))?;
+        program.extend(["--config".to_owned(), file.display().to_string()]);
+    }
+    let path = drop_in::path(&unit);
+    write(&fs.locate(&path), &drop_in::render(&gate, &program, start_limit)).map_err(|error| refusal(&path, &error))?;
+    systemctl(&fs, &["daemon-reload"]);
+    print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()));
+    Ok(())
+}
+
+pub fn remove(config: &Config, unit: &str) -> Result<(), String> {
+    let fs = own_root(config);
+    let id = service_named(systemctl(&fs, &["show", "--property=Id", "--value", unit]).trim());
+    let unit = id.as_deref().ok().filter(|_| !fs.exists(&drop_in::path(unit))).unwrap_or(unit);
+    let path = drop_in::path(unit);
+    match std::fs::remove_file(fs.locate(&path)) {
+        Ok(()) => {
+            // This fails, as it should, where the folder holds other drop-ins.
+            let _ = std::fs::remove_dir(fs.locate(parent(&path)));
+            systemctl(&fs, &["daemon-reload"]);
+            print(&format!("removed {path}\n"));
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => print(&format!("{unit} has no gate\n")),
+        Err(error) => return Err(refusal(&path, &error)),
+    }
+    Ok(())
+}
+
+pub fn list(config: &Config, only: Option<&str>) {
+    let fs = own_root(config);
+    let folders = fs.list(drop_in::FOLDER).unwrap_or_default();
+    let units = folders.iter().filter_map(|folder| file_name(folder).strip_suffix(".d"));
+    let line = |unit: &str| {
+        let gate = drop_in::parse(&fs.text(&drop_in::path(unit)).ok()?);
+        let words =
+            gate.map_or("has a gate that was edited, or written by a newer nodeready".to_owned(), |it| it.describe());
+        Some(format!("{} {words}\n", one_line(unit)))
+    };
+    let lines: String = units.filter(|unit| only.is_none_or(|only| only == *unit)).filter_map(line).collect();
+    match only {
+        _ if !lines.is_empty() => print(&lines),
+        Some(unit) => print(&format!("{unit} has no gate\n")),
+        None => print("no unit has a gate\n"),
+    }
+}
+
+/// Whether one of Kubernetes' units is ordered after `unit`, however indirectly.
+fn precedes_kubernetes(fs: &HostFs, config: &Config, unit: &str) -> bool {
+    let parts = known_units(fs, config);
+    let mut arguments = vec!["list-dependencies", "--after", "--all", "--plain", "--full", "--no-pager"];
+    arguments.extend(parts.iter().map(String::as_str));
+    systemctl(fs, &arguments).split_whitespace().any(|word| word == unit)
+}
+
+/// Empty where systemd does not run, as while an image is built. It will read the file when it starts.
+fn systemctl(fs: &HostFs, arguments: &[&str]) -> String {
+    output_of(fs, "systemctl", arguments, SYSTEMCTL_DEADLINE).unwrap_or_default()
+}
+
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let draft = path.with_added_extension("tmp");
+    std::fs::write(&draft, text)
+        .and_then(|()| std::fs::set_permissions(&draft, std::fs::Permissions::from_mode(0o644)))
+        .and_then(|()| std::fs::rename(&draft, path))
+        .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+}
+
+fn refusal(path: &str, error: &std::io::Error) -> String {
+    let hint = if error.kind() == ErrorKind::PermissionDenied { "; run this as root" } else { "" };
+    format!("cannot change {path}: {error}{hint}")
+}

@@ -1,0 +1,81 @@
+//! `nodeready gate hold`: what a gated unit runs before it starts. Its lines land in that unit's journal.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::gate::own_root;
+use super::print;
+use super::source::Source;
+use crate::clock::Moment;
+use crate::config::Config;
+use crate::daemon::{Duty, Monitor};
+use crate::gate::{Decision, Gate, Subject, decide, drop_in};
+use crate::installation::Installation;
+use crate::render;
+use crate::report::{Selection, Target};
+
+const SPACING: Duration = Duration::from_millis(200);
+/// Long enough for a second try after a timeout. What is still unknown then holds nothing.
+const FIRST_LOOK_LIMIT: Duration = Duration::from_secs(20);
+
+pub async fn hold(config: &Config, unit: &str, gate: &Gate) -> Result<(), String> {
+    let mut said = String::new();
+    let say = |cause: String| {
+        if cause != said {
+            print(&format!("{unit} waits for {cause}\n"));
+            said = cause;
+        }
+    };
+    let clear = async {
+        match gate.subject {
+            Subject::Workload => until_ready(config, gate, say).await,
+            _ => until_startable(config, gate, say).await,
+        }
+    };
+    let why = tokio::select! {
+        outcome = timeout(gate.opens_after.unwrap_or(Duration::MAX), clear) => match outcome {
+            Ok(cleared) => cleared.map(|()| "nothing is in its way")?,
+            Err(_) => "its gate's time is over",
+        },
+        () = withdrawal(config, unit) => "its gate was removed",
+    };
+    print(&format!("{unit} may start: {why}\n"));
+    Ok(())
+}
+
+async fn until_ready(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
+    let mut source = Source::new(config, Selection { target: Target::Stage(gate.stage), ..Selection::default() });
+    loop {
+        let verdict = source.next_verdict().await?;
+        if verdict.report.ready {
+            return Ok(());
+        }
+        say(render::body(&verdict).lines().next().unwrap_or_default().to_owned());
+    }
+}
+
+/// It probes for itself, so that the daemon's state can never keep a part of Kubernetes from starting.
+async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
+    let (monitor, began) = (Monitor::start(config, Duty::Gate)?, Instant::now());
+    loop {
+        match decide(gate, monitor.facts(), config, Moment::now()) {
+            Decision::Hold(cause) => {
+                say(render::with_fix(&cause));
+                monitor.refresh(Duration::ZERO).await;
+            }
+            Decision::Undecided if began.elapsed() < FIRST_LOOK_LIMIT => sleep(SPACING).await,
+            Decision::Undecided | Decision::Open => return Ok(()),
+        }
+    }
+}
+
+/// Completes once the gate, or nodeready itself, has been removed.
+async fn withdrawal(config: &Config, unit: &str) {
+    let files = [own_root(config).locate(&drop_in::path(unit)), Installation::detect().program];
+    // A drop-in that was copied elsewhere is not ours to miss.
+    let present: Vec<_> = files.into_iter().filter(|file| file.exists()).collect();
+    while present.iter().all(|file| file.exists()) {
+        sleep(5 * SPACING).await;
+    }
+}

@@ -1,0 +1,39 @@
+//! What each container runtime calls its unit, and where it keeps its files.
+
+pub struct KnownRuntime {
+    pub name: &'static str,
+    pub unit: &'static str,
+    pub socket: &'static str,
+    pub program: &'static str,
+    pub config_file: &'static str,
+    pub data_folder: &'static str,
+}
+
+pub const CONTAINERD: KnownRuntime = KnownRuntime {
+    name: "containerd",
+    unit: "containerd.service",
+    socket: "/run/containerd/containerd.sock",
+    program: "containerd",
+    config_file: "/etc/containerd/config.toml",
+    data_folder: "/var/lib/containerd",
+};
+
+pub const CRI_O: KnownRuntime = KnownRuntime {
+    name: "CRI-O",
+    unit: "crio.service",
+    socket: "/run/crio/crio.sock",
+    program: "crio",
+    config_file: "/etc/crio/crio.conf",
+    data_folder: "/var/lib/containers/storage",
+};
+
+const CRI_DOCKERD: KnownRuntime = KnownRuntime {
+    name: "cri-dockerd",
+    unit: "cri-docker.service",
+    socket: "/run/cri-dockerd.sock",
+    program: "cri-dockerd",
+    config_file: "/etc/docker/daemon.json",
+    data_folder: "/var/lib/docker",
+};
+
+pub const RUNTIMES: &[KnownRuntime] = &[CONTAINERD, CRI_O, CRI_DOCKERD];

@@ -1,0 +1,126 @@
+//! `nodeready gate`, on a folder whose systemctl is a script.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use crate::fake::{Folder, Node};
+use crate::program::command;
+
+const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-nodeready-gate.conf";
+const SYSTEMCTL: &str = r#"
+case "$*" in
+show*gone*) echo LoadState=not-found ;;
+show*alias*) echo Id=kubelet.service ;;
+show*) printf 'LoadState=loaded\nTimeoutStartUSec=10min 30s\n' ;;
+list-dependencies*kubelet.service*) printf 'kubelet.service\n  storage.service\n' ;;
+esac"#;
+
+fn host() -> Folder {
+    let host = Folder::bare();
+    host.program("/usr/bin/systemctl", SYSTEMCTL);
+    host
+}
+
+#[test]
+fn each_unit_gets_the_latest_stage_that_does_not_need_it() {
+    let host = host();
+    assert_eq!(host.run(&["gate", "list"]).out, "no unit has a gate\n");
+    for unit in ["alias", "containerd.service", "k3s", "storage", "app"] {
+        assert_eq!(host.run(&["gate", "add", unit]).code, 0, "{unit}");
+    }
+    let stages: Vec<String> = (host.run(&["gate", "list"]).out.lines())
+        .map(|line| line.split(' ').collect::<Vec<_>>())
+        .map(|words| format!("{} {}", words[0], words[4]))
+        .collect();
+    assert_eq!(
+        stages,
+        [
+            "app.service node",
+            "containerd.service host",
+            "k3s.service host",
+            "kubelet.service runtime",
+            "storage.service host"
+        ]
+    );
+    assert!(std::fs::read_to_string(host.path(DROP_IN)).unwrap().contains("TimeoutStartSec=630\n"));
+
+    host.write("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf", "");
+    assert_eq!(host.run(&["gate", "remove", "kubelet"]).code, 0);
+    assert_eq!(host.run(&["gate", "list", "kubelet"]).out, "kubelet.service has no gate\n");
+    assert!(host.path("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf").exists());
+}
+
+#[test]
+fn a_gate_that_would_deadlock_or_names_no_service_is_refused() {
+    let host = host();
+    for (unit, stage) in [
+        ("kubelet", "node"),
+        ("kubelet", "control-plane"),
+        ("containerd", "runtime"),
+        ("storage", "kubelet"),
+        ("nodeready", "host"),
+    ] {
+        host.run(&["gate", "add", unit, "--stage", stage]).is_one_error("would wait for itself");
+    }
+    host.run(&["gate", "add", "gone"]).is_one_error("there is no unit gone.service");
+    for name in ["../passwd", "a.timer", "a\nb", "app@"] {
+        assert_eq!(host.run(&["gate", "add", name]).code, 2, "{name}");
+    }
+    assert_eq!(host.run(&["gate", "list"]).out, "no unit has a gate\n");
+}
+
+/// Runs the line of a drop-in in format 1, and reads what it says.
+fn hold(host: &Folder, subject: &str, stage: &str, timeout: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+    let line = [
+        "--config",
+        &host.config,
+        "gate",
+        "hold",
+        "kubelet.service",
+        "--subject",
+        subject,
+        "--stage",
+        stage,
+        "--timeout",
+        timeout,
+    ];
+    let mut child = command(&line).stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    (child, lines)
+}
+
+#[test]
+fn a_held_unit_is_told_why_and_goes_on_when_mended_released_or_out_of_time() {
+    let node = Node::healthy();
+    node.bus.set("kubelet", "activating", "start-pre");
+    type Release = fn(&Folder);
+    let releases: [(Release, &str, &str); 3] = [
+        (|host| host.remove("/proc/swaps"), "60", "nothing is in its way"),
+        (|host| host.remove(DROP_IN), "60", "its gate was removed"),
+        (|_| {}, "5", "its gate's time is over"),
+    ];
+    for (release, timeout, why) in releases {
+        node.host.write(DROP_IN, "");
+        node.host.write("/proc/swaps", "Filename Type Size Used Priority\n/swap.img file 1024 0 -2\n");
+        let (mut child, mut lines) = hold(&node.host, "kubelet", "runtime", timeout);
+        let first = lines.next().unwrap();
+        assert!(
+            first.starts_with("kubelet.service waits for host.swap") && first.contains("swapoff /swap.img"),
+            "{first}"
+        );
+        release(&node.host);
+        assert_eq!(lines.collect::<Vec<_>>(), [format!("kubelet.service may start: {why}")]);
+        assert!(child.wait().unwrap().success());
+    }
+    assert!(node.api.requests().is_empty(), "a gate has no business with the API server");
+}
+
+#[test]
+fn a_workload_waits_for_its_whole_stage() {
+    let node = Node::healthy();
+    node.healthz.answer("/healthz", 500, "no");
+    let (mut child, mut lines) = hold(&node.host, "workload", "node", "60");
+    assert!(lines.next().unwrap().contains("waits for kubelet.healthz"));
+    node.healthz.answer("/healthz", 200, "ok");
+    assert!(lines.last().unwrap().ends_with("nothing is in its way") && child.wait().unwrap().success());
+}
