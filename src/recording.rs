@@ -41,7 +41,7 @@ impl Recording {
         Recording {
             format: FORMAT,
             checks: CHECKS.iter().map(|check| check.id.to_owned()).collect(),
-            config,
+            config: config.without_secrets(),
             rounds: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@ mod certificates;
 mod cgroup;
 mod container;
 mod control_plane;
+pub mod custom;
 mod etcd;
 mod finding;
 mod history;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 
 pub use finding::{Finding, Scope, Status};
 pub use history::{History, SECOND_SIGHTING};
+pub use host::disk_headroom;
 pub use parts::Parts;
 pub use reason::Reason;
 pub use table::CHECKS;

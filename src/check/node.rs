@@ -51,7 +51,7 @@ GapKind::Unimplemented => Finding::unseen("the API server with the kubelet's cre
 fn refused(view: &View<'_>, url: &str, gap: &Gap) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
     let finding = match gap.kind {
-        GapKind::Pending | GapKind::Stale => Finding::unseen("the API server", gap).in_cluster(),
+        GapKind::Pending | GapKind::Stale | GapKind::Throttled => Finding::unseen("the API server", gap).in_cluster(),
         GapKind::Denied | GapKind::Unimplemented | GapKind::Credentials => return unusable(view, gap),
         GapKind::Unauthorized | GapKind::Forbidden => {
             let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
@@ -92,7 +92,11 @@ pub fn registered(view: &View<'_>) -> Vec<Finding> {
     }
     let finding = Finding::fail(Reason::NotRegistered, format!("the cluster has no Node named {name}"));
     let finding = match view.kubelet_settings().switch(&REGISTER_NODE) {
-        Some(false) => finding.fix(format!("Create the Node, or set registerNode: true and run {}", restart(unit))),
+        Some(false) => finding.fix(format!(
+            "Create the Node, or set {} to true and run {}",
+            view.kubelet_setting(&REGISTER_NODE),
+            restart(unit)
+        )),
         _ => finding
             .fix(format!("The kubelet registers only when it starts: {}", restart(unit)))
             .fix(format!("If that does not help, see why: {}", view.read_kubelet_log())),

@@ -131,4 +131,9 @@ reasons! {
     ProxyInTheWay "The kubelet goes through a proxy and is not heard, while a direct request works." "Add the API server to NO_PROXY.";
     Tainted "A taint that something should lift is still there." "Mend whatever lifts it.";
     Cordoned "The Node is cordoned or being drained." "Uncordon it when the work is done.";
+
+    CheckFailed "The command exits with 1, the URL gives no 2xx, or the file is absent." "Follow the check's own fix.";
+    CheckTimedOut "It gave no answer in time twice in a row. A command is killed, with its children." "Mend what it waits for, or raise its timeout.";
+    OutputTooLarge "The command printed over 64 KiB, and was killed with its children." "Make it print one line.";
+    Untrusted "Somebody other than root can change the command, so it is not run." "Correct the owner or mode of the path named.";
 }

@@ -12,6 +12,9 @@ use crate::text::shell_word;
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
 
+/// A unit in a restart loop is through an open gate sooner.
+const GATE_PASSAGE: Duration = Duration::from_secs(10);
+
 const EXIT_EXEC: i32 = 203;
 
 pub fn judge(view: &View<'_>, name: &str) -> Finding {
@@ -128,7 +131,10 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
             .fix(restart(name))
             .suspects(if unit.exit_status == EXIT_EXEC { Parts::NONE } else { Parts::RESOURCES });
     }
-    if unit.gated && unit.sub_state == "start-pre" && unit.restarts == 0 {
+    if unit.gated
+        && unit.sub_state == "start-pre"
+        && (unit.restarts == 0 || view.now.tick.since(unit.changed) > GATE_PASSAGE)
+    {
         return Finding::fail(Reason::Starting, format!("{name} waits at its gate"))
             .fix(format!("Mend what it waits for, which this shows: systemctl status {word}"))
             .suspects(Parts::GATED);

@@ -6,7 +6,7 @@ use super::History;
 use crate::clock::Moment;
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod};
-use crate::facts::kubelet::{POD_LOGS_DIR, Settings};
+use crate::facts::kubelet::{Field, POD_LOGS_DIR, Settings};
 use crate::facts::unit::{Systemd, Unit};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::layout::Layout;
@@ -15,7 +15,7 @@ use crate::text::shell_word;
 const SHELF_LIFE: Duration = Duration::from_secs(30);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_LIFE: Duration = Duration::from_secs(60);
-const API_LIFE: Duration = Duration::from_secs(90);
+const API_LIFE: Duration = Duration::from_secs(150);
 const WATCH_LIFE: Duration = Duration::from_secs(150);
 
 pub struct View<'a> {
@@ -112,7 +112,16 @@ impl<'a> View<'a> {
     /// The Node, if there is one, while the API server answers.
     pub fn node(&self) -> Result<Option<&'a Node>, Gap> {
         match &self.layout.api {
-            Some(Ok(_)) => self.facts.api.current(self.now.tick, API_LIFE).map(|_| self.facts.node()),
+            Some(Ok(_)) => match self.facts.api.current(self.now.tick, API_LIFE) {
+                // A server that sheds new requests still feeds the watch, and must not turn a whole fleet red.
+                Err(gap)
+                    if gap.kind != GapKind::Throttled
+                        || self.facts.nodes.current(self.now.tick, WATCH_LIFE).is_err() =>
+                {
+                    Err(gap)
+                }
+                _ => Ok(self.facts.node()),
+            },
             Some(Err(gap)) => Err(gap.clone()),
             None => Err(Gap::new(GapKind::Unimplemented, "this host has no Node")),
         }
@@ -149,6 +158,11 @@ impl<'a> View<'a> {
             .as_deref()
             .or(layout.kubelet.config_file.as_deref())
             .unwrap_or("the kubelet's configuration")
+    }
+
+    /// What the operator calls a kubelet setting there.
+    pub fn kubelet_setting(&self, field: &Field) -> String {
+        if self.layout.advice.takes_flags { format!("--{}", field.flag) } else { field.name.to_owned() }
     }
 
     pub fn kubectl(&self) -> &'a str {

@@ -62,7 +62,11 @@ pub enum Command {
         stable_for: Duration,
     },
     /// Validate the configuration, and print each effective value with where it came from
-    Config,
+    Config {
+        /// Only validate it
+        #[arg(long, short)]
+        quiet: bool,
+    },
     /// Say what a check or reason means and how to fix it, or list the checks
     Explain {
         #[arg(value_name = "CHECK|REASON")]
@@ -144,13 +148,13 @@ pub struct Question {
     stage: Target,
     /// Leave a check out; may be repeated
     #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
-    exclude: Vec<&'static str>,
+    exclude: Vec<String>,
     /// `host` ignores faults that may be on other machines
     #[arg(long, default_value = "cluster")]
     scope: Reach,
     /// Fail on this check's warning; may be repeated
     #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
-    strict: Vec<&'static str>,
+    strict: Vec<String>,
     /// `brief` is one line of at most 80 characters
     #[arg(long, short, default_value = "text")]
     pub output: Output,
@@ -172,7 +176,7 @@ pub enum Output {
 impl Question {
     pub fn selection(&self) -> Selection {
         Selection {
-            target: self.stage,
+            target: self.stage.clone(),
             exclude: self.exclude.clone(),
             host_only: self.scope == Reach::Host,
             strict: self.strict.clone(),

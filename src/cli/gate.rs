@@ -29,9 +29,7 @@ pub struct Request<'a> {
 
 /// Completes a name as systemctl does.
 pub fn service_named(name: &str) -> Result<String, String> {
-    const OTHER_KINDS: [&str; 10] =
-        ["socket", "target", "timer", "mount", "automount", "swap", "path", "slice", "scope", "device"];
-    if name.rsplit_once('.').is_some_and(|(_, kind)| OTHER_KINDS.contains(&kind)) {
+    if name.rsplit_once('.').is_some_and(|(_, kind)| kind != "service" && keys::UNIT_KINDS.contains(&kind)) {
         return Err("only a service can be gated; order another unit after nodeready-wait@STAGE.service".to_owned());
     }
     let stem = name.strip_suffix(".service").unwrap_or(name);
@@ -49,21 +47,25 @@ pub fn own_root(config: &Config) -> HostFs {
 
 pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
     let (fs, installation) = (own_root(config), Installation::detect());
-    let shown = systemctl(&fs, &["show", "--property=Id,LoadState,TimeoutStartUSec", request.unit]);
+    let shown = systemctl(&fs, &["show", "--property=Id,LoadState,TimeoutStartUSec,ExecStart", request.unit]);
     let property = |name: &str| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     // An alias must not hide what the unit is.
     let unit = property("Id").and_then(|id| service_named(id).ok()).unwrap_or(request.unit.to_owned());
     if unit == installation.service || unit == "nodeready.service" || unit.starts_with("nodeready-wait@") {
         return Err(format!("{unit} would wait for itself"));
     }
-    let subject = match subject_of(&unit, config) {
+    // A unit such as k3s-backup only has a name like those that k3s's installer gives.
+    let is_namesake = unit.starts_with("k3s-")
+        && property("ExecStart").is_some_and(|line| !line.contains(" server") && !line.contains(" agent"));
+    let subject = match subject_of(&unit, config).filter(|_| !is_namesake) {
         Some(subject) => subject,
         None if property("LoadState") == Some("not-found") => return Err(format!("there is no unit {unit}")),
         None if precedes_kubernetes(&fs, config, &unit) => Subject::Prerequisite,
         None => Subject::Workload,
     };
     let gate = Gate::new(&unit, subject, request.stage, request.opens_after)?;
-    let start_limit = match property("TimeoutStartUSec") {
+    let earlier = fs.text(&drop_in::path(&unit)).unwrap_or_default();
+    let start_limit = match drop_in::own_start_limit(&earlier).or(property("TimeoutStartUSec")) {
         Some("infinity") => None,
         limit => limit.and_then(|limit| parse_duration(limit).ok()).or(Some(USUAL_START_LIMIT)),
     };
@@ -76,6 +78,11 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
     write(&fs.locate(&path), &drop_in::render(&gate, &program, start_limit)).map_err(|error| refusal(&path, &error))?;
     systemctl(&fs, &["daemon-reload"]);
     print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()));
+    if gate.subject == Subject::Workload && gate.opens_after.is_none() {
+        print(
+            "If multi-user.target wants it, that waits too, and so does cloud-init's last stage, which may be what joins this host.\n",
+        );
+    }
     Ok(())
 }
 

@@ -8,16 +8,19 @@ use super::gate::own_root;
 use super::print;
 use super::source::Source;
 use crate::clock::Moment;
-use crate::config::Config;
+use crate::config::{Config, Value, keys};
 use crate::daemon::{Duty, Monitor};
 use crate::gate::{Decision, Gate, Subject, decide, drop_in};
 use crate::installation::Installation;
+use crate::layout::distribution_of;
 use crate::render;
 use crate::report::{Selection, Target};
 
 const SPACING: Duration = Duration::from_millis(200);
 /// Long enough for a second try after a timeout. What is still unknown then holds nothing.
 const FIRST_LOOK_LIMIT: Duration = Duration::from_secs(20);
+/// A snap's path is gone for a while in each refresh.
+const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn hold(config: &Config, unit: &str, gate: &Gate) -> Result<(), String> {
     let mut said = String::new();
@@ -30,7 +33,7 @@ pub async fn hold(config: &Config, unit: &str, gate: &Gate) -> Result<(), String
     let clear = async {
         match gate.subject {
             Subject::Workload => until_ready(config, gate, say).await,
-            _ => until_startable(config, gate, say).await,
+            _ => until_startable(&for_own_installation(config, unit), gate, say).await,
         }
     };
     let why = tokio::select! {
@@ -55,6 +58,15 @@ async fn until_ready(config: &Config, gate: &Gate, mut say: impl FnMut(String)) 
     }
 }
 
+/// On a host with two installations, the faults of the other are nothing to this unit.
+fn for_own_installation(config: &Config, unit: &str) -> Config {
+    let mut config = config.clone();
+    if let Some(name) = distribution_of(unit) {
+        config.set(keys::NODE_DISTRIBUTION.name, Value::Text(name.to_owned()), "the gated unit");
+    }
+    config
+}
+
 /// It probes for itself, so that the daemon's state can never keep a part of Kubernetes from starting.
 async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
     let (monitor, began) = (Monitor::start(config, Duty::Gate)?, Instant::now());
@@ -72,10 +84,13 @@ async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(Strin
 
 /// Completes once the gate, or nodeready itself, has been removed.
 async fn withdrawal(config: &Config, unit: &str) {
-    let files = [own_root(config).locate(&drop_in::path(unit)), Installation::detect().program];
     // A drop-in that was copied elsewhere is not ours to miss.
-    let present: Vec<_> = files.into_iter().filter(|file| file.exists()).collect();
-    while present.iter().all(|file| file.exists()) {
+    let drop_in = Some(own_root(config).locate(&drop_in::path(unit))).filter(|file| file.exists());
+    let (program, mut last_seen) = (Installation::detect().program, Instant::now());
+    while drop_in.as_ref().is_none_or(|file| file.exists()) && last_seen.elapsed() < REFRESH_LIMIT {
         sleep(5 * SPACING).await;
+        if program.exists() {
+            last_seen = Instant::now();
+        }
     }
 }

@@ -12,6 +12,7 @@ mod source;
 mod wait;
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -42,26 +43,37 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
-    let config = || load_config(arguments);
+    let config = || load_config(arguments.config.as_deref(), &arguments.listen);
     let done = |()| Exit::Ready;
     match &arguments.command {
-        Command::Serve => block_on(daemon::serve(&config()?)).map(done),
+        Command::Serve => {
+            let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
+            block_on(daemon::serve(move || load_config(file.as_deref(), &listen))).map(done)
+        }
         Command::Check { question, from: Some(file), .. } => {
             // A recording brings its own config, so that it gives the same report on any machine.
             let mut recording = Recording::load(file)?;
             if arguments.config.is_some() {
                 recording.config = config()?;
             }
-            Ok(answer(question, &recording.replay()))
+            answer(question, &recording.replay())
         }
         Command::Check { question, record, .. } => block_on(check_here(config()?, question, record.as_deref())),
-        Command::Status { question } => block_on(async { Ok(status(&config()?, question).await) }),
+        Command::Status { question } => block_on(async { status(&config()?, question).await }),
         Command::Wait { question, timeout, stable_for } => {
             block_on(wait::wait(&config()?, question, *timeout, *stable_for))
         }
-        Command::Config => block_on(settings::show(&config()?)).map(done),
+        Command::Config { quiet: true } => config().map(drop).map(done),
+        Command::Config { quiet: false } => block_on(settings::show(&config()?)).map(done),
         Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
-        Command::Gate { action } => run_gate(arguments, &config()?, action).map(done),
+        Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
+        Command::Gate { action } => {
+            // A wrong config must neither open a gate nor keep it from being removed.
+            let config = config()
+                .inspect_err(|why| complain(&format!("going on without the config: {why}")))
+                .unwrap_or_default();
+            run_gate(arguments, &config, action).map(done)
+        }
         Command::Explain { name, markdown } => {
             print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
             Ok(Exit::Ready)
@@ -103,23 +115,19 @@ async fn check_here(config: Config, question: &Question, record: Option<&Path>) 
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;
-    let exit = answer(question, &recording.replay());
+    let exit = answer(question, &recording.replay())?;
     record.map_or(Ok(()), |file| save::privately(file, recording.to_json().as_bytes())).map(|()| exit)
 }
 
-fn load_config(arguments: &Arguments) -> Result<Config, String> {
-    let mut config = config::load(arguments.config.as_deref())?;
-    if !arguments.listen.is_empty() {
-        config.set(
-            keys::HTTP_LISTEN.name,
-            Value::List(arguments.listen.iter().map(ToString::to_string).collect()),
-            "--listen",
-        );
+fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
+    let mut config = config::load(file)?;
+    if !listen.is_empty() {
+        config.set(keys::HTTP_LISTEN.name, Value::List(listen.iter().map(ToString::to_string).collect()), "--listen");
     }
     Ok(config)
 }
 
-async fn status(config: &Config, question: &Question) -> Exit {
+async fn status(config: &Config, question: &Question) -> Result<Exit, String> {
     match http::client::fetch_report(config, false).await {
         Ok(report) => answer(question, &report),
         Err(why) => {
@@ -127,19 +135,20 @@ async fn status(config: &Config, question: &Question) -> Exit {
                 "the daemon does not answer at {why}. Start {}, or probe without it: nodeready check",
                 Installation::detect().service
             ));
-            Exit::CannotTell
+            Ok(Exit::CannotTell)
         }
     }
 }
 
-fn answer(question: &Question, report: &Report) -> Exit {
+fn answer(question: &Question, report: &Report) -> Result<Exit, String> {
+    question.selection().verify(report)?;
     let verdict = question.selection().apply(report);
     show(&verdict, question.output);
-    match verdict.state {
+    Ok(match verdict.state {
         State::Ready => Exit::Ready,
         State::NotReady | State::Inapplicable => Exit::NotReady,
         State::CannotTell => Exit::CannotTell,
-    }
+    })
 }
 
 fn show(verdict: &Verdict, output: Output) {

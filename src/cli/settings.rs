@@ -34,7 +34,12 @@ pub fn effective(config: &Config, facts: &Facts) -> String {
         let name = format!("checks.{}", check.id);
         line(&name, config.0.get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
     });
-    keys.chain(checks).collect()
+    let config = config.clone().without_secrets();
+    let custom = config.custom_checks().into_iter().map(|check| {
+        let fields = config.custom_fields(&check.name).map(|(field, setting)| line(field, Some(setting.clone())));
+        format!("\n[[check]]\n{}", fields.collect::<String>())
+    });
+    keys.chain(checks).chain(custom).collect()
 }
 
 fn line(name: &str, setting: Option<Setting>) -> String {

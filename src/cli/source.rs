@@ -36,6 +36,7 @@ impl<'a> Source<'a> {
         self.due = Instant::now() + POLL_SPACING;
         // A frozen daemon still accepts connections, which the plain request finds out sooner.
         let mut verdict = self.ask(false).await?;
+        self.selection.verify(&verdict.report)?;
         if verdict.report.ready || self.hurries {
             verdict = self.ask(true).await?;
         }

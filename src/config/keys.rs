@@ -4,6 +4,11 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use super::custom::LONGEST_TIMEOUT;
+
+pub const UNIT_KINDS: [&str; 11] =
+    ["service", "socket", "target", "timer", "mount", "automount", "swap", "path", "slice", "scope", "device"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Value {
@@ -31,6 +36,11 @@ pub enum Kind {
     Addresses,
     PodPatterns,
     Patterns,
+    Label,
+    AnyUnit,
+    Command,
+    Timeout,
+    Line,
 }
 
 pub struct Key {
@@ -49,6 +59,7 @@ keys! {
     HTTP_LISTEN "http.listen" Kind::Addresses;
     HTTP_REMOTE_DETAIL "http.remote-detail" Kind::Switch;
     HTTP_CONTROL_SOCKET "http.control-socket" Kind::Path;
+    PUBLISH_NODE_CONDITION "publish.node-condition" Kind::Switch;
     HOST_ROOT "host.root" Kind::Path;
     NODE_NAME "node.name" Kind::Name;
     NODE_DISTRIBUTION "node.distribution" Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "custom"]);
@@ -94,6 +105,14 @@ impl Kind {
         match self {
             Kind::Switch => "true or false".into(),
             Kind::Name => "a name".into(),
+            Kind::Label => "up to 63 small letters, digits and dashes".into(),
+            Kind::AnyUnit => "a unit name with its ending, such as \"data.mount\"".into(),
+            Kind::Command => {
+                "a list such as [\"/usr/local/bin/probe\", \"--quick\"], with an absolute path first; no shell reads it"
+                    .into()
+            }
+            Kind::Timeout => format!("a duration such as \"5s\", of at most {} s", LONGEST_TIMEOUT.as_secs()),
+            Kind::Line => "one line of text".into(),
             Kind::Path => "an absolute path".into(),
             Kind::Unit => "a unit name ending in .service".into(),
             Kind::Url => "an http:// or https:// URL without a password".into(),
@@ -109,6 +128,9 @@ impl Kind {
         let is_list = matches!(self, Kind::Urls | Kind::Addresses | Kind::PodPatterns | Kind::Patterns);
         match value {
             Value::Switch(_) => matches!(self, Kind::Switch),
+            Value::List(argv) if matches!(self, Kind::Command) => {
+                argv.first().is_some_and(|program| Kind::Path.accepts_word(program)) && !argv.concat().contains('\0')
+            }
             Value::Text(text) => !is_list && self.accepts_word(text),
             Value::List(items) if items.is_empty() => matches!(self, Kind::PodPatterns | Kind::Patterns),
             Value::List(items) => is_list && items.iter().all(|item| self.accepts_word(item)),
@@ -118,7 +140,18 @@ impl Kind {
     pub fn accepts_word(self, word: &str) -> bool {
         let is_name = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:\\".contains(c));
         match self {
-            Kind::Switch => false,
+            Kind::Switch | Kind::Command => false,
+            Kind::Label => {
+                (1..64).contains(&word.len())
+                    && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+            }
+            Kind::AnyUnit => {
+                is_name
+                    && !word.contains("@.")
+                    && word.rsplit_once('.').is_some_and(|(_, kind)| UNIT_KINDS.contains(&kind))
+            }
+            Kind::Timeout => crate::clock::parse_duration(word).is_ok_and(|it| !it.is_zero() && it <= LONGEST_TIMEOUT),
+            Kind::Line => !word.trim().is_empty() && !word.contains(char::is_control),
             Kind::Name => is_name,
             Kind::Path => word.starts_with('/') && !word.contains(char::is_control),
             Kind::Unit => is_name && word.ends_with(".service"),

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, Kind};
-use super::{Config, Value};
+use super::{Config, Setting, Value, custom};
 use crate::check::CHECKS;
-use crate::host::read_regular_file;
+use crate::host::{read_regular_file, writable_by_others};
 use crate::installation::Installation;
-use crate::text::{nearest, one_line};
+use crate::text::{list, nearest, one_line, shell_word};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 
@@ -23,6 +23,7 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
         match read_regular_file(&path, SIZE_LIMIT) {
             Ok(bytes) => {
                 let name = path.display().to_string();
+                refuse_if_writable(&path)?;
                 let text = String::from_utf8(bytes).map_err(|_| format!("{name}: not UTF-8 text; save it as UTF-8"))?;
                 merge(&mut config, &name, &text)?;
             }
@@ -31,6 +32,17 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
         }
     }
     Ok(config)
+}
+
+/// A config can name commands, which run as root.
+fn refuse_if_writable(file: &Path) -> Result<(), String> {
+    let absolute = std::path::absolute(file).unwrap_or(file.to_owned());
+    let resolved = [absolute.as_path(), absolute.parent().unwrap_or(&absolute)].map(Path::canonicalize);
+    let Some((path, flaw, cure)) = resolved.iter().flatten().find_map(|path| writable_by_others(path)) else {
+        return Ok(());
+    };
+    let path = path.display().to_string();
+    Err(format!("{}: refused, since {path} {flaw}. Fix: {cure} {}", file.display(), shell_word(&path)))
 }
 
 fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
@@ -64,6 +76,10 @@ fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
     let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|key| (key.name.to_owned(), key.kind)).collect();
     known.extend(CHECKS.iter().map(|check| (format!("checks.{}", check.id), keys::SEVERITY)));
     for (name, offset, raw) in leaves {
+        if name == custom::TABLE || name.starts_with("check.") && !names_a_check(&name) {
+            merge_custom(config, raw, offset, &place)?;
+            continue;
+        }
         let place = place(offset);
         if raw.is_table() && known.iter().any(|(key, _)| key.starts_with(&format!("{name}."))) {
             continue;
@@ -77,6 +93,51 @@ fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
         match convert(raw).filter(|value| kind.accepts(value)) {
             Some(value) => config.set(&name, value, place),
             None => return Err(format!("{place}: `{name}` must be {}", kind.wants())),
+        }
+    }
+    Ok(())
+}
+
+/// As `[check]` does where `[checks]` was meant.
+fn names_a_check(key: &str) -> bool {
+    CHECKS.iter().any(|check| key.ends_with(check.id))
+}
+
+fn merge_custom(
+    config: &mut Config,
+    raw: &DeValue<'_>,
+    offset: usize,
+    place: &dyn Fn(usize) -> String,
+) -> Result<(), String> {
+    let misshapen = || format!("{}: each check of your own begins with the line [[check]]", place(offset));
+    let mut names = Vec::new();
+    for item in raw.as_array().ok_or_else(misshapen)? {
+        let (here, mut fields) = (place(item.span().start), Vec::new());
+        for (key, value) in item.get_ref().as_table().ok_or_else(misshapen)? {
+            let (origin, key) = (place(key.span().start), key.get_ref().as_ref());
+            let Some(&(field, kind)) = custom::FIELDS.iter().find(|(field, _)| *field == key) else {
+                let right = nearest(key, custom::FIELDS.iter().map(|(field, _)| *field)).unwrap_or_default();
+                return Err(format!("{origin}: unknown key `{}` in a check; the nearest is `{right}`", one_line(key)));
+            };
+            let value = convert(value.get_ref()).filter(|value| kind.accepts(value));
+            let value = value.ok_or_else(|| format!("{origin}: `{field}` must be {}", kind.wants()))?;
+            fields.push((field, Setting { value, origin }));
+        }
+        let value_of = |wanted: &str| fields.iter().find(|(field, _)| *field == wanted).map(|(_, it)| it.value.clone());
+        let Some(Value::Text(name)) = value_of("name") else { return Err(format!("{here}: this check has no `name`")) };
+        if custom::SUBJECTS.into_iter().filter_map(value_of).count() != 1 {
+            return Err(format!("{here}: the check `{name}` must have exactly one of {}", list(&custom::SUBJECTS)));
+        }
+        if value_of("ca").is_some() && value_of("url").is_none() {
+            return Err(format!("{here}: the check `{name}` has a `ca` but no `url`"));
+        }
+        if names.contains(&name) {
+            return Err(format!("{here}: this file has another check called `{name}`"));
+        }
+        config.set_custom(&name, fields);
+        names.push(name);
+        if config.custom_checks().len() > custom::COUNT_LIMIT {
+            return Err(format!("{here}: there are more than {} checks", custom::COUNT_LIMIT));
         }
     }
     Ok(())
@@ -118,6 +179,25 @@ mod tests {
     fn errors_name_the_line_and_the_cure() {
         for (text, error) in [
             ("[runtime]\nsockt = \"/a\"", "c.toml:2: unknown key `runtime.sockt`; the nearest is `runtime.socket`"),
+            (
+                "[[check]]\nname = 'a'\ncomand = []",
+                "c.toml:3: unknown key `comand` in a check; the nearest is `command`",
+            ),
+            ("[check]\nname = 'a'", "c.toml:2: each check of your own begins with the line [[check]]"),
+            (
+                "[check]\n'node.taints' = 'off'",
+                "c.toml:2: unknown key `check.node.taints`; the nearest is `checks.node.taints`",
+            ),
+            ("\n[[check]]\nfile = '/a'", "c.toml:2: this check has no `name`"),
+            (
+                "[[check]]\nname = 'a'\nfile = '/a'\nunit = 'a.mount'",
+                "c.toml:1: the check `a` must have exactly one of unit, url, file and command",
+            ),
+            (
+                "check = [{name = 'a', file = '/a'}, {name = 'a', file = '/b'}]",
+                "c.toml:1: this file has another check called `a`",
+            ),
+            ("[[check]]\ntimeout = '1m'", "c.toml:2: `timeout` must be a duration such as \"5s\", of at most 10 s"),
             ("listen = []", "c.toml:1: unknown key `listen`; the nearest is `http.listen`"),
             (
                 "[checks]\n\n\"node.taint\" = \"off\"",
@@ -131,6 +211,9 @@ mod tests {
             ),
         ] {
             assert_eq!(parse(text).unwrap_err(), error);
+        }
+        for command in ["'/bin/true; reboot'", "['true']", "[]"] {
+            assert!(parse(&format!("[[check]]\ncommand = {command}")).unwrap_err().ends_with("no shell reads it"));
         }
         assert!(parse("\n[http\n").unwrap_err().starts_with("c.toml:2: "));
     }

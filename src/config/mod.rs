@@ -1,5 +1,6 @@
 //! nodeready's own configuration: validated values, each with where it came from.
 
+pub mod custom;
 pub mod keys;
 mod load;
 
@@ -26,6 +27,16 @@ pub enum Severity {
     On,
     Warn,
     Off,
+}
+
+impl Severity {
+    fn named(word: &str) -> Severity {
+        match word {
+            "warn" => Severity::Warn,
+            "off" => Severity::Off,
+            _ => Severity::On,
+        }
+    }
 }
 
 impl Config {
@@ -57,8 +68,7 @@ impl Config {
 
     pub fn severity(&self, check: &str) -> Severity {
         match self.0.get(&format!("checks.{check}")).map(|setting| &setting.value) {
-            Some(Value::Text(word)) if word == "warn" => Severity::Warn,
-            Some(Value::Text(word)) if word == "off" => Severity::Off,
+            Some(Value::Text(word)) => Severity::named(word),
             _ => Severity::On,
         }
     }
@@ -74,8 +84,8 @@ impl Config {
         self.text(&keys::HTTP_CONTROL_SOCKET).unwrap_or(DEFAULT_CONTROL_SOCKET)
     }
 
-    pub fn remote_detail(&self) -> bool {
-        self.get(&keys::HTTP_REMOTE_DETAIL).is_some_and(|setting| setting.value == Value::Switch(true))
+    pub fn is_on(&self, key: &Key) -> bool {
+        self.get(key).is_some_and(|setting| setting.value == Value::Switch(true))
     }
 
     /// The value of a key that is neither set nor detected, if it has one.

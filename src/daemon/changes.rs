@@ -36,7 +36,8 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
         summary: new.summary.clone(),
         ready: later.ready,
     };
-    earlier.checks.iter().zip(&later.checks).filter(|(old, new)| !new.has_verdict_of(old)).map(change).collect()
+    let pairs = later.checks.iter().filter_map(|new| Some((earlier.entry(&new.id)?, new)));
+    pairs.filter(|(old, new)| !new.has_verdict_of(old)).map(change).collect()
 }
 
 pub fn append(recent: &mut VecDeque<Change>, changes: Vec<Change>) {

@@ -2,9 +2,12 @@
 
 mod changes;
 mod monitor;
+mod publisher;
 mod reflector;
+mod reload;
 mod runner;
 mod service;
 
 pub use monitor::{Duty, Monitor, Snapshot};
+pub use runner::Timing;
 pub use service::serve;

@@ -1,6 +1,6 @@
 //! Starts every probe, and turns each change of the facts into a new snapshot.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,16 +9,17 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::changes::{self, Change};
-use super::runner::{Board, Gauge, Standing};
+use super::runner::{Board, Gauge, Standing, Timing};
 use super::{reflector, runner};
 use crate::clock::{Moment, Tick};
 use crate::config::{Config, keys};
 use crate::facts::Facts;
 use crate::host::Host;
 
+use crate::probe::api::Embargo;
 use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use crate::probe::{
-    api, certificates, cgroup, cri, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
+    api, certificates, cgroup, cri, custom, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
 };
 use crate::report::{Report, Rounds};
 
@@ -53,6 +54,9 @@ pub enum Duty {
 #[derive(Clone)]
 pub struct Monitor {
     pub host: Host,
+    pub embargo: Embargo,
+    /// False while the config on disk is refused.
+    pub config_is_current: watch::Sender<bool>,
     board: Arc<Board>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
 }
@@ -62,9 +66,11 @@ impl Monitor {
         let host = Host::start(config.text(&keys::HOST_ROOT))
             .map_err(|error| format!("cannot start the helper process: {error}"))?;
         let board = Arc::new(Board::default());
-        let gauges = start_probes(&board, &host, config, duty);
-        let mut judge = Judge { config: config.clone(), rounds: Rounds::default(), gauges };
-        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&Facts::default(), None)));
+        board.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
+        let embargo = Embargo::default();
+        let gauges = start_probes(&board, &host, &embargo, duty);
+        let mut judge = Judge { rounds: Rounds::default(), gauges };
+        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&board.facts.borrow(), None)));
         let mut facts = board.facts.subscribe();
         tokio::spawn(async move {
             loop {
@@ -73,7 +79,7 @@ impl Monitor {
                 publisher.send_replace(Arc::new(judge.snapshot(&facts.borrow_and_update(), Some(&previous))));
             }
         });
-        Ok(Monitor { host, board, snapshots })
+        Ok(Monitor { host, embargo, config_is_current: watch::Sender::new(true), board, snapshots })
     }
 
     pub fn latest(&self) -> Arc<Snapshot> {
@@ -86,6 +92,19 @@ impl Monitor {
 
     pub fn facts(&self) -> Facts {
         self.board.facts.borrow().clone()
+    }
+
+    pub fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
+        read(&self.board.facts.borrow())
+    }
+
+    pub fn timings(&self) -> BTreeMap<&'static str, Timing> {
+        self.board.timings.borrow().clone()
+    }
+
+    /// The facts and the history stay, so that a reload by itself changes no verdict.
+    pub fn reconfigure(&self, config: Config) {
+        self.board.facts.send_modify(|facts| facts.config = Arc::new(config));
     }
 
     /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
@@ -116,42 +135,42 @@ impl Monitor {
     }
 }
 
-fn start_probes(board: &Arc<Board>, host: &Host, config: &Config, duty: Duty) -> Vec<Gauge> {
+fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) -> Vec<Gauge> {
     let mut gauges = vec![
-        runner::spawn(board, layout::UnitsProbe::new(host.clone(), config.clone())),
-        runner::spawn(board, systemd::SystemdProbe::new(host.clone(), duty == Duty::Service)),
-        runner::spawn(board, layout::LayoutProbe::new(host.clone(), config.clone())),
-        runner::spawn(board, cgroup::CgroupProbe::new(host)),
-        runner::spawn(board, resources::ResourceProbe(host.clone())),
-        runner::spawn(board, storage::StorageProbe::new(host)),
-        runner::spawn(board, cri::RuntimeProbe::new(host)),
+        runner::spawn(board, "unit-files", layout::UnitsProbe(host.clone())),
+        runner::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service)),
+        runner::spawn(board, "layout", layout::LayoutProbe::new(host.clone())),
+        runner::spawn(board, "cgroups", cgroup::CgroupProbe::new(host)),
+        runner::spawn(board, "resources", resources::ResourceProbe(host.clone())),
+        runner::spawn(board, "storage", storage::StorageProbe::new(host)),
+        runner::spawn(board, "runtime", cri::RuntimeProbe::new(host)),
     ];
     if duty == Duty::Gate {
         return gauges;
     }
     gauges.extend([
-        runner::spawn(board, systemd::JournalProbe::new(host)),
-        runner::spawn(board, kubelet::HealthzProbe::new(host)),
-        runner::spawn(board, kubelet::ConfigzProbe::new(host)),
-        runner::spawn(board, cri::SandboxProbe::new(host, config.clone())),
-        runner::spawn(board, etcd::EtcdProbe::new(host)),
-        runner::spawn(board, ComponentProbe::<Apiserver>::new(host)),
-        runner::spawn(board, ComponentProbe::<ControllerManager>::new(host)),
-        runner::spawn(board, ComponentProbe::<Scheduler>::new(host)),
-        runner::spawn(board, api::ApiProbe::new(host)),
-        runner::spawn(board, network::NetworkProbe(host.clone())),
-        runner::spawn(board, certificates::StoredProbe(host.clone())),
-        runner::spawn(board, certificates::ServedProbe),
-        runner::spawn(board, etcd_peers::PeersProbe::new(host)),
-        runner::spawn(board, cri::SandboxImageProbe::new(host)),
-        reflector::spawn(board, api::Watch::new(host, api::Nodes)),
-        reflector::spawn(board, api::Watch::new(host, api::Pods(config.clone()))),
+        runner::spawn(board, "journal", systemd::JournalProbe::new(host)),
+        runner::spawn(board, "healthz", kubelet::HealthzProbe::new(host)),
+        runner::spawn(board, "configz", kubelet::ConfigzProbe::new(host)),
+        runner::spawn(board, "sandboxes", cri::SandboxProbe::new(host)),
+        runner::spawn(board, "etcd", etcd::EtcdProbe::new(host)),
+        runner::spawn(board, "apiserver", ComponentProbe::<Apiserver>::new(host)),
+        runner::spawn(board, "controller-manager", ComponentProbe::<ControllerManager>::new(host)),
+        runner::spawn(board, "scheduler", ComponentProbe::<Scheduler>::new(host)),
+        runner::spawn(board, "node", api::ApiProbe::new(host, embargo)),
+        runner::spawn(board, "network", network::NetworkProbe(host.clone())),
+        runner::spawn(board, "certificates", certificates::StoredProbe(host.clone())),
+        runner::spawn(board, "served-certificates", certificates::ServedProbe),
+        runner::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
+        runner::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),
+        runner::spawn(board, "custom", custom::CustomProbe::new(host)),
+        reflector::spawn(board, api::Watch::<api::Nodes>::new(host, embargo), embargo),
+        reflector::spawn(board, api::Watch::<api::Pods>::new(host, embargo), embargo),
     ]);
     gauges
 }
 
 struct Judge {
-    config: Config,
     rounds: Rounds,
     gauges: Vec<Gauge>,
 }
@@ -159,7 +178,7 @@ struct Judge {
 impl Judge {
     fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
         let now = Moment::now();
-        let report = self.rounds.advance(facts, &self.config, now);
+        let report = self.rounds.advance(facts, &facts.config, now);
         let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
         let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
         if !new.is_empty() {

@@ -9,15 +9,18 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::runner::{Board, Gauge, Standing};
 use crate::clock::Tick;
-use crate::facts::{Fact, Facts, Gap};
-use crate::probe::api::{Resource, Target, Watch};
+use crate::config::keys;
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::probe::api::{Embargo, Resource, Target, Watch, backoff};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A watch that has lasted this long was sound, and its end is no sign of trouble.
+const SOUND_AFTER: Duration = Duration::from_secs(60);
+/// A proxy that ends each watch at once must not make us spin.
+const WATCH_SPACING: Duration = Duration::from_secs(5);
 
-pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>) -> Gauge {
+pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>, embargo: &Embargo) -> Gauge {
     let (tried, last) = watch::channel(None::<Target>);
-    tokio::spawn(run(board.clone(), watch, tried));
+    tokio::spawn(run(board.clone(), watch, embargo.clone(), tried));
     // An open watch is always up to date, and a broken one says so in its fact.
     Box::new(move |facts| match Target::of(facts) {
         Some(target) if last.borrow().as_ref() != Some(&target) => Standing::UNTRIED,
@@ -25,14 +28,24 @@ pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>) -> Gauge {
     })
 }
 
-async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::Sender<Option<Target>>) {
+async fn run<R: Resource>(
+    board: Arc<Board>,
+    mut watch: Watch<R>,
+    embargo: Embargo,
+    tried: watch::Sender<Option<Target>>,
+) {
     let mut facts = board.facts.subscribe();
     loop {
         let target = Target::of(&facts.borrow_and_update());
-        let changed = facts.wait_for(|facts| Target::of(facts) != target).map(drop);
+        watch.config = facts.borrow().config.clone();
+        let required = watch.config.list(&keys::PODS_REQUIRE).to_vec();
+        let changed = facts
+            .wait_for(|facts| Target::of(facts) != target || facts.config.list(&keys::PODS_REQUIRE) != required)
+            .map(drop);
         let Some(target) = &target else {
             if tried.send_replace(None).is_some() {
                 board.facts.send_modify(|facts| *R::fact(facts) = Fact::default());
+                board.time(R::NAME, None);
             }
             changed.await;
             continue;
@@ -43,7 +56,7 @@ async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::
         };
         tokio::select! {
             () = changed => {}
-            () = reflect(&board, &mut watch, target, &publish) => {}
+            () = reflect(&board, &mut watch, &embargo, target, &publish) => {}
         }
     }
 }
@@ -51,44 +64,55 @@ async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::
 async fn reflect<R: Resource>(
     board: &Board,
     watch: &mut Watch<R>,
+    embargo: &Embargo,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) {
-    let mut pause = FIRST_PAUSE;
+    let mut misses = 0_u32;
     loop {
         let began = Instant::now();
-        if let Err(gap) = list_and_follow(watch, target, publish).await {
+        if let Err(gap) = list_and_follow(board, watch, embargo, target, publish).await {
             publish(Err(gap));
         }
-        pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
-        // The jitter keeps a fleet from returning all at once.
-        tokio::select! {
-            () = sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)) => {}
-            () = recovery(board.facts.subscribe()) => {}
+        misses = if began.elapsed() > SOUND_AFTER { 1 } else { misses.saturating_add(1) };
+        sleep(backoff(misses).max(embargo.left())).await;
+        // Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
+        let is_away = |facts: &Facts| facts.api.gap.as_ref().is_some_and(|gap| gap.kind != GapKind::Throttled);
+        let mut facts = board.facts.subscribe();
+        if is_away(&facts.borrow()) {
+            let _ = facts.wait_for(|facts| !is_away(facts)).await;
+            misses = 0;
         }
     }
 }
 
 /// Returns `Ok` when the server wants a new list.
 async fn list_and_follow<R: Resource>(
+    board: &Board,
     watch: &mut Watch<R>,
+    embargo: &Embargo,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) -> Result<(), Gap> {
+    let began = Instant::now();
     watch.list(target).await?;
-    publish(Ok(watch.items()));
+    let took = began.elapsed();
+    let report = |watch: &Watch<R>| {
+        board.time(R::NAME, Some(took));
+        publish(Ok(watch.items()));
+    };
+    report(watch);
+    let mut short_watches = 0_u32;
     loop {
+        sleep(embargo.left()).await;
         let began = Instant::now();
-        if !watch.follow(target, |watch| publish(Ok(watch.items()))).await? {
-            return Ok(());
+        match watch.follow(target, report).await {
+            Ok(false) => return Ok(()),
+            // The watch can go on from where it is, which costs the server less than a list.
+            Ok(true) | Err(Gap { kind: GapKind::Throttled, .. }) => {}
+            Err(gap) => return Err(gap),
         }
-        // A proxy that ends each watch at once must not make us spin.
-        sleep_until(began + 5 * FIRST_PAUSE).await;
+        short_watches = if began.elapsed() > SOUND_AFTER { 0 } else { short_watches.saturating_add(1) };
+        sleep_until(began + WATCH_SPACING.max(backoff(short_watches))).await;
     }
-}
-
-/// Completes when direct requests to the API server, having failed, work again.
-async fn recovery(mut facts: watch::Receiver<Facts>) {
-    let _ = facts.wait_for(|facts| facts.api.gap.is_some()).await;
-    let _ = facts.wait_for(|facts| facts.api.gap.is_none()).await;
 }

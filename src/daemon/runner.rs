@@ -1,5 +1,6 @@
 //! Runs one probe: when its period is over, its input changes, its system signals, or a caller demands it.
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,24 @@ pub struct Board {
     pub facts: watch::Sender<Facts>,
     /// When a caller last asked for fresh facts.
     pub demand: watch::Sender<Tick>,
+    /// By the name of each probe that applies.
+    pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub took: Duration,
+    pub ended: Tick,
+}
+
+impl Board {
+    /// Notes that a probe has just reported, or with `None` that it no longer applies.
+    pub fn time(&self, probe: &'static str, took: Option<Duration>) {
+        self.timings.send_modify(|timings| match took {
+            Some(took) => drop(timings.insert(probe, Timing { took, ended: Tick::now() })),
+            None => drop(timings.remove(probe)),
+        });
+    }
 }
 
 /// How far a probe's fact is up to date.
@@ -52,9 +71,9 @@ struct Look<I> {
     first_miss: bool,
 }
 
-pub fn spawn<P: Probe>(board: &Arc<Board>, probe: P) -> Gauge {
+pub fn spawn<P: Probe>(board: &Arc<Board>, name: &'static str, probe: P) -> Gauge {
     let (done, last) = watch::channel(None::<Look<P::Input>>);
-    tokio::spawn(run(board.clone(), probe, done));
+    tokio::spawn(run(board.clone(), name, probe, done));
     Box::new(move |facts| match (P::input(facts), &*last.borrow()) {
         (None, _) => Standing::IDLE,
         (Some(_), None) if P::REPEATS_ON_DEMAND => Standing::UNTRIED,
@@ -71,26 +90,33 @@ pub fn spawn<P: Probe>(board: &Arc<Board>, probe: P) -> Gauge {
     })
 }
 
-async fn run<P: Probe>(board: Arc<Board>, mut probe: P, done: watch::Sender<Option<Look<P::Input>>>) {
+async fn run<P: Probe>(
+    board: Arc<Board>,
+    name: &'static str,
+    mut probe: P,
+    done: watch::Sender<Option<Look<P::Input>>>,
+) {
     let (mut facts, mut demand) = (board.facts.subscribe(), board.demand.subscribe());
     loop {
         let input = P::input(&facts.borrow_and_update());
         let Some(input) = input else {
             if done.send_replace(None).is_some() {
                 board.facts.send_modify(|facts| *P::fact(facts) = Fact::default());
+                board.time(name, None);
             }
             let _ = facts.changed().await;
             continue;
         };
         let (began, start) = (Tick::now(), Instant::now());
         let outcome = look(&mut probe, &input).await;
-        let mut pause = if outcome.is_ok() { P::PERIOD } else { P::RETRY };
+        board.time(name, Some(start.elapsed()));
+        let mut pause = Duration::ZERO;
         board.facts.send_modify(|facts| {
             let fact = P::fact(facts);
             fact.record(began, outcome);
             let first_miss = fact.awaits_second_try();
-            if first_miss {
-                pause = Duration::ZERO;
+            if !first_miss {
+                pause = probe.pause(fact.misses);
             }
             done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
         });

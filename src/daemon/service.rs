@@ -7,7 +7,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Duty, Monitor, changes};
+use super::{Duty, Monitor, changes, publisher, reload};
 use crate::check::Status;
 use crate::clock::Tick;
 use crate::config::Config;
@@ -17,15 +17,20 @@ use crate::report::{Report, Selection};
 
 const WATCHDOG_SPACING: Duration = Duration::from_secs(5);
 const LOG_QUEUE: usize = 256;
+const REFUSED_NOTE: &str = " (with the old config, since the new one is wrong: see nodeready config)";
 
-pub async fn serve(config: &Config) -> Result<(), String> {
+pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 'static) -> Result<(), String> {
+    let config = &load()?;
     start_logging()?;
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+    let hangups = listen_for(SignalKind::hangup())?;
     let listeners = Listeners::bind(config).await?;
     let duty = if std::env::var_os("NOTIFY_SOCKET").is_some() { Duty::Service } else { Duty::Command };
     let monitor = Monitor::start(config, duty)?;
     let _control_socket = listeners.serve(&monitor, config);
+    tokio::spawn(reload::on_hangup(monitor.clone(), hangups, load));
+    tokio::spawn(publisher::publish(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     notify(NotifyState::Ready);
     tokio::select! {
@@ -49,7 +54,10 @@ async fn announce(monitor: &Monitor) {
             fed = snapshot.made;
             notify(NotifyState::Watchdog);
         }
-        let is_news = logged.as_ref().map_or(snapshot.is_informed(), |logged| logged.checks != snapshot.report.checks);
+        let note = if *monitor.config_is_current.borrow() { "" } else { REFUSED_NOTE };
+        let is_news = logged.as_ref().map_or(snapshot.is_informed(), |logged| {
+            logged.checks != snapshot.report.checks || status.ends_with(REFUSED_NOTE) == note.is_empty()
+        });
         if !is_news {
             continue;
         }
@@ -57,7 +65,7 @@ async fn announce(monitor: &Monitor) {
         for change in news.iter().filter(|change| change.to != Status::Blocked) {
             tracing::info!("{}: {}: {}", change.check, change.to.name(), change.summary);
         }
-        let headline = render::headline(&Selection::default().apply(&snapshot.report));
+        let headline = render::headline(&Selection::default().apply(&snapshot.report)) + note;
         if headline != status {
             if snapshot.report.ready {
                 tracing::info!("{headline}")

@@ -8,6 +8,8 @@ use super::{Gap, Reply};
 use crate::config::{Config, keys};
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
+/// The type of the Node's condition that nodeready publishes.
+pub const CHECKS_CONDITION: &str = "NodeReadyChecks";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EtcdMember {
@@ -37,6 +39,8 @@ pub struct Node {
     pub kubelet_version: String,
     pub cordoned: bool,
     pub ready: Option<Condition>,
+    /// Our own condition.
+    pub checks: Option<Condition>,
     pub taints: Vec<Taint>,
     pub pod_subnets: Vec<String>,
 }

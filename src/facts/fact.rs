@@ -26,6 +26,8 @@ pub enum GapKind {
     Credentials,
     Unauthorized,
     Forbidden,
+    /// The server sheds load, or has asked for a pause.
+    Throttled,
     Unimplemented,
     Invalid,
     Failed,

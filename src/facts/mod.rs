@@ -5,6 +5,7 @@
 pub mod certificate;
 pub mod cgroup;
 pub mod cluster;
+pub mod custom;
 mod fact;
 pub mod host;
 pub mod kubelet;
@@ -13,16 +14,21 @@ pub mod runtime;
 pub mod unit;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use fact::{Fact, Gap, GapKind};
 
+use crate::config::Config;
 use crate::layout::Layout;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Facts {
+    /// What the probes go by, here so that a reload reaches them as any other change does. A recording has its own.
+    #[serde(skip)]
+    pub config: Arc<Config>,
     pub layout: Fact<Layout>,
     pub cgroups: Fact<cgroup::Cgroups>,
     /// The units of every distribution that is installed, which are those to ask systemd about.
@@ -50,6 +56,8 @@ pub struct Facts {
     pub served: Fact<Vec<certificate::Served>>,
     pub etcd_voters: Fact<Vec<cluster::Voter>>,
     pub has_sandbox_image: Fact<bool>,
+    /// By the name of the operator's check.
+    pub custom: Fact<BTreeMap<String, Result<custom::Outcome, Gap>>>,
 }
 
 /// The answer of a health endpoint.

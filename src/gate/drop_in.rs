@@ -11,6 +11,7 @@ pub const FOLDER: &str = "/etc/systemd/system";
 /// It sorts last, so that the unit's own preparations, such as a swapoff, run first.
 pub const NAME: &str = "zz-nodeready-gate.conf";
 const HEADER: &str = "# Written by `nodeready gate add`, in format 1. `nodeready gate remove` takes it away.";
+const OWN_LIMIT: &str = "# The wait counts against this. Without the gate it is ";
 /// For the gate's own start and exit, on a host that is booting.
 const MARGIN: Duration = Duration::from_secs(30);
 
@@ -27,11 +28,12 @@ pub fn render(gate: &Gate, program: &[String], start_limit: Option<Duration>) ->
         Some((own, wait)) => own.max(wait + MARGIN).as_secs().to_string(),
         None => "infinity".to_owned(),
     };
+    let own = start_limit.map_or("infinity".to_owned(), |own| own.as_secs().to_string());
     format!(
         "{HEADER}\n[Service]\n\
          # With `-` the unit starts even if nodeready is gone. With `+` the gate sees the host, and not the unit's sandbox.\n\
          ExecStartPre=-+{program} gate hold %n --subject {subject} --stage {stage} --timeout {timeout}\n\
-         # The wait counts against this.\n\
+         {OWN_LIMIT}{own}\n\
          TimeoutStartSec={limit}\n"
     )
 }
@@ -45,6 +47,11 @@ pub fn parse(text: &str) -> Option<Gate> {
         stage: Stage::named(value("stage")?).ok()?,
         opens_after: Some(timeout).filter(|timeout| !timeout.is_zero()),
     })
+}
+
+/// The unit's own start limit, which systemd no longer shows once the drop-in has replaced it.
+pub fn own_start_limit(text: &str) -> Option<&str> {
+    text.lines().find_map(|line| line.strip_prefix(OWN_LIMIT))
 }
 
 fn quote(word: &str) -> String {

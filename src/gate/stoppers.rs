@@ -13,7 +13,7 @@ type Stopper = (&'static str, &'static [Reason]);
 const FILESYSTEM: Stopper = ("host.filesystem", &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError]);
 const NO_CGROUPS: Stopper = ("cgroup.version", &[Reason::NotMounted]);
 const WRONG_CGROUPS: Stopper = ("cgroup.version", &[Reason::NotMounted, Reason::CgroupV1]);
-/// A kubelet alone starts without a controller. The distributions that bundle one refuse to.
+/// A kubelet alone starts without a controller. k3s, RKE2 and k0s refuse to without that for memory.
 const CONTROLLERS: Stopper = ("cgroup.controllers", &[Reason::ControllerDisabled, Reason::ControllerMissing]);
 const SWAP: Stopper = ("host.swap", &[Reason::SwapOn]);
 const INOTIFY: Stopper = ("host.inotify", &[Reason::InotifyExhausted]);
@@ -46,6 +46,10 @@ pub fn decide(gate: &Gate, mut facts: Facts, config: &Config, now: Moment) -> De
     let (stoppers, folders) = needs(gate.subject);
     if let Some(seen) = &mut facts.storage.last {
         seen.value.retain(|filesystem| folders.contains(&filesystem.store.holds));
+    }
+    if let Some(seen) = &mut facts.cgroups.last {
+        // The others are not known to stop anything.
+        seen.value.root.controllers.extend(["cpu", "cpuset", "pids"].map(String::from));
     }
     // Why the unit died last time may be mended by now, and only a new start can show that.
     facts.journal = Default::default();

@@ -11,7 +11,6 @@ use tokio::sync::{mpsc, oneshot};
 use super::Job;
 use crate::facts::{Gap, GapKind};
 
-const JOB_DEADLINE: Duration = Duration::from_secs(10);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 struct Request {
@@ -50,10 +49,10 @@ impl Host {
             self.requests.send(Request { line, reply }).await.ok()?;
             replied.await.ok()
         };
-        match tokio::time::timeout(JOB_DEADLINE, exchange).await {
+        match tokio::time::timeout(J::DEADLINE, exchange).await {
             Ok(Some(text)) => serde_json::from_str(&text).map_err(broken)?,
             Ok(None) => Err(Gap::new(GapKind::Closed, "the helper process ended")),
-            Err(_) => Err(Gap::timeout(&format!("reading the host's files ({})", J::NAME), JOB_DEADLINE)),
+            Err(_) => Err(Gap::timeout(&format!("reading the host's files ({})", J::NAME), J::DEADLINE)),
         }
     }
 }
@@ -63,7 +62,8 @@ fn spawn(root: Option<&str>) -> std::io::Result<Child> {
     // output open, so it gets none of it.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("nodeready").arg("helper").args(root).env_remove("NOTIFY_SOCKET");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()
+    // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.
+    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
 }
 
 /// Carries requests to one helper. Returns an error when it is gone, and `Ok` when nobody will ask again.

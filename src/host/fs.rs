@@ -53,6 +53,11 @@ impl HostFs {
         found
     }
 
+    /// The host's own name for a path that `locate` gave.
+    pub fn name_of(&self, located: &Path) -> String {
+        Path::new("/").join(located.strip_prefix(&self.root).unwrap_or(located)).display().to_string()
+    }
+
     pub fn bytes(&self, path: &str) -> Result<Vec<u8>, Gap> {
         read_regular_file(&self.locate(path), FILE_LIMIT).map_err(|error| Gap::io(path, &error))
     }

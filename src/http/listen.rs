@@ -75,7 +75,7 @@ impl Listeners {
     pub fn serve(self, monitor: &Monitor, config: &Config) -> Option<SocketFile> {
         let [remote, local, root] =
             [Audience::Remote, Audience::Local, Audience::Root].map(|audience| router(monitor, audience));
-        let remote = if config.remote_detail() { local.clone() } else { remote };
+        let remote = if config.is_on(&keys::HTTP_REMOTE_DETAIL) { local.clone() } else { remote };
         for port in self.ports {
             if let Ok(address) = port.local_addr() {
                 tracing::info!("listening on {address}");

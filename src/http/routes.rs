@@ -13,14 +13,15 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Audience;
 use super::query::Query;
-use crate::clock::Tick;
+use crate::clock::{Moment, Tick};
 use crate::daemon::{Monitor, Snapshot};
 use crate::render;
+use crate::render::metrics::Detail;
 use crate::report::{Report, Target, Verdict};
 
 /// A snapshot is made each second. One this old means that the daemon has stopped judging.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(10);
-const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez";
+const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez /metrics";
 
 #[derive(Clone)]
 struct Caller {
@@ -42,6 +43,7 @@ pub fn router(monitor: &Monitor, audience: Audience) -> Router {
         .route("/v1/report", read_only(get(report)))
         .route("/v1/history", read_only(get(history)))
         .route("/livez", read_only(get(livez)))
+        .route("/metrics", read_only(get(metrics)))
         .fallback(async || text(StatusCode::NOT_FOUND, format!("no such route; try {ROUTES}\n")))
         .with_state(Caller { monitor: monitor.clone(), audience })
 }
@@ -60,11 +62,15 @@ fn json(code: StatusCode, body: &impl serde::Serialize) -> Response {
 }
 
 async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Response {
-    let mut query = match Query::parse(uri.query().unwrap_or_default()) {
+    let mut query = match caller.read_query(&uri) {
         Ok(query) => query,
         Err(why) => return text(StatusCode::BAD_REQUEST, why + "\n"),
     };
-    query.selection.target = match name.map(|name| Target::named(&name)).transpose() {
+    let target = |Path(name): Path<String>| {
+        let target = Target::named(&name).unwrap_or(Target::Check(name));
+        target.verify(&caller.monitor.latest().report).map(|()| target)
+    };
+    query.selection.target = match name.map(target).transpose() {
         Ok(target) => target.unwrap_or_default(),
         Err(why) => return text(StatusCode::NOT_FOUND, why + "\n"),
     };
@@ -81,7 +87,7 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
 }
 
 async fn report(State(caller): State<Caller>, uri: Uri) -> Response {
-    match Query::parse(uri.query().unwrap_or_default()) {
+    match caller.read_query(&uri) {
         Ok(query) => json(StatusCode::OK, &caller.answer(&query).await.report),
         Err(why) => text(StatusCode::BAD_REQUEST, why + "\n"),
     }
@@ -93,6 +99,20 @@ async fn history(State(caller): State<Caller>) -> Response {
         (change.summary, change.reason) = Default::default();
     }
     json(StatusCode::OK, &json!({ "schema": 1, "changes": changes }))
+}
+
+async fn metrics(State(Caller { monitor, audience }): State<Caller>) -> Response {
+    let snapshot = monitor.latest();
+    let doubted = (!is_current(&snapshot)).then(|| snapshot.report.doubted());
+    let (timings, config_is_current) = (monitor.timings(), *monitor.config_is_current.borrow());
+    let body = monitor.with_facts(|facts| {
+        let detail = Detail { facts, timings, config_is_current, now: Moment::now() };
+        render::metrics::metrics(
+            doubted.as_ref().unwrap_or(&snapshot.report),
+            (audience != Audience::Remote).then_some(&detail),
+        )
+    });
+    respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body)
 }
 
 async fn livez(State(caller): State<Caller>) -> Response {
@@ -108,6 +128,11 @@ fn is_current(snapshot: &Snapshot) -> bool {
 }
 
 impl Caller {
+    fn read_query(&self, uri: &Uri) -> Result<Query, String> {
+        let query = Query::parse(uri.query().unwrap_or_default())?;
+        query.selection.verify(&self.monitor.latest().report).map(|()| query)
+    }
+
     async fn answer(&self, query: &Query) -> Verdict {
         let deadline = Instant::now() + query.wait;
         let mut snapshots = self.monitor.subscribe();

@@ -16,6 +16,8 @@ pub struct Advice {
     pub crictl: Option<String>,
     /// Where the operator changes the kubelet's settings.
     pub kubelet_settings: Option<String>,
+    /// That place takes flags, and not the fields of a config file.
+    pub takes_flags: bool,
     /// Renews any of the control plane's certificates, and has it loaded.
     pub renew: Option<String>,
     pub renew_kubelet: Option<String>,

@@ -74,6 +74,13 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan) -> (Kubelet, Flags) {
         config_file,
         ..Kubelet::default()
     };
+    if let Some(file) = plan.resolv_conf.as_deref() {
+        for config in
+            [&mut kubelet.on_disk].into_iter().chain(kubelet.running.as_mut().map(|running| &mut running.config))
+        {
+            config.settings.values.entry(field::RESOLV_CONF.name.to_owned()).or_insert(file.into());
+        }
+    }
     let settings = kubelet.settings();
     for (key, field) in
         [(keys::KUBELET_CGROUP_DRIVER, field::CGROUP_DRIVER), (keys::KUBELET_CGROUP_ROOT, field::CGROUP_ROOT)]

@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize};
 pub use advice::{Advice, Serves, Service};
 pub use certificates::{CertificateUse, KUBELET, Purpose};
 pub use discover::Discover;
-pub use distribution::{known_units, subject_of};
+pub use distribution::{distribution_of, known_units, subject_of};
 pub use endpoint::{Endpoint, Identity, Trust, Url};
 
 use crate::config::Setting;

@@ -12,6 +12,8 @@ pub struct Plan {
     /// Where its flags cannot be seen.
     pub kubelet_config: Option<String>,
     pub kubelet_log: Option<String>,
+    /// The resolvConf that a patched kubelet picks when it is given none.
+    pub resolv_conf: Option<String>,
     /// Where its config cannot be read.
     pub manifests: Option<String>,
     /// The distribution writes the kubelet's config at each start, so the files say nothing of the next one.

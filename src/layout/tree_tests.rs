@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::*;
 use crate::config::{Config, Value};
-use crate::facts::kubelet::{CGROUP_DRIVER, FAIL_SWAP_ON};
+use crate::facts::kubelet::{CGROUP_DRIVER, FAIL_SWAP_ON, RESOLV_CONF};
 use crate::facts::unit::{Command, Unit};
 use crate::host::Job;
 use crate::host::fixture::Fixture;
@@ -143,6 +143,29 @@ fn an_api_server_that_refuses_strangers_is_never_asked_as_an_administrator() {
         let identity = Tree::of(name).discover().apiserver.unwrap().fallback_identity;
         assert_eq!(identity, Some(Identity::Kubeconfig(kubeconfig.into())));
     }
+}
+
+#[test]
+fn each_distributions_own_rules_are_followed() {
+    let mut snap = Tree::of("k8s-snap-etcd");
+    snap.add("-- file /etc/resolv.conf --\nnameserver 127.0.0.53\n-- file /run/systemd/resolve/resolv.conf --\nnameserver 192.0.2.1");
+    assert_eq!(
+        snap.discover().kubelet.settings().text(&RESOLV_CONF).as_deref(),
+        Some("/run/systemd/resolve/resolv.conf")
+    );
+
+    let mut k0s = Tree::of("k0s-controller");
+    k0s.add("-- unit k0scontroller.service active enabled 800 --\nk0s controller --disable-components=helm,kube-scheduler --disable-components=autopilot");
+    assert!(matches!(k0s.discover(), Layout { scheduler: None, controller_manager: Some(_), .. }));
+
+    let mut k3s = Tree::of("k3s-server-sqlite");
+    k3s.add("-- file /etc/rancher/k3s/config.yaml --\nwith-node-id: true\nservice-cidr: 2001:db8::/112,10.43.0.0/16\n-- file /etc/rancher/node/id --\n5c1e");
+    let layout = k3s.discover();
+    assert_eq!([layout.node, layout.apiserver.unwrap().endpoint.url], ["n1-5c1e", "https://[::1]:6444"]);
+
+    let mut charmed = Tree::of("charmed-worker");
+    charmed.add("-- unit snap.etcd.etcd.service failed enabled --\nsnap run etcd");
+    assert_eq!(charmed.discover().etcd.mode, EtcdMode::Unit);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, Response, header};
@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::api::Embargo;
 use super::resolve::Resolve;
 use super::tls::{LoadCredentials, client_config};
 use super::{Owned, root_cause, within};
@@ -29,19 +30,32 @@ const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
 pub struct Client {
     host: Host,
     open: Option<Connection>,
+    embargo: Option<Embargo>,
+}
+
+/// A request's body, and its content type.
+#[derive(Clone, Default)]
+pub struct Payload {
+    pub kind: &'static str,
+    pub bytes: Bytes,
 }
 
 struct Connection {
     endpoint: Endpoint,
     url: Url,
     token: String,
-    sender: SendRequest<Empty<Bytes>>,
+    sender: SendRequest<Full<Bytes>>,
     _driver: Owned,
 }
 
 impl Client {
     pub fn new(host: Host) -> Client {
-        Client { host, open: None }
+        Client { host, open: None, embargo: None }
+    }
+
+    /// One that keeps the pauses that the server asks for.
+    pub fn paced(host: &Host, embargo: &Embargo) -> Client {
+        Client { embargo: Some(embargo.clone()), ..Client::new(host.clone()) }
     }
 
     /// Asks a health endpoint at `path` below the endpoint's URL.
@@ -74,6 +88,28 @@ impl Client {
         size: usize,
     ) -> Result<(u16, Bytes), Gap> {
         let response = self.open(method, endpoint, path, limit).await?;
+        self.read(response, endpoint, limit, size).await
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<(u16, Bytes), Gap> {
+        let response = self.request(method, endpoint, path, payload, limit).await?;
+        self.read(response, endpoint, limit, BODY_LIMIT).await
+    }
+
+    async fn read(
+        &mut self,
+        response: Response<Incoming>,
+        endpoint: &Endpoint,
+        limit: Duration,
+        size: usize,
+    ) -> Result<(u16, Bytes), Gap> {
         let code = response.status().as_u16();
         let read = async {
             let body = Limited::new(response.into_body(), size).collect().await.map_err(|error| {
@@ -103,8 +139,33 @@ impl Client {
         path: &str,
         limit: Duration,
     ) -> Result<Response<Incoming>, Gap> {
+        self.request(method, endpoint, path, Payload::default(), limit).await
+    }
+
+    async fn request(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
+        self.embargo.iter().try_for_each(|embargo| embargo.permit(&endpoint.url))?;
+        let response = self.deliver(method, endpoint, path, payload, limit).await?;
+        self.embargo.iter().for_each(|embargo| embargo.note(response.status(), response.headers()));
+        Ok(response)
+    }
+
+    async fn deliver(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
         if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
-            match within(limit, &endpoint.url, kept.send(method.clone(), path)).await {
+            match within(limit, &endpoint.url, kept.send(method.clone(), path, payload.clone())).await {
                 Ok(response) => {
                     self.open = Some(kept);
                     return Ok(response);
@@ -120,7 +181,7 @@ impl Client {
         let host = self.host.clone();
         let exchange = async {
             let mut fresh = Connection::establish(&host, endpoint, url, tls).await?;
-            Ok((fresh.send(method, path).await?, fresh))
+            Ok((fresh.send(method, path, payload).await?, fresh))
         };
         let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
         self.open = Some(fresh);
@@ -187,7 +248,7 @@ impl Connection {
         Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
     }
 
-    async fn send(&mut self, method: Method, path: &str) -> Result<Response<Incoming>, Gap> {
+    async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, Gap> {
         let subject = self.endpoint.url.as_str();
         let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
         let mut request = Request::builder()
@@ -195,11 +256,15 @@ impl Connection {
             .uri(target)
             .header(header::HOST, self.url.authority())
             .header(header::USER_AGENT, USER_AGENT);
+        if !payload.kind.is_empty() {
+            request = request.header(header::CONTENT_TYPE, payload.kind);
+        }
         if !self.token.is_empty() {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         }
-        let request =
-            request.body(Empty::new()).map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
+        let request = request
+            .body(Full::new(payload.bytes))
+            .map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
         self.sender.ready().await.map_err(|error| failure(subject, &error))?;
         self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
     }
@@ -215,8 +280,7 @@ pub fn refusal(url: &str, code: u16, body: &[u8]) -> Gap {
         401 => GapKind::Unauthorized,
         403 => GapKind::Forbidden,
         404 => GapKind::Missing,
-        // The server sheds load, which passes as a timeout does.
-        429 => GapKind::Timeout,
+        429 => GapKind::Throttled,
         _ => GapKind::Failed,
     };
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();

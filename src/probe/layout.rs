@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,66 +17,58 @@ use crate::layout::{Discover, Layout, known_units};
 
 pub struct LayoutProbe {
     host: Host,
-    config: Config,
     previous: Option<Layout>,
 }
 
 impl LayoutProbe {
-    pub fn new(host: Host, config: Config) -> LayoutProbe {
-        LayoutProbe { host, config, previous: None }
+    pub fn new(host: Host) -> LayoutProbe {
+        LayoutProbe { host, previous: None }
     }
 }
 
 impl Probe for LayoutProbe {
-    type Input = BTreeMap<String, Unit>;
+    type Input = (BTreeMap<String, Unit>, Arc<Config>);
     type Output = Layout;
     const PERIOD: Duration = Duration::from_secs(5);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let asked_systemd = facts.systemd.tried != Tick::default();
-        asked_systemd.then(|| facts.systemd.known().map(|systemd| systemd.units.clone()).unwrap_or_default())
+        asked_systemd.then(|| {
+            (facts.systemd.known().map(|systemd| systemd.units.clone()).unwrap_or_default(), facts.config.clone())
+        })
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Layout> {
         &mut facts.layout
     }
 
-    async fn look(&mut self, units: &Self::Input) -> Result<Layout, Gap> {
+    async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, Gap> {
         let units = units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect();
         let layout =
-            self.host.run(Discover { config: self.config.clone(), units, previous: self.previous.clone() }).await?;
+            self.host.run(Discover { config: Config::clone(config), units, previous: self.previous.clone() }).await?;
         self.previous = Some(layout.clone());
         Ok(layout)
     }
 }
 
 /// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.
-pub struct UnitsProbe {
-    host: Host,
-    config: Config,
-}
-
-impl UnitsProbe {
-    pub fn new(host: Host, config: Config) -> UnitsProbe {
-        UnitsProbe { host, config }
-    }
-}
+pub struct UnitsProbe(pub Host);
 
 impl Probe for UnitsProbe {
-    type Input = ();
+    type Input = Arc<Config>;
     type Output = Vec<String>;
     const PERIOD: Duration = Duration::from_secs(5);
 
-    fn input(_: &Facts) -> Option<()> {
-        Some(())
+    fn input(facts: &Facts) -> Option<Arc<Config>> {
+        Some(facts.config.clone())
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<String>> {
         &mut facts.known_units
     }
 
-    async fn look(&mut self, (): &()) -> Result<Vec<String>, Gap> {
-        self.host.run(ListUnits(self.config.clone())).await
+    async fn look(&mut self, config: &Arc<Config>) -> Result<Vec<String>, Gap> {
+        self.0.run(ListUnits(Config::clone(config))).await
     }
 }
 

@@ -5,6 +5,7 @@ pub mod certificates;
 pub mod cgroup;
 pub mod control_plane;
 pub mod cri;
+pub mod custom;
 pub mod etcd;
 pub mod etcd_peers;
 pub mod excerpt;
@@ -40,6 +41,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<network::ReadNetwork>(),
     Lane::of::<certificates::ReadCertificates>(),
     Lane::of::<excerpt::ReadExcerpt>(),
+    Lane::of::<custom::Attempt>(),
 ];
 
 pub trait Probe: Send + 'static {
@@ -48,10 +50,14 @@ pub trait Probe: Send + 'static {
     type Output: Send;
 
     const PERIOD: Duration;
-    /// The pause after a look that ended in a gap.
-    const RETRY: Duration = Self::PERIOD;
+
     /// False for what only explains, or cannot change unless the input does.
     const REPEATS_ON_DEMAND: bool = true;
+
+    /// The pause after a look, when this many in a row have ended in a gap.
+    fn pause(&self, _misses: u32) -> Duration {
+        Self::PERIOD
+    }
 
     /// `None` where the probe does not apply.
     fn input(facts: &Facts) -> Option<Self::Input>;

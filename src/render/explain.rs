@@ -1,7 +1,10 @@
 //! What each check and reason means, for `explain` and for the manual's page of checks.
 
-use crate::check::{self, CHECKS, Check, Reason};
+use crate::check::{self, CHECKS, Check, Reason, custom};
+use crate::config::custom::ID_PREFIX;
 use crate::text::{nearest, one_line};
+
+const CUSTOM: &str = "A `[[check]]` of the config. One that watches a unit has the reasons of `etcd.unit`.";
 
 pub fn explain(name: Option<&str>) -> Result<String, String> {
     let Some(name) = name else {
@@ -11,6 +14,10 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
     if let Some(check) = check::by_id(name) {
         let reasons: String = check.reasons.iter().map(|reason| format!("\n{}", of_reason(*reason))).collect();
         return Ok(format!("{}: {}.\n{}\n{}\n{reasons}", check.id, check.title, check.why, standing(check)));
+    }
+    if name.starts_with(ID_PREFIX) {
+        let reasons: String = custom::REASONS.iter().map(|reason| format!("\n{}", of_reason(*reason))).collect();
+        return Ok(format!("{}: {CUSTOM}\n{reasons}", one_line(name)));
     }
     let Some(&reason) = Reason::ALL.iter().find(|reason| reason.name().eq_ignore_ascii_case(name)) else {
         let names = CHECKS.iter().map(|check| check.id).chain(Reason::ALL.iter().map(|reason| reason.name()));
@@ -22,6 +29,9 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
     };
     let givers = CHECKS.iter().filter(|check| check.reasons.contains(&reason));
     let givers: String = givers.map(|check| format!("\n{}: {}.\n{}\n", check.id, check.title, check.why)).collect();
+    if custom::REASONS.contains(&reason) {
+        return Ok(format!("{}\n{ID_PREFIX}NAME: {CUSTOM}\n", of_reason(reason)));
+    }
     Ok(of_reason(reason) + if givers.is_empty() { "\nAny check may be unknown for this reason.\n" } else { &givers })
 }
 
@@ -55,8 +65,9 @@ pub fn manual() -> String {
         "# Checks\n\n<!-- Written by `nodeready explain --markdown > docs/checks.md`. -->\n\n\
          Checks are listed most fundamental first. `nodeready explain CHECK|REASON` prints the same.\n\
          No stage is ready while an essential check is `unknown`, or while any has not had its first look.\n\
-         Any check may be `unknown` for these reasons:\n\n{}{}",
+         Any check may be `unknown` for these reasons:\n\n{}{}\n## `{ID_PREFIX}NAME`\n\n{CUSTOM}\n\n{}",
         table(Reason::OF_UNKNOWN),
-        CHECKS.iter().map(section).collect::<String>()
+        CHECKS.iter().map(section).collect::<String>(),
+        table(custom::REASONS)
     )
 }

@@ -1,9 +1,12 @@
 //! The wording of a verdict. A fault reads the same in every output.
 
 mod checklist;
+mod condition;
 mod explain;
+pub mod metrics;
 
 pub use checklist::checklist;
+pub use condition::condition;
 pub use explain::{explain, manual};
 
 use crate::check::Status;
@@ -21,8 +24,8 @@ fn state_words(verdict: &Verdict) -> String {
         State::NotReady | State::Inapplicable => "not ready",
         State::CannotTell => "cannot tell",
     };
-    match verdict.selection.target {
-        target if target == Target::default() => words.to_owned(),
+    match &verdict.selection.target {
+        target if *target == Target::default() => words.to_owned(),
         target => format!("{}: {words}", target.name()),
     }
 }

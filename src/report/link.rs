@@ -88,5 +88,17 @@ fn absorb(finding: &mut Finding, other: &Finding) {
 pub fn entry(id: &str, finding: Finding, since: Timestamp) -> Entry {
     let Finding { status, reason, scope, summary, evidence, fix, quotes, .. } = finding;
     let reason = reason.map(|reason| reason.name().to_owned());
-    Entry { id: id.to_owned(), status, reason, scope, summary, evidence, fix, quotes, since, blocked_by: None }
+    Entry {
+        id: id.to_owned(),
+        status,
+        reason,
+        scope,
+        summary,
+        evidence,
+        fix,
+        quotes,
+        since,
+        blocked_by: None,
+        stage: None,
+    }
 }

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 pub use select::{Selection, State, Target, Verdict, check_named};
 
-use crate::check::{CHECKS, Check, Finding, History, Scope, Status, View};
+use crate::check::{CHECKS, Check, Finding, History, Scope, Status, View, custom};
 use crate::clock::Moment;
+use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
 use crate::facts::{Facts, Gap, GapKind};
 
@@ -49,6 +50,9 @@ pub struct Entry {
     pub since: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
+    /// Only for one of the operator's own checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<crate::check::Stage>,
 }
 
 impl Entry {
@@ -72,7 +76,7 @@ impl Report {
         let mut report = self.clone();
         let stale = Finding::unseen("this", &Gap::new(GapKind::Stale, ""));
         for entry in report.checks.iter_mut().filter(|entry| matches!(entry.status, Status::Pass | Status::Warn)) {
-            *entry = link::entry(&entry.id, stale.clone(), entry.since);
+            *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), entry.since) };
         }
         Selection::default().apply(&report).report
     }
@@ -106,10 +110,14 @@ impl Rounds {
         let findings: Vec<Vec<Finding>> = CHECKS.iter().map(judge).collect();
         let provisional = findings.iter().flatten().any(|finding| finding.provisional);
         let mut checks = link::link(findings, now.whole_second());
-        for (entry, previous) in
-            checks.iter_mut().zip(&self.previous).filter(|(entry, previous)| entry.has_verdict_of(previous))
-        {
-            entry.since = previous.since;
+        checks.extend(config.custom_checks().iter().map(|check| Entry {
+            stage: Some(check.stage),
+            ..link::entry(&check.id(), run_custom(check, &view), now.whole_second())
+        }));
+        for entry in &mut checks {
+            let previous =
+                self.previous.iter().find(|previous| previous.id == entry.id && entry.has_verdict_of(previous));
+            entry.since = previous.map_or(entry.since, |previous| previous.since);
         }
         self.previous.clone_from(&checks);
         let layout = facts.layout.known();
@@ -144,4 +152,13 @@ fn run(check: &Check, view: &Result<View<'_>, Gap>, config: &Config) -> Vec<Find
         check.id
     );
     findings.into_iter().map(|finding| if severity == Severity::Warn { finding.lowered() } else { finding }).collect()
+}
+
+fn run_custom(check: &CustomCheck, view: &Result<View<'_>, Gap>) -> Finding {
+    let finding = match view {
+        _ if check.severity == Severity::Off => Finding::skip("turned off in nodeready's config"),
+        Ok(view) => custom::judge(view, check),
+        Err(gap) => Finding::unseen("this host's layout", gap),
+    };
+    if check.severity == Severity::Warn { finding.lowered() } else { finding }
 }

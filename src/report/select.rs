@@ -2,12 +2,13 @@
 
 use super::{Entry, Report};
 use crate::check::{self, CHECKS, Reason, Scope, Stage, Status};
+use crate::config::custom::ID_PREFIX;
 use crate::text::{nearest, one_line};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Stage(Stage),
-    Check(&'static str),
+    Check(String),
 }
 
 impl Default for Target {
@@ -20,41 +21,52 @@ impl Target {
     /// The error lists every valid name.
     pub fn named(name: &str) -> Result<Target, String> {
         let stage = Stage::named(name).ok().map(Target::Stage);
-        stage.or_else(|| check::by_id(name).map(|check| Target::Check(check.id))).ok_or_else(|| {
-            let (stages, checks) =
-                (Stage::ALL.map(Stage::name), CHECKS.iter().map(|check| check.id).collect::<Vec<_>>());
-            format!(
-                "no stage or check is called `{}`\nstages: {}\nchecks: {}",
-                one_line(name),
-                stages.join(" "),
-                checks.join(" ")
-            )
-        })
+        let check = || check_named(name).ok().map(Target::Check);
+        stage.or_else(check).ok_or_else(|| no_such_target(name, CHECKS.iter().map(|check| check.id)))
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Target::Stage(stage) => stage.name(),
             Target::Check(id) => id,
         }
     }
+
+    /// Only a report can tell whether one of the operator's checks exists.
+    pub fn verify(&self, report: &Report) -> Result<(), String> {
+        match self {
+            Target::Check(id) if report.entry(id).is_none() => {
+                Err(no_such_target(id, report.checks.iter().map(|entry| entry.id.as_str())))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-pub fn check_named(name: &str) -> Result<&'static str, String> {
-    check::by_id(name).map(|check| check.id).ok_or_else(|| {
-        let right = nearest(name, CHECKS.iter().map(|check| check.id)).unwrap_or_default();
-        format!("no check is called `{}`; the nearest is `{right}`", one_line(name))
-    })
+fn no_such_target<'a>(name: &str, checks: impl Iterator<Item = &'a str>) -> String {
+    let (stages, checks) = (Stage::ALL.map(Stage::name).join(" "), checks.collect::<Vec<_>>().join(" "));
+    format!("no stage or check is called `{}`\nstages: {stages}\nchecks: {checks}", one_line(name))
+}
+
+fn no_such_check<'a>(name: &str, checks: impl Iterator<Item = &'a str>) -> String {
+    format!("no check is called `{}`; the nearest is `{}`", one_line(name), nearest(name, checks).unwrap_or_default())
+}
+
+pub fn check_named(name: &str) -> Result<String, String> {
+    if check::by_id(name).is_some() || name.starts_with(ID_PREFIX) {
+        return Ok(one_line(name));
+    }
+    Err(no_such_check(name, CHECKS.iter().map(|check| check.id)))
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub target: Target,
-    pub exclude: Vec<&'static str>,
+    pub exclude: Vec<String>,
     /// Leaves out cluster causes and all that they block.
     pub host_only: bool,
     /// Checks whose warning fails.
-    pub strict: Vec<&'static str>,
+    pub strict: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +86,13 @@ pub struct Verdict {
 }
 
 impl Selection {
+    /// An excluded check need not exist, so that one question suits hosts with different configs.
+    pub fn verify(&self, report: &Report) -> Result<(), String> {
+        self.target.verify(report)?;
+        let missing = self.strict.iter().find(|id| report.entry(id).is_none());
+        missing.map_or(Ok(()), |id| Err(no_such_check(id, report.checks.iter().map(|entry| entry.id.as_str()))))
+    }
+
     pub fn apply(&self, report: &Report) -> Verdict {
         let mut report = report.clone();
         for entry in report.checks.iter_mut().filter(|entry| entry.status == Status::Warn && self.is_strict(entry)) {
@@ -97,18 +116,20 @@ impl Selection {
     }
 
     fn is_strict(&self, entry: &Entry) -> bool {
-        self.strict.contains(&entry.id.as_str())
+        self.strict.contains(&entry.id)
     }
 
     fn is_named(&self, entry: &Entry) -> bool {
-        self.is_strict(entry) || matches!(self.target, Target::Check(id) if entry.id == id)
+        self.is_strict(entry) || matches!(&self.target, Target::Check(id) if entry.id == *id)
     }
 
     fn is_in_target(&self, entry: &Entry) -> bool {
-        match self.target {
-            Target::Check(id) => entry.id == id,
+        match &self.target {
+            Target::Check(id) => entry.id == *id,
             // A newer daemon may know checks that this program does not.
-            Target::Stage(stage) => stage.holds(check::by_id(&entry.id).map_or(Stage::Node, |check| check.stage)),
+            Target::Stage(stage) => {
+                stage.holds(check::by_id(&entry.id).map(|check| check.stage).or(entry.stage).unwrap_or(Stage::Node))
+            }
         }
     }
 
@@ -119,8 +140,7 @@ impl Selection {
     /// A check that was named counts whatever else is left out.
     pub fn counts(&self, entry: &Entry) -> bool {
         let is_elsewhere = self.host_only && entry.scope == Scope::Cluster;
-        self.is_named(entry)
-            || (self.is_in_target(entry) && !self.exclude.contains(&entry.id.as_str()) && !is_elsewhere)
+        self.is_named(entry) || (self.is_in_target(entry) && !self.exclude.contains(&entry.id) && !is_elsewhere)
     }
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
@@ -131,7 +151,7 @@ impl Selection {
         entry.status == Status::Unknown && essential && self.counts(entry)
     }
 
-    fn state(&self, report: &Report) -> State {
+    pub fn state(&self, report: &Report) -> State {
         let entries = || report.checks.iter();
         if entries().any(|entry| matches!(entry.status, Status::Fail | Status::Blocked) && self.counts(entry)) {
             State::NotReady

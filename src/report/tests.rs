@@ -40,7 +40,7 @@ fn what_was_asked_for_by_name_and_is_skipped_is_not_ready() {
     let report = world.report();
     assert_eq!(ask(&report, "node", |_| {}).0, State::Ready);
     assert_eq!(ask(&report, "control-plane", |_| {}).0, State::Inapplicable);
-    assert_eq!(ask(&report, "etcd.health", |it| it.strict.push("node.taints")).0, State::Inapplicable);
+    assert_eq!(ask(&report, "etcd.health", |it| it.strict.push("node.taints".into())).0, State::Inapplicable);
 }
 
 #[test]
@@ -60,11 +60,11 @@ fn exclude_strict_and_config_change_what_counts() {
     world.node().cordoned = true;
     assert_eq!(ask(&world.report(), "node.taints", |_| {}).0, State::Ready);
     assert_eq!(
-        ask(&world.report(), "node", |it| it.strict.push("node.taints")),
+        ask(&world.report(), "node", |it| it.strict.push("node.taints".into())),
         (State::NotReady, vec!["node.taints".into()])
     );
     value(&mut world.facts.scheduler).code = 500;
-    assert_eq!(ask(&world.report(), "node", |it| it.exclude.push("control-plane.scheduler")).0, State::Ready);
+    assert_eq!(ask(&world.report(), "node", |it| it.exclude.push("control-plane.scheduler".into())).0, State::Ready);
     world.set("checks.control-plane.scheduler", json!("warn"));
     world.set("checks.node.taints", json!("off"));
     assert_eq!(troubles(&world.report()), "control-plane.scheduler warn Unhealthy");

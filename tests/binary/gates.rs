@@ -44,6 +44,10 @@ fn each_unit_gets_the_latest_stage_that_does_not_need_it() {
     );
     assert!(std::fs::read_to_string(host.path(DROP_IN)).unwrap().contains("TimeoutStartSec=630\n"));
 
+    host.program("/usr/bin/systemctl", "echo TimeoutStartUSec=infinity");
+    host.run(&["gate", "add", "kubelet", "--timeout", "20m"]);
+    assert!(std::fs::read_to_string(host.path(DROP_IN)).unwrap().ends_with("it is 630\nTimeoutStartSec=1230\n"));
+
     host.write("/etc/systemd/system/kubelet.service.d/10-kubeadm.conf", "");
     assert_eq!(host.run(&["gate", "remove", "kubelet"]).code, 0);
     assert_eq!(host.run(&["gate", "list", "kubelet"]).out, "kubelet.service has no gate\n");

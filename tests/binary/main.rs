@@ -1,11 +1,17 @@
 //! The built program, against recordings and against a fake node whose servers the tests start.
 
+mod api_load;
 mod commands;
+mod custom;
 mod fake;
 mod gates;
+mod metrics;
 mod on_call;
+mod openapi;
 mod peers;
 mod probes;
 mod program;
+mod publish;
+mod recipes;
 mod recordings;
 mod routes;

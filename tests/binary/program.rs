@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -82,6 +83,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub struct Daemon {
     pub process: Child,
     pub address: String,
+    log: Arc<Mutex<String>>,
 }
 
 pub struct Answer {
@@ -97,7 +99,18 @@ impl Daemon {
             serve.envs(notify.map(|path| ("NOTIFY_SOCKET", path))).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned())).unwrap();
-        Daemon { process, address }
+        let log = Arc::new(Mutex::new(String::new()));
+        let written = log.clone();
+        std::thread::spawn(move || lines.for_each(|line| *written.lock().unwrap() += &(line + "\n")));
+        Daemon { process, address, log }
+    }
+
+    pub fn has_logged(&self, words: &str) -> bool {
+        self.log.lock().unwrap().contains(words)
+    }
+
+    pub fn reload(&self) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.process.id() as i32), nix::sys::signal::SIGHUP).unwrap();
     }
 
     pub fn request(&self, method: &str, path: &str, headers: &str) -> Answer {
@@ -125,4 +138,11 @@ impl Drop for Daemon {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
+}
+
+/// One of the programs that `tests/tools` unpacks.
+pub fn tool(name: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/bin").join(name));
+    command.args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).stdin(Stdio::null());
+    command
 }

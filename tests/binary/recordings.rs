@@ -28,8 +28,10 @@ fn replay(name: &str) {
         .map(|(key, value)| (key, value.trim_matches('\'')))
         .collect();
     let field = |key| fields.get(key).copied().unwrap_or_default();
-    if field("recorded") == "no" { return; }
-let file = format!("tests/recordings/{name}.json");
+    if field("recorded") == "no" {
+        return;
+    }
+    let file = format!("tests/recordings/{name}.json");
     let outcome = run(&["check", "--from", &file, "--output", "json"]);
     let (report, is_broken) = (outcome.report(), field("verdict") == "not-ready");
     assert_eq!(outcome.code, i32::from(is_broken), "{name}: {}", report.troubles());

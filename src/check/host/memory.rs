@@ -74,5 +74,9 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
         (_, Some(unit)) => finding.fix(format!("Keep it off after a reboot: systemctl mask {}", shell_word(unit))),
         _ => finding.evidence("neither /etc/fstab nor a swap unit turns it on"),
     };
-    finding.fix(format!("Or keep it, with failSwapOn: false in {}", view.kubelet_settings_place()))
+    finding.fix(format!(
+        "Or keep it, with {} set to false in {}",
+        view.kubelet_setting(&FAIL_SWAP_ON),
+        view.kubelet_settings_place()
+    ))
 }

@@ -7,7 +7,7 @@ mod storage;
 
 pub use limits::{inotify, pids};
 pub use memory::{memory, swap};
-pub use storage::{disk, filesystem};
+pub use storage::{disk, disk_headroom, filesystem};
 
 use super::{Finding, View};
 use crate::facts::host::{Resources, User};

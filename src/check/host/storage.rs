@@ -50,18 +50,28 @@ pub fn disk(view: &View<'_>) -> Vec<Finding> {
     })
 }
 
-fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<Finding> {
-    let (Amount { free, total }, what, signal, least, reason) = match store.holds {
-        _ if inodes => (usage.inodes, "inodes", "inodesFree", LEAST_INODES, Reason::InodesLow),
-        Holding::Etcd => (usage.bytes, "space", "available", ETCD_SEGMENT, Reason::DiskLow),
-        _ => (usage.bytes, "space", "available", LEAST_BYTES, Reason::DiskLow),
+/// The amount in question, the least with which writes work, and the kubelet's threshold for it.
+fn bounds(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<(Amount, u64, Option<Threshold>)> {
+    let (amount, signal, least) = match store.holds {
+        _ if inodes => (usage.inodes, "inodesFree", LEAST_INODES),
+        Holding::Etcd => (usage.bytes, "available", ETCD_SEGMENT),
+        _ => (usage.bytes, "available", LEAST_BYTES),
     };
-    // Some filesystems, such as btrfs, have no fixed number of inodes.
-    if total == 0 {
-        return None;
-    }
     let filesystem = if store.holds == Holding::Images { "imagefs" } else { "nodefs" };
-    let crossed = threshold(view, &format!("{filesystem}.{signal}"), total).filter(|threshold| free < threshold.level);
+    // Some filesystems, such as btrfs, have no fixed number of inodes.
+    (amount.total > 0).then(|| (amount, least, threshold(view, &format!("{filesystem}.{signal}"), amount.total)))
+}
+
+/// How far the free bytes or inodes are above the level at which `disk` complains.
+pub fn disk_headroom(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<f64> {
+    let (amount, least, threshold) = bounds(view, store, usage, inodes)?;
+    Some(amount.free as f64 - threshold.map_or(least, |threshold| threshold.level.max(least)) as f64)
+}
+
+fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<Finding> {
+    let (Amount { free, total }, least, threshold) = bounds(view, store, usage, inodes)?;
+    let (what, reason) = if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) };
+    let crossed = threshold.filter(|threshold| free < threshold.level);
     let place = format!("the filesystem of {}", store.path);
     let finding = match crossed {
         // A quota, or btrfs out of metadata, refuses a write while room is reported.

@@ -19,6 +19,7 @@ const DERIVED_FIELDS: &[&str] = &[
     field::CGROUP_ROOT.name,
     field::EVICTION_HARD.name,
     field::READ_ONLY_PORT.name,
+    field::RESOLV_CONF.name,
 ];
 
 pub fn unit(view: &View<'_>) -> Vec<Finding> {

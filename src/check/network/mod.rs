@@ -11,6 +11,7 @@ pub use kernel::{conntrack, forwarding};
 use super::view::restart;
 use super::{Finding, Parts, Reason, View};
 use crate::facts::GapKind;
+use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::Network;
 
 fn with_network(view: &View<'_>, judge: impl FnOnce(&Network) -> Vec<Finding>) -> Vec<Finding> {
@@ -27,7 +28,9 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
     }
     let repoint = |finding: Finding, target: &str| {
         let file = view.kubelet_settings_place();
-        finding.fix(format!("Set resolvConf in {file} to {target}")).fix(restart(&kubelet.unit))
+        finding
+            .fix(format!("Set {} in {file} to {target}", view.kubelet_setting(&RESOLV_CONF)))
+            .fix(restart(&kubelet.unit))
     };
     with_network(view, |network| {
         let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());

@@ -53,7 +53,11 @@ fn plan(survey: &Survey<'_>, installed: &[&str]) -> Plan {
         kubeconfig: "/root/cdk/kubeconfig".into(),
         kubelet_config: Some("/root/cdk/kubelet/config.yaml".into()),
         control_plane: COMPONENTS.map(|name| Some(launch(name))),
-        datastore: Datastore::IfUsed(etcd),
+        datastore: if survey.unit_in_use(ETCD) {
+            Datastore::Member(etcd, ETCD.to_owned())
+        } else {
+            Datastore::IfUsed(etcd)
+        },
         ca: "/root/cdk/ca.crt".into(),
         services: Service::those_used(
             services.map(|(unit, serves)| (unit.to_owned(), serves, survey.unit_in_use(unit))),

@@ -4,6 +4,7 @@ use super::Distribution;
 use crate::gate::Subject;
 use crate::host::HostFs;
 use crate::layout::command::Flags;
+use crate::layout::control_plane::COMPONENTS;
 use crate::layout::discover::Survey;
 use crate::layout::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
 use crate::layout::{Advice, Role, yaml};
@@ -16,14 +17,21 @@ const SOCKET: &str = "/run/k0s/containerd.sock";
 pub const K0S: Distribution = Distribution {
     name: "k0s",
     leads: &[CONTROLLER, WORKER],
-    units: &[(CONTROLLER, Subject::Bundle), (WORKER, Subject::Bundle)],
+    // What stops a controller's kubelet must not hold its etcd.
+    units: &[(CONTROLLER, Subject::Datastore), (WORKER, Subject::Bundle)],
     plan: |survey, leads| Some(plan(survey, leads.first().unwrap_or(&WORKER))),
 };
 
 /// The flags here stand in for those of a child that does not run.
 fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
     let words = survey.command(unit).argv.into_iter().map(|word| if word == "-c" { "--config".into() } else { word });
-    let options = Flags::parse(&words.collect::<Vec<_>>());
+    let words: Vec<String> = words.collect();
+    let options = Flags::parse(&words);
+    let is_off = |name: &str| {
+        Flags::pairs(&words)
+            .iter()
+            .any(|(flag, names)| flag == "disable-components" && names.split(',').any(|it| it == name))
+    };
     let data = options.get("data-dir").unwrap_or("/var/lib/k0s");
     let path = |below: &str| join(data, below);
     let role = match unit {
@@ -60,7 +68,10 @@ fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
             program_folder: path("bin"),
             settings_place: Some("a file in /etc/k0s/containerd.d".into()),
         }),
-        control_plane: [apiserver, Flags::default(), scheduler].map(|flags| Some(child(flags))),
+        control_plane: {
+            let flags = [apiserver, Flags::default(), scheduler];
+            std::array::from_fn(|index| (!is_off(COMPONENTS[index])).then(|| child(flags[index].clone())))
+        },
         datastore: match storage {
             "etcd" if spec["storage"]["etcd"]["externalCluster"].is_object() => Datastore::IfUsed(etcd),
             "etcd" if unit == CONTROLLER => Datastore::Member(etcd, "k0s's storage type".into()),

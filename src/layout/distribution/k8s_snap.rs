@@ -1,7 +1,10 @@
 //! Canonical's `k8s` snap. It installs every unit on every host, so its files tell which are used.
 
+use std::net::IpAddr;
+
 use super::Distribution;
 use crate::gate::Subject;
+use crate::host::HostFs;
 use crate::layout::argument_file::Snap;
 use crate::layout::control_plane::COMPONENTS;
 use crate::layout::discover::Survey;
@@ -61,6 +64,7 @@ fn plan(survey: &Survey<'_>) -> Plan {
         kubelet: launch("kubelet"),
         kubeconfig: "/etc/kubernetes/kubelet.conf".into(),
         kubelet_awaits_api: true,
+resolv_conf: usable_resolv_conf(fs),
         runtime: Some(OwnRuntime {
             socket: setting("address", "/run/containerd/containerd.sock"),
             config_file: setting("config", "/etc/containerd/config.toml"),
@@ -77,11 +81,23 @@ fn plan(survey: &Survey<'_>) -> Plan {
             install: "snap install k8s --classic".into(),
             join: "Run k8s bootstrap, or k8s join-cluster with the token that `k8s get-join-token` prints on a control plane".into(),
             kubectl: Some("k8s kubectl".into()),
-            kubelet_settings: Some(format!("the flags in {}", arguments("kubelet"))),
+            kubelet_settings: Some(arguments("kubelet")),
+takes_flags: true,
             renew: Some(renew.into()),
             renew_kubelet: Some(renew.into()),
             ..Advice::default()
         },
         ..Plan::default()
     }
+}
+
+/// Its kubelet is patched to pass over a file that names only loopback resolvers.
+fn usable_resolv_conf(fs: &HostFs) -> Option<String> {
+    let is_remote = |line: &str| {
+        line.strip_prefix("nameserver")
+            .and_then(|it| it.trim().parse::<IpAddr>().ok())
+            .is_some_and(|it| !it.is_loopback())
+    };
+    let files = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+    files.into_iter().find(|file| fs.text(file).is_ok_and(|text| text.lines().any(is_remote))).map(String::from)
 }

@@ -75,7 +75,8 @@ fn plan(survey: &Survey<'_>) -> Plan {
             join: "Run microk8s start, or the command that `microk8s add-node` prints on a control plane".into(),
             start: fs.exists(&lock("stopped.lock")).then(|| "microk8s start".into()),
             kubectl: Some("microk8s kubectl".into()),
-            kubelet_settings: Some(format!("the flags in {}", arguments("kubelet"))),
+            kubelet_settings: Some(arguments("kubelet")),
+            takes_flags: true,
             renew: Some(
                 "Renew it with microk8s refresh-certs --cert NAME; `microk8s refresh-certs --check` lists the names"
                     .into(),

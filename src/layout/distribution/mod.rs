@@ -14,6 +14,7 @@ use super::Role;
 use super::discover::{Survey, clue};
 use super::plan::Plan;
 use super::runtimes::RUNTIMES;
+use crate::config::custom::{CustomCheck, CustomSubject};
 use crate::config::{Config, Key, keys};
 use crate::gate::Subject;
 use crate::host::HostFs;
@@ -48,6 +49,19 @@ const ALL: [&Distribution; 7] = [
     &rancher::K3S,
 ];
 
+/// Units that a node may need although nothing is ordered after them.
+const OFTEN_NEEDED: [&str; 9] = [
+    "docker.service",
+    "dbus*.service",
+    "haproxy.service",
+    "keepalived.service",
+    "kube-*.service",
+    "flanneld.service",
+    "calico-node.service",
+    "kine.service",
+    "tailscaled.service",
+];
+
 const UNIT_KEYS: [(&Key, Subject); 6] = [
     (&keys::KUBELET_UNIT, Subject::Kubelet),
     (&keys::RUNTIME_UNIT, Subject::Runtime),
@@ -75,7 +89,20 @@ pub fn known_units(fs: &HostFs, config: &Config) -> Vec<String> {
         if pattern.contains('*') { units.extend(installed(pattern)) } else { units.extend([pattern]) }
     }
     units.extend(UNIT_KEYS.iter().filter_map(|(key, _)| config.text(key)));
+    let checked = checked_units(config);
+    units.extend(checked.iter().map(String::as_str));
     units.into_iter().filter(|unit| !unit.contains("@.")).map(String::from).collect()
+}
+
+/// Those of the operator's own checks.
+fn checked_units(config: &Config) -> Vec<String> {
+    let unit = |check: CustomCheck| if let CustomSubject::Unit(unit) = check.subject { Some(unit) } else { None };
+    config.custom_checks().into_iter().filter_map(unit).collect()
+}
+
+/// The distribution that a unit belongs to.
+pub fn distribution_of(unit: &str) -> Option<&'static str> {
+    ALL.iter().find(|it| it.units.iter().any(|(pattern, _)| fits(pattern, unit))).map(|it| it.name)
 }
 
 /// What a unit is to Kubernetes, whether or not it is installed yet.
@@ -88,7 +115,11 @@ pub fn subject_of(unit: &str, config: &Config) -> Option<Subject> {
     };
     let known =
         ALL.iter().flat_map(|it| it.units).find(|(pattern, _)| fits(pattern, unit)).map(|(_, subject)| *subject);
-    known.or(configured).or(RUNTIMES.iter().any(|runtime| runtime.unit == unit).then_some(Subject::Runtime))
+    known.or(configured).or(RUNTIMES.iter().any(|runtime| runtime.unit == unit).then_some(Subject::Runtime)).or(
+        (OFTEN_NEEDED.iter().any(|pattern| fits(pattern, unit))
+            || checked_units(config).iter().any(|checked| checked == unit))
+        .then_some(Subject::Prerequisite),
+    )
 }
 
 pub struct Choice {

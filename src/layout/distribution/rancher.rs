@@ -49,6 +49,7 @@ struct Host<'a> {
     program: &'static str,
     unit: &'a str,
     is_server: bool,
+    host_name: Option<String>,
     options: Options,
 }
 
@@ -57,7 +58,14 @@ impl<'a> Host<'a> {
         let command = survey.command(unit);
         let subcommand = command.argv.iter().find(|word| *word == "server" || *word == "agent");
         let is_server = subcommand.map_or(!unit.contains("agent"), |word| word == "server");
-        Host { fs: survey.fs, program, unit, is_server, options: Options::read(survey.fs, program, &command) }
+        Host {
+            fs: survey.fs,
+            program,
+            unit,
+            is_server,
+            host_name: survey.host_name(),
+            options: Options::read(survey.fs, program, &command),
+        }
     }
 
     fn is_k3s(&self) -> bool {
@@ -122,6 +130,10 @@ impl<'a> Host<'a> {
             ("resolv-conf", "resolv-conf"),
         ] {
             flags.0.extend(self.options.text(option).map(|value| (flag.to_owned(), value.to_owned())));
+        }
+        if let (true, Ok(id)) = (self.options.is_on("with-node-id"), self.fs.text("/etc/rancher/node/id")) {
+            let name = flags.owned("hostname-override").or(self.host_name.clone()).unwrap_or_default();
+            flags.set("hostname-override", format!("{name}-{}", id.trim()));
         }
         let mut flags = self.options.flags("kubelet-arg", flags);
         if is_generated {
@@ -189,6 +201,11 @@ impl<'a> Host<'a> {
                 ("kubelet-client-key", self.path("server/tls/client-kube-apiserver.key")),
             ]);
         }
+        // It listens on the loopback address of the family that its services have first.
+        let services = self.options.first("service-cidr").or(self.options.first("node-ip"));
+        if services.is_some_and(|first| first.contains(':')) {
+            flags.set("bind-address", "::1");
+        }
         Some(Launch::new(Manner::Embedded, self.unit, self.options.flags(&format!("{name}-arg"), flags)))
     }
 
@@ -231,6 +248,7 @@ impl<'a> Host<'a> {
             }),
             crictl: Some(tool("crictl")),
             kubelet_settings: Some(format!("kubelet-arg of {file}")),
+            takes_flags: true,
             renew: self.is_server.then_some(rotate),
             renew_kubelet: Some(restart),
             start: None,

@@ -60,6 +60,11 @@ impl Options {
         self.values.get(key)?.last().map(String::as_str).filter(|text| !text.is_empty())
     }
 
+    /// Of a list, whether it is written as one or with commas.
+    pub fn first(&self, key: &str) -> Option<&str> {
+        self.values.get(key)?.first()?.split(',').next()
+    }
+
     pub fn is_on(&self, key: &str) -> bool {
         self.values.get(key).and_then(|values| values.last()).is_some_and(|value| value != "false")
     }

@@ -1,11 +1,15 @@
 //! The API server, asked with the kubelet's own credentials.
 
 mod objects;
+mod pace;
 mod watch;
+mod write;
 
 use std::time::Duration;
 
+pub use pace::{Embargo, backoff, jittered};
 pub use watch::{Nodes, Pods, Resource, Watch};
+pub use write::Writer;
 
 use super::Probe;
 use super::http::{Client, refusal};
@@ -36,11 +40,14 @@ impl Target {
 }
 
 /// Gets the Node. A quiet watch cannot show that the server still answers; this does.
-pub struct ApiProbe(Client);
+pub struct ApiProbe {
+    client: Client,
+    embargo: Embargo,
+}
 
 impl ApiProbe {
-    pub fn new(host: &Host) -> ApiProbe {
-        ApiProbe(Client::new(host.clone()))
+    pub fn new(host: &Host, embargo: &Embargo) -> ApiProbe {
+        ApiProbe { client: Client::paced(host, embargo), embargo: embargo.clone() }
     }
 }
 
@@ -48,8 +55,16 @@ impl Probe for ApiProbe {
     /// The target, and the signs of an outage that call for a look before the period is over.
     type Input = (Target, [bool; 2]);
     type Output = Option<Node>;
-    const PERIOD: Duration = Duration::from_secs(60);
-    const RETRY: Duration = Duration::from_secs(5);
+    const PERIOD: Duration = Duration::from_secs(120);
+
+    fn pause(&self, misses: u32) -> Duration {
+        match misses {
+            // A fleet that was started at once drifts apart.
+            0 => Self::PERIOD + jittered(Self::PERIOD / 8),
+            // While the embargo lasts a look sends nothing, and keeps the fact from going stale.
+            _ => backoff(misses).max(self.embargo.left().min(Self::PERIOD)),
+        }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let local_server_ails =
@@ -62,7 +77,8 @@ impl Probe for ApiProbe {
     }
 
     async fn look(&mut self, (target, _): &Self::Input) -> Result<Option<Node>, Gap> {
-        let (code, body) = self.0.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
+        let (code, body) =
+            self.client.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
         let object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         match code {
             200 if object["kind"] == "Node" => Ok(Some(objects::node(&object))),

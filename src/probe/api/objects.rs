@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::facts::cluster::{Condition, Container, Node, Pod, Taint};
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, Pod, Taint};
 use crate::facts::runtime::{Run, RunState};
 use crate::redact::redact;
 use crate::text::one_line;
@@ -36,19 +36,23 @@ pub fn node(object: &Value) -> Node {
         value: text(&taint["value"]),
         effect: text(&taint["effect"]),
     };
+    let of_node = |kind| {
+        condition(object, kind).map(|it| Condition {
+            status: text(&it["status"]),
+            reason: text(&it["reason"]),
+            message: prose(&it["message"]),
+            heartbeat: date(&it["lastHeartbeatTime"]),
+            since: date(&it["lastTransitionTime"]),
+        })
+    };
     Node {
         version: text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default(),
         kubelet_version: text(&object["status"]["nodeInfo"]["kubeletVersion"]),
         cordoned: object["spec"]["unschedulable"] == true,
         pod_subnets: items(&object["spec"]["podCIDRs"]).iter().map(text).collect(),
         taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
-        ready: condition(object, "Ready").map(|ready| Condition {
-            status: text(&ready["status"]),
-            reason: text(&ready["reason"]),
-            message: prose(&ready["message"]),
-            heartbeat: date(&ready["lastHeartbeatTime"]),
-            since: date(&ready["lastTransitionTime"]),
-        }),
+        ready: of_node("Ready"),
+        checks: of_node(CHECKS_CONDITION),
     }
 }
 

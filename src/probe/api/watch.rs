@@ -1,6 +1,7 @@
 //! Lists this node's objects of one kind, then follows their changes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{DEADLINE, Target, objects};
+use super::{DEADLINE, Embargo, Target, objects};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
 use crate::facts::{Fact, Facts, Gap, GapKind};
@@ -24,43 +25,47 @@ const IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 pub trait Resource: Send + 'static {
     type Item: Clone + Send + Sync;
+    /// For the metrics.
+    const NAME: &'static str;
     /// The path and selector, up to the node's name.
     const QUERY: &'static str;
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<Self::Item>>;
 
     /// `None` for an object that has no bearing on readiness.
-    fn pick(&self, object: &Value) -> Option<Self::Item>;
+    fn pick(object: &Value, config: &Config) -> Option<Self::Item>;
 }
 
 pub struct Nodes;
-pub struct Pods(pub Config);
+pub struct Pods;
 
 impl Resource for Nodes {
     type Item = Node;
+    const NAME: &'static str = "node-watch";
     const QUERY: &'static str = "/api/v1/nodes?fieldSelector=metadata.name%3D";
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<Node>> {
         &mut facts.nodes
     }
 
-    fn pick(&self, object: &Value) -> Option<Node> {
+    fn pick(object: &Value, _: &Config) -> Option<Node> {
         Some(objects::node(object))
     }
 }
 
 impl Resource for Pods {
     type Item = Pod;
+    const NAME: &'static str = "pod-watch";
     const QUERY: &'static str = "/api/v1/pods?fieldSelector=spec.nodeName%3D";
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<Pod>> {
         &mut facts.pods
     }
 
-    fn pick(&self, object: &Value) -> Option<Pod> {
+    fn pick(object: &Value, config: &Config) -> Option<Pod> {
         Some(objects::pod(object)).filter(|pod| {
             pod.namespace == SYSTEM_NAMESPACE
-                || pod.is_required(&self.0)
+                || pod.is_required(config)
                 || (pod.awaits_sandbox.is_some() && !pod.is_over())
         })
     }
@@ -68,7 +73,8 @@ impl Resource for Pods {
 
 pub struct Watch<R: Resource> {
     client: Client,
-    resource: R,
+    /// Says which objects matter.
+    pub config: Arc<Config>,
     items: BTreeMap<String, R::Item>,
     version: String,
 }
@@ -82,8 +88,13 @@ struct List<'a> {
 }
 
 impl<R: Resource> Watch<R> {
-    pub fn new(host: &Host, resource: R) -> Self {
-        Watch { client: Client::new(host.clone()), resource, items: BTreeMap::new(), version: String::new() }
+    pub fn new(host: &Host, embargo: &Embargo) -> Self {
+        Watch {
+            client: Client::paced(host, embargo),
+            config: Arc::default(),
+            items: BTreeMap::new(),
+            version: String::new(),
+        }
     }
 
     pub fn items(&self) -> Vec<R::Item> {
@@ -151,7 +162,7 @@ impl<R: Resource> Watch<R> {
 
     fn store(&mut self, object: &Value, exists: bool) {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
-        match self.resource.pick(object).filter(|_| exists) {
+        match R::pick(object, &self.config).filter(|_| exists) {
             Some(item) => self.items.insert(key, item),
             None => self.items.remove(&key),
         };

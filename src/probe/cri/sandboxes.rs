@@ -1,6 +1,7 @@
 //! What the runtime holds of the pods that the node needs.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,14 +18,14 @@ use crate::redact::redact;
 
 pub struct SandboxProbe {
     client: Client,
-    config: Config,
+
     /// A container's details change only with its state. By id.
     runs: HashMap<String, Run>,
 }
 
 impl SandboxProbe {
-    pub fn new(host: &Host, config: Config) -> SandboxProbe {
-        SandboxProbe { client: Client::new(host, "RuntimeService"), config, runs: HashMap::new() }
+    pub fn new(host: &Host) -> SandboxProbe {
+        SandboxProbe { client: Client::new(host, "RuntimeService"), runs: HashMap::new() }
     }
 
     /// `None` for a container that has been removed since it was listed.
@@ -61,21 +62,21 @@ impl SandboxProbe {
 
 impl Probe for SandboxProbe {
     /// The socket, and the pods and unit whose every change calls for another look.
-    type Input = (String, Vec<Pod>, (String, String));
+    type Input = (String, Vec<Pod>, Arc<Config>, (String, String));
     type Output = Vec<Sandbox>;
     const PERIOD: Duration = Duration::from_secs(5);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
         let critical = facts.pods.known().into_iter().flatten().filter(|pod| pod.node_critical).cloned().collect();
-        Some((runtime.socket.clone(), critical, unit_run(facts, &runtime.unit)))
+        Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit)))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<Sandbox>> {
         &mut facts.sandboxes
     }
 
-    async fn look(&mut self, (socket, critical, _): &Self::Input) -> Result<Vec<Sandbox>, Gap> {
+    async fn look(&mut self, (socket, critical, config, _): &Self::Input) -> Result<Vec<Sandbox>, Gap> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
         let is_static = |sandbox: &PodSandbox| {
@@ -85,7 +86,7 @@ impl Probe for SandboxProbe {
             let pod = &sandbox.metadata;
             is_static(sandbox)
                 || critical.iter().any(|critical| critical.uid == pod.uid)
-                || self.config.matches(&keys::PODS_REQUIRE, &format!("{}/{}", pod.namespace, pod.name))
+                || config.matches(&keys::PODS_REQUIRE, &format!("{}/{}", pod.namespace, pod.name))
         });
         let mut by_pod: BTreeMap<(&str, &str), Vec<&PodSandbox>> = BTreeMap::new();
         wanted.for_each(|sandbox| {

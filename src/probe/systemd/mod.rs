@@ -18,6 +18,7 @@ use crate::facts::{Fact, Facts, Gap};
 use crate::host::Host;
 
 const DEADLINE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(2);
 
 pub struct SystemdProbe {
     host: Host,
@@ -58,7 +59,10 @@ impl Probe for SystemdProbe {
     type Output = Systemd;
     /// Signals carry the changes. This catches a property that raises none.
     const PERIOD: Duration = Duration::from_secs(15);
-    const RETRY: Duration = Duration::from_secs(2);
+
+    fn pause(&self, misses: u32) -> Duration {
+        if misses == 0 { Self::PERIOD } else { RETRY }
+    }
 
     fn input(facts: &Facts) -> Option<Vec<String>> {
         let units = &facts.known_units;

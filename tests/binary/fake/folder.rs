@@ -1,6 +1,6 @@
 //! A temporary folder that stands for a host's root, with a config that confines nodeready to it.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
 use crate::program::{self, Daemon, Outcome, Report};
@@ -37,7 +37,7 @@ impl Folder {
     /// Makes the folder that holds it, too.
     pub fn path(&self, path: &str) -> PathBuf {
         let path = self.root.path().join(path.trim_start_matches('/'));
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap()).unwrap();
         path
     }
 
@@ -45,6 +45,7 @@ impl Folder {
     pub fn write(&self, path: &str, text: &str) {
         let draft = self.path("/draft");
         std::fs::write(&draft, text).unwrap();
+        std::fs::set_permissions(&draft, std::fs::Permissions::from_mode(0o644)).unwrap();
         std::fs::rename(draft, self.path(path)).unwrap();
     }
 

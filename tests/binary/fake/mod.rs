@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 
 pub use self::folder::Folder;
 pub use self::pki::Authority;
-pub use self::web::{Misbehaviour, Web};
+pub use self::web::{Misbehaviour, RETRY_AFTER, Web};
 use self::{bus::Bus, cri::Cri};
 
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];

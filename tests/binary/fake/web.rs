@@ -5,15 +5,19 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use http_body_util::StreamBody;
-use hyper::body::{Bytes, Frame};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::sync::broadcast;
 use tokio_rustls::TlsAcceptor;
+
+/// What it asks for with each 429.
+pub const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(8);
 
 pub type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
@@ -32,6 +36,10 @@ struct State {
     misbehaviour: Option<Misbehaviour>,
     /// Each request's target and client certificate.
     requests: Vec<(String, Vec<u8>)>,
+    /// Each request that had a body: its method, path and content type, and that body.
+    writes: Vec<(String, Value)>,
+    /// By path: makes the answer from the request's body.
+    echoes: BTreeMap<String, fn(Value) -> Value>,
 }
 
 #[derive(Clone)]
@@ -69,6 +77,18 @@ impl Web {
         self.state.lock().unwrap().answers.insert(path.to_owned(), (code, body.to_string()));
     }
 
+    pub fn echo(&self, path: &str, answer: fn(Value) -> Value) {
+        self.state.lock().unwrap().echoes.insert(path.to_owned(), answer);
+    }
+
+    pub fn writes(&self) -> Vec<(String, Value)> {
+        self.state.lock().unwrap().writes.clone()
+    }
+
+    pub fn end_watches(&self) {
+        let _ = self.events.send(Default::default());
+    }
+
     pub fn misbehave(&self, how: Option<Misbehaviour>) {
         self.state.lock().unwrap().misbehaviour = how;
     }
@@ -102,24 +122,39 @@ impl Web {
         let _ = stream.shutdown().await;
     }
 
-    async fn respond<B>(&self, request: Request<B>, client: &[u8]) -> Result<Response<Body>, Infallible> {
+    async fn respond(&self, request: Request<Incoming>, client: &[u8]) -> Result<Response<Body>, Infallible> {
         let (target, path) = (request.uri().to_string(), request.uri().path().to_owned());
         let events = self.events.subscribe();
+        let head = format!("{} {path} {:?}", request.method(), request.headers().get("content-type"));
+        let sent = request
+            .into_body()
+            .collect()
+            .await
+            .ok()
+            .and_then(|body| serde_json::from_slice::<Value>(&body.to_bytes()).ok());
         let (answer, misbehaviour) = {
             let mut state = self.state.lock().unwrap();
+            state.writes.extend(sent.clone().map(|sent| (head, sent)));
+            let echo = state.echoes.get(&path).zip(sent).map(|(answer, sent)| (200, answer(sent).to_string()));
             state.requests.push((target.clone(), client.to_vec()));
-            (state.answers.get(&path).cloned().unwrap_or((404, String::new())), state.misbehaviour.clone())
+            (echo.or(state.answers.get(&path).cloned()).unwrap_or((404, String::new())), state.misbehaviour.clone())
         };
         let chunks = match misbehaviour {
             Some(Misbehaviour::Hang) => std::future::pending().await,
             Some(Misbehaviour::EndlessBody) => stream::repeat("x".repeat(65536)).boxed(),
             _ if target.contains("watch=true") && answer.0 == 200 => {
                 let all = stream::unfold(events, |mut events| async { Some((events.recv().await.ok()?, events)) });
-                all.filter_map(move |(of, line)| std::future::ready((of == path).then_some(line))).boxed()
+                all.take_while(|(of, _)| std::future::ready(!of.is_empty()))
+                    .filter_map(move |(of, line)| std::future::ready((of == path).then_some(line)))
+                    .boxed()
             }
             _ => stream::iter([answer.1]).boxed(),
         };
         let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into()))).boxed());
-        Ok(Response::builder().status(answer.0).body(body).unwrap())
+        let mut response = Response::builder().status(answer.0);
+        if answer.0 == 429 {
+            response = response.header("retry-after", RETRY_AFTER.as_secs());
+        }
+        Ok(response.body(body).unwrap())
     }
 }

@@ -1,0 +1,66 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a broken host pages alone, an outage pages once, and a blip pages nobody
+    input_series:
+      - {series: 'nodeready_host_ready{job="nodeready", instance="broken"}', values: 0x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="broken", stage="node"}', values: 0x20}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="a"}', values: 1x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="a", stage="node"}', values: 1x9 0x10}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="b"}', values: 1x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="b", stage="node"}', values: 1x9 0x10}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="blip"}', values: 1x5 0 0 0 1x10}
+    alert_rule_test:
+      - alertname: NodeReadyHostBroken
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: nodeready, instance: broken}
+            exp_annotations:
+              summary: broken cannot run pods, through a fault of its own
+              description: "`nodeready status` on that host names the cause and the fix."
+      - {alertname: NodeReadyClusterFault, eval_time: 8m, exp_alerts: []}
+      - alertname: NodeReadyClusterFault
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: nodeready}
+            exp_annotations:
+              summary: 2 sound hosts are not ready, through a fault of the cluster
+              description: "Run `nodeready status` on a control plane."
+
+  - name: trouble to come warns, and a cordon, a far expiry or a steady disk does not
+    input_series:
+      - {series: 'nodeready_check_status{instance="a", check="host.swap", status="warn"}', values: 1x90}
+      - {series: 'nodeready_check_status{instance="a", check="node.taints", status="warn"}', values: 1x90}
+      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="etcd", purpose="serving"}', values: 500000x90}
+      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="kubelet", purpose="client"}', values: 900000x90}
+      - {series: 'nodeready_disk_headroom_bytes{instance="a", holds="images"}', values: 200-1x90}
+      - {series: 'nodeready_disk_headroom_bytes{instance="a", holds="etcd"}', values: 5x90}
+      - {series: 'nodeready_config_reload_successful{instance="a"}', values: 0x90}
+      - {series: 'up{job="nodeready", instance="b"}', values: 0x90}
+      - {series: 'up{job="other", instance="b"}', values: 0x90}
+    alert_rule_test:
+      - alertname: NodeReadyCheckWarning
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, check: host.swap, status: warn}
+            exp_annotations: {summary: "host.swap on a will break later, or at the next restart"}
+      - alertname: NodeReadyCertificateExpiring
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, owner: etcd, purpose: serving}
+            exp_annotations: {summary: "etcd's serving certificate on a has under a week left"}
+      - alertname: NodeReadyDiskFilling
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, holds: images}
+            exp_annotations: {summary: The images filesystem of a will reach its threshold within four hours}
+      - alertname: NodeReadyConfigRefused
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "nodeready on a runs with its old config, and would not start with the new one"}
+      - alertname: NodeReadyDown
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: nodeready, instance: b}
+            exp_annotations: {summary: nodeready on b cannot be scraped}

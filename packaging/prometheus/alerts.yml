@@ -1,0 +1,55 @@
+# Alert rules for a scrape job called nodeready. All but the first four need http.remote-detail, or a scrape on loopback.
+groups:
+  - name: nodeready
+    rules:
+      - alert: NodeReadyHostBroken
+        expr: nodeready_host_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot run pods, through a fault of its own"
+          description: "`nodeready status` on that host names the cause and the fix."
+
+      # One outage is one alert, however many nodes see it.
+      - alert: NodeReadyClusterFault
+        expr: count by (job) ((nodeready_ready{stage="node"} == 0) and ignoring (stage) (nodeready_host_ready == 1))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} sound hosts are not ready, through a fault of the cluster"
+          description: "Run `nodeready status` on a control plane."
+
+      - alert: NodeReadyCheckWarning
+        expr: nodeready_check_status{status="warn", check!="node.taints"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} on {{ $labels.instance }} will break later, or at the next restart"
+
+      - alert: NodeReadyDown
+        expr: up{job="nodeready"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "nodeready on {{ $labels.instance }} cannot be scraped"
+
+      - alert: NodeReadyCertificateExpiring
+        expr: nodeready_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.owner }}'s {{ $labels.purpose }} certificate on {{ $labels.instance }} has under a week left"
+
+      - alert: NodeReadyDiskFilling
+        expr: predict_linear(nodeready_disk_headroom_bytes[1h], 4 * 3600) < 0 and nodeready_disk_headroom_bytes > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.holds }} filesystem of {{ $labels.instance }} will reach its threshold within four hours"
+
+      - alert: NodeReadyConfigRefused
+        expr: nodeready_config_reload_successful == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "nodeready on {{ $labels.instance }} runs with its old config, and would not start with the new one"

@@ -1,0 +1,119 @@
+//! The operator's own checks. Each `[[check]]` is kept as keys `check.NAME.FIELD`, like any other setting.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::Kind;
+use super::{Config, Setting, Severity, Value};
+use crate::check::Stage;
+use crate::clock::parse_duration;
+use crate::redact::redact;
+
+pub const TABLE: &str = "check";
+pub const ID_PREFIX: &str = "custom.";
+pub const COUNT_LIMIT: usize = 64;
+/// Two misses of this length still fit into the wait for fresh facts.
+pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// As node-problem-detector gives its plugins.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(5);
+pub const SUBJECTS: [&str; 4] = ["unit", "url", "file", "command"];
+pub const FIELDS: &[(&str, Kind)] = &[
+    ("name", Kind::Label),
+    ("unit", Kind::AnyUnit),
+    ("url", Kind::Url),
+    ("file", Kind::Path),
+    ("command", Kind::Command),
+    ("ca", Kind::Path),
+    ("stage", Kind::OneOf(&["host", "runtime", "kubelet", "control-plane", "node"])),
+    ("severity", Kind::OneOf(&["fail", "warn", "off"])),
+    ("timeout", Kind::Timeout),
+    ("fix", Kind::Line),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CustomCheck {
+    pub name: String,
+    pub subject: CustomSubject,
+    pub stage: Stage,
+    pub severity: Severity,
+    pub timeout: Duration,
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CustomSubject {
+    Unit(String),
+    Url { url: String, ca: Option<String> },
+    File(String),
+    Command(Vec<String>),
+}
+
+impl CustomCheck {
+    pub fn id(&self) -> String {
+        format!("{ID_PREFIX}{}", self.name)
+    }
+}
+
+fn split(key: &str) -> Option<(&str, &str)> {
+    key.strip_prefix(TABLE)?.strip_prefix('.')?.split_once('.')
+}
+
+impl Config {
+    /// The fields of one check, which a later file replaces as a whole.
+    pub fn set_custom(&mut self, name: &str, fields: Vec<(&str, Setting)>) {
+        self.0.retain(|key, _| split(key).is_none_or(|(of, _)| of != name));
+        self.0.extend(fields.into_iter().map(|(field, setting)| (format!("{TABLE}.{name}.{field}"), setting)));
+    }
+
+    pub fn custom_fields<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'static str, &'a Setting)> {
+        FIELDS.iter().filter_map(move |(field, _)| Some((*field, self.0.get(&format!("{TABLE}.{name}.{field}"))?)))
+    }
+
+    pub fn custom_checks(&self) -> Vec<CustomCheck> {
+        let names = self.0.keys().filter_map(|key| split(key)).filter(|(_, field)| *field == "name");
+        names.filter_map(|(name, _)| self.custom_check(name)).collect()
+    }
+
+    fn custom_check(&self, name: &str) -> Option<CustomCheck> {
+        let fields: Vec<_> = self.custom_fields(name).collect();
+        let text = |wanted: &str| match fields.iter().find(|(field, _)| *field == wanted).map(|(_, it)| &it.value) {
+            Some(Value::Text(text)) => Some(text.clone()),
+            _ => None,
+        };
+        let subject = fields.iter().find_map(|(field, setting)| match (*field, setting.value.clone()) {
+            ("unit", Value::Text(unit)) => Some(CustomSubject::Unit(unit)),
+            ("url", Value::Text(url)) => Some(CustomSubject::Url { url, ca: text("ca") }),
+            ("file", Value::Text(file)) => Some(CustomSubject::File(file)),
+            ("command", Value::List(argv)) => Some(CustomSubject::Command(argv)),
+            _ => None,
+        })?;
+        Some(CustomCheck {
+            name: crate::text::one_line(name),
+            subject,
+            stage: text("stage").and_then(|stage| Stage::named(&stage).ok()).unwrap_or(Stage::Node),
+            severity: Severity::named(&text("severity").unwrap_or_default()),
+            timeout: text("timeout").and_then(|timeout| parse_duration(&timeout).ok()).unwrap_or(USUAL_TIMEOUT),
+            fix: text("fix"),
+        })
+    }
+
+    /// For output. A command's arguments and a URL's query may be secrets that no rule would recognise.
+    pub fn without_secrets(mut self) -> Config {
+        for (key, setting) in &mut self.0 {
+            match (split(key), &mut setting.value) {
+                (Some((_, "command")), Value::List(argv)) => {
+                    argv.iter_mut().skip(1).for_each(|word| *word = "[redacted]".into())
+                }
+                (Some((_, "url")), Value::Text(url)) => *url = without_query(url).to_owned(),
+                (Some((_, "fix")), Value::Text(fix)) => *fix = redact(fix),
+                _ => {}
+            }
+        }
+        self
+    }
+}
+
+pub fn without_query(url: &str) -> &str {
+    url.split(['?', '#']).next().unwrap_or(url)
+}

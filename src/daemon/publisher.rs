@@ -1,0 +1,102 @@
+//! Keeps the `NodeReadyChecks` condition on the Node, and posts an Event for each change of it.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Monitor;
+use crate::clock::{Moment, between};
+use crate::config::keys;
+use crate::facts::cluster::{Condition, Node};
+use crate::facts::{Facts, Gap};
+use crate::probe::api::{Target, Writer, backoff, jittered};
+use crate::render;
+
+/// With its jitter, a heartbeat comes every five to ten minutes.
+const HEARTBEAT: Duration = Duration::from_secs(600);
+/// A verdict that is gone sooner, as while the watches catch up after an outage, is not worth a write.
+const STEADY_FOR: Duration = Duration::from_secs(3);
+/// Most of what cannot be told is told by a second look.
+const UNKNOWN_FOR: Duration = Duration::from_secs(30);
+/// Bounds the writes of a node that flaps.
+const WRITE_SPACING: Duration = Duration::from_secs(10);
+
+struct Publisher {
+    writer: Writer,
+    /// The Node as our last write returned it, for as long as the watch has not caught up.
+    written: Option<Node>,
+    /// When the next heartbeat is due.
+    heartbeat: Option<Instant>,
+    failures: u32,
+}
+
+pub async fn publish(monitor: Monitor) {
+    let writer = Writer::new(&monitor.host, &monitor.embargo);
+    let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0 };
+    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(String, Instant)>);
+    while snapshots.changed().await.is_ok() {
+        let snapshot = snapshots.borrow_and_update().clone();
+        let Some((target, node)) =
+            monitor.with_facts(reachable_node).filter(|_| snapshot.is_informed() || steady.is_some())
+        else {
+            steady = None;
+            continue;
+        };
+        let wanted = render::condition(&snapshot.report);
+        let since =
+            steady.take().filter(|(status, _)| *status == wanted.status).map_or_else(Instant::now, |(_, since)| since);
+        steady = Some((wanted.status.clone(), since));
+        if since.elapsed() >= if wanted.status == "Unknown" { UNKNOWN_FOR } else { STEADY_FOR } {
+            sleep(publisher.reconcile(&target, node, wanted).await).await;
+        }
+    }
+}
+
+fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
+    if !facts.config.is_on(&keys::PUBLISH_NODE_CONDITION) || facts.api.gap.is_some() {
+        return None;
+    }
+    Target::of(facts).zip(facts.node().cloned())
+}
+
+impl Publisher {
+    /// Returns how long to leave the server alone.
+    async fn reconcile(&mut self, target: &Target, seen: Node, wanted: Condition) -> Duration {
+        self.written.take_if(|written| written.version <= seen.version);
+        let (present, now) = (self.written.as_ref().unwrap_or(&seen).checks.clone(), Moment::now());
+        // What is read back has been through `redact`, which changes nothing a second time.
+        let wording = |it: &Condition| (it.status.clone(), it.reason.clone(), crate::redact::redact(&it.message));
+        let is_change = present.as_ref().map(wording) != Some(wording(&wanted));
+        // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
+        let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);
+        let due = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
+        if !is_change && Instant::now() < due {
+            return Duration::ZERO;
+        }
+        let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
+        let dated =
+            Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
+        let outcome = self.write(target, &dated, is_change.then_some(now)).await;
+        self.writer.hang_up();
+        let Err(gap) = outcome else {
+            self.failures = 0;
+            return WRITE_SPACING;
+        };
+        if self.failures == 0 {
+            tracing::warn!("cannot publish the Node's condition, and will go on trying: {}", gap.detail);
+        }
+        self.failures = self.failures.saturating_add(1);
+        backoff(self.failures).max(WRITE_SPACING)
+    }
+
+    async fn write(&mut self, target: &Target, condition: &Condition, changed: Option<Moment>) -> Result<(), Gap> {
+        self.written = Some(self.writer.set_condition(target, condition).await?);
+        self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
+        if let Some(now) = changed
+            && let Err(gap) = self.writer.post_event(target, condition, now.wall).await
+        {
+            tracing::warn!("cannot post an Event: {}", gap.detail);
+        }
+        Ok(())
+    }
+}

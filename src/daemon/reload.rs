@@ -1,0 +1,46 @@
+//! Reads the config again at each SIGHUP.
+
+use tokio::signal::unix::Signal;
+
+use super::Monitor;
+use crate::config::{Config, Key, keys};
+
+/// What the listeners and the helper were started with.
+const FIXED: [&Key; 4] = [&keys::HTTP_LISTEN, &keys::HTTP_REMOTE_DETAIL, &keys::HTTP_CONTROL_SOCKET, &keys::HOST_ROOT];
+
+pub async fn on_hangup(
+    monitor: Monitor,
+    mut hangups: Signal,
+    load: impl Fn() -> Result<Config, String> + Clone + Send + 'static,
+) {
+    while hangups.recv().await.is_some() {
+        // A hung disk must hold up this task alone.
+        let (sender, loaded) = tokio::sync::oneshot::channel();
+        let load = load.clone();
+        let outcome = match std::thread::Builder::new().spawn(move || drop(sender.send(load()))) {
+            Ok(_) => {
+                loaded.await.unwrap_or_else(|_| Err("reading it panicked, which is a bug in nodeready".to_owned()))
+            }
+            Err(error) => Err(format!("cannot start a thread: {error}")),
+        };
+        monitor.config_is_current.send_replace(outcome.is_ok());
+        match outcome {
+            Ok(config) => {
+                monitor.reconfigure(keep_fixed(config, &monitor.with_facts(|facts| facts.config.clone())));
+                tracing::info!("reloaded the config");
+            }
+            Err(why) => tracing::error!("keeping the old config: {why}"),
+        }
+    }
+}
+
+fn keep_fixed(mut new: Config, old: &Config) -> Config {
+    for key in FIXED {
+        if new.get(key).map(|it| &it.value) != old.get(key).map(|it| &it.value) {
+            tracing::warn!("{} changes only at a restart", key.name);
+            new.0.remove(key.name);
+            new.0.extend(old.get(key).map(|setting| (key.name.to_owned(), setting.clone())));
+        }
+    }
+    new
+}

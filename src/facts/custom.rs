@@ -1,0 +1,24 @@
+//! What came of one of the operator's own checks.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Exists,
+    Answered {
+        code: u16,
+    },
+    /// `code` is `None` after a signal. `message` is the first line that it printed.
+    Exited {
+        code: Option<i32>,
+        message: String,
+    },
+    Flooded,
+    /// It was not run, since `path` has this `flaw`, which the command `cure` mends.
+    Untrusted {
+        path: String,
+        flaw: String,
+        cure: String,
+    },
+}

@@ -1,0 +1,24 @@
+//! Whether anybody but root and ourselves can change a file that tells root what to run.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::libc::{S_ISVTX, S_IWGRP, S_IWOTH};
+
+/// The first of the file and the folders above it that others can write, with what is wrong and its cure.
+pub fn writable_by_others(path: &Path) -> Option<(PathBuf, &'static str, &'static str)> {
+    let own = nix::unistd::geteuid().as_raw();
+    path.ancestors().find_map(|step| {
+        let meta = step.metadata().ok()?;
+        let open = match meta.is_dir() {
+            // In a sticky folder, such as /tmp, only a file's owner can replace it.
+            true if meta.mode() & S_ISVTX != 0 => 0,
+            true if meta.gid() == 0 => S_IWOTH,
+            _ => S_IWGRP | S_IWOTH,
+        };
+        match meta.uid() {
+            owner if owner != 0 && owner != own => Some((step.to_owned(), "belongs to another user", "chown root")),
+            _ => (meta.mode() & open != 0).then(|| (step.to_owned(), "can be written by others", "chmod go-w")),
+        }
+    })
+}

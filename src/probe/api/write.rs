@@ -1,0 +1,72 @@
+//! The only writes that nodeready makes to the cluster: its own condition on its own Node, and Events about that.
+
+use hyper::Method;
+use hyper::body::Bytes;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{DEADLINE, Embargo, Target, objects};
+use crate::facts::Gap;
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
+use crate::host::Host;
+use crate::probe::http::{Client, Payload, refusal};
+
+pub struct Writer(Client);
+
+impl Writer {
+    pub fn new(host: &Host, embargo: &Embargo) -> Writer {
+        Writer(Client::paced(host, embargo))
+    }
+
+    /// A strategic merge goes by the condition's type, so it leaves the others alone. Returns the Node as it is then.
+    pub async fn set_condition(&mut self, target: &Target, condition: &Condition) -> Result<Node, Gap> {
+        let patch = json!({"status": {"conditions": [{
+            "type": CHECKS_CONDITION,
+            "status": condition.status,
+            "reason": condition.reason,
+            "message": condition.message,
+            "lastHeartbeatTime": condition.heartbeat,
+            "lastTransitionTime": condition.since,
+        }]}});
+        let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
+        let body = self.send(Method::PATCH, target, &path, "application/strategic-merge-patch+json", &patch).await?;
+        serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())
+    }
+
+    pub async fn post_event(&mut self, target: &Target, condition: &Condition, now: Timestamp) -> Result<(), Gap> {
+        let node = &target.node;
+        let event = json!({
+            "metadata": {"name": format!("{}.{:x}", &node[..node.floor_char_boundary(230)], now.as_nanosecond())},
+            // The kubelet gives the name for a uid too, and `kubectl describe node` looks for that.
+            "involvedObject": {"kind": "Node", "name": node, "uid": node},
+            "type": if condition.status == "True" { "Normal" } else { "Warning" },
+            "reason": condition.reason,
+            "message": condition.message,
+            "source": {"component": "nodeready", "host": node},
+            "firstTimestamp": condition.heartbeat,
+            "lastTimestamp": condition.heartbeat,
+            "count": 1,
+        });
+        self.send(Method::POST, target, "/api/v1/namespaces/default/events", "application/json", &event).await.map(drop)
+    }
+
+    /// Writes are minutes apart, and an idle connection from each node would only burden the server.
+    pub fn hang_up(&mut self) {
+        self.0.close();
+    }
+
+    async fn send(
+        &mut self,
+        method: Method,
+        target: &Target,
+        path: &str,
+        kind: &'static str,
+        body: &Value,
+    ) -> Result<Bytes, Gap> {
+        let payload = Payload { kind, bytes: body.to_string().into() };
+        match self.0.send(method, &target.endpoint, path, payload, DEADLINE).await? {
+            (200..300, body) => Ok(body),
+            (code, body) => Err(refusal(&target.endpoint.url, code, &body)),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The URLs, files and commands of the operator's own checks. Their units are read with all the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::http::Client;
+use super::{Probe, within};
+use crate::config::Severity;
+use crate::config::custom::{CustomCheck, CustomSubject, LONGEST_TIMEOUT};
+use crate::facts::custom::Outcome;
+use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::host::script::{self, Ending};
+use crate::host::{Host, HostFs, Job, writable_by_others};
+use crate::layout::{Endpoint, Trust, Url};
+use crate::redact::redact;
+use crate::text::file_name;
+
+const SYSTEM_AUTHORITIES: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
+const INTERPRETERS: [&str; 7] = ["sh", "bash", "dash", "zsh", "python", "perl", "ruby"];
+/// For the helper to kill a command and say so.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct CustomProbe {
+    host: Host,
+    /// The checks that gave no answer last time.
+    missed: BTreeSet<String>,
+}
+
+impl CustomProbe {
+    pub fn new(host: &Host) -> CustomProbe {
+        CustomProbe { host: host.clone(), missed: BTreeSet::new() }
+    }
+}
+
+impl Probe for CustomProbe {
+    type Input = Vec<CustomCheck>;
+    type Output = BTreeMap<String, Result<Outcome, Gap>>;
+    const PERIOD: Duration = Duration::from_secs(10);
+
+    fn input(facts: &Facts) -> Option<Vec<CustomCheck>> {
+        let mut checks = facts.config.custom_checks();
+        checks.retain(|check| check.severity != Severity::Off && !matches!(check.subject, CustomSubject::Unit(_)));
+        Some(checks).filter(|checks| !checks.is_empty())
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Self::Output> {
+        &mut facts.custom
+    }
+
+    async fn look(&mut self, checks: &Vec<CustomCheck>) -> Result<Self::Output, Gap> {
+        let outcomes =
+            join_all(checks.iter().map(async |check| (check.name.clone(), try_one(&self.host, check).await))).await;
+        let missed = outcomes
+            .iter()
+            .filter_map(|(name, outcome)| Some((name, outcome.as_ref().err().filter(|gap| gap.needs_repeating())?)));
+        let first_miss = missed.clone().find(|(name, _)| !self.missed.contains(*name)).map(|(_, gap)| gap.clone());
+        let was_second_try = !self.missed.is_empty();
+        self.missed = missed.map(|(name, _)| name.clone()).collect();
+        // As a gap, the first timeout is tried again before it counts. Two gaps in a row would cost every check.
+        first_miss.filter(|_| !was_second_try).map_or_else(|| Ok(outcomes.into_iter().collect()), Err)
+    }
+}
+
+async fn try_one(host: &Host, check: &CustomCheck) -> Result<Outcome, Gap> {
+    let (name, timeout) = (check.name.clone(), check.timeout);
+    match &check.subject {
+        CustomSubject::Url { url, ca } => within(timeout, &name, ask(host, url, ca.as_ref(), timeout)).await,
+        subject => {
+            within(timeout + GRACE, &check.name, host.run(Attempt { name, subject: subject.clone(), timeout })).await
+        }
+    }
+}
+
+async fn ask(host: &Host, url: &str, ca: Option<&String>, limit: Duration) -> Result<Outcome, Gap> {
+    let (origin, uri) =
+        Url::parse(url).zip(url.parse::<hyper::Uri>().ok()).ok_or_else(|| Gap::new(GapKind::Invalid, "not a URL"))?;
+    let authorities = ca.map_or_else(|| SYSTEM_AUTHORITIES.map(String::from).into(), |ca| vec![ca.clone()]);
+    let endpoint = Endpoint {
+        trust: Trust::Files(authorities),
+        ..Endpoint::plain(Url { path: String::new(), ..origin }.to_string())
+    };
+    let target = format!("{}{}", uri.path(), uri.query().map(|query| format!("?{query}")).unwrap_or_default());
+    let mut client = Client::new(host.clone());
+    let response = client.open(hyper::Method::GET, &endpoint, &target, limit).await?;
+    Ok(Outcome::Answered { code: response.status().as_u16() })
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Attempt {
+    name: String,
+    subject: CustomSubject,
+    timeout: Duration,
+}
+
+/// The checks that are being tried. One that a hung disk holds must not gather threads.
+static BUSY: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+impl Job for Attempt {
+    const NAME: &'static str = "custom";
+    const DEADLINE: Duration = LONGEST_TIMEOUT.saturating_add(GRACE);
+    const IS_CONCURRENT: bool = true;
+    type Output = Outcome;
+
+    fn run(self, fs: &HostFs) -> Result<Outcome, Gap> {
+        let busy = || BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        if !busy().insert(self.name.clone()) {
+            return Err(Gap::new(GapKind::Timeout, "its last try has not ended, as happens when a disk hangs"));
+        }
+        let outcome = match &self.subject {
+            CustomSubject::Command(argv) => run_command(fs, argv, self.timeout),
+            CustomSubject::File(path) => {
+                fs.metadata(path).map(|_| Outcome::Exists).map_err(|error| Gap::io(path, &error))
+            }
+            _ => Err(Gap::new(GapKind::Unimplemented, "only files and commands are tried here")),
+        };
+        busy().remove(&self.name);
+        outcome
+    }
+}
+
+fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome, Gap> {
+    let (program, arguments) = argv.split_first().ok_or_else(|| Gap::new(GapKind::Invalid, "the command is empty"))?;
+    let is_interpreter =
+        INTERPRETERS.contains(&file_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
+    let script =
+        arguments.iter().find(|word| !word.starts_with('-')).filter(|word| is_interpreter && word.starts_with('/'));
+    for file in [program].into_iter().chain(script) {
+        // Whoever can write the folder of a link can point it elsewhere.
+        let flawed =
+            [file, crate::text::parent(file)].into_iter().find_map(|path| writable_by_others(&fs.locate(path)));
+        if let Some((path, flaw, cure)) = flawed {
+            return Ok(Outcome::Untrusted { path: fs.name_of(&path), flaw: flaw.to_owned(), cure: cure.to_owned() });
+        }
+    }
+    match script::run(&fs.locate(program), program, arguments, limit).map_err(|error| Gap::io(program, &error))? {
+        (Ending::Exited(status), output) => {
+            let first = output.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+            Ok(Outcome::Exited { code: status.code(), message: redact(first) })
+        }
+        (Ending::Flooded, _) => Ok(Outcome::Flooded),
+        (Ending::TimedOut, _) => Err(Gap::new(GapKind::Timeout, format!("{program} was killed after {limit:?}"))),
+    }
+}

@@ -1,0 +1,22 @@
+//! The verdict as a condition of the Node.
+
+use super::body;
+use crate::facts::cluster::Condition;
+use crate::report::{Report, Selection, State};
+use crate::text::one_line;
+
+/// Without its dates.
+pub fn condition(report: &Report) -> Condition {
+    // A controller may lift a taint on this condition's word, so that taint must not keep it False.
+    let verdict = Selection { exclude: vec!["node.taints".to_owned()], ..Selection::default() }.apply(report);
+    let cause = verdict.obstacles().first().and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
+    let (status, reason, message) = match verdict.state {
+        State::Ready => {
+            ("True", "ChecksPassed".to_owned(), "nodeready finds nothing that keeps pods from running".to_owned())
+        }
+        State::CannotTell => ("Unknown", cause, body(&verdict)),
+        State::NotReady | State::Inapplicable => ("False", cause, body(&verdict)),
+    };
+    let message = one_line(&message.lines().collect::<Vec<_>>().join(" | "));
+    Condition { status: status.to_owned(), reason, message, ..Condition::default() }
+}

@@ -1,0 +1,143 @@
+//! `/metrics`. Every label takes its values from a fixed list or from the operator's config, never from the node.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::check::{History, Stage, View, disk_headroom};
+use crate::clock::Moment;
+use crate::daemon::Timing;
+use crate::facts::Facts;
+use crate::report::{Report, Selection, State, Target};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// What callers from other hosts do not see.
+pub struct Detail<'a> {
+    pub facts: &'a Facts,
+    pub timings: BTreeMap<&'static str, Timing>,
+    pub config_is_current: bool,
+    pub now: Moment,
+}
+
+struct Metrics(Registry);
+
+impl Metrics {
+    fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in samples {
+            family.get_or_create(&labels).set(value);
+        }
+        self.0.register(name, help, family);
+    }
+
+    fn single(&mut self, name: &str, help: &str, value: f64) {
+        let gauge = Gauge::<f64, AtomicU64>::default();
+        gauge.set(value);
+        self.0.register(name, help, gauge);
+    }
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+/// The name that JSON has for a value.
+fn word(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+}
+
+/// Gauges alone read the same in Prometheus' text format and in OpenMetrics.
+pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
+    let mut metrics = Metrics(Registry::with_prefix("nodeready"));
+    let stages = Stage::ALL.into_iter().filter_map(|stage| {
+        let state = Selection { target: Target::Stage(stage), ..Selection::default() }.state(report);
+        (state != State::Inapplicable).then(|| (labels([("stage", stage.name())]), f64::from(state == State::Ready)))
+    });
+    metrics.gauge("ready", "1 if the stage is ready. A stage that does not apply is left out", stages);
+    let for_host = Selection { host_only: true, ..Selection::default() }.state(report) == State::Ready;
+    metrics.single(
+        "host_ready",
+        "1 if the node is ready but for faults that may be on other machines",
+        for_host.into(),
+    );
+    let statuses =
+        report.checks.iter().map(|entry| (labels([("check", &entry.id), ("status", entry.status.name())]), 1.0));
+    metrics.gauge("check_status", "1 for the status that each check has now", statuses);
+    if let Some(detail) = detail {
+        add_daemon(&mut metrics, report, detail);
+        add_host(&mut metrics, detail);
+    }
+    let mut text = String::new();
+    let _ = encode_registry(&mut text, &metrics.0);
+    text
+}
+
+fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
+    let causes = report.causes.iter().filter_map(|id| report.entry(id)).map(|entry| {
+        (
+            labels([
+                ("check", &entry.id),
+                ("reason", entry.reason.as_deref().unwrap_or_default()),
+                ("scope", &word(entry.scope)),
+            ]),
+            1.0,
+        )
+    });
+    metrics.gauge("cause", "1 for each failure that no other explains", causes);
+    let build = labels([("version", env!("CARGO_PKG_VERSION"))]);
+    metrics.gauge("build_info", "The version of nodeready", [(build, 1.0)]);
+    metrics.gauge(
+        "node_info",
+        "The distribution and role",
+        [(labels([("layout", &report.layout), ("role", &report.role)]), 1.0)],
+    );
+    metrics.single(
+        "config_reload_successful",
+        "0 while the config on disk is refused",
+        detail.config_is_current.into(),
+    );
+    let probes = || detail.timings.iter().map(|(probe, timing)| (labels([("probe", probe)]), timing));
+    let durations = probes().map(|(labels, timing)| (labels, timing.took.as_secs_f64()));
+    metrics.gauge(
+        "probe_duration_seconds",
+        "How long the probe's last look took; for a watch, its last list",
+        durations,
+    );
+    let ages = probes().map(|(labels, timing)| (labels, detail.now.tick.since(timing.ended).as_secs_f64()));
+    metrics.gauge("probe_age_seconds", "The time since the probe last reported", ages);
+}
+
+fn add_host(metrics: &mut Metrics, Detail { facts, now, .. }: &Detail<'_>) {
+    let mut expiries: BTreeMap<Labels, i64> = BTreeMap::new();
+    for (usage, dates) in
+        facts.certificates.known().into_iter().flatten().filter_map(|it| Some((&it.usage, it.dates.as_ref().ok()?)))
+    {
+        let earliest =
+            expiries.entry(labels([("owner", &usage.owner), ("purpose", &word(usage.purpose))])).or_insert(i64::MAX);
+        *earliest = dates.until.as_second().min(*earliest);
+    }
+    let expiries = expiries.into_iter().map(|(labels, second)| (labels, second as f64));
+    metrics.gauge(
+        "certificate_expiry_timestamp_seconds",
+        "When the first of these certificates on disk expires",
+        expiries,
+    );
+
+    let history = History::default();
+    let Ok(view) = View::new(facts, &facts.config, &history, *now) else { return };
+    let measured =
+        view.current(&facts.storage).into_iter().flatten().filter_map(|it| Some((&it.store, it.usage.as_ref().ok()?)));
+    let each = || measured.clone().map(|(store, usage)| (labels([("holds", &word(store.holds))]), store, usage));
+    let sizes = each().map(|(labels, _, usage)| (labels, usage.bytes.total as f64));
+    metrics.gauge("disk_size_bytes", "The size of the filesystem", sizes);
+    for (name, inodes) in [("disk_headroom_bytes", false), ("disk_headroom_inodes", true)] {
+        let rooms =
+            each().filter_map(|(labels, store, usage)| Some((labels, disk_headroom(&view, store, usage, inodes)?)));
+        metrics.gauge(name, "What is free beyond the level at which host.disk complains; negative past it", rooms);
+    }
+}

@@ -1,0 +1,83 @@
+//! The Node's condition and its Events.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::fake::{Node, node_object};
+use crate::program::eventually;
+
+const STATUS: &str = "/api/v1/nodes/n1/status";
+const QUIET: Duration = Duration::from_secs(5);
+
+fn with_condition(patch: Value) -> Value {
+    let mut node = node_object(5, json!([{"key": "readiness.k8s.io/nodeready", "effect": "NoSchedule"}]));
+    node["status"]["conditions"].as_array_mut().unwrap().push(patch["status"]["conditions"][0].clone());
+    node
+}
+
+pub fn accept_conditions(node: &Node) {
+    node.host.configure("publish.node-condition = true");
+    node.api.echo(STATUS, with_condition);
+    node.api.answer("/api/v1/namespaces/default/events", 201, "{}");
+}
+
+#[test]
+fn only_changes_are_written_and_a_taint_that_waits_for_the_condition_does_not_hold_it() {
+    let node = Node::healthy();
+    accept_conditions(&node);
+    node.api.answer(
+        "/api/v1/nodes/n1",
+        200,
+        node_object(2, json!([{"key": "readiness.k8s.io/nodeready", "effect": "NoSchedule"}])),
+    );
+    let daemon = node.host.serve();
+    eventually("it is published", || node.api.writes().len() == 2);
+    assert!(daemon.get("/ready").body.starts_with("node.taints"));
+    node.bus.set("containerd", "inactive", "dead");
+    eventually("the change is published", || node.api.writes().len() == 4);
+
+    let writes = node.api.writes();
+    for (pair, [status, reason, kind, words]) in writes.chunks(2).zip([
+        ["True", "ChecksPassed", "Normal", "nothing"],
+        ["False", "Stopped", "Warning", "systemctl start containerd.service"],
+    ]) {
+        let [(head, patch), (event_head, event)] = pair else { panic!() };
+        assert!(head.starts_with(&format!("PATCH {STATUS}")) && head.contains("strategic-merge-patch"), "{head}");
+        let condition = &patch["status"]["conditions"][0];
+        assert_eq!(*patch, json!({"status": {"conditions": [condition]}}));
+        assert_eq!(
+            [&condition["type"], &condition["status"], &condition["reason"]],
+            ["NodeReadyChecks", status, reason]
+        );
+        assert!(condition["message"].as_str().unwrap().contains(words), "{condition}");
+        assert!(event_head.starts_with("POST"));
+        assert_eq!([&event["type"], &event["reason"], &event["involvedObject"]["name"]], [kind, reason, "n1"]);
+    }
+
+    drop(daemon);
+    node.api.answer("/api/v1/nodes/n1", 200, with_condition(writes[2].1.clone()));
+    let daemon = node.host.serve();
+    daemon.get("/ready?fresh");
+    sleep(QUIET);
+    assert_eq!(node.api.writes().len(), 4, "a new daemon with the same verdict writes nothing");
+
+    node.api.announce("/api/v1/nodes", json!({"type": "MODIFIED", "object": node_object(6, json!([]))}));
+    eventually("a condition that was wiped is put back", || node.api.writes().len() >= 6);
+}
+
+#[test]
+fn nothing_is_written_until_asked_and_a_refusal_costs_no_verdict() {
+    let node = Node::healthy();
+    node.api.answer(STATUS, 403, json!({"message": "not this node"}));
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    sleep(QUIET);
+    assert!(node.api.writes().is_empty());
+    node.host.configure("publish.node-condition = true");
+    daemon.reload();
+    eventually("it says why", || daemon.has_logged("answers 403: not this node"));
+    sleep(QUIET);
+    assert_eq!((daemon.get("/ready").code, node.api.writes().len()), (200, 1));
+}
