@@ -2,14 +2,15 @@
 rule_files: [alerts.yml]
 tests:
   - name: a broken host pages alone, an outage pages once, and a blip pages nobody
+    interval: 1m
     input_series:
-      - {series: 'nodeready_host_ready{job="nodeready", instance="broken"}', values: 0x20}
-      - {series: 'nodeready_ready{job="nodeready", instance="broken", stage="node"}', values: 0x20}
-      - {series: 'nodeready_host_ready{job="nodeready", instance="a"}', values: 1x20}
-      - {series: 'nodeready_ready{job="nodeready", instance="a", stage="node"}', values: 1x9 0x10}
-      - {series: 'nodeready_host_ready{job="nodeready", instance="b"}', values: 1x20}
-      - {series: 'nodeready_ready{job="nodeready", instance="b", stage="node"}', values: 1x9 0x10}
-      - {series: 'nodeready_host_ready{job="nodeready", instance="blip"}', values: 1x5 0 0 0 1x10}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="broken"}', values: 0+0x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="broken", stage="node"}', values: 0+0x20}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="a"}', values: 1+0x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="a", stage="node"}', values: 1+0x9 0+0x10}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="b"}', values: 1+0x20}
+      - {series: 'nodeready_ready{job="nodeready", instance="b", stage="node"}', values: 1+0x9 0+0x10}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="blip"}', values: 1+0x5 0 0 0 1+0x10}
     alert_rule_test:
       - alertname: NodeReadyHostBroken
         eval_time: 8m
@@ -28,16 +29,17 @@ tests:
               description: "Run `nodeready status` on a control plane."
 
   - name: trouble to come warns, and a cordon, a far expiry or a steady disk does not
+    interval: 1m
     input_series:
-      - {series: 'nodeready_check_status{instance="a", check="host.swap", status="warn"}', values: 1x90}
-      - {series: 'nodeready_check_status{instance="a", check="node.taints", status="warn"}', values: 1x90}
-      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="etcd", purpose="serving"}', values: 500000x90}
-      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="kubelet", purpose="client"}', values: 900000x90}
+      - {series: 'nodeready_check_status{instance="a", check="host.swap", status="warn"}', values: 1+0x90}
+      - {series: 'nodeready_check_status{instance="a", check="node.taints", status="warn"}', values: 1+0x90}
+      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="etcd", purpose="serving"}', values: 500000+0x90}
+      - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="kubelet", purpose="client"}', values: 900000+0x90}
       - {series: 'nodeready_disk_headroom_bytes{instance="a", holds="images"}', values: 200-1x90}
-      - {series: 'nodeready_disk_headroom_bytes{instance="a", holds="etcd"}', values: 5x90}
-      - {series: 'nodeready_config_reload_successful{instance="a"}', values: 0x90}
-      - {series: 'up{job="nodeready", instance="b"}', values: 0x90}
-      - {series: 'up{job="other", instance="b"}', values: 0x90}
+      - {series: 'nodeready_disk_headroom_bytes{instance="a", holds="etcd"}', values: 5+0x90}
+      - {series: 'nodeready_config_reload_successful{instance="a"}', values: 0+0x90}
+      - {series: 'up{job="nodeready", instance="b"}', values: 0+0x90}
+      - {series: 'up{job="other", instance="b"}', values: 0+0x90}
     alert_rule_test:
       - alertname: NodeReadyCheckWarning
         eval_time: 80m

@@ -168,3 +168,21 @@ fn reveal(report: Report, audience: Audience) -> Report {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::tests::{KUBELET, World};
+
+    #[test]
+    fn another_host_learns_only_ids_and_statuses() {
+        let mut world = World::healthy();
+        world.die(KUBELET, "Error: unknown flag: --private");
+        let report = world.report();
+        let shown = render::json(&reveal(report.clone(), Audience::Remote)) + &render::metrics::metrics(&report, None);
+        assert!(shown.contains(r#"{check="kubelet.unit",status="fail"} 1"#), "{shown}");
+        for detail in ["private", "UnknownFlag", "n1", "kubeadm", ".service\"", "127.0.0.1"] {
+            assert!(render::json(&report).contains(detail) && !shown.contains(detail), "{detail}");
+        }
+    }
+}

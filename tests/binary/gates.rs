@@ -10,8 +10,8 @@ const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-nodeready-gate.c
 const SYSTEMCTL: &str = r#"
 case "$*" in
 show*gone*) echo LoadState=not-found ;;
-show*alias*) echo Id=kubelet.service ;;
-show*) printf 'LoadState=loaded\nTimeoutStartUSec=10min 30s\n' ;;
+show*alias*) printf 'Id=kubelet.service\nTimeoutStartUSec=10min 30s\n' ;;
+show*) echo LoadState=loaded ;;
 list-dependencies*kubelet.service*) printf 'kubelet.service\n  storage.service\n' ;;
 esac"#;
 
