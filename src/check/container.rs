@@ -65,6 +65,12 @@ impl<'a> Container<'a> {
         Container { name, finishes, waiting: status.and_then(|status| status.waiting.as_ref()), runs }
     }
 
+    /// It has not run for long enough to show that it will stay up.
+    pub fn has_just_started(&self, view: &View<'_>) -> bool {
+        let running = self.runs.last().filter(|run| run.state == RunState::Running && !self.finishes);
+        running.and_then(|run| between(run.started?, view.now.wall)).is_some_and(|uptime| uptime < SINGLE_CRASH_HOLD)
+    }
+
     fn trouble(&self, view: &View<'_>) -> Option<Trouble<'a>> {
         let mut newest_first = self.runs.iter().rev().copied();
         let last = newest_first.next();

@@ -131,7 +131,17 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let is_gone = is_required && sources.sandboxes.is_some() && sandbox.is_none() && pod.ready;
     let container = |it| as_container(it, Some(pod).filter(|_| !is_gone), sandbox);
     let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
-    let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current))?;
+    let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current));
+    let Some(finding) = finding else {
+        // Kubernetes calls a container ready from its first moment, and a reboot has wiped the crashes that would warn us.
+        let is_first_start = is_required && !view.kubelet_is_older_than(GRACE) && !is_replacement(view, pod);
+        return (is_first_start && pod.containers.iter().map(container).any(|it| it.has_just_started(view))).then(
+            || {
+                Finding::fail(Reason::Starting, format!("pod {} has only just started", pod.full_name()))
+                    .fix("Wait a few seconds, to see that it stays up")
+            },
+        );
+    };
     let shows_no_error = matches!(finding.reason, Some(Reason::NotRunning | Reason::PodNotReady));
     let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
     let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };

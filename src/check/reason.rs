@@ -69,7 +69,7 @@ reasons! {
     UnitInvalid "systemd cannot load the unit, or lacks a file or program that it names." "Mend what systemd-analyze verify reports.";
     Masked "The unit is masked." "Unmask and start it.";
     Stopped "The unit is not running." "Start it.";
-    Starting "The unit has not finished starting." "Wait, or read its journal.";
+    Starting "The unit or pod has not finished starting." "Wait, or read its log.";
     Failed "The unit's process has exited with an error." "Mend the error in its last log line, and restart it.";
     RestartLoop "The unit keeps exiting, and no rule knows why." "Mend the error in its last log line.";
     StartLimit "systemd has given up restarting the unit." "Mend the error, then reset-failed and start it.";

@@ -300,7 +300,7 @@ pub const CHECKS: &[Check] = &[
         id: "pods.system", title: "Static and node-critical pods run and are ready",
         why: "The Node stays Ready while its network agent crash-loops. Finished pods never count, and other kube-system pods only warn.",
         stage: Stage::Node, essential: true, applies: runs_pods, breaks: Parts::SYSTEM_PODS,
-        reasons: &[UnknownFlag, CrashLoop, CannotStart, NotRunning, PodNotReady, PodMissing],
+        reasons: &[UnknownFlag, CrashLoop, CannotStart, NotRunning, Starting, PodNotReady, PodMissing],
         judge: pods::system,
     },
     Check {

@@ -75,7 +75,9 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
 }
 
 fn absorb(finding: &mut Finding, other: &Finding) {
-    finding.summary = format!("{}; {}", finding.summary, other.summary);
+    if !finding.summary.split("; ").any(|part| part == other.summary) {
+        finding.summary = format!("{}; {}", finding.summary, other.summary);
+    }
     for (lines, more) in
         [(&mut finding.evidence, &other.evidence), (&mut finding.fix, &other.fix), (&mut finding.quotes, &other.quotes)]
     {

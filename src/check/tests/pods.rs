@@ -108,3 +108,18 @@ fn a_cgroup_fault_explains_a_killed_pod_and_not_one_that_failed_by_itself() {
         (|w| { w.level(0).max_depth = Some(1); w.end("cni", 2, [1, 1], "bad config"); }, "cgroup.kubepods fail DepthLimit, pods.system fail CrashLoop", "bad config"),
     ]);
 }
+
+fn start_fresh(world: &mut World, kubelet_age: u64, agent_age: i64) {
+    world.unit(KUBELET).started = world.tick_ago(kubelet_age);
+    world.sandbox("cni").runs[0].started = world.ago(agent_age);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_agent_that_has_only_just_started_after_a_boot_is_not_believed_yet() {
+    expect(&[
+        (|w| start_fresh(w, 30, 1), "pods.system fail Starting", "cni-a has only just started"),
+        (|w| start_fresh(w, 30, 10), "", "running and ready"),
+        (|w| start_fresh(w, 600, 1), "", "running and ready"),
+    ]);
+}
