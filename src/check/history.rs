@@ -37,6 +37,8 @@ pub struct DaemonSetPast {
     pub seen: Tick,
     /// When that pod was last ready, and its uid.
     pub ready: Option<(Tick, String)>,
+    /// When the pod before that one was last ready.
+    pub predecessor_ready: Option<Tick>,
 }
 
 impl History {
@@ -48,7 +50,8 @@ impl History {
             let past = self.daemon_sets.entry(name).or_default();
             past.seen = now;
             if pod.ready {
-                past.ready = Some((now, pod.uid.clone()));
+                let earlier = past.ready.replace((now, pod.uid.clone())).filter(|(_, uid)| *uid != pod.uid);
+                past.predecessor_ready = earlier.map(|(when, _)| when).or(past.predecessor_ready);
             }
         }
         self.daemon_sets.retain(|_, past| now.since(past.seen) < DAEMON_SET_MEMORY);

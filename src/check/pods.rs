@@ -186,8 +186,12 @@ fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
 /// It takes over from a pod that worked, as opposed to being the first on a new node.
 fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
     let past = critical_daemon_set(pod).and_then(|name| view.history.daemon_sets.get(&name));
-    if let Some((when, uid)) = past.and_then(|past| past.ready.as_ref()) {
-        return *uid != pod.uid && view.now.tick.since(*when) < GRACE;
+    if let Some(past) = past
+        && let Some((when, uid)) = &past.ready
+    {
+        // The API server may call it ready a moment before the runtime's list has it.
+        let handover = if *uid == pod.uid { past.predecessor_ready } else { Some(*when) };
+        return handover.is_some_and(|when| view.now.tick.since(when) < GRACE);
     }
     let ready_since = view
         .facts

@@ -123,3 +123,18 @@ fn an_agent_that_has_only_just_started_after_a_boot_is_not_believed_yet() {
         (|w| start_fresh(w, 600, 1), "", "running and ready"),
     ]);
 }
+
+fn replace_agent(world: &mut World) {
+    world.pass(5);
+    (world.pods()[0].uid, world.pods()[0].created) = ("second".into(), world.ago(3));
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_replacement_that_is_ready_before_the_runtime_lists_it_fails_nothing() {
+    expect(&[
+        (replace_agent, "pods.system warn NotRunning", "is not running"),
+        (|w| { replace_agent(w); w.pass(120) }, "pods.system fail NotRunning", "is not running"),
+        (|w| { replace_agent(w); w.sandbox("cni").uid = "second".into(); start_fresh(w, 30, 1) }, "", "running and ready"),
+    ]);
+}
