@@ -1,21 +1,25 @@
 //! The TCP ports and the control socket.
 
+use std::collections::VecDeque;
 use std::fs::Permissions;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
-use tokio::sync::Semaphore;
+use tokio::task::AbortHandle;
 
 use super::Audience;
 use super::routes::router;
@@ -137,18 +141,51 @@ where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     F: Future<Output = std::io::Result<(S, Router)>>,
 {
-    let places = Arc::new(Semaphore::new(CONNECTION_LIMIT));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let mut open = VecDeque::<Connection>::new();
+    loop {
         let Ok((stream, router)) = accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
-        tokio::spawn(async move {
-            let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT);
-            let _ = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
-            drop(place);
+        if open.len() >= CONNECTION_LIMIT {
+            make_room(&mut open);
+        }
+        open.push_back(Connection::serve(stream, router));
+        // The newcomer gets its turn before a flood behind it can push it out.
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Closes the oldest connection that has no request under way, or else the oldest, so that a new caller is always served.
+fn make_room(open: &mut VecDeque<Connection>) {
+    open.retain(|connection| !connection.task.is_finished());
+    if open.len() >= CONNECTION_LIMIT {
+        // The newest may not have had time to send its request.
+        let idle = open.iter().take(CONNECTION_LIMIT / 2).position(|it| !it.is_answering.load(Ordering::Relaxed));
+        open.remove(idle.unwrap_or_default()).inspect(|connection| connection.task.abort());
+    }
+}
+
+struct Connection {
+    task: AbortHandle,
+    is_answering: Arc<AtomicBool>,
+}
+
+impl Connection {
+    fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) -> Connection {
+        let (router, is_answering) = (TowerToHyperService::new(router), Arc::new(AtomicBool::new(false)));
+        let flag = is_answering.clone();
+        let service = service_fn(move |request| {
+            let flag = flag.clone();
+            flag.store(true, Ordering::Relaxed);
+            router.call(request).inspect(move |_| flag.store(false, Ordering::Relaxed))
         });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT);
+        Connection {
+            task: tokio::spawn(builder.serve_connection(TokioIo::new(stream), service)).abort_handle(),
+            is_answering,
+        }
     }
 }
 

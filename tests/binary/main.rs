@@ -4,6 +4,7 @@ mod api_load;
 mod commands;
 mod custom;
 mod fake;
+mod floods;
 mod gates;
 mod metrics;
 mod on_call;
