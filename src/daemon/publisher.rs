@@ -64,9 +64,9 @@ impl Publisher {
     async fn reconcile(&mut self, target: &Target, seen: Node, wanted: Condition) -> Duration {
         self.written.take_if(|written| written.version <= seen.version);
         let (present, now) = (self.written.as_ref().unwrap_or(&seen).checks.clone(), Moment::now());
-        // What is read back has been through `redact`, which changes nothing a second time.
-        let wording = |it: &Condition| (it.status.clone(), it.reason.clone(), crate::redact::redact(&it.message));
-        let is_change = present.as_ref().map(wording) != Some(wording(&wanted));
+        // A message is redacted as it is read back.
+        let wording = (&wanted.status, &wanted.reason, &crate::redact::redact(&wanted.message));
+        let is_change = present.as_ref().is_none_or(|it| (&it.status, &it.reason, &it.message) != wording);
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
         let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);
         let due = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
