@@ -9,6 +9,8 @@ mod clock;
 mod config;
 mod daemon;
 mod facts;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 mod host;
 mod http;

@@ -14,7 +14,16 @@ use crate::report::{Report, Rounds};
 use crate::text::one_line;
 
 const FORMAT: u32 = 1;
-const SIZE_LIMIT: u64 = 64 << 20;
+const SIZE_LIMIT: u64 = 16 << 20;
+/// A bundle holds logs too.
+const BUNDLE_LIMIT: u64 = 32 << 20;
+/// Three bytes of JSON can become hundreds in memory, so these are counted first.
+const OBJECT_LIMIT: usize = 40_000;
+const VALUE_LIMIT: usize = 1_000_000;
+const ROUND_LIMIT: usize = 16;
+/// Each of these is compared with every other, or with every pod.
+const MANIFEST_LIMIT: usize = 500;
+const SETTING_LIMIT: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
@@ -57,7 +66,7 @@ impl Recording {
         let bytes = read_regular_file(path, SIZE_LIMIT).map_err(|error| error.to_string());
         let unpack = |bytes: Vec<u8>| {
             if bundle::is_bundle(&bytes) {
-                bundle::recording_in(&bytes, SIZE_LIMIT)
+                bundle::recording_in(&bytes, BUNDLE_LIMIT)
                     .map_err(|error| format!("not a bundle, or a damaged one: {error}"))
             } else {
                 Ok(bytes)
@@ -78,7 +87,15 @@ impl Recording {
                 "this recording has format {format}, and this nodeready reads format {FORMAT}; use a newer one"
             ));
         }
+        let count = |mark: u8| bytes.iter().filter(|&&byte| byte == mark).count();
+        at_most(OBJECT_LIMIT, "objects", count(b'{'))?;
+        at_most(VALUE_LIMIT, "values", count(b','))?;
         let recording: Recording = serde_json::from_slice(bytes).map_err(damaged)?;
+        at_most(ROUND_LIMIT, "rounds", recording.rounds.len())?;
+        at_most(SETTING_LIMIT, "settings", recording.config.0.len())?;
+        for layout in recording.rounds.iter().filter_map(|round| round.facts.layout.known()) {
+            at_most(MANIFEST_LIMIT, "manifests", layout.manifests.len())?;
+        }
         if recording.rounds.is_empty() {
             Err("this recording holds no round of facts".to_owned())
         } else {
@@ -89,4 +106,8 @@ impl Recording {
     pub fn to_json(&self) -> String {
         crate::render::json(self)
     }
+}
+
+fn at_most(limit: usize, what: &str, count: usize) -> Result<(), String> {
+    if count > limit { Err(format!("this recording holds more than {limit} {what}")) } else { Ok(()) }
 }

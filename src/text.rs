@@ -1,11 +1,19 @@
 //! Makes other programs' words safe to show, and small helpers for wording.
 
 const LINE_LIMIT: usize = 600;
+/// Longer than any name of ours. Comparing costs the product of two lengths.
+const NAME_LIMIT: usize = 100;
+/// Matching recurses at each star.
+const PATTERN_LIMIT: usize = 4096;
+
+/// It could drive a terminal, begin a line, or reorder what follows.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
 
 /// One bounded line with no control characters, so that it cannot drive a terminal or forge a line.
 pub fn one_line(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut chars = text.trim().chars().map(|c| if c.is_control() || reorders(c) { ' ' } else { c });
+    let mut chars = text.trim().chars().map(|c| if is_unsafe(c) { ' ' } else { c });
     let mut line: String = chars.by_ref().take(LINE_LIMIT).collect();
     if chars.next().is_some() {
         line.push_str("...");
@@ -19,7 +27,15 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.chars().all(plain) {
         return word.to_owned();
     }
-    format!("'{}'", one_line(word).replace('\'', r"'\''"))
+    // A word that was merely cleaned would name another file: `a.yaml` for the stray copy `a.yaml\r`.
+    let quote = |c: char| match c {
+        '\'' => r"'\''".to_owned(),
+        c if is_unsafe(c) => {
+            format!("'$'{}''", c.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>())
+        }
+        c => c.to_string(),
+    };
+    format!("'{}'", word.chars().map(quote).collect::<String>())
 }
 
 /// `a`, `a and b`, `a, b and c`.
@@ -33,12 +49,13 @@ pub fn list<S: AsRef<str>>(items: &[S]) -> String {
 }
 
 pub fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    right.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(wrong, candidate))
+    let wrong = &wrong[..wrong.floor_char_boundary(NAME_LIMIT)];
+    right.into_iter().min_by_key(|candidate| strsim::osa_distance(wrong, candidate))
 }
 
 /// Whether `name` fits a pattern in which `*` stands for any text.
 pub fn fits(pattern: &str, name: &str) -> bool {
-    glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))
+    pattern.len() <= PATTERN_LIMIT && glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))
 }
 
 pub fn mentions(text: &str, phrases: &[&str]) -> bool {
@@ -74,8 +91,12 @@ mod tests {
 
     #[test]
     fn a_shell_reads_back_the_same_word() {
-        for word in ["plain-1.service", "two words", "$(reboot)", "it's", ""] {
-            assert_eq!(shlex::split(&shell_word(word)), Some(vec![word.to_owned()]));
+        for word in
+            ["plain-1.service", "two words", "$(false)", "it's", "", "a.yaml ", "a.yaml\r", "\x1b[2Jb\n\u{202e}"]
+        {
+            let line = one_line(&format!("printf %s {}", shell_word(word)));
+            let printed = std::process::Command::new("bash").args(["-c", &line]).output().unwrap().stdout;
+            assert_eq!(printed, word.as_bytes(), "{line}");
         }
         assert_eq!(shell_word("$(reboot)"), "'$(reboot)'");
     }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parts, Reason};
 use crate::facts::{Gap, GapKind};
-use crate::text::one_line;
+use crate::text::{is_unsafe, one_line};
+
+const STEP_LIMIT: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -115,7 +117,10 @@ impl Finding {
     }
 
     pub fn fix(mut self, step: impl AsRef<str>) -> Finding {
-        self.fix.push(one_line(step.as_ref()));
+        // A command that was cut short could do something else, so a step is whole or absent.
+        let step = step.as_ref().trim();
+        let whole = if step.len() <= STEP_LIMIT { step } else { "The step is too long to show; see nodeready explain" };
+        self.fix.push(whole.replace(is_unsafe, " "));
         self
     }
 

@@ -45,7 +45,11 @@ pub fn effective(config: &Config, facts: &Facts) -> String {
 fn line(name: &str, setting: Option<Setting>) -> String {
     match setting {
         Some(Setting { value, origin }) => {
-            format!("{:72}  # {}\n", format!("{name} = {value}"), crate::text::one_line(&origin))
+            format!(
+                "{:72}  # {}\n",
+                format!("{name} = {value}").replace(crate::text::is_unsafe, " "),
+                crate::text::one_line(&origin)
+            )
         }
         None => format!("# {name} is neither set nor detected\n"),
     }

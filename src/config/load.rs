@@ -8,11 +8,14 @@ use toml::de::{DeTable, DeValue};
 use super::keys::{self, Kind};
 use super::{Config, Setting, Value, custom};
 use crate::check::CHECKS;
-use crate::host::{read_regular_file, writable_by_others};
+use crate::host::{HostFs, read_regular_file, writable_by_others};
 use crate::installation::Installation;
 use crate::text::{list, nearest, one_line, shell_word};
 
 const SIZE_LIMIT: u64 = 1 << 20;
+const FILE_LIMIT: usize = 256;
+/// Longer than any key, and short enough to copy for each value below it.
+const NAME_LIMIT: usize = 128;
 
 /// Loads `file`, or the default one if it exists, and then `conf.d/*.toml` beside it.
 pub fn load(file: Option<&Path>) -> Result<Config, String> {
@@ -22,13 +25,14 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
     for path in [main.to_owned()].into_iter().chain(drop_ins(main)?) {
         match read_regular_file(&path, SIZE_LIMIT) {
             Ok(bytes) => {
-                let name = path.display().to_string();
+                let name = shown(&path);
                 refuse_if_writable(&path)?;
                 let text = String::from_utf8(bytes).map_err(|_| format!("{name}: not UTF-8 text; save it as UTF-8"))?;
                 merge(&mut config, &name, &text)?;
             }
-            Err(error) if error.kind() == ErrorKind::NotFound && file.is_none() && path == main => {}
-            Err(error) => return Err(format!("{}: {error}", path.display())),
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && file.is_none() && path == main && !main.is_symlink() => {}
+            Err(error) => return Err(format!("{}: {error}", shown(&path))),
         }
     }
     Ok(config)
@@ -37,12 +41,19 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
 /// A config can name commands, which run as root.
 fn refuse_if_writable(file: &Path) -> Result<(), String> {
     let absolute = std::path::absolute(file).unwrap_or(file.to_owned());
-    let resolved = [absolute.as_path(), absolute.parent().unwrap_or(&absolute)].map(Path::canonicalize);
-    let Some((path, flaw, cure)) = resolved.iter().flatten().find_map(|path| writable_by_others(path)) else {
+    let Some((path, flaw, cure)) = writable_by_others(&HostFs::new(Some("/")), &absolute.to_string_lossy()) else {
         return Ok(());
     };
-    let path = path.display().to_string();
-    Err(format!("{}: refused, since {path} {flaw}. Fix: {cure} {}", file.display(), shell_word(&path)))
+    Err(format!(
+        "{}: refused, since {} {flaw}. Fix: {cure} {}",
+        shown(file),
+        shown(&path),
+        shell_word(&path.to_string_lossy())
+    ))
+}
+
+fn shown(path: &Path) -> String {
+    one_line(&path.to_string_lossy())
 }
 
 fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
@@ -59,11 +70,14 @@ fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
         .filter(|entry| wanted(&entry.file_name().to_string_lossy()))
         .map(|entry| entry.path())
         .collect();
+    if files.len() > FILE_LIMIT {
+        return Err(format!("{}: holds more than {FILE_LIMIT} files", shown(&folder)));
+    }
     files.sort();
     Ok(files)
 }
 
-fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
+pub fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
     let place =
         |offset: usize| format!("{file}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
     let table = DeTable::parse(text).map_err(|error| {
@@ -148,7 +162,9 @@ fn flatten<'a>(prefix: &str, table: &'a DeTable<'a>, leaves: &mut Vec<(String, u
     for (key, value) in table {
         let name = format!("{prefix}{}", key.get_ref());
         match value.get_ref() {
-            DeValue::Table(inner) if !inner.is_empty() => flatten(&format!("{name}."), inner, leaves),
+            DeValue::Table(inner) if !inner.is_empty() && name.len() <= NAME_LIMIT => {
+                flatten(&format!("{name}."), inner, leaves)
+            }
             leaf => leaves.push((name, key.span().start, leaf)),
         }
     }
@@ -202,6 +218,10 @@ mod tests {
             (
                 "[checks]\n\n\"node.taint\" = \"off\"",
                 "c.toml:3: unknown key `checks.node.taint`; the nearest is `checks.node.taints`",
+            ),
+            (
+                "kubelet.url = 'https://a:80800'",
+                "c.toml:1: `kubelet.url` must be an http:// or https:// URL without a password",
             ),
             ("checks.node.taints = false", "c.toml:1: `checks.node.taints` must be one of \"on\", \"warn\", \"off\""),
             ("runtime.socket = \"run/x\"", "c.toml:1: `runtime.socket` must be an absolute path"),

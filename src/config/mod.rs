@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use keys::{Key, Value};
 pub use load::load;
+#[cfg(any(test, fuzzing))]
+pub use load::merge;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {

@@ -1,7 +1,9 @@
 //! Schedules the probes and publishes one immutable snapshot. It never judges.
 
 mod changes;
+mod footing;
 mod monitor;
+mod outlet;
 mod publisher;
 mod reflector;
 mod reload;

@@ -12,6 +12,7 @@ use super::changes::{self, Change};
 use super::runner::{Board, Gauge, Standing, Timing};
 use super::{reflector, runner};
 use crate::clock::{Moment, Tick};
+use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
 use crate::facts::Facts;
 use crate::host::Host;
@@ -104,7 +105,16 @@ impl Monitor {
 
     /// The facts and the history stay, so that a reload by itself changes no verdict.
     pub fn reconfigure(&self, config: Config) {
-        self.board.facts.send_modify(|facts| facts.config = Arc::new(config));
+        self.board.facts.send_modify(|facts| {
+            let (old, new) = (facts.config.custom_checks(), config.custom_checks());
+            let subject = |checks: &[CustomCheck], name: &str| {
+                checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
+            };
+            if let Some(seen) = &mut facts.custom.last {
+                seen.value.retain(|name, _| subject(&old, name) == subject(&new, name));
+            }
+            facts.config = Arc::new(config);
+        });
     }
 
     /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
@@ -124,10 +134,14 @@ impl Monitor {
         covered
     }
 
+    pub async fn refresh_for_caller(&self) -> bool {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        self.refresh(PATIENCE).await
+    }
+
     /// A report from facts gathered after this call. If they do not come in time, one in which nothing passes.
     pub async fn fresh_report(&self) -> Result<Report, Report> {
-        const PATIENCE: Duration = Duration::from_secs(5);
-        if self.refresh(PATIENCE).await {
+        if self.refresh_for_caller().await {
             Ok(self.latest().report.clone())
         } else {
             Err(self.latest().report.doubted())

@@ -20,6 +20,8 @@ const STEADY_FOR: Duration = Duration::from_secs(3);
 const UNKNOWN_FOR: Duration = Duration::from_secs(30);
 /// Bounds the writes of a node that flaps.
 const WRITE_SPACING: Duration = Duration::from_secs(10);
+/// The same where only the message is new.
+const REWORDING_SPACING: Duration = Duration::from_secs(60);
 
 struct Publisher {
     writer: Writer,
@@ -33,7 +35,7 @@ struct Publisher {
 pub async fn publish(monitor: Monitor) {
     let writer = Writer::new(&monitor.host, &monitor.embargo);
     let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0 };
-    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(String, Instant)>);
+    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         let Some((target, node)) =
@@ -43,9 +45,10 @@ pub async fn publish(monitor: Monitor) {
             continue;
         };
         let wanted = render::condition(&snapshot.report);
-        let since =
-            steady.take().filter(|(status, _)| *status == wanted.status).map_or_else(Instant::now, |(_, since)| since);
-        steady = Some((wanted.status.clone(), since));
+        // False and Unknown share a timer, or a node that went back and forth between them would stay True.
+        let is_true = wanted.status == "True";
+        let since = steady.filter(|(was_true, _)| *was_true == is_true).map_or_else(Instant::now, |(_, since)| since);
+        steady = Some((is_true, since));
         if since.elapsed() >= if wanted.status == "Unknown" { UNKNOWN_FOR } else { STEADY_FOR } {
             sleep(publisher.reconcile(&target, node, wanted).await).await;
         }
@@ -70,7 +73,9 @@ impl Publisher {
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
         let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);
         let due = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
-        if !is_change && Instant::now() < due {
+        let is_rewording =
+            present.as_ref().is_some_and(|it| (&it.status, &it.reason) == (&wanted.status, &wanted.reason));
+        if (!is_change || (is_rewording && age < REWORDING_SPACING)) && Instant::now() < due {
             return Duration::ZERO;
         }
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);

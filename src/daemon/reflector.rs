@@ -51,8 +51,8 @@ async fn run<R: Resource>(
             continue;
         };
         let publish = |outcome: Result<Vec<R::Item>, Gap>| {
-            tried.send_replace(Some(target.clone()));
-            board.facts.send_modify(|facts| R::fact(facts).record(Tick::now(), outcome));
+            let is_first = tried.send_replace(Some(target.clone())).as_ref() != Some(target);
+            board.facts.send_if_modified(|facts| R::fact(facts).record(Tick::now(), outcome) || is_first);
         };
         tokio::select! {
             () = changed => {}

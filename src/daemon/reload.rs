@@ -1,10 +1,14 @@
 //! Reads the config again at each SIGHUP.
 
+use std::time::Duration;
+
 use tokio::signal::unix::Signal;
+use tokio::time::timeout;
 
 use super::Monitor;
 use crate::config::{Config, Key, keys};
 
+const DEADLINE: Duration = Duration::from_secs(10);
 /// What the listeners and the helper were started with.
 const FIXED: [&Key; 4] = [&keys::HTTP_LISTEN, &keys::HTTP_REMOTE_DETAIL, &keys::HTTP_CONTROL_SOCKET, &keys::HOST_ROOT];
 
@@ -18,9 +22,13 @@ pub async fn on_hangup(
         let (sender, loaded) = tokio::sync::oneshot::channel();
         let load = load.clone();
         let outcome = match std::thread::Builder::new().spawn(move || drop(sender.send(load()))) {
-            Ok(_) => {
-                loaded.await.unwrap_or_else(|_| Err("reading it panicked, which is a bug in nodeready".to_owned()))
-            }
+            Ok(_) => match timeout(DEADLINE, loaded).await {
+                Ok(Ok(outcome)) => outcome,
+                Ok(Err(_)) => Err("reading it panicked, which is a bug in nodeready".to_owned()),
+                Err(_) => {
+                    Err(format!("it could not be read in {} s, as happens when a disk hangs", DEADLINE.as_secs()))
+                }
+            },
             Err(error) => Err(format!("cannot start a thread: {error}")),
         };
         monitor.config_is_current.send_replace(outcome.is_ok());

@@ -111,14 +111,16 @@ async fn run<P: Probe>(
         let outcome = look(&mut probe, &input).await;
         board.time(name, Some(start.elapsed()));
         let mut pause = Duration::ZERO;
-        board.facts.send_modify(|facts| {
+        // Most looks find what the last one did, and need wake neither the checks nor the other probes.
+        board.facts.send_if_modified(|facts| {
             let fact = P::fact(facts);
-            fact.record(began, outcome);
+            let is_news = fact.record(began, outcome);
             let first_miss = fact.awaits_second_try();
             if !first_miss {
                 pause = probe.pause(fact.misses);
             }
-            done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
+            let earlier = done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
+            is_news || earlier.is_none_or(|earlier| earlier.input != input || earlier.began <= *board.demand.borrow())
         });
         let demanded = async {
             let _ = demand.wait_for(|asked| *asked > began).await;
@@ -140,5 +142,70 @@ async fn look<P: Probe>(probe: &mut P, input: &P::Input) -> Result<P::Output, Ga
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err(Gap::new(GapKind::Failed, "the probe panicked, which is a bug in nodeready")),
         Err(_) => Err(Gap::timeout("the probe", LOOK_LIMIT)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::Reply;
+
+    enum Broken {
+        Panics,
+        NeverReturns,
+    }
+
+    struct Sound;
+
+    impl Probe for Broken {
+        type Input = ();
+        type Output = Reply;
+        const PERIOD: Duration = Duration::from_secs(1);
+
+        fn input(_: &Facts) -> Option<()> {
+            Some(())
+        }
+
+        fn fact(facts: &mut Facts) -> &mut Fact<Reply> {
+            &mut facts.healthz
+        }
+
+        async fn look(&mut self, (): &()) -> Result<Reply, Gap> {
+            match self {
+                Broken::Panics => panic!("on purpose"),
+                Broken::NeverReturns => std::future::pending().await,
+            }
+        }
+    }
+
+    impl Probe for Sound {
+        type Input = ();
+        type Output = bool;
+        const PERIOD: Duration = Duration::from_secs(1);
+
+        fn input(_: &Facts) -> Option<()> {
+            Some(())
+        }
+
+        fn fact(facts: &mut Facts) -> &mut Fact<bool> {
+            &mut facts.has_sandbox_image
+        }
+
+        async fn look(&mut self, (): &()) -> Result<bool, Gap> {
+            Ok(true)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_that_panics_or_never_returns_costs_only_its_own_fact_and_is_tried_again() {
+        for (broken, words) in [(Broken::Panics, "panicked"), (Broken::NeverReturns, "no answer in 15 s")] {
+            let board = Arc::new(Board::default());
+            let _gauges = [spawn(&board, "broken", broken), spawn(&board, "sound", Sound)];
+            sleep(3 * LOOK_LIMIT).await;
+            let facts = board.facts.borrow().clone();
+            assert!(facts.healthz.current(Tick::now(), LOOK_LIMIT).unwrap_err().detail.contains(words));
+            assert!(facts.healthz.misses >= 2);
+            assert_eq!(facts.has_sandbox_image.current(Tick::now(), LOOK_LIMIT), Ok(&true));
+        }
     }
 }

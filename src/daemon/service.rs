@@ -1,13 +1,12 @@
-//! `nodeready serve`: the listeners, the journal, and what systemd is told.
+//! `nodeready serve`: the listeners, and what the journal and systemd are told.
 
-use std::io::Write;
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Duty, Monitor, changes, publisher, reload};
+use super::outlet::{Outlet, start_logging};
+use super::{Duty, Monitor, changes, footing, publisher, reload};
 use crate::check::Status;
 use crate::clock::Tick;
 use crate::config::Config;
@@ -15,8 +14,7 @@ use crate::http::Listeners;
 use crate::render;
 use crate::report::{Report, Selection};
 
-const WATCHDOG_SPACING: Duration = Duration::from_secs(5);
-const LOG_QUEUE: usize = 256;
+const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 const REFUSED_NOTE: &str = " (with the old config, since the new one is wrong: see nodeready config)";
 
 pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 'static) -> Result<(), String> {
@@ -27,32 +25,31 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 's
     let hangups = listen_for(SignalKind::hangup())?;
     let listeners = Listeners::bind(config).await?;
     let duty = if std::env::var_os("NOTIFY_SOCKET").is_some() { Duty::Service } else { Duty::Command };
-    let monitor = Monitor::start(config, duty)?;
+    if duty == Duty::Service {
+        footing::secure();
+    }
+    let (systemd, monitor) = (Outlet::to_systemd()?, Monitor::start(config, duty)?);
     let _control_socket = listeners.serve(&monitor, config);
     tokio::spawn(reload::on_hangup(monitor.clone(), hangups, load));
     tokio::spawn(publisher::publish(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
-    notify(NotifyState::Ready);
+    systemd.notify(NotifyState::Ready);
     tokio::select! {
-        () = announce(&monitor) => Err("the checks have stopped, which is a bug in nodeready".to_owned()),
+        () = announce(&monitor, &systemd) => Err("the checks have stopped, which is a bug in nodeready".to_owned()),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }
 }
 
-fn notify(state: NotifyState<'_>) {
-    let _ = sd_notify::notify(&[state]);
-}
-
 /// The watchdog is fed only by new snapshots, so systemd restarts a daemon that has stopped judging.
-async fn announce(monitor: &Monitor) {
+async fn announce(monitor: &Monitor, systemd: &Outlet) {
     let mut snapshots = monitor.subscribe();
     let (mut logged, mut status, mut fed) = (None::<Report>, String::new(), Tick::default());
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         if snapshot.made.since(fed) >= WATCHDOG_SPACING {
             fed = snapshot.made;
-            notify(NotifyState::Watchdog);
+            systemd.notify(NotifyState::Watchdog);
         }
         let note = if *monitor.config_is_current.borrow() { "" } else { REFUSED_NOTE };
         let is_news = logged.as_ref().map_or(snapshot.is_informed(), |logged| {
@@ -72,40 +69,9 @@ async fn announce(monitor: &Monitor) {
             } else {
                 tracing::warn!("{headline}")
             }
-            notify(NotifyState::Status(&headline));
+            systemd.notify(NotifyState::Status(&headline));
             status = headline;
         }
         logged = Some(snapshot.report.clone());
-    }
-}
-
-/// Lines go through a thread and are dropped when it falls behind, so a stalled journal stalls no answer.
-fn start_logging() -> Result<(), String> {
-    let (queue, lines) = sync_channel::<Vec<u8>>(LOG_QUEUE);
-    let write = move || lines.iter().for_each(|line| drop(std::io::stderr().write_all(&line)));
-    std::thread::Builder::new()
-        .name("log".into())
-        .spawn(write)
-        .map_err(|error| format!("cannot start a thread: {error}"))?;
-    let subscriber = tracing_subscriber::fmt().with_writer(move || LogQueue(queue.clone())).with_target(false);
-    // The journal dates each line itself.
-    if std::env::var_os("JOURNAL_STREAM").is_some() {
-        subscriber.without_time().init()
-    } else {
-        subscriber.init()
-    }
-    Ok(())
-}
-
-struct LogQueue(SyncSender<Vec<u8>>);
-
-impl Write for LogQueue {
-    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let _ = self.0.try_send(line.to_vec());
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }

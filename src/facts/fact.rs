@@ -96,12 +96,18 @@ impl<T> Default for Fact<T> {
 }
 
 impl<T> Fact<T> {
-    pub fn record(&mut self, began: Tick, outcome: Result<T, Gap>) {
+    /// Returns whether this says more than that the last value still holds.
+    pub fn record(&mut self, began: Tick, outcome: Result<T, Gap>) -> bool
+    where
+        T: PartialEq,
+    {
+        let is_news = self.gap.is_some() || outcome.as_ref().map_or(true, |value| self.known() != Some(value));
         self.tried = began;
         match outcome {
             Ok(value) => (self.last, self.gap, self.misses) = (Some(Seen { at: began, value }), None, 0),
             Err(gap) => (self.gap, self.misses) = (Some(gap), self.misses.saturating_add(1)),
         }
+        is_news
     }
 
     /// The last value seen, however old.

@@ -50,7 +50,8 @@ impl Host {
             replied.await.ok()
         };
         match tokio::time::timeout(J::DEADLINE, exchange).await {
-            Ok(Some(text)) => serde_json::from_str(&text).map_err(broken)?,
+            // As bytes, so that this and a recording share one copy of the facts' parsers.
+            Ok(Some(text)) => serde_json::from_slice(text.as_bytes()).map_err(broken)?,
             Ok(None) => Err(Gap::new(GapKind::Closed, "the helper process ended")),
             Err(_) => Err(Gap::timeout(&format!("reading the host's files ({})", J::NAME), J::DEADLINE)),
         }

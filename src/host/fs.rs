@@ -30,17 +30,22 @@ impl HostFs {
     ///
     /// Links are followed here, since the kernel would resolve an absolute one in our own root.
     pub fn locate(&self, path: &str) -> PathBuf {
+        self.trace(path).0
+    }
+
+    /// What `locate` gives, and the folder of each link on the way there.
+    pub fn trace(&self, path: &str) -> (PathBuf, Vec<PathBuf>) {
         let mut ahead: VecDeque<String> = path.split('/').map(String::from).collect();
         let mut found = self.root.clone();
-        let mut links = 0;
+        let mut links = Vec::new();
         while let Some(part) = ahead.pop_front() {
             match part.as_str() {
                 "" | "." => {}
                 ".." if found == self.root => {}
                 ".." => drop(found.pop()),
                 name => match std::fs::read_link(found.join(name)) {
-                    Ok(target) if links < LINK_LIMIT => {
-                        links += 1;
+                    Ok(target) if links.len() < LINK_LIMIT => {
+                        links.push(found.clone());
                         if target.is_absolute() {
                             found.clone_from(&self.root);
                         }
@@ -50,7 +55,7 @@ impl HostFs {
                 },
             }
         }
-        found
+        (found, links)
     }
 
     /// The host's own name for a path that `locate` gave.

@@ -21,7 +21,7 @@ impl Lane {
         Lane {
             name: J::NAME,
             is_concurrent: J::IS_CONCURRENT,
-            run: |fs, request| serde_json::to_string(&serde_json::from_str::<J>(request)?.run(fs)),
+            run: |fs, request| serde_json::to_string(&serde_json::from_slice::<J>(request.as_bytes())?.run(fs)),
         }
     }
 

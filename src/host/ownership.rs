@@ -1,14 +1,18 @@
 //! Whether anybody but root and ourselves can change a file that tells root what to run.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nix::libc::{S_ISVTX, S_IWGRP, S_IWOTH};
 
+use super::HostFs;
+
 /// The first of the file and the folders above it that others can write, with what is wrong and its cure.
-pub fn writable_by_others(path: &Path) -> Option<(PathBuf, &'static str, &'static str)> {
+pub fn writable_by_others(fs: &HostFs, path: &str) -> Option<(PathBuf, &'static str, &'static str)> {
     let own = nix::unistd::geteuid().as_raw();
-    path.ancestors().find_map(|step| {
+    // Whoever can write the folder of a link can point it elsewhere.
+    let (file, link_folders) = fs.trace(path);
+    [&file].into_iter().chain(&link_folders).flat_map(|path| path.ancestors()).find_map(|step| {
         let meta = step.metadata().ok()?;
         let open = match meta.is_dir() {
             // In a sticky folder, such as /tmp, only a file's owner can replace it.

@@ -12,12 +12,15 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use crate::config::{Config, keys};
-use crate::report::Report;
+use crate::report::{Entry, Report};
+use crate::text::is_unsafe;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than the daemon takes to give up on fresh facts.
 const FRESH_DEADLINE: Duration = Duration::from_secs(30);
 const REPORT_LIMIT: usize = 8 << 20;
+const CHECK_LIMIT: usize = 1000;
+const ID_LIMIT: usize = 200;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -60,7 +63,22 @@ async fn ask(stream: impl AsyncRead + AsyncWrite + Unpin, path: &str) -> Result<
         let request = Request::get(path).header("host", "localhost").body(Empty::<Bytes>::new())?;
         let body =
             Limited::new(sender.send_request(request).await?.into_body(), REPORT_LIMIT).collect().await?.to_bytes();
-        serde_json::from_slice(&body).map_err(|_| Error::from("what answers there is not nodeready"))
+        parse_report(&body).ok_or_else(|| Error::from("what answers there is not nodeready"))
     };
     tokio::join!(exchange, connection).0
+}
+
+/// Any local user can hold the port while the daemon is down, so what comes from it may not drive a terminal.
+pub fn parse_report(body: &[u8]) -> Option<Report> {
+    let report: Report = serde_json::from_slice(body).ok()?;
+    let is_plain = |text: &String| !text.contains(is_unsafe);
+    let is_sound = |entry: &Entry| {
+        let lines = [&entry.evidence, &entry.fix, &entry.quotes].into_iter().flatten();
+        entry.id.len() <= ID_LIMIT
+            && lines.chain([&entry.id, &entry.summary]).chain(&entry.reason).chain(&entry.blocked_by).all(is_plain)
+    };
+    let is_ours = report.checks.len() <= CHECK_LIMIT
+        && report.checks.iter().all(is_sound)
+        && [&report.node, &report.layout, &report.role].into_iter().all(is_plain);
+    is_ours.then_some(report)
 }

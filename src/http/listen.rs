@@ -10,19 +10,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::Router;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future};
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
 use tokio::task::AbortHandle;
 
 use super::Audience;
-use super::routes::router;
+use super::routes::Routes;
 use crate::config::{Config, keys};
 use crate::daemon::Monitor;
 
@@ -78,7 +76,7 @@ impl Listeners {
 
     pub fn serve(self, monitor: &Monitor, config: &Config) -> Option<SocketFile> {
         let [remote, local, root] =
-            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| router(monitor, audience));
+            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| Routes::new(monitor, audience));
         let remote = if config.is_on(&keys::HTTP_REMOTE_DETAIL) { local.clone() } else { remote };
         for port in self.ports {
             if let Ok(address) = port.local_addr() {
@@ -139,18 +137,18 @@ async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
 async fn accept_all<S, F>(accept: impl Fn() -> F)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    F: Future<Output = std::io::Result<(S, Router)>>,
+    F: Future<Output = std::io::Result<(S, Routes)>>,
 {
     let mut open = VecDeque::<Connection>::new();
     loop {
-        let Ok((stream, router)) = accept().await else {
+        let Ok((stream, routes)) = accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
         if open.len() >= CONNECTION_LIMIT {
             make_room(&mut open);
         }
-        open.push_back(Connection::serve(stream, router));
+        open.push_back(Connection::serve(stream, routes));
         // The newcomer gets its turn before a flood behind it can push it out.
         tokio::task::yield_now().await;
     }
@@ -172,16 +170,19 @@ struct Connection {
 }
 
 impl Connection {
-    fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) -> Connection {
-        let (router, is_answering) = (TowerToHyperService::new(router), Arc::new(AtomicBool::new(false)));
+    fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Routes) -> Connection {
+        let is_answering = Arc::new(AtomicBool::new(false));
         let flag = is_answering.clone();
         let service = service_fn(move |request| {
+            if let Some(response) = routes.usual_answer(&request) {
+                return future::ok(response).left_future();
+            }
             let flag = flag.clone();
             flag.store(true, Ordering::Relaxed);
-            router.call(request).inspect(move |_| flag.store(false, Ordering::Relaxed))
+            routes.answer(request).inspect(move |_| flag.store(false, Ordering::Relaxed)).boxed().right_future()
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT);
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT).writev(false);
         Connection {
             task: tokio::spawn(builder.serve_connection(TokioIo::new(stream), service)).abort_handle(),
             is_answering,

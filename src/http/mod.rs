@@ -6,6 +6,8 @@ mod query;
 mod routes;
 
 pub use listen::Listeners;
+#[cfg(any(test, fuzzing))]
+pub use query::Query;
 
 /// How much a caller may see.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,13 +1,19 @@
 //! What each route answers.
 
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use axum::response::Response;
 use axum::routing::{MethodRouter, get};
+use hyper::body::Incoming;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
@@ -17,10 +23,11 @@ use crate::clock::{Moment, Tick};
 use crate::daemon::{Monitor, Snapshot};
 use crate::render;
 use crate::render::metrics::Detail;
-use crate::report::{Report, Target, Verdict};
+use crate::report::{Report, Selection, State as Readiness, Target, Verdict};
 
 /// A snapshot is made each second. One this old means that the daemon has stopped judging.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(10);
+const READY: [&str; 2] = ["/ready", "/readyz"];
 const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez /metrics";
 
 #[derive(Clone)]
@@ -29,11 +36,49 @@ struct Caller {
     audience: Audience,
 }
 
-pub fn router(monitor: &Monitor, audience: Audience) -> Router {
+/// What a listener's callers of one audience are served by.
+#[derive(Clone)]
+pub struct Routes(Arc<Shared>);
+
+struct Shared {
+    caller: Caller,
+    router: TowerToHyperService<Router>,
+    /// The answer to a bare `/ready`, and the time of the snapshot that it is from.
+    usual: Mutex<(Tick, StatusCode, Bytes)>,
+}
+
+impl Routes {
+    pub fn new(monitor: &Monitor, audience: Audience) -> Routes {
+        let caller = Caller { monitor: monitor.clone(), audience };
+        Routes(Arc::new(Shared { router: TowerToHyperService::new(router(&caller)), caller, usual: Mutex::default() }))
+    }
+
+    /// Nearly every request is a bare `/ready`, so that one is worded once a snapshot and skips the router.
+    pub fn usual_answer(&self, request: &Request<Incoming>) -> Option<Response> {
+        let (Shared { caller, usual, .. }, uri) = (&*self.0, request.uri());
+        let is_bare = request.method() == Method::GET && READY.contains(&uri.path()) && uri.query().is_none();
+        let snapshot = caller.monitor.latest();
+        if !is_bare || wants_json(request.headers()) || !is_current(&snapshot) {
+            return None;
+        }
+        let mut usual = usual.lock().unwrap_or_else(PoisonError::into_inner);
+        if usual.0 != snapshot.made {
+            let verdict = caller.reveal(Selection::default().apply(&snapshot.report));
+            *usual = (snapshot.made, code_of(&verdict), render::body(&verdict).into());
+        }
+        Some(text(usual.1, usual.2.clone()))
+    }
+
+    pub fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        self.0.router.call(request)
+    }
+}
+
+fn router(caller: &Caller) -> Router {
     let read_only =
         |route: MethodRouter<Caller>| route.options(async || (StatusCode::NO_CONTENT, [(ALLOW, "GET, HEAD, OPTIONS")]));
     let mut router = Router::new();
-    for base in ["/ready", "/readyz"] {
+    for base in READY {
         router = router
             .route(base, read_only(get(ready)))
             .route(&format!("{base}/"), read_only(get(ready)))
@@ -45,15 +90,28 @@ pub fn router(monitor: &Monitor, audience: Audience) -> Router {
         .route("/livez", read_only(get(livez)))
         .route("/metrics", read_only(get(metrics)))
         .fallback(async || text(StatusCode::NOT_FOUND, format!("no such route; try {ROUTES}\n")))
-        .with_state(Caller { monitor: monitor.clone(), audience })
+        .with_state(caller.clone())
 }
 
-fn respond(code: StatusCode, kind: &'static str, body: String) -> Response {
-    (code, [(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
-        .into_response()
+fn respond(code: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = code;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+    headers.insert(X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
+    response
 }
 
-fn text(code: StatusCode, body: String) -> Response {
+fn code_of(verdict: &Verdict) -> StatusCode {
+    if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}
+
+fn wants_json(headers: &HeaderMap) -> bool {
+    headers.get_all(ACCEPT).iter().any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("application/json")))
+}
+
+fn text(code: StatusCode, body: impl Into<Body>) -> Response {
     respond(code, "text/plain; charset=utf-8", body)
 }
 
@@ -75,12 +133,8 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
         Err(why) => return text(StatusCode::NOT_FOUND, why + "\n"),
     };
     let verdict = caller.answer(&query).await;
-    let code = if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    if headers
-        .get_all(ACCEPT)
-        .iter()
-        .any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("application/json")))
-    {
+    let code = code_of(&verdict);
+    if wants_json(&headers) {
         return json(code, &verdict.report);
     }
     text(code, if query.verbose { render::verbose_body(&verdict) } else { render::body(&verdict) })
@@ -136,21 +190,26 @@ impl Caller {
     async fn answer(&self, query: &Query) -> Verdict {
         let deadline = Instant::now() + query.wait;
         let mut snapshots = self.monitor.subscribe();
-        let mut needs_fresh = query.fresh;
-        loop {
-            let report = match self.monitor.latest() {
-                _ if needs_fresh => {
-                    self.monitor.fresh_report().await.inspect(|_| needs_fresh = false).unwrap_or_else(|doubted| doubted)
-                }
-                snapshot if is_current(&snapshot) => snapshot.report.clone(),
-                snapshot => snapshot.report.doubted(),
-            };
-            let verdict = query.selection.apply(&report);
-            let is_final = verdict.report.ready || Instant::now() >= deadline;
-            if is_final || !matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(()))) {
-                return Verdict { report: reveal(verdict.report, self.audience), ..verdict };
+        let mut is_fresh_enough = !query.fresh;
+        // Hundreds may be waiting, so none of them copies a report until it has its answer.
+        let snapshot = loop {
+            is_fresh_enough = is_fresh_enough || self.monitor.refresh_for_caller().await;
+            let snapshot = snapshots.borrow_and_update().clone();
+            let is_ready =
+                is_fresh_enough && is_current(&snapshot) && query.selection.state(&snapshot.report) == Readiness::Ready;
+            if is_ready
+                || Instant::now() >= deadline
+                || !matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(())))
+            {
+                break snapshot;
             }
-        }
+        };
+        let doubted = (!is_fresh_enough || !is_current(&snapshot)).then(|| snapshot.report.doubted());
+        self.reveal(query.selection.apply(doubted.as_ref().unwrap_or(&snapshot.report)))
+    }
+
+    fn reveal(&self, verdict: Verdict) -> Verdict {
+        Verdict { report: reveal(verdict.report, self.audience), ..verdict }
     }
 }
 

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use crate::facts::unit::Command;
 use crate::host::HostFs;
 
+/// The kernel's limit on one argument.
+const WORD_LIMIT: usize = 128 << 10;
+
 /// Long flags by name. The last of a name wins, and one with no value has an empty one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags(pub BTreeMap<String, String>);
@@ -38,7 +41,7 @@ impl Flags {
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|value| value != "false")
+        self.0.get(name).is_some_and(|value| means_on(value))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -52,6 +55,11 @@ impl Flags {
     pub fn list(&self, name: &str) -> Vec<&str> {
         self.get(name).map(|value| value.split(',').map(str::trim).collect()).unwrap_or_default()
     }
+}
+
+/// As Go reads a boolean flag.
+pub fn means_on(value: &str) -> bool {
+    !["false", "f", "0"].contains(&value.to_lowercase().as_str())
 }
 
 #[derive(Default)]
@@ -96,7 +104,8 @@ pub fn expand(fs: &HostFs, command: &Command) -> Expanded {
 
 fn substitute(word: &str, environment: &BTreeMap<String, String>) -> String {
     let (mut done, mut rest) = (String::new(), word);
-    while let Some((before, after)) = rest.split_once("${")
+    while done.len() < WORD_LIMIT
+        && let Some((before, after)) = rest.split_once("${")
         && let Some((name, after)) = after.split_once('}')
     {
         done.extend([before, environment.get(name).map_or("", String::as_str)]);

@@ -88,7 +88,11 @@ impl Url {
         Some(Url {
             tls,
             host: uri.host().filter(|host| !host.is_empty())?.trim_matches(['[', ']']).to_owned(),
-            port: uri.port_u16().unwrap_or(if tls { 443 } else { 80 }),
+            port: match uri.authority()?.as_str().rsplit(['@', ']']).next()?.split_once(':') {
+                Some((_, written)) => written.parse().ok()?,
+                None if tls => 443,
+                None => 80,
+            },
             path: uri.path().trim_end_matches('/').to_owned(),
         })
     }

@@ -7,9 +7,11 @@ use serde_json::{Map, Value};
 use super::command::Flags;
 use super::{KubeletConfig, yaml};
 use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, STATIC_POD_PATH, Settings, TLS_CERT_FILE};
+use crate::facts::{Gap, GapKind};
 use crate::host::HostFs;
 use crate::text::{file_name, join, parent};
 
+const KIND: &str = "KubeletConfiguration";
 const DROP_IN_DEPTH: u32 = 4;
 /// Even a hash of these would say something about a secret.
 const SECRET_FIELDS: &[&str] = &["staticPodURLHeader", "--manifest-url-header"];
@@ -22,6 +24,10 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
     let mut merged = Value::Object(Map::new());
     for file in &config.files {
         match yaml::read(fs, file) {
+            Ok(patch) if patch["kind"].as_str().is_some_and(|kind| kind != KIND) => {
+                let why = format!("{file}: its first document is of the kind {}, and not a {KIND}", patch["kind"]);
+                config.problem.get_or_insert(Gap::new(GapKind::Invalid, why));
+            }
             Ok(patch) => merge_patch(&mut merged, patch),
             Err(gap) => config.problem = config.problem.or(Some(gap)),
         }
@@ -60,7 +66,7 @@ fn add_drop_ins(fs: &HostFs, folder: &str, depth: u32, files: &mut Vec<String>) 
     for path in fs.list(folder).unwrap_or_default() {
         if !fs.metadata(&path).is_ok_and(|meta| meta.is_dir()) {
             files.extend(path.ends_with(".conf").then_some(path));
-        } else if depth > 0 {
+        } else if depth > 0 && !fs.locate(folder).join(file_name(&path)).is_symlink() {
             add_drop_ins(fs, &path, depth - 1, files);
         }
     }

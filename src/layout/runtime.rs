@@ -59,7 +59,8 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime 
 
     // The unit of a distribution's own runtime runs a wrapper or a supervisor, whose flags are not the runtime's.
     let command = if own.is_some() { Default::default() } else { survey.command(&unit) };
-    let named_config = Flags::parse(&command.argv).owned("config");
+    let short = command.argv.iter().skip_while(|word| *word != "-c").nth(1).cloned();
+    let named_config = Flags::parse(&command.argv).owned("config").or(short);
     let config_file = survey.choose_or(
         &keys::RUNTIME_CONFIG_FILE,
         [clue(named_config, "the unit's flags"), clue(own.map(|own| &own.config_file), USUAL)],
@@ -133,11 +134,14 @@ fn config_files(fs: &HostFs, main: &str) -> Vec<(String, Table)> {
         let table = read_toml(fs, &file);
         // From 2.2 on, containerd imports this folder unasked.
         let implicit = (files.is_empty() && !table.contains_key("imports")).then_some("conf.d/*.toml");
-        for pattern in strings(&table, "imports").chain(implicit) {
+        for pattern in strings(&table, "imports").chain(implicit).take(IMPORT_LIMIT) {
             let pattern = join(parent(&file), pattern);
             let found = fs.list(parent(&pattern)).unwrap_or_default();
-            let new: Vec<String> =
-                found.into_iter().filter(|path| fits(&pattern, path) && !paths.contains(path)).collect();
+            let new: Vec<String> = found
+                .into_iter()
+                .filter(|path| fits(&pattern, path) && !paths.contains(path))
+                .take(IMPORT_LIMIT)
+                .collect();
             paths.extend(new);
         }
         files.push((file, table));

@@ -108,11 +108,24 @@ fn the_kubelets_file_reads_the_same_however_it_was_saved() {
         "\u{feff}# note\r\nmaxPods: 7 # few\r\n",
         "---\nmaxPods: 7\n---\nmaxPods: 8\n",
         "{\n\t\"maxPods\": 7\n}",
+        "# note\n--- # first\nmaxPods: 7\n---\n[broken\n",
     ] {
         host.write(CONFIG, text);
         let config = with_idle_etcd(&host).kubelet.on_disk;
         assert_eq!((config.settings.number(&MAX_PODS), config.problem), (7, None), "{text:?}");
     }
-    host.write(CONFIG, "maxPods: [7\n");
-    assert!(with_idle_etcd(&host).kubelet.on_disk.problem.unwrap().detail.starts_with(CONFIG));
+    let wide: Vec<u8> = "\u{feff}maxPods: 7\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(host.fs.locate(CONFIG), wide).unwrap();
+    assert_eq!(with_idle_etcd(&host).kubelet.settings().number(&MAX_PODS), 7);
+    let aliases = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 16), "*a, ".repeat(90));
+    for (text, why) in [
+        ("maxPods: [7\n", "not valid YAML"),
+        ("logging:\n\tformat: text\n", "a tab indents line 2"),
+        ("kind: ClusterConfiguration\n---\nmaxPods: 7\n", "not a KubeletConfiguration"),
+        (&aliases, "too large"),
+    ] {
+        host.write(CONFIG, text);
+        let detail = with_idle_etcd(&host).kubelet.on_disk.problem.unwrap().detail;
+        assert!(detail.starts_with(CONFIG) && detail.contains(why), "{detail}");
+    }
 }

@@ -1,6 +1,7 @@
 //! The URLs, files and commands of the operator's own checks. Their units are read with all the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use crate::text::file_name;
 
 const SYSTEM_AUTHORITIES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
-const INTERPRETERS: [&str; 7] = ["sh", "bash", "dash", "zsh", "python", "perl", "ruby"];
+const INTERPRETERS: [&str; 8] = ["env", "sh", "bash", "dash", "zsh", "python", "perl", "ruby"];
 /// For the helper to kill a command and say so.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -29,11 +30,12 @@ pub struct CustomProbe {
     host: Host,
     /// The checks that gave no answer last time.
     missed: BTreeSet<String>,
+    is_second_try: bool,
 }
 
 impl CustomProbe {
     pub fn new(host: &Host) -> CustomProbe {
-        CustomProbe { host: host.clone(), missed: BTreeSet::new() }
+        CustomProbe { host: host.clone(), missed: BTreeSet::new(), is_second_try: false }
     }
 }
 
@@ -59,10 +61,11 @@ impl Probe for CustomProbe {
             .iter()
             .filter_map(|(name, outcome)| Some((name, outcome.as_ref().err().filter(|gap| gap.needs_repeating())?)));
         let first_miss = missed.clone().find(|(name, _)| !self.missed.contains(*name)).map(|(_, gap)| gap.clone());
-        let was_second_try = !self.missed.is_empty();
+        let first_miss = first_miss.filter(|_| !self.is_second_try);
+        self.is_second_try = first_miss.is_some();
         self.missed = missed.map(|(name, _)| name.clone()).collect();
         // As a gap, the first timeout is tried again before it counts. Two gaps in a row would cost every check.
-        first_miss.filter(|_| !was_second_try).map_or_else(|| Ok(outcomes.into_iter().collect()), Err)
+        first_miss.map_or_else(|| Ok(outcomes.into_iter().collect()), Err)
     }
 }
 
@@ -85,7 +88,7 @@ async fn ask(host: &Host, url: &str, ca: Option<&String>, limit: Duration) -> Re
         ..Endpoint::plain(Url { path: String::new(), ..origin }.to_string())
     };
     let target = format!("{}{}", uri.path(), uri.query().map(|query| format!("?{query}")).unwrap_or_default());
-    let mut client = Client::new(host.clone());
+    let mut client = Client::for_operator(host);
     let response = client.open(hyper::Method::GET, &endpoint, &target, limit).await?;
     Ok(Outcome::Answered { code: response.status().as_u16() })
 }
@@ -127,15 +130,14 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
     let (program, arguments) = argv.split_first().ok_or_else(|| Gap::new(GapKind::Invalid, "the command is empty"))?;
     let is_interpreter =
         INTERPRETERS.contains(&file_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
-    let script =
-        arguments.iter().find(|word| !word.starts_with('-')).filter(|word| is_interpreter && word.starts_with('/'));
-    for file in [program].into_iter().chain(script) {
-        // Whoever can write the folder of a link can point it elsewhere.
-        let flawed =
-            [file, crate::text::parent(file)].into_iter().find_map(|path| writable_by_others(&fs.locate(path)));
-        if let Some((path, flaw, cure)) = flawed {
-            return Ok(Outcome::Untrusted { path: fs.name_of(&path), flaw: flaw.to_owned(), cure: cure.to_owned() });
-        }
+    // Which argument is the script depends on the interpreter's options, so each that names a file counts.
+    let scripts = arguments.iter().filter(|word| is_interpreter && fs.metadata(word).is_ok_and(|meta| meta.is_file()));
+    if let Some((path, flaw, cure)) = [program].into_iter().chain(scripts).find_map(|file| writable_by_others(fs, file))
+    {
+        return Ok(Outcome::Untrusted { path: fs.name_of(&path), flaw: flaw.to_owned(), cure: cure.to_owned() });
+    }
+    if fs.metadata(program).is_ok_and(|meta| meta.mode() & 0o111 == 0) {
+        return Err(Gap::new(GapKind::Failed, format!("{program} is not executable")));
     }
     match script::run(&fs.locate(program), program, arguments, limit).map_err(|error| Gap::io(program, &error))? {
         (Ending::Exited(status), output) => {

@@ -12,6 +12,7 @@ use crate::host::Host;
 use crate::layout::Endpoint;
 use crate::redact::redact;
 
+const MEMBER_LIMIT: usize = 64;
 const DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct PeersProbe(Client);
@@ -47,7 +48,7 @@ impl Probe for PeersProbe {
         // The gateway takes this read only as a POST.
         let list = body(self.0.post(member, "/v3/cluster/member/list", DEADLINE).await?)?;
         let list: Value = serde_json::from_slice(&list).unwrap_or_default();
-        let Some(members) = list["members"].as_array() else {
+        let Some(members) = list["members"].as_array().filter(|members| members.len() <= MEMBER_LIMIT) else {
             return Err(Gap::new(GapKind::Invalid, format!("{}: the reply is no list of members", member.url)));
         };
         let metrics =

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::api::Embargo;
-use super::resolve::Resolve;
+use super::resolve::{Resolve, ResolveForOperator};
 use super::tls::{LoadCredentials, client_config};
 use super::{Owned, root_cause, within};
 use crate::facts::{Gap, GapKind, Reply};
@@ -24,6 +24,8 @@ use crate::layout::{Endpoint, Trust, Url};
 use crate::redact::redact;
 
 const BODY_LIMIT: usize = 4 << 20;
+/// Also the limit on a reply's head.
+const BUFFER_LIMIT: usize = 64 << 10;
 const COMPLAINT_LIMIT: usize = 8;
 const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
 
@@ -31,6 +33,7 @@ pub struct Client {
     host: Host,
     open: Option<Connection>,
     embargo: Option<Embargo>,
+    is_operators: bool,
 }
 
 /// A request's body, and its content type.
@@ -50,7 +53,11 @@ struct Connection {
 
 impl Client {
     pub fn new(host: Host) -> Client {
-        Client { host, open: None, embargo: None }
+        Client { host, open: None, embargo: None, is_operators: false }
+    }
+
+    pub fn for_operator(host: &Host) -> Client {
+        Client { is_operators: true, ..Client::new(host.clone()) }
     }
 
     /// One that keeps the pauses that the server asks for.
@@ -71,24 +78,12 @@ impl Client {
     }
 
     pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
-        self.exchange(Method::GET, endpoint, path, limit, BODY_LIMIT).await
+        self.send(Method::GET, endpoint, path, Payload::default(), limit).await
     }
 
     /// With an empty body, for a read that a server takes in no other way.
     pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
-        self.exchange(Method::POST, endpoint, path, limit, BODY_LIMIT).await
-    }
-
-    pub async fn exchange(
-        &mut self,
-        method: Method,
-        endpoint: &Endpoint,
-        path: &str,
-        limit: Duration,
-        size: usize,
-    ) -> Result<(u16, Bytes), Gap> {
-        let response = self.open(method, endpoint, path, limit).await?;
-        self.read(response, endpoint, limit, size).await
+        self.send(Method::POST, endpoint, path, Payload::default(), limit).await
     }
 
     pub async fn send(
@@ -100,23 +95,22 @@ impl Client {
         limit: Duration,
     ) -> Result<(u16, Bytes), Gap> {
         let response = self.request(method, endpoint, path, payload, limit).await?;
-        self.read(response, endpoint, limit, BODY_LIMIT).await
+        self.read(response, endpoint, limit).await
     }
 
-    async fn read(
+    pub async fn read(
         &mut self,
         response: Response<Incoming>,
         endpoint: &Endpoint,
         limit: Duration,
-        size: usize,
     ) -> Result<(u16, Bytes), Gap> {
         let code = response.status().as_u16();
         let read = async {
-            let body = Limited::new(response.into_body(), size).collect().await.map_err(|error| {
+            let body = Limited::new(response.into_body(), BODY_LIMIT).collect().await.map_err(|error| {
                 if error.is::<LengthLimitError>() {
                     return Gap::new(
                         GapKind::Invalid,
-                        format!("{}: the reply is larger than {} MiB", endpoint.url, size >> 20),
+                        format!("{}: the reply is larger than {} MiB", endpoint.url, BODY_LIMIT >> 20),
                     );
                 }
                 root_cause(&endpoint.url, &*error, GapKind::Closed)
@@ -178,9 +172,9 @@ impl Client {
         let url = Url::parse(&endpoint.url)
             .ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
-        let host = self.host.clone();
         let exchange = async {
-            let mut fresh = Connection::establish(&host, endpoint, url, tls).await?;
+            let addresses = self.addresses(&url).await?;
+            let mut fresh = Connection::establish(&addresses, endpoint, url, tls).await?;
             Ok((fresh.send(method, path, payload).await?, fresh))
         };
         let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
@@ -197,6 +191,15 @@ impl Client {
         self.open.take()
     }
 
+    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, Gap> {
+        let found = match url.host.parse::<IpAddr>() {
+            Ok(ip) => vec![ip],
+            Err(_) if self.is_operators => self.host.run(ResolveForOperator(Resolve(url.host.clone()))).await?,
+            Err(_) => self.host.run(Resolve(url.host.clone())).await?,
+        };
+        Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
+    }
+
     async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), Gap> {
         // A file that we cannot read says nothing about the server.
         let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|gap| match gap.kind {
@@ -209,19 +212,13 @@ impl Client {
 
 impl Connection {
     async fn establish(
-        host: &Host,
+        addresses: &[SocketAddr],
         endpoint: &Endpoint,
         url: Url,
         tls: Option<(TlsConnector, String)>,
     ) -> Result<Connection, Gap> {
         let subject = endpoint.url.as_str();
-        let addresses = match url.host.parse::<IpAddr>() {
-            Ok(ip) => vec![SocketAddr::new(ip, url.port)],
-            Err(_) => {
-                host.run(Resolve(url.host.clone())).await?.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect()
-            }
-        };
-        let stream = TcpStream::connect(&addresses[..]).await.map_err(|error| Gap::io(subject, &error))?;
+        let stream = TcpStream::connect(addresses).await.map_err(|error| Gap::io(subject, &error))?;
         let _ = stream.set_nodelay(true);
         let Some((connector, token)) = tls else { return Connection::over(stream, endpoint, url, String::new()).await };
         let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
@@ -243,8 +240,11 @@ impl Connection {
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let (sender, driver) =
-            http1::handshake(TokioIo::new(stream)).await.map_err(|error| failure(&endpoint.url, &error))?;
+        let (sender, driver) = http1::Builder::new()
+            .max_buf_size(BUFFER_LIMIT)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(|error| failure(&endpoint.url, &error))?;
         Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
     }
 

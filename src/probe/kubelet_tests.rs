@@ -44,6 +44,8 @@ fn every_version_reads_the_same() {
 }
 
 proptest! {
+    #![proptest_config(crate::fuzz::tests::seeded())]
+
     #[test]
     fn one_retyped_or_dropped_field_costs_only_itself(
         minor in proptest::sample::select(&[27, 28, 36][..]),

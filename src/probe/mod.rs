@@ -31,6 +31,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<cgroup::Survey>(),
     Lane::of::<tls::LoadCredentials>(),
     Lane::of::<resolve::Resolve>(),
+    Lane::of::<resolve::ResolveForOperator>(),
     Lane::of::<layout::Locate>(),
     Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
@@ -47,7 +48,7 @@ pub const LANES: &[Lane] = &[
 pub trait Probe: Send + 'static {
     /// What the probe needs from other facts. A change brings another look at once.
     type Input: Clone + PartialEq + Send + Sync + 'static;
-    type Output: Send;
+    type Output: PartialEq + Send;
 
     const PERIOD: Duration;
 

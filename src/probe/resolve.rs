@@ -25,19 +25,32 @@ impl Job for Resolve {
     /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent looks.
     fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, Gap> {
         let Resolve(name) = self;
-        let mut last_found = LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
         let mut addresses: Vec<IpAddr> = match output_of(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
             Ok(table) => table.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect(),
             Err(gap) if gap.kind == GapKind::Missing => {
                 (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect()
             }
-            Err(gap) => return last_found.get(&name).cloned().ok_or(gap),
+            Err(gap) => return last_found().get(&name).cloned().ok_or(gap),
         };
         addresses.dedup();
         if addresses.is_empty() {
             return Err(Gap::new(GapKind::Failed, format!("{name}: the name does not resolve")));
         }
-        last_found.insert(name, addresses.clone());
+        last_found().insert(name, addresses.clone());
         Ok(addresses)
+    }
+}
+
+/// Has a thread of its own, so that a dead name in one of the operator's checks holds up no lookup of the API server.
+#[derive(Serialize, Deserialize)]
+pub struct ResolveForOperator(pub Resolve);
+
+impl Job for ResolveForOperator {
+    const NAME: &'static str = "resolve-custom";
+    type Output = Vec<IpAddr>;
+
+    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, Gap> {
+        self.0.run(fs)
     }
 }

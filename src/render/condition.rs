@@ -2,8 +2,8 @@
 
 use super::body;
 use crate::facts::cluster::Condition;
+use crate::redact::redact;
 use crate::report::{Report, Selection, State};
-use crate::text::one_line;
 
 /// Without its dates.
 pub fn condition(report: &Report) -> Condition {
@@ -17,6 +17,6 @@ pub fn condition(report: &Report) -> Condition {
         State::CannotTell => ("Unknown", cause, body(&verdict)),
         State::NotReady | State::Inapplicable => ("False", cause, body(&verdict)),
     };
-    let message = one_line(&message.lines().collect::<Vec<_>>().join(" | "));
+    let message = redact(&message.lines().collect::<Vec<_>>().join(" | "));
     Condition { status: status.to_owned(), reason, message, ..Condition::default() }
 }

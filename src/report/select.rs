@@ -102,15 +102,13 @@ impl Selection {
             |stage| Selection { target: Target::Stage(stage), ..self.clone() }.state(&report) == State::Ready;
         report.stages = Stage::ALL.into_iter().map(|stage| (stage, is_ready(stage))).collect();
         let state = self.state(&report);
-        let blames = |entry: &Entry, id: &str| match entry.status {
-            Status::Fail => entry.id == id,
-            _ => entry.blocked_by.as_deref() == Some(id),
-        };
-        let ids = report.checks.iter().map(|entry| &entry.id);
-        report.causes = ids
-            .filter(|id| report.checks.iter().any(|entry| blames(entry, id) && self.counts(entry)))
-            .cloned()
+        let blamed: Vec<&String> = (report.checks.iter())
+            .filter_map(|entry| {
+                let cause = if entry.status == Status::Fail { Some(&entry.id) } else { entry.blocked_by.as_ref() };
+                cause.filter(|_| self.counts(entry))
+            })
             .collect();
+        report.causes = report.checks.iter().map(|entry| &entry.id).filter(|id| blamed.contains(id)).cloned().collect();
         report.ready = state == State::Ready;
         Verdict { state, selection: self.clone(), report }
     }
@@ -145,15 +143,19 @@ impl Selection {
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
     pub fn leaves_open(&self, entry: &Entry) -> bool {
-        let is_pending = entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
-        let essential =
-            self.is_named(entry) || is_pending || check::by_id(&entry.id).is_none_or(|check| check.essential);
-        entry.status == Status::Unknown && essential && self.counts(entry)
+        let is_pending = || entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
+        let is_essential =
+            || self.is_named(entry) || is_pending() || check::by_id(&entry.id).is_none_or(|check| check.essential);
+        entry.status == Status::Unknown && is_essential() && self.counts(entry)
     }
 
     pub fn state(&self, report: &Report) -> State {
         let entries = || report.checks.iter();
-        if entries().any(|entry| matches!(entry.status, Status::Fail | Status::Blocked) && self.counts(entry)) {
+        let fails = |entry: &Entry| match entry.status {
+            Status::Warn => self.is_strict(entry),
+            status => matches!(status, Status::Fail | Status::Blocked),
+        };
+        if entries().any(|entry| fails(entry) && self.counts(entry)) {
             State::NotReady
         } else if entries().any(|entry| self.leaves_open(entry)) {
             State::CannotTell

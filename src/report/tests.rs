@@ -107,6 +107,8 @@ const FAULTS: &[fn(&mut World)] = &[
 ];
 
 proptest! {
+    #![proptest_config(crate::fuzz::tests::seeded())]
+
     #[test]
     fn any_set_of_faults_is_not_ready_and_every_blocked_check_leads_to_a_cause(
         faults in proptest::sample::subsequence(FAULTS, 1..FAULTS.len())

@@ -94,10 +94,13 @@ fn a_config_or_script_that_others_can_write_is_refused() {
     let trace = host.path("/ran");
     host.program("/opt/plugins/p", &format!(": >{}", trace.display()));
     host.program("/bin/sh", &format!(": >{}", trace.display()));
+    std::os::unix::fs::symlink("/opt", host.path("/home/link")).unwrap();
     for (command, path, mode) in [
         ("'/opt/plugins/p'", "/opt/plugins/p", 0o775),
         ("'/opt/plugins/p'", "/opt", 0o777),
-        ("'/bin/sh', '-e', '/opt/plugins/p'", "/opt/plugins/p", 0o757),
+        ("'/bin/sh', '-o', 'errexit', '/opt/plugins/p'", "/opt/plugins/p", 0o757),
+        ("'/bin/sh', 'opt/plugins/p'", "/opt/plugins/p", 0o757),
+        ("'/home/link/plugins/p'", "/home", 0o777),
     ] {
         host.configure(&check("p", &format!("command = [{command}]")));
         chmod(&host, path, mode);

@@ -24,17 +24,13 @@ fn crowd(daemon: &Daemon, says: &str) -> Vec<TcpStream> {
     (0..CROWD).map(call).collect()
 }
 
-fn descriptors(daemon: &Daemon) -> usize {
-    std::fs::read_dir(format!("/proc/{}/fd", daemon.process.id())).unwrap().count()
-}
-
 #[test]
 fn a_new_caller_is_served_through_idle_slow_waiting_and_impatient_crowds() {
     let node = Node::healthy();
     node.bus.set("etcd", "inactive", "dead");
     let daemon = node.host.serve();
     daemon.get("/ready?fresh");
-    let (usual, began, asked) = (descriptors(&daemon), Instant::now(), node.healthz.count("/healthz"));
+    let (usual, began, asked) = (daemon.descriptors(), Instant::now(), node.healthz.count("/healthz"));
     for says in [
         "",
         "GET /ready HTTP/1.1\r\nHo",
@@ -45,8 +41,9 @@ fn a_new_caller_is_served_through_idle_slow_waiting_and_impatient_crowds() {
         // A daemon that made newcomers queue would keep this caller for 40 s or for hours.
         let called = Instant::now();
         assert_eq!([daemon.get("/livez").code, daemon.get("/ready").code], [200, 503], "{says:?}");
-        assert!(called.elapsed().as_secs() < 20 && descriptors(&daemon) <= DESCRIPTOR_LIMIT, "{says:?}");
+        assert!(called.elapsed().as_secs() < 4 && daemon.descriptors() <= DESCRIPTOR_LIMIT, "{says:?}");
     }
-    eventually("the descriptors are given back", || descriptors(&daemon) <= usual + 4);
+    assert!(daemon.figure("status", "RssAnon:") < 24 << 10);
+    eventually("the descriptors are given back", || daemon.descriptors() <= usual + 4);
     assert!(node.healthz.count("/healthz") - asked <= began.elapsed().as_secs() as usize + 2);
 }

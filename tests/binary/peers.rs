@@ -1,6 +1,90 @@
 //! Peers that misbehave cost their own checks, and never give a false yes.
 
-use crate::fake::{Misbehaviour, Node};
+use std::time::{Duration, Instant};
+
+use crate::fake::{Misbehaviour, Node, Saboteur};
+use crate::program::{Daemon, eventually};
+
+/// In KiB. The largest reply that is read whole is 4 MiB, and the API server gets four callers at once.
+const SWELLING_LIMIT: usize = 24 << 10;
+const GROWTH_LIMIT: usize = 4 << 10;
+
+/// A busy machine can delay one answer, but a daemon that waited for a peer would delay the next as well.
+fn promptly(daemon: &Daemon, path: &str) -> u16 {
+    let ask = |_| {
+        let began = Instant::now();
+        Some(daemon.get(path).code).filter(|_| began.elapsed() < Duration::from_secs(1))
+    };
+    (0..2).find_map(ask).unwrap_or_else(|| panic!("{path} is slow"))
+}
+
+fn survive(how: Misbehaviour, peer: fn(&Node) -> &Saboteur, own_check: &str, other_check: &str) {
+    let node = Node::healthy();
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?wait=50s&fresh").code, 200);
+    let figure = |name| daemon.figure("status", name);
+    let (tasks, descriptors, memory, peak) =
+        (figure("Threads:"), daemon.descriptors(), figure("RssAnon:"), figure("VmHWM:"));
+
+    peer(&node).misbehave(Some(how));
+    // Units are trusted for a minute without the bus.
+    let (deadline, mut refusals) = (Instant::now() + Duration::from_secs(100), 0);
+    std::thread::scope(|scope| {
+        let mut fresh = scope.spawn(|| daemon.get("/ready?fresh").code);
+        while refusals < 2 {
+            assert!(Instant::now() < deadline, "{how:?} is never noticed");
+            assert_eq!(promptly(&daemon, "/livez"), 200, "{how:?}");
+            assert!(promptly(&daemon, "/ready") == 503 || refusals == 0, "{how:?} turns 200 again");
+            if fresh.is_finished() {
+                let answer = std::mem::replace(&mut fresh, scope.spawn(|| daemon.get("/ready?fresh").code));
+                refusals += usize::from(answer.join().unwrap() == 503);
+            }
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    });
+    let codes = [own_check, other_check].map(|check| daemon.get(&format!("/ready/{check}")).code);
+    assert_eq!(codes, [503, 200], "{how:?}: {}", daemon.report("").troubles());
+    assert!(figure("Threads:") == tasks && daemon.descriptors() <= descriptors + 4, "{how:?}");
+    assert!(figure("VmHWM:") <= peak + SWELLING_LIMIT, "{how:?}: from {peak} to {} KiB", figure("VmHWM:"));
+
+    peer(&node).misbehave(None);
+    assert_eq!(daemon.get("/ready?wait=55s&fresh").code, 200, "{how:?}");
+    eventually(&format!("the memory for {how:?} is given back"), || figure("RssAnon:") <= memory + GROWTH_LIMIT);
+}
+
+fn survive_each(peer: fn(&Node) -> &Saboteur, own_check: &str, other_check: &str) {
+    use Misbehaviour::*;
+    std::thread::scope(|scope| {
+        for how in [Hang, Drip, EndlessBody, Garbage, CloseMidReply] {
+            scope.spawn(move || survive(how, peer, own_check, other_check));
+        }
+    });
+}
+
+#[test]
+fn the_bus_misbehaves() {
+    survive_each(|node| &node.bus.saboteur, "kubelet.unit", "runtime.cri");
+}
+
+#[test]
+fn the_runtime_misbehaves() {
+    survive_each(|node| &node.cri.saboteur, "runtime.cri", "kubelet.healthz");
+}
+
+#[test]
+fn the_kubelet_misbehaves() {
+    survive_each(|node| &node.healthz.saboteur, "kubelet.healthz", "runtime.cri");
+}
+
+#[test]
+fn etcd_misbehaves() {
+    survive_each(|node| &node.etcd.saboteur, "etcd.health", "kubelet.healthz");
+}
+
+#[test]
+fn the_api_server_misbehaves() {
+    survive_each(|node| &node.api.saboteur, "node.api", "etcd.health");
+}
 
 #[test]
 fn hung_peers_fail_their_own_checks_after_a_second_try() {
@@ -11,23 +95,6 @@ fn hung_peers_fail_their_own_checks_after_a_second_try() {
         .check()
         .says("runtime.cri fail NotResponding, kubelet.healthz fail NotResponding", "containerd.sock: no answer");
     assert!(node.healthz.count("/healthz") >= 2);
-}
-
-#[test]
-fn a_broken_reply_is_never_taken_for_health() {
-    for how in [Misbehaviour::Garbage, Misbehaviour::CloseMidReply, Misbehaviour::EndlessBody] {
-        let node = Node::healthy();
-        [&node.healthz, &node.etcd, &node.api].iter().for_each(|server| server.misbehave(Some(how.clone())));
-        let report = node.host.check();
-        for id in ["kubelet.healthz", "etcd.health", "control-plane.apiserver", "node.api", "node.ready"] {
-            assert!(
-                ["fail", "blocked", "unknown"].iter().any(|status| report.check(id)["status"] == *status),
-                "{}",
-                report.check(id)
-            );
-        }
-        assert_eq!((&report.0["ready"], &report.check("runtime.cri")["status"]), (&false.into(), &"pass".into()));
-    }
 }
 
 #[test]

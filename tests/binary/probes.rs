@@ -232,3 +232,17 @@ fn a_named_api_server_is_looked_up_by_the_hosts_own_getent() {
     node.host.program("/usr/bin/getent", "exit 2");
     node.host.check().says("node.api fail ApiUnreachable", "kubernetes: the name does not resolve");
 }
+
+#[test]
+fn many_pods_that_do_not_matter_change_nothing() {
+    let node = Node::healthy();
+    let uids: Vec<String> = (0..500).map(|index| index.to_string()).collect();
+    node.cri.add_pods(&uids);
+    let pod =
+        |uid| json!({"metadata": {"namespace": "default", "name": uid, "annotations": {"a": "}]\"".repeat(500)}}});
+    let critical = json!({"metadata": {"namespace": "net", "name": "last"}, "spec": {"priorityClassName": "system-node-critical"}});
+    node.api.answer("/api/v1/pods", 200, fake::list(&uids.iter().map(pod).collect::<Vec<_>>()));
+    node.host.check().says("", "running and ready");
+    node.api.answer("/api/v1/pods", 200, fake::list(&uids.iter().map(pod).chain([critical]).collect::<Vec<_>>()));
+    assert!(node.host.check().check("pods.system")["summary"].as_str().unwrap().contains("net/last"));
+}

@@ -16,7 +16,9 @@ pub struct Outcome {
 }
 
 pub fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_nodeready"));
+    // The benchmarks name the packaged binary.
+    let mut command =
+        Command::new(std::env::var("NODEREADY_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_nodeready").into()));
     command.args(arguments).env_clear().current_dir(env!("CARGO_MANIFEST_DIR")).stdin(Stdio::null());
     command
 }
@@ -83,7 +85,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub struct Daemon {
     pub process: Child,
     pub address: String,
-    log: Arc<Mutex<String>>,
+    pub log: Arc<Mutex<String>>,
 }
 
 pub struct Answer {
@@ -103,6 +105,34 @@ impl Daemon {
         let written = log.clone();
         std::thread::spawn(move || lines.for_each(|line| *written.lock().unwrap() += &(line + "\n")));
         Daemon { process, address, log }
+    }
+
+    /// The daemon's and its helper's.
+    pub fn pids(&self) -> Vec<String> {
+        let own = self.process.id().to_string();
+        let parent = |entry: &std::fs::DirEntry| {
+            let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+            Some(stat.rsplit_once(") ")?.1.split(' ').nth(1)?.to_owned())
+        };
+        let children =
+            std::fs::read_dir("/proc").unwrap().flatten().filter(|entry| parent(entry).as_ref() == Some(&own));
+        [own.clone()].into_iter().chain(children.map(|entry| entry.file_name().into_string().unwrap())).collect()
+    }
+
+    /// The sum over both processes of a figure in one of their files in `/proc`.
+    pub fn figure(&self, file: &str, name: &str) -> usize {
+        let of = |pid: &String| {
+            let table = std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+            table
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<usize>().ok())
+                .unwrap()
+        };
+        self.pids().iter().map(of).sum()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        self.pids().iter().map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()).sum()
     }
 
     pub fn has_logged(&self, words: &str) -> bool {

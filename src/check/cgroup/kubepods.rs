@@ -1,5 +1,7 @@
 //! Walks from the root to every pod, and names the first level at fault.
 
+use std::collections::BTreeSet;
+
 use super::with_mounted;
 use crate::check::view::restart;
 use crate::check::{Finding, Parts, Reason, View};
@@ -49,14 +51,10 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     let wanted: Vec<&str> = WANTED.iter().copied().filter(|name| cgroups.root.has(name)).collect();
     let lacks = |level: &Level| wanted.iter().copied().filter(|name| !level.has(name)).collect::<Vec<_>>();
     let is_faulty = |level: &Level| !lacks(level).is_empty() || wrong_type(level).is_some() || no_room(level).is_some();
-    let was_faulty = |level: &Level| {
-        view.history
-            .earlier_pod_cgroups
-            .iter()
-            .flatten()
-            .any(|earlier| earlier.path == level.path && is_faulty(earlier))
-    };
-    let counts = |level: &&Level| !level.is_pod() || was_faulty(level);
+    let earlier = view.history.earlier_pod_cgroups.iter().flatten();
+    let were_faulty: BTreeSet<&str> =
+        earlier.filter(|level| is_faulty(level)).map(|level| level.path.as_str()).collect();
+    let counts = |level: &&Level| !level.is_pod() || were_faulty.contains(level.path.as_str());
     let levels = || [&cgroups.root].into_iter().chain(&tree.levels).filter(counts);
 
     let mut findings: Vec<Finding> =

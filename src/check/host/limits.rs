@@ -39,7 +39,7 @@ fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
         None => return None,
     };
     let raise = match file_name(parent(file)) {
-        "kernel" if is_kernels => format!("sysctl -w kernel.{}=4194304", file_name(file)),
+        "kernel" if is_kernels => format!("sysctl -w {}=4194304", shell_word(&format!("kernel.{}", file_name(file)))),
         unit if unit.ends_with(".slice") || unit.ends_with(".service") => {
             format!("systemctl set-property {} TasksMax=infinity", shell_word(unit))
         }

@@ -37,6 +37,7 @@ fn only_the_pods_that_the_node_needs_decide() {
         (|w| add_crashing(w, "Running").node_critical = true, "pods.system fail CrashLoop", "kube-system/extra"),
         (|w| { add_crashing(w, "Running"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail CrashLoop", "kube-system/extra"),
         (|w| { w.end("cni", 1, [1, 1], ""); w.set("pods.ignore", json!(["kube-system/cni-*"])) }, "", "running and ready"),
+        (|w| { add_crashing(w, "Failed"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail PodMissing", "kube-system/ex*"),
         (|w| w.set("pods.require", json!(["storage/csi-*"])), "pods.system fail PodMissing", "storage/csi-*"),
         (|w| { w.pods()[0].ready = false; w.node().ready.as_mut().unwrap().status = "Unknown".into() }, "pods.system < node.ready, node.ready fail NotReported", "not ready"),
         (|w| w.pods()[0].ready = false, "pods.system fail PodNotReady", "describe pod cni-a"),

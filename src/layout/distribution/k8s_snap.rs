@@ -95,7 +95,7 @@ takes_flags: true,
 fn usable_resolv_conf(fs: &HostFs) -> Option<String> {
     let is_remote = |line: &str| {
         line.strip_prefix("nameserver")
-            .and_then(|it| it.trim().parse::<IpAddr>().ok())
+            .and_then(|it| it.split_whitespace().next()?.parse::<IpAddr>().ok())
             .is_some_and(|it| !it.is_loopback())
     };
     let files = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];

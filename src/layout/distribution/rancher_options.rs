@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::host::HostFs;
-use crate::layout::command::{Expanded, Flags};
+use crate::layout::command::{Expanded, Flags, means_on};
 use crate::layout::yaml;
 
 const SHORT_FLAGS: [(&str, &str); 3] = [("-c", "--config"), ("-d", "--data-dir"), ("-s", "--server")];
@@ -41,7 +41,7 @@ impl Options {
         let drop_ins = fs.list(&format!("{file}.d")).unwrap_or_default().into_iter().filter(is_yaml);
         for path in [file.clone()].into_iter().chain(drop_ins) {
             let Ok(Value::Object(entries)) = yaml::read(fs, &path) else { continue };
-            for (key, value) in entries {
+            for (key, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {
                 let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
                 let texts = items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), String::from));
                 match key.strip_suffix('+') {
@@ -66,7 +66,7 @@ impl Options {
     }
 
     pub fn is_on(&self, key: &str) -> bool {
-        self.values.get(key).and_then(|values| values.last()).is_some_and(|value| value != "false")
+        self.values.get(key).and_then(|values| values.last()).is_some_and(|value| means_on(value))
     }
 
     /// `built_in`, with the flags of a key such as `kubelet-arg` on top.

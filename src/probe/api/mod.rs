@@ -2,6 +2,7 @@
 
 mod objects;
 mod pace;
+pub mod split;
 mod watch;
 mod write;
 

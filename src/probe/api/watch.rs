@@ -6,25 +6,29 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::Method;
+use hyper::body::{Bytes, Incoming};
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
 
+use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Embargo, Target, objects};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
 use crate::probe::http::{Client, refusal};
-use crate::probe::root_cause;
+use crate::probe::{root_cause, within};
 
-const LIST_LIMIT: usize = 64 << 20;
-const EVENT_LIMIT: usize = 4 << 20;
+const LIST_LIMIT: usize = 256 << 20;
+const LIST_DEADLINE: Duration = Duration::from_secs(15);
+/// Of those that are kept.
+const ITEM_LIMIT: usize = 10_000;
 /// The server sends a bookmark about once a minute, so this much silence means a dead connection.
 const IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 pub trait Resource: Send + 'static {
-    type Item: Clone + Send + Sync;
+    type Item: Clone + PartialEq + Send + Sync;
     /// For the metrics.
     const NAME: &'static str;
     /// The path and selector, up to the node's name.
@@ -79,12 +83,16 @@ pub struct Watch<R: Resource> {
     version: String,
 }
 
+/// A list without its items.
 #[derive(Deserialize)]
-struct List<'a> {
-    metadata: Value,
-    /// Parsed one at a time, since a whole list as a tree takes many times its size.
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+struct List {
+    metadata: ListMetadata,
+}
+
+#[derive(Deserialize)]
+struct ListMetadata {
+    #[serde(rename = "resourceVersion")]
+    version: String,
 }
 
 impl<R: Resource> Watch<R> {
@@ -104,16 +112,30 @@ impl<R: Resource> Watch<R> {
     /// Version 0 lets the server answer from its cache.
     pub async fn list(&mut self, target: &Target) -> Result<(), Gap> {
         let path = format!("{}{}&resourceVersion=0", R::QUERY, target.node);
-        let (code, body) = self.client.exchange(Method::GET, &target.endpoint, &path, DEADLINE, LIST_LIMIT).await?;
-        if code != 200 {
+        let response = self.client.open(Method::GET, &target.endpoint, &path, DEADLINE).await?;
+        if response.status() != 200 {
+            let (code, body) = self.client.read(response, &target.endpoint, DEADLINE).await?;
             return Err(refusal(&target.endpoint.url, code, &body));
         }
-        let list: List<'_> = serde_json::from_slice(&body).map_err(|_| target.unreadable())?;
+        let outcome = within(LIST_DEADLINE, &target.endpoint.url, self.read_list(target, response.into_body())).await;
+        outcome.inspect_err(|_| self.client.close())
+    }
+
+    async fn read_list(&mut self, target: &Target, mut body: Incoming) -> Result<(), Gap> {
+        let (mut splitter, mut size) = (Splitter::of_list(), 0);
         self.items.clear();
-        for item in list.items.unwrap_or_default() {
-            self.store(&serde_json::from_str(item.get()).map_err(|_| target.unreadable())?, true);
+        while let Some(bytes) = next_bytes(target, &mut body).await? {
+            size += bytes.len();
+            if size > LIST_LIMIT {
+                return Err(too_large(target, "the list", LIST_LIMIT));
+            }
+            let mut bytes = &bytes[..];
+            while let Some(item) = next_object(target, &mut splitter, &mut bytes)? {
+                self.store(target, &item, true)?;
+            }
         }
-        self.note_version(&list.metadata);
+        let list: List = serde_json::from_slice(splitter.rest()).map_err(|_| target.unreadable())?;
+        self.note_version(Some(&list.metadata.version));
         Ok(())
     }
 
@@ -135,42 +157,64 @@ impl<R: Resource> Watch<R> {
             410 => return Ok(false),
             code => return Err(refusal(url, code, b"")),
         }
-        let (mut body, mut pending) = (response.into_body(), Vec::new());
-        while let Ok(Some(frame)) = tokio::time::timeout(IDLE_LIMIT, body.frame()).await {
-            let frame = frame.map_err(|error| root_cause(url, &error, GapKind::Closed))?;
-            pending.extend(frame.into_data().unwrap_or_default());
-            while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-                let event: Value = serde_json::from_slice(&pending[..end]).map_err(|_| target.unreadable())?;
-                pending.drain(..=end);
+        let (mut body, mut splitter) = (response.into_body(), Splitter::of_stream());
+        // Only a whole event is a sign of life, or a server that dripped bytes would hold us for ever.
+        let mut deadline = Instant::now() + IDLE_LIMIT;
+        while let Some(bytes) = timeout_at(deadline, next_bytes(target, &mut body)).await.unwrap_or(Ok(None))? {
+            let mut bytes = &bytes[..];
+            while let Some(event) = next_object(target, &mut splitter, &mut bytes)? {
                 match event["type"].as_str() {
                     Some("BOOKMARK") => {}
-                    Some(kind @ ("ADDED" | "MODIFIED" | "DELETED")) => self.store(&event["object"], kind != "DELETED"),
+                    Some(kind @ ("ADDED" | "MODIFIED" | "DELETED")) => {
+                        self.store(target, &event["object"], kind != "DELETED")?
+                    }
                     _ => return Ok(false),
                 }
-                self.note_version(&event["object"]["metadata"]);
+                self.note_version(event["object"]["metadata"]["resourceVersion"].as_str());
+                deadline = Instant::now() + IDLE_LIMIT;
                 changed(self);
             }
-            if pending.len() > EVENT_LIMIT {
-                return Err(Gap::new(
-                    GapKind::Invalid,
-                    format!("{url}: an event is larger than {} MiB", EVENT_LIMIT >> 20),
-                ));
+            if !splitter.rest().is_empty() {
+                return Err(target.unreadable());
             }
         }
         Ok(true)
     }
 
-    fn store(&mut self, object: &Value, exists: bool) {
+    fn store(&mut self, target: &Target, object: &Value, exists: bool) -> Result<(), Gap> {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
         match R::pick(object, &self.config).filter(|_| exists) {
             Some(item) => self.items.insert(key, item),
             None => self.items.remove(&key),
         };
+        if self.items.len() > ITEM_LIMIT {
+            self.items.clear();
+            let why = format!("{}: more than {ITEM_LIMIT} objects concern this node", target.endpoint.url);
+            return Err(Gap::new(GapKind::Invalid, why));
+        }
+        Ok(())
     }
 
-    fn note_version(&mut self, metadata: &Value) {
-        if let Some(version) = metadata["resourceVersion"].as_str() {
+    fn note_version(&mut self, version: Option<&str>) {
+        if let Some(version) = version {
             self.version = form_urlencoded::byte_serialize(version.as_bytes()).collect();
         }
     }
+}
+
+async fn next_bytes(target: &Target, body: &mut Incoming) -> Result<Option<Bytes>, Gap> {
+    // A long list must not keep callers waiting.
+    tokio::task::yield_now().await;
+    let frame =
+        body.frame().await.transpose().map_err(|error| root_cause(&target.endpoint.url, &error, GapKind::Closed))?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+fn next_object(target: &Target, splitter: &mut Splitter, bytes: &mut &[u8]) -> Result<Option<Value>, Gap> {
+    let object = splitter.next(bytes).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
+    object.map(|object| serde_json::from_slice(&object).map_err(|_| target.unreadable())).transpose()
+}
+
+fn too_large(target: &Target, what: &str, limit: usize) -> Gap {
+    Gap::new(GapKind::Invalid, format!("{}: {what} is larger than {} MiB", target.endpoint.url, limit >> 20))
 }

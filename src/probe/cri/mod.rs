@@ -1,5 +1,6 @@
 //! The container runtime, over CRI.
 
+mod counted;
 mod image;
 mod log;
 mod messages;
@@ -16,6 +17,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
+use self::counted::{Counted, ENTRY_LIMIT};
 pub use self::image::SandboxImageProbe;
 pub use self::log::{ReadLog, log_lines};
 pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
@@ -69,8 +71,10 @@ impl Client {
         };
         let exchange = async {
             grpc.ready().await.map_err(|error| failed(&error))?;
-            let reply = grpc.unary(Request::new(request), path, ProstCodec::<Q, R>::default()).await;
-            reply.map(tonic::Response::into_inner).map_err(|status| gap(socket, &status))
+            let reply = grpc.unary(Request::new(request), path, ProstCodec::<Q, Counted<R>>::default()).await;
+            let too_many =
+                || Gap::new(GapKind::Invalid, format!("{socket}: the reply has more than {ENTRY_LIMIT} entries"));
+            reply.map_err(|status| gap(socket, &status))?.into_inner().within_limit().ok_or_else(too_many)
         };
         let outcome = within(DEADLINE, socket, exchange).await;
         if !outcome.as_ref().is_err_and(Gap::needs_repeating) {

@@ -54,8 +54,12 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
 
 fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), Gap> {
     let invalid = |why: String| Gap::new(GapKind::Invalid, format!("{file}: {why}"));
-    let config: Value = serde_json::from_slice(&fs.bytes(file)?)
-        .map_err(|error| invalid(format!("not valid JSON at line {}", error.line())))?;
+    let bytes = fs.bytes(file)?;
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        return Err(invalid("it begins with a byte order mark, which the runtime refuses".to_owned()));
+    }
+    let config: Value =
+        serde_json::from_slice(&bytes).map_err(|error| invalid(format!("not valid JSON at line {}", error.line())))?;
     let plugins = if file.ends_with(".conflist") {
         config["plugins"].as_array().cloned().unwrap_or_default()
     } else {

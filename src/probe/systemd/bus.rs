@@ -10,6 +10,7 @@ use zbus::message::{Message, Type};
 use zbus::zvariant::OwnedValue;
 use zbus::{Connection, MessageStream};
 
+use super::bounded::Bounded;
 use super::properties::Properties;
 use crate::facts::unit::Unit;
 use crate::facts::{Gap, GapKind};
@@ -43,7 +44,7 @@ impl Bus {
         let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?)
             .await
             .map_err(|error| Gap::io(SOCKET, &error))?;
-        let connection = zbus::connection::Builder::unix_stream(stream).build().await.map_err(failure)?;
+        let connection = zbus::connection::Builder::socket(Bounded(stream)).build().await.map_err(failure)?;
         let states = States::default();
         let listener = Owned::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
 

@@ -106,7 +106,7 @@ fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
 
 impl ReadJournal {
     /// `entries` is journalctl's JSON, newest first.
-    fn last_words(&self, entries: &str) -> Option<LastWords> {
+    pub fn last_words(&self, entries: &str) -> Option<LastWords> {
         let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let entries: Vec<(String, String)> =
             entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();

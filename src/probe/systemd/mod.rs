@@ -1,5 +1,6 @@
 //! systemd's units, read over D-Bus whenever it signals a change.
 
+mod bounded;
 mod bus;
 mod journal;
 mod properties;

@@ -10,6 +10,10 @@ use tokio::sync::broadcast;
 use zbus::zvariant::Value;
 use zbus::{Connection, Guid, Message};
 
+use super::Saboteur;
+
+/// The header of a reply of 127 MiB, which D-Bus allows.
+const HUGE_REPLY: &[u8] = b"l\x02\0\x01\0\0\xf0\x07\x01\0\0\0\0\0\0\0";
 pub const KUBELET_PID: u32 = 4242;
 const UNIT: &str = "org.freedesktop.systemd1.Unit";
 
@@ -24,6 +28,7 @@ pub struct Bus {
     /// The active state and sub-state of each unit that exists, by object path.
     units: Arc<Mutex<HashMap<String, [&'static str; 2]>>>,
     pub subscriptions: Arc<Mutex<usize>>,
+    pub saboteur: Saboteur,
     events: broadcast::Sender<Event>,
 }
 
@@ -34,11 +39,16 @@ fn unit_path(name: &str) -> String {
 impl Bus {
     pub fn start(socket: &Path) -> Bus {
         let listener = UnixListener::bind(socket).unwrap();
-        let bus = Bus { units: Arc::default(), subscriptions: Arc::default(), events: broadcast::channel(64).0 };
+        let bus = Bus {
+            units: Arc::default(),
+            subscriptions: Arc::default(),
+            saboteur: Saboteur::default(),
+            events: broadcast::channel(64).0,
+        };
         let server = bus.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(server.clone().serve(stream));
+                tokio::spawn(server.clone().serve(server.saboteur.before(stream, HUGE_REPLY)));
             }
         });
         bus

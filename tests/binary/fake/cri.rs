@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::stream::{self, StreamExt};
 use http_body_util::StreamBody;
-use hyper::body::Frame;
+use hyper::body::{Bytes, Frame};
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -15,6 +15,7 @@ use prost::encoding::encode_varint;
 use serde_json::json;
 use tokio::net::UnixListener;
 
+use super::Saboteur;
 use super::web::Body;
 
 type Replies = HashMap<&'static str, Option<Vec<u8>>>;
@@ -23,6 +24,7 @@ type Replies = HashMap<&'static str, Option<Vec<u8>>>;
 pub struct Cri {
     /// By method. One that is absent is unimplemented, and `None` hangs.
     pub replies: Arc<Mutex<Replies>>,
+    pub saboteur: Saboteur,
 }
 
 fn number(tag: u64, value: u64) -> Vec<u8> {
@@ -43,6 +45,10 @@ fn message(tag: u64, fields: &[Vec<u8>]) -> Vec<u8> {
     bytes(tag, fields.concat())
 }
 
+fn framed(message: &[u8]) -> Vec<u8> {
+    [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat()
+}
+
 impl Cri {
     pub fn start(socket: &Path) -> Cri {
         let (listener, cri) = (UnixListener::bind(socket).unwrap(), Cri::default());
@@ -52,7 +58,7 @@ impl Cri {
         let server = cri.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let server = server.clone();
+                let (stream, server) = (server.saboteur.before(stream, b""), server.clone());
                 let service = service_fn(move |request| server.clone().respond(request.uri().path().to_owned()));
                 tokio::spawn(
                     hyper::server::conn::http2::Builder::new(TokioExecutor::new())
@@ -97,18 +103,41 @@ impl Cri {
         self.reply("ContainerStatus", message(1, &status));
     }
 
+    /// Adds running pods of two containers, with labels and annotations of the usual size.
+    pub fn add_pods(&self, uids: &[String]) {
+        let pairs = |tag| {
+            (0..8)
+                .flat_map(|index| message(tag, &[bytes(1, format!("example.org/key-{index}")), bytes(2, [b'v'; 40])]))
+                .collect()
+        };
+        let mut replies = self.replies.lock().unwrap();
+        let mut extend = |method, entry| replies.get_mut(method).unwrap().as_mut().unwrap().extend(entry);
+        for uid in uids {
+            let metadata = message(2, &[bytes(1, format!("app-{uid}")), bytes(2, uid), bytes(3, "default")]);
+            extend("ListPodSandbox", message(1, &[bytes(1, uid), metadata, pairs(5), pairs(6)]));
+            for name in ["app", "sidecar"] {
+                let identity =
+                    [bytes(1, format!("{name}{uid}")), bytes(2, uid), message(3, &[bytes(1, name)])].concat();
+                extend("ListContainers", message(1, &[identity, number(6, 1), pairs(8), pairs(9)]));
+            }
+        }
+    }
+
     async fn respond(self, path: String) -> Result<Response<Body>, Infallible> {
         let reply = self.replies.lock().unwrap().get(path.rsplit('/').next().unwrap()).cloned();
         let (data, status) = match reply {
             None => (Vec::new(), 12),
             Some(None) => std::future::pending().await,
-            Some(Some(reply)) => ([&[0][..], &(reply.len() as u32).to_be_bytes(), &reply].concat(), 0),
+            Some(Some(reply)) => (framed(&reply), 0),
         };
         let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), status.into())]);
-        let frames = stream::iter([Ok(Frame::data(data.into())), Ok(Frame::trailers(trailers))]);
-        Ok(Response::builder()
-            .header("content-type", "application/grpc")
-            .body(StreamBody::new(frames.boxed()))
-            .unwrap())
+        let frames = if self.saboteur.is_endless() {
+            // Sound messages, of which there is always one more.
+            let filler = Bytes::from(framed(&bytes(99, [0; 65536])));
+            stream::repeat_with(move || Ok(Frame::data(filler.clone()))).boxed()
+        } else {
+            stream::iter([Ok(Frame::data(data.into())), Ok(Frame::trailers(trailers))]).boxed()
+        };
+        Ok(Response::builder().header("content-type", "application/grpc").body(StreamBody::new(frames)).unwrap())
     }
 }

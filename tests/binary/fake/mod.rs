@@ -4,6 +4,7 @@ mod bus;
 mod cri;
 mod folder;
 mod pki;
+mod sabotage;
 mod web;
 
 use serde_json::{Value, json};
@@ -11,7 +12,8 @@ use tokio::runtime::Runtime;
 
 pub use self::folder::Folder;
 pub use self::pki::Authority;
-pub use self::web::{Misbehaviour, RETRY_AFTER, Web};
+pub use self::sabotage::{Misbehaviour, Saboteur};
+pub use self::web::{RETRY_AFTER, Web};
 use self::{bus::Bus, cri::Cri};
 
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];

@@ -11,29 +11,22 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::broadcast;
 use tokio_rustls::TlsAcceptor;
+
+use super::{Misbehaviour, Saboteur};
 
 /// What it asks for with each 429.
 pub const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(8);
 
 pub type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
-#[derive(Clone)]
-pub enum Misbehaviour {
-    Hang,
-    Garbage,
-    CloseMidReply,
-    EndlessBody,
-}
-
 #[derive(Default)]
 struct State {
     /// By path, without the query.
     answers: BTreeMap<String, (u16, String)>,
-    misbehaviour: Option<Misbehaviour>,
     /// Each request's target and client certificate.
     requests: Vec<(String, Vec<u8>)>,
     /// Each request that had a body: its method, path and content type, and that body.
@@ -45,6 +38,7 @@ struct State {
 #[derive(Clone)]
 pub struct Web {
     pub port: u16,
+    pub saboteur: Saboteur,
     state: Arc<Mutex<State>>,
     /// A path, and a line for those who watch it.
     events: broadcast::Sender<(String, String)>,
@@ -55,12 +49,14 @@ impl Web {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let web = Web {
             port: listener.local_addr().unwrap().port(),
+            saboteur: Saboteur::default(),
             state: Arc::default(),
             events: broadcast::channel(64).0,
         };
         let server = web.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
+                stream.set_nodelay(true).unwrap();
                 let (server, tls) = (server.clone(), tls.clone());
                 tokio::spawn(async move {
                     let Some(tls) = tls else { return server.serve(stream, Vec::new()).await };
@@ -90,7 +86,7 @@ impl Web {
     }
 
     pub fn misbehave(&self, how: Option<Misbehaviour>) {
-        self.state.lock().unwrap().misbehaviour = how;
+        self.saboteur.misbehave(how);
     }
 
     pub fn announce(&self, path: &str, event: impl ToString) {
@@ -105,21 +101,10 @@ impl Web {
         self.requests().iter().filter(|(target, _)| target.contains(part)).count()
     }
 
-    async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin, client: Vec<u8>) {
-        let misbehaviour = self.state.lock().unwrap().misbehaviour.clone();
-        let raw: &[u8] = match misbehaviour {
-            Some(Misbehaviour::Garbage) => b"\x00\xff\x1b[2J not http\r\n\r\n",
-            Some(Misbehaviour::CloseMidReply) => b"HTTP/1.1 200 OK\r\ncontent-length: 900\r\n\r\no",
-            _ => {
-                let service = service_fn(|request| self.respond(request, &client));
-                return drop(
-                    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await,
-                );
-            }
-        };
-        let _ = tokio::io::AsyncReadExt::read(&mut stream, &mut [0; 4096]).await;
-        let _ = stream.write_all(raw).await;
-        let _ = stream.shutdown().await;
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + 'static, client: Vec<u8>) {
+        let (stream, service) =
+            (self.saboteur.before(stream, b""), service_fn(|request| self.respond(request, &client)));
+        let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
     }
 
     async fn respond(&self, request: Request<Incoming>, client: &[u8]) -> Result<Response<Body>, Infallible> {
@@ -132,16 +117,15 @@ impl Web {
             .await
             .ok()
             .and_then(|body| serde_json::from_slice::<Value>(&body.to_bytes()).ok());
-        let (answer, misbehaviour) = {
+        let answer = {
             let mut state = self.state.lock().unwrap();
             state.writes.extend(sent.clone().map(|sent| (head, sent)));
             let echo = state.echoes.get(&path).zip(sent).map(|(answer, sent)| (200, answer(sent).to_string()));
             state.requests.push((target.clone(), client.to_vec()));
-            (echo.or(state.answers.get(&path).cloned()).unwrap_or((404, String::new())), state.misbehaviour.clone())
+            echo.or(state.answers.get(&path).cloned()).unwrap_or((404, String::new()))
         };
-        let chunks = match misbehaviour {
-            Some(Misbehaviour::Hang) => std::future::pending().await,
-            Some(Misbehaviour::EndlessBody) => stream::repeat("x".repeat(65536)).boxed(),
+        let chunks = match () {
+            _ if self.saboteur.is_endless() => stream::repeat("x".repeat(65536)).boxed(),
             _ if target.contains("watch=true") && answer.0 == 200 => {
                 let all = stream::unfold(events, |mut events| async { Some((events.recv().await.ok()?, events)) });
                 all.take_while(|(of, _)| std::future::ready(!of.is_empty()))

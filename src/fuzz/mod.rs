@@ -1,0 +1,134 @@
+//! What must hold for any input. The property tests and `cargo fuzz` both drive these, which panic when it does not.
+
+#[cfg(test)]
+pub mod tests;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::check::Status;
+use crate::config::{self, Config, keys};
+use crate::facts::kubelet::FIELDS;
+use crate::facts::unit::{Command, Unit};
+use crate::host::{HostFs, Job};
+use crate::layout::{Discover, Url};
+use crate::probe::api::{Nodes, Pods, Resource, split::Splitter};
+use crate::probe::{cri, network, resources, systemd};
+use crate::recording::Recording;
+use crate::redact::redact;
+use crate::render;
+use crate::report::{Report, Selection};
+use crate::text::{is_unsafe, one_line, shell_word};
+
+/// The first byte of an input chooses one of these, and the rest goes in that file.
+const FILES: &[(&str, &str)] = &[
+    ("kubeadm", "/etc/default/kubelet"),
+    ("kubeadm", "/var/lib/kubelet/config.yaml"),
+    ("kubeadm", "/etc/kubernetes/kubelet.conf"),
+    ("kubeadm", "/etc/kubernetes/manifests/kube-apiserver.yaml"),
+    ("kubeadm", "/etc/kubernetes/manifests/etcd.yaml"),
+    ("kubeadm", "/etc/containerd/config.toml"),
+    ("kubeadm", "/etc/cni/net.d/a.conflist"),
+    ("kubeadm", "/etc/sysctl.conf"),
+    ("kubeadm", "/etc/fstab"),
+    ("kubeadm", "/proc/swaps"),
+    ("kubeadm", "/proc/meminfo"),
+    ("k3s", "/etc/rancher/k3s/config.yaml"),
+    ("k0s", "/etc/k0s/k0s.yaml"),
+    ("k8s-snap", "/var/snap/k8s/common/args/kubelet"),
+    ("microk8s", "/var/snap/microk8s/current/args/kube-apiserver"),
+];
+
+/// Every parser that takes text as it is.
+pub fn text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    for line in [one_line(&text), redact(&text), shell_word(&text)] {
+        assert!(!line.contains(is_unsafe), "{line:?}");
+    }
+    if !text.contains(is_unsafe) {
+        assert_eq!(shlex::split(&shell_word(&text)), Some(vec![text.to_string()]));
+    }
+    if let Some(url) = Url::parse(&text) {
+        assert!(Url::parse(&url.to_string()).is_none_or(|again| again.port == url.port));
+    }
+    if let Err(why) = config::merge(&mut Config::default(), "c.toml", &text) {
+        assert!(why.starts_with("c.toml:") && !why.contains(is_unsafe), "{why:?}");
+    }
+    if let Err(why) = crate::http::Query::parse(&text) {
+        assert!(!why.contains(is_unsafe), "{why:?}");
+    }
+    let _ = (crate::clock::parse_duration(&text), cri::log_lines(&text));
+    let _ = (crate::gate::drop_in::parse(&text), crate::gate::drop_in::own_start_limit(&text));
+    FIELDS.iter().for_each(|field| drop(field.parse_flag(&text)));
+    let entry = json!({"_SYSTEMD_INVOCATION_ID": "a", "MESSAGE": text});
+    let journal: systemd::ReadJournal = from(json!({"unit": "kubelet.service", "invocation": "a", "alive": false}));
+    assert!(journal.last_words(&format!("{entry}\n{text}")).is_none_or(|words| !words.line.contains(is_unsafe)));
+
+    let object = serde_json::from_str(&text).unwrap_or_default();
+    let _ = (Nodes::pick(&object, &Config::default()), Pods::pick(&object, &Config::default()));
+    assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
+}
+
+/// The items of a list that arrives `size` bytes at a time, and what is left of it.
+fn split(list: &[u8], size: usize) -> (Vec<Vec<u8>>, Vec<u8>) {
+    let (mut splitter, mut items) = (Splitter::of_list(), Vec::new());
+    for mut chunk in list.chunks(size) {
+        items.extend(std::iter::from_fn(|| splitter.next(&mut chunk).ok()?));
+    }
+    (items, splitter.rest().to_vec())
+}
+
+/// Every parser of the host's files. `root` is an empty folder.
+pub fn files(bytes: &[u8], root: &Path) {
+    let Some((&choice, content)) = bytes.split_first() else { return };
+    let (fs, (distribution, path)) = (HostFs::new(root.to_str()), FILES[usize::from(choice) % FILES.len()]);
+    for (path, content) in [
+        ("/var/lib/kubelet/config.yaml", &b"staticPodPath: /etc/kubernetes/manifests"[..]),
+        ("/proc/swaps", b"Filename Type Size Used Priority\n/swap file 1 0 -2\n"),
+        ("/proc/sys/net/ipv4/ip_forward", b"0"),
+        (path, content),
+    ] {
+        std::fs::create_dir_all(fs.locate(crate::text::parent(path))).expect("a folder");
+        std::fs::write(fs.locate(path), content).expect("a file");
+    }
+    let mut config = Config::default();
+    config.set(keys::NODE_DISTRIBUTION.name, config::Value::Text(distribution.into()), "");
+    let unit = |(name, line): (&str, &str)| {
+        let argv = line.split(' ').map(String::from).collect();
+        let command = Command { argv, environment_files: vec!["/etc/default/kubelet".into()], ..Command::default() };
+        (format!("{name}.service"), (Unit { active_state: "active".into(), ..Unit::default() }, command))
+    };
+    let kubelet = "kubelet --config=/var/lib/kubelet/config.yaml --node-ip=${A} $A";
+    let units = [("kubelet", kubelet), ("k3s", "k3s server"), ("k0scontroller", "k0s controller")].map(unit).into();
+    let layout = Discover { config, units, previous: None }.run(&fs).expect("a layout, whatever a file holds");
+    let network: network::ReadNetwork = from(json!({"cni": layout.runtime.cni, "pod_subnets": ["10.0.0.0/24"]}));
+    assert!(network.run(&fs).is_ok() && resources::Measure::default().run(&fs).is_ok());
+}
+
+fn from<T: serde::de::DeserializeOwned>(fields: Value) -> T {
+    serde_json::from_value(fields).expect("a job's own fields")
+}
+
+/// Every check, on any facts.
+pub fn recording(bytes: &[u8]) {
+    if let Ok(recording) = Recording::parse(bytes) {
+        keeps_the_rules(&recording.replay());
+    }
+}
+
+fn keeps_the_rules(report: &Report) {
+    let having = |status| report.checks.iter().filter(move |entry| entry.status == status);
+    assert!(!report.ready || having(Status::Fail).chain(having(Status::Blocked)).count() == 0);
+    assert!(having(Status::Fail).map(|entry| &entry.id).eq(&report.causes));
+    assert!(having(Status::Blocked).all(|entry| report.causes.iter().any(|id| Some(id) == entry.blocked_by.as_ref())));
+    assert_eq!(
+        crate::http::client::parse_report(render::json(report).as_bytes()).map(|it| it.checks).as_ref(),
+        Some(&report.checks)
+    );
+    let verdict = Selection::default().apply(report);
+    assert_eq!(render::brief(&verdict).lines().count(), 1);
+    assert!(!render::verbose_body(&verdict).contains(|c| c != '\n' && is_unsafe(c)));
+    let metrics = render::metrics::metrics(report, None);
+    assert!(metrics.lines().all(|line| line.starts_with("nodeready_") || line.starts_with("# ")));
+}

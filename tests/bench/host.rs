@@ -1,0 +1,132 @@
+//! Measures on this host, against the tests' fake node. docs/performance.md has the method.
+
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../binary/fake/mod.rs"]
+mod fake;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../binary/program.rs"]
+mod program;
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use fake::{Misbehaviour, Node};
+use program::{Daemon, eventually};
+use serde_json::{Value, json};
+
+const RUNS: usize = 5;
+
+fn main() {
+    let is_wanted = |part: &str| std::env::var("NODEREADY_BENCH").map_or(true, |wanted| wanted == part);
+    if is_wanted("requests") {
+        requests();
+    }
+    if is_wanted("pods") {
+        let [few, many] = [110, 1100].map(pods);
+        println!("a round grows {:.1} times", many / few);
+    }
+}
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+struct Nginx(Child);
+
+impl Drop for Nginx {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn start_nginx(node: &Node, address: &str) -> Nginx {
+    let folder = node.host.path("/nginx.conf").parent().unwrap().display().to_string();
+    let spools =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {folder};")).concat();
+    let server = format!("server {{ listen {address}; keepalive_requests 100000000; return 200 ok; }}");
+    let config =
+        format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {spools} {server} }}");
+    node.host.write("/nginx.conf", &config);
+    let nginx = Nginx(program::tool("nginx", &["-p", &folder, "-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap());
+    eventually("nginx listens", || TcpStream::connect(address).is_ok());
+    nginx
+}
+
+fn wrk(address: &str) -> f64 {
+    let output = Command::new("wrk").args(["-t1", "-c32", "-d4s", &format!("http://{address}/ready")]).output();
+    let report = String::from_utf8(output.expect("wrk is needed").stdout).unwrap();
+    assert!(!report.contains("Socket errors"), "{report}");
+    report.lines().find_map(|line| line.strip_prefix("Requests/sec:")?.trim().parse().ok()).unwrap()
+}
+
+fn requests() {
+    let node = Node::healthy();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let (_nginx, daemon) = (start_nginx(&node, &address), node.host.serve());
+    let compare = |state: &str, code: u16| {
+        eventually(state, || daemon.get("/ready").code == code);
+        let (ours, theirs): (Vec<f64>, Vec<f64>) = (0..RUNS).map(|_| (wrk(&daemon.address), wrk(&address))).unzip();
+        let (ours, theirs) = (median(ours), median(theirs));
+        println!("/ready, {state}: {ours:.0} requests a second, nginx {theirs:.0}, ratio {:.2}", ours / theirs);
+    };
+    compare("healthy", 200);
+    let webs = [&node.healthz, &node.kubelet, &node.etcd, &node.api, &node.scheduler].map(|web| &web.saboteur);
+    webs.iter()
+        .chain(&[&node.bus.saboteur, &node.cri.saboteur])
+        .for_each(|peer| peer.misbehave(Some(Misbehaviour::Hang)));
+    signal_helper(&daemon, nix::sys::signal::SIGSTOP);
+    compare("with every peer and the helper hung", 503);
+    signal_helper(&daemon, nix::sys::signal::SIGKILL);
+}
+
+fn signal_helper(daemon: &Daemon, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(daemon.pids()[1].parse().unwrap()), signal).unwrap();
+}
+
+/// About 10 KB, as a Deployment's pod is with its managed fields. One in ten is in kube-system.
+fn pod(index: usize, uid: &str) -> Value {
+    let fields: Value =
+        (0..150).map(|field| (format!("f:field-{field}"), json!({".": {}, "f:name": {}, "f:value": {}}))).collect();
+    let variables: Value =
+        (0..25).map(|at| json!({"name": format!("VARIABLE_{at}"), "value": "v".repeat(20)})).collect();
+    let statuses = ["app", "sidecar"]
+        .map(|name| json!({"name": name, "state": {"running": {"startedAt": "2025-01-01T00:00:00Z"}}}));
+    let namespace = if index.is_multiple_of(10) { "kube-system" } else { "default" };
+    json!({"metadata": {"namespace": namespace, "name": format!("app-{uid}"), "uid": uid, "managedFields": [fields]},
+        "spec": {"containers": [{"name": "app", "env": variables}, {"name": "sidecar", "env": variables}]},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": statuses}})
+}
+
+/// Returns the seconds that a round takes.
+fn pods(count: usize) -> f64 {
+    let (node, uids) = (Node::healthy(), (0..count).map(|index| format!("{index:036}")).collect::<Vec<_>>());
+    for uid in &uids {
+        let cgroup = format!("/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice");
+        node.host.cgroup(&cgroup, "cpuset cpu memory pids");
+        for (file, text) in [("type", "domain"), ("max.depth", "max"), ("max.descendants", "max")] {
+            node.host.write(&format!("/sys/fs/cgroup{cgroup}/cgroup.{file}"), text);
+        }
+    }
+    node.cri.add_pods(&uids);
+    let list = fake::list(&uids.iter().enumerate().map(|(index, uid)| pod(index, uid)).collect::<Vec<_>>()).to_string();
+    node.api.answer("/api/v1/pods", 200, &list);
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let round = |_| {
+        // Sooner, the limit on fresh looks would be measured.
+        std::thread::sleep(Duration::from_millis(1100));
+        let began = Instant::now();
+        assert_eq!(daemon.get("/ready?fresh").code, 200);
+        began.elapsed().as_secs_f64()
+    };
+    let seconds = median((0..3 * RUNS).map(round).collect());
+    let [pss, peak] = [("smaps_rollup", "Pss:"), ("status", "VmHWM:")].map(|(file, name)| daemon.figure(file, name));
+    println!(
+        "{count} pods, a list of {} KB: a round takes {:.1} ms; pss {pss} KiB, peak rss {peak} KiB",
+        list.len() / 1000,
+        seconds * 1e3
+    );
+    seconds
+}
