@@ -1,16 +1,11 @@
 //! The operator's own checks.
 
-use std::time::Duration;
-
 use super::{Finding, Reason, View, unit};
 use crate::config::custom::{CustomCheck, CustomSubject, without_query};
 use crate::facts::custom::Outcome;
 use crate::facts::{Gap, GapKind};
 use crate::host::script::OUTPUT_LIMIT;
 use crate::text::shell_word;
-
-/// One check that hangs can stretch a look, the pause and both tries of the next to this.
-const SHELF_LIFE: Duration = Duration::from_secs(45);
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
@@ -23,11 +18,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
     };
     let not_yet = Gap::new(GapKind::Pending, "");
-    let outcome = view
-        .facts
-        .custom
-        .current(view.now.tick, SHELF_LIFE)
-        .map(|all| all.get(&check.name).cloned().unwrap_or(Err(not_yet)));
+    let outcome = view.current(&view.facts.custom).map(|all| all.get(&check.name).cloned().unwrap_or(Err(not_yet)));
     let usual_fix = match &check.subject {
         CustomSubject::Url { .. } => "Mend what should answer there".to_owned(),
         CustomSubject::File(path) => format!("Start or mend what should make {path}"),

@@ -12,7 +12,8 @@ use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::layout::Layout;
 use crate::text::shell_word;
 
-const SHELF_LIFE: Duration = Duration::from_secs(30);
+/// Room for the longest pause of a probe, and both tries of a slow look.
+const SHELF_LIFE: Duration = Duration::from_secs(45);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_LIFE: Duration = Duration::from_secs(60);
 const API_LIFE: Duration = Duration::from_secs(150);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::changes::{self, Change};
 use super::runner::{Board, Gauge, Standing, Timing};
@@ -26,6 +26,12 @@ use crate::report::{Report, Rounds};
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
+const CALM_TICK: Duration = Duration::from_secs(6);
+/// Volatile facts come together, and are judged together.
+const DRIFT_DELAY: Duration = Duration::from_millis(200);
+/// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
+const REST_FACTOR: u32 = 3;
+const REST_LIMIT: Duration = Duration::from_millis(50);
 /// The longest wait for fresh facts: a look in progress, and then a new one.
 const FRESH_LIMIT: Duration = Duration::from_secs(25);
 
@@ -70,16 +76,9 @@ impl Monitor {
         board.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let embargo = Embargo::default();
         let gauges = start_probes(&board, &host, &embargo, duty);
-        let mut judge = Judge { rounds: Rounds::default(), gauges };
+        let mut judge = Judge { board: board.clone(), rounds: Rounds::default(), gauges };
         let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&board.facts.borrow(), None)));
-        let mut facts = board.facts.subscribe();
-        tokio::spawn(async move {
-            loop {
-                let _ = timeout(TICK, facts.changed()).await;
-                let previous = publisher.borrow().clone();
-                publisher.send_replace(Arc::new(judge.snapshot(&facts.borrow_and_update(), Some(&previous))));
-            }
-        });
+        tokio::spawn(judge.run(board.facts.subscribe(), publisher));
         Ok(Monitor { host, embargo, config_is_current: watch::Sender::new(true), board, snapshots })
     }
 
@@ -185,11 +184,29 @@ fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) 
 }
 
 struct Judge {
+    board: Arc<Board>,
     rounds: Rounds,
     gauges: Vec<Gauge>,
 }
 
 impl Judge {
+    async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
+        let mut tick = TICK;
+        loop {
+            tokio::select! {
+                _ = timeout(tick, facts.changed()) => {}
+                () = self.board.drift.notified().then(|()| sleep(DRIFT_DELAY)) => {}
+            }
+            let (began, previous) = (Instant::now(), publisher.borrow().clone());
+            let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
+            let is_calm = snapshot.report.ready && !snapshot.report.provisional;
+            publisher.send_replace(Arc::new(snapshot));
+            self.board.is_calm.send_if_modified(|was_calm| std::mem::replace(was_calm, is_calm) != is_calm);
+            tick = if is_calm { CALM_TICK } else { TICK };
+            sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
+        }
+    }
+
     fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
         let now = Moment::now();
         let report = self.rounds.advance(facts, &facts.config, now);
@@ -198,7 +215,13 @@ impl Judge {
         if !new.is_empty() {
             changes::append(Arc::make_mut(&mut recent), new);
         }
-        let standing = self.gauges.iter().fold(Standing::IDLE, |all, gauge| all.and(gauge(facts)));
+        // It matters only until the last caller who wanted fresh facts has them.
+        let asked = *self.board.demand.borrow();
+        let is_served = |it: &&Snapshot| it.standing.settled && it.standing.covers > asked && it.made > asked;
+        let standing = match previous.filter(is_served) {
+            Some(served) => served.standing,
+            None => self.gauges.iter().fold(Standing::IDLE, |all, gauge| all.and(gauge(facts))),
+        };
         Snapshot { report, made: now.tick, changes: recent, standing }
     }
 }

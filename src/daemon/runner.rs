@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::clock::Tick;
 use crate::facts::{Fact, Facts, Gap, GapKind};
@@ -25,6 +25,10 @@ pub struct Board {
     pub facts: watch::Sender<Facts>,
     /// When a caller last asked for fresh facts.
     pub demand: watch::Sender<Tick>,
+    /// The node is ready, and nothing awaits a second sighting.
+    pub is_calm: watch::Sender<bool>,
+    /// A volatile fact has changed, which `facts` does not announce.
+    pub drift: Notify,
     /// By the name of each probe that applies.
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
 }
@@ -96,7 +100,7 @@ async fn run<P: Probe>(
     mut probe: P,
     done: watch::Sender<Option<Look<P::Input>>>,
 ) {
-    let (mut facts, mut demand) = (board.facts.subscribe(), board.demand.subscribe());
+    let (mut facts, mut is_routine, mut forgot) = (board.facts.subscribe(), false, Instant::now());
     loop {
         let input = P::input(&facts.borrow_and_update());
         let Some(input) = input else {
@@ -108,32 +112,68 @@ async fn run<P: Probe>(
             continue;
         };
         let (began, start) = (Tick::now(), Instant::now());
+        let (is_demanded, is_other_input) = match &*done.borrow() {
+            Some(last) => (last.began <= *board.demand.borrow(), last.input != input),
+            None => (true, true),
+        };
+        if !is_routine || is_demanded || is_other_input || forgot.elapsed() >= P::RECALL {
+            probe.forget();
+            forgot = start;
+        }
         let outcome = look(&mut probe, &input).await;
         board.time(name, Some(start.elapsed()));
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut calm_period) = (Duration::ZERO, None);
         // Most looks find what the last one did, and need wake neither the checks nor the other probes.
         board.facts.send_if_modified(|facts| {
             let fact = P::fact(facts);
-            let is_news = fact.record(began, outcome);
+            let (had_missed, is_news) = (fact.misses > 0, fact.record(began, outcome));
             let first_miss = fact.awaits_second_try();
             if !first_miss {
-                pause = probe.pause(fact.misses);
+                (pause, calm_period) = (probe.pause(fact.misses), P::CALM_PERIOD.filter(|_| fact.misses == 0));
             }
-            let earlier = done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
-            is_news || earlier.is_none_or(|earlier| earlier.input != input || earlier.began <= *board.demand.borrow())
+            done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
+            let is_awaited = is_demanded || is_other_input || began <= *board.demand.borrow();
+            if P::IS_VOLATILE && is_news && !is_awaited && !had_missed && fact.misses == 0 {
+                board.drift.notify_one();
+                return false;
+            }
+            is_news || is_awaited
         });
-        let demanded = async {
-            let _ = demand.wait_for(|asked| *asked > began).await;
-            sleep_until(start + DEMAND_SPACING).await;
+        let has_moved = |facts: &Facts| P::input(facts).as_ref() != Some(&input);
+        is_routine = tokio::select! {
+            is_calm = rest(&board, pause, calm_period) => is_calm,
+            () = probe.signalled() => true,
+            () = demanded(&board, began, start), if P::REPEATS_ON_DEMAND => false,
+            () = until(&mut facts, &has_moved) => false,
         };
-        tokio::select! {
-            () = sleep(pause) => {}
-            () = probe.signalled() => {}
-            () = demanded, if P::REPEATS_ON_DEMAND => {}
-            () = facts.wait_for(|facts| P::input(facts).as_ref() != Some(&input)).map(drop) => {}
+        if start.elapsed() < CHANGE_SPACING {
+            sleep_until(start + CHANGE_SPACING).await;
         }
-        sleep_until(start + CHANGE_SPACING).await;
     }
+}
+
+/// Returns whether it was the rest of a calm node.
+async fn rest(board: &Board, pause: Duration, calm_period: Option<Duration>) -> bool {
+    let (due, mut is_calm) = (Instant::now() + pause, board.is_calm.subscribe());
+    if let Some(period) = calm_period.filter(|_| *is_calm.borrow()) {
+        let micros = u64::try_from(period.as_micros()).unwrap_or(u64::MAX);
+        let until_next_beat = Duration::from_micros(micros - Tick::now().0 % micros);
+        if timeout(until_next_beat, is_calm.wait_for(|is_calm| !is_calm).map(drop)).await.is_err() {
+            return true;
+        }
+    }
+    sleep_until(due).await;
+    false
+}
+
+async fn demanded(board: &Board, after: Tick, last_start: Instant) {
+    let _ = board.demand.subscribe().wait_for(|asked| *asked > after).await;
+    sleep_until(last_start + DEMAND_SPACING).await;
+}
+
+/// Only a change is looked at, and `facts` remembers the last that was.
+async fn until(facts: &mut watch::Receiver<Facts>, holds: &(dyn Fn(&Facts) -> bool + Sync)) {
+    while facts.changed().await.is_ok() && !holds(&facts.borrow_and_update()) {}
 }
 
 /// A probe that panics or never returns costs only its own fact.
@@ -201,7 +241,7 @@ mod tests {
         for (broken, words) in [(Broken::Panics, "panicked"), (Broken::NeverReturns, "no answer in 15 s")] {
             let board = Arc::new(Board::default());
             let _gauges = [spawn(&board, "broken", broken), spawn(&board, "sound", Sound)];
-            sleep(3 * LOOK_LIMIT).await;
+            tokio::time::sleep(3 * LOOK_LIMIT).await;
             let facts = board.facts.borrow().clone();
             assert!(facts.healthz.current(Tick::now(), LOOK_LIMIT).unwrap_err().detail.contains(words));
             assert!(facts.healthz.misses >= 2);

@@ -30,6 +30,12 @@ impl HostFs {
     ///
     /// Links are followed here, since the kernel would resolve an absolute one in our own root.
     pub fn locate(&self, path: &str) -> PathBuf {
+        // The kernel's links are relative, so it can follow them itself, in one call.
+        let is_kernels = ["/proc/sys/", "/sys/fs/cgroup/"].iter().any(|folder| path.starts_with(folder))
+            || (path.starts_with("/proc/") && path.matches('/').count() == 2);
+        if is_kernels && !path.contains("..") {
+            return self.root.join(&path[1..]);
+        }
         self.trace(path).0
     }
 

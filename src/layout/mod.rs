@@ -33,7 +33,7 @@ pub use advice::{Advice, Serves, Service};
 pub use certificates::{CertificateUse, KUBELET, Purpose};
 pub use discover::Discover;
 pub use distribution::{distribution_of, known_units, subject_of};
-pub use endpoint::{Endpoint, Identity, Trust, Url};
+pub use endpoint::{Endpoint, Identity, Trust, Url, stamp};
 
 use crate::config::Setting;
 use crate::facts::Gap;

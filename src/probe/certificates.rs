@@ -35,6 +35,7 @@ impl Probe for StoredProbe {
     type Input = (ReadCertificates, Option<GapKind>, (String, String));
     type Output = Vec<Certificate>;
     const PERIOD: Duration = Duration::from_secs(15);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known()?;

@@ -55,6 +55,7 @@ impl<P: Part> Probe for ComponentProbe<P> {
     type Input = Component;
     type Output = Reply;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
 
     fn input(facts: &Facts) -> Option<Component> {
         P::OF(facts.layout.known()?).clone()

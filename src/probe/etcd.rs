@@ -33,6 +33,7 @@ impl Probe for EtcdProbe {
     type Input = (Vec<Endpoint>, (String, String));
     type Output = Vec<EtcdMember>;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let etcd = &facts.layout.known()?.etcd;

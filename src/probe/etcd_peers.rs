@@ -28,6 +28,7 @@ impl Probe for PeersProbe {
     type Input = Option<Endpoint>;
     type Output = Vec<Voter>;
     const PERIOD: Duration = Duration::from_secs(15);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
     fn input(facts: &Facts) -> Option<Option<Endpoint>> {
         let clients = &facts.layout.known()?.etcd.clients;

@@ -44,6 +44,7 @@ impl Probe for HealthzProbe {
     type Input = HealthzTarget;
     type Output = Reply;
     const PERIOD: Duration = Duration::from_secs(3);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
 
     fn input(facts: &Facts) -> Option<HealthzTarget> {
         let kubelet = kubelet(facts)?;

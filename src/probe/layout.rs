@@ -13,16 +13,18 @@ use crate::config::Config;
 use crate::facts::unit::Unit;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::{Discover, Layout, known_units};
+use crate::layout::{Discover, Layout, known_units, stamp};
 
 pub struct LayoutProbe {
     host: Host,
     previous: Option<Layout>,
+    /// The stamp of the files that can change under a running kubelet, from just before the last discovery.
+    stamp: Option<u64>,
 }
 
 impl LayoutProbe {
     pub fn new(host: Host) -> LayoutProbe {
-        LayoutProbe { host, previous: None }
+        LayoutProbe { host, previous: None, stamp: None }
     }
 }
 
@@ -30,6 +32,7 @@ impl Probe for LayoutProbe {
     type Input = (BTreeMap<String, Unit>, Arc<Config>);
     type Output = Layout;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(6));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let asked_systemd = facts.systemd.tried != Tick::default();
@@ -42,12 +45,37 @@ impl Probe for LayoutProbe {
         &mut facts.layout
     }
 
+    fn forget(&mut self) {
+        self.stamp = None;
+    }
+
     async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, Gap> {
+        let (earlier, mut stamp) = (self.stamp.take(), None);
+        if let Some(layout @ Layout { kubelet, .. }) = &self.previous {
+            let files = kubelet.manifest_folder.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
+            stamp = Some(self.host.run(Stamp(files.cloned().collect())).await?);
+            if stamp == earlier {
+                self.stamp = stamp;
+                return Ok(layout.clone());
+            }
+        }
         let units = units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect();
         let layout =
             self.host.run(Discover { config: Config::clone(config), units, previous: self.previous.clone() }).await?;
-        self.previous = Some(layout.clone());
+        (self.previous, self.stamp) = (Some(layout.clone()), stamp);
         Ok(layout)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stamp(Vec<String>);
+
+impl Job for Stamp {
+    const NAME: &'static str = "stamp";
+    type Output = u64;
+
+    fn run(self, fs: &HostFs) -> Result<u64, Gap> {
+        Ok(stamp(fs, &self.0))
     }
 }
 
@@ -58,6 +86,7 @@ impl Probe for UnitsProbe {
     type Input = Arc<Config>;
     type Output = Vec<String>;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(60));
 
     fn input(facts: &Facts) -> Option<Arc<Config>> {
         Some(facts.config.clone())

@@ -33,6 +33,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<resolve::Resolve>(),
     Lane::of::<resolve::ResolveForOperator>(),
     Lane::of::<layout::Locate>(),
+    Lane::of::<layout::Stamp>(),
     Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),
@@ -52,6 +53,12 @@ pub trait Probe: Send + 'static {
 
     const PERIOD: Duration;
 
+    /// In place of the period while the node is ready. Each is a multiple of 3 s, so that the probes wake together.
+    const CALM_PERIOD: Option<Duration> = None;
+
+    /// How long looks may lean on what an earlier one found, unless they are told to `forget`.
+    const RECALL: Duration = Duration::from_secs(60);
+
     /// False for what only explains, or cannot change unless the input does.
     const REPEATS_ON_DEMAND: bool = true;
 
@@ -59,6 +66,12 @@ pub trait Probe: Send + 'static {
     fn pause(&self, _misses: u32) -> Duration {
         Self::PERIOD
     }
+
+    /// True for figures that differ at each look, and that no other probe needs.
+    const IS_VOLATILE: bool = false;
+
+    /// Makes the next look read everything again.
+    fn forget(&mut self) {}
 
     /// `None` where the probe does not apply.
     fn input(facts: &Facts) -> Option<Self::Input>;

@@ -1,8 +1,10 @@
 //! The filesystems that the node writes to.
 
+use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
@@ -33,6 +35,8 @@ impl Probe for StorageProbe {
     type Input = Vec<Store>;
     type Output = Vec<Filesystem>;
     const PERIOD: Duration = Duration::from_secs(10);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const IS_VOLATILE: bool = true;
 
     fn input(facts: &Facts) -> Option<Vec<Store>> {
         Some(facts.layout.known()?.stores.clone())
@@ -86,13 +90,22 @@ impl Job for Examine {
         let bytes = |blocks: u64| blocks.saturating_mul(stats.fragment_size());
         Ok(Usage {
             device,
-            mount_point: mount_point(fs, path),
+            mount_point: recalled_mount_point(fs, path, (device, read_only)),
             bytes: Amount { free: bytes(stats.blocks_available()), total: bytes(stats.blocks()) },
             inodes: Amount { free: stats.files_free(), total: stats.files() },
             read_only: read_only && path == self.0,
             write_errno: if path == self.0 { write().err().and_then(|error| error.raw_os_error()) } else { None },
         })
     }
+}
+
+/// The table of mounts grows with the pods, so it is read only when a folder's mount has changed.
+fn recalled_mount_point(fs: &HostFs, path: &str, mount: (u64, bool)) -> String {
+    type Recalled = ((u64, bool), String);
+    static BY_FOLDER: Mutex<BTreeMap<String, Recalled>> = Mutex::new(BTreeMap::new());
+    let mut by_folder = BY_FOLDER.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = by_folder.remove(path).filter(|(earlier, _)| *earlier == mount);
+    by_folder.entry(path.to_owned()).or_insert(known.unwrap_or_else(|| (mount, mount_point(fs, path)))).1.clone()
 }
 
 fn mount_point(fs: &HostFs, path: &str) -> String {

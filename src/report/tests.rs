@@ -18,7 +18,7 @@ fn nothing_is_ready_before_the_first_look_or_once_facts_are_stale() {
     let mut world = World::healthy();
     assert!(world.report().stages.values().all(|ready| *ready));
     assert!(!world.report().doubted().ready);
-    world.stall(31);
+    world.stall(46);
     assert_eq!(ask(&world.report(), "node", |_| {}), (State::CannotTell, vec![]));
     world.facts = Facts::default();
     assert!(world.report().stages.values().all(|ready| !ready));

@@ -35,6 +35,7 @@ impl Probe for CgroupProbe {
     type Input = Survey;
     type Output = Cgroups;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
 
     fn input(facts: &Facts) -> Option<Survey> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;

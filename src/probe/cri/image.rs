@@ -21,6 +21,7 @@ impl Probe for SandboxImageProbe {
     type Input = (String, Option<String>, bool);
     type Output = bool;
     const PERIOD: Duration = Duration::from_secs(15);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let socket = with_runtime(facts)?.runtime.socket.clone();

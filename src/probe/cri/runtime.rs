@@ -16,11 +16,15 @@ use crate::probe::{Probe, unit_run};
 use crate::redact::redact;
 use crate::text::join;
 
-pub struct RuntimeProbe(Client);
+pub struct RuntimeProbe {
+    client: Client,
+    /// Its version and config change only when it restarts.
+    recalled: Option<Runtime>,
+}
 
 impl RuntimeProbe {
     pub fn new(host: &Host) -> RuntimeProbe {
-        RuntimeProbe(Client::new(host, "RuntimeService"))
+        RuntimeProbe { client: Client::new(host, "RuntimeService"), recalled: None }
     }
 }
 
@@ -28,6 +32,8 @@ impl Probe for RuntimeProbe {
     type Input = (crate::layout::Runtime, (String, String));
     type Output = Runtime;
     const PERIOD: Duration = Duration::from_secs(3);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
+    const RECALL: Duration = Duration::from_secs(20);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
@@ -38,22 +44,31 @@ impl Probe for RuntimeProbe {
         &mut facts.runtime
     }
 
+    fn forget(&mut self) {
+        self.recalled = None;
+    }
+
     async fn look(&mut self, (layout, _): &Self::Input) -> Result<Runtime, Gap> {
-        let (client, socket) = (&mut self.0, layout.socket.as_str());
+        let runtime = match self.recalled.take() {
+            Some(recalled) => {
+                let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
+                Runtime { not_ready: complaint(&status), ..recalled }
+            }
+            None => self.read_all(layout).await?,
+        };
+        Ok(self.recalled.insert(runtime).clone())
+    }
+}
+
+impl RuntimeProbe {
+    async fn read_all(&mut self, layout: &crate::layout::Runtime) -> Result<Runtime, Gap> {
+        let (client, socket) = (&mut self.client, layout.socket.as_str());
         let version: VersionResponse = client.call(socket, "Version", Empty {}).await?;
         let status: StatusResponse = client.call(socket, "Status", StatusRequest { verbose: true }).await?;
         let announced = match client.call::<_, RuntimeConfigResponse>(socket, "RuntimeConfig", Empty {}).await {
             Ok(config) => config.linux.map(|linux| driver(linux.cgroup_driver == DRIVER_SYSTEMD)),
             Err(gap) if gap.kind == GapKind::Unimplemented => None,
             Err(gap) => return Err(gap),
-        };
-        // The other conditions are false on healthy nodes too, or are the network's business.
-        let conditions = status.status.unwrap_or_default().conditions;
-        let not_ready = match conditions.iter().find(|condition| condition.kind == "RuntimeReady") {
-            Some(condition) => {
-                (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message)))
-            }
-            None => Some("its status has no RuntimeReady condition".to_owned()),
         };
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let handler = Handler::default_of(&config, &version.runtime_version);
@@ -63,7 +78,7 @@ impl Probe for RuntimeProbe {
         Ok(Runtime {
             name: redact(&version.runtime_name),
             version: redact(&version.runtime_version),
-            not_ready,
+            not_ready: complaint(&status),
             driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
             announces_driver: announced.is_some(),
             sandbox_image: text(&config["sandboxImage"]),
@@ -75,6 +90,14 @@ impl Probe for RuntimeProbe {
                 .await
                 .unwrap_or_default(),
         })
+    }
+}
+
+/// The other conditions are false on healthy nodes too, or are the network's business.
+fn complaint(status: &StatusResponse) -> Option<String> {
+    match status.status.iter().flat_map(|status| &status.conditions).find(|it| it.kind == "RuntimeReady") {
+        Some(condition) => (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message))),
+        None => Some("its status has no RuntimeReady condition".to_owned()),
     }
 }
 

@@ -20,6 +20,8 @@ impl Probe for NetworkProbe {
     type Input = ReadNetwork;
     type Output = Network;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const IS_VOLATILE: bool = true;
 
     fn input(facts: &Facts) -> Option<ReadNetwork> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;

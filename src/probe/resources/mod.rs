@@ -26,6 +26,8 @@ impl Probe for ResourceProbe {
     type Input = Measure;
     type Output = Resources;
     const PERIOD: Duration = Duration::from_secs(5);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const IS_VOLATILE: bool = true;
 
     fn input(facts: &Facts) -> Option<Measure> {
         let layout = facts.layout.known()?;

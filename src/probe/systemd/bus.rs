@@ -1,7 +1,7 @@
 //! One connection to systemd on the system bus.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
 use tokio::net::UnixStream;
@@ -27,8 +27,28 @@ const MANAGER: &str = "org.freedesktop.systemd1.Manager";
 const UNIT: &str = "org.freedesktop.systemd1.Unit";
 const PROPERTIES: &str = "org.freedesktop.DBus.Properties";
 
-/// The state in which we last read each unit, by object path.
-type States = Arc<Mutex<HashMap<String, [String; 3]>>>;
+/// By object path.
+type States = Arc<Mutex<HashMap<String, Known>>>;
+
+#[derive(Default)]
+struct Known {
+    /// The state in which we last read the unit.
+    state: [String; 3],
+    /// What we read, until a signal outdates it.
+    unit: Option<Unit>,
+    /// Counts those signals, so that one that comes during a read is not lost.
+    signals: u64,
+}
+
+impl Known {
+    fn outdate(&mut self) {
+        (self.unit, self.signals) = (None, self.signals + 1);
+    }
+}
+
+fn lock(states: &States) -> MutexGuard<'_, HashMap<String, Known>> {
+    states.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub struct Bus {
     connection: Connection,
@@ -73,9 +93,26 @@ impl Bus {
 
     pub async fn unit(&self, name: &str) -> Result<Unit, Gap> {
         let path = unit_path(name);
+        let signals = match lock(&self.states).entry(path.clone()).or_default() {
+            Known { unit: Some(unit), .. } => return Ok(unit.clone()),
+            known => known.signals,
+        };
         let properties = self.properties(&path).await?;
-        self.states.lock().unwrap_or_else(PoisonError::into_inner).insert(path, properties.state());
-        Ok(properties.unit())
+        let unit = properties.unit();
+        if let Some(known) = lock(&self.states).get_mut(&path) {
+            (known.state, known.unit) = (properties.state(), (known.signals == signals).then(|| unit.clone()));
+        }
+        Ok(unit)
+    }
+
+    pub fn forget(&self) {
+        lock(&self.states).values_mut().for_each(Known::outdate);
+    }
+
+    /// Some units have signalled, and the others are still known.
+    pub fn has_news(&self) -> bool {
+        let states = lock(&self.states);
+        [true, false].iter().all(|&is_known| states.values().any(|known| known.unit.is_some() == is_known))
     }
 
     pub async fn delegated_cgroup(&self) -> Option<String> {
@@ -92,23 +129,29 @@ impl Bus {
 
 async fn listen(mut messages: MessageStream, states: States, signal: Arc<Notify>) {
     while let Some(Ok(message)) = messages.next().await {
-        if message.message_type() == Type::Signal && is_news(&message, &states) {
+        if message.message_type() == Type::Signal && outdates(&message, &states) {
             signal.notify_one();
         }
     }
     signal.notify_one();
 }
 
+/// Forgets the units that the signal concerns, and says whether there were any.
 /// Reading an unused unit loads and unloads it, which signals too. Reacting to that would never end.
-fn is_news(message: &Message, states: &States) -> bool {
-    let header = message.header();
+fn outdates(message: &Message, states: &States) -> bool {
+    let (header, body) = (message.header(), message.body());
     match header.member().map(|member| member.as_str()) {
-        Some("Reloading" | "UnitFilesChanged" | "NameOwnerChanged") => true,
+        Some("Reloading" | "UnitFilesChanged" | "NameOwnerChanged") => {
+            lock(states).values_mut().for_each(Known::outdate);
+            true
+        }
         Some("PropertiesChanged") => {
-            let changed = message.body().deserialize::<(String, HashMap<String, OwnedValue>, Vec<String>)>();
-            let states = states.lock().unwrap_or_else(PoisonError::into_inner);
-            let known = header.path().and_then(|path| states.get(path.as_str()));
-            changed.is_ok_and(|(interface, values, _)| interface == UNIT && known != Some(&Properties(values).state()))
+            let Ok((UNIT, values, _)) = body.deserialize::<(&str, HashMap<String, OwnedValue>, Vec<&str>)>() else {
+                return false;
+            };
+            let mut states = lock(states);
+            let known = header.path().and_then(|path| states.get_mut(path.as_str()));
+            known.filter(|known| known.state != Properties(values).state()).map(Known::outdate).is_some()
         }
         _ => false,
     }

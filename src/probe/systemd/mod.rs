@@ -42,7 +42,10 @@ impl SystemdProbe {
             Some(bus) => bus,
             None => Bus::connect(&self.host, &self.units, self.signal.clone()).await?,
         };
-        bus.subscribe().await?;
+        // A signal has just shown that we are subscribed.
+        if !bus.has_news() {
+            bus.subscribe().await?;
+        }
         let units = try_join_all(self.units.iter().map(|name| bus.unit(name))).await?;
         if self.is_service && self.delegated.is_none() {
             self.delegated = Some(bus.delegated_cgroup().await);
@@ -58,8 +61,10 @@ impl SystemdProbe {
 impl Probe for SystemdProbe {
     type Input = Vec<String>;
     type Output = Systemd;
-    /// Signals carry the changes. This catches a property that raises none.
+    /// Signals carry the changes. This shows that they still can, and in time catches a property that raises none.
     const PERIOD: Duration = Duration::from_secs(15);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const RECALL: Duration = Duration::from_secs(120);
 
     fn pause(&self, misses: u32) -> Duration {
         if misses == 0 { Self::PERIOD } else { RETRY }
@@ -72,6 +77,10 @@ impl Probe for SystemdProbe {
 
     fn fact(facts: &mut Facts) -> &mut Fact<Systemd> {
         &mut facts.systemd
+    }
+
+    fn forget(&mut self) {
+        self.bus.iter().for_each(Bus::forget);
     }
 
     async fn look(&mut self, units: &Vec<String>) -> Result<Systemd, Gap> {
