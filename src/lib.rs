@@ -9,6 +9,7 @@ mod clock;
 mod config;
 mod daemon;
 mod facts;
+mod footing;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod gate;

@@ -1,48 +1,72 @@
 //! Removes secrets from other programs' words before they become facts.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use regex_lite::Regex;
 
 use crate::text::one_line;
 
 /// More than `one_line` keeps, so that a secret is never cut before it is recognised.
-const SCAN_LIMIT: usize = 8192;
+const SCAN_LIMIT: usize = 16384;
 
 /// What a secret's name ends in. It stands for `NAME` in the rules.
 const NAMES: &str =
     r#"(?:password|passwd|token|secret|(?:api|access|private|secret|certificate)[_-]?key|key-data|"auth)"#;
 
-const RULES: &[(&str, &str)] = &[
-    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*", "[redacted]"),
-    (r"(://)[^/\s]+@", "${1}[redacted]@"),
+/// Whether text in small letters can match at all. Most cannot, and the pattern costs a hundred times more.
+type Hint = fn(&str) -> bool;
+
+const RULES: &[(Hint, &str, &str)] = &[
+    (|text| text.contains("-----begin"), r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*", "[redacted]"),
+    (|text| text.contains('@'), r"(://)[^/\s]+@", "${1}[redacted]@"),
     // A password with a slash, or a proxy with no scheme. A port before a path and an image's digest are neither.
-    (r#"(://|(?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d*[^\s/\d]\S*@([^s\s]|s[^h]|sh[^a])"#, "${1}[redacted]@${2}"),
-    (r#"((?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d+@"#, "${1}[redacted]@"),
-    (r"(?i)\b(bearer|basic) +[a-z0-9._~+/=-]{8,}", "$1 [redacted]"),
-    (r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]+", "[redacted]"),
+    (
+        |text| text.contains('@'),
+        r#"(://|(?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d*[^\s/\d]\S*@([^s\s]|s[^h]|sh[^a])"#,
+        "${1}[redacted]@${2}",
+    ),
+    (|text| text.contains('@'), r#"((?i:proxy)[\\"'=: ]+)[^\s:/@"]+:\d+@"#, "${1}[redacted]@"),
+    (
+        |text| text.contains("bearer") || text.contains("basic"),
+        r"(?i)\b(bearer|basic) +[a-z0-9._~+/=-]{8,}",
+        "$1 [redacted]",
+    ),
+    (|text| text.contains("eyj"), r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]+", "[redacted]"),
     // A kubeadm bootstrap token.
-    (r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b", "[redacted]"),
-    (r#"(?i)(NAME\\?["']?\s*[=:]\s*)(\\".*?(?:\\"|$)|"(?:[^"\\]|\\.)*"?|'[^']*'?)"#, "${1}[redacted]"),
-    (r#"(?i)(NAME(?: *= *|:))[^\s"']+"#, "${1}[redacted]"),
+    (
+        |text| text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() == 16),
+        r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
+        "[redacted]",
+    ),
+    (names_a_secret, r#"(?i)(NAME\\?["']?\s*[=:]\s*)(\\".*?(?:\\"|$)|"(?:[^"\\]|\\.)*"?|'[^']*'?)"#, "${1}[redacted]"),
+    (names_a_secret, r#"(?i)(NAME(?: *= *|:))[^\s"']+"#, "${1}[redacted]"),
     // After "token: " prose goes on in short words; a secret is long or has a digit.
-    (r"(?i)(NAME: |--[a-z-]*NAME )(\S*\d\S*|\S{16,})", "${1}[redacted]"),
+    (names_a_secret, r"(?i)(NAME: |--[a-z-]*NAME )(\S*\d\S*|\S{16,})", "${1}[redacted]"),
     // A line of a PEM body.
-    (r"^[A-Za-z0-9+/]{60,}={0,2}$", "[redacted]"),
+    (|text| text.len() >= 60 && !text.contains(' '), r"^[A-Za-z0-9+/]{60,}={0,2}$", "[redacted]"),
 ];
 
-static COMPILED: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    let compile = |&(pattern, replacement): &(&str, &'static str)| {
-        (Regex::new(&pattern.replace("NAME", NAMES)).expect("a constant pattern"), replacement)
-    };
-    RULES.iter().map(compile).collect()
-});
+static COMPILED: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
+
+fn names_a_secret(text: &str) -> bool {
+    ["passw", "token", "secret", "key", "\"auth"].iter().any(|name| text.contains(name))
+}
 
 /// One safe line of `text`, without keys, tokens or passwords.
 pub fn redact(text: &str) -> String {
-    let mut text: String = text.trim().chars().take(SCAN_LIMIT).collect();
-    for (pattern, replacement) in COMPILED.iter() {
-        text = pattern.replace_all(&text, *replacement).into_owned();
+    apply_rules(text, |hint, text| hint(text))
+}
+
+fn apply_rules(text: &str, is_worth_trying: fn(Hint, &str) -> bool) -> String {
+    let text = text.trim();
+    let mut text = text[..text.floor_char_boundary(SCAN_LIMIT)].to_owned();
+    let mut small = text.to_ascii_lowercase();
+    for (&(hint, pattern, replacement), compiled) in RULES.iter().zip(&COMPILED) {
+        if is_worth_trying(hint, &small) {
+            let compile = || Regex::new(&pattern.replace("NAME", NAMES)).expect("a constant pattern");
+            text = compiled.get_or_init(compile).replace_all(&text, replacement).into_owned();
+            small = text.to_ascii_lowercase();
+        }
     }
     one_line(&text)
 }
@@ -96,6 +120,17 @@ mod tests {
         ] {
             let clean = redact(line);
             assert!(!clean.contains("s3cr3t") && clean.contains("[redacted]"), "{clean}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzz::tests::seeded())]
+
+        #[test]
+        fn no_hint_hides_a_match(
+            line in "(Token|PASSWD|api-Key|key-data|\"auth|Basic |eyJ|proxy|://|[a-z0-9]{6}\\.[a-z0-9]{16}|[A-Z0-9]{30}|[ =:@\".-]){1,8}"
+        ) {
+            proptest::prop_assert_eq!(redact(&line), apply_rules(&line, |_, _| true));
         }
     }
 

@@ -13,6 +13,9 @@ pub fn is_unsafe(c: char) -> bool {
 
 /// One bounded line with no control characters, so that it cannot drive a terminal or forge a line.
 pub fn one_line(text: &str) -> String {
+    if text.len() <= LINE_LIMIT && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.trim_ascii().to_owned();
+    }
     let mut chars = text.trim().chars().map(|c| if is_unsafe(c) { ' ' } else { c });
     let mut line: String = chars.by_ref().take(LINE_LIMIT).collect();
     if chars.next().is_some() {

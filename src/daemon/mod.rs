@@ -1,7 +1,6 @@
 //! Schedules the probes and publishes one immutable snapshot. It never judges.
 
 mod changes;
-mod footing;
 mod monitor;
 mod outlet;
 mod publisher;

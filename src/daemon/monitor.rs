@@ -26,7 +26,8 @@ use crate::report::{Report, Rounds};
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
-const CALM_TICK: Duration = Duration::from_secs(6);
+/// Just over the period of the volatile facts, which bring a round anyway.
+const CALM_TICK: Duration = Duration::from_secs(13);
 /// Volatile facts come together, and are judged together.
 const DRIFT_DELAY: Duration = Duration::from_millis(200);
 /// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
@@ -172,7 +173,7 @@ fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) 
         runner::spawn(board, "scheduler", ComponentProbe::<Scheduler>::new(host)),
         runner::spawn(board, "node", api::ApiProbe::new(host, embargo)),
         runner::spawn(board, "network", network::NetworkProbe(host.clone())),
-        runner::spawn(board, "certificates", certificates::StoredProbe(host.clone())),
+        runner::spawn(board, "certificates", certificates::StoredProbe::new(host)),
         runner::spawn(board, "served-certificates", certificates::ServedProbe),
         runner::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
         runner::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Monitor;
 use crate::clock::{Moment, between};
@@ -36,7 +36,12 @@ pub async fn publish(monitor: Monitor) {
     let writer = Writer::new(&monitor.host, &monitor.embargo);
     let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0 };
     let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
-    while snapshots.changed().await.is_ok() {
+    // A ready node's next snapshot may be far off.
+    let patience = |steady: Option<(bool, Instant)>| match steady {
+        Some((_, since)) if since.elapsed() < STEADY_FOR => STEADY_FOR.saturating_sub(since.elapsed()),
+        _ => HEARTBEAT,
+    };
+    while timeout(patience(steady), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         let Some((target, node)) =
             monitor.with_facts(reachable_node).filter(|_| snapshot.is_informed() || steady.is_some())

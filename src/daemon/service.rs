@@ -6,13 +6,13 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::outlet::{Outlet, start_logging};
-use super::{Duty, Monitor, changes, footing, publisher, reload};
+use super::{Duty, Monitor, changes, publisher, reload};
 use crate::check::Status;
 use crate::clock::Tick;
 use crate::config::Config;
 use crate::http::Listeners;
-use crate::render;
 use crate::report::{Report, Selection};
+use crate::{footing, render};
 
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 const REFUSED_NOTE: &str = " (with the old config, since the new one is wrong: see nodeready config)";

@@ -1,10 +1,12 @@
 //! The host's files, as PID 1 sees them. Every call may block, so only the helper makes them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::ffi::OsString;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use crate::facts::Gap;
 
@@ -16,6 +18,8 @@ const LINK_LIMIT: usize = 40;
 #[derive(Clone, Debug)]
 pub struct HostFs {
     root: PathBuf,
+    /// The paths that are known to be no link.
+    plain: Option<Arc<Mutex<BTreeSet<OsString>>>>,
 }
 
 impl HostFs {
@@ -23,7 +27,24 @@ impl HostFs {
     pub fn new(root: Option<&str>) -> HostFs {
         let through_init = "/proc/1/root";
         let detected = || if Path::new(through_init).join("proc").exists() { through_init } else { "/" };
-        HostFs { root: root.unwrap_or_else(detected).into() }
+        HostFs { root: root.unwrap_or_else(detected).into(), plain: None }
+    }
+
+    /// A view that asks only once whether a folder is a link, and so must not be kept.
+    pub fn for_one_job(&self) -> HostFs {
+        HostFs { root: self.root.clone(), plain: Some(Arc::default()) }
+    }
+
+    fn link_at(&self, path: PathBuf) -> Option<PathBuf> {
+        let mut plain = self.plain.as_ref().and_then(|plain| plain.lock().ok());
+        if plain.as_ref().is_some_and(|plain| plain.contains(path.as_os_str())) {
+            return None;
+        }
+        let target = std::fs::read_link(&path).ok();
+        if let (None, Some(plain)) = (&target, &mut plain) {
+            plain.insert(path.into());
+        }
+        target
     }
 
     /// The path by which this process reaches the host's `path`.
@@ -49,8 +70,8 @@ impl HostFs {
                 "" | "." => {}
                 ".." if found == self.root => {}
                 ".." => drop(found.pop()),
-                name => match std::fs::read_link(found.join(name)) {
-                    Ok(target) if links.len() < LINK_LIMIT => {
+                name => match self.link_at(found.join(name)) {
+                    Some(target) if links.len() < LINK_LIMIT => {
                         links.push(found.clone());
                         if target.is_absolute() {
                             found.clone_from(&self.root);

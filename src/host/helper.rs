@@ -43,7 +43,7 @@ impl Lane {
     }
 
     fn answer(&self, fs: &HostFs, id: &str, request: &str) {
-        let outcome = std::panic::catch_unwind(|| (self.run)(fs, request)).ok().and_then(Result::ok);
+        let outcome = std::panic::catch_unwind(|| (self.run)(&fs.for_one_job(), request)).ok().and_then(Result::ok);
         reply(id, &outcome.unwrap_or_else(|| failure(&format!("the helper failed at its {} job", self.name))));
     }
 }
@@ -59,6 +59,7 @@ fn reply(id: &str, json: &str) {
 /// Serves until the parent closes its end, which also happens when the parent is killed.
 pub fn serve(root: Option<&str>, lanes: &'static [Lane]) -> std::io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"nodeready-files");
+    crate::footing::keep_code_resident();
     let fs = HostFs::new(root);
     let start = |lane: &'static Lane| Ok((lane.name, lane.start(fs.clone())?));
     let queues = lanes.iter().map(start).collect::<std::io::Result<HashMap<_, _>>>()?;

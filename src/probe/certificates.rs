@@ -1,5 +1,6 @@
 //! The dates of certificates, as they are on disk and as servers show them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::layout::Stamp;
 use super::tls::{Credentials, client_config};
 use super::{Probe, unit_run};
 use crate::facts::certificate::{Certificate, Dates, Served};
@@ -28,7 +30,17 @@ fn dates(der: &[u8]) -> Option<Dates> {
     Some(Dates { from, until })
 }
 
-pub struct StoredProbe(pub Host);
+pub struct StoredProbe {
+    host: Host,
+    /// What the last look found, and the stamp that its files had just before.
+    recalled: Option<(Option<u64>, Vec<Certificate>)>,
+}
+
+impl StoredProbe {
+    pub fn new(host: &Host) -> StoredProbe {
+        StoredProbe { host: host.clone(), recalled: None }
+    }
+}
 
 impl Probe for StoredProbe {
     /// The certificates, and whether the kubelet's connection or run has just changed.
@@ -36,6 +48,7 @@ impl Probe for StoredProbe {
     type Output = Vec<Certificate>;
     const PERIOD: Duration = Duration::from_secs(15);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const RECALL: Duration = Duration::from_secs(600);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known()?;
@@ -50,8 +63,20 @@ impl Probe for StoredProbe {
         &mut facts.certificates
     }
 
+    fn forget(&mut self) {
+        self.recalled = None;
+    }
+
     async fn look(&mut self, (job, ..): &Self::Input) -> Result<Vec<Certificate>, Gap> {
-        self.0.run(job.clone()).await
+        let mut stamp = None;
+        if let Some((earlier, certificates)) = &self.recalled {
+            let files: BTreeSet<&String> = certificates.iter().flat_map(|it| [&it.file, &it.usage.path]).collect();
+            stamp = Some(self.host.run(Stamp(files.into_iter().cloned().collect())).await?);
+            if stamp == *earlier {
+                return Ok(certificates.clone());
+            }
+        }
+        Ok(self.recalled.insert((stamp, self.host.run(job.clone()).await?)).1.clone())
     }
 }
 

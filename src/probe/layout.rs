@@ -33,6 +33,7 @@ impl Probe for LayoutProbe {
     type Output = Layout;
     const PERIOD: Duration = Duration::from_secs(5);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(6));
+    const RECALL: Duration = Duration::from_secs(120);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let asked_systemd = facts.systemd.tried != Tick::default();
@@ -68,7 +69,7 @@ impl Probe for LayoutProbe {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Stamp(Vec<String>);
+pub struct Stamp(pub Vec<String>);
 
 impl Job for Stamp {
     const NAME: &'static str = "stamp";

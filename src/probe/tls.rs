@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -70,7 +71,9 @@ impl Job for LoadCredentials {
 pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<ClientConfig, Gap> {
     let unusable = |why: &str| Gap::new(GapKind::Credentials, format!("{}: {why}", endpoint.url));
     #[allow(deprecated, reason = "the provider with post-quantum key exchange needs a far larger C build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let usual = rustls::crypto::ring::default_provider();
+    // The default begins with P-384, which costs more than all the rest of a check.
+    let provider = Arc::new(CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..usual });
     let trusted = certificates(&credentials.trusted);
     let local_only = endpoint.trust == Trust::LocalOnly;
     if trusted.is_empty() && !local_only {

@@ -43,8 +43,9 @@ impl Drop for Nginx {
 
 fn start_nginx(node: &Node, address: &str) -> Nginx {
     let folder = node.host.path("/nginx.conf").parent().unwrap().display().to_string();
-    let spools =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {folder};")).concat();
+    let spools = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {folder}/spool;"))
+        .concat();
     let server = format!("server {{ listen {address}; keepalive_requests 100000000; return 200 ok; }}");
     let config =
         format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {spools} {server} }}");

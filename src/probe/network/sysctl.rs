@@ -18,12 +18,13 @@ pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
     let by_name: BTreeMap<String, String> = files.map(|file| (file_name(&file).to_owned(), file)).collect();
     let mut at_boot = BTreeMap::new();
     for file in by_name.into_values() {
-        for (key, value) in fs.text(&file).unwrap_or_default().lines().filter_map(|line| line.split_once('=')) {
+        let text = fs.text(&file).unwrap_or_default();
+        for (key, value) in text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('=')) {
             let key = key.trim().trim_start_matches('-').replace('/', ".");
-            at_boot.insert(
-                if key == FORWARD_V4_ALIAS { FORWARD_V4.to_owned() } else { key },
-                (shown(fs, &file), one_line(value)),
-            );
+            let key = if key == FORWARD_V4_ALIAS { FORWARD_V4.to_owned() } else { key };
+            if keys.contains(&key.as_str()) {
+                at_boot.insert(key, (shown(fs, &file), one_line(value)));
+            }
         }
     }
     let sysctl = |&key: &&str| Sysctl {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use zbus::message::{Message, Type};
@@ -72,10 +73,11 @@ impl Bus {
         let of_units = units.iter().map(|name| format!("{from_systemd},path='{}',arg0='{UNIT}'", unit_path(name)));
         let of_manager = ["Reloading", "UnitFilesChanged"].map(|member| format!("{from_systemd},member='{member}'"));
         let of_bus = format!("type='signal',member='NameOwnerChanged',arg0='{SYSTEMD}'");
-        for rule in of_units.chain(of_manager).chain([of_bus]) {
-            let bus = Some("org.freedesktop.DBus");
-            connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", &rule).await.map_err(failure)?;
-        }
+        let (rules, bus) =
+            (of_units.chain(of_manager).chain([of_bus]).collect::<Vec<_>>(), Some("org.freedesktop.DBus"));
+        let calls =
+            rules.iter().map(|rule| connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", rule));
+        try_join_all(calls).await.map_err(failure)?;
         Ok(Bus { connection, states, listener })
     }
 
