@@ -246,3 +246,19 @@ fn many_pods_that_do_not_matter_change_nothing() {
     node.api.answer("/api/v1/pods", 200, fake::list(&uids.iter().map(pod).chain([critical]).collect::<Vec<_>>()));
     assert!(node.host.check().check("pods.system")["summary"].as_str().unwrap().contains("net/last"));
 }
+
+#[test]
+fn a_starting_daemon_never_takes_a_running_critical_pod_for_gone() {
+    let node = Node::healthy();
+    node.cri.add_pods(&["u".to_owned()]);
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "app", "state": {"running": {}}}]});
+    let pod = json!({"metadata": {"namespace": "default", "name": "app-u", "uid": "u"}, "status": status,
+        "spec": {"priorityClassName": "system-node-critical", "containers": [{"name": "app"}]}});
+    // The padding makes the list come after the runtime's answer.
+    let padding = json!({"metadata": {"name": "other"}, "spec": "x".repeat(3 << 20)});
+    node.api.answer("/api/v1/pods", 200, fake::list(&[padding, pod]));
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let history = daemon.get("/v1/history").body;
+    assert!(!history.contains("NotRunning"), "{history}");
+}

@@ -8,11 +8,13 @@ use jiff::Timestamp;
 
 use super::messages::{self as cri, Container, Empty, PodSandbox};
 use super::{Client, ReadLog, with_runtime};
+use crate::clock::Tick;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
+use crate::probe::api::Target;
 use crate::probe::{Probe, unit_run};
 use crate::redact::redact;
 
@@ -69,6 +71,10 @@ impl Probe for SandboxProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
+        // A look from before the list would leave out the critical pods, which would then seem to be gone.
+        if facts.pods.tried == Tick::default() && Target::of(facts).is_some() {
+            return None;
+        }
         let critical = facts.pods.known().into_iter().flatten().filter(|pod| pod.node_critical).cloned().collect();
         Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit)))
     }

@@ -103,7 +103,7 @@ impl Cri {
         self.reply("ContainerStatus", message(1, &status));
     }
 
-    /// Adds running pods of two containers, with labels and annotations of the usual size.
+    /// Adds running pods of the containers `app` and `sidecar`, with labels and annotations of the usual size.
     pub fn add_pods(&self, uids: &[String]) {
         let pairs = |tag| {
             (0..8)
