@@ -63,6 +63,8 @@ fn spawn(root: Option<&str>) -> std::io::Result<Child> {
     // output open, so it gets none of it.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("nodeready").arg("helper").args(root).env_remove("NOTIFY_SOCKET");
+    // glibc would give each of its threads a heap and a cache, which together outweigh all that it holds.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0");
     // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
 }
