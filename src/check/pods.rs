@@ -217,7 +217,7 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
         .fix("If it was removed on purpose, restart nodeready");
         Finding { status: if was_well { Status::Warn } else { Status::Fail }, ..finding }
     });
-    let unfinished = || sources.listed.iter().filter(|pod| !matches!(pod.phase.as_str(), "Succeeded" | "Failed"));
+    let unfinished = || sources.listed.iter().filter(|pod| !pod.has_finished());
     let is_met = |pattern: &&String| unfinished().any(|pod| fits(pattern, &pod.full_name()));
     let unmet = view.config.list(&keys::PODS_REQUIRE).iter().filter(|pattern| !is_met(pattern)).map(|pattern| {
         Finding::fail(Reason::PodMissing, format!("no unfinished pod on this node matches {pattern}"))

@@ -19,7 +19,7 @@ const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
 const CONTAINER_LIMIT: usize = 20;
 
 pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> {
-    let monitor = Monitor::start(&config, Duty::Command)?;
+    let monitor = Monitor::start(&config, Duty::Once)?;
     let recording = check::observe(&monitor, config).await;
     let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
     let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();

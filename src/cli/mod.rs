@@ -111,7 +111,7 @@ fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, Strin
 }
 
 async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let Ok(monitor) = daemon::Monitor::start(&config, daemon::Duty::Command).inspect_err(|why| complain(why)) else {
+    let Ok(monitor) = daemon::Monitor::start(&config, daemon::Duty::Once).inspect_err(|why| complain(why)) else {
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;

@@ -27,7 +27,7 @@ use crate::report::{Report, Rounds};
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
 /// Just over the period of the volatile facts, which bring a round anyway.
-const CALM_TICK: Duration = Duration::from_secs(13);
+const CALM_TICK: Duration = Duration::from_secs(25);
 /// Volatile facts come together, and are judged together.
 const DRIFT_DELAY: Duration = Duration::from_millis(200);
 /// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
@@ -55,6 +55,8 @@ pub enum Duty {
     /// The main process of a unit, which may use that unit's cgroup.
     Service,
     Command,
+    /// Gathers facts for a caller who judges them and exits. It follows no changes, and its own reports are empty.
+    Once,
     /// Looks only at the host and the runtime, since it runs at each start of a gated unit.
     Gate,
 }
@@ -77,7 +79,7 @@ impl Monitor {
         board.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let embargo = Embargo::default();
         let gauges = start_probes(&board, &host, &embargo, duty);
-        let mut judge = Judge { board: board.clone(), rounds: Rounds::default(), gauges };
+        let mut judge = Judge { board: board.clone(), rounds: (duty != Duty::Once).then(Rounds::default), gauges };
         let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&board.facts.borrow(), None)));
         tokio::spawn(judge.run(board.facts.subscribe(), publisher));
         Ok(Monitor { host, embargo, config_is_current: watch::Sender::new(true), board, snapshots })
@@ -117,6 +119,10 @@ impl Monitor {
         });
     }
 
+    pub fn judge_again(&self) {
+        self.board.drift.notify_one();
+    }
+
     /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
     /// Callers share the looks. Returns whether all of them came in time.
     pub async fn refresh(&self, patience: Duration) -> bool {
@@ -150,9 +156,10 @@ impl Monitor {
 }
 
 fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) -> Vec<Gauge> {
+    let follows = duty != Duty::Once;
     let mut gauges = vec![
         runner::spawn(board, "unit-files", layout::UnitsProbe(host.clone())),
-        runner::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service)),
+        runner::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service, follows)),
         runner::spawn(board, "layout", layout::LayoutProbe::new(host.clone())),
         runner::spawn(board, "cgroups", cgroup::CgroupProbe::new(host)),
         runner::spawn(board, "resources", resources::ResourceProbe(host.clone())),
@@ -178,15 +185,15 @@ fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) 
         runner::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
         runner::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),
         runner::spawn(board, "custom", custom::CustomProbe::new(host)),
-        reflector::spawn(board, api::Watch::<api::Nodes>::new(host, embargo), embargo),
-        reflector::spawn(board, api::Watch::<api::Pods>::new(host, embargo), embargo),
+        reflector::spawn(board, api::Watch::<api::Nodes>::new(host, embargo), embargo, follows),
+        reflector::spawn(board, api::Watch::<api::Pods>::new(host, embargo), embargo, follows),
     ]);
     gauges
 }
 
 struct Judge {
     board: Arc<Board>,
-    rounds: Rounds,
+    rounds: Option<Rounds>,
     gauges: Vec<Gauge>,
 }
 
@@ -210,7 +217,7 @@ impl Judge {
 
     fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
         let now = Moment::now();
-        let report = self.rounds.advance(facts, &facts.config, now);
+        let report = self.rounds.as_mut().map(|rounds| rounds.advance(facts, &facts.config, now)).unwrap_or_default();
         let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
         let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
         if !new.is_empty() {

@@ -18,9 +18,10 @@ const SOUND_AFTER: Duration = Duration::from_secs(60);
 /// A proxy that ends each watch at once must not make us spin.
 const WATCH_SPACING: Duration = Duration::from_secs(5);
 
-pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>, embargo: &Embargo) -> Gauge {
+/// Unless it `follows`, it stops at the first list.
+pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>, embargo: &Embargo, follows: bool) -> Gauge {
     let (tried, last) = watch::channel(None::<Target>);
-    tokio::spawn(run(board.clone(), watch, embargo.clone(), tried));
+    tokio::spawn(run(board.clone(), watch, embargo.clone(), follows, tried));
     // An open watch is always up to date, and a broken one says so in its fact.
     Box::new(move |facts| match Target::of(facts) {
         Some(target) if last.borrow().as_ref() != Some(&target) => Standing::UNTRIED,
@@ -32,6 +33,7 @@ async fn run<R: Resource>(
     board: Arc<Board>,
     mut watch: Watch<R>,
     embargo: Embargo,
+    follows: bool,
     tried: watch::Sender<Option<Target>>,
 ) {
     let mut facts = board.facts.subscribe();
@@ -56,7 +58,7 @@ async fn run<R: Resource>(
         };
         tokio::select! {
             () = changed => {}
-            () = reflect(&board, &mut watch, &embargo, target, &publish) => {}
+            () = reflect(&board, &mut watch, &embargo, follows, target, &publish) => {}
         }
     }
 }
@@ -65,13 +67,14 @@ async fn reflect<R: Resource>(
     board: &Board,
     watch: &mut Watch<R>,
     embargo: &Embargo,
+    follows: bool,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) {
     let mut misses = 0_u32;
     loop {
         let began = Instant::now();
-        if let Err(gap) = list_and_follow(board, watch, embargo, target, publish).await {
+        if let Err(gap) = list_and_follow(board, watch, embargo, follows, target, publish).await {
             publish(Err(gap));
         }
         misses = if began.elapsed() > SOUND_AFTER { 1 } else { misses.saturating_add(1) };
@@ -91,6 +94,7 @@ async fn list_and_follow<R: Resource>(
     board: &Board,
     watch: &mut Watch<R>,
     embargo: &Embargo,
+    follows: bool,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) -> Result<(), Gap> {
@@ -102,6 +106,9 @@ async fn list_and_follow<R: Resource>(
         publish(Ok(watch.items()));
     };
     report(watch);
+    if !follows {
+        return std::future::pending().await;
+    }
     let mut short_watches = 0_u32;
     loop {
         sleep(embargo.left()).await;

@@ -37,7 +37,11 @@ pub async fn on_hangup(
                 monitor.reconfigure(keep_fixed(config, &monitor.with_facts(|facts| facts.config.clone())));
                 tracing::info!("reloaded the config");
             }
-            Err(why) => tracing::error!("keeping the old config: {why}"),
+            Err(why) => {
+                tracing::error!("keeping the old config: {why}");
+                // The status line follows the snapshots, and a ready node's next one may be far off.
+                monitor.judge_again();
+            }
         }
     }
 }

@@ -102,8 +102,12 @@ impl Pod {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    pub fn has_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+
     pub fn is_over(&self) -> bool {
-        self.deleting || matches!(self.phase.as_str(), "Succeeded" | "Failed")
+        self.deleting || self.has_finished()
     }
 
     /// Whether the node needs this pod, as opposed to merely hosting it.

@@ -80,6 +80,11 @@ impl Facts {
         self.systemd.known()?.units.get(name)
     }
 
+    /// The kubelet is making a sandbox, which is when a fault in the cgroups or the network begins to matter.
+    pub fn is_starting_a_pod(&self) -> bool {
+        self.pods.known().into_iter().flatten().any(|pod| pod.awaits_sandbox.is_some() && !pod.is_over())
+    }
+
     /// The newer of the Node's two sources.
     pub fn node(&self) -> Option<&cluster::Node> {
         let asked = self.api.last.as_ref().map(|seen| (seen.at, seen.value.as_ref()));

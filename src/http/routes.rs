@@ -25,8 +25,8 @@ use crate::render;
 use crate::render::metrics::Detail;
 use crate::report::{Report, Selection, State as Readiness, Target, Verdict};
 
-/// A snapshot is made at least every 13 s. One this old means that the daemon has stopped judging.
-const SNAPSHOT_LIFE: Duration = Duration::from_secs(25);
+/// A snapshot is made at least every 25 s. One this old means that the daemon has stopped judging.
+const SNAPSHOT_LIFE: Duration = Duration::from_secs(35);
 const READY: [&str; 2] = ["/ready", "/readyz"];
 const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez /metrics";
 

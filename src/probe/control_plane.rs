@@ -13,6 +13,7 @@ const DEADLINE: Duration = Duration::from_secs(5);
 
 pub trait Part: Send + Sync + 'static {
     const PATH: &'static str;
+    const CALM_PERIOD: Duration = Duration::from_secs(24);
     const OF: fn(&Layout) -> &Option<Component>;
     const FACT: fn(&mut Facts) -> &mut Fact<Reply>;
 }
@@ -23,6 +24,8 @@ pub struct Scheduler;
 
 impl Part for Apiserver {
     const PATH: &'static str = "/readyz";
+    /// Load balancers go by this one.
+    const CALM_PERIOD: Duration = Duration::from_secs(12);
     const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.apiserver;
     const FACT: fn(&mut Facts) -> &mut Fact<Reply> = |facts| &mut facts.apiserver;
 }
@@ -55,7 +58,7 @@ impl<P: Part> Probe for ComponentProbe<P> {
     type Input = Component;
     type Output = Reply;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const CALM_PERIOD: Option<Duration> = Some(P::CALM_PERIOD);
 
     fn input(facts: &Facts) -> Option<Component> {
         P::OF(facts.layout.known()?).clone()
@@ -77,5 +80,9 @@ impl<P: Part> Probe for ComponentProbe<P> {
         let reply = self.client.health(&signed, P::PATH, DEADLINE).await;
         self.turned_away = reply.as_ref().is_ok_and(|reply| reply.code == 200);
         reply
+    }
+
+    fn signalled(&self) -> impl Future<Output = ()> + Send {
+        self.client.hung_up()
     }
 }

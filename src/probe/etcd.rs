@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
 use super::http::Client;
@@ -55,6 +57,15 @@ impl Probe for EtcdProbe {
         match members.iter().filter_map(|member| member.health.as_ref().err()).find(|gap| gap.needs_repeating()) {
             Some(gap) if first_miss => Err(gap.clone()),
             _ => Ok(members),
+        }
+    }
+
+    fn signalled(&self) -> impl Future<Output = ()> + Send {
+        let mut hang_ups: FuturesUnordered<_> = self.clients.iter().map(Client::hung_up).collect();
+        async move {
+            if hang_ups.next().await.is_none() {
+                std::future::pending().await
+            }
         }
     }
 }

@@ -12,6 +12,8 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
 use super::api::Embargo;
@@ -27,6 +29,8 @@ const BODY_LIMIT: usize = 4 << 20;
 /// Also the limit on a reply's head.
 const BUFFER_LIMIT: usize = 64 << 10;
 const COMPLAINT_LIMIT: usize = 8;
+/// A server that closes each connection sooner than this would otherwise be asked without rest.
+const LASTING: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
 
 pub struct Client {
@@ -48,6 +52,8 @@ struct Connection {
     url: Url,
     token: String,
     sender: SendRequest<Full<Bytes>>,
+    /// Turns true when the connection ends after it has lasted.
+    is_lost: watch::Receiver<bool>,
     _driver: Owned,
 }
 
@@ -186,6 +192,19 @@ impl Client {
         self.open = None;
     }
 
+    /// Completes when the server ends the kept connection, as it does by dying.
+    pub fn hung_up(&self) -> impl Future<Output = ()> + Send + use<> {
+        let is_lost = self.open.as_ref().map(|kept| kept.is_lost.clone());
+        async move {
+            if let Some(mut is_lost) = is_lost
+                && is_lost.wait_for(|is_lost| *is_lost).await.is_ok()
+            {
+                return;
+            }
+            std::future::pending().await
+        }
+    }
+
     /// Hands over the connection, which closes when the result is dropped.
     pub fn detach(&mut self) -> impl Send + use<> {
         self.open.take()
@@ -245,7 +264,12 @@ impl Connection {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(|error| failure(&endpoint.url, &error))?;
-        Ok(Connection { endpoint: endpoint.clone(), url, token, sender, _driver: Owned::spawn(driver) })
+        let ((lost, is_lost), opened) = (watch::channel(false), Instant::now());
+        let driver = Owned::spawn(async move {
+            let _ = driver.await;
+            lost.send_replace(opened.elapsed() >= LASTING);
+        });
+        Ok(Connection { endpoint: endpoint.clone(), url, token, sender, is_lost, _driver: driver })
     }
 
     async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, Gap> {

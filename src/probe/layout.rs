@@ -32,8 +32,8 @@ impl Probe for LayoutProbe {
     type Input = (BTreeMap<String, Unit>, Arc<Config>);
     type Output = Layout;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(6));
-    const RECALL: Duration = Duration::from_secs(120);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const RECALL: Duration = Duration::from_secs(600);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let asked_systemd = facts.systemd.tried != Tick::default();
@@ -87,7 +87,7 @@ impl Probe for UnitsProbe {
     type Input = Arc<Config>;
     type Output = Vec<String>;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(60));
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(120));
 
     fn input(facts: &Facts) -> Option<Arc<Config>> {
         Some(facts.config.clone())

@@ -32,24 +32,26 @@ impl CgroupProbe {
 }
 
 impl Probe for CgroupProbe {
-    type Input = Survey;
+    /// The job, and whether a pod is starting.
+    type Input = (Survey, bool);
     type Output = Cgroups;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
-    fn input(facts: &Facts) -> Option<Survey> {
+    fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
-        Some(Survey {
+        let survey = Survey {
             cgroup_root: layout.kubelet.settings().text(&CGROUP_ROOT).unwrap_or_default(),
             rehearse_in: facts.systemd.known().and_then(|systemd| systemd.delegated.clone()),
-        })
+        };
+        Some((survey, facts.is_starting_a_pod()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Cgroups> {
         &mut facts.cgroups
     }
 
-    async fn look(&mut self, survey: &Survey) -> Result<Cgroups, Gap> {
+    async fn look(&mut self, (survey, _): &Self::Input) -> Result<Cgroups, Gap> {
         let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
             Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
         });

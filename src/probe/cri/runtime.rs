@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
 use super::{Client, with_runtime};
+use crate::clock::Tick;
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{Fact, Facts, Gap, GapKind};
@@ -16,15 +17,18 @@ use crate::probe::{Probe, unit_run};
 use crate::redact::redact;
 use crate::text::join;
 
+const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
+
 pub struct RuntimeProbe {
     client: Client,
     /// Its version and config change only when it restarts.
     recalled: Option<Runtime>,
+    sought_programs: Tick,
 }
 
 impl RuntimeProbe {
     pub fn new(host: &Host) -> RuntimeProbe {
-        RuntimeProbe { client: Client::new(host, "RuntimeService"), recalled: None }
+        RuntimeProbe { client: Client::new(host, "RuntimeService"), recalled: None, sought_programs: Tick::default() }
     }
 }
 
@@ -33,7 +37,7 @@ impl Probe for RuntimeProbe {
     type Output = Runtime;
     const PERIOD: Duration = Duration::from_secs(3);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
-    const RECALL: Duration = Duration::from_secs(20);
+    const RECALL: Duration = Duration::from_secs(120);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
@@ -52,7 +56,12 @@ impl Probe for RuntimeProbe {
         let runtime = match self.recalled.take() {
             Some(recalled) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
-                Runtime { not_ready: complaint(&status), ..recalled }
+                let mut runtime = Runtime { not_ready: complaint(&status), ..recalled };
+                if Tick::now().since(self.sought_programs) >= PROGRAMS_PERIOD {
+                    let names = runtime.programs.into_iter().map(|program| program.name).collect();
+                    runtime.programs = self.seek(names, layout).await;
+                }
+                runtime
             }
             None => self.read_all(layout).await?,
         };
@@ -84,12 +93,13 @@ impl RuntimeProbe {
             sandbox_image: text(&config["sandboxImage"]),
             cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
-            programs: client
-                .host
-                .run(FindPrograms { names, path: layout.search_path.clone() })
-                .await
-                .unwrap_or_default(),
+            programs: self.seek(names, layout).await,
         })
+    }
+
+    async fn seek(&mut self, names: Vec<String>, layout: &crate::layout::Runtime) -> Vec<Program> {
+        self.sought_programs = Tick::now();
+        self.client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await.unwrap_or_default()
     }
 }
 

@@ -67,7 +67,7 @@ impl Probe for SandboxProbe {
     type Input = (String, Vec<Pod>, Arc<Config>, (String, String));
     type Output = Vec<Sandbox>;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;

@@ -17,15 +17,16 @@ use crate::host::{Host, HostFs, Job};
 pub struct NetworkProbe(pub Host);
 
 impl Probe for NetworkProbe {
-    type Input = ReadNetwork;
+    /// The job, and whether a pod is starting.
+    type Input = (ReadNetwork, bool);
     type Output = Network;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
     const IS_VOLATILE: bool = true;
 
-    fn input(facts: &Facts) -> Option<ReadNetwork> {
+    fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
-        Some(ReadNetwork {
+        let job = ReadNetwork {
             cni: facts
                 .runtime
                 .known()
@@ -33,14 +34,15 @@ impl Probe for NetworkProbe {
                 .unwrap_or_else(|| layout.runtime.cni.clone()),
             pod_subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
             resolv_conf: layout.kubelet.settings().text(&RESOLV_CONF).filter(|path| !path.is_empty()),
-        })
+        };
+        Some((job, facts.is_starting_a_pod()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Network> {
         &mut facts.network
     }
 
-    async fn look(&mut self, job: &ReadNetwork) -> Result<Network, Gap> {
+    async fn look(&mut self, (job, _): &Self::Input) -> Result<Network, Gap> {
         self.0.run(job.clone()).await
     }
 }

@@ -26,7 +26,7 @@ impl Probe for ResourceProbe {
     type Input = Measure;
     type Output = Resources;
     const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
     const IS_VOLATILE: bool = true;
 
     fn input(facts: &Facts) -> Option<Measure> {

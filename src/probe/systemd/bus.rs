@@ -58,7 +58,7 @@ pub struct Bus {
 }
 
 impl Bus {
-    pub async fn connect(host: &Host, units: &[String], signal: Arc<Notify>) -> Result<Bus, Gap> {
+    pub async fn connect(host: &Host, signal: Arc<Notify>) -> Result<Bus, Gap> {
         if host.run(Locate(BOOTED.into())).await.is_err_and(|gap| gap.kind == GapKind::Missing) {
             return Err(Gap::new(GapKind::Unimplemented, "this host does not run systemd"));
         }
@@ -68,7 +68,10 @@ impl Bus {
         let connection = zbus::connection::Builder::socket(Bounded(stream)).build().await.map_err(failure)?;
         let states = States::default();
         let listener = Owned::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
+        Ok(Bus { connection, states, listener })
+    }
 
+    pub async fn match_signals(&self, units: &[String]) -> Result<(), Gap> {
         let from_systemd = format!("type='signal',sender='{SYSTEMD}'");
         let of_units = units.iter().map(|name| format!("{from_systemd},path='{}',arg0='{UNIT}'", unit_path(name)));
         let of_manager = ["Reloading", "UnitFilesChanged"].map(|member| format!("{from_systemd},member='{member}'"));
@@ -76,9 +79,8 @@ impl Bus {
         let (rules, bus) =
             (of_units.chain(of_manager).chain([of_bus]).collect::<Vec<_>>(), Some("org.freedesktop.DBus"));
         let calls =
-            rules.iter().map(|rule| connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", rule));
-        try_join_all(calls).await.map_err(failure)?;
-        Ok(Bus { connection, states, listener })
+            rules.iter().map(|rule| self.connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", rule));
+        try_join_all(calls).await.map(drop).map_err(failure)
     }
 
     pub fn is_open(&self) -> bool {

@@ -26,24 +26,42 @@ pub struct SystemdProbe {
     units: Vec<String>,
     /// Only a service may take its unit's cgroup for its own.
     is_service: bool,
+    /// Whether to ask for signals.
+    follows: bool,
     delegated: Option<Option<String>>,
     bus: Option<Bus>,
     signal: Arc<Notify>,
 }
 
 impl SystemdProbe {
-    pub fn new(host: Host, is_service: bool) -> SystemdProbe {
-        SystemdProbe { host, units: Vec::new(), is_service, delegated: None, bus: None, signal: Arc::default() }
+    pub fn new(host: Host, is_service: bool, follows: bool) -> SystemdProbe {
+        SystemdProbe {
+            host,
+            units: Vec::new(),
+            is_service,
+            follows,
+            delegated: None,
+            bus: None,
+            signal: Arc::default(),
+        }
     }
 
     async fn read(&mut self) -> Result<Systemd, Gap> {
         // A look that fails or is cut short drops the connection, and the next one makes another.
         let bus = match self.bus.take().filter(Bus::is_open) {
             Some(bus) => bus,
-            None => Bus::connect(&self.host, &self.units, self.signal.clone()).await?,
+            None => {
+                let bus = Bus::connect(&self.host, self.signal.clone()).await?;
+                if self.follows {
+                    bus.match_signals(&self.units).await?;
+                }
+                bus
+            }
         };
-        // A signal has just shown that we are subscribed.
-        if !bus.has_news() {
+        if !self.follows {
+            bus.forget();
+        } else if !bus.has_news() {
+            // News would have shown that we are still subscribed.
             bus.subscribe().await?;
         }
         let units = try_join_all(self.units.iter().map(|name| bus.unit(name))).await?;
@@ -63,8 +81,8 @@ impl Probe for SystemdProbe {
     type Output = Systemd;
     /// Signals carry the changes. This shows that they still can, and in time catches a property that raises none.
     const PERIOD: Duration = Duration::from_secs(15);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
-    const RECALL: Duration = Duration::from_secs(120);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const RECALL: Duration = Duration::from_secs(600);
 
     fn pause(&self, misses: u32) -> Duration {
         if misses == 0 { Self::PERIOD } else { RETRY }
