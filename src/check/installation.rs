@@ -15,6 +15,10 @@ pub fn layout(view: &View<'_>) -> Vec<Finding> {
         .evidence_from(rivals.iter().map(|(name, unit)| format!("{name}: {unit} is enabled or running")))
         .fix("Disable the installation that is not meant to run")
         .fix("Or say which to check, with node.distribution in nodeready's config")
+    } else if let Some(file) = view.layout.unparsed.keys().next() {
+        Finding::warn(Reason::SettingsUnknown, format!("{file} cannot be parsed, so nodeready assumes the defaults"))
+            .evidence_from(view.layout.unparsed.values().map(|gap| &gap.detail))
+            .fix("Mend it before the program that reads it next starts")
     } else if name == UNKNOWN_DISTRIBUTION {
         Finding::warn(Reason::UnknownDistribution, "this is no distribution that nodeready knows, so it goes by the kubelet's flags")
             .evidence(format!("the kubelet's kubeconfig is {}", view.layout.kubelet.kubeconfig))

@@ -61,6 +61,7 @@ reasons! {
     SwapOn "Swap is on and failSwapOn is not false. It warns while the kubelet still runs." "Turn swap off for good, or set failSwapOn to false.";
 
     TwoInstallations "Two distributions are enabled or running." "Disable one, or set node.distribution.";
+    SettingsUnknown "A config file of the distribution or the runtime cannot be parsed, so defaults are assumed." "Mend the line that is named.";
     UnknownDistribution "No known distribution set this kubelet up." "Describe the host in the config, and set node.distribution to custom.";
 
     NotInstalled "The program is not on this host." "Install it.";

@@ -115,7 +115,7 @@ pub const CHECKS: &[Check] = &[
         id: "host.layout", title: "The host has one installation, of a known distribution",
         why: "Only one is checked, and of an unknown one only what the kubelet's flags and the config show.",
         stage: Stage::Host, essential: false, applies: always, breaks: Parts::NONE,
-        reasons: &[TwoInstallations, UnknownDistribution],
+        reasons: &[TwoInstallations, SettingsUnknown, UnknownDistribution],
         judge: installation::layout,
     },
     Check {

@@ -122,23 +122,11 @@ async fn run<P: Probe>(
         }
         let outcome = look(&mut probe, &input).await;
         board.time(name, Some(start.elapsed()));
-        let (mut pause, mut calm_period) = (Duration::ZERO, None);
-        // Most looks find what the last one did, and need wake neither the checks nor the other probes.
-        board.facts.send_if_modified(|facts| {
-            let fact = P::fact(facts);
-            let (had_missed, is_news) = (fact.misses > 0, fact.record(began, outcome));
-            let first_miss = fact.awaits_second_try();
-            if !first_miss {
-                (pause, calm_period) = (probe.pause(fact.misses), P::CALM_PERIOD.filter(|_| fact.misses == 0));
-            }
-            done.send_replace(Some(Look { input: input.clone(), began, first_miss }));
-            let is_awaited = is_demanded || is_other_input || began <= *board.demand.borrow();
-            if P::IS_VOLATILE && is_news && !is_awaited && !had_missed && fact.misses == 0 {
-                board.drift.notify_one();
-                return false;
-            }
-            is_news || is_awaited
-        });
+        let look = Look { input: input.clone(), began, first_miss: false };
+        let (pause, calm_period) = match post::<P>(&board, &done, look, outcome, is_demanded || is_other_input) {
+            None => (Duration::ZERO, None),
+            Some(misses) => (probe.pause(misses), P::CALM_PERIOD.filter(|_| misses == 0)),
+        };
         let has_moved = |facts: &Facts| P::input(facts).as_ref() != Some(&input);
         is_routine = tokio::select! {
             is_calm = rest(&board, pause, calm_period) => is_calm,
@@ -150,6 +138,32 @@ async fn run<P: Probe>(
             sleep_until(start + CHANGE_SPACING).await;
         }
     }
+}
+
+/// Puts a look's outcome on the board. Returns the misses in a row, or `None` if a second try is due at once.
+fn post<P: Probe>(
+    board: &Board,
+    done: &watch::Sender<Option<Look<P::Input>>>,
+    look: Look<P::Input>,
+    outcome: Result<P::Output, Gap>,
+    was_called_for: bool,
+) -> Option<u32> {
+    let is_awaited = was_called_for || look.began <= *board.demand.borrow();
+    let mut misses = None;
+    // Most looks find what the last one did, and need wake neither the checks nor the other probes.
+    board.facts.send_if_modified(|facts| {
+        let fact = P::fact(facts);
+        let (had_missed, is_news) = (fact.misses > 0, fact.record(look.began, outcome));
+        let first_miss = fact.awaits_second_try();
+        misses = (!first_miss).then_some(fact.misses);
+        done.send_replace(Some(Look { first_miss, ..look }));
+        if P::IS_VOLATILE && is_news && !is_awaited && !had_missed && fact.misses == 0 {
+            board.drift.notify_one();
+            return false;
+        }
+        is_news || is_awaited
+    });
+    misses
 }
 
 /// Returns whether it was the rest of a calm node.

@@ -1,6 +1,6 @@
 //! Works out the layout from the units, the kubelet's flags, the files and the operator's config.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +14,9 @@ use super::{
     runtime,
 };
 use crate::config::{Config, Key, Setting, Value, keys};
-use crate::facts::Gap;
 use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::unit::{Command, Unit};
+use crate::facts::{Gap, GapKind};
 use crate::host::{HostFs, Job};
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +33,7 @@ pub struct Survey<'a> {
     pub job: &'a Discover,
     settings: BTreeMap<String, Setting>,
     processes: OnceCell<Vec<(u32, String)>>,
+    unparsed: RefCell<BTreeMap<String, Gap>>,
 }
 
 /// A value that was found, and where.
@@ -71,6 +72,16 @@ impl Survey<'_> {
 
     pub fn note(&mut self, key: &Key, value: Value, origin: &str) {
         self.settings.insert(key.name.to_owned(), Setting { value, origin: format!("detected: {origin}") });
+    }
+
+    /// Reads a config file that may be absent. One that cannot be parsed counts as empty, and is noted.
+    pub fn optional<T: Default>(&self, path: &str, read: fn(&HostFs, &str) -> Result<T, Gap>) -> T {
+        read(self.fs, path).unwrap_or_else(|gap| {
+            if gap.kind == GapKind::Invalid {
+                self.unparsed.borrow_mut().insert(path.to_owned(), gap);
+            }
+            T::default()
+        })
     }
 
     pub fn unit(&self, name: &str) -> Option<&Unit> {
@@ -124,7 +135,13 @@ impl Job for Discover {
     type Output = Layout;
 
     fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
-        let mut survey = Survey { fs, job: &self, settings: BTreeMap::new(), processes: OnceCell::new() };
+        let mut survey = Survey {
+            fs,
+            job: &self,
+            settings: BTreeMap::new(),
+            processes: OnceCell::new(),
+            unparsed: RefCell::default(),
+        };
         let Choice { name, mut plan, rivals } = distribution::choose(&mut survey);
         let (mut kubelet, flags) = kubelet::find(&mut survey, &plan);
         let (api, node) = kubelet::cluster(&mut survey, &mut kubelet, &flags);
@@ -165,7 +182,7 @@ impl Job for Discover {
         if layout.kubelet.manifest_folder.is_some() {
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
-        layout.settings = survey.settings;
+        (layout.settings, layout.unparsed) = (survey.settings, survey.unparsed.into_inner());
         Ok(layout)
     }
 }

@@ -63,6 +63,8 @@ pub struct Layout {
     pub advice: Advice,
     pub stores: Vec<Store>,
     pub certificates: Vec<CertificateUse>,
+    /// The config files of the distribution and the runtime whose settings are unknown to us, by path.
+    pub unparsed: BTreeMap<String, Gap>,
     /// The effective value of each config key, for `nodeready config`.
     pub settings: BTreeMap<String, Setting>,
 }

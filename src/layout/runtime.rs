@@ -10,6 +10,7 @@ use super::{Kubelet, Runtime};
 use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
 use crate::facts::runtime::CniSettings;
+use crate::facts::{Gap, GapKind};
 use crate::host::HostFs;
 use crate::text::{file_name, fits, join, parent};
 
@@ -76,7 +77,7 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime 
         command.argv.first().map(|program| parent(program).to_owned()).or(own.map(|own| own.program_folder.clone()));
     search_path.extend(home.filter(|home| !search_path.contains(home)));
 
-    let files = config_files(fs, &config_file);
+    let files = config_files(survey, &config_file);
     let setting = |paths: &[&[&str]]| last_setting(&files, paths);
     let text = |paths: &[&[&str]]| {
         setting(paths).and_then(Value::as_str).filter(|text| !text.is_empty()).map(crate::redact::redact)
@@ -117,8 +118,13 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime 
     }
 }
 
-fn read_toml(fs: &HostFs, path: &str) -> Table {
-    fs.text(path).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
+fn read_toml(fs: &HostFs, path: &str) -> Result<Table, Gap> {
+    let text = fs.text(path)?;
+    // The parser's own message quotes the file, which may hold a registry's password.
+    text.parse().map_err(|error: toml::de::Error| {
+        let line = 1 + text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count();
+        Gap::new(GapKind::Invalid, format!("{path}: not valid TOML at line {line}"))
+    })
 }
 
 fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -126,12 +132,13 @@ fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + u
 }
 
 /// The main file, its drop-ins and its imports. A later one overrides an earlier.
-fn config_files(fs: &HostFs, main: &str) -> Vec<(String, Table)> {
+fn config_files(survey: &Survey<'_>, main: &str) -> Vec<(String, Table)> {
+    let fs = survey.fs;
     let mut paths: Vec<String> =
         [main.to_owned()].into_iter().chain(fs.list(&format!("{main}.d")).unwrap_or_default()).collect();
     let mut files = Vec::new();
     while let Some(file) = paths.get(files.len()).filter(|_| files.len() < IMPORT_LIMIT).cloned() {
-        let table = read_toml(fs, &file);
+        let table = survey.optional(&file, read_toml);
         // From 2.2 on, containerd imports this folder unasked.
         let implicit = (files.is_empty() && !table.contains_key("imports")).then_some("conf.d/*.toml");
         for pattern in strings(&table, "imports").chain(implicit).take(IMPORT_LIMIT) {
@@ -175,5 +182,5 @@ fn crio_runtime(files: &[(String, Table)]) -> Option<String> {
 
 /// CRI-O shares its store with Podman.
 fn shared_store(fs: &HostFs) -> Option<String> {
-    Some(read_toml(fs, "/etc/containers/storage.conf").get("storage")?.get("graphroot")?.as_str()?.to_owned())
+    Some(read_toml(fs, "/etc/containers/storage.conf").ok()?.get("storage")?.get("graphroot")?.as_str()?.to_owned())
 }

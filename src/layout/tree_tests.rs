@@ -122,7 +122,7 @@ fn each_distribution_is_known_in_each_role_even_when_it_is_stopped() {
 fn a_healthy_kubelet_is_found_running_with_its_settings_and_without_drift() {
     for (name, _) in hosts().filter(|(name, _)| !name.ends_with("unjoined")) {
         let layout = Tree::of(name).discover();
-        assert!(layout.rivals.is_empty(), "{name}");
+        assert!(layout.rivals.is_empty() && layout.unparsed.is_empty(), "{name}: {:?}", layout.unparsed);
         let Some(api) = &layout.api else { continue };
         let (kubelet, running) = (&layout.kubelet, layout.kubelet.running.as_ref().expect(name));
         assert!(api.is_ok() && kubelet.joined && layout.node == "n1", "{name}: {api:?}");
@@ -222,4 +222,25 @@ fn an_unknown_installation_says_so_and_can_be_described() {
     let described = outline(&tree.discover());
     assert!(described.starts_with("custom control-plane"), "{described}");
     assert!(described.ends_with("| Unit etcd http://127.0.0.1:4001 | api https://127.0.0.1:8443 |"), "{described}");
+}
+
+#[test]
+fn a_config_that_cannot_be_parsed_is_named_and_an_empty_one_is_not() {
+    let yaml = ("a: 1\nb:\n\tc: s3cret\n", "not valid YAML: a tab indents line 3");
+    let toml = ("version = 2\r\npassword = s3cret\r\n", "not valid TOML at line 2");
+    for (name, file, (text, why)) in [
+        ("k3s-agent", "/etc/rancher/k3s/config.yaml", yaml),
+        ("rke2-server", "/etc/rancher/rke2/config.yaml.d/9.yaml", ("- a\n", "holds no YAML mapping")),
+        ("k0s-controller", "/etc/k0s/k0s.yaml", yaml),
+        ("k0s-worker", "/etc/k0s/containerd.toml", toml),
+        ("kubeadm-crio-worker", "/etc/crio/crio.conf.d/9.conf", toml),
+    ] {
+        let tree = Tree::of(name);
+        let unparsed = |text| {
+            tree.host.write(file, text);
+            tree.discover().unparsed.into_values().map(|gap| gap.detail).collect::<Vec<_>>()
+        };
+        assert_eq!(unparsed(text), [format!("{file}: {why}")]);
+        assert_eq!([unparsed(""), unparsed("\u{feff}# nothing yet\r\n")].concat(), [""; 0], "{name}");
+    }
 }

@@ -11,6 +11,15 @@ const EXPANDED_LIMIT: usize = 4 << 20;
 
 /// The first document of a file, which is the only one that Kubernetes components read.
 pub fn read(fs: &HostFs, path: &str) -> Result<Value, Gap> {
+    Some(read_or_null(fs, path)?).filter(Value::is_object).ok_or_else(|| no_mapping(path))
+}
+
+fn no_mapping(path: &str) -> Gap {
+    Gap::new(GapKind::Invalid, format!("{path}: holds no YAML mapping"))
+}
+
+/// For a file that may be empty, or hold only comments.
+pub fn read_or_null(fs: &HostFs, path: &str) -> Result<Value, Gap> {
     let text = decode(&fs.bytes(path)?);
     if let Ok(json @ Value::Object(_)) = serde_json::from_str(&text) {
         return Ok(json);
@@ -35,7 +44,10 @@ pub fn read(fs: &HostFs, path: &str) -> Result<Value, Gap> {
                 None => "not valid YAML".into(),
             })
         })?;
-    documents.into_iter().find(Value::is_object).ok_or_else(|| invalid("holds no YAML mapping".into()))
+    match documents.into_iter().find(|document| !document.is_null()) {
+        Some(document) if !document.is_object() => Err(no_mapping(path)),
+        document => Ok(document.unwrap_or_default()),
+    }
 }
 
 /// Go's YAML reader takes UTF-16 after a byte order mark, so such a manifest runs.

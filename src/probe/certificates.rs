@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::layout::Stamp;
+use super::stamp::Recalled;
 use super::tls::{Credentials, client_config};
 use super::{Probe, unit_run};
 use crate::facts::certificate::{Certificate, Dates, Served};
@@ -32,13 +32,12 @@ fn dates(der: &[u8]) -> Option<Dates> {
 
 pub struct StoredProbe {
     host: Host,
-    /// What the last look found, and the stamp that its files had just before.
-    recalled: Option<(Option<u64>, Vec<Certificate>)>,
+    recalled: Recalled<Vec<Certificate>>,
 }
 
 impl StoredProbe {
     pub fn new(host: &Host) -> StoredProbe {
-        StoredProbe { host: host.clone(), recalled: None }
+        StoredProbe { host: host.clone(), recalled: Recalled::default() }
     }
 }
 
@@ -64,20 +63,16 @@ impl Probe for StoredProbe {
     }
 
     fn forget(&mut self) {
-        self.recalled = None;
+        self.recalled.outdate();
     }
 
     async fn look(&mut self, (job, ..): &Self::Input) -> Result<Vec<Certificate>, Gap> {
-        let mut stamp = None;
-        if let Some((earlier, certificates)) = &self.recalled {
-            let files: BTreeSet<&String> = certificates.iter().flat_map(|it| [&it.file, &it.usage.path]).collect();
-            stamp = Some(self.host.run(Stamp(files.into_iter().cloned().collect())).await?);
-            if stamp == *earlier {
-                return Ok(certificates.clone());
-            }
-        }
-        Ok(self.recalled.insert((stamp, self.host.run(job.clone()).await?)).1.clone())
+        self.recalled.refresh(&self.host, |all| files(all), |_| job.clone()).await
     }
+}
+
+fn files(certificates: &[Certificate]) -> BTreeSet<&String> {
+    certificates.iter().flat_map(|it| [&it.file, &it.usage.path]).collect()
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

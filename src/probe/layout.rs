@@ -1,6 +1,6 @@
 //! Keeps the layout up to date, since nodeready is often installed before Kubernetes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,23 +8,22 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
+use super::stamp::Recalled;
 use crate::clock::Tick;
 use crate::config::Config;
 use crate::facts::unit::Unit;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::{Discover, Layout, known_units, stamp};
+use crate::layout::{Discover, Layout, known_units};
 
 pub struct LayoutProbe {
     host: Host,
-    previous: Option<Layout>,
-    /// The stamp of the files that can change under a running kubelet, from just before the last discovery.
-    stamp: Option<u64>,
+    recalled: Recalled<Layout>,
 }
 
 impl LayoutProbe {
     pub fn new(host: Host) -> LayoutProbe {
-        LayoutProbe { host, previous: None, stamp: None }
+        LayoutProbe { host, recalled: Recalled::default() }
     }
 }
 
@@ -47,37 +46,23 @@ impl Probe for LayoutProbe {
     }
 
     fn forget(&mut self) {
-        self.stamp = None;
+        self.recalled.outdate();
     }
 
     async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, Gap> {
-        let (earlier, mut stamp) = (self.stamp.take(), None);
-        if let Some(layout @ Layout { kubelet, .. }) = &self.previous {
-            let files = kubelet.manifest_folder.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
-            stamp = Some(self.host.run(Stamp(files.cloned().collect())).await?);
-            if stamp == earlier {
-                self.stamp = stamp;
-                return Ok(layout.clone());
-            }
-        }
-        let units = units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect();
-        let layout =
-            self.host.run(Discover { config: Config::clone(config), units, previous: self.previous.clone() }).await?;
-        (self.previous, self.stamp) = (Some(layout.clone()), stamp);
-        Ok(layout)
+        let discover = |previous: Option<&Layout>| Discover {
+            config: Config::clone(config),
+            units: units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect(),
+            previous: previous.cloned(),
+        };
+        self.recalled.refresh(&self.host, changeable_files, discover).await
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Stamp(pub Vec<String>);
-
-impl Job for Stamp {
-    const NAME: &'static str = "stamp";
-    type Output = u64;
-
-    fn run(self, fs: &HostFs) -> Result<u64, Gap> {
-        Ok(stamp(fs, &self.0))
-    }
+/// Those whose change matters before a unit restarts.
+fn changeable_files(Layout { kubelet, manifests, unparsed, .. }: &Layout) -> BTreeSet<&String> {
+    let of_kubelet = kubelet.manifest_folder.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
+    of_kubelet.chain(manifests.iter().map(|manifest| &manifest.path)).chain(unparsed.keys()).collect()
 }
 
 /// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.

@@ -15,6 +15,7 @@ pub mod layout;
 pub mod network;
 mod resolve;
 pub mod resources;
+mod stamp;
 pub mod storage;
 pub mod systemd;
 mod tls;
@@ -33,7 +34,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<resolve::Resolve>(),
     Lane::of::<resolve::ResolveForOperator>(),
     Lane::of::<layout::Locate>(),
-    Lane::of::<layout::Stamp>(),
+    Lane::of::<stamp::Stamp>(),
     Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),

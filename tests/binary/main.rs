@@ -13,6 +13,7 @@ mod openapi;
 mod peers;
 mod probes;
 mod program;
+mod prompts;
 mod publish;
 mod recipes;
 mod recordings;

@@ -82,6 +82,7 @@ fn one_unit_that_is_down_is_one_cause() {
 fn the_installation_and_its_own_commands_are_named() {
     expect(&[
         (|w| w.layout().rivals.push(("k3s".into(), "k3s.service".into())), "host.layout warn TwoInstallations", "has k3s beside kubeadm"),
+        (|w| drop(w.layout().unparsed.insert("/c.toml".into(), crate::facts::Gap::new(GapKind::Invalid, "line 3"))), "host.layout warn SettingsUnknown", "/c.toml cannot be parsed"),
         (|w| w.layout().distribution = "unknown".into(), "host.layout warn UnknownDistribution", "node.distribution"),
         (|w| stop_service(w, Serves::Management), "node.services warn Stopped", "systemctl start other.service"),
         (|w| stop_service(w, Serves::ServiceTraffic), "node.services fail Stopped", "other.service is stopped"),

@@ -39,7 +39,7 @@ fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
         CONTROLLER => Role::Controller,
         _ => Role::Worker,
     };
-    let spec = &yaml::read(survey.fs, options.get("config").unwrap_or("/etc/k0s/k0s.yaml")).unwrap_or_default()["spec"];
+    let spec = &survey.optional(options.get("config").unwrap_or("/etc/k0s/k0s.yaml"), yaml::read_or_null)["spec"];
     let child = |flags: Flags| Launch::new(Manner::Child, unit, flags);
     let apiserver = Flags::of([
         ("secure-port", spec["api"]["port"].as_u64().unwrap_or(6443).to_string()),

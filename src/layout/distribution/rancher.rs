@@ -64,7 +64,7 @@ impl<'a> Host<'a> {
             unit,
             is_server,
             host_name: survey.host_name(),
-            options: Options::read(survey.fs, program, &command),
+            options: Options::read(survey, program, &command),
         }
     }
 

@@ -37,7 +37,7 @@ impl Probe for RuntimeProbe {
     type Output = Runtime;
     const PERIOD: Duration = Duration::from_secs(3);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
-    const RECALL: Duration = Duration::from_secs(120);
+    const RECALL: Duration = Duration::from_secs(600);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;

@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::broadcast;
+use tokio::sync::{Notify, broadcast};
 use tokio_rustls::TlsAcceptor;
 
 use super::{Misbehaviour, Saboteur};
@@ -42,6 +42,7 @@ pub struct Web {
     state: Arc<Mutex<State>>,
     /// A path, and a line for those who watch it.
     events: broadcast::Sender<(String, String)>,
+    hang_ups: Arc<Notify>,
 }
 
 impl Web {
@@ -52,6 +53,7 @@ impl Web {
             saboteur: Saboteur::default(),
             state: Arc::default(),
             events: broadcast::channel(64).0,
+            hang_ups: Arc::default(),
         };
         let server = web.clone();
         tokio::spawn(async move {
@@ -85,6 +87,11 @@ impl Web {
         let _ = self.events.send(Default::default());
     }
 
+    /// Closes every open connection.
+    pub fn hang_up(&self) {
+        self.hang_ups.notify_waiters();
+    }
+
     pub fn misbehave(&self, how: Option<Misbehaviour>) {
         self.saboteur.misbehave(how);
     }
@@ -104,7 +111,10 @@ impl Web {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Send + 'static, client: Vec<u8>) {
         let (stream, service) =
             (self.saboteur.before(stream, b""), service_fn(|request| self.respond(request, &client)));
-        let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+        tokio::select! {
+            _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service) => {}
+            () = self.hang_ups.notified() => {}
+        }
     }
 
     async fn respond(&self, request: Request<Incoming>, client: &[u8]) -> Result<Response<Body>, Infallible> {

@@ -1,0 +1,72 @@
+//! What makes a ready node's probes look before their long periods are over, and what does not.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::fake::Node;
+use crate::program::{Daemon, eventually};
+
+fn ready_daemon(node: &Node) -> Daemon {
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    daemon
+}
+
+fn fails_soon(daemon: &Daemon, check: &str) {
+    let began = Instant::now();
+    eventually("the fault is seen", || daemon.report("").check(check)["status"] != "pass");
+    assert!(began.elapsed() < Duration::from_secs(3), "only a period saw it");
+}
+
+#[test]
+fn a_server_that_hangs_up_is_asked_again_at_once() {
+    let node = Node::healthy();
+    let daemon = ready_daemon(&node);
+    sleep(Duration::from_secs(6));
+    for (server, path, check) in
+        [(&node.scheduler, "/healthz", "control-plane.scheduler"), (&node.etcd, "/health", "etcd.health")]
+    {
+        server.answer(path, 500, "");
+        server.hang_up();
+        fails_soon(&daemon, check);
+        server.answer(path, 200, json!({"health": "true"}));
+        assert_eq!(daemon.report("?fresh").troubles(), "");
+    }
+}
+
+#[test]
+fn a_server_that_keeps_no_connection_is_not_asked_more_often() {
+    let node = Node::healthy();
+    let daemon = ready_daemon(&node);
+    let asked = node.scheduler.count("/healthz");
+    for _ in 0..30 {
+        node.scheduler.hang_up();
+        sleep(Duration::from_millis(100));
+    }
+    assert!(node.scheduler.count("/healthz") <= asked + 4);
+    assert_eq!(daemon.get("/ready").code, 200);
+}
+
+#[test]
+fn a_pod_that_awaits_its_sandbox_brings_a_look_at_the_network() {
+    let node = Node::healthy();
+    let daemon = ready_daemon(&node);
+    eventually("the pods are watched", || node.api.count("watch=true") == 2);
+    sleep(Duration::from_secs(2));
+    node.host.remove("/opt/cni/bin/ptp");
+    let waits =
+        json!({"type": "PodReadyToStartContainers", "status": "False", "lastTransitionTime": jiff::Timestamp::now()});
+    let pod = json!({"metadata": {"namespace": "shop", "name": "web"}, "status": {"phase": "Pending", "conditions": [waits]}});
+    node.api.announce("/api/v1/pods", json!({"type": "ADDED", "object": pod}));
+    fails_soon(&daemon, "network.cni");
+}
+
+#[test]
+fn check_opens_no_watch_and_asks_for_no_signals() {
+    let node = Node::healthy();
+    assert_eq!(node.host.check().troubles(), "");
+    assert_eq!((node.api.count("/api/v1/pods"), node.api.count("watch=true")), (1, 0));
+    assert_eq!(*node.bus.subscriptions.lock().unwrap(), 0);
+}
