@@ -5,10 +5,11 @@ SECTIONS {
   /* Shared helpers that the patterns below would match. */
   .text.shared : {
     *(.text.*drop_in_place* .text.*$RF$T$u20$as* .text.*copy_from_slice* .text.*7Display3fmt* .text.*5usage*)
+    *(.text.*7raw_vec* .text.*MessageOrTitle*)
   }
   .text.rare : {
     /* Backtraces, help, manuals and the other commands. */
-    *(.text.*gimli* .text.*addr2line* .text.*rustc_demangle* .text.*backtrace_rs*)
+    *(.text.*gimli* .text.*addr2line* .text.*backtrace_rs*)
     *(.text.*clap_complete* .text.*clap_mangen* .text.*4roff* .text.*clap_builder*output* .text.*clap_builder5error*)
     *(.text.*miniz_oxide* .text.*flate2* .text.*crc32fast* .text._ZN3tar* .text.*indicatif* .text.*7console* .text.*strsim*)
     *(.text.*nodeready3cli4gate* .text.*nodeready3cli8run_gate* .text.*nodeready3cli4hold* .text.*nodeready3cli7inspect*)

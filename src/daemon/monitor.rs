@@ -59,6 +59,8 @@ pub enum Duty {
     Once,
     /// Looks only at the host and the runtime, since it runs at each start of a gated unit.
     Gate,
+    /// Only works out the layout.
+    Detect,
 }
 
 #[derive(Clone)]
@@ -156,16 +158,21 @@ impl Monitor {
 }
 
 fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) -> Vec<Gauge> {
-    let follows = duty != Duty::Once;
+    let follows = !matches!(duty, Duty::Once | Duty::Detect);
     let mut gauges = vec![
         runner::spawn(board, "unit-files", layout::UnitsProbe(host.clone())),
         runner::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service, follows)),
         runner::spawn(board, "layout", layout::LayoutProbe::new(host.clone())),
+    ];
+    if duty == Duty::Detect {
+        return gauges;
+    }
+    gauges.extend([
         runner::spawn(board, "cgroups", cgroup::CgroupProbe::new(host)),
         runner::spawn(board, "resources", resources::ResourceProbe(host.clone())),
         runner::spawn(board, "storage", storage::StorageProbe::new(host)),
         runner::spawn(board, "runtime", cri::RuntimeProbe::new(host)),
-    ];
+    ]);
     if duty == Duty::Gate {
         return gauges;
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use select::{Selection, State, Target, Verdict, check_named};
 
-use crate::check::{CHECKS, Check, Finding, History, Scope, Status, View, custom};
+use crate::check::{CHECKS, Check, Finding, History, Reason, Scope, Status, View, custom};
 use crate::clock::Moment;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
@@ -147,7 +147,7 @@ fn run(check: &Check, view: &Result<View<'_>, Gap>, config: &Config) -> Vec<Find
     debug_assert!(
         findings
             .iter()
-            .all(|it| it.status == Status::Unknown || it.reason.is_none_or(|reason| check.reasons.contains(&reason))),
+            .all(|it| it.reason.is_none_or(|reason| [check.reasons, Reason::OF_UNKNOWN].concat().contains(&reason))),
         "{} gives a reason that its row lacks: {findings:?}",
         check.id
     );

@@ -88,6 +88,19 @@ fn config_shows_each_value_with_its_origin_and_reads_back() {
 }
 
 #[test]
+fn config_names_a_file_for_which_it_shows_defaults() {
+    let node = Node::healthy();
+    assert_eq!(node.host.run(&["config"]).err, "");
+    node.host.write("/var/lib/kubelet/config.yaml", "evictionHard:\n\tmemory.available: 1Gi\n");
+    node.host.write("/etc/containerd/config.toml", "version 2\n");
+    let shown = node.host.run(&["config"]);
+    assert_eq!(shown.code, 0);
+    for words in ["config.yaml: not valid YAML: a tab indents line 2", "config.toml: not valid TOML at line 1"] {
+        assert!(shown.err.contains(words), "{}", shown.err);
+    }
+}
+
+#[test]
 fn wait_shows_what_it_waits_for_and_returns_when_that_is_mended() {
     for with_daemon in [false, true] {
         let node = Node::healthy();

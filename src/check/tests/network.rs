@@ -65,3 +65,11 @@ fn resolv_conf() {
         (|w| network(w).resolver = None, "", "passes no resolver"),
     ]);
 }
+
+#[test]
+fn a_setting_that_cannot_be_read_only_warns_before_the_join() {
+    let mut world = World::healthy();
+    sysctl(&mut world, V4, None);
+    world.layout().kubelet.joined = false;
+    assert!(troubles(&world.report()).contains("network.forwarding warn CannotProbe"));
+}
