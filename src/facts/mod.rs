@@ -80,9 +80,9 @@ impl Facts {
         self.systemd.known()?.units.get(name)
     }
 
-    /// The kubelet is making a sandbox, which is when a fault in the cgroups or the network begins to matter.
-    pub fn is_starting_a_pod(&self) -> bool {
-        self.pods.known().into_iter().flatten().any(|pod| pod.awaits_sandbox.is_some() && !pod.is_over())
+    /// Since when the newest pod without a sandbox has waited. A fault in the cgroups or the network matters from then on.
+    pub fn latest_pod_start(&self) -> Option<jiff::Timestamp> {
+        self.pods.known()?.iter().filter(|pod| !pod.is_over()).filter_map(|pod| pod.awaits_sandbox).max()
     }
 
     /// The newer of the Node's two sources.

@@ -77,7 +77,7 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime 
         command.argv.first().map(|program| parent(program).to_owned()).or(own.map(|own| own.program_folder.clone()));
     search_path.extend(home.filter(|home| !search_path.contains(home)));
 
-    let files = config_files(survey, &config_file);
+    let files = config_files(survey, &config_file, known);
     let setting = |paths: &[&[&str]]| last_setting(&files, paths);
     let text = |paths: &[&[&str]]| {
         setting(paths).and_then(Value::as_str).filter(|text| !text.is_empty()).map(crate::redact::redact)
@@ -132,10 +132,13 @@ fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + u
 }
 
 /// The main file, its drop-ins and its imports. A later one overrides an earlier.
-fn config_files(survey: &Survey<'_>, main: &str) -> Vec<(String, Table)> {
+fn config_files(survey: &Survey<'_>, main: &str, known: &KnownRuntime) -> Vec<(String, Table)> {
     let fs = survey.fs;
-    let mut paths: Vec<String> =
-        [main.to_owned()].into_iter().chain(fs.list(&format!("{main}.d")).unwrap_or_default()).collect();
+    let mut paths = vec![main.to_owned()];
+    // containerd reads such a folder only if it imports it.
+    if known.name == CRI_O.name {
+        paths.extend(fs.list(&format!("{main}.d")).unwrap_or_default());
+    }
     let mut files = Vec::new();
     while let Some(file) = paths.get(files.len()).filter(|_| files.len() < IMPORT_LIMIT).cloned() {
         let table = survey.optional(&file, read_toml);

@@ -236,6 +236,7 @@ fn a_config_that_cannot_be_parsed_is_named_and_an_empty_one_is_not() {
         ("kubeadm-crio-worker", "/etc/crio/crio.conf.d/9.conf", toml),
     ] {
         let tree = Tree::of(name);
+        tree.host.write("/etc/k0s/containerd.toml.d/README", "not imported");
         let unparsed = |text| {
             tree.host.write(file, text);
             tree.discover().unparsed.into_values().map(|gap| gap.detail).collect::<Vec<_>>()

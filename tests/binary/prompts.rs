@@ -54,12 +54,15 @@ fn a_pod_that_awaits_its_sandbox_brings_a_look_at_the_network() {
     let node = Node::healthy();
     let daemon = ready_daemon(&node);
     eventually("the pods are watched", || node.api.count("watch=true") == 2);
+    let start = |name: &str| {
+        let waits = json!({"type": "PodReadyToStartContainers", "status": "False", "lastTransitionTime": jiff::Timestamp::now()});
+        let pod = json!({"metadata": {"namespace": "shop", "name": name}, "status": {"phase": "Pending", "conditions": [waits]}});
+        node.api.announce("/api/v1/pods", json!({"type": "ADDED", "object": pod}));
+    };
+    start("stuck");
     sleep(Duration::from_secs(2));
     node.host.remove("/opt/cni/bin/ptp");
-    let waits =
-        json!({"type": "PodReadyToStartContainers", "status": "False", "lastTransitionTime": jiff::Timestamp::now()});
-    let pod = json!({"metadata": {"namespace": "shop", "name": "web"}, "status": {"phase": "Pending", "conditions": [waits]}});
-    node.api.announce("/api/v1/pods", json!({"type": "ADDED", "object": pod}));
+    start("web");
     fails_soon(&daemon, "network.cni");
 }
 

@@ -32,8 +32,8 @@ impl CgroupProbe {
 }
 
 impl Probe for CgroupProbe {
-    /// The job, and whether a pod is starting.
-    type Input = (Survey, bool);
+    /// The job, and what makes each new pod bring a look.
+    type Input = (Survey, Option<jiff::Timestamp>);
     type Output = Cgroups;
     const PERIOD: Duration = Duration::from_secs(5);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
@@ -44,7 +44,7 @@ impl Probe for CgroupProbe {
             cgroup_root: layout.kubelet.settings().text(&CGROUP_ROOT).unwrap_or_default(),
             rehearse_in: facts.systemd.known().and_then(|systemd| systemd.delegated.clone()),
         };
-        Some((survey, facts.is_starting_a_pod()))
+        Some((survey, facts.latest_pod_start()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Cgroups> {

@@ -23,12 +23,18 @@ pub struct RuntimeProbe {
     client: Client,
     /// Its version and config change only when it restarts.
     recalled: Option<Runtime>,
+    program_names: Vec<String>,
     sought_programs: Tick,
 }
 
 impl RuntimeProbe {
     pub fn new(host: &Host) -> RuntimeProbe {
-        RuntimeProbe { client: Client::new(host, "RuntimeService"), recalled: None, sought_programs: Tick::default() }
+        RuntimeProbe {
+            client: Client::new(host, "RuntimeService"),
+            recalled: None,
+            program_names: Vec::new(),
+            sought_programs: Tick::default(),
+        }
     }
 }
 
@@ -58,8 +64,7 @@ impl Probe for RuntimeProbe {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
                 let mut runtime = Runtime { not_ready: complaint(&status), ..recalled };
                 if Tick::now().since(self.sought_programs) >= PROGRAMS_PERIOD {
-                    let names = runtime.programs.into_iter().map(|program| program.name).collect();
-                    runtime.programs = self.seek(names, layout).await;
+                    runtime.programs = self.seek(layout).await;
                 }
                 runtime
             }
@@ -81,7 +86,7 @@ impl RuntimeProbe {
         };
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let handler = Handler::default_of(&config, &version.runtime_version);
-        let names = handler
+        self.program_names = handler
             .as_ref()
             .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
         Ok(Runtime {
@@ -93,13 +98,14 @@ impl RuntimeProbe {
             sandbox_image: text(&config["sandboxImage"]),
             cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
-            programs: self.seek(names, layout).await,
+            programs: self.seek(layout).await,
         })
     }
 
-    async fn seek(&mut self, names: Vec<String>, layout: &crate::layout::Runtime) -> Vec<Program> {
+    async fn seek(&mut self, layout: &crate::layout::Runtime) -> Vec<Program> {
         self.sought_programs = Tick::now();
-        self.client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await.unwrap_or_default()
+        let job = FindPrograms { names: self.program_names.clone(), path: layout.search_path.clone() };
+        self.client.host.run(job).await.unwrap_or_default()
     }
 }
 

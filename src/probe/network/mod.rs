@@ -17,8 +17,8 @@ use crate::host::{Host, HostFs, Job};
 pub struct NetworkProbe(pub Host);
 
 impl Probe for NetworkProbe {
-    /// The job, and whether a pod is starting.
-    type Input = (ReadNetwork, bool);
+    /// The job, and what makes each new pod bring a look.
+    type Input = (ReadNetwork, Option<jiff::Timestamp>);
     type Output = Network;
     const PERIOD: Duration = Duration::from_secs(5);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
@@ -35,7 +35,7 @@ impl Probe for NetworkProbe {
             pod_subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
             resolv_conf: layout.kubelet.settings().text(&RESOLV_CONF).filter(|path| !path.is_empty()),
         };
-        Some((job, facts.is_starting_a_pod()))
+        Some((job, facts.latest_pod_start()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Network> {
