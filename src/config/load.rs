@@ -10,7 +10,7 @@ use super::{Config, Setting, Value, custom};
 use crate::check::CHECKS;
 use crate::host::{HostFs, read_regular_file, writable_by_others};
 use crate::installation::Installation;
-use crate::text::{list, nearest, one_line, shell_word};
+use crate::text::{line_number, list, nearest, one_line, shell_word};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 const FILE_LIMIT: usize = 256;
@@ -78,8 +78,7 @@ fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
 }
 
 pub fn merge(config: &mut Config, file: &str, text: &str) -> Result<(), String> {
-    let place =
-        |offset: usize| format!("{file}:{}", text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1);
+    let place = |offset: usize| format!("{file}:{}", line_number(text, offset));
     let table = DeTable::parse(text).map_err(|error| {
         format!("{}: {}", place(error.span().map_or(0, |span| span.start)), one_line(error.message()))
     })?;

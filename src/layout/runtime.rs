@@ -12,7 +12,7 @@ use crate::facts::kubelet::RUNTIME_ENDPOINT;
 use crate::facts::runtime::CniSettings;
 use crate::facts::{Gap, GapKind};
 use crate::host::HostFs;
-use crate::text::{file_name, fits, join, parent};
+use crate::text::{file_name, fits, join, line_number, parent};
 
 /// What systemd gives a service.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -122,7 +122,7 @@ fn read_toml(fs: &HostFs, path: &str) -> Result<Table, Gap> {
     let text = fs.text(path)?;
     // The parser's own message quotes the file, which may hold a registry's password.
     text.parse().map_err(|error: toml::de::Error| {
-        let line = 1 + text.bytes().take(error.span().unwrap_or_default().start).filter(|byte| *byte == b'\n').count();
+        let line = line_number(&text, error.span().unwrap_or_default().start);
         Gap::new(GapKind::Invalid, format!("{path}: not valid TOML at line {line}"))
     })
 }
