@@ -16,7 +16,6 @@ use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
 use crate::facts::Facts;
 use crate::host::Host;
-
 use crate::probe::api::Embargo;
 use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use crate::probe::{
@@ -192,11 +191,11 @@ fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) 
         runner::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
         runner::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),
         runner::spawn(board, "custom", custom::CustomProbe::new(host)),
-        reflector::spawn(board, api::Watch::<api::Pods>::new(host, embargo), embargo, follows),
+        reflector::spawn(board, api::Watch::<api::Pods>::new(host, embargo, follows)),
     ]);
     // Otherwise the request for the Node tells all that this would.
     if follows {
-        gauges.push(reflector::spawn(board, api::Watch::<api::Nodes>::new(host, embargo), embargo, follows));
+        gauges.push(reflector::spawn(board, api::Watch::<api::Nodes>::new(host, embargo, follows)));
     }
     gauges
 }

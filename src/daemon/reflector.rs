@@ -11,17 +11,16 @@ use super::runner::{Board, Gauge, Standing};
 use crate::clock::Tick;
 use crate::config::keys;
 use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::probe::api::{Embargo, Resource, Target, Watch, backoff};
+use crate::probe::api::{Resource, Target, Watch, backoff};
 
 /// A watch that has lasted this long was sound, and its end is no sign of trouble.
 const SOUND_AFTER: Duration = Duration::from_secs(60);
 /// A proxy that ends each watch at once must not make us spin.
 const WATCH_SPACING: Duration = Duration::from_secs(5);
 
-/// Unless it `follows`, it stops at the first list.
-pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>, embargo: &Embargo, follows: bool) -> Gauge {
+pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>) -> Gauge {
     let (tried, last) = watch::channel(None::<Target>);
-    tokio::spawn(run(board.clone(), watch, embargo.clone(), follows, tried));
+    tokio::spawn(run(board.clone(), watch, tried));
     // An open watch is always up to date, and a broken one says so in its fact.
     Box::new(move |facts| match Target::of(facts) {
         Some(target) if last.borrow().as_ref() != Some(&target) => Standing::UNTRIED,
@@ -29,13 +28,7 @@ pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>, embargo: &Embargo
     })
 }
 
-async fn run<R: Resource>(
-    board: Arc<Board>,
-    mut watch: Watch<R>,
-    embargo: Embargo,
-    follows: bool,
-    tried: watch::Sender<Option<Target>>,
-) {
+async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::Sender<Option<Target>>) {
     let mut facts = board.facts.subscribe();
     loop {
         let target = Target::of(&facts.borrow_and_update());
@@ -58,7 +51,7 @@ async fn run<R: Resource>(
         };
         tokio::select! {
             () = changed => {}
-            () = reflect(&board, &mut watch, &embargo, follows, target, &publish) => {}
+            () = reflect(&board, &mut watch, target, &publish) => {}
         }
     }
 }
@@ -66,19 +59,17 @@ async fn run<R: Resource>(
 async fn reflect<R: Resource>(
     board: &Board,
     watch: &mut Watch<R>,
-    embargo: &Embargo,
-    follows: bool,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) {
     let mut misses = 0_u32;
     loop {
         let began = Instant::now();
-        if let Err(gap) = list_and_follow(board, watch, embargo, follows, target, publish).await {
+        if let Err(gap) = list_and_follow(board, watch, target, publish).await {
             publish(Err(gap));
         }
         misses = if began.elapsed() > SOUND_AFTER { 1 } else { misses.saturating_add(1) };
-        sleep(backoff(misses).max(embargo.left())).await;
+        sleep(backoff(misses).max(watch.embargo.left())).await;
         // Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
         let is_away = |facts: &Facts| facts.api.gap.as_ref().is_some_and(|gap| gap.kind != GapKind::Throttled);
         let mut facts = board.facts.subscribe();
@@ -93,8 +84,6 @@ async fn reflect<R: Resource>(
 async fn list_and_follow<R: Resource>(
     board: &Board,
     watch: &mut Watch<R>,
-    embargo: &Embargo,
-    follows: bool,
     target: &Target,
     publish: &impl Fn(Result<Vec<R::Item>, Gap>),
 ) -> Result<(), Gap> {
@@ -106,12 +95,12 @@ async fn list_and_follow<R: Resource>(
         publish(Ok(watch.items()));
     };
     report(watch);
-    if !follows {
+    if !watch.follows {
         return std::future::pending().await;
     }
     let mut short_watches = 0_u32;
     loop {
-        sleep(embargo.left()).await;
+        sleep(watch.embargo.left()).await;
         let began = Instant::now();
         match watch.follow(target, report).await {
             Ok(false) => return Ok(()),

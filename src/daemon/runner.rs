@@ -122,8 +122,8 @@ async fn run<P: Probe>(
         }
         let outcome = look(&mut probe, &input).await;
         board.time(name, Some(start.elapsed()));
-        let look = Look { input: input.clone(), began, first_miss: false };
-        let (pause, calm_period) = match post::<P>(&board, &done, look, outcome, is_demanded || is_other_input) {
+        let was_called_for = is_demanded || is_other_input;
+        let (pause, calm_period) = match post::<P>(&board, &done, input.clone(), began, outcome, was_called_for) {
             None => (Duration::ZERO, None),
             Some(misses) => (probe.pause(misses), P::CALM_PERIOD.filter(|_| misses == 0)),
         };
@@ -144,19 +144,20 @@ async fn run<P: Probe>(
 fn post<P: Probe>(
     board: &Board,
     done: &watch::Sender<Option<Look<P::Input>>>,
-    look: Look<P::Input>,
+    input: P::Input,
+    began: Tick,
     outcome: Result<P::Output, Gap>,
     was_called_for: bool,
 ) -> Option<u32> {
-    let is_awaited = was_called_for || look.began <= *board.demand.borrow();
+    let is_awaited = was_called_for || began <= *board.demand.borrow();
     let mut misses = None;
     // Most looks find what the last one did, and need wake neither the checks nor the other probes.
     board.facts.send_if_modified(|facts| {
         let fact = P::fact(facts);
-        let (had_missed, is_news) = (fact.misses > 0, fact.record(look.began, outcome));
+        let (had_missed, is_news) = (fact.misses > 0, fact.record(began, outcome));
         let first_miss = fact.awaits_second_try();
         misses = (!first_miss).then_some(fact.misses);
-        done.send_replace(Some(Look { first_miss, ..look }));
+        done.send_replace(Some(Look { input, began, first_miss }));
         if P::IS_VOLATILE && is_news && !is_awaited && !had_missed && fact.misses == 0 {
             board.drift.notify_one();
             return false;

@@ -77,6 +77,9 @@ impl Resource for Pods {
 
 pub struct Watch<R: Resource> {
     client: Client,
+    pub embargo: Embargo,
+    /// Otherwise the first list is all that is wanted.
+    pub follows: bool,
     /// Says which objects matter.
     pub config: Arc<Config>,
     items: BTreeMap<String, R::Item>,
@@ -96,9 +99,11 @@ struct ListMetadata {
 }
 
 impl<R: Resource> Watch<R> {
-    pub fn new(host: &Host, embargo: &Embargo) -> Self {
+    pub fn new(host: &Host, embargo: &Embargo, follows: bool) -> Self {
         Watch {
             client: Client::paced(host, embargo),
+            embargo: embargo.clone(),
+            follows,
             config: Arc::default(),
             items: BTreeMap::new(),
             version: String::new(),
