@@ -113,8 +113,7 @@ fn pods(count: usize) -> f64 {
     node.cri.add_pods(&uids);
     let list = fake::list(&uids.iter().enumerate().map(|(index, uid)| pod(index, uid)).collect::<Vec<_>>()).to_string();
     node.api.answer("/api/v1/pods", 200, &list);
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     let round = |_| {
         // Sooner, the limit on fresh looks would be measured.
         std::thread::sleep(Duration::from_millis(1100));

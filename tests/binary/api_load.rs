@@ -12,8 +12,7 @@ use crate::publish::accept_conditions;
 const LISTS: [&str; 2] = ["/api/v1/nodes", "/api/v1/pods"];
 
 fn started(node: &Node) -> Daemon {
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     eventually("both watches are open", || node.api.count("watch=true") == 2);
     daemon
 }

@@ -117,8 +117,7 @@ fn a_config_or_script_that_others_can_write_is_refused() {
 #[test]
 fn a_reload_takes_a_good_file_without_a_blip_and_keeps_the_old_config_for_a_bad_one() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     let history = daemon.get("/v1/history").body;
     node.host.configure("pods.require = []\nhttp.remote-detail = true");
     daemon.reload();

@@ -17,8 +17,7 @@ fn sample(metrics: &str, series: &str) -> Option<f64> {
 fn metrics_follow_the_node_and_answer_when_it_is_broken() {
     let node = Node::healthy();
     node.configure_kubelet(node.healthz.port, "evictionHard: {nodefs.available: 1000T}");
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     let healthy = daemon.get("/metrics").body;
     assert_eq!(sample(&healthy, "ready{stage=\"node\"}"), Some(1.0));
     assert!(sample(&healthy, "disk_headroom_bytes{holds=\"kubelet\"}").unwrap() < -9e14);

@@ -51,8 +51,7 @@ fn a_failed_unit_comes_with_its_last_words_and_the_file_to_edit() {
 #[test]
 fn units_are_followed_by_signal_across_a_restart_of_the_bus() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     node.bus.restart();
     eventually("it subscribes again", || *node.bus.subscriptions.lock().unwrap() == 2);
     assert_eq!(daemon.get("/ready?fresh").code, 200);
@@ -88,8 +87,7 @@ fn configz_is_read_only_from_a_verified_server_and_files_stand_in() {
 #[test]
 fn an_edit_that_the_kubelet_has_not_loaded_warns_and_moves_no_port() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     node.configure_kubelet(node.etcd.port, "evictionHard: {memory.available: 1Gi}");
     daemon.report("?fresh").says("kubelet.config warn ConfigDrift", "evictionHard and healthzPort");
 }
@@ -145,8 +143,7 @@ fn a_controller_that_stops_above_a_pod_is_seen_twice_within_one_check() {
 #[test]
 fn the_node_and_its_pods_are_watched_and_not_polled() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     eventually("both watches are open", || node.api.count("watch=true") == 2);
     let asked = node.api.count("/api/v1");
 
@@ -168,8 +165,7 @@ fn the_node_and_its_pods_are_watched_and_not_polled() {
 #[test]
 fn a_rotated_client_certificate_is_used_without_a_restart() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     let rotated = node.rotate_client_certificate();
     assert_eq!(daemon.get("/ready?fresh").code, 200);
     assert!(node.api.requests().contains(&("/api/v1/nodes/n1".to_owned(), rotated)));
@@ -257,8 +253,7 @@ fn a_starting_daemon_never_takes_a_running_critical_pod_for_gone() {
     // The padding makes the list come after the runtime's answer.
     let padding = json!({"metadata": {"name": "other"}, "spec": "x".repeat(3 << 20)});
     node.api.answer("/api/v1/pods", 200, fake::list(&[padding, pod]));
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     let history = daemon.get("/v1/history").body;
     assert!(!history.contains("NotRunning"), "{history}");
 }

@@ -8,12 +8,6 @@ use serde_json::json;
 use crate::fake::Node;
 use crate::program::{Daemon, eventually};
 
-fn ready_daemon(node: &Node) -> Daemon {
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
-    daemon
-}
-
 fn fails_soon(daemon: &Daemon, check: &str) {
     let began = Instant::now();
     eventually("the fault is seen", || daemon.report("").check(check)["status"] != "pass");
@@ -23,7 +17,7 @@ fn fails_soon(daemon: &Daemon, check: &str) {
 #[test]
 fn a_server_that_hangs_up_is_asked_again_at_once() {
     let node = Node::healthy();
-    let daemon = ready_daemon(&node);
+    let daemon = node.host.serve_until_ready();
     sleep(Duration::from_secs(6));
     for (server, path, check) in
         [(&node.scheduler, "/healthz", "control-plane.scheduler"), (&node.etcd, "/health", "etcd.health")]
@@ -39,7 +33,7 @@ fn a_server_that_hangs_up_is_asked_again_at_once() {
 #[test]
 fn a_server_that_keeps_no_connection_is_not_asked_more_often() {
     let node = Node::healthy();
-    let daemon = ready_daemon(&node);
+    let daemon = node.host.serve_until_ready();
     let asked = node.scheduler.count("/healthz");
     for _ in 0..30 {
         node.scheduler.hang_up();
@@ -52,7 +46,7 @@ fn a_server_that_keeps_no_connection_is_not_asked_more_often() {
 #[test]
 fn a_pod_that_awaits_its_sandbox_brings_a_look_at_the_network() {
     let node = Node::healthy();
-    let daemon = ready_daemon(&node);
+    let daemon = node.host.serve_until_ready();
     eventually("the pods are watched", || node.api.count("watch=true") == 2);
     let start = |name: &str| {
         let waits = json!({"type": "PodReadyToStartContainers", "status": "False", "lastTransitionTime": jiff::Timestamp::now()});
@@ -72,4 +66,21 @@ fn check_opens_no_watch_and_asks_for_no_signals() {
     assert_eq!(node.host.check().troubles(), "");
     assert_eq!((node.api.count("/api/v1/pods"), node.api.count("watch=true")), (1, 0));
     assert_eq!(*node.bus.subscriptions.lock().unwrap(), 0);
+}
+
+#[test]
+fn a_refused_reload_shows_in_the_status_line_at_once() {
+    let node = Node::healthy();
+    let daemon = node.host.serve_until_ready();
+    // Twice, since a routine round could fall just after one of them.
+    for refusals in 1..=2 {
+        sleep(Duration::from_secs(4));
+        node.host.configure("no-such-key = 1");
+        daemon.reload();
+        let began = Instant::now();
+        eventually("it is told", || daemon.log.lock().unwrap().matches("(with the old config").count() == refusals);
+        assert!(began.elapsed() < Duration::from_secs(3), "only a period told it");
+        node.host.configure("");
+        daemon.reload();
+    }
 }

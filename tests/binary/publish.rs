@@ -71,8 +71,7 @@ fn only_changes_are_written_and_a_taint_that_waits_for_the_condition_does_not_ho
 fn nothing_is_written_until_asked_and_a_refusal_costs_no_verdict() {
     let node = Node::healthy();
     node.api.answer(STATUS, 403, json!({"message": "not this node"}));
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     sleep(QUIET);
     assert!(node.api.writes().is_empty());
     node.host.configure("publish.node-condition = true");

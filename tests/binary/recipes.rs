@@ -36,8 +36,7 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
         assert!(hook.out.starts_with(status) && hook.out.lines().count() == 1, "{}", hook.out);
     };
     says(3, "waiting: ");
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     says(0, "active: ready");
     node.bus.set("containerd", "inactive", "dead");
     eventually("it is broken", || daemon.get("/ready").code == 503);

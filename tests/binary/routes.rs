@@ -9,8 +9,7 @@ use crate::fake::Node;
 #[test]
 fn every_route_answers_on_a_healthy_node() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     for path in [
         "/ready",
         "/readyz",
@@ -50,8 +49,7 @@ fn a_wrong_request_is_told_what_is_right() {
 #[test]
 fn a_broken_node_answers_with_the_cause_and_its_fix() {
     let node = Node::healthy();
-    let daemon = node.host.serve();
-    assert_eq!(daemon.get("/ready?wait=30s").code, 200);
+    let daemon = node.host.serve_until_ready();
     node.etcd.answer("/health", 503, json!({"health": "false", "reason": "RAFT NO LEADER"}));
     let answer = daemon.get("/ready?fresh");
     assert_eq!(answer.code, 503);

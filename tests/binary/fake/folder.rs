@@ -74,4 +74,12 @@ impl Folder {
     pub fn serve(&self) -> Daemon {
         Daemon::start(&self.config, None)
     }
+
+    #[track_caller]
+    pub fn serve_until_ready(&self) -> Daemon {
+        let daemon = self.serve();
+        let answer = daemon.get("/ready?wait=30s");
+        assert_eq!(answer.code, 200, "{}", answer.body);
+        daemon
+    }
 }
