@@ -2,27 +2,22 @@
 //!
 //! The product's interfaces are its command line and HTTP routes. [`run`] is the only Rust API.
 
-mod bundle;
+mod base;
 mod check;
 mod cli;
-mod clock;
 mod config;
 mod daemon;
+mod discover;
 mod facts;
-mod footing;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod gate;
 mod host;
 mod http;
-mod installation;
-mod layout;
+mod monitor;
+mod net;
 mod probe;
-mod recording;
-mod redact;
 mod render;
 mod report;
-mod text;
 
 /// Runs the `nodeready` command with this process's arguments.
 pub fn run() -> std::process::ExitCode {

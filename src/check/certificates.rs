@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::view::restart;
 use super::{Finding, Parts, Reason, Status, View, node};
-use crate::clock::between;
+use crate::base::clock::between;
+use crate::base::text::{parent, shell_word};
 use crate::facts::GapKind;
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
-use crate::layout::{EtcdMode, KUBELET, Layout, Purpose};
-use crate::text::{parent, shell_word};
+use crate::facts::layout::{EtcdMode, KUBELET, Layout, Purpose};
 
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 /// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.

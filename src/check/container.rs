@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::unit::STABLE_AFTER;
 use super::{Finding, Parts, Reason, View, symptoms};
-use crate::clock::between;
+use crate::base::clock::between;
+use crate::base::text::{mentions, shell_word};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
-use crate::text::{mentions, shell_word};
 
 /// The kubelet forgets its back-off after a run this long, so a shorter one is part of a loop.
 const BACK_OFF_RESET: Duration = Duration::from_secs(600);
@@ -153,7 +153,7 @@ impl<'a> Container<'a> {
 }
 
 fn short(pod: &str) -> &str {
-    crate::text::file_name(pod)
+    crate::base::text::file_name(pod)
 }
 
 fn ending(run: &Run) -> String {

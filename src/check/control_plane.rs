@@ -3,9 +3,9 @@
 use super::container::unknown_flag;
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
+use crate::base::text::mentions;
+use crate::facts::layout::Component;
 use crate::facts::{Fact, Reply};
-use crate::layout::Component;
-use crate::text::mentions;
 
 pub fn apiserver(view: &View<'_>) -> Vec<Finding> {
     judge(

@@ -1,11 +1,10 @@
 //! The operator's own checks.
 
 use super::{Finding, Reason, View, unit};
+use crate::base::text::shell_word;
 use crate::config::custom::{CustomCheck, CustomSubject, without_query};
-use crate::facts::custom::Outcome;
+use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
 use crate::facts::{Gap, GapKind};
-use crate::host::script::OUTPUT_LIMIT;
-use crate::text::shell_word;
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];

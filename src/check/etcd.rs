@@ -2,10 +2,10 @@
 
 use super::view::read_journal;
 use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
+use crate::base::text::{list, mentions};
 use crate::facts::Reply;
 use crate::facts::cluster::{EtcdMember, Voter};
-use crate::layout::EtcdMode;
-use crate::text::{list, mentions};
+use crate::facts::layout::EtcdMode;
 
 pub fn unit(view: &View<'_>) -> Vec<Finding> {
     let etcd = &view.layout.etcd;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Parts, Reason};
+use crate::base::text::{is_unsafe, one_line};
 use crate::facts::{Gap, GapKind};
-use crate::text::{is_unsafe, one_line};
 
 const STEP_LIMIT: usize = 4096;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::clock::Tick;
+use crate::base::clock::Tick;
 use crate::facts::Facts;
 use crate::facts::cgroup::Level;
 use crate::facts::cluster::Pod;

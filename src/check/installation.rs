@@ -1,8 +1,8 @@
 //! Which distribution this is, and the services that only some distributions have.
 
 use super::{Finding, Parts, Reason, View, unit};
-use crate::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
-use crate::text::list;
+use crate::base::text::list;
+use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
 
 pub fn layout(view: &View<'_>) -> Vec<Finding> {
     let (name, rivals) = (&view.layout.distribution, &view.layout.rivals);

@@ -27,8 +27,6 @@ pub mod tests;
 mod unit;
 mod view;
 
-use serde::{Deserialize, Serialize};
-
 pub use finding::{Finding, Scope, Status};
 pub use history::{History, SECOND_SIGHTING};
 pub use host::disk_headroom;
@@ -37,7 +35,8 @@ pub use reason::Reason;
 pub use table::CHECKS;
 pub use view::View;
 
-use crate::layout::Layout;
+use crate::base::Stage;
+use crate::facts::layout::Layout;
 
 pub struct Check {
     pub id: &'static str,
@@ -55,39 +54,10 @@ pub struct Check {
     pub judge: fn(&View<'_>) -> Vec<Finding>,
 }
 
+pub fn ids() -> Vec<&'static str> {
+    CHECKS.iter().map(|check| check.id).collect()
+}
+
 pub fn by_id(id: &str) -> Option<&'static Check> {
     CHECKS.iter().find(|check| check.id == id)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Stage {
-    Host,
-    Runtime,
-    Kubelet,
-    ControlPlane,
-    Node,
-}
-
-impl Stage {
-    pub const ALL: [Stage; 5] = [Stage::Host, Stage::Runtime, Stage::Kubelet, Stage::ControlPlane, Stage::Node];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Stage::Host => "host",
-            Stage::Runtime => "runtime",
-            Stage::Kubelet => "kubelet",
-            Stage::ControlPlane => "control-plane",
-            Stage::Node => "node",
-        }
-    }
-
-    pub fn named(name: &str) -> Result<Stage, String> {
-        let stage = Stage::ALL.into_iter().find(|stage| stage.name() == name);
-        stage.ok_or_else(|| format!("the stages are {}", crate::text::list(&Stage::ALL.map(Stage::name))))
-    }
-
-    pub fn holds(self, other: Stage) -> bool {
-        if self == Stage::ControlPlane { other == self } else { other <= self }
-    }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, View};
+use crate::base::text::mentions;
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::kubelet::REGISTER_NODE;
 use crate::facts::{Gap, GapKind};
-use crate::text::mentions;
 
 /// Early kubelets of this minor version write no status after a restart until it changes.
 const QUIET_AFTER_RESTART: u32 = 32;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::container::Container;
 use super::history::critical_daemon_set;
 use super::{Finding, Parts, Reason, Status, View, node};
-use crate::clock::between;
+use crate::base::clock::between;
+use crate::base::text::{fits, shell_word};
 use crate::config::keys;
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
+use crate::facts::layout::Manifest;
 use crate::facts::runtime::Sandbox;
-use crate::layout::Manifest;
-use crate::text::{fits, shell_word};
 
 /// How long a pod that has shown no error may take to appear and become ready, so that a rollout pages nobody.
 const GRACE: Duration = Duration::from_secs(120);

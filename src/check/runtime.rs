@@ -2,10 +2,10 @@
 
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, Status, View, unit};
+use crate::base::text::mentions;
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
 use crate::facts::runtime::{Program, Runtime};
 use crate::facts::{Gap, GapKind};
-use crate::text::mentions;
 
 /// From this minor version on, the kubelet takes the driver that the runtime announces.
 const FOLLOWS_RUNTIME_FROM: u32 = 31;
@@ -58,7 +58,7 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
 }
 
 fn silent(view: &View<'_>, gap: &Gap) -> Finding {
-    let crate::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
+    let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
     let finding = match (gap.kind, cri_disabled_by) {
         (GapKind::Pending | GapKind::Stale | GapKind::Denied, _) => Finding::unseen(socket, gap),
         (GapKind::Unimplemented, Some((file, plugin))) => {
@@ -73,7 +73,7 @@ fn silent(view: &View<'_>, gap: &Gap) -> Finding {
                 .fix(format!("If its config has changed since it started: {}", restart(unit)))
                 .fix(format!(
                     "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
-                    crate::text::shell_word(unit)
+                    crate::base::text::shell_word(unit)
                 ))
         }
         (GapKind::Missing | GapKind::Refused, _) => {

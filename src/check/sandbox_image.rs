@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Finding, Parts, Reason, View};
-use crate::clock::between;
-use crate::text::shell_word;
+use crate::base::clock::between;
+use crate::base::text::shell_word;
 
 /// It is under a megabyte, so a pull that works is done by then.
 const PULL_GRACE: Duration = Duration::from_secs(30);

@@ -3,8 +3,8 @@
 use super::container::Container;
 use super::{Finding, Parts, Reason, View};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
+use crate::facts::layout::StaticPod;
 use crate::facts::{Gap, GapKind};
-use crate::layout::StaticPod;
 
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {

@@ -1,7 +1,7 @@
 //! The faults of the host that a program's last words point to.
 
 use super::Parts;
-use crate::text::mentions;
+use crate::base::text::mentions;
 
 const SYMPTOMS: &[(&[&str], Parts)] = &[
     (&["no space left", "disk quota"], Parts::DISK),

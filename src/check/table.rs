@@ -2,10 +2,11 @@
 
 use super::Reason::*;
 use super::{
-    Check, Parts, Reason, Stage, certificates, cgroup, control_plane, etcd, host, installation, kubelet, network, node,
-    pods, runtime, sandbox_image, taints,
+    Check, Parts, Reason, certificates, cgroup, control_plane, etcd, host, installation, kubelet, network, node, pods,
+    runtime, sandbox_image, taints,
 };
-use crate::layout::{EtcdMode, Layout};
+use crate::base::Stage;
+use crate::facts::layout::{EtcdMode, Layout};
 
 const UNIT_REASONS: &[Reason] =
     &[UnitMissing, UnitInvalid, Masked, Stopped, Starting, Failed, RestartLoop, StartLimit, NotEnabled];

@@ -2,9 +2,9 @@
 
 use super::node::with_node;
 use super::{Finding, Parts, Reason, Scope, View};
+use crate::base::text::{fits, shell_word};
 use crate::config::keys;
 use crate::facts::cluster::Taint;
-use crate::text::{fits, shell_word};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// Set while an autoscaler drains the node.

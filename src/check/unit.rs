@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, View, symptoms};
+use crate::base::text::shell_word;
 use crate::facts::GapKind;
+use crate::facts::layout::{Component, EtcdMode, Layout};
 use crate::facts::unit::{LastWords, Unit};
-use crate::layout::{Component, EtcdMode, Layout};
-use crate::text::shell_word;
 
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::History;
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::text::shell_word;
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod};
 use crate::facts::kubelet::{Field, POD_LOGS_DIR, Settings};
+use crate::facts::layout::Layout;
 use crate::facts::unit::{Systemd, Unit};
 use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::layout::Layout;
-use crate::text::shell_word;
 
 /// Room for the longest pause of a probe, and both tries of a slow look.
 const SHELF_LIFE: Duration = Duration::from_secs(45);

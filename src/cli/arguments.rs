@@ -7,9 +7,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::gate::service_named;
-use crate::check::Stage;
-use crate::clock::parse_duration;
-use crate::gate::Subject;
+use crate::base::clock::parse_duration;
+use crate::base::{Stage, Subject};
 use crate::report::{Selection, Target, check_named};
 
 /// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.

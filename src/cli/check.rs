@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use crate::base::clock::Moment;
 use crate::check::SECOND_SIGHTING;
-use crate::clock::Moment;
 use crate::config::Config;
-use crate::daemon::Monitor;
-use crate::recording::{Recording, Round};
+use crate::monitor::Monitor;
+use crate::report::{Recording, Round};
 
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -5,15 +5,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use super::installation::Installation;
 use super::print;
-use crate::check::Stage;
-use crate::clock::parse_duration;
+use crate::base::clock::parse_duration;
+use crate::base::text::{file_name, one_line, parent};
+use crate::base::{Stage, Subject};
 use crate::config::{Config, keys};
-use crate::gate::{Gate, Subject, drop_in};
+use crate::discover::{known_units, subject_of};
 use crate::host::{HostFs, output_of};
-use crate::installation::Installation;
-use crate::layout::{known_units, subject_of};
-use crate::text::{file_name, one_line, parent};
+use crate::report::gate::{Gate, drop_in};
 
 const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
 /// systemd's own default, for a unit that it cannot be asked about.

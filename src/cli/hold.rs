@@ -5,15 +5,16 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::gate::own_root;
+use super::installation::Installation;
 use super::print;
 use super::source::Source;
-use crate::clock::Moment;
+use crate::base::Subject;
+use crate::base::clock::Moment;
 use crate::config::{Config, Value, keys};
-use crate::daemon::{Duty, Monitor};
-use crate::gate::{Decision, Gate, Subject, decide, drop_in};
-use crate::installation::Installation;
-use crate::layout::distribution_of;
+use crate::discover::distribution_of;
+use crate::monitor::{Duty, Monitor};
 use crate::render;
+use crate::report::gate::{Decision, Gate, decide, drop_in};
 use crate::report::{Selection, Target};
 
 const SPACING: Duration = Duration::from_millis(200);

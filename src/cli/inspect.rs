@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{check, save, settings};
+use super::{bundle, check, save, settings};
 use crate::check::Status;
 use crate::config::Config;
-use crate::daemon::{Duty, Monitor};
 use crate::facts::Facts;
+use crate::monitor::{Duty, Monitor};
 use crate::probe::excerpt::ReadExcerpt;
+use crate::render;
 use crate::report::{Report, Selection};
-use crate::{bundle, render};
 
 /// For all excerpts together, so that a hung disk costs the logs and not the bundle.
 const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
@@ -24,7 +24,7 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
     let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
     let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();
     let mut files = vec![
-        (bundle::RECORDING.to_owned(), recording.to_json()),
+        (bundle::RECORDING.to_owned(), render::json(&recording)),
         ("report.json".to_owned(), render::json(&verdict.report)),
         ("report.txt".to_owned(), plain),
         ("config.toml".to_owned(), settings::effective(&recording.config, &facts)),

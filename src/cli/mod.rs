@@ -1,11 +1,15 @@
 //! The commands.
 
 mod arguments;
+mod bundle;
 mod check;
+mod config_files;
 mod gate;
 mod hold;
 mod inspect;
+mod installation;
 mod manuals;
+mod replay;
 mod save;
 mod settings;
 mod source;
@@ -19,10 +23,10 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::arguments::{Arguments, Command, GateAction, Output, Question};
-use crate::config::{self, Config, Value, keys};
-use crate::gate::Gate;
-use crate::installation::Installation;
-use crate::recording::Recording;
+use self::installation::Installation;
+use crate::config::{Config, Value, keys};
+use crate::monitor::{Duty, Monitor};
+use crate::report::gate::Gate;
 use crate::report::{Report, State, Verdict};
 use crate::{daemon, host, http, probe, render};
 
@@ -52,7 +56,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         }
         Command::Check { question, from: Some(file), .. } => {
             // A recording brings its own config, so that it gives the same report on any machine.
-            let mut recording = Recording::load(file)?;
+            let mut recording = replay::load(file)?;
             if arguments.config.is_some() {
                 recording.config = config()?;
             }
@@ -111,16 +115,16 @@ fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, Strin
 }
 
 async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let Ok(monitor) = daemon::Monitor::start(&config, daemon::Duty::Once).inspect_err(|why| complain(why)) else {
+    let Ok(monitor) = Monitor::start(&config, Duty::Once).inspect_err(|why| complain(why)) else {
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;
     let exit = answer(question, &recording.replay())?;
-    record.map_or(Ok(()), |file| save::privately(file, recording.to_json().as_bytes())).map(|()| exit)
+    record.map_or(Ok(()), |file| save::privately(file, render::json(&recording).as_bytes())).map(|()| exit)
 }
 
 fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
-    let mut config = config::load(file)?;
+    let mut config = config_files::load(file)?;
     if !listen.is_empty() {
         config.set(keys::HTTP_LISTEN.name, Value::List(listen.iter().map(ToString::to_string).collect()), "--listen");
     }

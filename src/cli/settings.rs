@@ -6,9 +6,9 @@ use tokio::time::timeout;
 
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
-use crate::daemon::{Duty, Monitor};
+use crate::facts::layout::Layout;
 use crate::facts::{Facts, Gap, GapKind};
-use crate::layout::Layout;
+use crate::monitor::{Duty, Monitor};
 
 const DETECTION_LIMIT: Duration = Duration::from_secs(20);
 
@@ -56,8 +56,8 @@ fn line(name: &str, setting: Option<Setting>) -> String {
         Some(Setting { value, origin }) => {
             format!(
                 "{:72}  # {}\n",
-                format!("{name} = {value}").replace(crate::text::is_unsafe, " "),
-                crate::text::one_line(&origin)
+                format!("{name} = {value}").replace(crate::base::text::is_unsafe, " "),
+                crate::base::text::one_line(&origin)
             )
         }
         None => format!("# {name} is neither set nor detected\n"),

@@ -6,8 +6,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::check::Scope;
 use crate::config::Config;
-use crate::daemon::{Duty, Monitor};
 use crate::http::client::fetch_report;
+use crate::monitor::{Duty, Monitor};
 use crate::report::{Report, Selection, Verdict};
 
 const POLL_SPACING: Duration = Duration::from_secs(1);

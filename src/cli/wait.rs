@@ -10,7 +10,6 @@ use super::Exit;
 use super::arguments::{Output, Question};
 use super::source::Source;
 use crate::config::Config;
-
 use crate::render;
 use crate::report::Verdict;
 

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::Kind;
 use super::{Config, Setting, Severity, Value};
-use crate::check::Stage;
-use crate::clock::parse_duration;
-use crate::redact::redact;
+use crate::base::Stage;
+use crate::base::clock::parse_duration;
+use crate::base::redact::redact;
 
 pub const TABLE: &str = "check";
 pub const ID_PREFIX: &str = "custom.";
@@ -89,7 +89,7 @@ impl Config {
             _ => None,
         })?;
         Some(CustomCheck {
-            name: crate::text::one_line(name),
+            name: crate::base::text::one_line(name),
             subject,
             stage: text("stage").and_then(|stage| Stage::named(&stage).ok()).unwrap_or(Stage::Node),
             severity: Severity::named(&text("severity").unwrap_or_default()),

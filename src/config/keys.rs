@@ -150,12 +150,14 @@ impl Kind {
                     && !word.contains("@.")
                     && word.rsplit_once('.').is_some_and(|(_, kind)| UNIT_KINDS.contains(&kind))
             }
-            Kind::Timeout => crate::clock::parse_duration(word).is_ok_and(|it| !it.is_zero() && it <= LONGEST_TIMEOUT),
+            Kind::Timeout => {
+                crate::base::clock::parse_duration(word).is_ok_and(|it| !it.is_zero() && it <= LONGEST_TIMEOUT)
+            }
             Kind::Line => !word.trim().is_empty() && !word.contains(char::is_control),
             Kind::Name => is_name,
             Kind::Path => word.starts_with('/') && !word.contains(char::is_control),
             Kind::Unit => is_name && word.ends_with(".service"),
-            Kind::Url | Kind::Urls => crate::layout::Url::parse(word).is_some() && !word.contains('@'),
+            Kind::Url | Kind::Urls => crate::base::Url::parse(word).is_some() && !word.contains('@'),
             Kind::OneOf(words) => words.contains(&word),
             Kind::Addresses => word.parse::<SocketAddr>().is_ok(),
             Kind::PodPatterns => word.contains('/') && glob::Pattern::new(word).is_ok(),

@@ -2,7 +2,7 @@
 
 pub mod custom;
 pub mod keys;
-mod load;
+mod parse;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -10,9 +10,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 pub use keys::{Key, Value};
-pub use load::load;
-#[cfg(any(test, fuzzing))]
-pub use load::merge;
+pub use parse::merge;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -65,7 +63,7 @@ impl Config {
     }
 
     pub fn matches(&self, key: &Key, name: &str) -> bool {
-        self.list(key).iter().any(|pattern| crate::text::fits(pattern, name))
+        self.list(key).iter().any(|pattern| crate::base::text::fits(pattern, name))
     }
 
     pub fn severity(&self, check: &str) -> Severity {

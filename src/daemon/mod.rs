@@ -1,14 +1,8 @@
-//! Schedules the probes and publishes one immutable snapshot. It never judges.
+//! `nodeready serve`, and all that only the daemon does.
 
-mod changes;
-mod monitor;
-mod outlet;
+mod logging;
 mod publisher;
-mod reflector;
 mod reload;
-mod runner;
 mod service;
 
-pub use monitor::{Duty, Monitor, Snapshot};
-pub use runner::Timing;
 pub use service::serve;

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Monitor;
-use crate::clock::{Moment, between};
+use crate::base::clock::{Moment, between};
 use crate::config::keys;
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::{Facts, Gap};
-use crate::probe::api::{Target, Writer, backoff, jittered};
+use crate::monitor::Monitor;
+use crate::net::backoff::{backoff, jittered};
+use crate::probe::api::{Target, Writer};
 use crate::render;
 
 /// With its jitter, a heartbeat comes every five to ten minutes.
@@ -73,7 +74,7 @@ impl Publisher {
         self.written.take_if(|written| written.version <= seen.version);
         let (present, now) = (self.written.as_ref().unwrap_or(&seen).checks.clone(), Moment::now());
         // A message is redacted as it is read back.
-        let wording = (&wanted.status, &wanted.reason, &crate::redact::redact(&wanted.message));
+        let wording = (&wanted.status, &wanted.reason, &crate::base::redact::redact(&wanted.message));
         let is_change = present.as_ref().is_none_or(|it| (&it.status, &it.reason, &it.message) != wording);
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
         let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);

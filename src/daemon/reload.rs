@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::signal::unix::Signal;
 use tokio::time::timeout;
 
-use super::Monitor;
 use crate::config::{Config, Key, keys};
+use crate::monitor::Monitor;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// What the listeners and the helper were started with.

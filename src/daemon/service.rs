@@ -5,14 +5,16 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::outlet::{Outlet, start_logging};
-use super::{Duty, Monitor, changes, publisher, reload};
+use super::logging::{Outlet, start_logging};
+use super::{publisher, reload};
+use crate::base::clock::Tick;
 use crate::check::Status;
-use crate::clock::Tick;
 use crate::config::Config;
+use crate::host::hardening;
 use crate::http::Listeners;
+use crate::monitor::{Duty, Monitor, changes};
+use crate::render;
 use crate::report::{Report, Selection};
-use crate::{footing, render};
 
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 const REFUSED_NOTE: &str = " (with the old config, since the new one is wrong: see nodeready config)";
@@ -26,7 +28,7 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 's
     let listeners = Listeners::bind(config).await?;
     let duty = if std::env::var_os("NOTIFY_SOCKET").is_some() { Duty::Service } else { Duty::Command };
     if duty == Duty::Service {
-        footing::secure();
+        hardening::secure();
     }
     let (systemd, monitor) = (Outlet::to_systemd()?, Monitor::start(config, duty)?);
     let _control_socket = listeners.serve(&monitor, config);

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A command that prints more is killed.
+pub const OUTPUT_LIMIT: usize = 64 << 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Gap;
-use crate::layout::Store;
+use super::layout::Store;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

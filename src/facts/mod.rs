@@ -9,6 +9,7 @@ pub mod custom;
 mod fact;
 pub mod host;
 pub mod kubelet;
+pub mod layout;
 pub mod network;
 pub mod runtime;
 pub mod unit;
@@ -20,8 +21,8 @@ use serde::{Deserialize, Serialize};
 
 pub use fact::{Fact, Gap, GapKind};
 
+use self::layout::Layout;
 use crate::config::Config;
-use crate::layout::Layout;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Tick;
+use crate::base::clock::Tick;
+
+/// It sorts last, so that the unit's own preparations, such as a swapoff, run first.
+pub const GATE_DROP_IN: &str = "zz-nodeready-gate.conf";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

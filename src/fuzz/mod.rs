@@ -7,19 +7,20 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::base::Url;
+use crate::base::redact::redact;
+use crate::base::text::{is_unsafe, one_line, shell_word};
 use crate::check::Status;
-use crate::config::{self, Config, keys};
+use crate::config::{Config, keys};
+use crate::discover::Discover;
 use crate::facts::kubelet::FIELDS;
 use crate::facts::unit::{Command, Unit};
 use crate::host::{HostFs, Job};
-use crate::layout::{Discover, Url};
-use crate::probe::api::{Nodes, Pods, Resource, split::Splitter};
+use crate::probe::api::split::Splitter;
+use crate::probe::api::{Nodes, Pods, Resource};
 use crate::probe::{cri, network, resources, systemd};
-use crate::recording::Recording;
-use crate::redact::redact;
-use crate::render;
-use crate::report::{Report, Selection};
-use crate::text::{is_unsafe, one_line, shell_word};
+use crate::report::{Recording, Report, Selection};
+use crate::{config, render};
 
 /// The first byte of an input chooses one of these, and the rest goes in that file.
 const FILES: &[(&str, &str)] = &[
@@ -52,14 +53,14 @@ pub fn text(bytes: &[u8]) {
     if let Some(url) = Url::parse(&text) {
         assert!(Url::parse(&url.to_string()).is_none_or(|again| again.port == url.port));
     }
-    if let Err(why) = config::merge(&mut Config::default(), "c.toml", &text) {
+    if let Err(why) = config::merge(&mut Config::default(), "c.toml", &text, &crate::check::ids()) {
         assert!(why.starts_with("c.toml:") && !why.contains(is_unsafe), "{why:?}");
     }
     if let Err(why) = crate::http::Query::parse(&text) {
         assert!(!why.contains(is_unsafe), "{why:?}");
     }
-    let _ = (crate::clock::parse_duration(&text), cri::log_lines(&text));
-    let _ = (crate::gate::drop_in::parse(&text), crate::gate::drop_in::own_start_limit(&text));
+    let _ = (crate::base::clock::parse_duration(&text), cri::log_lines(&text));
+    let _ = (crate::report::gate::drop_in::parse(&text), crate::report::gate::drop_in::own_start_limit(&text));
     FIELDS.iter().for_each(|field| drop(field.parse_flag(&text)));
     let entry = json!({"_SYSTEMD_INVOCATION_ID": "a", "MESSAGE": text});
     let journal: systemd::ReadJournal = from(json!({"unit": "kubelet.service", "invocation": "a", "alive": false}));
@@ -89,7 +90,7 @@ pub fn files(bytes: &[u8], root: &Path) {
         ("/proc/sys/net/ipv4/ip_forward", b"0"),
         (path, content),
     ] {
-        std::fs::create_dir_all(fs.locate(crate::text::parent(path))).expect("a folder");
+        std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a folder");
         std::fs::write(fs.locate(path), content).expect("a file");
     }
     let mut config = Config::default();

@@ -3,12 +3,16 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::fs::{File, Metadata, OpenOptions};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::facts::Gap;
+use serde_json::Value;
+
+use crate::base::yaml;
+use crate::facts::{Gap, GapKind};
 
 const FILE_LIMIT: u64 = 4 << 20;
 const ENTRY_LIMIT: usize = 20_000;
@@ -131,9 +135,33 @@ impl HostFs {
     pub fn list(&self, folder: &str) -> Result<Vec<String>, Gap> {
         let entries = std::fs::read_dir(self.locate(folder)).map_err(|error| Gap::io(folder, &error))?;
         let names = entries.flatten().take(ENTRY_LIMIT).map(|entry| entry.file_name());
-        let mut paths: Vec<String> = names.map(|name| crate::text::join(folder, &name.to_string_lossy())).collect();
+        let mut paths: Vec<String> =
+            names.map(|name| crate::base::text::join(folder, &name.to_string_lossy())).collect();
         paths.sort();
         Ok(paths)
+    }
+
+    /// The first document of a YAML or JSON file.
+    pub fn yaml(&self, path: &str) -> Result<Value, Gap> {
+        yaml::parse_mapping(&self.bytes(path)?).map_err(|why| Gap::new(GapKind::Invalid, format!("{path}: {why}")))
+    }
+
+    /// For a file that may be empty, or hold only comments.
+    pub fn yaml_or_null(&self, path: &str) -> Result<Value, Gap> {
+        yaml::parse(&self.bytes(path)?).map_err(|why| Gap::new(GapKind::Invalid, format!("{path}: {why}")))
+    }
+
+    /// Changes when one of the files does.
+    pub fn fingerprint(&self, files: &[String]) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for file in files {
+            self.metadata(file)
+                .ok()
+                .map(|meta| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec()))
+                .hash(&mut hasher);
+        }
+        // Small enough for JSON readers that hold numbers as doubles.
+        hasher.finish() >> 16
     }
 
     /// The NUL-separated words of a file such as `/proc/PID/cmdline`.

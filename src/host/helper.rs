@@ -59,7 +59,7 @@ fn reply(id: &str, json: &str) {
 /// Serves until the parent closes its end, which also happens when the parent is killed.
 pub fn serve(root: Option<&str>, lanes: &'static [Lane]) -> std::io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"nodeready-files");
-    crate::footing::keep_code_resident();
+    crate::host::hardening::keep_code_resident();
     let fs = HostFs::new(root);
     let start = |lane: &'static Lane| Ok((lane.name, lane.start(fs.clone())?));
     let queues = lanes.iter().map(start).collect::<std::io::Result<HashMap<_, _>>>()?;

@@ -7,6 +7,7 @@ mod client;
 #[cfg(test)]
 pub mod fixture;
 mod fs;
+pub mod hardening;
 pub mod helper;
 mod ownership;
 mod program;

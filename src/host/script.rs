@@ -13,7 +13,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-pub const OUTPUT_LIMIT: usize = 64 << 10;
+use crate::facts::custom::OUTPUT_LIMIT;
+
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin";
 const POLL_MILLISECONDS: u8 = 20;
 

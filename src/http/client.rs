@@ -11,9 +11,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
+use crate::base::text::is_unsafe;
 use crate::config::{Config, keys};
 use crate::report::{Entry, Report};
-use crate::text::is_unsafe;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than the daemon takes to give up on fresh facts.
@@ -43,7 +43,7 @@ pub async fn fetch_report(config: &Config, fresh: bool) -> Result<Report, String
         match asked.map_err(|_| silent(&address))? {
             Ok(report) => return Ok(report),
             Err(error) => {
-                first_failure.get_or_insert(format!("{address}: {}", crate::text::one_line(&error.to_string())))
+                first_failure.get_or_insert(format!("{address}: {}", crate::base::text::one_line(&error.to_string())))
             }
         };
     }

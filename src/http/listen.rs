@@ -22,7 +22,7 @@ use tokio::task::AbortHandle;
 use super::Audience;
 use super::routes::Routes;
 use crate::config::{Config, keys};
-use crate::daemon::Monitor;
+use crate::monitor::Monitor;
 
 /// For each listener. Together they stay below the usual limit of 1,024 descriptors, so probes never go short.
 const CONNECTION_LIMIT: usize = 256;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::clock::parse_duration;
+use crate::base::clock::parse_duration;
+use crate::base::text::one_line;
 use crate::report::{Selection, check_named};
-use crate::text::one_line;
 
 #[derive(Debug, Default)]
 pub struct Query {

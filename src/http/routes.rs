@@ -19,8 +19,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Audience;
 use super::query::Query;
-use crate::clock::{Moment, Tick};
-use crate::daemon::{Monitor, Snapshot};
+use crate::base::clock::{Moment, Tick};
+use crate::monitor::{Monitor, Snapshot};
 use crate::render;
 use crate::render::metrics::Detail;
 use crate::report::{Report, Selection, State as Readiness, Target, Verdict};

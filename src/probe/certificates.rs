@@ -11,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::stamp::Recalled;
-use super::tls::{Credentials, client_config};
+use super::file_cache::Recalled;
 use super::{Probe, unit_run};
+use crate::base::Url;
 use crate::facts::certificate::{Certificate, Dates, Served};
+use crate::facts::layout::{CertificateUse, Endpoint, Purpose};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::kubeconfig::{Kubeconfig, Source};
-use crate::layout::{CertificateUse, Endpoint, Purpose, Url};
+use crate::net::kubeconfig::{Kubeconfig, Source};
+use crate::net::tls::{Credentials, client_config};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(4);
 

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::Probe;
-use super::http::Client;
+use crate::facts::layout::{Component, Endpoint, Layout};
 use crate::facts::{Fact, Facts, Gap, Reply};
 use crate::host::Host;
-use crate::layout::{Component, Endpoint, Layout};
+use crate::net::http::Client;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

@@ -8,17 +8,19 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::http::Client;
-use super::{Probe, within};
+use super::Probe;
+use crate::base::Url;
+use crate::base::redact::redact;
+use crate::base::text::file_name;
 use crate::config::Severity;
 use crate::config::custom::{CustomCheck, CustomSubject, LONGEST_TIMEOUT};
 use crate::facts::custom::Outcome;
+use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::host::script::{self, Ending};
-use crate::host::{Host, HostFs, Job, writable_by_others};
-use crate::layout::{Endpoint, Trust, Url};
-use crate::redact::redact;
-use crate::text::file_name;
+use crate::host::script::Ending;
+use crate::host::{Host, HostFs, Job, script, writable_by_others};
+use crate::net::http::Client;
+use crate::net::within;
 
 const SYSTEM_AUTHORITIES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];

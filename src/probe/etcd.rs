@@ -7,13 +7,13 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
-use super::http::Client;
 use super::{Probe, unit_run};
+use crate::base::redact::redact;
 use crate::facts::cluster::EtcdMember;
+use crate::facts::layout::Endpoint;
 use crate::facts::{Fact, Facts, Gap, Reply};
 use crate::host::Host;
-use crate::layout::Endpoint;
-use crate::redact::redact;
+use crate::net::http::Client;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const LOCAL_READ_DEADLINE: Duration = Duration::from_secs(2);

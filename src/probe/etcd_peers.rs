@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Probe;
-use super::http::{Client, refusal};
+use crate::base::redact::redact;
 use crate::facts::cluster::Voter;
+use crate::facts::layout::Endpoint;
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
-use crate::layout::Endpoint;
-use crate::redact::redact;
+use crate::net::http::{Client, refusal};
 
 const MEMBER_LIMIT: usize = 64;
 const DEADLINE: Duration = Duration::from_secs(4);

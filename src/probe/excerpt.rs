@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cri::log_lines;
 use super::systemd::journal_lines;
+use crate::base::redact::{drop_keys, redact};
 use crate::facts::Gap;
 use crate::host::{HostFs, Job};
-use crate::redact::{drop_keys, redact};
 
 const LINE_LIMIT: usize = 200;
 const TAIL_BYTES: u64 = 256 << 10;

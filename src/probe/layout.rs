@@ -8,13 +8,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
-use super::stamp::Recalled;
-use crate::clock::Tick;
+use super::file_cache::Recalled;
+use crate::base::clock::Tick;
 use crate::config::Config;
+use crate::discover::{Discover, known_units};
+use crate::facts::layout::Layout;
 use crate::facts::unit::Unit;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::{Discover, Layout, known_units};
 
 pub struct LayoutProbe {
     host: Host,

@@ -9,32 +9,29 @@ pub mod custom;
 pub mod etcd;
 pub mod etcd_peers;
 pub mod excerpt;
-mod http;
+mod file_cache;
 pub mod kubelet;
 pub mod layout;
 pub mod network;
-mod resolve;
 pub mod resources;
-mod stamp;
 pub mod storage;
 pub mod systemd;
-mod tls;
 
-use std::error::Error;
 use std::time::Duration;
 
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{Fact, Facts, Gap};
 use crate::host::helper::Lane;
+use crate::net::{resolve, tls};
 
 /// The jobs that the helper process runs.
 pub const LANES: &[Lane] = &[
-    Lane::of::<crate::layout::Discover>(),
-    Lane::of::<cgroup::Survey>(),
+    Lane::of::<crate::discover::Discover>(),
+    Lane::of::<cgroup::CgroupScan>(),
     Lane::of::<tls::LoadCredentials>(),
     Lane::of::<resolve::Resolve>(),
     Lane::of::<resolve::ResolveForOperator>(),
     Lane::of::<layout::Locate>(),
-    Lane::of::<stamp::Stamp>(),
+    Lane::of::<file_cache::Stamp>(),
     Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),
@@ -90,40 +87,4 @@ pub trait Probe: Send + 'static {
 /// Identifies one run of a unit, so that a restart brings a new look.
 fn unit_run(facts: &Facts, name: &str) -> (String, String) {
     facts.unit(name).map(|unit| (unit.invocation.clone(), unit.active_state.clone())).unwrap_or_default()
-}
-
-async fn within<T>(limit: Duration, subject: &str, work: impl Future<Output = Result<T, Gap>>) -> Result<T, Gap> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Gap::timeout(subject, limit)))
-}
-
-/// Finds the system or TLS error at the bottom of a library's.
-fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: GapKind) -> Gap {
-    let mut cause = error;
-    loop {
-        if let Some(io) = cause.downcast_ref::<std::io::Error>() {
-            return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-                Some(tls) => Gap::new(GapKind::Tls, format!("{subject}: {tls}")),
-                None => Gap::io(subject, io),
-            };
-        }
-        match cause.source() {
-            Some(deeper) => cause = deeper,
-            None => return Gap::new(otherwise, format!("{subject}: {cause}")),
-        }
-    }
-}
-
-/// A task that ends with its owner.
-struct Owned(tokio::task::AbortHandle);
-
-impl Owned {
-    fn spawn(task: impl Future<Output: Send + 'static> + Send + 'static) -> Owned {
-        Owned(tokio::spawn(task).abort_handle())
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }

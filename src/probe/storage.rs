@@ -10,11 +10,12 @@ use std::time::Duration;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 
-use super::{Probe, within};
+use super::Probe;
 use crate::facts::host::{Amount, Filesystem, Usage};
+use crate::facts::layout::Store;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job};
-use crate::layout::Store;
+use crate::net::within;
 
 /// A busy disk can hold a write for seconds and be well.
 const DEADLINE: Duration = Duration::from_secs(8);

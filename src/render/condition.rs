@@ -1,8 +1,8 @@
 //! The verdict as a condition of the Node.
 
 use super::body;
+use crate::base::redact::redact;
 use crate::facts::cluster::Condition;
-use crate::redact::redact;
 use crate::report::{Report, Selection, State};
 
 /// Without its dates.

@@ -1,8 +1,8 @@
 //! What each check and reason means, for `explain` and for the manual's page of checks.
 
+use crate::base::text::{nearest, one_line};
 use crate::check::{self, CHECKS, Check, Reason, custom};
 use crate::config::custom::ID_PREFIX;
-use crate::text::{nearest, one_line};
 
 const CUSTOM: &str = "A `[[check]]` of the config. One that watches a unit has the reasons of `etcd.unit`.";
 

@@ -8,11 +8,11 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::check::{History, Stage, View, disk_headroom};
-use crate::clock::Moment;
-use crate::daemon::Timing;
+use crate::base::Stage;
+use crate::base::clock::Moment;
+use crate::check::{History, View, disk_headroom};
 use crate::facts::Facts;
-use crate::report::{Report, Selection, State, Target};
+use crate::report::{Report, Selection, State, Target, Timing};
 
 type Labels = Vec<(&'static str, String)>;
 

@@ -1,19 +1,23 @@
 //! Turns one round of facts into a report. It does no I/O.
 
+pub mod gate;
 mod link;
+mod recording;
 mod select;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use recording::{Recording, Round};
 pub use select::{Selection, State, Target, Verdict, check_named};
 
+use crate::base::clock::{Moment, Tick};
 use crate::check::{CHECKS, Check, Finding, History, Reason, Scope, Status, View, custom};
-use crate::clock::Moment;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
 use crate::facts::{Facts, Gap, GapKind};
@@ -27,7 +31,7 @@ pub struct Report {
     pub layout: String,
     pub role: String,
     pub ready: bool,
-    pub stages: BTreeMap<crate::check::Stage, bool>,
+    pub stages: BTreeMap<crate::base::Stage, bool>,
     pub causes: Vec<String>,
     pub checks: Vec<Entry>,
     /// A fault was seen once that counts only when seen twice.
@@ -52,7 +56,7 @@ pub struct Entry {
     pub blocked_by: Option<String>,
     /// Only for one of the operator's own checks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stage: Option<crate::check::Stage>,
+    pub stage: Option<crate::base::Stage>,
 }
 
 impl Entry {
@@ -123,8 +127,8 @@ impl Rounds {
         let layout = facts.layout.known();
         let report = Report {
             schema: SCHEMA,
-            node: layout.map(|layout| crate::text::one_line(&layout.node)).unwrap_or_default(),
-            layout: layout.map_or("unknown".to_owned(), |layout| crate::text::one_line(&layout.distribution)),
+            node: layout.map(|layout| crate::base::text::one_line(&layout.node)).unwrap_or_default(),
+            layout: layout.map_or("unknown".to_owned(), |layout| crate::base::text::one_line(&layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
             checks,
             provisional,
@@ -161,4 +165,11 @@ fn run_custom(check: &CustomCheck, view: &Result<View<'_>, Gap>) -> Finding {
         Err(gap) => Finding::unseen("this host's layout", gap),
     };
     if check.severity == Severity::Warn { finding.lowered() } else { finding }
+}
+
+/// Of a probe's last run.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub took: Duration,
+    pub ended: Tick,
 }

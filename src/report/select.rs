@@ -1,9 +1,10 @@
 //! Answers one caller's question from a report: which stage or check, less what, and how strictly.
 
 use super::{Entry, Report};
-use crate::check::{self, CHECKS, Reason, Scope, Stage, Status};
+use crate::base::Stage;
+use crate::base::text::{nearest, one_line};
+use crate::check::{self, CHECKS, Reason, Scope, Status};
 use crate::config::custom::ID_PREFIX;
-use crate::text::{nearest, one_line};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {

@@ -2,9 +2,9 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::check::Stage;
+use crate::base::Stage;
 use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
-use crate::layout::{EtcdMode, Role};
+use crate::facts::layout::{EtcdMode, Role};
 
 fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (State, Vec<String>) {
     let mut selection = Selection { target: Target::named(name).unwrap(), ..Selection::default() };

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::with_mounted;
+use crate::base::text::{list, parent, shell_word};
 use crate::check::view::restart;
 use crate::check::{Finding, Parts, Reason, View};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
 use crate::facts::{Gap, GapKind};
-use crate::text::{list, parent, shell_word};
 
 /// The kubelet takes a cgroup for missing unless it has each of these that the root has.
 const WANTED: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];

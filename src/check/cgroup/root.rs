@@ -1,10 +1,10 @@
 //! The hierarchy's version, and the controllers at its root.
 
 use super::{with_cgroups, with_mounted};
+use crate::base::text::list;
 use crate::check::{Finding, Reason, View};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
 use crate::facts::kubelet::{CPU_MANAGER_POLICY, FAIL_CGROUP_V1};
-use crate::text::list;
 
 const NEEDED_V2: &[&str] = &["cpu", "cpuset", "memory", "pids"];
 const NEEDED_V1: &[&str] = &["cpu", "cpuacct", "cpuset", "memory"];

@@ -3,10 +3,10 @@
 use nix::errno::Errno;
 
 use super::with_mounted;
+use crate::base::text::shell_word;
 use crate::check::{Finding, Reason, View};
 use crate::facts::cgroup::{Cgroups, MOUNT, Rehearsal, Step, Version, Write};
 use crate::facts::{Gap, GapKind};
-use crate::text::shell_word;
 
 pub fn writable(view: &View<'_>) -> Vec<Finding> {
     with_mounted(view, |cgroups| {

@@ -2,11 +2,11 @@
 
 use super::eviction::threshold;
 use super::{biggest, once_configured, with_resources};
+use crate::base::text::{file_name, parent, shell_word};
 use crate::check::view::restart;
 use crate::check::{Finding, Reason, View, unit};
 use crate::facts::host::{Quota, TaskLimit};
 use crate::facts::{Gap, GapKind};
-use crate::text::{file_name, parent, shell_word};
 
 /// A shim and the runtime's init need about this many threads to start one container.
 const TASKS_FOR_A_POD: u64 = 16;

@@ -2,11 +2,11 @@
 
 use super::eviction::threshold;
 use super::{biggest, once_configured, size, with_resources};
+use crate::base::text::shell_word;
 use crate::check::{Finding, Reason, View};
 use crate::facts::GapKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
-use crate::text::shell_word;
 
 /// The share of a minute in which every task waits for memory, above which the host is thrashing.
 const STALL_WARNING: f32 = 10.0;

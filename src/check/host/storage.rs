@@ -4,11 +4,11 @@ use nix::errno::Errno;
 
 use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
+use crate::base::text::shell_word;
 use crate::check::{Finding, Parts, Reason, Status, View};
 use crate::facts::GapKind;
 use crate::facts::host::{Amount, Filesystem, Usage};
-use crate::layout::{Holding, Store};
-use crate::text::shell_word;
+use crate::facts::layout::{Holding, Store};
 
 /// With less than this, writes fail whatever the kubelet's thresholds.
 const LEAST_BYTES: u64 = 1 << 20;

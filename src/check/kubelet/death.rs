@@ -1,9 +1,9 @@
 //! Why a kubelet exits. A rule needs its last words to say so; otherwise they are only quoted.
 
+use crate::base::text::{list, mentions, shell_word};
 use crate::check::container::unknown_flag;
 use crate::check::view::restart;
 use crate::check::{Finding, Parts, Reason, View, symptoms, unit};
-use crate::text::{list, mentions, shell_word};
 
 const RUNTIME_WORDS: &[&str] =
     &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
@@ -56,7 +56,7 @@ fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
         "actuated_pods_state",
     ];
     let name = FILES.into_iter().find(|name| line.contains(name) && line.contains("checkpoint"))?;
-    let file = crate::text::join(&view.layout.kubelet.root_folder, name);
+    let file = crate::base::text::join(&view.layout.kubelet.root_folder, name);
     let finding = exits(
         view,
         Reason::StateFileInvalid,

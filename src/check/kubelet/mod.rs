@@ -7,10 +7,9 @@ pub use static_pods::static_pods;
 
 use super::view::restart;
 use super::{Finding, Parts, Reason, Status, View, unit};
+use crate::base::text::{list, mentions};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
 use crate::facts::{Gap, GapKind, Reply};
-
-use crate::text::{list, mentions};
 
 /// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
 const DERIVED_FIELDS: &[&str] = &[

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use crate::base::clock::between;
+use crate::base::text::{parent, shell_word};
 use crate::check::{Finding, Parts, Reason, View};
-use crate::clock::between;
 use crate::facts::GapKind;
-use crate::layout::Manifest;
-use crate::text::{parent, shell_word};
+use crate::facts::layout::Manifest;
 
 /// The kubelet reads the folder every 20 s, and a pod that it replaces may take 30 s to stop.
 const START_GRACE: Duration = Duration::from_secs(60);

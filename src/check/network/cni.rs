@@ -1,10 +1,10 @@
 //! The CNI config, its plugins and its addresses.
 
 use super::with_network;
+use crate::base::text::{list, shell_word};
 use crate::check::{Finding, Parts, Reason, View};
 use crate::facts::GapKind;
 use crate::facts::network::Pool;
-use crate::text::{list, shell_word};
 
 pub fn cni(view: &View<'_>) -> Vec<Finding> {
     with_network(view, |network| {

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::facts::certificate::{Certificate, Dates, Served};
+use crate::facts::layout::Purpose;
 use crate::facts::{Gap, GapKind};
-use crate::layout::Purpose;
 
 const KUBELETS: usize = 0;
 const APISERVERS: usize = 1;

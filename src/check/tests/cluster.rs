@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::facts::cluster::{EtcdMember, Taint, Voter};
+use crate::facts::layout::{EtcdMode, Role};
 use crate::facts::{Gap, GapKind, Reply};
-use crate::layout::{EtcdMode, Role};
 
 fn complain(world: &mut World, reason: &str) {
     world.member().health =

@@ -1,10 +1,10 @@
 use super::*;
 use crate::facts::GapKind;
-use crate::layout::{Serves, Service};
+use crate::facts::layout::{Serves, Service};
 
 const OTHER: &str = "other.service";
 
-fn components(world: &mut World) -> [&mut crate::layout::Component; 3] {
+fn components(world: &mut World) -> [&mut crate::facts::layout::Component; 3] {
     let layout = world.layout();
     [&mut layout.apiserver, &mut layout.controller_manager, &mut layout.scheduler].map(|it| it.as_mut().unwrap())
 }

@@ -55,7 +55,7 @@ fn what_depends_on_a_kubelet_config_that_does_not_exist_yet_only_warns() {
     usage(&mut world, IMAGES).bytes.free = 12 * GIB;
     let report = world.report();
     assert!(troubles(&report).starts_with("host.disk warn DiskLow, host.swap warn SwapOn, "));
-    assert!(report.stages[&crate::check::Stage::Runtime]);
+    assert!(report.stages[&crate::base::Stage::Runtime]);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 use super::*;
 use crate::facts::cluster::Pod;
 use crate::facts::host::User;
+use crate::facts::layout::Manifest;
 use crate::facts::{Gap, GapKind};
-use crate::layout::Manifest;
 
 fn add_manifest<'a>(world: &'a mut World, path: &str, name: &str) -> &'a mut Manifest {
     let manifests = &mut world.layout().manifests;
@@ -80,7 +80,8 @@ fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
 #[test]
 fn a_config_that_is_hidden_from_this_user_is_not_taken_for_the_defaults() {
     let mut world = World::healthy();
-    let hidden = crate::layout::KubeletConfig { problem: Some(Gap::new(GapKind::Denied, "")), ..Default::default() };
+    let hidden =
+        crate::facts::layout::KubeletConfig { problem: Some(Gap::new(GapKind::Denied, "")), ..Default::default() };
     let kubelet = &mut world.layout().kubelet;
     (kubelet.running.as_mut().unwrap().config, kubelet.on_disk) = (hidden.clone(), hidden);
     world.facts.configz.last = None;

@@ -13,7 +13,7 @@ mod world;
 
 pub use world::*;
 
-use crate::check::Status;
+use super::Status;
 
 /// A change to a healthy node, every check that is then neither passed nor skipped, and words that they must say.
 pub type Case = (fn(&mut World), &'static str, &'static str);

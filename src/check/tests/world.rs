@@ -5,16 +5,16 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use crate::base::clock::{Moment, Tick};
 use crate::check::Status;
-use crate::clock::{Moment, Tick};
 use crate::config::{self, Config};
 use crate::facts::cgroup::{Cgroups, Level};
 use crate::facts::cluster::{EtcdMember, Node, Pod};
+use crate::facts::layout::Layout;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6};
 use crate::facts::runtime::{Run, RunState, Runtime, Sandbox};
 use crate::facts::unit::{LastWords, Unit};
 use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::layout::Layout;
 use crate::report::{Report, Rounds};
 
 pub const KUBELET: &str = "kubelet.service";

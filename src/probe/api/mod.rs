@@ -1,23 +1,22 @@
 //! The API server, asked with the kubelet's own credentials.
 
 mod objects;
-mod pace;
 pub mod split;
 mod watch;
 mod write;
 
 use std::time::Duration;
 
-pub use pace::{Embargo, backoff, jittered};
 pub use watch::{Nodes, Pods, Resource, Watch};
 pub use write::Writer;
 
 use super::Probe;
-use super::http::{Client, refusal};
 use crate::facts::cluster::Node;
+use crate::facts::layout::Endpoint;
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
-use crate::layout::Endpoint;
+use crate::net::backoff::{Embargo, backoff, jittered};
+use crate::net::http::{Client, refusal};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

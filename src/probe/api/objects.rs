@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::base::redact::redact;
+use crate::base::text::one_line;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, Pod, Taint};
 use crate::facts::runtime::{Run, RunState};
-use crate::redact::redact;
-use crate::text::one_line;
 
 const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
 
@@ -102,7 +102,7 @@ fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {
             .unwrap_or_default();
         Some(Run {
             container: name.clone(),
-            id: crate::text::file_name(id).chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
+            id: crate::base::text::file_name(id).chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
             attempt,
             state,
             started: date(&details["startedAt"]),

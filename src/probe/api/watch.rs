@@ -12,13 +12,14 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::split::{OBJECT_LIMIT, Splitter};
-use super::{DEADLINE, Embargo, Target, objects};
+use super::{DEADLINE, Target, objects};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
-use crate::probe::http::{Client, refusal};
-use crate::probe::{root_cause, within};
+use crate::net::backoff::Embargo;
+use crate::net::http::{Client, refusal};
+use crate::net::{root_cause, within};
 
 const LIST_LIMIT: usize = 256 << 20;
 const LIST_DEADLINE: Duration = Duration::from_secs(15);

@@ -5,11 +5,12 @@ use hyper::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{DEADLINE, Embargo, Target, objects};
+use super::{DEADLINE, Target, objects};
 use crate::facts::Gap;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
 use crate::host::Host;
-use crate::probe::http::{Client, Payload, refusal};
+use crate::net::backoff::Embargo;
+use crate::net::http::{Client, Payload, refusal};
 
 pub struct Writer(Client);
 

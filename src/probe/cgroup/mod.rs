@@ -1,16 +1,16 @@
 //! The cgroup hierarchy.
 
 mod rehearsal;
-mod survey;
+mod scan;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use survey::Survey;
+pub use scan::CgroupScan;
 
 use super::Probe;
-use crate::clock::Tick;
+use crate::base::clock::Tick;
 use crate::facts::cgroup::{Cgroups, Rehearsal};
 use crate::facts::kubelet::CGROUP_ROOT;
 use crate::facts::{Fact, Facts, Gap};
@@ -33,30 +33,30 @@ impl CgroupProbe {
 
 impl Probe for CgroupProbe {
     /// The job, and what makes each new pod bring a look.
-    type Input = (Survey, Option<jiff::Timestamp>);
+    type Input = (CgroupScan, Option<jiff::Timestamp>);
     type Output = Cgroups;
     const PERIOD: Duration = Duration::from_secs(5);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
-        let survey = Survey {
+        let scan = CgroupScan {
             cgroup_root: layout.kubelet.settings().text(&CGROUP_ROOT).unwrap_or_default(),
             rehearse_in: facts.systemd.known().and_then(|systemd| systemd.delegated.clone()),
         };
-        Some((survey, facts.latest_pod_start()))
+        Some((scan, facts.latest_pod_start()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Cgroups> {
         &mut facts.cgroups
     }
 
-    async fn look(&mut self, (survey, _): &Self::Input) -> Result<Cgroups, Gap> {
+    async fn look(&mut self, (scan, _): &Self::Input) -> Result<Cgroups, Gap> {
         let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
             Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
         });
         let mut cgroups =
-            self.host.run(Survey { rehearse_in: survey.rehearse_in.clone().filter(|_| due), ..survey.clone() }).await?;
+            self.host.run(CgroupScan { rehearse_in: scan.rehearse_in.clone().filter(|_| due), ..scan.clone() }).await?;
         if let Some(rehearsal) = cgroups.rehearsal {
             self.rehearsed = Some((Tick::now(), rehearsal));
         }

@@ -1,4 +1,4 @@
-use super::Survey;
+use super::CgroupScan;
 use crate::facts::cgroup::{Cgroups, Version};
 use crate::facts::kubelet::Driver;
 use crate::host::Job;
@@ -16,8 +16,8 @@ fn host(mounts: &str, cgroups: &[&str]) -> Fixture {
     host
 }
 
-fn survey(host: &Fixture, cgroup_root: &str) -> Cgroups {
-    Survey { cgroup_root: cgroup_root.into(), rehearse_in: None }.run(&host.fs).unwrap()
+fn scan(host: &Fixture, cgroup_root: &str) -> Cgroups {
+    CgroupScan { cgroup_root: cgroup_root.into(), rehearse_in: None }.run(&host.fs).unwrap()
 }
 
 fn heights(cgroups: &Cgroups, driver: Driver) -> Vec<u32> {
@@ -30,11 +30,11 @@ fn the_walk_follows_each_drivers_names_below_a_custom_root() {
     let (class, guaranteed) =
         (format!("{top}/my_k8s-kubepods-besteffort.slice"), format!("{top}/my_k8s-kubepods-pod1_a.slice"));
     let pod = format!("{class}/my_k8s-kubepods-besteffort-pod2.slice");
-    let cgroups = survey(&host(V2, &["/my_k8s.slice", top, &class, &pod, &guaranteed]), "/my-k8s");
+    let cgroups = scan(&host(V2, &["/my_k8s.slice", top, &class, &pod, &guaranteed]), "/my-k8s");
     assert_eq!((heights(&cgroups, Driver::Systemd), cgroups.has_tree(Driver::Cgroupfs)), (vec![4, 3, 2, 1, 1], false));
     assert_eq!(cgroups.writes.len(), 4, "one write for each level above the pods");
 
-    let cgroups = survey(
+    let cgroups = scan(
         &host(V2, &["/kubepods", "/kubepods/burstable", "/kubepods/burstable/pod1", "/kubepods/burstable/pod1/abc"]),
         "/",
     );
@@ -47,9 +47,9 @@ fn the_version_comes_from_the_mounts_of_pid_1() {
     for (mounts, version) in
         [(V2, Version::V2), (V1, Version::V1), (&hybrid, Version::Hybrid), ("", Version::Unmounted)]
     {
-        assert_eq!(survey(&host(mounts, &[]), "").version, version);
+        assert_eq!(scan(&host(mounts, &[]), "").version, version);
     }
-    let cgroups = survey(&host(V1, &["/cpu,cpuacct/kubepods.slice"]), "");
+    let cgroups = scan(&host(V1, &["/cpu,cpuacct/kubepods.slice"]), "");
     assert!(cgroups.has_tree(Driver::Systemd) && !cgroups.v1_mount("cpuacct").unwrap().read_only);
 }
 
@@ -61,7 +61,7 @@ fn limits_nesting_boot_flags_and_covering_mounts_are_noted() {
     host.write("/sys/fs/cgroup/cgroup.max.descendants", "9\n");
     host.write("/sys/fs/cgroup/cgroup.stat", "nr_descendants 7\nnr_dying_descendants 2\n");
     host.write("/proc/cmdline", "cgroup_disable=memory,pids quiet cgroup_enable=pids\n");
-    let cgroups = survey(&host, "");
+    let cgroups = scan(&host, "");
     assert!(cgroups.nested);
     assert_eq!((cgroups.root.max_descendants, cgroups.root.descendants, cgroups.root.max_depth), (Some(9), 7, None));
     assert_eq!(cgroups.disabled_at_boot, ["memory"]);

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::redact::{drop_keys, redact};
 use crate::facts::Gap;
 use crate::host::{HostFs, Job};
-use crate::redact::{drop_keys, redact};
 
 const TAIL_BYTES: u64 = 128 << 10;
 const LINES: usize = 3;

@@ -23,10 +23,10 @@ pub use self::log::{ReadLog, log_lines};
 pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 use super::layout::Locate;
-use super::{root_cause, within};
+use crate::facts::layout::{EtcdMode, Layout};
 use crate::facts::{Facts, Gap, GapKind};
 use crate::host::Host;
-use crate::layout::{EtcdMode, Layout};
+use crate::net::{root_cause, within};
 
 const DEADLINE: Duration = Duration::from_secs(4);
 /// The kubelet's own limit.

@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
 use super::{Client, with_runtime};
-use crate::clock::Tick;
+use crate::base::clock::Tick;
+use crate::base::redact::redact;
+use crate::base::text::join;
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::{Host, HostFs, Job};
 use crate::probe::{Probe, unit_run};
-use crate::redact::redact;
-use crate::text::join;
 
 const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
 
@@ -39,7 +39,7 @@ impl RuntimeProbe {
 }
 
 impl Probe for RuntimeProbe {
-    type Input = (crate::layout::Runtime, (String, String));
+    type Input = (crate::facts::layout::Runtime, (String, String));
     type Output = Runtime;
     const PERIOD: Duration = Duration::from_secs(3);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
@@ -75,7 +75,7 @@ impl Probe for RuntimeProbe {
 }
 
 impl RuntimeProbe {
-    async fn read_all(&mut self, layout: &crate::layout::Runtime) -> Result<Runtime, Gap> {
+    async fn read_all(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Runtime, Gap> {
         let (client, socket) = (&mut self.client, layout.socket.as_str());
         let version: VersionResponse = client.call(socket, "Version", Empty {}).await?;
         let status: StatusResponse = client.call(socket, "Status", StatusRequest { verbose: true }).await?;
@@ -102,7 +102,7 @@ impl RuntimeProbe {
         })
     }
 
-    async fn seek(&mut self, layout: &crate::layout::Runtime) -> Vec<Program> {
+    async fn seek(&mut self, layout: &crate::facts::layout::Runtime) -> Vec<Program> {
         self.sought_programs = Tick::now();
         let job = FindPrograms { names: self.program_names.clone(), path: layout.search_path.clone() };
         self.client.host.run(job).await.unwrap_or_default()

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::messages::{self as cri, Container, Empty, PodSandbox};
 use super::{Client, ReadLog, with_runtime};
-use crate::clock::Tick;
+use crate::base::clock::Tick;
+use crate::base::redact::redact;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
@@ -16,7 +17,6 @@ use crate::facts::{Fact, Facts, Gap, GapKind};
 use crate::host::Host;
 use crate::probe::api::Target;
 use crate::probe::{Probe, unit_run};
-use crate::redact::redact;
 
 pub struct SandboxProbe {
     client: Client,
@@ -51,7 +51,7 @@ impl SandboxProbe {
             finished: date(status.finished_at),
             exit_code: status.exit_code,
             reason: redact(&status.reason),
-            log_file: crate::text::one_line(&status.log_path),
+            log_file: crate::base::text::one_line(&status.log_path),
             ..Run::default()
         };
         if run.state == RunState::Exited {
@@ -120,7 +120,8 @@ impl Probe for SandboxProbe {
                 }
             }
             let pod = &newest.metadata;
-            let [namespace, name, uid] = [&pod.namespace, &pod.name, &pod.uid].map(|text| crate::text::one_line(text));
+            let [namespace, name, uid] =
+                [&pod.namespace, &pod.name, &pod.uid].map(|text| crate::base::text::one_line(text));
             sandboxes.push(Sandbox { namespace, name, uid, ready, is_static: is_static(newest), runs });
         }
         self.runs = seen;

@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use crate::base::redact::redact;
+use crate::base::text::{file_name, join};
 use crate::facts::network::{Cni, Pool};
 use crate::facts::runtime::CniSettings;
 use crate::facts::{Gap, GapKind};
 use crate::host::HostFs;
 use crate::probe::cri::find_program;
-use crate::redact::redact;
-use crate::text::{file_name, join};
 
 const RESERVATIONS: &str = "/var/lib/cni/networks";
 const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";

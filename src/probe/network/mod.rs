@@ -63,7 +63,7 @@ impl Job for ReadNetwork {
         let name_servers = |text: String| {
             let servers =
                 text.lines().filter_map(|line| line.trim_start().strip_prefix("nameserver")?.split_whitespace().next());
-            servers.map(crate::redact::redact).collect()
+            servers.map(crate::base::redact::redact).collect()
         };
         Ok(Network {
             cni: cni::read(fs, &self.cni, &self.pod_subnets),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::text::{file_name, one_line};
 use crate::facts::network::{FORWARD_V4, Sysctl};
 use crate::host::HostFs;
-use crate::text::{file_name, one_line};
 
 /// A file hides those of the same name in the folders before its own. systemd reads `/etc/sysctl.conf` only
 /// through a link in one of them.

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use procfs::FromRead;
 use procfs::process::Stat;
 
+use crate::base::text::file_name;
 use crate::facts::host::User;
 use crate::host::HostFs;
-use crate::text::file_name;
 
 const LISTENING: &str = "0A";
 
@@ -18,7 +18,7 @@ pub struct Census<'a> {
 }
 
 fn user(process: &Stat, amount: u64) -> User {
-    User { name: crate::redact::redact(&process.comm), pid: process.pid, amount }
+    User { name: crate::base::redact::redact(&process.comm), pid: process.pid, amount }
 }
 
 fn biggest(users: impl Iterator<Item = User>) -> Option<User> {

@@ -1,9 +1,9 @@
 //! The swap that is on, and what turns it on at boot.
 
+use crate::base::redact::redact;
+use crate::base::text::file_name;
 use crate::facts::host::Swap;
 use crate::host::HostFs;
-use crate::redact::redact;
-use crate::text::file_name;
 
 const UNIT_FOLDERS: [&str; 4] =
     ["/etc/systemd/system", "/run/systemd/generator", "/run/systemd/generator.late", "/usr/lib/systemd/system"];

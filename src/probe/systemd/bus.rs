@@ -16,7 +16,7 @@ use super::properties::Properties;
 use crate::facts::unit::Unit;
 use crate::facts::{Gap, GapKind};
 use crate::host::Host;
-use crate::probe::Owned;
+use crate::net::Owned;
 use crate::probe::layout::Locate;
 
 const SOCKET: &str = "/run/dbus/system_bus_socket";
@@ -84,7 +84,7 @@ impl Bus {
     }
 
     pub fn is_open(&self) -> bool {
-        !self.listener.0.is_finished()
+        !self.listener.is_finished()
     }
 
     /// systemd signals only while somebody subscribes, and forgets us if it leaves the bus.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::redact::redact;
+use crate::base::text::mentions;
 use crate::facts::unit::LastWords;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::{Host, HostFs, Job, output_of};
 use crate::probe::Probe;
-use crate::redact::redact;
-use crate::text::mentions;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 /// Some programs follow the error with several hundred lines of usage or stack.

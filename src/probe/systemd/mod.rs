@@ -13,10 +13,11 @@ use tokio::sync::Notify;
 
 use self::bus::Bus;
 pub use self::journal::{JournalProbe, ReadJournal, journal_lines};
-use super::{Probe, within};
+use super::Probe;
 use crate::facts::unit::Systemd;
 use crate::facts::{Fact, Facts, Gap};
 use crate::host::Host;
+use crate::net::within;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(2);

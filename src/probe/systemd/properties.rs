@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use zbus::zvariant::{OwnedValue, Value};
 
-use crate::clock::Tick;
-use crate::facts::unit::{Command, Unit};
+use crate::base::clock::Tick;
+use crate::facts::unit::{Command, GATE_DROP_IN, Unit};
 
 pub struct Properties(pub HashMap<String, OwnedValue>);
 
@@ -40,7 +40,7 @@ impl Properties {
             pulled_in: ["WantedBy", "RequiredBy", "BoundBy", "TriggeredBy"]
                 .iter()
                 .any(|name| !self.items(name).is_empty()),
-            gated: texts(self.items("DropInPaths")).iter().any(|path| path.ends_with(crate::gate::drop_in::NAME)),
+            gated: texts(self.items("DropInPaths")).iter().any(|path| path.ends_with(GATE_DROP_IN)),
             command: Command {
                 argv: texts(exec_start.get(1).map_or(&[][..], parts)),
                 environment: texts(self.items("Environment")),

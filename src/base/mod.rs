@@ -1,0 +1,11 @@
+//! What every other directory may use.
+
+pub mod clock;
+pub mod redact;
+mod stage;
+pub mod text;
+mod url;
+pub mod yaml;
+
+pub use stage::{Stage, Subject};
+pub use url::Url;

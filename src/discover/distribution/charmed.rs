@@ -1,0 +1,75 @@
+//! Charmed Kubernetes: a snap for each component, whose files Juju's charms write.
+
+use super::Distribution;
+use crate::base::Subject;
+use crate::discover::argument_file::Snap;
+use crate::discover::command::Flags;
+use crate::discover::control_plane::COMPONENTS;
+use crate::discover::discovery::Survey;
+use crate::discover::plan::{Datastore, Launch, Manner, Plan};
+use crate::facts::layout::{Advice, Role, Serves, Service};
+
+const KUBELET: &str = "snap.kubelet.daemon.service";
+const APISERVER: &str = "snap.kube-apiserver.daemon.service";
+const ETCD: &str = "snap.etcd.etcd.service";
+const PROXY: &str = "snap.kube-proxy.daemon.service";
+const WEBHOOK: &str = "cdk.master.auth-webhook.service";
+
+pub const CHARMED: Distribution = Distribution {
+    name: "charmed",
+    leads: &[KUBELET, APISERVER, ETCD],
+    units: &[
+        (KUBELET, Subject::Kubelet),
+        (ETCD, Subject::Datastore),
+        (APISERVER, Subject::Prerequisite),
+        ("snap.kube-controller-manager.daemon.service", Subject::Prerequisite),
+        ("snap.kube-scheduler.daemon.service", Subject::Prerequisite),
+        (PROXY, Subject::Prerequisite),
+        (WEBHOOK, Subject::Prerequisite),
+    ],
+    plan: |survey, leads| Some(plan(survey, leads)),
+};
+
+fn plan(survey: &Survey<'_>, installed: &[&str]) -> Plan {
+    let launch = |name: &'static str| {
+        Snap(name).launch(survey.fs, Manner::Wrapped, &format!("snap.{name}.daemon.service"), Snap(name).data("args"))
+    };
+    let (role, sign) = match [APISERVER, KUBELET, ETCD].map(|unit| installed.contains(&unit)) {
+        [true, true, _] => (Role::ControlPlane, APISERVER),
+        [true, false, _] => (Role::Controller, APISERVER),
+        [false, false, true] => (Role::Etcd, ETCD),
+        [false, ..] => (Role::Worker, KUBELET),
+    };
+    let etcd = Launch::new(Manner::Wrapped, ETCD, Flags::of([("config-file", Snap("etcd").common("etcd.conf.yml"))]));
+    let charm = if role == Role::Worker { "kubernetes-worker" } else { "kubernetes-control-plane" };
+    let renew = "Have the charm that signs the certificates, easyrsa or vault, issue them again";
+    let services = [(PROXY, Serves::ServiceTraffic), (WEBHOOK, Serves::ApiAccess)];
+    Plan {
+        role: Some((role, sign.to_owned())),
+        kubelet: Launch {
+            flag_file: Some(format!("kubelet-extra-args of `juju config {charm}`")),
+            ..launch("kubelet")
+        },
+        kubeconfig: "/root/cdk/kubeconfig".into(),
+        kubelet_config: Some("/root/cdk/kubelet/config.yaml".into()),
+        control_plane: COMPONENTS.map(|name| Some(launch(name))),
+        datastore: if survey.unit_in_use(ETCD) {
+            Datastore::Member(etcd, ETCD.to_owned())
+        } else {
+            Datastore::IfUsed(etcd)
+        },
+        ca: "/root/cdk/ca.crt".into(),
+        services: Service::those_used(
+            services.map(|(unit, serves)| (unit.to_owned(), serves, survey.unit_in_use(unit))),
+        ),
+        advice: Advice {
+            install: format!("juju add-unit {charm}"),
+            join: format!("See what the charm waits for: juju status {charm}"),
+            kubelet_settings: Some(format!("kubelet-extra-config of `juju config {charm}`")),
+            renew: Some(renew.into()),
+            renew_kubelet: Some(renew.into()),
+            ..Advice::default()
+        },
+        ..Plan::default()
+    }
+}

@@ -1,0 +1,181 @@
+//! Finds the datastore that this host really uses. An installed unit alone proves nothing.
+
+use std::net::IpAddr;
+
+use super::command::Flags;
+use super::discovery::{Survey, USUAL, clue, fingerprinted};
+use super::distribution::kubeadm;
+use super::manifest::Manifests;
+use super::plan::{Datastore, Launch, Manner, Plan};
+use crate::base::Url;
+use crate::base::text::{join, parent, shell_word};
+use crate::config::{Value, keys};
+use crate::facts::layout::{Endpoint, Etcd, EtcdMode, Identity, Role, Trust};
+
+const APISERVER: &str = "the API server's flags";
+const OWN: &str = "etcd's own settings";
+const MODES: [(&str, EtcdMode); 4] = [
+    ("static-pod", EtcdMode::StaticPod),
+    ("unit", EtcdMode::Unit),
+    ("remote", EtcdMode::Remote),
+    ("none", EtcdMode::None),
+];
+
+/// etcd, and its own settings where it runs on this host.
+pub fn find(
+    survey: &mut Survey<'_>,
+    plan: &Plan,
+    role: Role,
+    apiserver: &Flags,
+    manifests: &Manifests,
+    node: &str,
+) -> (Etcd, Flags) {
+    let config = &survey.job.config;
+    let planned = match &plan.datastore {
+        Datastore::IfUsed(launch) | Datastore::Member(launch, _) => launch.clone(),
+        Datastore::Opaque => Launch::default(),
+    };
+    let unit = survey
+        .choose(&keys::ETCD_UNIT, [clue(Some(&planned.unit).filter(|unit| !unit.is_empty()), USUAL)])
+        .unwrap_or_default();
+    let is_pod = planned.manner == Manner::StaticPod;
+    let configured = parse_urls(config.list(&keys::ETCD_ENDPOINTS).iter().map(String::as_str));
+    let used = if configured.is_empty() { parse_urls(apiserver.list("etcd-servers")) } else { configured.clone() };
+    let local: Vec<Url> = used.iter().filter(|url| is_this_host(survey, &url.host, node)).cloned().collect();
+
+    let (mode, origin) = if let (Datastore::Member(_, sign), None) = (&plan.datastore, config.get(&keys::ETCD_UNIT)) {
+        (if is_pod { EtcdMode::StaticPod } else { EtcdMode::Unit }, sign.as_str())
+    } else if role == Role::Worker {
+        (EtcdMode::None, "a worker has no datastore")
+    } else if config.get(&keys::ETCD_UNIT).is_some() {
+        (EtcdMode::Unit, "etcd.unit is set")
+    } else if configured.is_empty()
+        && (matches!(plan.datastore, Datastore::Opaque)
+            || apiserver.get("etcd-servers").is_some_and(|it| it.starts_with("unix")))
+    {
+        (EtcdMode::None, "the datastore is no etcd that this host can ask")
+    } else if let Some((manifest, _)) = manifests.of("etcd") {
+        (EtcdMode::StaticPod, manifest.path.as_str())
+    } else if !used.is_empty() && (local.is_empty() || unit.is_empty()) {
+        (EtcdMode::Remote, APISERVER)
+    } else if is_pod {
+        (EtcdMode::StaticPod, kubeadm::ETCD_POD_MARK)
+    } else if !local.is_empty() {
+        (EtcdMode::Unit, APISERVER)
+    } else if role == Role::Etcd || (apiserver.get("etcd-servers").is_none() && survey.unit_in_use(&unit)) {
+        (EtcdMode::Unit, unit.as_str())
+    } else {
+        (EtcdMode::None, "no sign of etcd")
+    };
+    let detected = MODES.iter().find(|(_, known)| *known == mode).map(|(name, _)| *name);
+    let chosen = survey.choose(&keys::ETCD_MODE, [clue(detected, origin)]).unwrap_or_default();
+    let mode = MODES.iter().find(|(name, _)| *name == chosen).map_or(mode, |(_, mode)| *mode);
+    let mut etcd = Etcd { mode, unit_configured: config.get(&keys::ETCD_UNIT).is_some(), unit, ..Etcd::default() };
+    let own = match mode {
+        EtcdMode::None => return (etcd, Flags::default()),
+        EtcdMode::Remote => Flags::default(),
+        EtcdMode::Unit if etcd.unit == planned.unit && !is_pod && planned.manner != Manner::Unit => {
+            survey.flags_of(&planned, "etcd", manifests)
+        }
+        EtcdMode::Unit => unit_settings(survey, &etcd.unit),
+        EtcdMode::StaticPod => {
+            etcd.pod = Some(manifests.expect("etcd", &plan.advice));
+            manifests.flags("etcd")
+        }
+    };
+
+    let own = with_config_file(survey, own);
+    let listening = |flag| parse_urls(own.list(flag)).first().map(|url| vec![Url::local(url.tls, &url.host, url.port)]);
+    let (clients, origin) = match mode {
+        _ if !configured.is_empty() => (configured.clone(), ""),
+        EtcdMode::Remote => (used, APISERVER),
+        _ if !local.is_empty() => (local[..1].to_vec(), APISERVER),
+        _ => listening("listen-client-urls")
+            .map_or_else(|| (vec![Url::local(mode == EtcdMode::StaticPod, "", 2379)], USUAL), |urls| (urls, OWN)),
+    };
+    let (ca, identity) = credentials(survey, apiserver, &own);
+    etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
+    // The metrics listener serves health too, and takes no key.
+    let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
+    let (urls, origin) = metrics.map_or((clients.clone(), origin), |urls| (urls, OWN));
+    if configured.is_empty() {
+        survey.note(&keys::ETCD_ENDPOINTS, Value::List(urls.iter().map(Url::to_string).collect()), origin);
+    }
+    let endpoint = |url: &Url| {
+        let trust = Trust::Files(ca.iter().cloned().chain(own.owned("cert-file")).collect());
+        let plain = Endpoint::plain(url.to_string());
+        if url.tls { fingerprinted(survey.fs, Endpoint { trust, identity: identity.clone(), ..plain }) } else { plain }
+    };
+    etcd.endpoints = urls.iter().map(endpoint).collect();
+    // Where it has a port for HTTP, the usual one speaks only gRPC.
+    etcd.clients = listening("listen-client-http-urls").unwrap_or(clients).iter().map(endpoint).collect();
+    let data_folder =
+        own.owned("data-dir").filter(|folder| folder.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
+    etcd.data_folder = (mode != EtcdMode::Remote).then_some(data_folder);
+    (etcd, own)
+}
+
+fn parse_urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {
+    texts.into_iter().filter_map(Url::parse).collect()
+}
+
+fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
+    let Ok(ip) = host.parse::<IpAddr>() else {
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        return ["localhost", node, &survey.host_name().unwrap_or_default()].map(short).contains(&short(host));
+    };
+    let mut addresses = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    ip.is_loopback()
+        || addresses.any(|address| {
+            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == ip)
+                || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == ip)
+        })
+}
+
+/// etcd takes each flag from an `ETCD_*` variable too.
+fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
+    let command = survey.command(unit);
+    let variables = command.environment.iter().filter_map(|(name, value)| Some((name.strip_prefix("ETCD_")?, value)));
+    let mut flags =
+        Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
+    flags.0.extend(Flags::parse(&command.argv).0);
+    flags
+}
+
+/// A config file takes the place of all flags and variables.
+fn with_config_file(survey: &Survey<'_>, mut flags: Flags) -> Flags {
+    if let Some(Ok(file)) = flags.get("config-file").map(|file| survey.fs.yaml(file)) {
+        let entries =
+            [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
+        flags.0 = entries.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
+    }
+    flags
+}
+
+fn credentials(survey: &mut Survey<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
+    let usual = Some(kubeadm::ETCD_CA).filter(|ca| survey.fs.exists(ca));
+    let clues =
+        [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
+    let ca = survey.choose(&keys::ETCD_CA, clues);
+    let for_health = ca.as_ref().and_then(|ca| survey.pair(&join(parent(ca), "healthcheck-client")));
+    let named =
+        |flags: &Flags, certificate, key| flags.owned(certificate).zip(flags.owned(key)).map(<[String; 2]>::from);
+    let found = (for_health.map(|pair| (pair, "beside etcd's CA")))
+        .or(named(apiserver, "etcd-certfile", "etcd-keyfile").map(|pair| (pair, APISERVER)))
+        .or(named(own, "cert-file", "key-file").map(|pair| (pair, OWN)));
+    (ca, survey.choose_identity([&keys::ETCD_CLIENT_CERTIFICATE, &keys::ETCD_CLIENT_KEY], found))
+}
+
+fn etcdctl(clients: &[Url], ca: Option<&str>, identity: Option<&Identity>) -> String {
+    let endpoints = clients.iter().map(Url::to_string).collect::<Vec<_>>().join(",");
+    let mut flags = vec![("endpoints", endpoints.as_str())];
+    if clients.iter().any(|url| url.tls) {
+        flags.extend(ca.map(|ca| ("cacert", ca)));
+        if let Some(Identity::Files { certificate, key }) = identity {
+            flags.extend([("cert", certificate.as_str()), ("key", key.as_str())]);
+        }
+    }
+    flags
+        .into_iter()
+        .fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(value)))
+}

@@ -1,0 +1,95 @@
+//! The kubelet's configuration from its file, drop-ins and flags, merged in the kubelet's order.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::{Map, Value};
+
+use super::command::Flags;
+use crate::base::text::{file_name, join, parent};
+use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, STATIC_POD_PATH, Settings, TLS_CERT_FILE};
+use crate::facts::layout::KubeletConfig;
+use crate::facts::{Gap, GapKind};
+use crate::host::HostFs;
+
+const KIND: &str = "KubeletConfiguration";
+const DROP_IN_DEPTH: u32 = 4;
+/// Even a hash of these would say something about a secret.
+const SECRET_FIELDS: &[&str] = &["staticPodURLHeader", "--manifest-url-header"];
+
+pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig {
+    let mut config = KubeletConfig { files: file.map(String::from).into_iter().collect(), ..KubeletConfig::default() };
+    if let Some(folder) = flags.get("config-dir") {
+        add_drop_ins(fs, folder, DROP_IN_DEPTH, &mut config.files);
+    }
+    let mut merged = Value::Object(Map::new());
+    for file in &config.files {
+        match fs.yaml(file) {
+            Ok(patch) if patch["kind"].as_str().is_some_and(|kind| kind != KIND) => {
+                let why = format!("{file}: its first document is of the kind {}, and not a {KIND}", patch["kind"]);
+                config.problem.get_or_insert(Gap::new(GapKind::Invalid, why));
+            }
+            Ok(patch) => merge_patch(&mut merged, patch),
+            Err(gap) => config.problem = config.problem.or(Some(gap)),
+        }
+    }
+    config.settings = Settings::pick(&merged);
+    for field in [STATIC_POD_PATH, TLS_CERT_FILE] {
+        if let (Some(file), Some(path)) = (file, config.settings.text(&field)) {
+            config.settings.values.insert(field.name.to_owned(), join(parent(file), &path).into());
+        }
+    }
+    apply_flags(&mut config.settings, flags);
+
+    let fields = merged.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value.to_string()));
+    let flags = flags.0.iter().map(|(name, value)| (format!("--{name}"), value.clone()));
+    let public = fields.chain(flags).filter(|(name, _)| !SECRET_FIELDS.contains(&name.as_str()));
+    config.digests = public.map(|(name, value)| (name, digest(&value))).collect();
+    config
+}
+
+fn apply_flags(settings: &mut Settings, flags: &Flags) {
+    for field in FIELDS {
+        if let Some(value) = flags.0.get(field.flag).and_then(|text| field.parse_flag(text)) {
+            settings.values.insert(field.name.to_owned(), value);
+        }
+    }
+    for (gate, state) in flags.list("feature-gates").iter().filter_map(|pair| pair.split_once('=')) {
+        if gate == file_name(DRIVER_FROM_CRI.name)
+            && let Some(value) = DRIVER_FROM_CRI.parse_flag(state)
+        {
+            settings.values.insert(DRIVER_FROM_CRI.name.to_owned(), value);
+        }
+    }
+}
+
+fn add_drop_ins(fs: &HostFs, folder: &str, depth: u32, files: &mut Vec<String>) {
+    for path in fs.list(folder).unwrap_or_default() {
+        if !fs.metadata(&path).is_ok_and(|meta| meta.is_dir()) {
+            files.extend(path.ends_with(".conf").then_some(path));
+        } else if depth > 0 && !fs.locate(folder).join(file_name(&path)).is_symlink() {
+            add_drop_ins(fs, &path, depth - 1, files);
+        }
+    }
+}
+
+/// RFC 7386: maps merge, null removes, and anything else replaces.
+fn merge_patch(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (name, value) in patch {
+                if value.is_null() {
+                    target.remove(&name);
+                } else {
+                    merge_patch(target.entry(name).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+fn digest(text: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    format!("{:08x}", hasher.finish() >> 32)
+}

@@ -1,0 +1,95 @@
+//! The static pod manifests.
+
+use serde_json::Value;
+
+use super::command::Flags;
+use crate::base::text::{file_name, join};
+use crate::facts::layout::{Advice, Manifest, StaticPod};
+use crate::facts::{Gap, GapKind};
+use crate::host::HostFs;
+
+#[derive(Default)]
+pub struct Manifests {
+    folder: String,
+    node: String,
+    /// Each with the flags of its first container.
+    pub found: Vec<(Manifest, Flags)>,
+    unlisted: Option<Gap>,
+}
+
+impl Manifests {
+    pub fn read(fs: &HostFs, folder: &str, node: &str) -> Manifests {
+        let is_file = |path: &str| fs.metadata(path).is_ok_and(|meta| meta.is_file());
+        let listing = if is_file(folder) { Ok(vec![folder.to_owned()]) } else { fs.list(folder) };
+        // The kubelet loads every file that is not hidden, whatever its ending.
+        let paths = listing.iter().flatten().filter(|path| !file_name(path).starts_with('.') && is_file(path));
+        let read = |path: &String| {
+            let (manifest, flags) = parse(path, fs.yaml(path), node);
+            let modified =
+                fs.metadata(path).and_then(|meta| meta.modified()).ok().and_then(|time| time.try_into().ok());
+            (Manifest { modified, ..manifest }, flags)
+        };
+        Manifests {
+            folder: folder.to_owned(),
+            node: node.to_owned(),
+            found: paths.map(read).collect(),
+            unlisted: listing.err().filter(|gap| gap.kind == GapKind::Denied),
+        }
+    }
+
+    pub fn of(&self, component: &str) -> Option<&(Manifest, Flags)> {
+        let (pod, file) = (format!("{component}-{}", self.node), format!("{component}.yaml"));
+        let by_file = self.found.iter().find(|(manifest, _)| file_name(&manifest.path) == file);
+        by_file.or_else(|| self.found.iter().find(|(manifest, _)| manifest.name == pod))
+    }
+
+    pub fn flags(&self, component: &str) -> Flags {
+        self.of(component).map(|(_, flags)| flags.clone()).unwrap_or_default()
+    }
+
+    /// The static pod of a component that this host must run, whether or not its manifest is there.
+    pub fn expect(&self, component: &str, advice: &Advice) -> StaticPod {
+        let mut pod = StaticPod {
+            name: format!("{component}-{}", self.node),
+            container: component.to_owned(),
+            manifest: join(&self.folder, &format!("{component}.yaml")),
+            problem: None,
+            restore_advice: advice.restore.clone(),
+        };
+        let Some((manifest, _)) = self.of(component) else {
+            let missing = Gap::new(GapKind::Missing, format!("{} does not exist", pod.manifest));
+            return StaticPod { problem: Some(self.unlisted.clone().unwrap_or(missing)), ..pod };
+        };
+        if let Some(container) = manifest.containers.first() {
+            (pod.name, pod.container) = (manifest.name.clone(), container.clone());
+        }
+        StaticPod { manifest: manifest.path.clone(), problem: manifest.problem.clone(), ..pod }
+    }
+}
+
+fn parse(path: &str, pod: Result<Value, Gap>, node: &str) -> (Manifest, Flags) {
+    let unusable =
+        |gap| (Manifest { path: path.to_owned(), problem: Some(gap), ..Manifest::default() }, Flags::default());
+    let pod = match pod {
+        Ok(pod) => pod,
+        Err(gap) => return unusable(gap),
+    };
+    let (Some("Pod"), Some(name), Some(containers)) =
+        (pod["kind"].as_str(), pod["metadata"]["name"].as_str(), pod["spec"]["containers"].as_array())
+    else {
+        return unusable(Gap::new(GapKind::Invalid, format!("{path}: not a Pod with a name and containers")));
+    };
+    let first = &pod["spec"]["containers"][0];
+    let words = ["command", "args"].iter().filter_map(|list| first[list].as_array()).flatten();
+    let words: Vec<String> = words.filter_map(|word| word.as_str().map(String::from)).collect();
+    let manifest = Manifest {
+        path: path.to_owned(),
+        namespace: pod["metadata"]["namespace"].as_str().unwrap_or("default").to_owned(),
+        name: format!("{name}-{node}"),
+        containers: containers.iter().filter_map(|container| container["name"].as_str().map(String::from)).collect(),
+        finishes: matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")),
+        host_network: pod["spec"]["hostNetwork"] == true,
+        ..Manifest::default()
+    };
+    (manifest, Flags::parse(&words))
+}

@@ -1,0 +1,116 @@
+//! Works out the layout from the units, the kubelet's flags, the files and the operator's config.
+
+mod argument_file;
+mod certificates;
+mod command;
+mod control_plane;
+mod discovery;
+mod distribution;
+mod etcd;
+mod kubelet;
+mod kubelet_config;
+mod manifest;
+mod plan;
+mod process;
+mod proxy;
+mod runtime;
+mod runtimes;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod tree_tests;
+
+pub use self::discovery::Discover;
+use self::discovery::{Survey, clue};
+use self::distribution::{Choice, kubeadm};
+pub use self::distribution::{distribution_of, known_units, subject_of};
+use self::manifest::Manifests;
+use self::plan::Plan;
+use crate::config::keys;
+use crate::facts::Gap;
+use crate::facts::kubelet::POD_LOGS_DIR;
+use crate::facts::layout::{Holding, Kubelet, Layout, Role, Store, UNKNOWN_DISTRIBUTION};
+use crate::host::{HostFs, Job};
+
+impl Job for Discover {
+    const NAME: &'static str = "layout";
+    type Output = Layout;
+
+    fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
+        let mut survey = Survey::new(fs, &self);
+        let Choice { name, mut plan, rivals } = distribution::choose(&mut survey);
+        let (mut kubelet, flags) = kubelet::find(&mut survey, &plan);
+        let (api, node) = kubelet::cluster(&mut survey, &mut kubelet, &flags);
+        let folder = kubelet.manifest_folder.as_ref().or(plan.manifests.as_ref());
+        let manifests = folder.map(|folder| Manifests::read(fs, folder, &node)).unwrap_or_default();
+        let role = role(&mut survey, &plan, &kubelet, &manifests);
+        let distribution = match self.config.text(&keys::NODE_DISTRIBUTION) {
+            Some(configured) => configured,
+            None if name != kubeadm::KUBEADM.name => name,
+            None if !kubelet.installed && role == Role::Worker => "none",
+            None if kubeadm::is_foreign(fs, &flags) => UNKNOWN_DISTRIBUTION,
+            None => name,
+        };
+        if [UNKNOWN_DISTRIBUTION, "custom"].contains(&distribution) {
+            plan.advice = kubeadm::advice_for_others();
+            survey.settings.remove(keys::NODE_DISTRIBUTION.name);
+        }
+        (kubelet.install_advice, kubelet.join_advice) = (plan.advice.install.clone(), plan.advice.join.clone());
+        let launches = control_plane::launches(&survey, &plan, role, &manifests);
+        let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
+        kubelet::add_endpoints(&mut survey, &mut kubelet, &apiserver, &node);
+        let (etcd, etcd_flags) = etcd::find(&mut survey, &plan, role, &apiserver, &manifests, &node);
+        let mut layout = Layout {
+            distribution: distribution.to_owned(),
+            rivals,
+            role,
+            runtime: runtime::find(&mut survey, &plan, &kubelet),
+            etcd,
+            api: role.runs_pods().then_some(api),
+            node,
+            kubelet,
+            ..Layout::default()
+        };
+        control_plane::add(&mut survey, &mut layout, &plan, &launches, &manifests);
+        (layout.services, layout.advice) = (plan.services, plan.advice);
+        layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
+        layout.stores = stores(&layout);
+        if layout.kubelet.manifest_folder.is_some() {
+            layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
+        }
+        (layout.settings, layout.unparsed) = (survey.settings, survey.unparsed.into_inner());
+        Ok(layout)
+    }
+}
+
+fn role(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet, manifests: &Manifests) -> Role {
+    let manifest = |component| manifests.of(component).map(|(manifest, _)| manifest.path.as_str());
+    let mark = || kubeadm::CONTROL_PLANE_MARKS.iter().copied().find(|mark| survey.fs.exists(mark));
+    let control_plane = control_plane::COMPONENTS.into_iter().find_map(manifest).or_else(mark);
+    let etcd_unit = survey.job.config.text(&keys::ETCD_UNIT).unwrap_or(kubeadm::ETCD_UNIT);
+    let etcd_pod = manifest("etcd").filter(|_| !kubelet.joined);
+    let etcd = etcd_pod.or((!kubelet.installed && survey.unit_in_use(etcd_unit)).then_some(etcd_unit));
+    let with_unit = if kubelet.installed { Role::ControlPlane } else { Role::Controller };
+    let clues = [
+        plan.role.as_ref().map(|(role, origin)| (role.name().to_owned(), origin.as_str())),
+        survey.job.config.get(&keys::APISERVER_UNIT).map(|_| (with_unit.name().to_owned(), keys::APISERVER_UNIT.name)),
+        control_plane.map(|origin| (Role::ControlPlane.name().to_owned(), origin)),
+        etcd.map(|origin| (Role::Etcd.name().to_owned(), origin)),
+        clue(Some(Role::Worker.name()), "no sign of a control plane"),
+    ];
+    let name = survey.choose(&keys::NODE_ROLE, clues).unwrap_or_default();
+    Role::ALL.iter().copied().find(|role| role.name() == name).unwrap_or_default()
+}
+
+fn stores(layout: &Layout) -> Vec<Store> {
+    let for_pods = |path: &str| layout.role.runs_pods().then(|| path.to_owned());
+    let logs = layout.kubelet.settings().text(&POD_LOGS_DIR).filter(|_| layout.role.runs_pods());
+    let folders = [
+        (Holding::Kubelet, for_pods(&layout.kubelet.root_folder)),
+        (Holding::Images, for_pods(&layout.runtime.data_folder)),
+        (Holding::Logs, logs.or(Some("/var/log".to_owned()))),
+        (Holding::Etcd, layout.etcd.data_folder.clone()),
+        (Holding::RunState, Some("/run".to_owned())),
+    ];
+    folders.into_iter().filter_map(|(holds, path)| Some(Store { holds, path: path? })).collect()
+}

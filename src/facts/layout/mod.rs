@@ -1,0 +1,280 @@
+//! Where things are on this host: its role, units, sockets, paths and credentials.
+
+mod advice;
+mod endpoint;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use advice::{Advice, Serves, Service};
+pub use endpoint::{Endpoint, Identity, Trust};
+
+use super::Gap;
+use super::kubelet::Settings;
+use super::runtime::CniSettings;
+use crate::config::Setting;
+
+pub const UNKNOWN_DISTRIBUTION: &str = "unknown";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    pub distribution: String,
+    /// The other distributions in use, each with the unit that shows it.
+    pub rivals: Vec<(String, String)>,
+    pub role: Role,
+    pub node: String,
+    pub kubelet: Kubelet,
+    pub runtime: Runtime,
+    pub etcd: Etcd,
+    pub apiserver: Option<Component>,
+    pub controller_manager: Option<Component>,
+    pub scheduler: Option<Component>,
+    /// The cluster's API server as the kubelet reaches it.
+    pub api: Option<Result<Endpoint, Gap>>,
+    pub manifests: Vec<Manifest>,
+    pub services: Vec<Service>,
+    pub advice: Advice,
+    pub stores: Vec<Store>,
+    pub certificates: Vec<CertificateUse>,
+    /// The config files of the distribution and the runtime whose settings are unknown to us, by path.
+    pub unparsed: BTreeMap<String, Gap>,
+    /// The effective value of each config key, for `nodeready config`.
+    pub settings: BTreeMap<String, Setting>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    #[default]
+    Worker,
+    ControlPlane,
+    Controller,
+    Etcd,
+}
+
+impl Role {
+    pub const ALL: &[Role] = &[Role::Worker, Role::ControlPlane, Role::Controller, Role::Etcd];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Role::Worker => "worker",
+            Role::ControlPlane => "control-plane",
+            Role::Controller => "controller",
+            Role::Etcd => "etcd",
+        }
+    }
+
+    pub fn runs_pods(self) -> bool {
+        matches!(self, Role::Worker | Role::ControlPlane)
+    }
+
+    pub fn runs_apiserver(self) -> bool {
+        matches!(self, Role::ControlPlane | Role::Controller)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kubelet {
+    pub unit: String,
+    pub installed: bool,
+    /// It has a kubeconfig, or one to bootstrap from.
+    pub joined: bool,
+    /// It was started with no kubeconfig, so it serves static pods only.
+    pub standalone: bool,
+    pub kubeconfig: String,
+    pub config_file: Option<String>,
+    /// What its next start would use.
+    pub on_disk: KubeletConfig,
+    pub running: Option<RunningKubelet>,
+    /// The environment file that sets each flag.
+    pub flag_files: BTreeMap<String, String>,
+    /// Values that the operator has set in our config.
+    pub overrides: Settings,
+    pub healthz: Option<Endpoint>,
+    pub server: Option<Endpoint>,
+    pub manifest_folder: Option<String>,
+    pub install_advice: String,
+    pub join_advice: String,
+    /// Where it logs, if not to its unit's journal.
+    pub log_file: Option<String>,
+    /// Its distribution writes its config at each start, so the files say nothing of the next one.
+    pub generated: bool,
+    /// It is started only once the API server answers.
+    pub awaits_api: bool,
+    pub root_folder: String,
+    pub cert_folder: String,
+    /// The name that it would register, where its certificate is for another.
+    pub other_name: Option<String>,
+    /// The variable that sends it through a proxy to the API server, and that server's host.
+    pub proxy: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunningKubelet {
+    pub pid: u32,
+    /// Its flags, and its files as we first read them after it started.
+    pub config: KubeletConfig,
+    /// When a file had already been written again by then, `config` may not be what it loaded.
+    pub rewritten: Option<(String, Timestamp)>,
+    /// Of `config`'s files.
+    pub stamp: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KubeletConfig {
+    pub settings: Settings,
+    pub files: Vec<String>,
+    /// A file that could not be used.
+    pub problem: Option<Gap>,
+    /// A hash of each top-level field and each flag, to tell which changed without keeping its value.
+    pub digests: BTreeMap<String, String>,
+}
+
+impl Kubelet {
+    /// The best knowledge of what it runs with, short of asking it.
+    pub fn settings(&self) -> Settings {
+        self.running.as_ref().map_or(&self.on_disk, |running| &running.config).settings.overlaid(&self.overrides)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    pub name: String,
+    pub unit: String,
+    pub socket: String,
+    pub installed: bool,
+    pub config_file: String,
+    /// What to edit, where that is not `config_file`.
+    pub settings_place: Option<String>,
+    /// It comes with the distribution, which starts it when the host joins.
+    pub bundled: bool,
+    /// The file and line that turn its CRI service off.
+    pub cri_disabled_by: Option<(String, String)>,
+    /// The OCI runtime's path, where only the config files tell it.
+    pub oci_runtime: Option<String>,
+    /// Where it looks for programs.
+    pub search_path: Vec<String>,
+    pub data_folder: String,
+    /// As its files have them, for a runtime that does not tell.
+    pub cni: CniSettings,
+    pub sandbox_image: Option<String>,
+}
+
+impl Runtime {
+    pub fn settings_place(&self) -> &str {
+        self.settings_place.as_ref().unwrap_or(&self.config_file)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Etcd {
+    pub mode: EtcdMode,
+    pub unit: String,
+    /// The operator named the unit, so nothing else can stand in for it.
+    pub unit_configured: bool,
+    pub pod: Option<StaticPod>,
+    pub endpoints: Vec<Endpoint>,
+    /// The client port of each of `endpoints`, which may be a metrics port.
+    pub clients: Vec<Endpoint>,
+    pub data_folder: Option<String>,
+    /// An etcdctl command that reaches it, up to the subcommand.
+    pub etcdctl: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdMode {
+    #[default]
+    None,
+    StaticPod,
+    Unit,
+    Remote,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Component {
+    pub endpoint: Endpoint,
+    /// Credentials for a server that turns anonymous callers away.
+    pub fallback_identity: Option<Identity>,
+    pub unit: Option<String>,
+    pub flag_file: Option<String>,
+    pub pod: Option<StaticPod>,
+}
+
+/// A static pod that this role must run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StaticPod {
+    pub name: String,
+    pub container: String,
+    pub manifest: String,
+    pub problem: Option<Gap>,
+    pub restore_advice: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub path: String,
+    pub namespace: String,
+    /// The pod's name, which ends in the node's.
+    pub name: String,
+    pub containers: Vec<String>,
+    /// Its pod is not always restarted, so it may finish.
+    pub finishes: bool,
+    pub host_network: bool,
+    pub modified: Option<Timestamp>,
+    pub problem: Option<Gap>,
+}
+
+/// A folder that the node writes to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Store {
+    pub holds: Holding,
+    pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Holding {
+    Kubelet,
+    Images,
+    Logs,
+    Etcd,
+    RunState,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CertificateUse {
+    /// The component that uses it.
+    pub owner: String,
+    pub purpose: Purpose,
+    /// A PEM file, or a kubeconfig.
+    pub path: String,
+    pub in_kubeconfig: bool,
+    /// For a serving certificate: where it should be seen.
+    pub url: Option<String>,
+    /// The distribution's command that renews it.
+    pub renewal: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    #[default]
+    Client,
+    Serving,
+    Authority,
+}
+
+pub const KUBELET: &str = "kubelet";

@@ -1,0 +1,247 @@
+//! Starts every probe, and turns each change of the facts into a new snapshot.
+
+pub mod changes;
+mod scheduler;
+mod stream;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use self::changes::Change;
+use self::scheduler::{Board, Gauge, Standing};
+use crate::base::clock::{Moment, Tick};
+use crate::config::custom::CustomCheck;
+use crate::config::{Config, keys};
+use crate::facts::Facts;
+use crate::host::Host;
+use crate::net::backoff::Embargo;
+use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
+use crate::probe::{
+    api, certificates, cgroup, cri, custom, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
+};
+use crate::report::{Report, Rounds, Timing};
+
+/// Facts age and holds run out even when nothing changes.
+const TICK: Duration = Duration::from_secs(1);
+/// Just over the period of the volatile facts, which bring a round anyway.
+const CALM_TICK: Duration = Duration::from_secs(25);
+/// Volatile facts come together, and are judged together.
+const DRIFT_DELAY: Duration = Duration::from_millis(200);
+/// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
+const REST_FACTOR: u32 = 3;
+const REST_LIMIT: Duration = Duration::from_millis(50);
+/// The longest wait for fresh facts: a look in progress, and then a new one.
+const FRESH_LIMIT: Duration = Duration::from_secs(25);
+
+pub struct Snapshot {
+    pub report: Report,
+    pub made: Tick,
+    pub changes: Arc<VecDeque<Change>>,
+    standing: Standing,
+}
+
+impl Snapshot {
+    /// Every probe has had its first look.
+    pub fn is_informed(&self) -> bool {
+        self.standing.covers != Standing::UNTRIED.covers
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// The main process of a unit, which may use that unit's cgroup.
+    Service,
+    Command,
+    /// Gathers facts for a caller who judges them and exits. It follows no changes, and its own reports are empty.
+    Once,
+    /// Looks only at the host and the runtime, since it runs at each start of a gated unit.
+    Gate,
+    /// Only works out the layout.
+    Detect,
+}
+
+#[derive(Clone)]
+pub struct Monitor {
+    pub host: Host,
+    pub embargo: Embargo,
+    /// False while the config on disk is refused.
+    pub config_is_current: watch::Sender<bool>,
+    board: Arc<Board>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+}
+
+impl Monitor {
+    pub fn start(config: &Config, duty: Duty) -> Result<Monitor, String> {
+        let host = Host::start(config.text(&keys::HOST_ROOT))
+            .map_err(|error| format!("cannot start the helper process: {error}"))?;
+        let board = Arc::new(Board::default());
+        board.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
+        let embargo = Embargo::default();
+        let gauges = start_probes(&board, &host, &embargo, duty);
+        let mut judge = Judge { board: board.clone(), rounds: (duty != Duty::Once).then(Rounds::default), gauges };
+        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&board.facts.borrow(), None)));
+        tokio::spawn(judge.run(board.facts.subscribe(), publisher));
+        Ok(Monitor { host, embargo, config_is_current: watch::Sender::new(true), board, snapshots })
+    }
+
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.clone()
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.board.facts.borrow().clone()
+    }
+
+    pub fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
+        read(&self.board.facts.borrow())
+    }
+
+    pub fn timings(&self) -> BTreeMap<&'static str, Timing> {
+        self.board.timings.borrow().clone()
+    }
+
+    /// The facts and the history stay, so that a reload by itself changes no verdict.
+    pub fn reconfigure(&self, config: Config) {
+        self.board.facts.send_modify(|facts| {
+            let (old, new) = (facts.config.custom_checks(), config.custom_checks());
+            let subject = |checks: &[CustomCheck], name: &str| {
+                checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
+            };
+            if let Some(seen) = &mut facts.custom.last {
+                seen.value.retain(|name, _| subject(&old, name) == subject(&new, name));
+            }
+            facts.config = Arc::new(config);
+        });
+    }
+
+    pub fn judge_again(&self) {
+        self.board.drift.notify_one();
+    }
+
+    /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
+    /// Callers share the looks. Returns whether all of them came in time.
+    pub async fn refresh(&self, patience: Duration) -> bool {
+        let (asked, deadline) = (Tick::now(), Instant::now() + FRESH_LIMIT);
+        self.board.demand.send_replace(asked);
+        let mut snapshots = self.subscribe();
+        let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.standing.covers >= asked;
+        let covered = matches!(
+            timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(|found| found.is_ok())).await,
+            Ok(true)
+        );
+
+        let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.standing.settled).map(drop);
+        let _ = timeout_at(deadline.min(Instant::now() + patience), settled).await;
+        covered
+    }
+
+    pub async fn refresh_for_caller(&self) -> bool {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        self.refresh(PATIENCE).await
+    }
+
+    /// A report from facts gathered after this call. If they do not come in time, one in which nothing passes.
+    pub async fn fresh_report(&self) -> Result<Report, Report> {
+        if self.refresh_for_caller().await {
+            Ok(self.latest().report.clone())
+        } else {
+            Err(self.latest().report.doubted())
+        }
+    }
+}
+
+fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) -> Vec<Gauge> {
+    let follows = !matches!(duty, Duty::Once | Duty::Detect);
+    let mut gauges = vec![
+        scheduler::spawn(board, "unit-files", layout::UnitsProbe(host.clone())),
+        scheduler::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service, follows)),
+        scheduler::spawn(board, "layout", layout::LayoutProbe::new(host.clone())),
+    ];
+    if duty == Duty::Detect {
+        return gauges;
+    }
+    gauges.extend([
+        scheduler::spawn(board, "cgroups", cgroup::CgroupProbe::new(host)),
+        scheduler::spawn(board, "resources", resources::ResourceProbe(host.clone())),
+        scheduler::spawn(board, "storage", storage::StorageProbe::new(host)),
+        scheduler::spawn(board, "runtime", cri::RuntimeProbe::new(host)),
+    ]);
+    if duty == Duty::Gate {
+        return gauges;
+    }
+    gauges.extend([
+        scheduler::spawn(board, "journal", systemd::JournalProbe::new(host)),
+        scheduler::spawn(board, "healthz", kubelet::HealthzProbe::new(host)),
+        scheduler::spawn(board, "configz", kubelet::ConfigzProbe::new(host)),
+        scheduler::spawn(board, "sandboxes", cri::SandboxProbe::new(host)),
+        scheduler::spawn(board, "etcd", etcd::EtcdProbe::new(host)),
+        scheduler::spawn(board, "apiserver", ComponentProbe::<Apiserver>::new(host)),
+        scheduler::spawn(board, "controller-manager", ComponentProbe::<ControllerManager>::new(host)),
+        scheduler::spawn(board, "scheduler", ComponentProbe::<Scheduler>::new(host)),
+        scheduler::spawn(board, "node", api::ApiProbe::new(host, embargo)),
+        scheduler::spawn(board, "network", network::NetworkProbe(host.clone())),
+        scheduler::spawn(board, "certificates", certificates::StoredProbe::new(host)),
+        scheduler::spawn(board, "served-certificates", certificates::ServedProbe),
+        scheduler::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
+        scheduler::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),
+        scheduler::spawn(board, "custom", custom::CustomProbe::new(host)),
+        stream::spawn(board, api::Watch::<api::Pods>::new(host, embargo, follows)),
+    ]);
+    // Otherwise the request for the Node tells all that this would.
+    if follows {
+        gauges.push(stream::spawn(board, api::Watch::<api::Nodes>::new(host, embargo, follows)));
+    }
+    gauges
+}
+
+struct Judge {
+    board: Arc<Board>,
+    rounds: Option<Rounds>,
+    gauges: Vec<Gauge>,
+}
+
+impl Judge {
+    async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
+        let mut tick = TICK;
+        loop {
+            tokio::select! {
+                _ = timeout(tick, facts.changed()) => {}
+                () = self.board.drift.notified().then(|()| sleep(DRIFT_DELAY)) => {}
+            }
+            let (began, previous) = (Instant::now(), publisher.borrow().clone());
+            let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
+            let is_calm = snapshot.report.ready && !snapshot.report.provisional;
+            publisher.send_replace(Arc::new(snapshot));
+            self.board.is_calm.send_if_modified(|was_calm| std::mem::replace(was_calm, is_calm) != is_calm);
+            tick = if is_calm { CALM_TICK } else { TICK };
+            sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
+        }
+    }
+
+    fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
+        let now = Moment::now();
+        let report = self.rounds.as_mut().map(|rounds| rounds.advance(facts, &facts.config, now)).unwrap_or_default();
+        let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
+        let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
+        if !new.is_empty() {
+            changes::append(Arc::make_mut(&mut recent), new);
+        }
+        // It matters only until the last caller who wanted fresh facts has them.
+        let asked = *self.board.demand.borrow();
+        let is_served = |it: &&Snapshot| it.standing.settled && it.standing.covers > asked && it.made > asked;
+        let standing = match previous.filter(is_served) {
+            Some(served) => served.standing,
+            None => self.gauges.iter().fold(Standing::IDLE, |all, gauge| all.and(gauge(facts))),
+        };
+        Snapshot { report, made: now.tick, changes: recent, standing }
+    }
+}

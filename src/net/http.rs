@@ -1,0 +1,314 @@
+//! An HTTP client that keeps one connection, since a TLS handshake costs far more than a request.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Method, Request, Response, header};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_rustls::TlsConnector;
+
+use super::backoff::Embargo;
+use super::resolve::{Resolve, ResolveForOperator};
+use super::tls::{LoadCredentials, client_config};
+use super::{Owned, root_cause, within};
+use crate::base::Url;
+use crate::base::redact::redact;
+use crate::facts::layout::{Endpoint, Trust};
+use crate::facts::{Gap, GapKind, Reply};
+use crate::host::Host;
+
+const BODY_LIMIT: usize = 4 << 20;
+/// Also the limit on a reply's head.
+const BUFFER_LIMIT: usize = 64 << 10;
+const COMPLAINT_LIMIT: usize = 8;
+/// A server that closes each connection sooner than this would otherwise be asked without rest.
+const LASTING: Duration = Duration::from_secs(5);
+const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
+
+pub struct Client {
+    host: Host,
+    open: Option<Connection>,
+    embargo: Option<Embargo>,
+    is_operators: bool,
+}
+
+/// A request's body, and its content type.
+#[derive(Clone, Default)]
+pub struct Payload {
+    pub kind: &'static str,
+    pub bytes: Bytes,
+}
+
+struct Connection {
+    endpoint: Endpoint,
+    url: Url,
+    token: String,
+    sender: SendRequest<Full<Bytes>>,
+    /// Turns true when the connection ends after it has lasted.
+    is_lost: watch::Receiver<bool>,
+    _driver: Owned,
+}
+
+impl Client {
+    pub fn new(host: Host) -> Client {
+        Client { host, open: None, embargo: None, is_operators: false }
+    }
+
+    pub fn for_operator(host: &Host) -> Client {
+        Client { is_operators: true, ..Client::new(host.clone()) }
+    }
+
+    /// One that keeps the pauses that the server asks for.
+    pub fn paced(host: &Host, embargo: &Embargo) -> Client {
+        Client { embargo: Some(embargo.clone()), ..Client::new(host.clone()) }
+    }
+
+    /// Asks a health endpoint at `path` below the endpoint's URL.
+    pub async fn health(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Reply, Gap> {
+        let (code, body) = self.get(endpoint, path, limit).await?;
+        let body = String::from_utf8_lossy(&body);
+        let lines = body.lines().filter(|line| code != 200 && !line.starts_with("[+]") && !line.trim().is_empty());
+        Ok(Reply {
+            url: format!("{}{path}", endpoint.url),
+            code,
+            complaints: lines.take(COMPLAINT_LIMIT).map(redact).collect(),
+        })
+    }
+
+    pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+        self.send(Method::GET, endpoint, path, Payload::default(), limit).await
+    }
+
+    /// With an empty body, for a read that a server takes in no other way.
+    pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+        self.send(Method::POST, endpoint, path, Payload::default(), limit).await
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<(u16, Bytes), Gap> {
+        let response = self.request(method, endpoint, path, payload, limit).await?;
+        self.read(response, endpoint, limit).await
+    }
+
+    pub async fn read(
+        &mut self,
+        response: Response<Incoming>,
+        endpoint: &Endpoint,
+        limit: Duration,
+    ) -> Result<(u16, Bytes), Gap> {
+        let code = response.status().as_u16();
+        let read = async {
+            let body = Limited::new(response.into_body(), BODY_LIMIT).collect().await.map_err(|error| {
+                if error.is::<LengthLimitError>() {
+                    return Gap::new(
+                        GapKind::Invalid,
+                        format!("{}: the reply is larger than {} MiB", endpoint.url, BODY_LIMIT >> 20),
+                    );
+                }
+                root_cause(&endpoint.url, &*error, GapKind::Closed)
+            });
+            Ok((code, body?.to_bytes()))
+        };
+        let outcome = within(limit, &endpoint.url, read).await;
+        // After a 401 the next request loads the credentials again.
+        if !matches!(outcome, Ok((code, _)) if code != 401) {
+            self.close();
+        }
+        outcome
+    }
+
+    /// Sends a request and returns once the reply's headers are in.
+    pub async fn open(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
+        self.request(method, endpoint, path, Payload::default(), limit).await
+    }
+
+    async fn request(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
+        self.embargo.iter().try_for_each(|embargo| embargo.permit(&endpoint.url))?;
+        let response = self.deliver(method, endpoint, path, payload, limit).await?;
+        self.embargo.iter().for_each(|embargo| embargo.note(response.status(), response.headers()));
+        Ok(response)
+    }
+
+    async fn deliver(
+        &mut self,
+        method: Method,
+        endpoint: &Endpoint,
+        path: &str,
+        payload: Payload,
+        limit: Duration,
+    ) -> Result<Response<Incoming>, Gap> {
+        if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
+            match within(limit, &endpoint.url, kept.send(method.clone(), path, payload.clone())).await {
+                Ok(response) => {
+                    self.open = Some(kept);
+                    return Ok(response);
+                }
+                Err(gap) if gap.kind == GapKind::Timeout => return Err(gap),
+                // The server is free to close an idle connection.
+                Err(_) => {}
+            }
+        }
+        let url = Url::parse(&endpoint.url)
+            .ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
+        let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
+        let exchange = async {
+            let addresses = self.addresses(&url).await?;
+            let mut fresh = Connection::establish(&addresses, endpoint, url, tls).await?;
+            Ok((fresh.send(method, path, payload).await?, fresh))
+        };
+        let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
+        self.open = Some(fresh);
+        Ok(response)
+    }
+
+    pub fn close(&mut self) {
+        self.open = None;
+    }
+
+    /// Completes when the server ends the kept connection, as it does by dying.
+    pub fn hung_up(&self) -> impl Future<Output = ()> + Send + use<> {
+        let is_lost = self.open.as_ref().map(|kept| kept.is_lost.clone());
+        async move {
+            if let Some(mut is_lost) = is_lost
+                && is_lost.wait_for(|is_lost| *is_lost).await.is_ok()
+            {
+                return;
+            }
+            std::future::pending().await
+        }
+    }
+
+    /// Hands over the connection, which closes when the result is dropped.
+    pub fn detach(&mut self) -> impl Send + use<> {
+        self.open.take()
+    }
+
+    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, Gap> {
+        let found = match url.host.parse::<IpAddr>() {
+            Ok(ip) => vec![ip],
+            Err(_) if self.is_operators => self.host.run(ResolveForOperator(Resolve(url.host.clone()))).await?,
+            Err(_) => self.host.run(Resolve(url.host.clone())).await?,
+        };
+        Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
+    }
+
+    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), Gap> {
+        // A file that we cannot read says nothing about the server.
+        let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|gap| match gap.kind {
+            GapKind::Denied | GapKind::Unimplemented => gap,
+            _ => Gap { kind: GapKind::Credentials, ..gap },
+        })?;
+        Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials.token))
+    }
+}
+
+impl Connection {
+    async fn establish(
+        addresses: &[SocketAddr],
+        endpoint: &Endpoint,
+        url: Url,
+        tls: Option<(TlsConnector, String)>,
+    ) -> Result<Connection, Gap> {
+        let subject = endpoint.url.as_str();
+        let stream = TcpStream::connect(addresses).await.map_err(|error| Gap::io(subject, &error))?;
+        let _ = stream.set_nodelay(true);
+        let Some((connector, token)) = tls else { return Connection::over(stream, endpoint, url, String::new()).await };
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+        let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
+        if endpoint.trust == Trust::LocalOnly && !is_local {
+            return Err(Gap::new(
+                GapKind::Credentials,
+                format!("{subject} is on another host, and no certificate vouches for it"),
+            ));
+        }
+        let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
+            .map_err(|error| Gap::new(GapKind::Credentials, format!("{subject}: {error}")))?;
+        let stream =
+            connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, GapKind::Tls))?;
+        Connection::over(stream, endpoint, url, token).await
+    }
+
+    async fn over<S>(stream: S, endpoint: &Endpoint, url: Url, token: String) -> Result<Connection, Gap>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (sender, driver) = http1::Builder::new()
+            .max_buf_size(BUFFER_LIMIT)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(|error| failure(&endpoint.url, &error))?;
+        let ((lost, is_lost), opened) = (watch::channel(false), Instant::now());
+        let driver = Owned::spawn(async move {
+            let _ = driver.await;
+            lost.send_replace(opened.elapsed() >= LASTING);
+        });
+        Ok(Connection { endpoint: endpoint.clone(), url, token, sender, is_lost, _driver: driver })
+    }
+
+    async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, Gap> {
+        let subject = self.endpoint.url.as_str();
+        let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
+        let mut request = Request::builder()
+            .method(method)
+            .uri(target)
+            .header(header::HOST, self.url.authority())
+            .header(header::USER_AGENT, USER_AGENT);
+        if !payload.kind.is_empty() {
+            request = request.header(header::CONTENT_TYPE, payload.kind);
+        }
+        if !self.token.is_empty() {
+            request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
+        }
+        let request = request
+            .body(Full::new(payload.bytes))
+            .map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
+        self.sender.ready().await.map_err(|error| failure(subject, &error))?;
+        self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
+    }
+}
+
+fn failure(subject: &str, error: &hyper::Error) -> Gap {
+    root_cause(subject, error, if error.is_parse() { GapKind::Invalid } else { GapKind::Closed })
+}
+
+/// The gap for a reply that is not the document asked for.
+pub fn refusal(url: &str, code: u16, body: &[u8]) -> Gap {
+    let kind = match code {
+        401 => GapKind::Unauthorized,
+        403 => GapKind::Forbidden,
+        404 => GapKind::Missing,
+        429 => GapKind::Throttled,
+        _ => GapKind::Failed,
+    };
+    let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = status["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
+    Gap::new(kind, format!("{url} answers {code}{message}"))
+}

@@ -1,0 +1,91 @@
+//! The current context of a kubeconfig. These types hold secrets, so they never enter the facts.
+
+use base64::Engine;
+use serde_json::Value;
+
+use crate::base::text::{join, parent};
+use crate::facts::{Gap, GapKind};
+use crate::host::HostFs;
+
+/// A value that the kubeconfig holds itself, or names a file for.
+pub enum Source {
+    Inline(Vec<u8>),
+    File(String),
+}
+
+impl Source {
+    pub fn read(&self, fs: &HostFs) -> Result<Vec<u8>, Gap> {
+        match self {
+            Source::Inline(bytes) => Ok(bytes.clone()),
+            Source::File(path) => fs.bytes(path),
+        }
+    }
+}
+
+pub struct Kubeconfig {
+    pub server: String,
+    pub server_name: Option<String>,
+    pub ca: Option<Source>,
+    pub certificate: Option<Source>,
+    pub key: Option<Source>,
+    pub token: Option<Source>,
+    /// The user's credentials come from running a program, which we never do.
+    pub uses_plugin: bool,
+}
+
+impl Kubeconfig {
+    pub fn read(fs: &HostFs, path: &str) -> Result<Kubeconfig, Gap> {
+        let file = fs.yaml(path)?;
+        let invalid = |why: &str| Gap::new(GapKind::Invalid, format!("{path}: {why}"));
+        let named = |list: &str, name: &Value, part: &str| -> Value {
+            let entries = file[list].as_array().map_or(&[][..], Vec::as_slice);
+            let only = || entries.first().filter(|_| entries.len() == 1);
+            entries
+                .iter()
+                .find(|entry| entry["name"] == *name)
+                .or_else(only)
+                .map_or(Value::Null, |entry| entry[part].clone())
+        };
+        let context = named("contexts", &file["current-context"], "context");
+        let cluster = named("clusters", &context["cluster"], "cluster");
+        let user = named("users", &context["user"], "user");
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let file_at = |value: &Value| text(value).map(|file| Source::File(join(parent(path), &file)));
+        let source = |holder: &Value, name: &str| match text(&holder[format!("{name}-data")]) {
+            Some(data) => base64::engine::general_purpose::STANDARD
+                .decode(data.split_whitespace().collect::<String>())
+                .map(|bytes| Some(Source::Inline(bytes)))
+                .map_err(|_| invalid(&format!("{name}-data is not base64"))),
+            None => Ok(file_at(&holder[name])),
+        };
+        Ok(Kubeconfig {
+            server: text(&cluster["server"]).ok_or_else(|| invalid("its current context names no server"))?,
+            server_name: text(&cluster["tls-server-name"]),
+            ca: source(&cluster, "certificate-authority")?,
+            certificate: source(&user, "client-certificate")?,
+            key: source(&user, "client-key")?,
+            token: file_at(&user["tokenFile"])
+                .or_else(|| text(&user["token"]).map(|token| Source::Inline(token.into()))),
+            uses_plugin: user["exec"].is_object() || user["auth-provider"].is_object(),
+        })
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        let sources = [&self.ca, &self.certificate, &self.key, &self.token];
+        sources
+            .into_iter()
+            .filter_map(|source| if let Some(Source::File(path)) = source { Some(path.clone()) } else { None })
+            .collect()
+    }
+
+    /// The node that the client certificate speaks for.
+    pub fn node_name(&self, fs: &HostFs) -> Option<String> {
+        let bytes = self.certificate.as_ref()?.read(fs).ok()?;
+        let block = x509_parser::pem::Pem::iter_from_buffer(&bytes)
+            .map_while(Result::ok)
+            .find(|block| block.label == "CERTIFICATE")?;
+        let certificate = block.parse_x509().ok()?;
+        let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
+        name.strip_prefix("system:node:").map(String::from)
+    }
+}

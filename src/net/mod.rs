@@ -1,0 +1,52 @@
+//! Asking a server: HTTP, TLS, name lookups, credentials and backoff.
+
+pub mod backoff;
+pub mod http;
+pub mod kubeconfig;
+pub mod resolve;
+pub mod tls;
+
+use std::error::Error;
+use std::time::Duration;
+
+use crate::facts::{Gap, GapKind};
+
+pub async fn within<T>(limit: Duration, subject: &str, work: impl Future<Output = Result<T, Gap>>) -> Result<T, Gap> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Gap::timeout(subject, limit)))
+}
+
+/// Finds the system or TLS error at the bottom of a library's.
+pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: GapKind) -> Gap {
+    let mut cause = error;
+    loop {
+        if let Some(io) = cause.downcast_ref::<std::io::Error>() {
+            return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+                Some(tls) => Gap::new(GapKind::Tls, format!("{subject}: {tls}")),
+                None => Gap::io(subject, io),
+            };
+        }
+        match cause.source() {
+            Some(deeper) => cause = deeper,
+            None => return Gap::new(otherwise, format!("{subject}: {cause}")),
+        }
+    }
+}
+
+/// A task that ends with its owner.
+pub struct Owned(tokio::task::AbortHandle);
+
+impl Owned {
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    pub fn spawn(task: impl Future<Output: Send + 'static> + Send + 'static) -> Owned {
+        Owned(tokio::spawn(task).abort_handle())
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,173 @@
+//! Loads an endpoint's credentials and builds its TLS configuration.
+
+use std::sync::Arc;
+
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use serde::{Deserialize, Serialize};
+
+use super::kubeconfig::{Kubeconfig, Source};
+use crate::facts::layout::{Endpoint, Identity, Trust};
+use crate::facts::{Gap, GapKind};
+use crate::host::{HostFs, Job};
+
+/// PEM text and a token. It goes from the helper to a connection, and never into the facts.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Credentials {
+    trusted: String,
+    certificate: String,
+    key: String,
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LoadCredentials(pub Endpoint);
+
+impl Job for LoadCredentials {
+    const NAME: &'static str = "credentials";
+    type Output = Credentials;
+
+    fn run(self, fs: &HostFs) -> Result<Credentials, Gap> {
+        let read = |source: Option<Source>| -> Result<String, Gap> {
+            Ok(String::from_utf8_lossy(&source.map_or(Ok(Vec::new()), |source| source.read(fs))?).trim().to_owned())
+        };
+        let mut credentials = Credentials::default();
+        match &self.0.trust {
+            Trust::LocalOnly => return Ok(credentials),
+            Trust::Kubeconfig(path) => credentials.trusted = read(Kubeconfig::read(fs, path)?.ca)?,
+            Trust::Files(files) => {
+                let (found, gaps): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
+                if let (true, Some(Err(gap))) = (found.is_empty(), gaps.into_iter().next()) {
+                    return Err(gap);
+                }
+                credentials.trusted = found.into_iter().flatten().collect::<Vec<_>>().join("\n");
+            }
+        }
+        match &self.0.identity {
+            None => {}
+            Some(Identity::Files { certificate, key }) => {
+                (credentials.certificate, credentials.key) = (fs.text(certificate)?, fs.text(key)?)
+            }
+            Some(Identity::Kubeconfig(path)) => {
+                let user = Kubeconfig::read(fs, path)?;
+                if user.uses_plugin && user.certificate.is_none() && user.token.is_none() {
+                    let why = format!("{path} gets its credentials from a plugin, which nodeready does not run");
+                    return Err(Gap::new(GapKind::Unimplemented, why));
+                }
+                (credentials.certificate, credentials.key) = (read(user.certificate)?, read(user.key)?);
+                credentials.token = read(user.token)?;
+            }
+        }
+        Ok(credentials)
+    }
+}
+
+pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<ClientConfig, Gap> {
+    let unusable = |why: &str| Gap::new(GapKind::Credentials, format!("{}: {why}", endpoint.url));
+    #[allow(deprecated, reason = "the provider with post-quantum key exchange needs a far larger C build")]
+    let usual = rustls::crypto::ring::default_provider();
+    // The default begins with P-384, which costs more than all the rest of a check.
+    let provider = Arc::new(CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..usual });
+    let trusted = certificates(&credentials.trusted);
+    let local_only = endpoint.trust == Trust::LocalOnly;
+    if trusted.is_empty() && !local_only {
+        return Err(unusable("no CA certificate to verify it with"));
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    let chain = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build().ok();
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable(&error.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier {
+            local_only,
+            trusted,
+            chain,
+            provider: provider.clone(),
+        }));
+    if credentials.certificate.is_empty() {
+        return Ok(builder.with_no_client_auth());
+    }
+
+    let named = match &endpoint.identity {
+        Some(Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path)) => path.as_str(),
+        None => "",
+    };
+    let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes()).ok();
+    let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok());
+    let (Some(key), own @ [_, ..]) = (key, &certificates(&credentials.certificate)[..]) else {
+        return Err(unusable(&format!("{named} gives no usable client certificate and key")));
+    };
+    // `with_client_auth_cert` would turn away X.509 v1 certificates, which some distributions issue.
+    let pair = CertifiedKey::new(own.to_vec(), key);
+    if let Err(rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) = pair.keys_match() {
+        return Err(unusable(&format!("the client certificate of {named} does not match its key")));
+    }
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair))))
+}
+
+fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok).collect()
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// The connection has been shown to end on this host, and carries no credentials.
+    local_only: bool,
+    trusted: Vec<CertificateDer<'static>>,
+    chain: Option<Arc<WebPkiServerVerifier>>,
+    provider: Arc<CryptoProvider>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        // The very certificate that is on disk needs no chain. A kubelet never renews its own, so
+        // on a healthy node it may be long expired.
+        if self.local_only || self.trusted.iter().any(|trusted| trusted.as_ref() == leaf.as_ref()) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        self.chain.as_ref().ok_or(CertificateError::UnknownIssuer)?.verify_server_cert(
+            leaf,
+            intermediates,
+            name,
+            ocsp,
+            now,
+        )
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, leaf, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, leaf, signature, &self.provider.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

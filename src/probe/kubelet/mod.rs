@@ -1,0 +1,137 @@
+//! The kubelet's healthz and configz.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Probe, unit_run};
+use crate::facts::kubelet::Settings;
+use crate::facts::layout::{Endpoint, Identity, Kubelet};
+use crate::facts::{Fact, Facts, Gap, GapKind, Reply};
+use crate::host::Host;
+use crate::net::http::{Client, refusal};
+
+const DEADLINE: Duration = Duration::from_secs(4);
+
+fn kubelet(facts: &Facts) -> Option<&Kubelet> {
+    facts
+        .layout
+        .known()
+        .filter(|layout| layout.role.runs_pods() && layout.kubelet.installed)
+        .map(|layout| &layout.kubelet)
+}
+
+pub struct HealthzProbe {
+    plain: Client,
+    secure: Client,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct HealthzTarget {
+    healthz: Option<Endpoint>,
+    /// Asked when the healthz port is off, or may not be where the files say.
+    server: Option<Endpoint>,
+    run: (String, String),
+}
+
+impl HealthzProbe {
+    pub fn new(host: &Host) -> HealthzProbe {
+        HealthzProbe { plain: Client::new(host.clone()), secure: Client::new(host.clone()) }
+    }
+}
+
+impl Probe for HealthzProbe {
+    type Input = HealthzTarget;
+    type Output = Reply;
+    const PERIOD: Duration = Duration::from_secs(3);
+    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
+
+    fn input(facts: &Facts) -> Option<HealthzTarget> {
+        let kubelet = kubelet(facts)?;
+        let unsure = kubelet
+            .running
+            .as_ref()
+            .is_some_and(|running| running.rewritten.is_some() || running.config.problem.is_some());
+        let server = kubelet.server.clone().filter(|_| unsure || kubelet.healthz.is_none()).map(|server| Endpoint {
+            // The kubelet would ask the API server about its own identity, only to refuse it.
+            identity: server.identity.filter(|identity| matches!(identity, Identity::Files { .. })),
+            ..server
+        });
+        Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit) })
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Reply> {
+        &mut facts.healthz
+    }
+
+    async fn look(&mut self, target: &HealthzTarget) -> Result<Reply, Gap> {
+        let plain = match &target.healthz {
+            Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
+            None => {
+                Err(Gap::new(GapKind::Unimplemented, "the kubelet has both its healthz port and its server turned off"))
+            }
+        };
+        match (&plain, &target.server) {
+            (Err(Gap { kind: GapKind::Refused | GapKind::Unimplemented, .. }), Some(server)) => {
+                self.secure.health(server, "/healthz", DEADLINE).await
+            }
+            _ => plain,
+        }
+    }
+}
+
+pub struct ConfigzProbe(Client);
+
+impl ConfigzProbe {
+    pub fn new(host: &Host) -> ConfigzProbe {
+        ConfigzProbe(Client::new(host.clone()))
+    }
+}
+
+impl Probe for ConfigzProbe {
+    /// The server, and what tells that this is another run of the kubelet or that it has come up.
+    type Input = (Endpoint, Option<u32>, bool);
+    type Output = Settings;
+    /// Each refusal costs the API server a review, and the answer is the same for a whole run.
+    const PERIOD: Duration = Duration::from_secs(600);
+    const REPEATS_ON_DEMAND: bool = false;
+
+    fn input(facts: &Facts) -> Option<Self::Input> {
+        let kubelet = kubelet(facts)?;
+        let is_up = facts.healthz.gap.is_none() && facts.healthz.last.is_some();
+        Some((kubelet.server.clone()?, kubelet.running.as_ref().map(|running| running.pid), is_up))
+    }
+
+    fn fact(facts: &mut Facts) -> &mut Fact<Settings> {
+        &mut facts.configz
+    }
+
+    async fn look(&mut self, (server, _, is_up): &Self::Input) -> Result<Settings, Gap> {
+        let url = format!("{}/configz", server.url);
+        if !is_up {
+            return Err(Gap::new(GapKind::Refused, "the kubelet does not answer"));
+        }
+        if server.identity.is_none() {
+            return Err(Gap::new(
+                GapKind::Credentials,
+                format!("{url}: no certificates to verify it and sign in with"),
+            ));
+        }
+        let answer = self.0.get(server, "/configz", DEADLINE).await;
+        self.0.close();
+        match answer? {
+            (200, body) => {
+                parse_configz(&body).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{url} holds no kubeletconfig")))
+            }
+            (code, _) => Err(refusal(&url, code, b"")),
+        }
+    }
+}
+
+fn parse_configz(body: &[u8]) -> Option<Settings> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    body.get("kubeletconfig").filter(|config| config.is_object()).map(Settings::pick)
+}
+
+#[cfg(test)]
+mod tests;

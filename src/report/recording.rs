@@ -1,0 +1,84 @@
+//! A saved `check`: the config and each round of facts, from which the same report follows anywhere.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Report, Rounds};
+use crate::base::clock::Moment;
+use crate::check::CHECKS;
+use crate::config::Config;
+use crate::facts::Facts;
+
+const FORMAT: u32 = 1;
+/// Three bytes of JSON can become hundreds in memory, so these are counted first.
+const OBJECT_LIMIT: usize = 40_000;
+const VALUE_LIMIT: usize = 1_000_000;
+const ROUND_LIMIT: usize = 16;
+/// Each of these is compared with every other, or with every pod.
+const MANIFEST_LIMIT: usize = 500;
+const SETTING_LIMIT: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Recording {
+    format: u32,
+    /// The checks for which facts were gathered.
+    checks: Vec<String>,
+    pub config: Config,
+    pub rounds: Vec<Round>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Round {
+    pub now: Moment,
+    pub facts: Facts,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+impl Recording {
+    pub fn new(config: Config) -> Recording {
+        Recording {
+            format: FORMAT,
+            checks: CHECKS.iter().map(|check| check.id.to_owned()).collect(),
+            config: config.without_secrets(),
+            rounds: Vec::new(),
+        }
+    }
+
+    /// The report after the last round.
+    pub fn replay(&self) -> Report {
+        let mut rounds = Rounds::only(&self.checks);
+        self.rounds.iter().fold(Report::default(), |_, round| rounds.advance(&round.facts, &self.config, round.now))
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Recording, String> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let damaged = |error: serde_json::Error| format!("not a recording, or a damaged one: {error}");
+        let Header { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if format != FORMAT {
+            return Err(format!(
+                "this recording has format {format}, and this nodeready reads format {FORMAT}; use a newer one"
+            ));
+        }
+        let count = |mark: u8| bytes.iter().filter(|&&byte| byte == mark).count();
+        at_most(OBJECT_LIMIT, "objects", count(b'{'))?;
+        at_most(VALUE_LIMIT, "values", count(b','))?;
+        let recording: Recording = serde_json::from_slice(bytes).map_err(damaged)?;
+        at_most(ROUND_LIMIT, "rounds", recording.rounds.len())?;
+        at_most(SETTING_LIMIT, "settings", recording.config.0.len())?;
+        for layout in recording.rounds.iter().filter_map(|round| round.facts.layout.known()) {
+            at_most(MANIFEST_LIMIT, "manifests", layout.manifests.len())?;
+        }
+        if recording.rounds.is_empty() {
+            Err("this recording holds no round of facts".to_owned())
+        } else {
+            Ok(recording)
+        }
+    }
+}
+
+fn at_most(limit: usize, what: &str, count: usize) -> Result<(), String> {
+    if count > limit { Err(format!("this recording holds more than {limit} {what}")) } else { Ok(()) }
+}
