@@ -6,7 +6,7 @@ use super::view::restart;
 use super::{Finding, Parts, Reason, Status, View, node};
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
 use crate::facts::layout::{EtcdMode, KUBELET, Layout, Purpose};
@@ -21,7 +21,7 @@ fn approve(view: &View<'_>) -> String {
 
 fn with_certificates(view: &View<'_>, judge: impl FnOnce(&[Certificate]) -> Vec<Finding>) -> Vec<Finding> {
     view.current(&view.facts.certificates)
-        .map_or_else(|gap| Finding::unseen("the certificates", &gap).into(), |all| judge(all))
+        .map_or_else(|error| Finding::unavailable("the certificates", &error).into(), |all| judge(all))
 }
 
 pub fn clock(view: &View<'_>) -> Vec<Finding> {
@@ -72,7 +72,9 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
                 findings.extend(judge(view, certificate, *stored));
                 notes.push(format!("{} is valid until {}", certificate.file, stored.until));
             }
-            Err(gap) if gap.kind == GapKind::Denied => findings.push(Finding::unseen("the certificates", gap)),
+            Err(error) if error.kind == ErrorKind::Denied => {
+                findings.push(Finding::unavailable("the certificates", error))
+            }
             Err(_) if is_requested(view, certificate) => findings.push(
                 Finding::warn(
                     Reason::NeverIssued,
@@ -82,7 +84,7 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
                 .fix(approve(view)),
             ),
             // Its owner may have read it long ago, and says so itself when it cannot.
-            Err(gap) => notes.push(format!("not read: {}", gap.detail)),
+            Err(error) => notes.push(format!("not read: {}", error.detail)),
         }
     }
     findings.dedup();
@@ -190,16 +192,16 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
             };
         }
         (_, Some(command)) if usage.owner == KUBELET => {
-            let folder = shell_word(&kubelet.cert_folder);
+            let directory = shell_word(&kubelet.cert_directory);
             return finding
                 .fix(format!(
                     "On a control plane, print a new kubeconfig, and save it here as {}: {command}",
                     kubelet.kubeconfig
                 ))
                 .fix(format!(
-                    "Move the old ones aside: mv {folder}/kubelet-client* {}",
-                    shell_word(parent(&kubelet.cert_folder))
-                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", kubelet.kubeconfig, kubelet.cert_folder));
+                    "Move the old ones aside: mv {directory}/kubelet-client* {}",
+                    shell_word(parent(&kubelet.cert_directory))
+                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", kubelet.kubeconfig, kubelet.cert_directory));
         }
         (_, Some(command)) => finding.fix(command),
         (_, None) => finding.fix(format!("Issue {} again from its CA", certificate.file)),

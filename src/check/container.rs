@@ -184,7 +184,7 @@ fn hold(ended: &Run) -> Duration {
     }
 }
 
-/// The flag that a Go program's last words reject, without its dashes.
+/// The flag that a Go program's exit message rejects, without its dashes.
 pub fn unknown_flag(line: &str) -> Option<&str> {
     let (_, rest) =
         line.split_once("unknown flag: -").or_else(|| line.split_once("flag provided but not defined: -"))?;

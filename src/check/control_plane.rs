@@ -98,7 +98,7 @@ fn health(view: &View<'_>, name: &str, component: &Component, fact: &Fact<Reply>
                     Parts::NONE
                 })
         }
-        Err(gap) => match static_pod::silent(name, &endpoint.url, gap, &log) {
+        Err(error) => match static_pod::silent(name, &endpoint.url, error, &log) {
             finding if finding.reason == Some(Reason::TlsFailed) => finding,
             finding => finding.suspects(needs).suspects(static_pod::suspects_of(pod.as_ref())),
         },

@@ -4,7 +4,7 @@ use super::{Finding, Reason, View, unit};
 use crate::base::text::shell_word;
 use crate::config::custom::{CustomCheck, CustomSubject, without_query};
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
@@ -16,7 +16,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         CustomSubject::File(path) => path,
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
     };
-    let not_yet = Gap::new(GapKind::Pending, "");
+    let not_yet = ProbeError::new(ErrorKind::Pending, "");
     let outcome = view.current(&view.facts.custom).map(|all| all.get(&check.name).cloned().unwrap_or(Err(not_yet)));
     let usual_fix = match &check.subject {
         CustomSubject::Url { .. } => "Mend what should answer there".to_owned(),
@@ -25,7 +25,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
     match outcome {
-        Err(gap) => Finding::unseen(subject, &gap),
+        Err(error) => Finding::unavailable(subject, &error),
         Ok(Ok(Outcome::Exists)) => Finding::pass(format!("{subject} exists")),
         Ok(Ok(Outcome::Answered { code: code @ 200..300 })) => Finding::pass(format!("{subject} answers {code}")),
         Ok(Ok(Outcome::Answered { code })) => fail(Reason::CheckFailed, &format!("answers {code}")),
@@ -46,15 +46,15 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
             Finding::fail(Reason::Untrusted, format!("{subject} is not run, since {path} {flaw}"))
                 .fix(format!("Make sure that nobody has changed it, then: {cure} {}", shell_word(&path)))
         }
-        Ok(Err(gap)) => match (gap.kind, &check.subject) {
-            (GapKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").evidence(&gap.detail),
-            (GapKind::Missing, CustomSubject::File(_)) => fail(Reason::CheckFailed, "does not exist"),
-            (GapKind::Pending | GapKind::Denied | GapKind::Credentials, _) | (_, CustomSubject::File(_)) => {
-                Finding::unseen(subject, &gap)
+        Ok(Err(error)) => match (error.kind, &check.subject) {
+            (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").evidence(&error.detail),
+            (ErrorKind::Missing, CustomSubject::File(_)) => fail(Reason::CheckFailed, "does not exist"),
+            (ErrorKind::Pending | ErrorKind::Denied | ErrorKind::Credentials, _) | (_, CustomSubject::File(_)) => {
+                Finding::unavailable(subject, &error)
             }
-            (_, CustomSubject::Url { .. }) => fail(Reason::CheckFailed, "does not answer").evidence(&gap.detail),
+            (_, CustomSubject::Url { .. }) => fail(Reason::CheckFailed, "does not answer").evidence(&error.detail),
             _ => Finding::unknown(format!("{subject} cannot be run"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix("Install it, or correct the check's command"),
         },
     }

@@ -33,7 +33,7 @@ pub fn health(view: &View<'_>) -> Vec<Finding> {
     let etcd = &view.layout.etcd;
     let mut findings: Vec<Finding> = match view.current(&view.facts.etcd) {
         Ok(members) => members.iter().map(|member| judge(view, member)).collect(),
-        Err(gap) => Finding::unseen("etcd's health", &gap).suspects(Parts::ETCD_UNIT).into(),
+        Err(error) => Finding::unavailable("etcd's health", &error).suspects(Parts::ETCD_UNIT).into(),
     };
     if etcd.mode == EtcdMode::Remote {
         // The API server needs only one member that serves.
@@ -59,7 +59,7 @@ pub fn health(view: &View<'_>) -> Vec<Finding> {
 pub fn redundancy(view: &View<'_>) -> Vec<Finding> {
     let voters = match view.current(&view.facts.etcd_voters) {
         Ok(voters) => voters,
-        Err(gap) => return Finding::unseen("etcd's members", &gap).suspects(Parts::ETCD).into(),
+        Err(error) => return Finding::unavailable("etcd's members", &error).suspects(Parts::ETCD).into(),
     };
     let absent = absent(voters);
     let (present, quorum) = (voters.len() - absent.len(), voters.len() / 2 + 1);
@@ -92,10 +92,10 @@ fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
         }
         Ok(reply) if reply.code == 200 && reply.complaints.is_empty() => serving(member),
         Ok(reply) => complaining(view, reply, &log),
-        Err(gap) if member.answers_alone => {
-            no_quorum(view, url).evidence(&gap.detail).evidence("a read that needs no quorum is answered")
+        Err(error) if member.answers_alone => {
+            no_quorum(view, url).evidence(&error.detail).evidence("a read that needs no quorum is answered")
         }
-        Err(gap) => static_pod::silent("etcd", url, gap, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
+        Err(error) => static_pod::silent("etcd", url, error, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
     };
     // An alarm or a lost quorum outlives a restart of the unit.
     if member.health.is_err() {

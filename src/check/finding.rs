@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parts, Reason};
 use crate::base::text::{is_unsafe, one_line};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const STEP_LIMIT: usize = 4096;
 
@@ -94,16 +94,16 @@ impl Finding {
         Finding::new(Status::Unknown, Some(Reason::CannotProbe), summary)
     }
 
-    /// For a `subject` that a probe could not look at.
-    pub fn unseen(subject: &str, gap: &Gap) -> Finding {
+    /// For a `subject` that a probe could not read.
+    pub fn unavailable(subject: &str, error: &ProbeError) -> Finding {
         let unknown = |reason, summary: String| Finding::new(Status::Unknown, Some(reason), summary);
-        match gap.kind {
-            GapKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
-            GapKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
-            GapKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
-                .evidence(&gap.detail)
+        match error.kind {
+            ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
+            ErrorKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
+            ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
+                .evidence(&error.detail)
                 .fix("Run nodeready as root"),
-            _ => unknown(Reason::CannotProbe, format!("could not look at {subject}")).evidence(&gap.detail),
+            _ => unknown(Reason::CannotProbe, format!("could not look at {subject}")).evidence(&error.detail),
         }
     }
 

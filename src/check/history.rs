@@ -18,7 +18,7 @@ pub struct History {
     pub units: BTreeMap<String, UnitPast>,
     /// The critical DaemonSets that have had a pod here, as `namespace/name`.
     pub daemon_sets: BTreeMap<String, DaemonSetPast>,
-    /// The pods' cgroups, at least `SECOND_SIGHTING` before the present survey.
+    /// The pods' cgroups, at least `SECOND_SIGHTING` before the present scan.
     pub earlier_pod_cgroups: Option<Vec<Level>>,
     later_pod_cgroups: (Tick, Vec<Level>),
 }

@@ -17,7 +17,7 @@ pub fn layout(view: &View<'_>) -> Vec<Finding> {
         .fix("Or say which to check, with node.distribution in nodeready's config")
     } else if let Some(file) = view.layout.unparsed.keys().next() {
         Finding::warn(Reason::SettingsUnknown, format!("{file} cannot be parsed, so nodeready assumes the defaults"))
-            .evidence_from(view.layout.unparsed.values().map(|gap| &gap.detail))
+            .evidence_from(view.layout.unparsed.values().map(|error| &error.detail))
             .fix("Mend it before the program that reads it next starts")
     } else if name == UNKNOWN_DISTRIBUTION {
         Finding::warn(Reason::UnknownDistribution, "this is no distribution that nodeready knows, so it goes by the kubelet's flags")

@@ -7,7 +7,7 @@ use super::{Finding, Parts, Reason, View};
 use crate::base::text::mentions;
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::kubelet::REGISTER_NODE;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// Early kubelets of this minor version write no status after a restart until it changes.
 const QUIET_AFTER_RESTART: u32 = 32;
@@ -21,55 +21,55 @@ pub fn api(view: &View<'_>) -> Vec<Finding> {
     let kubelet = &view.layout.kubelet;
     let finding = match (&view.layout.api, view.node()) {
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
-        (Some(Ok(endpoint)), Err(gap)) => refused(view, &endpoint.url, &gap),
-        (_, Err(gap)) if gap.kind == GapKind::Missing => Finding::fail(
+        (Some(Ok(endpoint)), Err(error)) => refused(view, &endpoint.url, &error),
+        (_, Err(error)) if error.kind == ErrorKind::Missing => Finding::fail(
             Reason::KubeconfigInvalid,
             format!("the kubelet has not got its credentials: {} does not exist", kubelet.kubeconfig),
         )
         .fix(format!("If it is not joining just now, see why: {}", read_journal(&kubelet.unit)))
         .suspects(Parts::KUBELET),
-        (_, gap) => unusable(view, &gap.err().unwrap_or_else(|| Gap::new(GapKind::Failed, ""))),
+        (_, error) => unusable(view, &error.err().unwrap_or_else(|| ProbeError::new(ErrorKind::Failed, ""))),
     };
     finding.into()
 }
 
-fn unusable(view: &View<'_>, gap: &Gap) -> Finding {
+fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
-    match gap.kind {
-        GapKind::Denied => Finding::unseen("the API server with the kubelet's credentials", gap),
-GapKind::Unimplemented => Finding::unseen("the API server with the kubelet's credentials", gap)
+    match error.kind {
+        ErrorKind::Denied => Finding::unavailable("the API server with the kubelet's credentials", error),
+ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubelet's credentials", error)
 .fix("Set kubelet.kubeconfig in nodeready's config to one with a certificate or token that may read this Node and its pods"),
         _ => Finding::fail(
             Reason::KubeconfigInvalid,
             format!("the kubelet's credentials in {kubeconfig} cannot be used"),
         )
-        .evidence(&gap.detail)
+        .evidence(&error.detail)
         .fix(format!("Restore {kubeconfig} and the files that it names")),
     }
 }
 
-fn refused(view: &View<'_>, url: &str, gap: &Gap) -> Finding {
+fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
-    let finding = match gap.kind {
-        GapKind::Pending | GapKind::Stale | GapKind::Throttled => Finding::unseen("the API server", gap).in_cluster(),
-        GapKind::Denied | GapKind::Unimplemented | GapKind::Credentials => return unusable(view, gap),
-        GapKind::Unauthorized | GapKind::Forbidden => {
+    let finding = match error.kind {
+        ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Throttled => Finding::unavailable("the API server", error).in_cluster(),
+        ErrorKind::Denied | ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
+        ErrorKind::Unauthorized | ErrorKind::Forbidden => {
             let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", view.layout.node));
             // An API server that has just started forbids much for a moment, on every node at once.
-            if gap.kind == GapKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
+            if error.kind == ErrorKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
         }
-        GapKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
-            .evidence(&gap.detail)
+        ErrorKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
+            .evidence(&error.detail)
             .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}"))
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
-            .evidence(&gap.detail)
+            .evidence(&error.detail)
             .fix("Run nodeready status on a control-plane host; if that is ready, mend the network or load balancer in between")
             .in_cluster(),
     };
-    finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if gap.kind == GapKind::Tls {
+    finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if error.kind == ErrorKind::Tls {
         Parts::KUBELET_IDENTITY
     } else {
         Parts::NONE
@@ -81,7 +81,7 @@ pub fn with_node(view: &View<'_>, judge: impl FnOnce(&Node) -> Vec<Finding>) -> 
     match view.node() {
         Ok(Some(node)) => judge(node),
         Ok(None) => Finding::unknown("there is no Node to look at").suspects(Parts::REGISTRATION).into(),
-        Err(gap) => Finding::unseen("the Node", &gap).in_cluster().suspects(Parts::API).into(),
+        Err(error) => Finding::unavailable("the Node", &error).in_cluster().suspects(Parts::API).into(),
     }
 }
 
@@ -170,7 +170,7 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
         Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
             .fix(format!(
                 "Install a network plugin, or mend the one that should write {}",
-                view.layout.runtime.cni.folder
+                view.layout.runtime.cni.directory
             ))
             .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))
     } else {

@@ -33,11 +33,12 @@ pub fn system(view: &View<'_>) -> Vec<Finding> {
     };
     let mut findings = Vec::new();
     match (&pods, &sandboxes) {
-        (Err(_), Err(gap)) => {
-            return Finding::unseen("the pods", gap).suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT)).into();
+        (Err(_), Err(error)) => {
+            return Finding::unavailable("the pods", error).suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT)).into();
         }
-        (Err(gap), Ok(_)) if view.facts.pods.last.is_none() => {
-            findings.push(Finding::unseen("the list of this node's pods", gap).in_cluster().suspects(Parts::API));
+        (Err(error), Ok(_)) if view.facts.pods.last.is_none() => {
+            findings
+                .push(Finding::unavailable("the list of this node's pods", error).in_cluster().suspects(Parts::API));
         }
         _ => {}
     }

@@ -1,4 +1,4 @@
-//! Every reason, with what it means and how it is mended. The names are part of the public contract.
+//! Every reason, with what it means and how it is fixed. The names are part of the public contract.
 //!
 //! A report words the fix for its own host. These are the general words, for `explain` and the manual.
 

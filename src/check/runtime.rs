@@ -5,7 +5,7 @@ use super::{Finding, Parts, Reason, Status, View, unit};
 use crate::base::text::mentions;
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
 use crate::facts::runtime::{Program, Runtime};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// From this minor version on, the kubelet takes the driver that the runtime announces.
 const FOLLOWS_RUNTIME_FROM: u32 = 31;
@@ -34,7 +34,7 @@ pub fn cri(view: &View<'_>) -> Vec<Finding> {
     let layout = &view.layout.runtime;
     let runtime = match view.current(&view.facts.runtime) {
         Ok(runtime) => runtime,
-        Err(gap) => return silent(view, &gap).into(),
+        Err(error) => return silent(view, &error).into(),
     };
     let not_ready = runtime.not_ready.iter().map(|why| {
         Finding::fail(Reason::Unhealthy, format!("{} says that it is not ready", layout.name))
@@ -57,41 +57,41 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
     .breaks(Parts::SPAWNING)
 }
 
-fn silent(view: &View<'_>, gap: &Gap) -> Finding {
+fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
-    let finding = match (gap.kind, cri_disabled_by) {
-        (GapKind::Pending | GapKind::Stale | GapKind::Denied, _) => Finding::unseen(socket, gap),
-        (GapKind::Unimplemented, Some((file, plugin))) => {
+    let finding = match (error.kind, cri_disabled_by) {
+        (ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Denied, _) => Finding::unavailable(socket, error),
+        (ErrorKind::Unimplemented, Some((file, plugin))) => {
             return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
                 .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
                 .fix(format!("Remove \"{plugin}\" from disabled_plugins in {file}"))
                 .fix(restart(unit));
         }
-        (GapKind::Unimplemented, None) => {
+        (ErrorKind::Unimplemented, None) => {
             Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(format!("If its config has changed since it started: {}", restart(unit)))
                 .fix(format!(
                     "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
                     crate::base::text::shell_word(unit)
                 ))
         }
-        (GapKind::Missing | GapKind::Refused, _) => {
+        (ErrorKind::Missing | ErrorKind::Refused, _) => {
             Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(format!("Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree"))
                 .fix(restart(unit))
         }
-        (GapKind::Timeout | GapKind::Closed, _) => {
+        (ErrorKind::Timeout | ErrorKind::Closed, _) => {
             Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(restart(unit))
         }
         _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
-            .evidence(&gap.detail)
+            .evidence(&error.detail)
             .fix(format!("See why: {}", read_journal(unit))),
     };
-    finding.suspects(Parts::RUNTIME_UNIT).suspects(if gap.needs_repeating() {
+    finding.suspects(Parts::RUNTIME_UNIT).suspects(if error.needs_repeating() {
         Parts::FILESYSTEM.and(Parts::MEMORY)
     } else {
         Parts::NONE
@@ -102,7 +102,9 @@ pub fn cgroup_driver(view: &View<'_>) -> Vec<Finding> {
     let name = &view.layout.runtime.name;
     let runtime = match view.current(&view.facts.runtime) {
         Ok(runtime) => runtime,
-        Err(gap) => return Finding::unseen(&format!("{name}'s cgroup driver"), &gap).suspects(Parts::RUNTIME).into(),
+        Err(error) => {
+            return Finding::unavailable(&format!("{name}'s cgroup driver"), &error).suspects(Parts::RUNTIME).into();
+        }
     };
     let Some(driver) = runtime.driver else {
         return Finding::skip(format!("{name} does not tell its cgroup driver")).into();

@@ -13,7 +13,7 @@ pub fn sandbox_image(view: &View<'_>) -> Vec<Finding> {
     let (runtime, name) = (&view.layout.runtime, view.facts.sandbox_image());
     let image = name.map_or("the sandbox image".to_owned(), |name| format!("the sandbox image {name}"));
     let finding = match (view.current(&view.facts.has_sandbox_image), waiting_pod(view)) {
-        (Err(gap), _) => Finding::unseen("the runtime's images", &gap).suspects(Parts::RUNTIME),
+        (Err(error), _) => Finding::unavailable("the runtime's images", &error).suspects(Parts::RUNTIME),
         (Ok(true), _) => Finding::pass(format!("{image} is present")),
         (Ok(false), None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
         (Ok(false), Some(pod)) => {

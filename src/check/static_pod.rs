@@ -4,22 +4,22 @@ use super::container::Container;
 use super::{Finding, Parts, Reason, View};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::StaticPod;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
     let StaticPod { name, container, manifest, restore_advice, .. } = pod;
     match &pod.problem {
-        Some(gap) if gap.kind == GapKind::Denied => return None,
-        Some(gap) if gap.kind == GapKind::Missing => {
+        Some(error) if error.kind == ErrorKind::Denied => return None,
+        Some(error) if error.kind == ErrorKind::Missing => {
             let finding =
                 Finding::fail(Reason::ManifestMissing, format!("{container} has no manifest: {manifest} is gone"));
             return Some(finding.fix(format!("Put {manifest} back")).fix(restore_advice));
         }
-        Some(gap) => {
+        Some(error) => {
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
-            let finding = finding.evidence(&gap.detail).fix(format!("Mend {manifest}")).suspects(Parts::STATIC_PODS);
+            let finding = finding.evidence(&error.detail).fix(format!("Mend {manifest}")).suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
             return Some(if answers { finding.lowered() } else { finding });
         }
@@ -39,18 +39,18 @@ pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {
 }
 
 /// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.
-pub fn silent(name: &str, url: &str, gap: &Gap, log: &str) -> Finding {
-    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).evidence(&gap.detail);
-    match gap.kind {
-        GapKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
-        GapKind::Timeout | GapKind::Closed | GapKind::Failed => {
+pub fn silent(name: &str, url: &str, error: &ProbeError, log: &str) -> Finding {
+    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).evidence(&error.detail);
+    match error.kind {
+        ErrorKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
+        ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Failed => {
             fail(Reason::NotResponding, "does not answer at").fix(log)
         }
-        GapKind::Tls => fail(Reason::TlsFailed, "fails the TLS handshake at")
+        ErrorKind::Tls => fail(Reason::TlsFailed, "fails the TLS handshake at")
             .fix("Check the dates, names and issuer of its certificate and of the client's, and this host's clock")
             .suspects(Parts::TRUST),
-        GapKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log),
-        _ => Finding::unseen(&format!("{name}'s health"), gap),
+        ErrorKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log),
+        _ => Finding::unavailable(&format!("{name}'s health"), error),
     }
 }
 

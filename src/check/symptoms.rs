@@ -1,4 +1,4 @@
-//! The faults of the host that a program's last words point to.
+//! The faults of the host that a program's exit message points to.
 
 use super::Parts;
 use crate::base::text::mentions;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::view::{read_journal, restart};
 use super::{Finding, Parts, Reason, View, symptoms};
 use crate::base::text::shell_word;
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::layout::{Component, EtcdMode, Layout};
-use crate::facts::unit::{LastWords, Unit};
+use crate::facts::unit::{ExitMessage, Unit};
 
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
@@ -22,10 +22,10 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
         Ok(Some(unit)) if unit.is_active() && !is_looping(view, name, unit) => running(name, unit),
         Ok(Some(unit)) => down(view, name, unit).evidence(state(name, unit)),
         Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
-        Err(gap) if gap.kind == GapKind::Unimplemented => {
+        Err(error) if error.kind == ErrorKind::Unimplemented => {
             Finding::skip(format!("systemd does not run here, so there is no {name} to look at"))
         }
-        Err(gap) => Finding::unseen(&format!("{name} over D-Bus"), &gap),
+        Err(error) => Finding::unavailable(&format!("{name} over D-Bus"), &error),
     }
 }
 
@@ -75,7 +75,7 @@ pub fn tells_of_death(finding: &Finding) -> bool {
     matches!(finding.reason, Some(Reason::Failed | Reason::RestartLoop | Reason::StartLimit))
 }
 
-pub fn last_words<'a>(view: &View<'a>, name: &str) -> Option<&'a LastWords> {
+pub fn exit_message<'a>(view: &View<'a>, name: &str) -> Option<&'a ExitMessage> {
     view.facts.journal.known()?.get(name)
 }
 
@@ -115,8 +115,8 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     let start = format!("systemctl start {word}");
     let died = |reason, what: &str| {
         Finding::fail(reason, format!("{name} {what}"))
-            .quoting(last_words(view, name).map(|words| &words.line))
-            .suspects(last_words(view, name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
+            .quoting(exit_message(view, name).map(|words| &words.line))
+            .suspects(exit_message(view, name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
             .fix(format!("Mend the error that ends its log: {}", read_journal(name)))
     };
     // systemd has failed to read an environment file or to run the program.

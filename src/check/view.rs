@@ -10,9 +10,9 @@ use crate::facts::cluster::{Node, Pod};
 use crate::facts::kubelet::{Field, POD_LOGS_DIR, Settings};
 use crate::facts::layout::Layout;
 use crate::facts::unit::{Systemd, Unit};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 
-/// Room for the longest pause of a probe, and both tries of a slow look.
+/// Room for the longest pause of a probe, and both tries of a slow run.
 const SHELF_LIFE: Duration = Duration::from_secs(45);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_LIFE: Duration = Duration::from_secs(60);
@@ -28,23 +28,32 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(facts: &'a Facts, config: &'a Config, history: &'a History, now: Moment) -> Result<View<'a>, Gap> {
+    pub fn new(
+        facts: &'a Facts,
+        config: &'a Config,
+        history: &'a History,
+        now: Moment,
+    ) -> Result<View<'a>, ProbeError> {
         // A hung disk keeps the layout from being read again, and must still be named.
-        let hangs =
-            facts.storage.known().into_iter().flatten().any(|it| it.usage.as_ref().is_err_and(Gap::needs_repeating));
+        let hangs = facts
+            .storage
+            .known()
+            .into_iter()
+            .flatten()
+            .any(|it| it.usage.as_ref().is_err_and(ProbeError::needs_repeating));
         let layout = facts
             .layout
             .current(now.tick, SHELF_LIFE)
-            .or_else(|gap| facts.layout.known().filter(|_| hangs).ok_or(gap))?;
+            .or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
         Ok(View { facts, layout, config, history, now })
     }
 
-    pub fn current<T>(&self, fact: &'a Fact<T>) -> Result<&'a T, Gap> {
+    pub fn current<T>(&self, fact: &'a Fact<T>) -> Result<&'a T, ProbeError> {
         fact.current(self.now.tick, SHELF_LIFE)
     }
 
     /// The last units seen outlive a lost bus, so that losing and regaining it changes no verdict.
-    pub fn systemd(&self) -> Result<&'a Systemd, Gap> {
+    pub fn systemd(&self) -> Result<&'a Systemd, ProbeError> {
         let recent = self.facts.systemd.last.as_ref().filter(|seen| self.now.tick.since(seen.at) <= UNIT_LIFE);
         recent.map_or_else(|| self.facts.systemd.current(self.now.tick, UNIT_LIFE), |seen| Ok(&seen.value))
     }
@@ -63,7 +72,7 @@ impl<'a> View<'a> {
         let seen = self.facts.configz.last.as_ref()?;
         let of_this_run = match self.kubelet_unit() {
             Some(unit) => unit.is_active() && seen.at >= unit.started,
-            None => self.facts.configz.gap.is_none(),
+            None => self.facts.configz.error.is_none(),
         };
         of_this_run.then_some(&seen.value)
     }
@@ -74,7 +83,7 @@ impl<'a> View<'a> {
     }
 
     /// Why `kubelet_settings` holds mere defaults, if it does.
-    pub fn unread_kubelet_config(&self) -> Option<&'a Gap> {
+    pub fn unread_kubelet_config(&self) -> Option<&'a ProbeError> {
         let kubelet = &self.layout.kubelet;
         let config = kubelet.running.as_ref().map_or(&kubelet.on_disk, |running| &running.config);
         config.problem.as_ref().filter(|_| self.configz().is_none())
@@ -111,33 +120,33 @@ impl<'a> View<'a> {
     }
 
     /// The Node, if there is one, while the API server answers.
-    pub fn node(&self) -> Result<Option<&'a Node>, Gap> {
+    pub fn node(&self) -> Result<Option<&'a Node>, ProbeError> {
         match &self.layout.api {
             Some(Ok(_)) => match self.facts.api.current(self.now.tick, API_LIFE) {
                 // A server that sheds new requests still feeds the watch, and must not turn a whole fleet red.
-                Err(gap)
-                    if gap.kind != GapKind::Throttled
+                Err(error)
+                    if error.kind != ErrorKind::Throttled
                         || self.facts.nodes.current(self.now.tick, WATCH_LIFE).is_err() =>
                 {
-                    Err(gap)
+                    Err(error)
                 }
                 _ => Ok(self.facts.node()),
             },
-            Some(Err(gap)) => Err(gap.clone()),
-            None => Err(Gap::new(GapKind::Unimplemented, "this host has no Node")),
+            Some(Err(error)) => Err(error.clone()),
+            None => Err(ProbeError::new(ErrorKind::Unimplemented, "this host has no Node")),
         }
     }
 
-    pub fn pods(&self) -> Result<&'a Vec<Pod>, Gap> {
+    pub fn pods(&self) -> Result<&'a Vec<Pod>, ProbeError> {
         self.node().and_then(|_| self.facts.pods.current(self.now.tick, WATCH_LIFE))
     }
 
     /// A command that needs neither a container's id nor a runtime that answers. `pod` is `namespace/name`.
     pub fn read_container_log(&self, pod: &str, container: &str) -> String {
-        let folder = self.kubelet_settings().text(&POD_LOGS_DIR).unwrap_or_default();
+        let directory = self.kubelet_settings().text(&POD_LOGS_DIR).unwrap_or_default();
         format!(
             "tail -n 30 {}*/{}/*.log",
-            shell_word(&format!("{folder}/{}_", pod.replace('/', "_"))),
+            shell_word(&format!("{directory}/{}_", pod.replace('/', "_"))),
             shell_word(container)
         )
     }

@@ -86,7 +86,7 @@ pub enum Command {
     },
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
-    Manuals { folder: PathBuf },
+    Manuals { directory: PathBuf },
     /// Reads the host's files for another nodeready process
     #[command(hide = true)]
     Helper { root: Option<String> },

@@ -1,4 +1,4 @@
-//! The archive that `inspect` writes: a tar.gz of one folder, whose recording carries the format's version.
+//! The archive that `inspect` writes: a tar.gz of one directory, whose recording carries the format's version.
 
 use std::io::{self, Read};
 
@@ -7,7 +7,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
 pub const RECORDING: &str = "recording.json";
-const FOLDER: &str = "nodeready";
+const DIRECTORY: &str = "nodeready";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub fn pack(files: &[(String, Vec<u8>)], seconds: u64) -> io::Result<Vec<u8>> {
@@ -19,7 +19,7 @@ pub fn pack(files: &[(String, Vec<u8>)], seconds: u64) -> io::Result<Vec<u8>> {
         header.set_mtime(seconds);
         header.set_uid(0);
         header.set_gid(0);
-        archive.append_data(&mut header, format!("{FOLDER}/{name}"), &content[..])?;
+        archive.append_data(&mut header, format!("{DIRECTORY}/{name}"), &content[..])?;
     }
     archive.into_inner()?.finish()
 }

@@ -52,11 +52,11 @@ fn shown(path: &Path) -> String {
 }
 
 fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
-    let folder = main.with_file_name("conf.d");
-    let entries = match std::fs::read_dir(&folder) {
+    let directory = main.with_file_name("conf.d");
+    let entries = match std::fs::read_dir(&directory) {
         Ok(entries) => entries,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Vec::new()),
-        Err(error) => return Err(format!("{}: {error}", folder.display())),
+        Err(error) => return Err(format!("{}: {error}", directory.display())),
     };
     // Editors leave hidden lock files such as `.#site.toml`.
     let wanted = |name: &str| name.ends_with(".toml") && !name.starts_with('.');
@@ -66,7 +66,7 @@ fn drop_ins(main: &Path) -> Result<Vec<PathBuf>, String> {
         .map(|entry| entry.path())
         .collect();
     if files.len() > FILE_LIMIT {
-        return Err(format!("{}: holds more than {FILE_LIMIT} files", shown(&folder)));
+        return Err(format!("{}: holds more than {FILE_LIMIT} files", shown(&directory)));
     }
     files.sort();
     Ok(files)

@@ -93,7 +93,7 @@ pub fn remove(config: &Config, unit: &str) -> Result<(), String> {
     let path = drop_in::path(unit);
     match std::fs::remove_file(fs.locate(&path)) {
         Ok(()) => {
-            // This fails, as it should, where the folder holds other drop-ins.
+            // This fails, as it should, where the directory holds other drop-ins.
             let _ = std::fs::remove_dir(fs.locate(parent(&path)));
             systemctl(&fs, &["daemon-reload"]);
             print(&format!("removed {path}\n"));
@@ -106,8 +106,8 @@ pub fn remove(config: &Config, unit: &str) -> Result<(), String> {
 
 pub fn list(config: &Config, only: Option<&str>) {
     let fs = own_root(config);
-    let folders = fs.list(drop_in::FOLDER).unwrap_or_default();
-    let units = folders.iter().filter_map(|folder| file_name(folder).strip_suffix(".d"));
+    let directories = fs.list(drop_in::DIRECTORY).unwrap_or_default();
+    let units = directories.iter().filter_map(|directory| file_name(directory).strip_suffix(".d"));
     let line = |unit: &str| {
         let gate = drop_in::parse(&fs.text(&drop_in::path(unit)).ok()?);
         let words =

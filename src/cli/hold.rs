@@ -12,14 +12,14 @@ use crate::base::Subject;
 use crate::base::clock::Moment;
 use crate::config::{Config, Value, keys};
 use crate::discover::distribution_of;
-use crate::monitor::{Duty, Monitor};
+use crate::monitor::{Mode, Monitor};
 use crate::render;
 use crate::report::gate::{Decision, Gate, decide, drop_in};
 use crate::report::{Selection, Target};
 
 const SPACING: Duration = Duration::from_millis(200);
 /// Long enough for a second try after a timeout. What is still unknown then holds nothing.
-const FIRST_LOOK_LIMIT: Duration = Duration::from_secs(20);
+const FIRST_RUN_LIMIT: Duration = Duration::from_secs(20);
 /// A snap's path is gone for a while in each refresh.
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 
@@ -70,14 +70,14 @@ fn for_own_installation(config: &Config, unit: &str) -> Config {
 
 /// It probes for itself, so that the daemon's state can never keep a part of Kubernetes from starting.
 async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
-    let (monitor, began) = (Monitor::start(config, Duty::Gate)?, Instant::now());
+    let (monitor, began) = (Monitor::start(config, Mode::Gate)?, Instant::now());
     loop {
         match decide(gate, monitor.facts(), config, Moment::now()) {
             Decision::Hold(cause) => {
                 say(render::with_fix(&cause));
                 monitor.refresh(Duration::ZERO).await;
             }
-            Decision::Undecided if began.elapsed() < FIRST_LOOK_LIMIT => sleep(SPACING).await,
+            Decision::Undecided if began.elapsed() < FIRST_RUN_LIMIT => sleep(SPACING).await,
             Decision::Undecided | Decision::Open => return Ok(()),
         }
     }

@@ -9,7 +9,7 @@ use super::{bundle, check, save, settings};
 use crate::check::Status;
 use crate::config::Config;
 use crate::facts::Facts;
-use crate::monitor::{Duty, Monitor};
+use crate::monitor::{Mode, Monitor};
 use crate::probe::excerpt::ReadExcerpt;
 use crate::render;
 use crate::report::{Report, Selection};
@@ -19,7 +19,7 @@ const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
 const CONTAINER_LIMIT: usize = 20;
 
 pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> {
-    let monitor = Monitor::start(&config, Duty::Once)?;
+    let monitor = Monitor::start(&config, Mode::Once)?;
     let recording = check::observe(&monitor, config).await;
     let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
     let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();
@@ -33,7 +33,7 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
     for (name, job) in excerpts(&verdict.report, &facts) {
         let text = match timeout_at(deadline, monitor.host.run(job)).await {
             Ok(Ok(text)) => text,
-            Ok(Err(gap)) => format!("not read: {}\n", gap.detail),
+            Ok(Err(error)) => format!("not read: {}\n", error.detail),
             Err(_) => "not read in time\n".to_owned(),
         };
         files.push((name, text));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// Where distributions mount snaps.
-const SNAP_FOLDERS: [&str; 2] = ["/snap/", "/var/lib/snapd/snap/"];
+const SNAP_DIRECTORIES: [&str; 2] = ["/snap/", "/var/lib/snapd/snap/"];
 
 #[derive(Debug, PartialEq)]
 pub struct Installation {
@@ -20,16 +20,16 @@ impl Installation {
     }
 
     fn at(program: &Path) -> Installation {
-        let in_snap = |folder: &str| {
-            let (name, rest) = program.to_str()?.strip_prefix(folder)?.split_once('/')?;
+        let in_snap = |directory: &str| {
+            let (name, rest) = program.to_str()?.strip_prefix(directory)?.split_once('/')?;
             let (_revision, inside) = rest.split_once('/')?;
             Some(Installation {
-                program: format!("{folder}{name}/current/{inside}").into(),
+                program: format!("{directory}{name}/current/{inside}").into(),
                 config_file: format!("/var/snap/{name}/common/config.toml").into(),
                 service: format!("snap.{name}.daemon.service"),
             })
         };
-        SNAP_FOLDERS.into_iter().find_map(in_snap).unwrap_or_else(|| Installation {
+        SNAP_DIRECTORIES.into_iter().find_map(in_snap).unwrap_or_else(|| Installation {
             program: program.to_owned(),
             config_file: "/etc/nodeready/config.toml".into(),
             service: "nodeready.service".to_owned(),

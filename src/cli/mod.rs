@@ -25,9 +25,9 @@ use clap::Parser;
 use self::arguments::{Arguments, Command, GateAction, Output, Question};
 use self::installation::Installation;
 use crate::config::{Config, Value, keys};
-use crate::monitor::{Duty, Monitor};
+use crate::monitor::{Mode, Monitor};
 use crate::report::gate::Gate;
-use crate::report::{Report, State, Verdict};
+use crate::report::{Readiness, Report, Verdict};
 use crate::{daemon, host, http, probe, render};
 
 #[derive(Clone, Copy)]
@@ -82,8 +82,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
             print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
             Ok(Exit::Ready)
         }
-        Command::Manuals { folder } => {
-            manuals::write(folder).map(done).map_err(|error| format!("{}: {error}", folder.display()))
+        Command::Manuals { directory } => {
+            manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
         }
         Command::Helper { root } => {
             host::helper::serve(root.as_deref(), probe::LANES).map(done).map_err(|error| error.to_string())
@@ -115,7 +115,7 @@ fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, Strin
 }
 
 async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let Ok(monitor) = Monitor::start(&config, Duty::Once).inspect_err(|why| complain(why)) else {
+    let Ok(monitor) = Monitor::start(&config, Mode::Once).inspect_err(|why| complain(why)) else {
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;
@@ -149,9 +149,9 @@ fn answer(question: &Question, report: &Report) -> Result<Exit, String> {
     let verdict = question.selection().apply(report);
     show(&verdict, question.output);
     Ok(match verdict.state {
-        State::Ready => Exit::Ready,
-        State::NotReady | State::Inapplicable => Exit::NotReady,
-        State::CannotTell => Exit::CannotTell,
+        Readiness::Ready => Exit::Ready,
+        Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,
+        Readiness::CannotTell => Exit::CannotTell,
     })
 }
 

@@ -7,28 +7,34 @@ use tokio::time::timeout;
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
 use crate::facts::layout::Layout;
-use crate::facts::{Facts, Gap, GapKind};
-use crate::monitor::{Duty, Monitor};
+use crate::facts::{ErrorKind, Facts, ProbeError};
+use crate::monitor::{Mode, Monitor};
 
 const DETECTION_LIMIT: Duration = Duration::from_secs(20);
 
 pub async fn show(config: &Config) -> Result<(), String> {
-    let monitor = Monitor::start(config, Duty::Detect)?;
+    let monitor = Monitor::start(config, Mode::Detect)?;
     let mut snapshots = monitor.subscribe();
     let detect = async { while monitor.facts().layout.last.is_none() && snapshots.changed().await.is_ok() {} };
     if timeout(DETECTION_LIMIT, detect).await.is_err() {
         super::complain("this host's files could not be read in time, so detected values are left out");
     }
     let facts = monitor.facts();
-    for gap in facts.layout.known().into_iter().flat_map(unparsed) {
-        super::complain(&format!("{}, so defaults stand in for its settings", gap.detail));
+    for error in facts.layout.known().into_iter().flat_map(unparsed) {
+        super::complain(&format!("{}, so defaults stand in for its settings", error.detail));
     }
     super::print(&effective(config, &facts));
     Ok(())
 }
 
-fn unparsed(layout: &Layout) -> impl Iterator<Item = &Gap> {
-    layout.kubelet.on_disk.problem.iter().filter(|gap| gap.kind == GapKind::Invalid).chain(layout.unparsed.values())
+fn unparsed(layout: &Layout) -> impl Iterator<Item = &ProbeError> {
+    layout
+        .kubelet
+        .on_disk
+        .problem
+        .iter()
+        .filter(|error| error.kind == ErrorKind::Invalid)
+        .chain(layout.unparsed.values())
 }
 
 pub fn effective(config: &Config, facts: &Facts) -> String {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::check::Scope;
 use crate::config::Config;
 use crate::http::client::fetch_report;
-use crate::monitor::{Duty, Monitor};
+use crate::monitor::{Mode, Monitor};
 use crate::report::{Report, Selection, Verdict};
 
 const POLL_SPACING: Duration = Duration::from_secs(1);
@@ -52,7 +52,7 @@ impl<'a> Source<'a> {
         {
             return Ok(self.selection.apply(&report));
         }
-        let monitor = self.own.take().map_or_else(|| Monitor::start(self.config, Duty::Command), Ok)?;
+        let monitor = self.own.take().map_or_else(|| Monitor::start(self.config, Mode::Command), Ok)?;
         let monitor = self.own.insert(monitor);
         let report = if fresh {
             monitor.fresh_report().await.unwrap_or_else(|doubted| doubted)
@@ -62,7 +62,7 @@ impl<'a> Source<'a> {
         Ok(self.selection.apply(&report))
     }
 
-    /// What is known without a new look, which is never a yes.
+    /// What is known without a new run, which is never a yes.
     pub async fn old_verdict(&self) -> Option<Verdict> {
         let report: Report = match &self.own {
             Some(monitor) => monitor.latest().report.clone(),

@@ -13,7 +13,7 @@ use crate::base::redact::redact;
 pub const TABLE: &str = "check";
 pub const ID_PREFIX: &str = "custom.";
 pub const COUNT_LIMIT: usize = 64;
-/// Two misses of this length still fit into the wait for fresh facts.
+/// Two timeouts of this length still fit into the wait for fresh facts.
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// As node-problem-detector gives its plugins.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(5);

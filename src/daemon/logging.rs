@@ -9,18 +9,18 @@ use sd_notify::NotifyState;
 const QUEUE_LIMIT: usize = 256;
 
 #[derive(Clone)]
-pub struct Outlet(SyncSender<Vec<u8>>);
+pub struct NonBlockingWriter(SyncSender<Vec<u8>>);
 
-impl Outlet {
-    fn start(name: &str, deliver: fn(&[u8])) -> Result<Outlet, String> {
+impl NonBlockingWriter {
+    fn start(name: &str, deliver: fn(&[u8])) -> Result<NonBlockingWriter, String> {
         let (queue, messages) = sync_channel::<Vec<u8>>(QUEUE_LIMIT);
         let thread = std::thread::Builder::new().name(name.into());
         let started = thread.spawn(move || messages.iter().for_each(|message| deliver(&message)));
-        started.map(|_| Outlet(queue)).map_err(|error| format!("cannot start a thread: {error}"))
+        started.map(|_| NonBlockingWriter(queue)).map_err(|error| format!("cannot start a thread: {error}"))
     }
 
-    pub fn to_systemd() -> Result<Outlet, String> {
-        Outlet::start("notify", |state| {
+    pub fn to_systemd() -> Result<NonBlockingWriter, String> {
+        NonBlockingWriter::start("notify", |state| {
             drop(sd_notify::notify(&[NotifyState::Custom(&String::from_utf8_lossy(state))]))
         })
     }
@@ -30,7 +30,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let _ = self.0.try_send(line.to_vec());
         Ok(line.len())
@@ -42,7 +42,7 @@ impl Write for Outlet {
 }
 
 pub fn start_logging() -> Result<(), String> {
-    let log = Outlet::start("log", |line| drop(std::io::stderr().write_all(line)))?;
+    let log = NonBlockingWriter::start("log", |line| drop(std::io::stderr().write_all(line)))?;
     let subscriber = tracing_subscriber::fmt().with_writer(move || log.clone()).with_target(false);
     // The journal dates each line itself.
     if std::env::var_os("JOURNAL_STREAM").is_some() {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::base::clock::{Moment, between};
 use crate::config::keys;
 use crate::facts::cluster::{Condition, Node};
-use crate::facts::{Facts, Gap};
+use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::{backoff, jittered};
 use crate::probe::api::{Target, Writer};
@@ -17,7 +17,7 @@ use crate::render;
 const HEARTBEAT: Duration = Duration::from_secs(600);
 /// A verdict that is gone sooner, as while the watches catch up after an outage, is not worth a write.
 const STEADY_FOR: Duration = Duration::from_secs(3);
-/// Most of what cannot be told is told by a second look.
+/// Most of what cannot be told is told by a second run.
 const UNKNOWN_FOR: Duration = Duration::from_secs(30);
 /// Bounds the writes of a node that flaps.
 const WRITE_SPACING: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ struct Publisher {
 }
 
 pub async fn publish(monitor: Monitor) {
-    let writer = Writer::new(&monitor.host, &monitor.embargo);
+    let writer = Writer::new(&monitor.host, &monitor.retry_after);
     let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0 };
     let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
     // A ready node's next snapshot may be far off.
@@ -62,7 +62,7 @@ pub async fn publish(monitor: Monitor) {
 }
 
 fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
-    if !facts.config.is_on(&keys::PUBLISH_NODE_CONDITION) || facts.api.gap.is_some() {
+    if !facts.config.is_on(&keys::PUBLISH_NODE_CONDITION) || facts.api.error.is_some() {
         return None;
     }
     Target::of(facts).zip(facts.node().cloned())
@@ -89,24 +89,29 @@ impl Publisher {
             Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
         let outcome = self.write(target, &dated, is_change.then_some(now)).await;
         self.writer.hang_up();
-        let Err(gap) = outcome else {
+        let Err(error) = outcome else {
             self.failures = 0;
             return WRITE_SPACING;
         };
         if self.failures == 0 {
-            tracing::warn!("cannot publish the Node's condition, and will go on trying: {}", gap.detail);
+            tracing::warn!("cannot publish the Node's condition, and will go on trying: {}", error.detail);
         }
         self.failures = self.failures.saturating_add(1);
         backoff(self.failures).max(WRITE_SPACING)
     }
 
-    async fn write(&mut self, target: &Target, condition: &Condition, changed: Option<Moment>) -> Result<(), Gap> {
+    async fn write(
+        &mut self,
+        target: &Target,
+        condition: &Condition,
+        changed: Option<Moment>,
+    ) -> Result<(), ProbeError> {
         self.written = Some(self.writer.set_condition(target, condition).await?);
         self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
         if let Some(now) = changed
-            && let Err(gap) = self.writer.post_event(target, condition, now.wall).await
+            && let Err(error) = self.writer.post_event(target, condition, now.wall).await
         {
-            tracing::warn!("cannot post an Event: {}", gap.detail);
+            tracing::warn!("cannot post an Event: {}", error.detail);
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ pub async fn on_hangup(
             Err(why) => {
                 tracing::error!("keeping the old config: {why}");
                 // The status line follows the snapshots, and a ready node's next one may be far off.
-                monitor.judge_again();
+                monitor.evaluate_again();
             }
         }
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::logging::{Outlet, start_logging};
+use super::logging::{NonBlockingWriter, start_logging};
 use super::{publisher, reload};
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
 use crate::http::Listeners;
-use crate::monitor::{Duty, Monitor, changes};
+use crate::monitor::{Mode, Monitor, changes};
 use crate::render;
 use crate::report::{Report, Selection};
 
@@ -26,11 +26,11 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 's
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let hangups = listen_for(SignalKind::hangup())?;
     let listeners = Listeners::bind(config).await?;
-    let duty = if std::env::var_os("NOTIFY_SOCKET").is_some() { Duty::Service } else { Duty::Command };
-    if duty == Duty::Service {
+    let mode = if std::env::var_os("NOTIFY_SOCKET").is_some() { Mode::Service } else { Mode::Command };
+    if mode == Mode::Service {
         hardening::secure();
     }
-    let (systemd, monitor) = (Outlet::to_systemd()?, Monitor::start(config, duty)?);
+    let (systemd, monitor) = (NonBlockingWriter::to_systemd()?, Monitor::start(config, mode)?);
     let _control_socket = listeners.serve(&monitor, config);
     tokio::spawn(reload::on_hangup(monitor.clone(), hangups, load));
     tokio::spawn(publisher::publish(monitor.clone()));
@@ -44,7 +44,7 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 's
 }
 
 /// The watchdog is fed only by new snapshots, so systemd restarts a daemon that has stopped judging.
-async fn announce(monitor: &Monitor, systemd: &Outlet) {
+async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter) {
     let mut snapshots = monitor.subscribe();
     let (mut logged, mut status, mut fed) = (None::<Report>, String::new(), Tick::default());
     while snapshots.changed().await.is_ok() {

@@ -34,11 +34,11 @@ impl Snap {
     fn flags(&self, text: &str, revision: &str) -> Flags {
         let mut text = text.replace("\r\n", "\n");
         // `$SNAP` goes last, since the others begin with it.
-        for (name, folder) in
+        for (name, directory) in
             [("SNAP_DATA", self.data("")), ("SNAP_COMMON", self.common("")), ("SNAP", self.programs(""))]
         {
-            let folder = &folder.trim_end_matches('/').replace("/current", &format!("/{revision}"));
-            text = text.replace(&format!("${{{name}}}"), folder).replace(&format!("${name}"), folder);
+            let directory = &directory.trim_end_matches('/').replace("/current", &format!("/{revision}"));
+            text = text.replace(&format!("${{{name}}}"), directory).replace(&format!("${name}"), directory);
         }
         // A quote that is never closed costs its own line only.
         let words = shlex::split(&text).unwrap_or_else(|| text.lines().filter_map(shlex::split).flatten().collect());

@@ -68,7 +68,7 @@ fn of_kubelet(layout: &Layout) -> Vec<CertificateUse> {
 
     // The one that it makes for itself is never renewed and never verified, so it is left out.
     let requested = (settings.switch(&SERVER_TLS_BOOTSTRAP) == Some(true))
-        .then(|| join(&kubelet.cert_folder, "kubelet-server-current.pem"));
+        .then(|| join(&kubelet.cert_directory, "kubelet-server-current.pem"));
     let serving = requested.or(settings.text(&TLS_CERT_FILE)).map(|path| usage(Purpose::Serving, &path));
     uses.extend(
         serving.map(|usage| CertificateUse { url: kubelet.server.as_ref().map(|server| server.url.clone()), ..usage }),

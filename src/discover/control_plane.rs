@@ -1,7 +1,7 @@
 //! Finds the API server, the controller manager and the scheduler.
 
 use super::command::Flags;
-use super::discovery::{Survey, USUAL, clue, fingerprinted};
+use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::manifest::Manifests;
 use super::plan::{Launch, Manner, Plan};
 use crate::base::Url;
@@ -17,18 +17,18 @@ const SETTINGS: [(&Key, &Key, u16); 3] = [
 ];
 
 /// How each component is started here, with the flags that it has.
-pub fn launches(survey: &Survey<'_>, plan: &Plan, role: Role, manifests: &Manifests) -> [Option<Launch>; 3] {
+pub fn launches(discovery: &Discovery<'_>, plan: &Plan, role: Role, manifests: &Manifests) -> [Option<Launch>; 3] {
     std::array::from_fn(|index| {
-        let configured = survey.job.config.text(SETTINGS[index].0).map(Launch::unit);
+        let configured = discovery.job.config.text(SETTINGS[index].0).map(Launch::unit);
         let planned = plan.control_plane[index].clone();
         let is_as_planned = |it: &Launch| configured.as_ref().is_none_or(|configured| configured.unit == it.unit);
         let launch = planned.filter(is_as_planned).or(configured).filter(|_| role.runs_apiserver())?;
-        Some(Launch { flags: survey.flags_of(&launch, COMPONENTS[index], manifests), ..launch })
+        Some(Launch { flags: discovery.flags_of(&launch, COMPONENTS[index], manifests), ..launch })
     })
 }
 
 pub fn add(
-    survey: &mut Survey<'_>,
+    discovery: &mut Discovery<'_>,
     layout: &mut Layout,
     plan: &Plan,
     launches: &[Option<Launch>; 3],
@@ -41,20 +41,20 @@ pub fn add(
         let url = Url::local(true, flags.get("bind-address").unwrap_or_default(), port).to_string();
         let manifest = manifests.of(name).filter(|_| launch.manner == Manner::StaticPod);
         let origin = manifest.map(|(it, _)| it.path.as_str()).or(launch.flag_file.as_deref()).unwrap_or(USUAL);
-        let is_expected = layout.role == Role::ControlPlane && survey.job.config.get(url_key).is_none();
+        let is_expected = layout.role == Role::ControlPlane && discovery.job.config.get(url_key).is_none();
         let is_pod = launch.manner == Manner::StaticPod && (manifest.is_some() || is_expected);
         // Without this flag the certificate is made at start and exists only in memory.
-        let serving = flags.owned("tls-cert-file").filter(|file| survey.fs.exists(file));
+        let serving = flags.owned("tls-cert-file").filter(|file| discovery.fs.exists(file));
         let endpoint = Endpoint {
-            url: survey.choose(url_key, [clue(Some(url), origin)]).unwrap_or_default(),
+            url: discovery.choose(url_key, [candidate(Some(url), origin)]).unwrap_or_default(),
             trust: serving.map_or(Trust::LocalOnly, |file| Trust::Files(vec![file])),
             ..Endpoint::default()
         };
         Some(Component {
-            endpoint: fingerprinted(survey.fs, endpoint),
+            endpoint: fingerprinted(discovery.fs, endpoint),
             fallback_identity: None,
             pod: is_pod.then(|| manifests.expect(name, &plan.advice)),
-            unit: survey.choose(unit_key, [clue(Some(&launch.unit).filter(|unit| !unit.is_empty()), USUAL)]),
+            unit: discovery.choose(unit_key, [candidate(Some(&launch.unit).filter(|unit| !unit.is_empty()), USUAL)]),
             flag_file: launch.flag_file.clone(),
         })
     });
@@ -66,30 +66,30 @@ pub fn add(
         flags(2).owned("authentication-kubeconfig"),
     ];
     layout.apiserver = apiserver.map(|server| Component {
-        endpoint: with_cluster_ca(survey, server.endpoint, plan, &flags(0)),
+        endpoint: with_cluster_ca(discovery, server.endpoint, plan, &flags(0)),
         fallback_identity: kubeconfigs
             .into_iter()
             .flatten()
-            .find(|file| !survey.fs.lacks(file))
+            .find(|file| !discovery.fs.lacks(file))
             .map(Identity::Kubeconfig),
         ..server
     });
     (layout.controller_manager, layout.scheduler) = (controller_manager, scheduler);
 }
 
-fn with_cluster_ca(survey: &mut Survey<'_>, endpoint: Endpoint, plan: &Plan, flags: &Flags) -> Endpoint {
+fn with_cluster_ca(discovery: &mut Discovery<'_>, endpoint: Endpoint, plan: &Plan, flags: &Flags) -> Endpoint {
     // Some distributions sign clients with a CA of their own, so that flag is only the second choice.
-    let clues = [
-        clue(Some(&plan.ca).filter(|ca| survey.fs.exists(ca)), USUAL),
-        clue(flags.get("client-ca-file"), "the API server's flags"),
+    let candidates = [
+        candidate(Some(&plan.ca).filter(|ca| discovery.fs.exists(ca)), USUAL),
+        candidate(flags.get("client-ca-file"), "the API server's flags"),
     ];
-    let mut files = vec![survey.choose_or(&keys::CONTROL_PLANE_CA, clues, &plan.ca)];
+    let mut files = vec![discovery.choose_or(&keys::CONTROL_PLANE_CA, candidates, &plan.ca)];
     if let Trust::Files(serving) = &endpoint.trust {
         files.extend(serving.clone());
     }
     // Every API server's certificate has this name, but few have the loopback address.
     fingerprinted(
-        survey.fs,
+        discovery.fs,
         Endpoint { server_name: Some("kubernetes".to_owned()), trust: Trust::Files(files), ..endpoint },
     )
 }

@@ -12,7 +12,7 @@ use super::process;
 use crate::config::{Config, Key, Setting, Value};
 use crate::facts::layout::{Endpoint, Identity, Layout, Trust};
 use crate::facts::unit::{Command, Unit};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
 #[derive(Serialize, Deserialize)]
@@ -24,41 +24,46 @@ pub struct Discover {
 }
 
 /// One discovery in progress. It notes where each value came from.
-pub struct Survey<'a> {
+pub struct Discovery<'a> {
     pub fs: &'a HostFs,
     pub job: &'a Discover,
     pub settings: BTreeMap<String, Setting>,
     processes: OnceCell<Vec<(u32, String)>>,
-    pub unparsed: RefCell<BTreeMap<String, Gap>>,
+    pub unparsed: RefCell<BTreeMap<String, ProbeError>>,
 }
 
 /// A value that was found, and where.
-pub type Clue<'a> = Option<(String, &'a str)>;
+pub type Candidate<'a> = Option<(String, &'a str)>;
 
-pub fn clue(value: Option<impl Into<String>>, origin: &str) -> Clue<'_> {
+pub fn candidate(value: Option<impl Into<String>>, origin: &str) -> Candidate<'_> {
     value.map(|value| (value.into(), origin))
 }
 
 pub const USUAL: &str = "the distribution's default";
 
-impl<'a> Survey<'a> {
-    pub fn new(fs: &'a HostFs, job: &'a Discover) -> Survey<'a> {
-        Survey { fs, job, settings: BTreeMap::new(), processes: OnceCell::new(), unparsed: RefCell::default() }
+impl<'a> Discovery<'a> {
+    pub fn new(fs: &'a HostFs, job: &'a Discover) -> Discovery<'a> {
+        Discovery { fs, job, settings: BTreeMap::new(), processes: OnceCell::new(), unparsed: RefCell::default() }
     }
 
-    /// The operator's value for `key`, or else the first clue.
-    pub fn choose<'c>(&mut self, key: &Key, clues: impl IntoIterator<Item = Clue<'c>>) -> Option<String> {
+    /// The operator's value for `key`, or else the first candidate.
+    pub fn choose<'c>(&mut self, key: &Key, candidates: impl IntoIterator<Item = Candidate<'c>>) -> Option<String> {
         if let Some(configured) = self.job.config.text(key) {
             return Some(configured.to_owned());
         }
-        let (value, origin) = clues.into_iter().flatten().next()?;
+        let (value, origin) = candidates.into_iter().flatten().next()?;
         self.note(key, Value::Text(value.clone()), origin);
         Some(value)
     }
 
     /// Like `choose`, for a value that always has a last resort.
-    pub fn choose_or<'c>(&mut self, key: &Key, clues: impl IntoIterator<Item = Clue<'c>>, usual: &str) -> String {
-        self.choose(key, clues.into_iter().chain([clue(Some(usual), USUAL)])).unwrap_or_default()
+    pub fn choose_or<'c>(
+        &mut self,
+        key: &Key,
+        candidates: impl IntoIterator<Item = Candidate<'c>>,
+        usual: &str,
+    ) -> String {
+        self.choose(key, candidates.into_iter().chain([candidate(Some(usual), USUAL)])).unwrap_or_default()
     }
 
     pub fn choose_identity(&mut self, keys: [&Key; 2], found: Option<([String; 2], &str)>) -> Option<Identity> {
@@ -66,7 +71,7 @@ impl<'a> Survey<'a> {
         let certificate = self.choose(keys[0], [part(0)])?;
         // A certificate that the operator names does not go with a key that we found.
         let found_key = part(1).filter(|_| self.job.config.get(keys[0]).is_none());
-        let key = self.choose(keys[1], [found_key, clue(Some(&certificate), "the certificate's own file")])?;
+        let key = self.choose(keys[1], [found_key, candidate(Some(&certificate), "the certificate's own file")])?;
         Some(Identity::Files { certificate, key })
     }
 
@@ -75,10 +80,10 @@ impl<'a> Survey<'a> {
     }
 
     /// Reads a config file that may be absent. One that cannot be parsed counts as empty, and is noted.
-    pub fn optional<T: Default>(&self, path: &str, read: fn(&HostFs, &str) -> Result<T, Gap>) -> T {
-        read(self.fs, path).unwrap_or_else(|gap| {
-            if gap.kind == GapKind::Invalid {
-                self.unparsed.borrow_mut().insert(path.to_owned(), gap);
+    pub fn optional<T: Default>(&self, path: &str, read: fn(&HostFs, &str) -> Result<T, ProbeError>) -> T {
+        read(self.fs, path).unwrap_or_else(|error| {
+            if error.kind == ErrorKind::Invalid {
+                self.unparsed.borrow_mut().insert(path.to_owned(), error);
             }
             T::default()
         })
@@ -140,5 +145,5 @@ pub fn fingerprinted(fs: &HostFs, endpoint: Endpoint) -> Endpoint {
     if let Some(Identity::Files { certificate, key }) = &endpoint.identity {
         files.extend([certificate.clone(), key.clone()]);
     }
-    Endpoint { stamp: endpoint.stamp.wrapping_add(fs.fingerprint(&files)), ..endpoint }
+    Endpoint { fingerprint: endpoint.fingerprint.wrapping_add(fs.fingerprint(&files)), ..endpoint }
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::command::Flags;
-use super::discovery::{Survey, USUAL, clue, fingerprinted};
+use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::distribution::kubeadm;
 use super::manifest::Manifests;
 use super::plan::{Datastore, Launch, Manner, Plan};
@@ -23,25 +23,25 @@ const MODES: [(&str, EtcdMode); 4] = [
 
 /// etcd, and its own settings where it runs on this host.
 pub fn find(
-    survey: &mut Survey<'_>,
+    discovery: &mut Discovery<'_>,
     plan: &Plan,
     role: Role,
     apiserver: &Flags,
     manifests: &Manifests,
     node: &str,
 ) -> (Etcd, Flags) {
-    let config = &survey.job.config;
+    let config = &discovery.job.config;
     let planned = match &plan.datastore {
         Datastore::IfUsed(launch) | Datastore::Member(launch, _) => launch.clone(),
         Datastore::Opaque => Launch::default(),
     };
-    let unit = survey
-        .choose(&keys::ETCD_UNIT, [clue(Some(&planned.unit).filter(|unit| !unit.is_empty()), USUAL)])
+    let unit = discovery
+        .choose(&keys::ETCD_UNIT, [candidate(Some(&planned.unit).filter(|unit| !unit.is_empty()), USUAL)])
         .unwrap_or_default();
     let is_pod = planned.manner == Manner::StaticPod;
     let configured = parse_urls(config.list(&keys::ETCD_ENDPOINTS).iter().map(String::as_str));
     let used = if configured.is_empty() { parse_urls(apiserver.list("etcd-servers")) } else { configured.clone() };
-    let local: Vec<Url> = used.iter().filter(|url| is_this_host(survey, &url.host, node)).cloned().collect();
+    let local: Vec<Url> = used.iter().filter(|url| is_this_host(discovery, &url.host, node)).cloned().collect();
 
     let (mode, origin) = if let (Datastore::Member(_, sign), None) = (&plan.datastore, config.get(&keys::ETCD_UNIT)) {
         (if is_pod { EtcdMode::StaticPod } else { EtcdMode::Unit }, sign.as_str())
@@ -62,29 +62,29 @@ pub fn find(
         (EtcdMode::StaticPod, kubeadm::ETCD_POD_MARK)
     } else if !local.is_empty() {
         (EtcdMode::Unit, APISERVER)
-    } else if role == Role::Etcd || (apiserver.get("etcd-servers").is_none() && survey.unit_in_use(&unit)) {
+    } else if role == Role::Etcd || (apiserver.get("etcd-servers").is_none() && discovery.unit_in_use(&unit)) {
         (EtcdMode::Unit, unit.as_str())
     } else {
         (EtcdMode::None, "no sign of etcd")
     };
     let detected = MODES.iter().find(|(_, known)| *known == mode).map(|(name, _)| *name);
-    let chosen = survey.choose(&keys::ETCD_MODE, [clue(detected, origin)]).unwrap_or_default();
+    let chosen = discovery.choose(&keys::ETCD_MODE, [candidate(detected, origin)]).unwrap_or_default();
     let mode = MODES.iter().find(|(name, _)| *name == chosen).map_or(mode, |(_, mode)| *mode);
     let mut etcd = Etcd { mode, unit_configured: config.get(&keys::ETCD_UNIT).is_some(), unit, ..Etcd::default() };
     let own = match mode {
         EtcdMode::None => return (etcd, Flags::default()),
         EtcdMode::Remote => Flags::default(),
         EtcdMode::Unit if etcd.unit == planned.unit && !is_pod && planned.manner != Manner::Unit => {
-            survey.flags_of(&planned, "etcd", manifests)
+            discovery.flags_of(&planned, "etcd", manifests)
         }
-        EtcdMode::Unit => unit_settings(survey, &etcd.unit),
+        EtcdMode::Unit => unit_settings(discovery, &etcd.unit),
         EtcdMode::StaticPod => {
             etcd.pod = Some(manifests.expect("etcd", &plan.advice));
             manifests.flags("etcd")
         }
     };
 
-    let own = with_config_file(survey, own);
+    let own = with_config_file(discovery, own);
     let listening = |flag| parse_urls(own.list(flag)).first().map(|url| vec![Url::local(url.tls, &url.host, url.port)]);
     let (clients, origin) = match mode {
         _ if !configured.is_empty() => (configured.clone(), ""),
@@ -93,25 +93,29 @@ pub fn find(
         _ => listening("listen-client-urls")
             .map_or_else(|| (vec![Url::local(mode == EtcdMode::StaticPod, "", 2379)], USUAL), |urls| (urls, OWN)),
     };
-    let (ca, identity) = credentials(survey, apiserver, &own);
+    let (ca, identity) = credentials(discovery, apiserver, &own);
     etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
     // The metrics listener serves health too, and takes no key.
     let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
     let (urls, origin) = metrics.map_or((clients.clone(), origin), |urls| (urls, OWN));
     if configured.is_empty() {
-        survey.note(&keys::ETCD_ENDPOINTS, Value::List(urls.iter().map(Url::to_string).collect()), origin);
+        discovery.note(&keys::ETCD_ENDPOINTS, Value::List(urls.iter().map(Url::to_string).collect()), origin);
     }
     let endpoint = |url: &Url| {
         let trust = Trust::Files(ca.iter().cloned().chain(own.owned("cert-file")).collect());
         let plain = Endpoint::plain(url.to_string());
-        if url.tls { fingerprinted(survey.fs, Endpoint { trust, identity: identity.clone(), ..plain }) } else { plain }
+        if url.tls {
+            fingerprinted(discovery.fs, Endpoint { trust, identity: identity.clone(), ..plain })
+        } else {
+            plain
+        }
     };
     etcd.endpoints = urls.iter().map(endpoint).collect();
     // Where it has a port for HTTP, the usual one speaks only gRPC.
     etcd.clients = listening("listen-client-http-urls").unwrap_or(clients).iter().map(endpoint).collect();
-    let data_folder =
-        own.owned("data-dir").filter(|folder| folder.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
-    etcd.data_folder = (mode != EtcdMode::Remote).then_some(data_folder);
+    let data_directory =
+        own.owned("data-dir").filter(|directory| directory.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
+    etcd.data_directory = (mode != EtcdMode::Remote).then_some(data_directory);
     (etcd, own)
 }
 
@@ -119,10 +123,10 @@ fn parse_urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {
     texts.into_iter().filter_map(Url::parse).collect()
 }
 
-fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
+fn is_this_host(discovery: &Discovery<'_>, host: &str, node: &str) -> bool {
     let Ok(ip) = host.parse::<IpAddr>() else {
         let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
-        return ["localhost", node, &survey.host_name().unwrap_or_default()].map(short).contains(&short(host));
+        return ["localhost", node, &discovery.host_name().unwrap_or_default()].map(short).contains(&short(host));
     };
     let mut addresses = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
     ip.is_loopback()
@@ -133,8 +137,8 @@ fn is_this_host(survey: &Survey<'_>, host: &str, node: &str) -> bool {
 }
 
 /// etcd takes each flag from an `ETCD_*` variable too.
-fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
-    let command = survey.command(unit);
+fn unit_settings(discovery: &Discovery<'_>, unit: &str) -> Flags {
+    let command = discovery.command(unit);
     let variables = command.environment.iter().filter_map(|(name, value)| Some((name.strip_prefix("ETCD_")?, value)));
     let mut flags =
         Flags(variables.map(|(name, value)| (name.to_lowercase().replace('_', "-"), value.clone())).collect());
@@ -143,8 +147,8 @@ fn unit_settings(survey: &Survey<'_>, unit: &str) -> Flags {
 }
 
 /// A config file takes the place of all flags and variables.
-fn with_config_file(survey: &Survey<'_>, mut flags: Flags) -> Flags {
-    if let Some(Ok(file)) = flags.get("config-file").map(|file| survey.fs.yaml(file)) {
+fn with_config_file(discovery: &Discovery<'_>, mut flags: Flags) -> Flags {
+    if let Some(Ok(file)) = flags.get("config-file").map(|file| discovery.fs.yaml(file)) {
         let entries =
             [&file, &file["client-transport-security"]].into_iter().filter_map(|part| part.as_object()).flatten();
         flags.0 = entries.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect();
@@ -152,18 +156,21 @@ fn with_config_file(survey: &Survey<'_>, mut flags: Flags) -> Flags {
     flags
 }
 
-fn credentials(survey: &mut Survey<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
-    let usual = Some(kubeadm::ETCD_CA).filter(|ca| survey.fs.exists(ca));
-    let clues =
-        [clue(apiserver.get("etcd-cafile"), APISERVER), clue(own.get("trusted-ca-file"), OWN), clue(usual, USUAL)];
-    let ca = survey.choose(&keys::ETCD_CA, clues);
-    let for_health = ca.as_ref().and_then(|ca| survey.pair(&join(parent(ca), "healthcheck-client")));
+fn credentials(discovery: &mut Discovery<'_>, apiserver: &Flags, own: &Flags) -> (Option<String>, Option<Identity>) {
+    let usual = Some(kubeadm::ETCD_CA).filter(|ca| discovery.fs.exists(ca));
+    let candidates = [
+        candidate(apiserver.get("etcd-cafile"), APISERVER),
+        candidate(own.get("trusted-ca-file"), OWN),
+        candidate(usual, USUAL),
+    ];
+    let ca = discovery.choose(&keys::ETCD_CA, candidates);
+    let for_health = ca.as_ref().and_then(|ca| discovery.pair(&join(parent(ca), "healthcheck-client")));
     let named =
         |flags: &Flags, certificate, key| flags.owned(certificate).zip(flags.owned(key)).map(<[String; 2]>::from);
     let found = (for_health.map(|pair| (pair, "beside etcd's CA")))
         .or(named(apiserver, "etcd-certfile", "etcd-keyfile").map(|pair| (pair, APISERVER)))
         .or(named(own, "cert-file", "key-file").map(|pair| (pair, OWN)));
-    (ca, survey.choose_identity([&keys::ETCD_CLIENT_CERTIFICATE, &keys::ETCD_CLIENT_KEY], found))
+    (ca, discovery.choose_identity([&keys::ETCD_CLIENT_CERTIFICATE, &keys::ETCD_CLIENT_KEY], found))
 }
 
 fn etcdctl(clients: &[Url], ca: Option<&str>, identity: Option<&Identity>) -> String {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::command::Flags;
-use super::discovery::{Survey, USUAL, clue, fingerprinted};
+use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::distribution::kubeadm;
 use super::kubelet_config::assemble;
 use super::plan::{Launch, Manner, Plan};
@@ -13,23 +13,23 @@ use crate::base::text::join;
 use crate::config::keys;
 use crate::facts::kubelet::{self as field, Field, Settings};
 use crate::facts::layout::{Endpoint, Identity, Kubelet, RunningKubelet, Trust};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::net::kubeconfig::Kubeconfig;
 
 const FLAGS: &str = "the kubelet's flags";
 const CONFIG: &str = "the kubelet's configuration";
-const DEFAULT_CERT_FOLDER: &str = "/var/lib/kubelet/pki";
+const DEFAULT_CERT_DIRECTORY: &str = "/var/lib/kubelet/pki";
 
 /// The kubelet, and the flags that it runs with or would start with.
-pub fn find(survey: &mut Survey<'_>, plan: &Plan) -> (Kubelet, Flags) {
-    let fs = survey.fs;
-    let unit = survey.choose_or(&keys::KUBELET_UNIT, [], &plan.kubelet.unit);
+pub fn find(discovery: &mut Discovery<'_>, plan: &Plan) -> (Kubelet, Flags) {
+    let fs = discovery.fs;
+    let unit = discovery.choose_or(&keys::KUBELET_UNIT, [], &plan.kubelet.unit);
     let launch = if unit == plan.kubelet.unit { plan.kubelet.clone() } else { Launch::unit(&unit) };
-    let process = process(survey, &launch);
+    let process = process(discovery, &launch);
     let live_flags = process.as_ref().map(|(_, flags)| flags);
     let (start_flags, flag_files) = match launch.manner {
         Manner::Unit => {
-            let command = survey.command(&unit);
+            let command = discovery.command(&unit);
             (
                 (runs(&command.argv, "kubelet") && command.complete).then(|| Flags::parse(&command.argv)),
                 command.flag_files,
@@ -47,24 +47,24 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan) -> (Kubelet, Flags) {
     let next_flags = start_flags.as_ref().unwrap_or(&flags);
 
     let usual = plan.kubelet_config.as_ref().filter(|_| known_flags.is_none());
-    let config_file =
-        survey.choose(&keys::KUBELET_CONFIG_FILE, [clue(next_flags.get("config"), FLAGS), clue(usual, USUAL)]);
+    let config_file = discovery
+        .choose(&keys::KUBELET_CONFIG_FILE, [candidate(next_flags.get("config"), FLAGS), candidate(usual, USUAL)]);
     let kubeconfig =
-        survey.choose_or(&keys::KUBELET_KUBECONFIG, [clue(flags.get("kubeconfig"), FLAGS)], &plan.kubeconfig);
+        discovery.choose_or(&keys::KUBELET_KUBECONFIG, [candidate(flags.get("kubeconfig"), FLAGS)], &plan.kubeconfig);
     let mut kubelet = Kubelet {
-        installed: survey.unit(&unit).is_some()
+        installed: discovery.unit(&unit).is_some()
             || process.is_some()
             || fs.exists(&kubeconfig)
             || kubeadm::KUBELET_PROGRAMS.iter().any(|program| fs.exists(program)),
         joined: !fs.lacks(&kubeconfig)
             || flags.get("bootstrap-kubeconfig").is_some_and(|file| !fs.lacks(file))
-            || (plan.joins_by_starting && survey.unit_in_use(&unit)),
+            || (plan.joins_by_starting && discovery.unit_in_use(&unit)),
         standalone: live_flags.is_some() && flags.get("kubeconfig").is_none(),
         on_disk: assemble(fs, config_file.as_deref(), next_flags),
-        running: process.as_ref().map(|(pid, _)| running(survey, plan, &unit, *pid, &flags)),
+        running: process.as_ref().map(|(pid, _)| running(discovery, plan, &unit, *pid, &flags)),
         flag_files,
-        root_folder: flags.get("root-dir").unwrap_or("/var/lib/kubelet").to_owned(),
-        cert_folder: flags.get("cert-dir").unwrap_or(DEFAULT_CERT_FOLDER).to_owned(),
+        root_directory: flags.get("root-dir").unwrap_or("/var/lib/kubelet").to_owned(),
+        cert_directory: flags.get("cert-dir").unwrap_or(DEFAULT_CERT_DIRECTORY).to_owned(),
         log_file: plan.kubelet_log.clone(),
         generated: plan.generates_config,
         awaits_api: plan.kubelet_awaits_api,
@@ -84,27 +84,29 @@ pub fn find(survey: &mut Survey<'_>, plan: &Plan) -> (Kubelet, Flags) {
     for (key, field) in
         [(keys::KUBELET_CGROUP_DRIVER, field::CGROUP_DRIVER), (keys::KUBELET_CGROUP_ROOT, field::CGROUP_ROOT)]
     {
-        survey.choose(&key, [clue(settings.text(&field).filter(|text| !text.is_empty()), CONFIG)]);
+        discovery.choose(&key, [candidate(settings.text(&field).filter(|text| !text.is_empty()), CONFIG)]);
         kubelet
             .overrides
             .values
-            .extend(survey.job.config.text(&key).map(|value| (field.name.to_owned(), value.into())));
+            .extend(discovery.job.config.text(&key).map(|value| (field.name.to_owned(), value.into())));
     }
     let unread = plan.manifests.as_ref().filter(|_| kubelet.on_disk.problem.is_some());
-    kubelet.manifest_folder = survey
-        .choose(&keys::KUBELET_MANIFESTS, [clue(settings.text(&field::STATIC_POD_PATH), CONFIG), clue(unread, USUAL)]);
+    kubelet.manifest_directory = discovery.choose(
+        &keys::KUBELET_MANIFESTS,
+        [candidate(settings.text(&field::STATIC_POD_PATH), CONFIG), candidate(unread, USUAL)],
+    );
     (kubelet, flags)
 }
 
 /// The process that is the kubelet or holds it, and the flags that it has been given.
-fn process(survey: &Survey<'_>, launch: &Launch) -> Option<(u32, Flags)> {
-    let main = survey.unit(&launch.unit).map(|unit| unit.main_pid);
+fn process(discovery: &Discovery<'_>, launch: &Launch) -> Option<(u32, Flags)> {
+    let main = discovery.unit(&launch.unit).map(|unit| unit.main_pid);
     // Until it has run exec, the main process is still systemd or a wrapper.
     let if_kubelet = |pid: u32| {
-        let argv = survey.fs.process_words(pid, "cmdline");
+        let argv = discovery.fs.process_words(pid, "cmdline");
         runs(&argv, "kubelet").then(|| (pid, Flags::parse(&argv)))
     };
-    let elsewhere = || survey.process("kubelet").and_then(if_kubelet);
+    let elsewhere = || discovery.process("kubelet").and_then(if_kubelet);
     match (launch.manner, main) {
         (_, Some(0)) => None,
         (Manner::Embedded, _) => Some((main?, launch.flags.clone())),
@@ -115,35 +117,42 @@ fn process(survey: &Survey<'_>, launch: &Launch) -> Option<(u32, Flags)> {
 }
 
 /// The kubelet reads its files once, so an edit must not move the ports that we probe.
-fn running(survey: &Survey<'_>, plan: &Plan, unit: &str, pid: u32, flags: &Flags) -> RunningKubelet {
-    let config = assemble(survey.fs, survey.job.config.text(&keys::KUBELET_CONFIG_FILE).or(flags.get("config")), flags);
+fn running(discovery: &Discovery<'_>, plan: &Plan, unit: &str, pid: u32, flags: &Flags) -> RunningKubelet {
+    let config =
+        assemble(discovery.fs, discovery.job.config.text(&keys::KUBELET_CONFIG_FILE).or(flags.get("config")), flags);
     // A process that holds the kubelet writes its files some time after its own start.
     let writes_files = plan.generates_config && plan.kubelet.manner == Manner::Embedded;
-    let stamp = if writes_files { survey.fs.fingerprint(&config.files) } else { 0 };
-    let earlier = survey.job.previous.as_ref().and_then(|layout| layout.kubelet.running.as_ref());
-    if let Some(earlier) = earlier.filter(|it| it.pid == pid && it.stamp == stamp && it.config.problem.is_none()) {
+    let fingerprint = if writes_files { discovery.fs.fingerprint(&config.files) } else { 0 };
+    let earlier = discovery.job.previous.as_ref().and_then(|layout| layout.kubelet.running.as_ref());
+    if let Some(earlier) =
+        earlier.filter(|it| it.pid == pid && it.fingerprint == fingerprint && it.config.problem.is_none())
+    {
         return earlier.clone();
     }
-    let started = survey.unit(unit).and_then(|unit| unit.started_wall).filter(|_| !plan.generates_config);
+    let started = discovery.unit(unit).and_then(|unit| unit.started_wall).filter(|_| !plan.generates_config);
     let rewritten = config.files.iter().find_map(|file| {
-        let modified = Timestamp::try_from(survey.fs.metadata(file).ok()?.modified().ok()?).ok()?;
+        let modified = Timestamp::try_from(discovery.fs.metadata(file).ok()?.modified().ok()?).ok()?;
         // A date in the future says that the clock was set back, and nothing about the order.
         (started? < modified && modified <= Timestamp::now()).then(|| (file.clone(), modified))
     });
-    RunningKubelet { pid, config, rewritten, stamp }
+    RunningKubelet { pid, config, rewritten, fingerprint }
 }
 
 /// The cluster's API server, and this node's name there.
-pub fn cluster(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags) -> (Result<Endpoint, Gap>, String) {
-    let (fs, path) = (survey.fs, &kubelet.kubeconfig.clone());
+pub fn cluster(
+    discovery: &mut Discovery<'_>,
+    kubelet: &mut Kubelet,
+    flags: &Flags,
+) -> (Result<Endpoint, ProbeError>, String) {
+    let (fs, path) = (discovery.fs, &kubelet.kubeconfig.clone());
     let kubeconfig = Kubeconfig::read(fs, path);
     let names = [
-        clue(
+        candidate(
             kubeconfig.as_ref().ok().and_then(|kubeconfig| kubeconfig.node_name(fs)),
             "the kubelet's client certificate",
         ),
-        clue(flags.get("hostname-override").map(str::to_lowercase), FLAGS),
-        clue(survey.host_name(), "the host name"),
+        candidate(flags.get("hostname-override").map(str::to_lowercase), FLAGS),
+        candidate(discovery.host_name(), "the host name"),
     ];
     // A cloud provider inside the kubelet picks the name itself.
     let picks_its_name =
@@ -151,12 +160,14 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags) ->
     if let ([Some((certified, _)), own @ ..], true) = (&names, picks_its_name) {
         kubelet.other_name = own.iter().flatten().next().map(|(name, _)| name.clone()).filter(|name| name != certified);
     }
-    let node = survey.choose(&keys::NODE_NAME, names).unwrap_or_default();
+    let node = discovery.choose(&keys::NODE_NAME, names).unwrap_or_default();
     let api = kubeconfig.and_then(|kubeconfig| {
         let url = Url::parse(&kubeconfig.server).or_else(|| Url::parse(&format!("https://{}", kubeconfig.server)));
         let endpoint = Endpoint {
-            url: url.ok_or_else(|| Gap::new(GapKind::Invalid, format!("{path}: its server is not a URL")))?.to_string(),
-            stamp: fs.fingerprint(&kubeconfig.files()),
+            url: url
+                .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{path}: its server is not a URL")))?
+                .to_string(),
+            fingerprint: fs.fingerprint(&kubeconfig.files()),
             server_name: kubeconfig.server_name,
             trust: Trust::Kubeconfig(path.clone()),
             identity: Some(Identity::Kubeconfig(path.clone())),
@@ -172,46 +183,46 @@ pub fn cluster(survey: &mut Survey<'_>, kubelet: &mut Kubelet, flags: &Flags) ->
     (api, node)
 }
 
-pub fn add_endpoints(survey: &mut Survey<'_>, kubelet: &mut Kubelet, apiserver: &Flags, node: &str) {
+pub fn add_endpoints(discovery: &mut Discovery<'_>, kubelet: &mut Kubelet, apiserver: &Flags, node: &str) {
     let settings = kubelet.settings();
     let healthz =
         bound(&settings, false, &field::HEALTHZ_ADDRESS, &field::HEALTHZ_PORT).map(|url| format!("{url}/healthz"));
-    kubelet.healthz = survey.choose(&keys::KUBELET_HEALTHZ_URL, [clue(healthz, CONFIG)]).map(Endpoint::plain);
+    kubelet.healthz = discovery.choose(&keys::KUBELET_HEALTHZ_URL, [candidate(healthz, CONFIG)]).map(Endpoint::plain);
 
     let serves = settings.switch(&field::ENABLE_SERVER) != Some(false);
     let server = bound(&settings, true, &field::ADDRESS, &field::PORT).filter(|_| serves);
-    let Some(url) = survey.choose(&keys::KUBELET_URL, [clue(server.map(|url| url.to_string()), CONFIG)]) else {
+    let Some(url) = discovery.choose(&keys::KUBELET_URL, [candidate(server.map(|url| url.to_string()), CONFIG)]) else {
         return;
     };
 
-    let generated = ["kubelet-server-current.pem", "kubelet.crt"].map(|name| join(&kubelet.cert_folder, name));
+    let generated = ["kubelet-server-current.pem", "kubelet.crt"].map(|name| join(&kubelet.cert_directory, name));
     let serving: Vec<String> = settings
         .text(&field::TLS_CERT_FILE)
         .into_iter()
         .chain(generated)
-        .filter(|file| survey.fs.exists(file))
+        .filter(|file| discovery.fs.exists(file))
         .collect();
-    let chosen = survey.choose(&keys::KUBELET_CA, [clue(serving.first(), "the kubelet's serving certificate")]);
+    let chosen = discovery.choose(&keys::KUBELET_CA, [candidate(serving.first(), "the kubelet's serving certificate")]);
 
     let named = apiserver.owned("kubelet-client-certificate").zip(apiserver.owned("kubelet-client-key"));
-    let named = named.filter(|(certificate, _)| survey.fs.exists(certificate));
+    let named = named.filter(|(certificate, _)| discovery.fs.exists(certificate));
     let client = named
         .map(|pair| (pair.into(), "the API server's flags"))
-        .or(survey.pair(kubeadm::KUBELET_CLIENT).map(|pair| (pair, USUAL)));
-    let client = survey.choose_identity([&keys::KUBELET_CLIENT_CERTIFICATE, &keys::KUBELET_CLIENT_KEY], client);
+        .or(discovery.pair(kubeadm::KUBELET_CLIENT).map(|pair| (pair, USUAL)));
+    let client = discovery.choose_identity([&keys::KUBELET_CLIENT_CERTIFICATE, &keys::KUBELET_CLIENT_KEY], client);
     // The kubelet's own identity may read configz only where RBAC has been added for it.
-    let own = || survey.fs.exists(&kubelet.kubeconfig).then(|| Identity::Kubeconfig(kubelet.kubeconfig.clone()));
+    let own = || discovery.fs.exists(&kubelet.kubeconfig).then(|| Identity::Kubeconfig(kubelet.kubeconfig.clone()));
     let endpoint = match chosen {
         Some(chosen) => Endpoint {
             url,
             server_name: Some(node.to_owned()),
             trust: Trust::Files([chosen].into_iter().chain(serving.into_iter().skip(1)).collect()),
             identity: client.or_else(own),
-            stamp: 0,
+            fingerprint: 0,
         },
         None => Endpoint::plain(url),
     };
-    kubelet.server = Some(fingerprinted(survey.fs, endpoint));
+    kubelet.server = Some(fingerprinted(discovery.fs, endpoint));
 }
 
 fn bound(settings: &Settings, tls: bool, address: &Field, port: &Field) -> Option<Url> {

@@ -8,7 +8,7 @@ use super::command::Flags;
 use crate::base::text::{file_name, join, parent};
 use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, STATIC_POD_PATH, Settings, TLS_CERT_FILE};
 use crate::facts::layout::KubeletConfig;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
 const KIND: &str = "KubeletConfiguration";
@@ -18,18 +18,18 @@ const SECRET_FIELDS: &[&str] = &["staticPodURLHeader", "--manifest-url-header"];
 
 pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig {
     let mut config = KubeletConfig { files: file.map(String::from).into_iter().collect(), ..KubeletConfig::default() };
-    if let Some(folder) = flags.get("config-dir") {
-        add_drop_ins(fs, folder, DROP_IN_DEPTH, &mut config.files);
+    if let Some(directory) = flags.get("config-dir") {
+        add_drop_ins(fs, directory, DROP_IN_DEPTH, &mut config.files);
     }
     let mut merged = Value::Object(Map::new());
     for file in &config.files {
         match fs.yaml(file) {
             Ok(patch) if patch["kind"].as_str().is_some_and(|kind| kind != KIND) => {
                 let why = format!("{file}: its first document is of the kind {}, and not a {KIND}", patch["kind"]);
-                config.problem.get_or_insert(Gap::new(GapKind::Invalid, why));
+                config.problem.get_or_insert(ProbeError::new(ErrorKind::Invalid, why));
             }
             Ok(patch) => merge_patch(&mut merged, patch),
-            Err(gap) => config.problem = config.problem.or(Some(gap)),
+            Err(error) => config.problem = config.problem.or(Some(error)),
         }
     }
     config.settings = Settings::pick(&merged);
@@ -62,11 +62,11 @@ fn apply_flags(settings: &mut Settings, flags: &Flags) {
     }
 }
 
-fn add_drop_ins(fs: &HostFs, folder: &str, depth: u32, files: &mut Vec<String>) {
-    for path in fs.list(folder).unwrap_or_default() {
+fn add_drop_ins(fs: &HostFs, directory: &str, depth: u32, files: &mut Vec<String>) {
+    for path in fs.list(directory).unwrap_or_default() {
         if !fs.metadata(&path).is_ok_and(|meta| meta.is_dir()) {
             files.extend(path.ends_with(".conf").then_some(path));
-        } else if depth > 0 && !fs.locate(folder).join(file_name(&path)).is_symlink() {
+        } else if depth > 0 && !fs.locate(directory).join(file_name(&path)).is_symlink() {
             add_drop_ins(fs, &path, depth - 1, files);
         }
     }

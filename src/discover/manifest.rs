@@ -5,22 +5,22 @@ use serde_json::Value;
 use super::command::Flags;
 use crate::base::text::{file_name, join};
 use crate::facts::layout::{Advice, Manifest, StaticPod};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
 #[derive(Default)]
 pub struct Manifests {
-    folder: String,
+    directory: String,
     node: String,
     /// Each with the flags of its first container.
     pub found: Vec<(Manifest, Flags)>,
-    unlisted: Option<Gap>,
+    unlisted: Option<ProbeError>,
 }
 
 impl Manifests {
-    pub fn read(fs: &HostFs, folder: &str, node: &str) -> Manifests {
+    pub fn read(fs: &HostFs, directory: &str, node: &str) -> Manifests {
         let is_file = |path: &str| fs.metadata(path).is_ok_and(|meta| meta.is_file());
-        let listing = if is_file(folder) { Ok(vec![folder.to_owned()]) } else { fs.list(folder) };
+        let listing = if is_file(directory) { Ok(vec![directory.to_owned()]) } else { fs.list(directory) };
         // The kubelet loads every file that is not hidden, whatever its ending.
         let paths = listing.iter().flatten().filter(|path| !file_name(path).starts_with('.') && is_file(path));
         let read = |path: &String| {
@@ -30,10 +30,10 @@ impl Manifests {
             (Manifest { modified, ..manifest }, flags)
         };
         Manifests {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             node: node.to_owned(),
             found: paths.map(read).collect(),
-            unlisted: listing.err().filter(|gap| gap.kind == GapKind::Denied),
+            unlisted: listing.err().filter(|error| error.kind == ErrorKind::Denied),
         }
     }
 
@@ -52,12 +52,12 @@ impl Manifests {
         let mut pod = StaticPod {
             name: format!("{component}-{}", self.node),
             container: component.to_owned(),
-            manifest: join(&self.folder, &format!("{component}.yaml")),
+            manifest: join(&self.directory, &format!("{component}.yaml")),
             problem: None,
             restore_advice: advice.restore.clone(),
         };
         let Some((manifest, _)) = self.of(component) else {
-            let missing = Gap::new(GapKind::Missing, format!("{} does not exist", pod.manifest));
+            let missing = ProbeError::new(ErrorKind::Missing, format!("{} does not exist", pod.manifest));
             return StaticPod { problem: Some(self.unlisted.clone().unwrap_or(missing)), ..pod };
         };
         if let Some(container) = manifest.containers.first() {
@@ -67,17 +67,17 @@ impl Manifests {
     }
 }
 
-fn parse(path: &str, pod: Result<Value, Gap>, node: &str) -> (Manifest, Flags) {
+fn parse(path: &str, pod: Result<Value, ProbeError>, node: &str) -> (Manifest, Flags) {
     let unusable =
-        |gap| (Manifest { path: path.to_owned(), problem: Some(gap), ..Manifest::default() }, Flags::default());
+        |error| (Manifest { path: path.to_owned(), problem: Some(error), ..Manifest::default() }, Flags::default());
     let pod = match pod {
         Ok(pod) => pod,
-        Err(gap) => return unusable(gap),
+        Err(error) => return unusable(error),
     };
     let (Some("Pod"), Some(name), Some(containers)) =
         (pod["kind"].as_str(), pod["metadata"]["name"].as_str(), pod["spec"]["containers"].as_array())
     else {
-        return unusable(Gap::new(GapKind::Invalid, format!("{path}: not a Pod with a name and containers")));
+        return unusable(ProbeError::new(ErrorKind::Invalid, format!("{path}: not a Pod with a name and containers")));
     };
     let first = &pod["spec"]["containers"][0];
     let words = ["command", "args"].iter().filter_map(|list| first[list].as_array()).flatten();

@@ -21,29 +21,29 @@ mod tests;
 mod tree_tests;
 
 pub use self::discovery::Discover;
-use self::discovery::{Survey, clue};
+use self::discovery::{Discovery, candidate};
 use self::distribution::{Choice, kubeadm};
 pub use self::distribution::{distribution_of, known_units, subject_of};
 use self::manifest::Manifests;
 use self::plan::Plan;
 use crate::config::keys;
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::facts::kubelet::POD_LOGS_DIR;
-use crate::facts::layout::{Holding, Kubelet, Layout, Role, Store, UNKNOWN_DISTRIBUTION};
+use crate::facts::layout::{DataDir, DirKind, Kubelet, Layout, Role, UNKNOWN_DISTRIBUTION};
 use crate::host::{HostFs, Job};
 
 impl Job for Discover {
     const NAME: &'static str = "layout";
     type Output = Layout;
 
-    fn run(self, fs: &HostFs) -> Result<Layout, Gap> {
-        let mut survey = Survey::new(fs, &self);
-        let Choice { name, mut plan, rivals } = distribution::choose(&mut survey);
-        let (mut kubelet, flags) = kubelet::find(&mut survey, &plan);
-        let (api, node) = kubelet::cluster(&mut survey, &mut kubelet, &flags);
-        let folder = kubelet.manifest_folder.as_ref().or(plan.manifests.as_ref());
-        let manifests = folder.map(|folder| Manifests::read(fs, folder, &node)).unwrap_or_default();
-        let role = role(&mut survey, &plan, &kubelet, &manifests);
+    fn run(self, fs: &HostFs) -> Result<Layout, ProbeError> {
+        let mut discovery = Discovery::new(fs, &self);
+        let Choice { name, mut plan, rivals } = distribution::choose(&mut discovery);
+        let (mut kubelet, flags) = kubelet::find(&mut discovery, &plan);
+        let (api, node) = kubelet::cluster(&mut discovery, &mut kubelet, &flags);
+        let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
+        let manifests = directory.map(|directory| Manifests::read(fs, directory, &node)).unwrap_or_default();
+        let role = role(&mut discovery, &plan, &kubelet, &manifests);
         let distribution = match self.config.text(&keys::NODE_DISTRIBUTION) {
             Some(configured) => configured,
             None if name != kubeadm::KUBEADM.name => name,
@@ -53,64 +53,68 @@ impl Job for Discover {
         };
         if [UNKNOWN_DISTRIBUTION, "custom"].contains(&distribution) {
             plan.advice = kubeadm::advice_for_others();
-            survey.settings.remove(keys::NODE_DISTRIBUTION.name);
+            discovery.settings.remove(keys::NODE_DISTRIBUTION.name);
         }
         (kubelet.install_advice, kubelet.join_advice) = (plan.advice.install.clone(), plan.advice.join.clone());
-        let launches = control_plane::launches(&survey, &plan, role, &manifests);
+        let launches = control_plane::launches(&discovery, &plan, role, &manifests);
         let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
-        kubelet::add_endpoints(&mut survey, &mut kubelet, &apiserver, &node);
-        let (etcd, etcd_flags) = etcd::find(&mut survey, &plan, role, &apiserver, &manifests, &node);
+        kubelet::add_endpoints(&mut discovery, &mut kubelet, &apiserver, &node);
+        let (etcd, etcd_flags) = etcd::find(&mut discovery, &plan, role, &apiserver, &manifests, &node);
         let mut layout = Layout {
             distribution: distribution.to_owned(),
             rivals,
             role,
-            runtime: runtime::find(&mut survey, &plan, &kubelet),
+            runtime: runtime::find(&mut discovery, &plan, &kubelet),
             etcd,
             api: role.runs_pods().then_some(api),
             node,
             kubelet,
             ..Layout::default()
         };
-        control_plane::add(&mut survey, &mut layout, &plan, &launches, &manifests);
+        control_plane::add(&mut discovery, &mut layout, &plan, &launches, &manifests);
         (layout.services, layout.advice) = (plan.services, plan.advice);
         layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
-        layout.stores = stores(&layout);
-        if layout.kubelet.manifest_folder.is_some() {
+        layout.data_dirs = data_dirs(&layout);
+        if layout.kubelet.manifest_directory.is_some() {
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
-        (layout.settings, layout.unparsed) = (survey.settings, survey.unparsed.into_inner());
+        (layout.settings, layout.unparsed) = (discovery.settings, discovery.unparsed.into_inner());
         Ok(layout)
     }
 }
 
-fn role(survey: &mut Survey<'_>, plan: &Plan, kubelet: &Kubelet, manifests: &Manifests) -> Role {
+fn role(discovery: &mut Discovery<'_>, plan: &Plan, kubelet: &Kubelet, manifests: &Manifests) -> Role {
     let manifest = |component| manifests.of(component).map(|(manifest, _)| manifest.path.as_str());
-    let mark = || kubeadm::CONTROL_PLANE_MARKS.iter().copied().find(|mark| survey.fs.exists(mark));
+    let mark = || kubeadm::CONTROL_PLANE_MARKS.iter().copied().find(|mark| discovery.fs.exists(mark));
     let control_plane = control_plane::COMPONENTS.into_iter().find_map(manifest).or_else(mark);
-    let etcd_unit = survey.job.config.text(&keys::ETCD_UNIT).unwrap_or(kubeadm::ETCD_UNIT);
+    let etcd_unit = discovery.job.config.text(&keys::ETCD_UNIT).unwrap_or(kubeadm::ETCD_UNIT);
     let etcd_pod = manifest("etcd").filter(|_| !kubelet.joined);
-    let etcd = etcd_pod.or((!kubelet.installed && survey.unit_in_use(etcd_unit)).then_some(etcd_unit));
+    let etcd = etcd_pod.or((!kubelet.installed && discovery.unit_in_use(etcd_unit)).then_some(etcd_unit));
     let with_unit = if kubelet.installed { Role::ControlPlane } else { Role::Controller };
-    let clues = [
+    let candidates = [
         plan.role.as_ref().map(|(role, origin)| (role.name().to_owned(), origin.as_str())),
-        survey.job.config.get(&keys::APISERVER_UNIT).map(|_| (with_unit.name().to_owned(), keys::APISERVER_UNIT.name)),
+        discovery
+            .job
+            .config
+            .get(&keys::APISERVER_UNIT)
+            .map(|_| (with_unit.name().to_owned(), keys::APISERVER_UNIT.name)),
         control_plane.map(|origin| (Role::ControlPlane.name().to_owned(), origin)),
         etcd.map(|origin| (Role::Etcd.name().to_owned(), origin)),
-        clue(Some(Role::Worker.name()), "no sign of a control plane"),
+        candidate(Some(Role::Worker.name()), "no sign of a control plane"),
     ];
-    let name = survey.choose(&keys::NODE_ROLE, clues).unwrap_or_default();
+    let name = discovery.choose(&keys::NODE_ROLE, candidates).unwrap_or_default();
     Role::ALL.iter().copied().find(|role| role.name() == name).unwrap_or_default()
 }
 
-fn stores(layout: &Layout) -> Vec<Store> {
+fn data_dirs(layout: &Layout) -> Vec<DataDir> {
     let for_pods = |path: &str| layout.role.runs_pods().then(|| path.to_owned());
     let logs = layout.kubelet.settings().text(&POD_LOGS_DIR).filter(|_| layout.role.runs_pods());
-    let folders = [
-        (Holding::Kubelet, for_pods(&layout.kubelet.root_folder)),
-        (Holding::Images, for_pods(&layout.runtime.data_folder)),
-        (Holding::Logs, logs.or(Some("/var/log".to_owned()))),
-        (Holding::Etcd, layout.etcd.data_folder.clone()),
-        (Holding::RunState, Some("/run".to_owned())),
+    let directories = [
+        (DirKind::Kubelet, for_pods(&layout.kubelet.root_directory)),
+        (DirKind::Images, for_pods(&layout.runtime.data_directory)),
+        (DirKind::Logs, logs.or(Some("/var/log".to_owned()))),
+        (DirKind::Etcd, layout.etcd.data_directory.clone()),
+        (DirKind::RunState, Some("/run".to_owned())),
     ];
-    folders.into_iter().filter_map(|(holds, path)| Some(Store { holds, path: path? })).collect()
+    directories.into_iter().filter_map(|(kind, path)| Some(DataDir { kind, path: path? })).collect()
 }

@@ -76,9 +76,9 @@ pub struct OwnRuntime {
     pub unit: String,
     pub socket: String,
     pub config_file: String,
-    pub data_folder: String,
+    pub data_directory: String,
     /// Holds runc and the shim.
-    pub program_folder: String,
+    pub program_directory: String,
     /// What to edit, where `config_file` is written anew at each start.
     pub settings_place: Option<String>,
 }

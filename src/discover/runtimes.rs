@@ -6,7 +6,7 @@ pub struct KnownRuntime {
     pub socket: &'static str,
     pub program: &'static str,
     pub config_file: &'static str,
-    pub data_folder: &'static str,
+    pub data_directory: &'static str,
 }
 
 pub const CONTAINERD: KnownRuntime = KnownRuntime {
@@ -15,7 +15,7 @@ pub const CONTAINERD: KnownRuntime = KnownRuntime {
     socket: "/run/containerd/containerd.sock",
     program: "containerd",
     config_file: "/etc/containerd/config.toml",
-    data_folder: "/var/lib/containerd",
+    data_directory: "/var/lib/containerd",
 };
 
 pub const CRI_O: KnownRuntime = KnownRuntime {
@@ -24,7 +24,7 @@ pub const CRI_O: KnownRuntime = KnownRuntime {
     socket: "/run/crio/crio.sock",
     program: "crio",
     config_file: "/etc/crio/crio.conf",
-    data_folder: "/var/lib/containers/storage",
+    data_directory: "/var/lib/containers/storage",
 };
 
 const CRI_DOCKERD: KnownRuntime = KnownRuntime {
@@ -33,7 +33,7 @@ const CRI_DOCKERD: KnownRuntime = KnownRuntime {
     socket: "/run/cri-dockerd.sock",
     program: "cri-dockerd",
     config_file: "/etc/docker/daemon.json",
-    data_folder: "/var/lib/docker",
+    data_directory: "/var/lib/docker",
 };
 
 pub const RUNTIMES: &[KnownRuntime] = &[CONTAINERD, CRI_O, CRI_DOCKERD];

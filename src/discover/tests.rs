@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::{Config, Value};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::kubelet::{CGROUP_DRIVER, MAX_PODS};
 use crate::facts::layout::EtcdMode;
 use crate::facts::unit::{Command, Unit};
@@ -63,7 +63,7 @@ fn a_control_plane_whose_manifests_were_moved_aside_is_no_worker() {
     host.write("/etc/kubernetes/scheduler.conf", "");
     let layout = with_idle_etcd(&host);
     assert_eq!(layout.role, Role::ControlPlane);
-    assert_eq!(layout.apiserver.unwrap().pod.unwrap().problem.unwrap().kind, GapKind::Missing);
+    assert_eq!(layout.apiserver.unwrap().pod.unwrap().problem.unwrap().kind, ErrorKind::Missing);
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl Tree {
 /// The distribution and role, then what would be probed: the kubelet, the runtime, etcd, the API server and other units.
 fn outline(layout: &Layout) -> String {
     let (kubelet, runtime, etcd) = (&layout.kubelet, &layout.runtime, &layout.etcd);
-    let for_pods = [kubelet.unit.as_str(), &kubelet.root_folder, &runtime.unit, &runtime.socket].join(" ");
+    let for_pods = [kubelet.unit.as_str(), &kubelet.root_directory, &runtime.unit, &runtime.socket].join(" ");
     let etcd_unit = if etcd.mode == EtcdMode::Unit { etcd.unit.as_str() } else { "" };
     let parts = [
         format!("{} {}", layout.distribution, layout.role.name()),
@@ -115,8 +115,8 @@ fn each_distribution_is_known_in_each_role_even_when_it_is_stopped() {
             assert_eq!(outline(&tree.discover()), expected, "{name}, stopped");
         }
     }
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/layouts");
-    assert_eq!(hosts().count() + 1, std::fs::read_dir(folder).unwrap().count());
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/layouts");
+    assert_eq!(hosts().count() + 1, std::fs::read_dir(directory).unwrap().count());
 }
 
 #[test]
@@ -180,8 +180,8 @@ fn k3s_options_add_up_from_files_and_flags_under_any_unit_name() {
          -- file /etc/rancher/k3s/config.yaml.d/10.YML --\nkubelet-arg+: healthz-port=2\r\nnode-name: Edge",
     );
     let Layout { kubelet, node, .. } = tree.discover();
-    assert_eq!([kubelet.unit.as_str(), &kubelet.root_folder, &node], ["k3s-edge.service", "/srv/kubelet", "edge"]);
-    assert_eq!(kubelet.manifest_folder.as_deref(), Some("/other/agent/pod-manifests"));
+    assert_eq!([kubelet.unit.as_str(), &kubelet.root_directory, &node], ["k3s-edge.service", "/srv/kubelet", "edge"]);
+    assert_eq!(kubelet.manifest_directory.as_deref(), Some("/other/agent/pod-manifests"));
     assert_eq!(kubelet.settings().text(&CGROUP_DRIVER).as_deref(), Some("cgroupfs"));
     assert_eq!(
         [kubelet.healthz.unwrap().url, kubelet.server.unwrap().url],
@@ -240,7 +240,7 @@ fn a_config_that_cannot_be_parsed_is_named_and_an_empty_one_is_not() {
         tree.host.write("/etc/k0s/containerd.toml.d/README", "not imported");
         let unparsed = |text| {
             tree.host.write(file, text);
-            tree.discover().unparsed.into_values().map(|gap| gap.detail).collect::<Vec<_>>()
+            tree.discover().unparsed.into_values().map(|error| error.detail).collect::<Vec<_>>()
         };
         assert_eq!(unparsed(text), [format!("{file}: {why}")]);
         assert_eq!([unparsed(""), unparsed("\u{feff}# nothing yet\r\n")].concat(), [""; 0], "{name}");

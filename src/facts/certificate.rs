@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Gap;
+use super::ProbeError;
 use super::layout::CertificateUse;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ pub struct Certificate {
     pub usage: CertificateUse,
     /// The file that holds it, which a kubeconfig may only name.
     pub file: String,
-    pub dates: Result<Dates, Gap>,
+    pub dates: Result<Dates, ProbeError>,
 }
 
 /// What a server of this host shows to its clients.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::runtime::Run;
-use super::{Gap, Reply};
+use super::{ProbeError, Reply};
 use crate::config::{Config, keys};
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
@@ -15,7 +15,7 @@ pub const CHECKS_CONDITION: &str = "NodeReadyChecks";
 pub struct EtcdMember {
     pub url: String,
     /// `/health`: alarms, the leader and a quorum read.
-    pub health: Result<Reply, Gap>,
+    pub health: Result<Reply, ProbeError>,
     /// When `/health` gave no answer: whether a read that needs no quorum did.
     #[serde(default)]
     pub answers_alone: bool,
@@ -78,7 +78,7 @@ pub struct Pod {
     pub phase: String,
     pub ready: bool,
     pub host_network: bool,
-    /// It mounts a CNI folder of the host, as a network plugin's agent does.
+    /// It mounts a CNI directory of the host, as a network plugin's agent does.
     pub mounts_cni: bool,
     /// Since when it has had no sandbox.
     pub awaits_sandbox: Option<Timestamp>,

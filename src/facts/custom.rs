@@ -18,7 +18,7 @@ pub enum Outcome {
         message: String,
     },
     Flooded,
-    /// It was not run, since `path` has this `flaw`, which the command `cure` mends.
+    /// It was not run, since `path` has this `flaw`, which the command `cure` fixes.
     Untrusted {
         path: String,
         flaw: String,

@@ -1,6 +1,6 @@
 //! One observation: a value, or the reason why there is none.
 
-use std::io::ErrorKind;
+use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,8 @@ use crate::base::redact::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum GapKind {
-    /// Not looked at yet, or missed only once.
+pub enum ErrorKind {
+    /// Not probed yet, or timed out only once.
     Pending,
     Stale,
     Timeout,
@@ -19,7 +19,7 @@ pub enum GapKind {
     Closed,
     Refused,
     Missing,
-    /// This process lacks the privilege to look.
+    /// This process lacks the privilege to read it.
     Denied,
     Tls,
     /// Our own credentials could not be loaded.
@@ -35,50 +35,52 @@ pub enum GapKind {
 
 /// Why a probe has no value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
-    pub kind: GapKind,
+pub struct ProbeError {
+    pub kind: ErrorKind,
     pub detail: String,
 }
 
-impl Gap {
-    pub fn new(kind: GapKind, detail: impl AsRef<str>) -> Gap {
-        Gap { kind, detail: redact(detail.as_ref()) }
+impl ProbeError {
+    pub fn new(kind: ErrorKind, detail: impl AsRef<str>) -> ProbeError {
+        ProbeError { kind, detail: redact(detail.as_ref()) }
     }
 
-    pub fn io(subject: &str, error: &std::io::Error) -> Gap {
+    pub fn io(subject: &str, error: &std::io::Error) -> ProbeError {
         let kind = match error.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => GapKind::Missing,
-            ErrorKind::PermissionDenied => GapKind::Denied,
-            ErrorKind::ConnectionRefused => GapKind::Refused,
-            ErrorKind::TimedOut => GapKind::Timeout,
-            ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof => GapKind::Closed,
-            _ => GapKind::Failed,
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::Missing,
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            io::ErrorKind::ConnectionRefused => ErrorKind::Refused,
+            io::ErrorKind::TimedOut => ErrorKind::Timeout,
+            io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof => {
+                ErrorKind::Closed
+            }
+            _ => ErrorKind::Failed,
         };
-        Gap::new(kind, format!("{subject}: {error}"))
+        ProbeError::new(kind, format!("{subject}: {error}"))
     }
 
-    pub fn timeout(subject: &str, limit: Duration) -> Gap {
-        Gap::new(GapKind::Timeout, format!("{subject}: no answer in {} s", limit.as_secs()))
+    pub fn timeout(subject: &str, limit: Duration) -> ProbeError {
+        ProbeError::new(ErrorKind::Timeout, format!("{subject}: no answer in {} s", limit.as_secs()))
     }
 
     /// A healthy peer causes these now and then, so one alone is no evidence.
     pub fn needs_repeating(&self) -> bool {
-        matches!(self.kind, GapKind::Timeout | GapKind::Closed)
+        matches!(self.kind, ErrorKind::Timeout | ErrorKind::Closed)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound(deserialize = "T: Deserialize<'de>"))]
 pub struct Fact<T> {
-    /// The last value seen, which outlives a gap.
+    /// The last value seen, which outlives an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<Seen<T>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gap: Option<Gap>,
-    /// Looks in a row that ended in a gap.
-    #[serde(default)]
-    pub misses: u32,
-    /// When the latest look began.
+    #[serde(rename = "gap", default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ProbeError>,
+    /// Runs in a row that ended in an error.
+    #[serde(rename = "misses", default)]
+    pub failures: u32,
+    /// When the latest run began.
     #[serde(default)]
     pub tried: Tick,
 }
@@ -91,21 +93,21 @@ pub struct Seen<T> {
 
 impl<T> Default for Fact<T> {
     fn default() -> Self {
-        Fact { last: None, gap: None, misses: 0, tried: Tick::default() }
+        Fact { last: None, error: None, failures: 0, tried: Tick::default() }
     }
 }
 
 impl<T> Fact<T> {
     /// Returns whether this says more than that the last value still holds.
-    pub fn record(&mut self, began: Tick, outcome: Result<T, Gap>) -> bool
+    pub fn record(&mut self, began: Tick, outcome: Result<T, ProbeError>) -> bool
     where
         T: PartialEq,
     {
-        let is_news = self.gap.is_some() || outcome.as_ref().map_or(true, |value| self.known() != Some(value));
+        let is_news = self.error.is_some() || outcome.as_ref().map_or(true, |value| self.known() != Some(value));
         self.tried = began;
         match outcome {
-            Ok(value) => (self.last, self.gap, self.misses) = (Some(Seen { at: began, value }), None, 0),
-            Err(gap) => (self.gap, self.misses) = (Some(gap), self.misses.saturating_add(1)),
+            Ok(value) => (self.last, self.error, self.failures) = (Some(Seen { at: began, value }), None, 0),
+            Err(error) => (self.error, self.failures) = (Some(error), self.failures.saturating_add(1)),
         }
         is_news
     }
@@ -116,22 +118,22 @@ impl<T> Fact<T> {
     }
 
     pub fn awaits_second_try(&self) -> bool {
-        self.misses == 1 && self.gap.as_ref().is_some_and(Gap::needs_repeating)
+        self.failures == 1 && self.error.as_ref().is_some_and(ProbeError::needs_repeating)
     }
 
     /// The value as it stands now. A first timeout leaves the previous value in force.
-    pub fn current(&self, now: Tick, shelf_life: Duration) -> Result<&T, Gap> {
-        let without = |kind, detail: &str| Err(Gap { kind, detail: detail.to_owned() });
+    pub fn current(&self, now: Tick, max_age: Duration) -> Result<&T, ProbeError> {
+        let without = |kind, detail: &str| Err(ProbeError { kind, detail: detail.to_owned() });
         if self.tried == Tick::default() {
-            return without(GapKind::Pending, "not looked at yet");
+            return without(ErrorKind::Pending, "not looked at yet");
         }
-        if now.since(self.tried) > shelf_life {
-            return without(GapKind::Stale, "the last look is too old to trust");
+        if now.since(self.tried) > max_age {
+            return without(ErrorKind::Stale, "the last look is too old to trust");
         }
-        match (&self.gap, &self.last) {
-            (Some(gap), _) if !self.awaits_second_try() => Err(gap.clone()),
-            (_, Some(seen)) if now.since(seen.at) <= shelf_life => Ok(&seen.value),
-            _ => without(GapKind::Pending, "no answer yet; asking again"),
+        match (&self.error, &self.last) {
+            (Some(error), _) if !self.awaits_second_try() => Err(error.clone()),
+            (_, Some(seen)) if now.since(seen.at) <= max_age => Ok(&seen.value),
+            _ => without(ErrorKind::Pending, "no answer yet; asking again"),
         }
     }
 }
@@ -142,17 +144,17 @@ mod tests {
 
     const LIFE: Duration = Duration::from_secs(30);
 
-    fn after(outcomes: &[Result<u8, GapKind>], seconds: u64) -> Result<u8, GapKind> {
+    fn after(outcomes: &[Result<u8, ErrorKind>], seconds: u64) -> Result<u8, ErrorKind> {
         let mut fact = Fact::default();
         for outcome in outcomes {
-            fact.record(Tick(1), outcome.map_err(|kind| Gap::new(kind, "")));
+            fact.record(Tick(1), outcome.map_err(|kind| ProbeError::new(kind, "")));
         }
-        fact.current(Tick(seconds * 1_000_000), LIFE).copied().map_err(|gap| gap.kind)
+        fact.current(Tick(seconds * 1_000_000), LIFE).copied().map_err(|error| error.kind)
     }
 
     #[test]
-    fn a_timeout_takes_a_second_miss_and_a_refusal_does_not() {
-        use GapKind::*;
+    fn a_timeout_takes_a_second_failure_and_a_refusal_does_not() {
+        use ErrorKind::*;
         assert_eq!(after(&[], 1), Err(Pending));
         assert_eq!(after(&[Ok(7), Err(Timeout)], 1), Ok(7));
         assert_eq!(after(&[Err(Timeout)], 1), Err(Pending));

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Gap;
-use super::layout::Store;
+use super::ProbeError;
+use super::layout::DataDir;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -76,8 +76,9 @@ pub struct Quota {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Filesystem {
-    pub store: Store,
-    pub usage: Result<Usage, Gap>,
+    #[serde(rename = "store")]
+    pub data_dir: DataDir,
+    pub usage: Result<Usage, ProbeError>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

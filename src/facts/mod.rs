@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use fact::{Fact, Gap, GapKind};
+pub use fact::{ErrorKind, Fact, ProbeError};
 
 use self::layout::Layout;
 use crate::config::Config;
@@ -35,8 +35,8 @@ pub struct Facts {
     /// The units of every distribution that is installed, which are those to ask systemd about.
     pub known_units: Fact<Vec<String>>,
     pub systemd: Fact<unit::Systemd>,
-    /// The last words of each unit that has died, by unit name.
-    pub journal: Fact<BTreeMap<String, unit::LastWords>>,
+    /// The exit message of each unit that has died, by unit name.
+    pub journal: Fact<BTreeMap<String, unit::ExitMessage>>,
     pub healthz: Fact<Reply>,
     pub configz: Fact<kubelet::Settings>,
     pub runtime: Fact<runtime::Runtime>,
@@ -58,7 +58,7 @@ pub struct Facts {
     pub etcd_voters: Fact<Vec<cluster::Voter>>,
     pub has_sandbox_image: Fact<bool>,
     /// By the name of the operator's check.
-    pub custom: Fact<BTreeMap<String, Result<custom::Outcome, Gap>>>,
+    pub custom: Fact<BTreeMap<String, Result<custom::Outcome, ProbeError>>>,
 }
 
 /// The answer of a health endpoint.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Gap;
+use super::ProbeError;
 use super::runtime::Program;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,16 +13,17 @@ pub struct Network {
     /// Entries in use and the most allowed, where connections are tracked.
     pub conntrack: Option<(u64, u64)>,
     /// The name servers in the kubelet's `resolvConf`, unless it has none.
-    pub resolver: Option<(String, Result<Vec<String>, Gap>)>,
+    pub resolver: Option<(String, Result<Vec<String>, ProbeError>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cni {
-    pub folder: String,
+    #[serde(rename = "folder")]
+    pub directory: String,
     /// The runtime uses the first.
     pub files: Vec<String>,
-    pub problem: Option<Gap>,
+    pub problem: Option<ProbeError>,
     pub plugins: Vec<Program>,
     pub pools: Vec<Pool>,
 }
@@ -32,7 +33,8 @@ pub struct Cni {
 #[serde(default)]
 pub struct Pool {
     pub subnets: Vec<String>,
-    pub folder: String,
+    #[serde(rename = "folder")]
+    pub directory: String,
     pub size: u64,
     pub reserved: u64,
 }

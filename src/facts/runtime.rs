@@ -25,8 +25,10 @@ pub struct Runtime {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CniSettings {
-    pub folder: String,
-    pub program_folders: Vec<String>,
+    #[serde(rename = "folder")]
+    pub directory: String,
+    #[serde(rename = "program_folders")]
+    pub program_directories: Vec<String>,
     /// The runtime runs the loopback plugin, too, for every pod.
     pub needs_loopback: bool,
     /// It passes over a config that is invalid or lacks a plugin, and takes the next.

@@ -78,7 +78,7 @@ impl Unit {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct LastWords {
+pub struct ExitMessage {
     pub line: String,
     /// The line reports a fatal error; it is not merely the last one.
     pub fatal: bool,

@@ -64,7 +64,7 @@ pub fn text(bytes: &[u8]) {
     FIELDS.iter().for_each(|field| drop(field.parse_flag(&text)));
     let entry = json!({"_SYSTEMD_INVOCATION_ID": "a", "MESSAGE": text});
     let journal: systemd::ReadJournal = from(json!({"unit": "kubelet.service", "invocation": "a", "alive": false}));
-    assert!(journal.last_words(&format!("{entry}\n{text}")).is_none_or(|words| !words.line.contains(is_unsafe)));
+    assert!(journal.exit_message(&format!("{entry}\n{text}")).is_none_or(|words| !words.line.contains(is_unsafe)));
 
     let object = serde_json::from_str(&text).unwrap_or_default();
     let _ = (Nodes::pick(&object, &Config::default()), Pods::pick(&object, &Config::default()));
@@ -80,7 +80,7 @@ fn split(list: &[u8], size: usize) -> (Vec<Vec<u8>>, Vec<u8>) {
     (items, splitter.rest().to_vec())
 }
 
-/// Every parser of the host's files. `root` is an empty folder.
+/// Every parser of the host's files. `root` is an empty directory.
 pub fn files(bytes: &[u8], root: &Path) {
     let Some((&choice, content)) = bytes.split_first() else { return };
     let (fs, (distribution, path)) = (HostFs::new(root.to_str()), FILES[usize::from(choice) % FILES.len()]);

@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Job;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
@@ -40,9 +40,10 @@ impl Host {
         Ok(Host { requests })
     }
 
-    pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, Gap> {
-        let broken =
-            |error: serde_json::Error| Gap::new(GapKind::Failed, format!("the helper's {} job: {error}", J::NAME));
+    pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, ProbeError> {
+        let broken = |error: serde_json::Error| {
+            ProbeError::new(ErrorKind::Failed, format!("the helper's {} job: {error}", J::NAME))
+        };
         let (reply, replied) = oneshot::channel();
         let line = format!("{} {}", J::NAME, serde_json::to_string(&job).map_err(broken)?);
         let exchange = async {
@@ -52,8 +53,8 @@ impl Host {
         match tokio::time::timeout(J::DEADLINE, exchange).await {
             // As bytes, so that this and a recording share one copy of the facts' parsers.
             Ok(Some(text)) => serde_json::from_slice(text.as_bytes()).map_err(broken)?,
-            Ok(None) => Err(Gap::new(GapKind::Closed, "the helper process ended")),
-            Err(_) => Err(Gap::timeout(&format!("reading the host's files ({})", J::NAME), J::DEADLINE)),
+            Ok(None) => Err(ProbeError::new(ErrorKind::Closed, "the helper process ended")),
+            Err(_) => Err(ProbeError::timeout(&format!("reading the host's files ({})", J::NAME), J::DEADLINE)),
         }
     }
 }

@@ -1,16 +1,16 @@
-//! A temporary folder that stands for a host's root.
+//! A temporary directory that stands for a host's root.
 
 use super::HostFs;
 
 pub struct Fixture {
     pub fs: HostFs,
-    _folder: tempfile::TempDir,
+    _directory: tempfile::TempDir,
 }
 
 impl Fixture {
     pub fn with(files: &[(&str, &str)]) -> Fixture {
-        let folder = tempfile::tempdir().unwrap();
-        let fixture = Fixture { fs: HostFs::new(folder.path().to_str()), _folder: folder };
+        let directory = tempfile::tempdir().unwrap();
+        let fixture = Fixture { fs: HostFs::new(directory.path().to_str()), _directory: directory };
         files.iter().for_each(|(path, text)| fixture.write(path, text));
         fixture
     }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::base::yaml;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const FILE_LIMIT: u64 = 4 << 20;
 const ENTRY_LIMIT: usize = 20_000;
@@ -34,7 +34,7 @@ impl HostFs {
         HostFs { root: root.unwrap_or_else(detected).into(), plain: None }
     }
 
-    /// A view that asks only once whether a folder is a link, and so must not be kept.
+    /// A view that asks only once whether a directory is a link, and so must not be kept.
     pub fn for_one_job(&self) -> HostFs {
         HostFs { root: self.root.clone(), plain: Some(Arc::default()) }
     }
@@ -56,7 +56,7 @@ impl HostFs {
     /// Links are followed here, since the kernel would resolve an absolute one in our own root.
     pub fn locate(&self, path: &str) -> PathBuf {
         // The kernel's links are relative, so it can follow them itself, in one call.
-        let is_kernels = ["/proc/sys/", "/sys/fs/cgroup/"].iter().any(|folder| path.starts_with(folder))
+        let is_kernels = ["/proc/sys/", "/sys/fs/cgroup/"].iter().any(|directory| path.starts_with(directory))
             || (path.starts_with("/proc/") && path.matches('/').count() == 2);
         if is_kernels && !path.contains("..") {
             return self.root.join(&path[1..]);
@@ -64,7 +64,7 @@ impl HostFs {
         self.trace(path).0
     }
 
-    /// What `locate` gives, and the folder of each link on the way there.
+    /// What `locate` gives, and the directory of each link on the way there.
     pub fn trace(&self, path: &str) -> (PathBuf, Vec<PathBuf>) {
         let mut ahead: VecDeque<String> = path.split('/').map(String::from).collect();
         let mut found = self.root.clone();
@@ -94,11 +94,11 @@ impl HostFs {
         Path::new("/").join(located.strip_prefix(&self.root).unwrap_or(located)).display().to_string()
     }
 
-    pub fn bytes(&self, path: &str) -> Result<Vec<u8>, Gap> {
-        read_regular_file(&self.locate(path), FILE_LIMIT).map_err(|error| Gap::io(path, &error))
+    pub fn bytes(&self, path: &str) -> Result<Vec<u8>, ProbeError> {
+        read_regular_file(&self.locate(path), FILE_LIMIT).map_err(|error| ProbeError::io(path, &error))
     }
 
-    pub fn text(&self, path: &str) -> Result<String, Gap> {
+    pub fn text(&self, path: &str) -> Result<String, ProbeError> {
         let bytes = self.bytes(path)?;
         Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
     }
@@ -131,24 +131,25 @@ impl HostFs {
         self.metadata(path).is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied)
     }
 
-    /// The paths in a folder, in lexical order.
-    pub fn list(&self, folder: &str) -> Result<Vec<String>, Gap> {
-        let entries = std::fs::read_dir(self.locate(folder)).map_err(|error| Gap::io(folder, &error))?;
+    /// The paths in a directory, in lexical order.
+    pub fn list(&self, directory: &str) -> Result<Vec<String>, ProbeError> {
+        let entries = std::fs::read_dir(self.locate(directory)).map_err(|error| ProbeError::io(directory, &error))?;
         let names = entries.flatten().take(ENTRY_LIMIT).map(|entry| entry.file_name());
         let mut paths: Vec<String> =
-            names.map(|name| crate::base::text::join(folder, &name.to_string_lossy())).collect();
+            names.map(|name| crate::base::text::join(directory, &name.to_string_lossy())).collect();
         paths.sort();
         Ok(paths)
     }
 
     /// The first document of a YAML or JSON file.
-    pub fn yaml(&self, path: &str) -> Result<Value, Gap> {
-        yaml::parse_mapping(&self.bytes(path)?).map_err(|why| Gap::new(GapKind::Invalid, format!("{path}: {why}")))
+    pub fn yaml(&self, path: &str) -> Result<Value, ProbeError> {
+        yaml::parse_mapping(&self.bytes(path)?)
+            .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// For a file that may be empty, or hold only comments.
-    pub fn yaml_or_null(&self, path: &str) -> Result<Value, Gap> {
-        yaml::parse(&self.bytes(path)?).map_err(|why| Gap::new(GapKind::Invalid, format!("{path}: {why}")))
+    pub fn yaml_or_null(&self, path: &str) -> Result<Value, ProbeError> {
+        yaml::parse(&self.bytes(path)?).map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// Changes when one of the files does.

@@ -5,7 +5,7 @@ use std::io::{BufRead, Write};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use super::{HostFs, Job};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// Requests beyond this wait behind a job that hangs. They are dropped, and their callers time out.
 const QUEUE_LIMIT: usize = crate::config::custom::COUNT_LIMIT;
@@ -49,7 +49,7 @@ impl Lane {
 }
 
 fn failure(why: &str) -> String {
-    serde_json::json!({ "Err": Gap::new(GapKind::Failed, why) }).to_string()
+    serde_json::json!({ "Err": ProbeError::new(ErrorKind::Failed, why) }).to_string()
 }
 
 fn reply(id: &str, json: &str) {

@@ -23,7 +23,7 @@ pub use fs::{HostFs, read_regular_file};
 pub use ownership::writable_by_others;
 pub use program::output_of;
 
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 
 /// Blocking work for the helper. Each kind has a thread there, so one that hangs stops no other.
 pub trait Job: Serialize + DeserializeOwned {
@@ -33,5 +33,5 @@ pub trait Job: Serialize + DeserializeOwned {
     const IS_CONCURRENT: bool = false;
     type Output: Serialize + DeserializeOwned;
 
-    fn run(self, fs: &HostFs) -> Result<Self::Output, Gap>;
+    fn run(self, fs: &HostFs) -> Result<Self::Output, ProbeError>;
 }

@@ -7,15 +7,15 @@ use nix::libc::{S_ISVTX, S_IWGRP, S_IWOTH};
 
 use super::HostFs;
 
-/// The first of the file and the folders above it that others can write, with what is wrong and its cure.
+/// The first of the file and the directories above it that others can write, with what is wrong and its cure.
 pub fn writable_by_others(fs: &HostFs, path: &str) -> Option<(PathBuf, &'static str, &'static str)> {
     let own = nix::unistd::geteuid().as_raw();
-    // Whoever can write the folder of a link can point it elsewhere.
-    let (file, link_folders) = fs.trace(path);
-    [&file].into_iter().chain(&link_folders).flat_map(|path| path.ancestors()).find_map(|step| {
+    // Whoever can write the directory of a link can point it elsewhere.
+    let (file, link_directories) = fs.trace(path);
+    [&file].into_iter().chain(&link_directories).flat_map(|path| path.ancestors()).find_map(|step| {
         let meta = step.metadata().ok()?;
         let open = match meta.is_dir() {
-            // In a sticky folder, such as /tmp, only a file's owner can replace it.
+            // In a sticky directory, such as /tmp, only a file's owner can replace it.
             true if meta.mode() & S_ISVTX != 0 => 0,
             true if meta.gid() == 0 => S_IWOTH,
             _ => S_IWGRP | S_IWOTH,

@@ -8,24 +8,26 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::HostFs;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const OUTPUT_LIMIT: usize = 4 << 20;
 
 /// What it printed in time. A program that is not installed is `Missing`.
-pub fn output_of(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) -> Result<String, Gap> {
-    let program =
-        ["/usr/bin", "/bin"].map(|folder| format!("{folder}/{name}")).into_iter().find(|program| fs.exists(program));
-    let program = program.ok_or_else(|| Gap::new(GapKind::Missing, format!("{name} is not installed")))?;
+pub fn output_of(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) -> Result<String, ProbeError> {
+    let program = ["/usr/bin", "/bin"]
+        .map(|directory| format!("{directory}/{name}"))
+        .into_iter()
+        .find(|program| fs.exists(program));
+    let program = program.ok_or_else(|| ProbeError::new(ErrorKind::Missing, format!("{name} is not installed")))?;
     let mut command = Command::new(fs.locate(&program));
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.spawn().map_err(|error| Gap::io(&program, &error))?;
+    let mut child = command.spawn().map_err(|error| ProbeError::io(&program, &error))?;
     let deadline = Instant::now() + limit;
     let output = child.stdout.take().map(|pipe| read_until(pipe, deadline)).unwrap_or_default();
     let _ = child.kill();
     let _ = child.wait();
     if output.is_empty() && Instant::now() + Duration::from_millis(10) >= deadline {
-        return Err(Gap::new(GapKind::Failed, format!("{name} gave nothing in {} s", limit.as_secs())));
+        return Err(ProbeError::new(ErrorKind::Failed, format!("{name} gave nothing in {} s", limit.as_secs())));
     }
     Ok(String::from_utf8_lossy(&output).into_owned())
 }

@@ -121,8 +121,8 @@ fn is_loopback(peer: SocketAddr) -> bool {
 }
 
 async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder)?;
+    if let Some(directory) = path.parent() {
+        std::fs::create_dir_all(directory)?;
     }
     let is_socket = path.symlink_metadata().is_ok_and(|meta| meta.file_type().is_socket());
     // A daemon that was killed leaves its socket behind.

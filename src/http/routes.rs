@@ -23,7 +23,7 @@ use crate::base::clock::{Moment, Tick};
 use crate::monitor::{Monitor, Snapshot};
 use crate::render;
 use crate::render::metrics::Detail;
-use crate::report::{Report, Selection, State as Readiness, Target, Verdict};
+use crate::report::{Readiness, Report, Selection, Target, Verdict};
 
 /// A snapshot is made at least every 25 s. One this old means that the daemon has stopped judging.
 const SNAPSHOT_LIFE: Duration = Duration::from_secs(35);

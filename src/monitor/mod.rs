@@ -13,18 +13,18 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::changes::Change;
-use self::scheduler::{Board, Gauge, Standing};
+use self::scheduler::{Freshness, FreshnessFn, Shared};
 use crate::base::clock::{Moment, Tick};
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
 use crate::facts::Facts;
 use crate::host::Host;
-use crate::net::backoff::Embargo;
+use crate::net::backoff::RetryAfter;
 use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use crate::probe::{
     api, certificates, cgroup, cri, custom, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
 };
-use crate::report::{Report, Rounds, Timing};
+use crate::report::{Evaluator, Report, Timing};
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
@@ -42,18 +42,18 @@ pub struct Snapshot {
     pub report: Report,
     pub made: Tick,
     pub changes: Arc<VecDeque<Change>>,
-    standing: Standing,
+    freshness: Freshness,
 }
 
 impl Snapshot {
-    /// Every probe has had its first look.
+    /// Every probe has had its first run.
     pub fn is_informed(&self) -> bool {
-        self.standing.covers != Standing::UNTRIED.covers
+        self.freshness.covers != Freshness::UNTRIED.covers
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Duty {
+pub enum Mode {
     /// The main process of a unit, which may use that unit's cgroup.
     Service,
     Command,
@@ -68,25 +68,26 @@ pub enum Duty {
 #[derive(Clone)]
 pub struct Monitor {
     pub host: Host,
-    pub embargo: Embargo,
+    pub retry_after: RetryAfter,
     /// False while the config on disk is refused.
     pub config_is_current: watch::Sender<bool>,
-    board: Arc<Board>,
+    shared: Arc<Shared>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
 }
 
 impl Monitor {
-    pub fn start(config: &Config, duty: Duty) -> Result<Monitor, String> {
+    pub fn start(config: &Config, mode: Mode) -> Result<Monitor, String> {
         let host = Host::start(config.text(&keys::HOST_ROOT))
             .map_err(|error| format!("cannot start the helper process: {error}"))?;
-        let board = Arc::new(Board::default());
-        board.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
-        let embargo = Embargo::default();
-        let gauges = start_probes(&board, &host, &embargo, duty);
-        let mut judge = Judge { board: board.clone(), rounds: (duty != Duty::Once).then(Rounds::default), gauges };
-        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&board.facts.borrow(), None)));
-        tokio::spawn(judge.run(board.facts.subscribe(), publisher));
-        Ok(Monitor { host, embargo, config_is_current: watch::Sender::new(true), board, snapshots })
+        let shared = Arc::new(Shared::default());
+        shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
+        let retry_after = RetryAfter::default();
+        let gauges = start_probes(&shared, &host, &retry_after, mode);
+        let mut judge =
+            EvalLoop { shared: shared.clone(), rounds: (mode != Mode::Once).then(Evaluator::default), gauges };
+        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&shared.facts.borrow(), None)));
+        tokio::spawn(judge.run(shared.facts.subscribe(), publisher));
+        Ok(Monitor { host, retry_after, config_is_current: watch::Sender::new(true), shared, snapshots })
     }
 
     pub fn latest(&self) -> Arc<Snapshot> {
@@ -98,20 +99,20 @@ impl Monitor {
     }
 
     pub fn facts(&self) -> Facts {
-        self.board.facts.borrow().clone()
+        self.shared.facts.borrow().clone()
     }
 
     pub fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
-        read(&self.board.facts.borrow())
+        read(&self.shared.facts.borrow())
     }
 
     pub fn timings(&self) -> BTreeMap<&'static str, Timing> {
-        self.board.timings.borrow().clone()
+        self.shared.timings.borrow().clone()
     }
 
     /// The facts and the history stay, so that a reload by itself changes no verdict.
     pub fn reconfigure(&self, config: Config) {
-        self.board.facts.send_modify(|facts| {
+        self.shared.facts.send_modify(|facts| {
             let (old, new) = (facts.config.custom_checks(), config.custom_checks());
             let subject = |checks: &[CustomCheck], name: &str| {
                 checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
@@ -123,23 +124,23 @@ impl Monitor {
         });
     }
 
-    pub fn judge_again(&self) {
-        self.board.drift.notify_one();
+    pub fn evaluate_again(&self) {
+        self.shared.drift.notify_one();
     }
 
-    /// Waits until every probe has looked again, and then up to `patience` for the looks that those lead to.
+    /// Waits until every probe has run again, and then up to `patience` for the looks that those lead to.
     /// Callers share the looks. Returns whether all of them came in time.
     pub async fn refresh(&self, patience: Duration) -> bool {
         let (asked, deadline) = (Tick::now(), Instant::now() + FRESH_LIMIT);
-        self.board.demand.send_replace(asked);
+        self.shared.demand.send_replace(asked);
         let mut snapshots = self.subscribe();
-        let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.standing.covers >= asked;
+        let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.freshness.covers >= asked;
         let covered = matches!(
             timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(|found| found.is_ok())).await,
             Ok(true)
         );
 
-        let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.standing.settled).map(drop);
+        let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.freshness.settled).map(drop);
         let _ = timeout_at(deadline.min(Instant::now() + patience), settled).await;
         covered
     }
@@ -159,69 +160,69 @@ impl Monitor {
     }
 }
 
-fn start_probes(board: &Arc<Board>, host: &Host, embargo: &Embargo, duty: Duty) -> Vec<Gauge> {
-    let follows = !matches!(duty, Duty::Once | Duty::Detect);
+fn start_probes(shared: &Arc<Shared>, host: &Host, retry_after: &RetryAfter, mode: Mode) -> Vec<FreshnessFn> {
+    let follows = !matches!(mode, Mode::Once | Mode::Detect);
     let mut gauges = vec![
-        scheduler::spawn(board, "unit-files", layout::UnitsProbe(host.clone())),
-        scheduler::spawn(board, "systemd", systemd::SystemdProbe::new(host.clone(), duty == Duty::Service, follows)),
-        scheduler::spawn(board, "layout", layout::LayoutProbe::new(host.clone())),
+        scheduler::spawn(shared, "unit-files", layout::UnitsProbe(host.clone())),
+        scheduler::spawn(shared, "systemd", systemd::SystemdProbe::new(host.clone(), mode == Mode::Service, follows)),
+        scheduler::spawn(shared, "layout", layout::LayoutProbe::new(host.clone())),
     ];
-    if duty == Duty::Detect {
+    if mode == Mode::Detect {
         return gauges;
     }
     gauges.extend([
-        scheduler::spawn(board, "cgroups", cgroup::CgroupProbe::new(host)),
-        scheduler::spawn(board, "resources", resources::ResourceProbe(host.clone())),
-        scheduler::spawn(board, "storage", storage::StorageProbe::new(host)),
-        scheduler::spawn(board, "runtime", cri::RuntimeProbe::new(host)),
+        scheduler::spawn(shared, "cgroups", cgroup::CgroupProbe::new(host)),
+        scheduler::spawn(shared, "resources", resources::ResourceProbe(host.clone())),
+        scheduler::spawn(shared, "storage", storage::StorageProbe::new(host)),
+        scheduler::spawn(shared, "runtime", cri::RuntimeProbe::new(host)),
     ]);
-    if duty == Duty::Gate {
+    if mode == Mode::Gate {
         return gauges;
     }
     gauges.extend([
-        scheduler::spawn(board, "journal", systemd::JournalProbe::new(host)),
-        scheduler::spawn(board, "healthz", kubelet::HealthzProbe::new(host)),
-        scheduler::spawn(board, "configz", kubelet::ConfigzProbe::new(host)),
-        scheduler::spawn(board, "sandboxes", cri::SandboxProbe::new(host)),
-        scheduler::spawn(board, "etcd", etcd::EtcdProbe::new(host)),
-        scheduler::spawn(board, "apiserver", ComponentProbe::<Apiserver>::new(host)),
-        scheduler::spawn(board, "controller-manager", ComponentProbe::<ControllerManager>::new(host)),
-        scheduler::spawn(board, "scheduler", ComponentProbe::<Scheduler>::new(host)),
-        scheduler::spawn(board, "node", api::ApiProbe::new(host, embargo)),
-        scheduler::spawn(board, "network", network::NetworkProbe(host.clone())),
-        scheduler::spawn(board, "certificates", certificates::StoredProbe::new(host)),
-        scheduler::spawn(board, "served-certificates", certificates::ServedProbe),
-        scheduler::spawn(board, "etcd-members", etcd_peers::PeersProbe::new(host)),
-        scheduler::spawn(board, "sandbox-image", cri::SandboxImageProbe::new(host)),
-        scheduler::spawn(board, "custom", custom::CustomProbe::new(host)),
-        stream::spawn(board, api::Watch::<api::Pods>::new(host, embargo, follows)),
+        scheduler::spawn(shared, "journal", systemd::JournalProbe::new(host)),
+        scheduler::spawn(shared, "healthz", kubelet::HealthzProbe::new(host)),
+        scheduler::spawn(shared, "configz", kubelet::ConfigzProbe::new(host)),
+        scheduler::spawn(shared, "sandboxes", cri::SandboxProbe::new(host)),
+        scheduler::spawn(shared, "etcd", etcd::EtcdProbe::new(host)),
+        scheduler::spawn(shared, "apiserver", ComponentProbe::<Apiserver>::new(host)),
+        scheduler::spawn(shared, "controller-manager", ComponentProbe::<ControllerManager>::new(host)),
+        scheduler::spawn(shared, "scheduler", ComponentProbe::<Scheduler>::new(host)),
+        scheduler::spawn(shared, "node", api::ApiProbe::new(host, retry_after)),
+        scheduler::spawn(shared, "network", network::NetworkProbe(host.clone())),
+        scheduler::spawn(shared, "certificates", certificates::StoredProbe::new(host)),
+        scheduler::spawn(shared, "served-certificates", certificates::ServedProbe),
+        scheduler::spawn(shared, "etcd-members", etcd_peers::PeersProbe::new(host)),
+        scheduler::spawn(shared, "sandbox-image", cri::SandboxImageProbe::new(host)),
+        scheduler::spawn(shared, "custom", custom::CustomProbe::new(host)),
+        stream::spawn(shared, api::Watch::<api::Pods>::new(host, retry_after, follows)),
     ]);
     // Otherwise the request for the Node tells all that this would.
     if follows {
-        gauges.push(stream::spawn(board, api::Watch::<api::Nodes>::new(host, embargo, follows)));
+        gauges.push(stream::spawn(shared, api::Watch::<api::Nodes>::new(host, retry_after, follows)));
     }
     gauges
 }
 
-struct Judge {
-    board: Arc<Board>,
-    rounds: Option<Rounds>,
-    gauges: Vec<Gauge>,
+struct EvalLoop {
+    shared: Arc<Shared>,
+    rounds: Option<Evaluator>,
+    gauges: Vec<FreshnessFn>,
 }
 
-impl Judge {
+impl EvalLoop {
     async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
         let mut tick = TICK;
         loop {
             tokio::select! {
                 _ = timeout(tick, facts.changed()) => {}
-                () = self.board.drift.notified().then(|()| sleep(DRIFT_DELAY)) => {}
+                () = self.shared.drift.notified().then(|()| sleep(DRIFT_DELAY)) => {}
             }
             let (began, previous) = (Instant::now(), publisher.borrow().clone());
             let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
             let is_calm = snapshot.report.ready && !snapshot.report.provisional;
             publisher.send_replace(Arc::new(snapshot));
-            self.board.is_calm.send_if_modified(|was_calm| std::mem::replace(was_calm, is_calm) != is_calm);
+            self.shared.is_calm.send_if_modified(|was_calm| std::mem::replace(was_calm, is_calm) != is_calm);
             tick = if is_calm { CALM_TICK } else { TICK };
             sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
         }
@@ -236,12 +237,12 @@ impl Judge {
             changes::append(Arc::make_mut(&mut recent), new);
         }
         // It matters only until the last caller who wanted fresh facts has them.
-        let asked = *self.board.demand.borrow();
-        let is_served = |it: &&Snapshot| it.standing.settled && it.standing.covers > asked && it.made > asked;
-        let standing = match previous.filter(is_served) {
-            Some(served) => served.standing,
-            None => self.gauges.iter().fold(Standing::IDLE, |all, gauge| all.and(gauge(facts))),
+        let asked = *self.shared.demand.borrow();
+        let is_served = |it: &&Snapshot| it.freshness.settled && it.freshness.covers > asked && it.made > asked;
+        let freshness = match previous.filter(is_served) {
+            Some(served) => served.freshness,
+            None => self.gauges.iter().fold(Freshness::IDLE, |all, gauge| all.and(gauge(facts))),
         };
-        Snapshot { report, made: now.tick, changes: recent, standing }
+        Snapshot { report, made: now.tick, changes: recent, freshness }
     }
 }

@@ -10,19 +10,19 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::base::clock::Tick;
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::probe::Probe;
 use crate::report::Timing;
 
 /// Each request of a probe has its own deadline. This one bounds a look that makes many.
-const LOOK_LIMIT: Duration = Duration::from_secs(15);
+const RUN_LIMIT: Duration = Duration::from_secs(15);
 const CHANGE_SPACING: Duration = Duration::from_millis(100);
 /// However many callers ask for fresh facts, a probe looks no more often than this for them.
 const DEMAND_SPACING: Duration = Duration::from_secs(1);
 
 /// What the probes share.
 #[derive(Default)]
-pub struct Board {
+pub struct Shared {
     pub facts: watch::Sender<Facts>,
     /// When a caller last asked for fresh facts.
     pub demand: watch::Sender<Tick>,
@@ -34,7 +34,7 @@ pub struct Board {
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
 }
 
-impl Board {
+impl Shared {
     /// Notes that a probe has just reported, or with `None` that it no longer applies.
     pub fn time(&self, probe: &'static str, took: Option<Duration>) {
         self.timings.send_modify(|timings| match took {
@@ -46,87 +46,87 @@ impl Board {
 
 /// How far a probe's fact is up to date.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Standing {
+pub struct Freshness {
     /// It holds for a caller who asked at this time or earlier.
     pub covers: Tick,
     /// No further look is due because of other facts or a first miss.
     pub settled: bool,
 }
 
-impl Standing {
-    pub const IDLE: Standing = Standing { covers: Tick(u64::MAX), settled: true };
-    pub const UNTRIED: Standing = Standing { covers: Tick(0), settled: false };
+impl Freshness {
+    pub const IDLE: Freshness = Freshness { covers: Tick(u64::MAX), settled: true };
+    pub const UNTRIED: Freshness = Freshness { covers: Tick(0), settled: false };
 
-    pub fn and(self, other: Standing) -> Standing {
-        Standing { covers: self.covers.min(other.covers), settled: self.settled && other.settled }
+    pub fn and(self, other: Freshness) -> Freshness {
+        Freshness { covers: self.covers.min(other.covers), settled: self.settled && other.settled }
     }
 }
 
-pub type Gauge = Box<dyn Fn(&Facts) -> Standing + Send + Sync>;
+pub type FreshnessFn = Box<dyn Fn(&Facts) -> Freshness + Send + Sync>;
 
-struct Look<I> {
+struct LastRun<I> {
     input: I,
     began: Tick,
-    first_miss: bool,
+    awaits_retry: bool,
 }
 
-pub fn spawn<P: Probe>(board: &Arc<Board>, name: &'static str, probe: P) -> Gauge {
-    let (done, last) = watch::channel(None::<Look<P::Input>>);
-    tokio::spawn(run(board.clone(), name, probe, done));
+pub fn spawn<P: Probe>(shared: &Arc<Shared>, name: &'static str, probe: P) -> FreshnessFn {
+    let (done, last) = watch::channel(None::<LastRun<P::Input>>);
+    tokio::spawn(run(shared.clone(), name, probe, done));
     Box::new(move |facts| match (P::input(facts), &*last.borrow()) {
-        (None, _) => Standing::IDLE,
-        (Some(_), None) if P::REPEATS_ON_DEMAND => Standing::UNTRIED,
-        (Some(_), None) => Standing { settled: false, ..Standing::IDLE },
-        (Some(input), Some(look)) => Standing {
-            covers: match look.first_miss {
-                _ if !P::REPEATS_ON_DEMAND => Standing::IDLE.covers,
+        (None, _) => Freshness::IDLE,
+        (Some(_), None) if P::REPEATS_ON_DEMAND => Freshness::UNTRIED,
+        (Some(_), None) => Freshness { settled: false, ..Freshness::IDLE },
+        (Some(input), Some(look)) => Freshness {
+            covers: match look.awaits_retry {
+                _ if !P::REPEATS_ON_DEMAND => Freshness::IDLE.covers,
                 // The value from before the miss is still in force, and is not fresh.
-                true => Standing::UNTRIED.covers,
+                true => Freshness::UNTRIED.covers,
                 false => look.began,
             },
-            settled: input == look.input && !look.first_miss,
+            settled: input == look.input && !look.awaits_retry,
         },
     })
 }
 
 async fn run<P: Probe>(
-    board: Arc<Board>,
+    shared: Arc<Shared>,
     name: &'static str,
     mut probe: P,
-    done: watch::Sender<Option<Look<P::Input>>>,
+    done: watch::Sender<Option<LastRun<P::Input>>>,
 ) {
-    let (mut facts, mut is_routine, mut forgot) = (board.facts.subscribe(), false, Instant::now());
+    let (mut facts, mut is_routine, mut forgot) = (shared.facts.subscribe(), false, Instant::now());
     loop {
         let input = P::input(&facts.borrow_and_update());
         let Some(input) = input else {
             if done.send_replace(None).is_some() {
-                board.facts.send_modify(|facts| *P::fact(facts) = Fact::default());
-                board.time(name, None);
+                shared.facts.send_modify(|facts| *P::fact(facts) = Fact::default());
+                shared.time(name, None);
             }
             let _ = facts.changed().await;
             continue;
         };
         let (began, start) = (Tick::now(), Instant::now());
         let (is_demanded, is_other_input) = match &*done.borrow() {
-            Some(last) => (last.began <= *board.demand.borrow(), last.input != input),
+            Some(last) => (last.began <= *shared.demand.borrow(), last.input != input),
             None => (true, true),
         };
         if !is_routine || is_demanded || is_other_input || forgot.elapsed() >= P::RECALL {
-            probe.forget();
+            probe.invalidate();
             forgot = start;
         }
         let outcome = look(&mut probe, &input).await;
-        board.time(name, Some(start.elapsed()));
+        shared.time(name, Some(start.elapsed()));
         let was_called_for = is_demanded || is_other_input;
-        let (pause, calm_period) = match post::<P>(&board, &done, input.clone(), began, outcome, was_called_for) {
+        let (pause, calm_period) = match post::<P>(&shared, &done, input.clone(), began, outcome, was_called_for) {
             None => (Duration::ZERO, None),
-            Some(misses) => (probe.pause(misses), P::CALM_PERIOD.filter(|_| misses == 0)),
+            Some(failures) => (probe.pause(failures), P::CALM_PERIOD.filter(|_| failures == 0)),
         };
         let has_moved = |facts: &Facts| P::input(facts).as_ref() != Some(&input);
         is_routine = tokio::select! {
-            is_calm = rest(&board, pause, calm_period) => is_calm,
+            is_calm = rest(&shared, pause, calm_period) => is_calm,
             () = probe.signalled() => true,
-            () = demanded(&board, began, start), if P::REPEATS_ON_DEMAND => false,
+            () = demanded(&shared, began, start), if P::REPEATS_ON_DEMAND => false,
             () = until(&mut facts, &has_moved) => false,
         };
         if start.elapsed() < CHANGE_SPACING {
@@ -137,34 +137,34 @@ async fn run<P: Probe>(
 
 /// Puts a look's outcome on the board. Returns the misses in a row, or `None` if a second try is due at once.
 fn post<P: Probe>(
-    board: &Board,
-    done: &watch::Sender<Option<Look<P::Input>>>,
+    shared: &Shared,
+    done: &watch::Sender<Option<LastRun<P::Input>>>,
     input: P::Input,
     began: Tick,
-    outcome: Result<P::Output, Gap>,
+    outcome: Result<P::Output, ProbeError>,
     was_called_for: bool,
 ) -> Option<u32> {
-    let is_awaited = was_called_for || began <= *board.demand.borrow();
-    let mut misses = None;
+    let is_awaited = was_called_for || began <= *shared.demand.borrow();
+    let mut failures = None;
     // Most looks find what the last one did, and need wake neither the checks nor the other probes.
-    board.facts.send_if_modified(|facts| {
+    shared.facts.send_if_modified(|facts| {
         let fact = P::fact(facts);
-        let (had_missed, is_news) = (fact.misses > 0, fact.record(began, outcome));
-        let first_miss = fact.awaits_second_try();
-        misses = (!first_miss).then_some(fact.misses);
-        done.send_replace(Some(Look { input, began, first_miss }));
-        if P::IS_VOLATILE && is_news && !is_awaited && !had_missed && fact.misses == 0 {
-            board.drift.notify_one();
+        let (had_failed, is_news) = (fact.failures > 0, fact.record(began, outcome));
+        let awaits_retry = fact.awaits_second_try();
+        failures = (!awaits_retry).then_some(fact.failures);
+        done.send_replace(Some(LastRun { input, began, awaits_retry }));
+        if P::IS_VOLATILE && is_news && !is_awaited && !had_failed && fact.failures == 0 {
+            shared.drift.notify_one();
             return false;
         }
         is_news || is_awaited
     });
-    misses
+    failures
 }
 
 /// Returns whether it was the rest of a calm node.
-async fn rest(board: &Board, pause: Duration, calm_period: Option<Duration>) -> bool {
-    let (due, mut is_calm) = (Instant::now() + pause, board.is_calm.subscribe());
+async fn rest(shared: &Shared, pause: Duration, calm_period: Option<Duration>) -> bool {
+    let (due, mut is_calm) = (Instant::now() + pause, shared.is_calm.subscribe());
     if let Some(period) = calm_period.filter(|_| *is_calm.borrow()) {
         let micros = u64::try_from(period.as_micros()).unwrap_or(u64::MAX);
         let until_next_beat = Duration::from_micros(micros - Tick::now().0 % micros);
@@ -176,8 +176,8 @@ async fn rest(board: &Board, pause: Duration, calm_period: Option<Duration>) -> 
     false
 }
 
-async fn demanded(board: &Board, after: Tick, last_start: Instant) {
-    let _ = board.demand.subscribe().wait_for(|asked| *asked > after).await;
+async fn demanded(shared: &Shared, after: Tick, last_start: Instant) {
+    let _ = shared.demand.subscribe().wait_for(|asked| *asked > after).await;
     sleep_until(last_start + DEMAND_SPACING).await;
 }
 
@@ -187,11 +187,11 @@ async fn until(facts: &mut watch::Receiver<Facts>, holds: &(dyn Fn(&Facts) -> bo
 }
 
 /// A probe that panics or never returns costs only its own fact.
-async fn look<P: Probe>(probe: &mut P, input: &P::Input) -> Result<P::Output, Gap> {
-    match timeout(LOOK_LIMIT, AssertUnwindSafe(probe.look(input)).catch_unwind()).await {
+async fn look<P: Probe>(probe: &mut P, input: &P::Input) -> Result<P::Output, ProbeError> {
+    match timeout(RUN_LIMIT, AssertUnwindSafe(probe.look(input)).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Err(Gap::new(GapKind::Failed, "the probe panicked, which is a bug in nodeready")),
-        Err(_) => Err(Gap::timeout("the probe", LOOK_LIMIT)),
+        Ok(Err(_)) => Err(ProbeError::new(ErrorKind::Failed, "the probe panicked, which is a bug in nodeready")),
+        Err(_) => Err(ProbeError::timeout("the probe", RUN_LIMIT)),
     }
 }
 
@@ -220,7 +220,7 @@ mod tests {
             &mut facts.healthz
         }
 
-        async fn look(&mut self, (): &()) -> Result<Reply, Gap> {
+        async fn look(&mut self, (): &()) -> Result<Reply, ProbeError> {
             match self {
                 Broken::Panics => panic!("on purpose"),
                 Broken::NeverReturns => std::future::pending().await,
@@ -241,7 +241,7 @@ mod tests {
             &mut facts.has_sandbox_image
         }
 
-        async fn look(&mut self, (): &()) -> Result<bool, Gap> {
+        async fn look(&mut self, (): &()) -> Result<bool, ProbeError> {
             Ok(true)
         }
     }
@@ -249,13 +249,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_probe_that_panics_or_never_returns_costs_only_its_own_fact_and_is_tried_again() {
         for (broken, words) in [(Broken::Panics, "panicked"), (Broken::NeverReturns, "no answer in 15 s")] {
-            let board = Arc::new(Board::default());
-            let _gauges = [spawn(&board, "broken", broken), spawn(&board, "sound", Sound)];
-            tokio::time::sleep(3 * LOOK_LIMIT).await;
-            let facts = board.facts.borrow().clone();
-            assert!(facts.healthz.current(Tick::now(), LOOK_LIMIT).unwrap_err().detail.contains(words));
-            assert!(facts.healthz.misses >= 2);
-            assert_eq!(facts.has_sandbox_image.current(Tick::now(), LOOK_LIMIT), Ok(&true));
+            let shared = Arc::new(Shared::default());
+            let _gauges = [spawn(&shared, "broken", broken), spawn(&shared, "sound", Sound)];
+            tokio::time::sleep(3 * RUN_LIMIT).await;
+            let facts = shared.facts.borrow().clone();
+            assert!(facts.healthz.current(Tick::now(), RUN_LIMIT).unwrap_err().detail.contains(words));
+            assert!(facts.healthz.failures >= 2);
+            assert_eq!(facts.has_sandbox_image.current(Tick::now(), RUN_LIMIT), Ok(&true));
         }
     }
 }

@@ -7,10 +7,10 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::scheduler::{Board, Gauge, Standing};
+use super::scheduler::{Freshness, FreshnessFn, Shared};
 use crate::base::clock::Tick;
 use crate::config::keys;
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::net::backoff::backoff;
 use crate::probe::api::{Resource, Target, Watch};
 
@@ -19,18 +19,18 @@ const SOUND_AFTER: Duration = Duration::from_secs(60);
 /// A proxy that ends each watch at once must not make us spin.
 const WATCH_SPACING: Duration = Duration::from_secs(5);
 
-pub fn spawn<R: Resource>(board: &Arc<Board>, watch: Watch<R>) -> Gauge {
+pub fn spawn<R: Resource>(shared: &Arc<Shared>, watch: Watch<R>) -> FreshnessFn {
     let (tried, last) = watch::channel(None::<Target>);
-    tokio::spawn(run(board.clone(), watch, tried));
+    tokio::spawn(run(shared.clone(), watch, tried));
     // An open watch is always up to date, and a broken one says so in its fact.
     Box::new(move |facts| match Target::of(facts) {
-        Some(target) if last.borrow().as_ref() != Some(&target) => Standing::UNTRIED,
-        _ => Standing::IDLE,
+        Some(target) if last.borrow().as_ref() != Some(&target) => Freshness::UNTRIED,
+        _ => Freshness::IDLE,
     })
 }
 
-async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::Sender<Option<Target>>) {
-    let mut facts = board.facts.subscribe();
+async fn run<R: Resource>(shared: Arc<Shared>, mut watch: Watch<R>, tried: watch::Sender<Option<Target>>) {
+    let mut facts = shared.facts.subscribe();
     loop {
         let target = Target::of(&facts.borrow_and_update());
         watch.config = facts.borrow().config.clone();
@@ -40,59 +40,59 @@ async fn run<R: Resource>(board: Arc<Board>, mut watch: Watch<R>, tried: watch::
             .map(drop);
         let Some(target) = &target else {
             if tried.send_replace(None).is_some() {
-                board.facts.send_modify(|facts| *R::fact(facts) = Fact::default());
-                board.time(R::NAME, None);
+                shared.facts.send_modify(|facts| *R::fact(facts) = Fact::default());
+                shared.time(R::NAME, None);
             }
             changed.await;
             continue;
         };
-        let publish = |outcome: Result<Vec<R::Item>, Gap>| {
+        let publish = |outcome: Result<Vec<R::Item>, ProbeError>| {
             let is_first = tried.send_replace(Some(target.clone())).as_ref() != Some(target);
-            board.facts.send_if_modified(|facts| R::fact(facts).record(Tick::now(), outcome) || is_first);
+            shared.facts.send_if_modified(|facts| R::fact(facts).record(Tick::now(), outcome) || is_first);
         };
         tokio::select! {
             () = changed => {}
-            () = reflect(&board, &mut watch, target, &publish) => {}
+            () = reflect(&shared, &mut watch, target, &publish) => {}
         }
     }
 }
 
 async fn reflect<R: Resource>(
-    board: &Board,
+    shared: &Shared,
     watch: &mut Watch<R>,
     target: &Target,
-    publish: &impl Fn(Result<Vec<R::Item>, Gap>),
+    publish: &impl Fn(Result<Vec<R::Item>, ProbeError>),
 ) {
-    let mut misses = 0_u32;
+    let mut failures = 0_u32;
     loop {
         let began = Instant::now();
-        if let Err(gap) = list_and_follow(board, watch, target, publish).await {
-            publish(Err(gap));
+        if let Err(error) = list_and_follow(shared, watch, target, publish).await {
+            publish(Err(error));
         }
-        misses = if began.elapsed() > SOUND_AFTER { 1 } else { misses.saturating_add(1) };
-        sleep(backoff(misses).max(watch.embargo.left())).await;
+        failures = if began.elapsed() > SOUND_AFTER { 1 } else { failures.saturating_add(1) };
+        sleep(backoff(failures).max(watch.retry_after.left())).await;
         // Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
-        let is_away = |facts: &Facts| facts.api.gap.as_ref().is_some_and(|gap| gap.kind != GapKind::Throttled);
-        let mut facts = board.facts.subscribe();
+        let is_away = |facts: &Facts| facts.api.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Throttled);
+        let mut facts = shared.facts.subscribe();
         if is_away(&facts.borrow()) {
             let _ = facts.wait_for(|facts| !is_away(facts)).await;
-            misses = 0;
+            failures = 0;
         }
     }
 }
 
 /// Returns `Ok` when the server wants a new list.
 async fn list_and_follow<R: Resource>(
-    board: &Board,
+    shared: &Shared,
     watch: &mut Watch<R>,
     target: &Target,
-    publish: &impl Fn(Result<Vec<R::Item>, Gap>),
-) -> Result<(), Gap> {
+    publish: &impl Fn(Result<Vec<R::Item>, ProbeError>),
+) -> Result<(), ProbeError> {
     let began = Instant::now();
     watch.list(target).await?;
     let took = began.elapsed();
     let report = |watch: &Watch<R>| {
-        board.time(R::NAME, Some(took));
+        shared.time(R::NAME, Some(took));
         publish(Ok(watch.items()));
     };
     report(watch);
@@ -101,13 +101,13 @@ async fn list_and_follow<R: Resource>(
     }
     let mut short_watches = 0_u32;
     loop {
-        sleep(watch.embargo.left()).await;
+        sleep(watch.retry_after.left()).await;
         let began = Instant::now();
         match watch.follow(target, report).await {
             Ok(false) => return Ok(()),
             // The watch can go on from where it is, which costs the server less than a list.
-            Ok(true) | Err(Gap { kind: GapKind::Throttled, .. }) => {}
-            Err(gap) => return Err(gap),
+            Ok(true) | Err(ProbeError { kind: ErrorKind::Throttled, .. }) => {}
+            Err(error) => return Err(error),
         }
         short_watches = if began.elapsed() > SOUND_AFTER { 0 } else { short_watches.saturating_add(1) };
         sleep_until(began + WATCH_SPACING.max(backoff(short_watches))).await;

@@ -7,7 +7,7 @@ use hyper::header::RETRY_AFTER;
 use hyper::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -19,15 +19,15 @@ pub fn jittered(pause: Duration) -> Duration {
     pause.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
-pub fn backoff(misses: u32) -> Duration {
-    jittered(FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(misses)).min(LONGEST_PAUSE))
+pub fn backoff(failures: u32) -> Duration {
+    jittered(FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_PAUSE))
 }
 
 /// When the server wants to be asked again. All of a process's clients of the API server share one.
 #[derive(Clone, Default)]
-pub struct Embargo(Arc<Mutex<Option<Instant>>>);
+pub struct RetryAfter(Arc<Mutex<Option<Instant>>>);
 
-impl Embargo {
+impl RetryAfter {
     pub fn note(&self, code: StatusCode, headers: &HeaderMap) {
         let asked = headers.get(RETRY_AFTER).and_then(|value| delay(value.to_str().ok()?));
         let pause = match code {
@@ -49,11 +49,11 @@ impl Embargo {
         until.map(|until| until.saturating_duration_since(Instant::now())).unwrap_or_default()
     }
 
-    pub fn permit(&self, url: &str) -> Result<(), Gap> {
+    pub fn permit(&self, url: &str) -> Result<(), ProbeError> {
         if self.left().is_zero() {
             Ok(())
         } else {
-            Err(Gap::new(GapKind::Throttled, format!("{url} has asked for a pause")))
+            Err(ProbeError::new(ErrorKind::Throttled, format!("{url} has asked for a pause")))
         }
     }
 }
@@ -71,8 +71,8 @@ mod tests {
 
     #[test]
     fn pauses_grow_to_a_limit_and_differ() {
-        for (misses, longest) in [(1, 2), (3, 8), (6, 60), (u32::MAX, 60)] {
-            let pauses: Vec<Duration> = (0..50).map(|_| backoff(misses)).collect();
+        for (failures, longest) in [(1, 2), (3, 8), (6, 60), (u32::MAX, 60)] {
+            let pauses: Vec<Duration> = (0..50).map(|_| backoff(failures)).collect();
             let longest = Duration::from_secs(longest);
             assert!(pauses.iter().all(|pause| (longest / 2..=longest).contains(pause)));
             assert!(pauses.iter().any(|pause| *pause != pauses[0]));
@@ -89,10 +89,10 @@ mod tests {
             (429, "18446744073709551615", 299, 375),
             (200, "20", 0, 0),
         ] {
-            let embargo = Embargo::default();
-            embargo.note(code.try_into().unwrap(), &HeaderMap::from_iter([(RETRY_AFTER, header.parse().unwrap())]));
-            assert!((least..=most).contains(&embargo.left().as_secs()), "{code} {header}");
-            assert_eq!(embargo.permit("u").is_ok(), code == 200);
+            let retry_after = RetryAfter::default();
+            retry_after.note(code.try_into().unwrap(), &HeaderMap::from_iter([(RETRY_AFTER, header.parse().unwrap())]));
+            assert!((least..=most).contains(&retry_after.left().as_secs()), "{code} {header}");
+            assert_eq!(retry_after.permit("u").is_ok(), code == 200);
         }
     }
 }

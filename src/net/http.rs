@@ -16,14 +16,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
-use super::backoff::Embargo;
+use super::backoff::RetryAfter;
 use super::resolve::{Resolve, ResolveForOperator};
 use super::tls::{LoadCredentials, client_config};
-use super::{Owned, root_cause, within};
+use super::{AbortOnDrop, root_cause, within};
 use crate::base::Url;
 use crate::base::redact::redact;
 use crate::facts::layout::{Endpoint, Trust};
-use crate::facts::{Gap, GapKind, Reply};
+use crate::facts::{ErrorKind, ProbeError, Reply};
 use crate::host::Host;
 
 const BODY_LIMIT: usize = 4 << 20;
@@ -37,7 +37,7 @@ const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
 pub struct Client {
     host: Host,
     open: Option<Connection>,
-    embargo: Option<Embargo>,
+    retry_after: Option<RetryAfter>,
     is_operators: bool,
 }
 
@@ -55,12 +55,12 @@ struct Connection {
     sender: SendRequest<Full<Bytes>>,
     /// Turns true when the connection ends after it has lasted.
     is_lost: watch::Receiver<bool>,
-    _driver: Owned,
+    _driver: AbortOnDrop,
 }
 
 impl Client {
     pub fn new(host: Host) -> Client {
-        Client { host, open: None, embargo: None, is_operators: false }
+        Client { host, open: None, retry_after: None, is_operators: false }
     }
 
     pub fn for_operator(host: &Host) -> Client {
@@ -68,12 +68,12 @@ impl Client {
     }
 
     /// One that keeps the pauses that the server asks for.
-    pub fn paced(host: &Host, embargo: &Embargo) -> Client {
-        Client { embargo: Some(embargo.clone()), ..Client::new(host.clone()) }
+    pub fn paced(host: &Host, retry_after: &RetryAfter) -> Client {
+        Client { retry_after: Some(retry_after.clone()), ..Client::new(host.clone()) }
     }
 
     /// Asks a health endpoint at `path` below the endpoint's URL.
-    pub async fn health(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Reply, Gap> {
+    pub async fn health(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Reply, ProbeError> {
         let (code, body) = self.get(endpoint, path, limit).await?;
         let body = String::from_utf8_lossy(&body);
         let lines = body.lines().filter(|line| code != 200 && !line.starts_with("[+]") && !line.trim().is_empty());
@@ -84,12 +84,12 @@ impl Client {
         })
     }
 
-    pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+    pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
         self.send(Method::GET, endpoint, path, Payload::default(), limit).await
     }
 
     /// With an empty body, for a read that a server takes in no other way.
-    pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), Gap> {
+    pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
         self.send(Method::POST, endpoint, path, Payload::default(), limit).await
     }
 
@@ -100,7 +100,7 @@ impl Client {
         path: &str,
         payload: Payload,
         limit: Duration,
-    ) -> Result<(u16, Bytes), Gap> {
+    ) -> Result<(u16, Bytes), ProbeError> {
         let response = self.request(method, endpoint, path, payload, limit).await?;
         self.read(response, endpoint, limit).await
     }
@@ -110,17 +110,17 @@ impl Client {
         response: Response<Incoming>,
         endpoint: &Endpoint,
         limit: Duration,
-    ) -> Result<(u16, Bytes), Gap> {
+    ) -> Result<(u16, Bytes), ProbeError> {
         let code = response.status().as_u16();
         let read = async {
             let body = Limited::new(response.into_body(), BODY_LIMIT).collect().await.map_err(|error| {
                 if error.is::<LengthLimitError>() {
-                    return Gap::new(
-                        GapKind::Invalid,
+                    return ProbeError::new(
+                        ErrorKind::Invalid,
                         format!("{}: the reply is larger than {} MiB", endpoint.url, BODY_LIMIT >> 20),
                     );
                 }
-                root_cause(&endpoint.url, &*error, GapKind::Closed)
+                root_cause(&endpoint.url, &*error, ErrorKind::Closed)
             });
             Ok((code, body?.to_bytes()))
         };
@@ -139,7 +139,7 @@ impl Client {
         endpoint: &Endpoint,
         path: &str,
         limit: Duration,
-    ) -> Result<Response<Incoming>, Gap> {
+    ) -> Result<Response<Incoming>, ProbeError> {
         self.request(method, endpoint, path, Payload::default(), limit).await
     }
 
@@ -150,10 +150,10 @@ impl Client {
         path: &str,
         payload: Payload,
         limit: Duration,
-    ) -> Result<Response<Incoming>, Gap> {
-        self.embargo.iter().try_for_each(|embargo| embargo.permit(&endpoint.url))?;
+    ) -> Result<Response<Incoming>, ProbeError> {
+        self.retry_after.iter().try_for_each(|retry_after| retry_after.permit(&endpoint.url))?;
         let response = self.deliver(method, endpoint, path, payload, limit).await?;
-        self.embargo.iter().for_each(|embargo| embargo.note(response.status(), response.headers()));
+        self.retry_after.iter().for_each(|retry_after| retry_after.note(response.status(), response.headers()));
         Ok(response)
     }
 
@@ -164,20 +164,20 @@ impl Client {
         path: &str,
         payload: Payload,
         limit: Duration,
-    ) -> Result<Response<Incoming>, Gap> {
+    ) -> Result<Response<Incoming>, ProbeError> {
         if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
             match within(limit, &endpoint.url, kept.send(method.clone(), path, payload.clone())).await {
                 Ok(response) => {
                     self.open = Some(kept);
                     return Ok(response);
                 }
-                Err(gap) if gap.kind == GapKind::Timeout => return Err(gap),
+                Err(error) if error.kind == ErrorKind::Timeout => return Err(error),
                 // The server is free to close an idle connection.
                 Err(_) => {}
             }
         }
         let url = Url::parse(&endpoint.url)
-            .ok_or_else(|| Gap::new(GapKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
+            .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
         let exchange = async {
             let addresses = self.addresses(&url).await?;
@@ -211,7 +211,7 @@ impl Client {
         self.open.take()
     }
 
-    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, Gap> {
+    async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, ProbeError> {
         let found = match url.host.parse::<IpAddr>() {
             Ok(ip) => vec![ip],
             Err(_) if self.is_operators => self.host.run(ResolveForOperator(Resolve(url.host.clone()))).await?,
@@ -220,11 +220,11 @@ impl Client {
         Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
     }
 
-    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), Gap> {
+    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), ProbeError> {
         // A file that we cannot read says nothing about the server.
-        let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|gap| match gap.kind {
-            GapKind::Denied | GapKind::Unimplemented => gap,
-            _ => Gap { kind: GapKind::Credentials, ..gap },
+        let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|error| match error.kind {
+            ErrorKind::Denied | ErrorKind::Unimplemented => error,
+            _ => ProbeError { kind: ErrorKind::Credentials, ..error },
         })?;
         Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials.token))
     }
@@ -236,27 +236,27 @@ impl Connection {
         endpoint: &Endpoint,
         url: Url,
         tls: Option<(TlsConnector, String)>,
-    ) -> Result<Connection, Gap> {
+    ) -> Result<Connection, ProbeError> {
         let subject = endpoint.url.as_str();
-        let stream = TcpStream::connect(addresses).await.map_err(|error| Gap::io(subject, &error))?;
+        let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(subject, &error))?;
         let _ = stream.set_nodelay(true);
         let Some((connector, token)) = tls else { return Connection::over(stream, endpoint, url, String::new()).await };
         let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
         let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
         if endpoint.trust == Trust::LocalOnly && !is_local {
-            return Err(Gap::new(
-                GapKind::Credentials,
+            return Err(ProbeError::new(
+                ErrorKind::Credentials,
                 format!("{subject} is on another host, and no certificate vouches for it"),
             ));
         }
         let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
-            .map_err(|error| Gap::new(GapKind::Credentials, format!("{subject}: {error}")))?;
+            .map_err(|error| ProbeError::new(ErrorKind::Credentials, format!("{subject}: {error}")))?;
         let stream =
-            connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, GapKind::Tls))?;
+            connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, ErrorKind::Tls))?;
         Connection::over(stream, endpoint, url, token).await
     }
 
-    async fn over<S>(stream: S, endpoint: &Endpoint, url: Url, token: String) -> Result<Connection, Gap>
+    async fn over<S>(stream: S, endpoint: &Endpoint, url: Url, token: String) -> Result<Connection, ProbeError>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
@@ -266,14 +266,14 @@ impl Connection {
             .await
             .map_err(|error| failure(&endpoint.url, &error))?;
         let ((lost, is_lost), opened) = (watch::channel(false), Instant::now());
-        let driver = Owned::spawn(async move {
+        let driver = AbortOnDrop::spawn(async move {
             let _ = driver.await;
             lost.send_replace(opened.elapsed() >= LASTING);
         });
         Ok(Connection { endpoint: endpoint.clone(), url, token, sender, is_lost, _driver: driver })
     }
 
-    async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, Gap> {
+    async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, ProbeError> {
         let subject = self.endpoint.url.as_str();
         let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
         let mut request = Request::builder()
@@ -289,26 +289,26 @@ impl Connection {
         }
         let request = request
             .body(Full::new(payload.bytes))
-            .map_err(|error| Gap::new(GapKind::Invalid, format!("{subject}: {error}")))?;
+            .map_err(|error| ProbeError::new(ErrorKind::Invalid, format!("{subject}: {error}")))?;
         self.sender.ready().await.map_err(|error| failure(subject, &error))?;
         self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
     }
 }
 
-fn failure(subject: &str, error: &hyper::Error) -> Gap {
-    root_cause(subject, error, if error.is_parse() { GapKind::Invalid } else { GapKind::Closed })
+fn failure(subject: &str, error: &hyper::Error) -> ProbeError {
+    root_cause(subject, error, if error.is_parse() { ErrorKind::Invalid } else { ErrorKind::Closed })
 }
 
-/// The gap for a reply that is not the document asked for.
-pub fn refusal(url: &str, code: u16, body: &[u8]) -> Gap {
+/// The error for a reply that is not the document asked for.
+pub fn refusal(url: &str, code: u16, body: &[u8]) -> ProbeError {
     let kind = match code {
-        401 => GapKind::Unauthorized,
-        403 => GapKind::Forbidden,
-        404 => GapKind::Missing,
-        429 => GapKind::Throttled,
-        _ => GapKind::Failed,
+        401 => ErrorKind::Unauthorized,
+        403 => ErrorKind::Forbidden,
+        404 => ErrorKind::Missing,
+        429 => ErrorKind::Throttled,
+        _ => ErrorKind::Failed,
     };
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     let message = status["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
-    Gap::new(kind, format!("{url} answers {code}{message}"))
+    ProbeError::new(kind, format!("{url} answers {code}{message}"))
 }

@@ -4,7 +4,7 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::base::text::{join, parent};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
 /// A value that the kubeconfig holds itself, or names a file for.
@@ -14,7 +14,7 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn read(&self, fs: &HostFs) -> Result<Vec<u8>, Gap> {
+    pub fn read(&self, fs: &HostFs) -> Result<Vec<u8>, ProbeError> {
         match self {
             Source::Inline(bytes) => Ok(bytes.clone()),
             Source::File(path) => fs.bytes(path),
@@ -34,9 +34,9 @@ pub struct Kubeconfig {
 }
 
 impl Kubeconfig {
-    pub fn read(fs: &HostFs, path: &str) -> Result<Kubeconfig, Gap> {
+    pub fn read(fs: &HostFs, path: &str) -> Result<Kubeconfig, ProbeError> {
         let file = fs.yaml(path)?;
-        let invalid = |why: &str| Gap::new(GapKind::Invalid, format!("{path}: {why}"));
+        let invalid = |why: &str| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}"));
         let named = |list: &str, name: &Value, part: &str| -> Value {
             let entries = file[list].as_array().map_or(&[][..], Vec::as_slice);
             let only = || entries.first().filter(|_| entries.len() == 1);

@@ -9,43 +9,47 @@ pub mod tls;
 use std::error::Error;
 use std::time::Duration;
 
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
-pub async fn within<T>(limit: Duration, subject: &str, work: impl Future<Output = Result<T, Gap>>) -> Result<T, Gap> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Gap::timeout(subject, limit)))
+pub async fn within<T>(
+    limit: Duration,
+    subject: &str,
+    work: impl Future<Output = Result<T, ProbeError>>,
+) -> Result<T, ProbeError> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(ProbeError::timeout(subject, limit)))
 }
 
 /// Finds the system or TLS error at the bottom of a library's.
-pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: GapKind) -> Gap {
+pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: ErrorKind) -> ProbeError {
     let mut cause = error;
     loop {
         if let Some(io) = cause.downcast_ref::<std::io::Error>() {
             return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-                Some(tls) => Gap::new(GapKind::Tls, format!("{subject}: {tls}")),
-                None => Gap::io(subject, io),
+                Some(tls) => ProbeError::new(ErrorKind::Tls, format!("{subject}: {tls}")),
+                None => ProbeError::io(subject, io),
             };
         }
         match cause.source() {
             Some(deeper) => cause = deeper,
-            None => return Gap::new(otherwise, format!("{subject}: {cause}")),
+            None => return ProbeError::new(otherwise, format!("{subject}: {cause}")),
         }
     }
 }
 
 /// A task that ends with its owner.
-pub struct Owned(tokio::task::AbortHandle);
+pub struct AbortOnDrop(tokio::task::AbortHandle);
 
-impl Owned {
+impl AbortOnDrop {
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
     }
 
-    pub fn spawn(task: impl Future<Output: Send + 'static> + Send + 'static) -> Owned {
-        Owned(tokio::spawn(task).abort_handle())
+    pub fn spawn(task: impl Future<Output: Send + 'static> + Send + 'static) -> AbortOnDrop {
+        AbortOnDrop(tokio::spawn(task).abort_handle())
     }
 }
 
-impl Drop for Owned {
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         self.0.abort();
     }

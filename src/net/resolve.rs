@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::{HostFs, Job, output_of};
 
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -23,19 +23,19 @@ impl Job for Resolve {
     type Output = Vec<IpAddr>;
 
     /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent looks.
-    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, ProbeError> {
         let Resolve(name) = self;
         let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
         let mut addresses: Vec<IpAddr> = match output_of(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
             Ok(table) => table.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect(),
-            Err(gap) if gap.kind == GapKind::Missing => {
+            Err(error) if error.kind == ErrorKind::Missing => {
                 (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect()
             }
-            Err(gap) => return last_found().get(&name).cloned().ok_or(gap),
+            Err(error) => return last_found().get(&name).cloned().ok_or(error),
         };
         addresses.dedup();
         if addresses.is_empty() {
-            return Err(Gap::new(GapKind::Failed, format!("{name}: the name does not resolve")));
+            return Err(ProbeError::new(ErrorKind::Failed, format!("{name}: the name does not resolve")));
         }
         last_found().insert(name, addresses.clone());
         Ok(addresses)
@@ -50,7 +50,7 @@ impl Job for ResolveForOperator {
     const NAME: &'static str = "resolve-custom";
     type Output = Vec<IpAddr>;
 
-    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, ProbeError> {
         self.0.run(fs)
     }
 }

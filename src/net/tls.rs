@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kubeconfig::{Kubeconfig, Source};
 use crate::facts::layout::{Endpoint, Identity, Trust};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::{HostFs, Job};
 
 /// PEM text and a token. It goes from the helper to a connection, and never into the facts.
@@ -33,8 +33,8 @@ impl Job for LoadCredentials {
     const NAME: &'static str = "credentials";
     type Output = Credentials;
 
-    fn run(self, fs: &HostFs) -> Result<Credentials, Gap> {
-        let read = |source: Option<Source>| -> Result<String, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Credentials, ProbeError> {
+        let read = |source: Option<Source>| -> Result<String, ProbeError> {
             Ok(String::from_utf8_lossy(&source.map_or(Ok(Vec::new()), |source| source.read(fs))?).trim().to_owned())
         };
         let mut credentials = Credentials::default();
@@ -42,9 +42,9 @@ impl Job for LoadCredentials {
             Trust::LocalOnly => return Ok(credentials),
             Trust::Kubeconfig(path) => credentials.trusted = read(Kubeconfig::read(fs, path)?.ca)?,
             Trust::Files(files) => {
-                let (found, gaps): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
-                if let (true, Some(Err(gap))) = (found.is_empty(), gaps.into_iter().next()) {
-                    return Err(gap);
+                let (found, errors): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
+                if let (true, Some(Err(error))) = (found.is_empty(), errors.into_iter().next()) {
+                    return Err(error);
                 }
                 credentials.trusted = found.into_iter().flatten().collect::<Vec<_>>().join("\n");
             }
@@ -58,7 +58,7 @@ impl Job for LoadCredentials {
                 let user = Kubeconfig::read(fs, path)?;
                 if user.uses_plugin && user.certificate.is_none() && user.token.is_none() {
                     let why = format!("{path} gets its credentials from a plugin, which nodeready does not run");
-                    return Err(Gap::new(GapKind::Unimplemented, why));
+                    return Err(ProbeError::new(ErrorKind::Unimplemented, why));
                 }
                 (credentials.certificate, credentials.key) = (read(user.certificate)?, read(user.key)?);
                 credentials.token = read(user.token)?;
@@ -68,8 +68,8 @@ impl Job for LoadCredentials {
     }
 }
 
-pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<ClientConfig, Gap> {
-    let unusable = |why: &str| Gap::new(GapKind::Credentials, format!("{}: {why}", endpoint.url));
+pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<ClientConfig, ProbeError> {
+    let unusable = |why: &str| ProbeError::new(ErrorKind::Credentials, format!("{}: {why}", endpoint.url));
     #[allow(deprecated, reason = "the provider with post-quantum key exchange needs a far larger C build")]
     let usual = rustls::crypto::ring::default_provider();
     // The default begins with P-384, which costs more than all the rest of a check.

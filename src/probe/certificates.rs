@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::file_cache::Recalled;
+use super::file_cache::FileCache;
 use super::{Probe, unit_run};
 use crate::base::Url;
 use crate::facts::certificate::{Certificate, Dates, Served};
 use crate::facts::layout::{CertificateUse, Endpoint, Purpose};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 use crate::net::kubeconfig::{Kubeconfig, Source};
 use crate::net::tls::{Credentials, client_config};
@@ -33,18 +33,18 @@ fn dates(der: &[u8]) -> Option<Dates> {
 
 pub struct StoredProbe {
     host: Host,
-    recalled: Recalled<Vec<Certificate>>,
+    cache: FileCache<Vec<Certificate>>,
 }
 
 impl StoredProbe {
     pub fn new(host: &Host) -> StoredProbe {
-        StoredProbe { host: host.clone(), recalled: Recalled::default() }
+        StoredProbe { host: host.clone(), cache: FileCache::default() }
     }
 }
 
 impl Probe for StoredProbe {
     /// The certificates, and whether the kubelet's connection or run has just changed.
-    type Input = (ReadCertificates, Option<GapKind>, (String, String));
+    type Input = (ReadCertificates, Option<ErrorKind>, (String, String));
     type Output = Vec<Certificate>;
     const PERIOD: Duration = Duration::from_secs(15);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
@@ -54,7 +54,7 @@ impl Probe for StoredProbe {
         let layout = facts.layout.known()?;
         Some((
             ReadCertificates(layout.certificates.clone()),
-            facts.api.gap.as_ref().map(|gap| gap.kind),
+            facts.api.error.as_ref().map(|error| error.kind),
             unit_run(facts, &layout.kubelet.unit),
         ))
     }
@@ -63,12 +63,12 @@ impl Probe for StoredProbe {
         &mut facts.certificates
     }
 
-    fn forget(&mut self) {
-        self.recalled.outdate();
+    fn invalidate(&mut self) {
+        self.cache.outdate();
     }
 
-    async fn look(&mut self, (job, ..): &Self::Input) -> Result<Vec<Certificate>, Gap> {
-        self.recalled.refresh(&self.host, |all| files(all), |_| job.clone()).await
+    async fn look(&mut self, (job, ..): &Self::Input) -> Result<Vec<Certificate>, ProbeError> {
+        self.cache.refresh(&self.host, |all| files(all), |_| job.clone()).await
     }
 }
 
@@ -83,7 +83,7 @@ impl Job for ReadCertificates {
     const NAME: &'static str = "certificates";
     type Output = Vec<Certificate>;
 
-    fn run(self, fs: &HostFs) -> Result<Vec<Certificate>, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Vec<Certificate>, ProbeError> {
         Ok(self.0.into_iter().filter_map(|usage| read(fs, usage)).collect())
     }
 }
@@ -95,7 +95,7 @@ fn read(fs: &HostFs, usage: CertificateUse) -> Option<Certificate> {
         Some(Ok(kubeconfig)) => {
             if usage.purpose == Purpose::Authority { kubeconfig.ca } else { kubeconfig.certificate }?
         }
-        Some(Err(gap)) => return Some(Certificate { file: usage.path.clone(), usage, dates: Err(gap) }),
+        Some(Err(error)) => return Some(Certificate { file: usage.path.clone(), usage, dates: Err(error) }),
     };
     let file = if let Source::File(file) = &source { file.clone() } else { usage.path.clone() };
     let dates = source.read(fs).and_then(|pem| {
@@ -104,7 +104,7 @@ fn read(fs: &HostFs, usage: CertificateUse) -> Option<Certificate> {
         let widest =
             |one: Dates, other: Dates| Dates { from: one.from.min(other.from), until: one.until.max(other.until) };
         let found = if usage.purpose == Purpose::Authority { all.reduce(widest) } else { all.next() };
-        found.ok_or_else(|| Gap::new(GapKind::Invalid, format!("{file} holds no certificate")))
+        found.ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{file} holds no certificate")))
     });
     Some(Certificate { usage, file, dates })
 }
@@ -114,7 +114,7 @@ pub struct ServedProbe;
 
 impl Probe for ServedProbe {
     /// Each server with its certificate's dates on disk, and which servers now fail to answer.
-    type Input = (Vec<(String, Option<Dates>)>, [Option<GapKind>; 4]);
+    type Input = (Vec<(String, Option<Dates>)>, [Option<ErrorKind>; 4]);
     type Output = Vec<Served>;
     /// A server logs each connection that brings no request.
     const PERIOD: Duration = Duration::from_secs(600);
@@ -127,8 +127,8 @@ impl Probe for ServedProbe {
         let etcd = facts.etcd.known().and_then(|members| members.first()?.health.clone().err());
         Some((
             servers.collect(),
-            [&facts.apiserver.gap, &facts.api.gap, &facts.healthz.gap, &etcd]
-                .map(|gap| gap.as_ref().map(|gap| gap.kind)),
+            [&facts.apiserver.error, &facts.api.error, &facts.healthz.error, &etcd]
+                .map(|error| error.as_ref().map(|error| error.kind)),
         ))
     }
 
@@ -136,7 +136,7 @@ impl Probe for ServedProbe {
         &mut facts.served
     }
 
-    async fn look(&mut self, (servers, _): &Self::Input) -> Result<Vec<Served>, Gap> {
+    async fn look(&mut self, (servers, _): &Self::Input) -> Result<Vec<Served>, ProbeError> {
         let shown = servers.clone().into_iter().map(|(url, _)| async move {
             Some(Served { dates: tokio::time::timeout(HANDSHAKE_DEADLINE, handshake(&url)).await.ok()??, url })
         });

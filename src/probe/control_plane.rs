@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Probe;
 use crate::facts::layout::{Component, Endpoint, Layout};
-use crate::facts::{Fact, Facts, Gap, Reply};
+use crate::facts::{Fact, Facts, ProbeError, Reply};
 use crate::host::Host;
 use crate::net::http::Client;
 
@@ -69,7 +69,7 @@ impl<P: Part> Probe for ComponentProbe<P> {
     }
 
     /// Asks anonymously where it may, so that the kubelet's expired certificate is not this server's fault.
-    async fn look(&mut self, component: &Component) -> Result<Reply, Gap> {
+    async fn look(&mut self, component: &Component) -> Result<Reply, ProbeError> {
         if !self.turned_away {
             let reply = self.client.health(&component.endpoint, P::PATH, DEADLINE).await?;
             if !matches!(reply.code, 401 | 403) || component.fallback_identity.is_none() {

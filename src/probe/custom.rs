@@ -16,7 +16,7 @@ use crate::config::Severity;
 use crate::config::custom::{CustomCheck, CustomSubject, LONGEST_TIMEOUT};
 use crate::facts::custom::Outcome;
 use crate::facts::layout::{Endpoint, Trust};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::script::Ending;
 use crate::host::{Host, HostFs, Job, script, writable_by_others};
 use crate::net::http::Client;
@@ -31,19 +31,19 @@ const GRACE: Duration = Duration::from_secs(1);
 pub struct CustomProbe {
     host: Host,
     /// The checks that gave no answer last time.
-    missed: BTreeSet<String>,
+    timed_out: BTreeSet<String>,
     is_second_try: bool,
 }
 
 impl CustomProbe {
     pub fn new(host: &Host) -> CustomProbe {
-        CustomProbe { host: host.clone(), missed: BTreeSet::new(), is_second_try: false }
+        CustomProbe { host: host.clone(), timed_out: BTreeSet::new(), is_second_try: false }
     }
 }
 
 impl Probe for CustomProbe {
     type Input = Vec<CustomCheck>;
-    type Output = BTreeMap<String, Result<Outcome, Gap>>;
+    type Output = BTreeMap<String, Result<Outcome, ProbeError>>;
     const PERIOD: Duration = Duration::from_secs(10);
 
     fn input(facts: &Facts) -> Option<Vec<CustomCheck>> {
@@ -56,22 +56,23 @@ impl Probe for CustomProbe {
         &mut facts.custom
     }
 
-    async fn look(&mut self, checks: &Vec<CustomCheck>) -> Result<Self::Output, Gap> {
+    async fn look(&mut self, checks: &Vec<CustomCheck>) -> Result<Self::Output, ProbeError> {
         let outcomes =
             join_all(checks.iter().map(async |check| (check.name.clone(), try_one(&self.host, check).await))).await;
-        let missed = outcomes
-            .iter()
-            .filter_map(|(name, outcome)| Some((name, outcome.as_ref().err().filter(|gap| gap.needs_repeating())?)));
-        let first_miss = missed.clone().find(|(name, _)| !self.missed.contains(*name)).map(|(_, gap)| gap.clone());
-        let first_miss = first_miss.filter(|_| !self.is_second_try);
-        self.is_second_try = first_miss.is_some();
-        self.missed = missed.map(|(name, _)| name.clone()).collect();
+        let timed_out = outcomes.iter().filter_map(|(name, outcome)| {
+            Some((name, outcome.as_ref().err().filter(|error| error.needs_repeating())?))
+        });
+        let awaits_retry =
+            timed_out.clone().find(|(name, _)| !self.timed_out.contains(*name)).map(|(_, error)| error.clone());
+        let awaits_retry = awaits_retry.filter(|_| !self.is_second_try);
+        self.is_second_try = awaits_retry.is_some();
+        self.timed_out = timed_out.map(|(name, _)| name.clone()).collect();
         // As a gap, the first timeout is tried again before it counts. Two gaps in a row would cost every check.
-        first_miss.map_or_else(|| Ok(outcomes.into_iter().collect()), Err)
+        awaits_retry.map_or_else(|| Ok(outcomes.into_iter().collect()), Err)
     }
 }
 
-async fn try_one(host: &Host, check: &CustomCheck) -> Result<Outcome, Gap> {
+async fn try_one(host: &Host, check: &CustomCheck) -> Result<Outcome, ProbeError> {
     let (name, timeout) = (check.name.clone(), check.timeout);
     match &check.subject {
         CustomSubject::Url { url, ca } => within(timeout, &name, ask(host, url, ca.as_ref(), timeout)).await,
@@ -81,9 +82,10 @@ async fn try_one(host: &Host, check: &CustomCheck) -> Result<Outcome, Gap> {
     }
 }
 
-async fn ask(host: &Host, url: &str, ca: Option<&String>, limit: Duration) -> Result<Outcome, Gap> {
-    let (origin, uri) =
-        Url::parse(url).zip(url.parse::<hyper::Uri>().ok()).ok_or_else(|| Gap::new(GapKind::Invalid, "not a URL"))?;
+async fn ask(host: &Host, url: &str, ca: Option<&String>, limit: Duration) -> Result<Outcome, ProbeError> {
+    let (origin, uri) = Url::parse(url)
+        .zip(url.parse::<hyper::Uri>().ok())
+        .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "not a URL"))?;
     let authorities = ca.map_or_else(|| SYSTEM_AUTHORITIES.map(String::from).into(), |ca| vec![ca.clone()]);
     let endpoint = Endpoint {
         trust: Trust::Files(authorities),
@@ -111,25 +113,29 @@ impl Job for Attempt {
     const IS_CONCURRENT: bool = true;
     type Output = Outcome;
 
-    fn run(self, fs: &HostFs) -> Result<Outcome, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Outcome, ProbeError> {
         let busy = || BUSY.lock().unwrap_or_else(PoisonError::into_inner);
         if !busy().insert(self.name.clone()) {
-            return Err(Gap::new(GapKind::Timeout, "its last try has not ended, as happens when a disk hangs"));
+            return Err(ProbeError::new(
+                ErrorKind::Timeout,
+                "its last try has not ended, as happens when a disk hangs",
+            ));
         }
         let outcome = match &self.subject {
             CustomSubject::Command(argv) => run_command(fs, argv, self.timeout),
             CustomSubject::File(path) => {
-                fs.metadata(path).map(|_| Outcome::Exists).map_err(|error| Gap::io(path, &error))
+                fs.metadata(path).map(|_| Outcome::Exists).map_err(|error| ProbeError::io(path, &error))
             }
-            _ => Err(Gap::new(GapKind::Unimplemented, "only files and commands are tried here")),
+            _ => Err(ProbeError::new(ErrorKind::Unimplemented, "only files and commands are tried here")),
         };
         busy().remove(&self.name);
         outcome
     }
 }
 
-fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome, Gap> {
-    let (program, arguments) = argv.split_first().ok_or_else(|| Gap::new(GapKind::Invalid, "the command is empty"))?;
+fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome, ProbeError> {
+    let (program, arguments) =
+        argv.split_first().ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "the command is empty"))?;
     let is_interpreter =
         INTERPRETERS.contains(&file_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
     // Which argument is the script depends on the interpreter's options, so each that names a file counts.
@@ -139,14 +145,18 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
         return Ok(Outcome::Untrusted { path: fs.name_of(&path), flaw: flaw.to_owned(), cure: cure.to_owned() });
     }
     if fs.metadata(program).is_ok_and(|meta| meta.mode() & 0o111 == 0) {
-        return Err(Gap::new(GapKind::Failed, format!("{program} is not executable")));
+        return Err(ProbeError::new(ErrorKind::Failed, format!("{program} is not executable")));
     }
-    match script::run(&fs.locate(program), program, arguments, limit).map_err(|error| Gap::io(program, &error))? {
+    match script::run(&fs.locate(program), program, arguments, limit)
+        .map_err(|error| ProbeError::io(program, &error))?
+    {
         (Ending::Exited(status), output) => {
             let first = output.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
             Ok(Outcome::Exited { code: status.code(), message: redact(first) })
         }
         (Ending::Flooded, _) => Ok(Outcome::Flooded),
-        (Ending::TimedOut, _) => Err(Gap::new(GapKind::Timeout, format!("{program} was killed after {limit:?}"))),
+        (Ending::TimedOut, _) => {
+            Err(ProbeError::new(ErrorKind::Timeout, format!("{program} was killed after {limit:?}")))
+        }
     }
 }

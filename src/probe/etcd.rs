@@ -11,7 +11,7 @@ use super::{Probe, unit_run};
 use crate::base::redact::redact;
 use crate::facts::cluster::EtcdMember;
 use crate::facts::layout::Endpoint;
-use crate::facts::{Fact, Facts, Gap, Reply};
+use crate::facts::{Fact, Facts, ProbeError, Reply};
 use crate::host::Host;
 use crate::net::http::Client;
 
@@ -22,12 +22,12 @@ pub struct EtcdProbe {
     host: Host,
     clients: Vec<Client>,
     /// The previous look found no member that answered.
-    missed: bool,
+    timed_out: bool,
 }
 
 impl EtcdProbe {
     pub fn new(host: &Host) -> EtcdProbe {
-        EtcdProbe { host: host.clone(), clients: Vec::new(), missed: false }
+        EtcdProbe { host: host.clone(), clients: Vec::new(), timed_out: false }
     }
 }
 
@@ -46,16 +46,16 @@ impl Probe for EtcdProbe {
         &mut facts.etcd
     }
 
-    async fn look(&mut self, (endpoints, _): &Self::Input) -> Result<Vec<EtcdMember>, Gap> {
+    async fn look(&mut self, (endpoints, _): &Self::Input) -> Result<Vec<EtcdMember>, ProbeError> {
         self.clients.resize_with(endpoints.len(), || Client::new(self.host.clone()));
         let members =
             join_all(self.clients.iter_mut().zip(endpoints).map(|(client, endpoint)| ask(client, endpoint))).await;
         let silent = members.iter().all(|member| member.health.is_err());
-        let first_miss = silent && !self.missed;
-        self.missed = silent;
+        let awaits_retry = silent && !self.timed_out;
+        self.timed_out = silent;
         // As a gap, the first timeout is tried again before it counts.
-        match members.iter().filter_map(|member| member.health.as_ref().err()).find(|gap| gap.needs_repeating()) {
-            Some(gap) if first_miss => Err(gap.clone()),
+        match members.iter().filter_map(|member| member.health.as_ref().err()).find(|error| error.needs_repeating()) {
+            Some(error) if awaits_retry => Err(error.clone()),
             _ => Ok(members),
         }
     }
@@ -79,7 +79,7 @@ async fn ask(client: &mut Client, endpoint: &Endpoint) -> EtcdMember {
     };
     match &member.health {
         Ok(reply) if reply.code == 200 => member.readyz = client.health(endpoint, "/readyz", DEADLINE).await.ok(),
-        Err(gap) if gap.needs_repeating() => {
+        Err(error) if error.needs_repeating() => {
             let alone = client.health(endpoint, "/health?serializable=true", LOCAL_READ_DEADLINE).await;
             member.answers_alone = alone.is_ok_and(|reply| reply.code == 200);
         }
@@ -88,7 +88,7 @@ async fn ask(client: &mut Client, endpoint: &Endpoint) -> EtcdMember {
     member
 }
 
-async fn health(client: &mut Client, endpoint: &Endpoint) -> Result<Reply, Gap> {
+async fn health(client: &mut Client, endpoint: &Endpoint) -> Result<Reply, ProbeError> {
     let (code, body) = client.get(endpoint, "/health", DEADLINE).await?;
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     // etcd writes this boolean as a string.

@@ -8,7 +8,7 @@ use super::Probe;
 use crate::base::redact::redact;
 use crate::facts::cluster::Voter;
 use crate::facts::layout::Endpoint;
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::Host;
 use crate::net::http::{Client, refusal};
 
@@ -41,8 +41,8 @@ impl Probe for PeersProbe {
         &mut facts.etcd_voters
     }
 
-    async fn look(&mut self, member: &Option<Endpoint>) -> Result<Vec<Voter>, Gap> {
-        let member = member.as_ref().ok_or_else(|| Gap::new(GapKind::Refused, "no member answers"))?;
+    async fn look(&mut self, member: &Option<Endpoint>) -> Result<Vec<Voter>, ProbeError> {
+        let member = member.as_ref().ok_or_else(|| ProbeError::new(ErrorKind::Refused, "no member answers"))?;
         let body = |(code, body): (u16, hyper::body::Bytes)| {
             if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }
         };
@@ -50,7 +50,10 @@ impl Probe for PeersProbe {
         let list = body(self.0.post(member, "/v3/cluster/member/list", DEADLINE).await?)?;
         let list: Value = serde_json::from_slice(&list).unwrap_or_default();
         let Some(members) = list["members"].as_array().filter(|members| members.len() <= MEMBER_LIMIT) else {
-            return Err(Gap::new(GapKind::Invalid, format!("{}: the reply is no list of members", member.url)));
+            return Err(ProbeError::new(
+                ErrorKind::Invalid,
+                format!("{}: the reply is no list of members", member.url),
+            ));
         };
         let metrics =
             if members.len() > 1 { body(self.0.get(member, "/metrics", DEADLINE).await?)? } else { Default::default() };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cri::log_lines;
 use super::systemd::journal_lines;
 use crate::base::redact::{drop_keys, redact};
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::host::{HostFs, Job};
 
 const LINE_LIMIT: usize = 200;
@@ -21,11 +21,11 @@ impl Job for ReadExcerpt {
     const NAME: &'static str = "excerpt";
     type Output = String;
 
-    fn run(self, fs: &HostFs) -> Result<String, Gap> {
+    fn run(self, fs: &HostFs) -> Result<String, ProbeError> {
         let mut lines = match self {
             ReadExcerpt::Journal(unit) => journal_lines(fs, &unit)?,
             ReadExcerpt::ContainerLog(file) => {
-                log_lines(&fs.tail(&file, TAIL_BYTES).map_err(|error| Gap::io(&file, &error))?)
+                log_lines(&fs.tail(&file, TAIL_BYTES).map_err(|error| ProbeError::io(&file, &error))?)
             }
         };
         drop_keys(&mut lines);

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::host::{Host, HostFs, Job};
 
 /// A job's last result.
 #[derive(Default)]
-pub struct Recalled<T> {
+pub struct FileCache<T> {
     last: Option<T>,
-    /// What its files' stamp was just before they were read.
-    stamp: Option<u64>,
+    /// What its files' fingerprint was just before they were read.
+    fingerprint: Option<u64>,
 }
 
-impl<T: Clone> Recalled<T> {
+impl<T: Clone> FileCache<T> {
     pub fn outdate(&mut self) {
-        self.stamp = None;
+        self.fingerprint = None;
     }
 
     /// Runs the job only if one of the last result's `files` has changed.
@@ -26,29 +26,29 @@ impl<T: Clone> Recalled<T> {
         host: &Host,
         files: fn(&T) -> BTreeSet<&String>,
         job: impl FnOnce(Option<&T>) -> J,
-    ) -> Result<T, Gap> {
-        let (earlier, mut stamp) = (self.stamp.take(), None);
+    ) -> Result<T, ProbeError> {
+        let (earlier, mut fingerprint) = (self.fingerprint.take(), None);
         if let Some(last) = &self.last {
-            stamp = Some(host.run(Stamp(files(last).into_iter().cloned().collect())).await?);
-            if stamp == earlier {
-                self.stamp = stamp;
+            fingerprint = Some(host.run(Fingerprint(files(last).into_iter().cloned().collect())).await?);
+            if fingerprint == earlier {
+                self.fingerprint = fingerprint;
                 return Ok(last.clone());
             }
         }
         let found = host.run(job(self.last.as_ref())).await?;
-        (self.last, self.stamp) = (Some(found.clone()), stamp);
+        (self.last, self.fingerprint) = (Some(found.clone()), fingerprint);
         Ok(found)
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Stamp(Vec<String>);
+pub struct Fingerprint(Vec<String>);
 
-impl Job for Stamp {
+impl Job for Fingerprint {
     const NAME: &'static str = "stamp";
     type Output = u64;
 
-    fn run(self, fs: &HostFs) -> Result<u64, Gap> {
+    fn run(self, fs: &HostFs) -> Result<u64, ProbeError> {
         Ok(fs.fingerprint(&self.0))
     }
 }

@@ -8,23 +8,23 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
-use super::file_cache::Recalled;
+use super::file_cache::FileCache;
 use crate::base::clock::Tick;
 use crate::config::Config;
 use crate::discover::{Discover, known_units};
 use crate::facts::layout::Layout;
 use crate::facts::unit::Unit;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 
 pub struct LayoutProbe {
     host: Host,
-    recalled: Recalled<Layout>,
+    cache: FileCache<Layout>,
 }
 
 impl LayoutProbe {
     pub fn new(host: Host) -> LayoutProbe {
-        LayoutProbe { host, recalled: Recalled::default() }
+        LayoutProbe { host, cache: FileCache::default() }
     }
 }
 
@@ -46,23 +46,23 @@ impl Probe for LayoutProbe {
         &mut facts.layout
     }
 
-    fn forget(&mut self) {
-        self.recalled.outdate();
+    fn invalidate(&mut self) {
+        self.cache.outdate();
     }
 
-    async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, Gap> {
+    async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, ProbeError> {
         let discover = |previous: Option<&Layout>| Discover {
             config: Config::clone(config),
             units: units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect(),
             previous: previous.cloned(),
         };
-        self.recalled.refresh(&self.host, changeable_files, discover).await
+        self.cache.refresh(&self.host, changeable_files, discover).await
     }
 }
 
 /// Those whose change matters before a unit restarts.
 fn changeable_files(Layout { kubelet, manifests, unparsed, .. }: &Layout) -> BTreeSet<&String> {
-    let of_kubelet = kubelet.manifest_folder.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
+    let of_kubelet = kubelet.manifest_directory.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
     of_kubelet.chain(manifests.iter().map(|manifest| &manifest.path)).chain(unparsed.keys()).collect()
 }
 
@@ -83,7 +83,7 @@ impl Probe for UnitsProbe {
         &mut facts.known_units
     }
 
-    async fn look(&mut self, config: &Arc<Config>) -> Result<Vec<String>, Gap> {
+    async fn look(&mut self, config: &Arc<Config>) -> Result<Vec<String>, ProbeError> {
         self.0.run(ListUnits(Config::clone(config))).await
     }
 }
@@ -95,7 +95,7 @@ impl Job for ListUnits {
     const NAME: &'static str = "units";
     type Output = Vec<String>;
 
-    fn run(self, fs: &HostFs) -> Result<Vec<String>, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
         Ok(known_units(fs, &self.0))
     }
 }
@@ -108,8 +108,8 @@ impl Job for Locate {
     const NAME: &'static str = "locate";
     type Output = PathBuf;
 
-    fn run(self, fs: &HostFs) -> Result<PathBuf, Gap> {
-        fs.metadata(&self.0).map_err(|error| Gap::io(&self.0, &error))?;
+    fn run(self, fs: &HostFs) -> Result<PathBuf, ProbeError> {
+        fs.metadata(&self.0).map_err(|error| ProbeError::io(&self.0, &error))?;
         Ok(fs.locate(&self.0))
     }
 }

@@ -19,7 +19,7 @@ pub mod systemd;
 
 use std::time::Duration;
 
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::helper::Lane;
 use crate::net::{resolve, tls};
 
@@ -31,7 +31,7 @@ pub const LANES: &[Lane] = &[
     Lane::of::<resolve::Resolve>(),
     Lane::of::<resolve::ResolveForOperator>(),
     Lane::of::<layout::Locate>(),
-    Lane::of::<file_cache::Stamp>(),
+    Lane::of::<file_cache::Fingerprint>(),
     Lane::of::<layout::ListUnits>(),
     Lane::of::<cri::FindPrograms>(),
     Lane::of::<cri::ReadLog>(),
@@ -45,7 +45,7 @@ pub const LANES: &[Lane] = &[
 ];
 
 pub trait Probe: Send + 'static {
-    /// What the probe needs from other facts. A change brings another look at once.
+    /// What the probe needs from other facts. A change brings another run at once.
     type Input: Clone + PartialEq + Send + Sync + 'static;
     type Output: PartialEq + Send;
 
@@ -61,7 +61,7 @@ pub trait Probe: Send + 'static {
     const REPEATS_ON_DEMAND: bool = true;
 
     /// The pause after a look, when this many in a row have ended in a gap.
-    fn pause(&self, _misses: u32) -> Duration {
+    fn pause(&self, _failures: u32) -> Duration {
         Self::PERIOD
     }
 
@@ -69,14 +69,14 @@ pub trait Probe: Send + 'static {
     const IS_VOLATILE: bool = false;
 
     /// Makes the next look read everything again.
-    fn forget(&mut self) {}
+    fn invalidate(&mut self) {}
 
     /// `None` where the probe does not apply.
     fn input(facts: &Facts) -> Option<Self::Input>;
 
     fn fact(facts: &mut Facts) -> &mut Fact<Self::Output>;
 
-    fn look(&mut self, input: &Self::Input) -> impl Future<Output = Result<Self::Output, Gap>> + Send;
+    fn look(&mut self, input: &Self::Input) -> impl Future<Output = Result<Self::Output, ProbeError>> + Send;
 
     /// Completes when the outside system has signalled a change.
     fn signalled(&self) -> impl Future<Output = ()> + Send {
@@ -84,7 +84,7 @@ pub trait Probe: Send + 'static {
     }
 }
 
-/// Identifies one run of a unit, so that a restart brings a new look.
+/// Identifies one run of a unit, so that a restart brings a new run.
 fn unit_run(facts: &Facts, name: &str) -> (String, String) {
     facts.unit(name).map(|unit| (unit.invocation.clone(), unit.active_state.clone())).unwrap_or_default()
 }

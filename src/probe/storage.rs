@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Probe;
 use crate::facts::host::{Amount, Filesystem, Usage};
-use crate::facts::layout::Store;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::layout::DataDir;
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 use crate::net::within;
 
@@ -23,7 +23,7 @@ const DEADLINE: Duration = Duration::from_secs(8);
 pub struct StorageProbe {
     host: Host,
     /// Its job may still block the helper's thread, so no other store can be blamed until it answers.
-    silent: Option<Store>,
+    silent: Option<DataDir>,
 }
 
 impl StorageProbe {
@@ -33,37 +33,37 @@ impl StorageProbe {
 }
 
 impl Probe for StorageProbe {
-    type Input = Vec<Store>;
+    type Input = Vec<DataDir>;
     type Output = Vec<Filesystem>;
     const PERIOD: Duration = Duration::from_secs(10);
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
     const IS_VOLATILE: bool = true;
 
-    fn input(facts: &Facts) -> Option<Vec<Store>> {
-        Some(facts.layout.known()?.stores.clone())
+    fn input(facts: &Facts) -> Option<Vec<DataDir>> {
+        Some(facts.layout.known()?.data_dirs.clone())
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Vec<Filesystem>> {
         &mut facts.storage
     }
 
-    async fn look(&mut self, stores: &Vec<Store>) -> Result<Vec<Filesystem>, Gap> {
+    async fn look(&mut self, data_dirs: &Vec<DataDir>) -> Result<Vec<Filesystem>, ProbeError> {
         let suspect = self.silent.take();
-        let mut stores: Vec<&Store> = stores.iter().collect();
-        stores.sort_by_key(|store| Some(*store) != suspect.as_ref());
+        let mut data_dirs: Vec<&DataDir> = data_dirs.iter().collect();
+        data_dirs.sort_by_key(|data_dir| Some(*data_dir) != suspect.as_ref());
         let mut filesystems = Vec::new();
-        for store in stores {
-            let usage = within(DEADLINE, &store.path, self.host.run(Examine(store.path.clone()))).await;
-            if let Some(gap) = usage.as_ref().err().filter(|gap| gap.needs_repeating()) {
-                self.silent = Some(store.clone());
+        for data_dir in data_dirs {
+            let usage = within(DEADLINE, &data_dir.path, self.host.run(Examine(data_dir.path.clone()))).await;
+            if let Some(error) = usage.as_ref().err().filter(|error| error.needs_repeating()) {
+                self.silent = Some(data_dir.clone());
                 // As a gap, the first timeout is tried again before it counts.
                 return if self.silent == suspect {
-                    Ok(vec![Filesystem { store: store.clone(), usage }])
+                    Ok(vec![Filesystem { data_dir: data_dir.clone(), usage }])
                 } else {
-                    Err(gap.clone())
+                    Err(error.clone())
                 };
             }
-            filesystems.push(Filesystem { store: store.clone(), usage });
+            filesystems.push(Filesystem { data_dir: data_dir.clone(), usage });
         }
         Ok(filesystems)
     }
@@ -76,13 +76,13 @@ impl Job for Examine {
     const NAME: &'static str = "storage";
     type Output = Usage;
 
-    fn run(self, fs: &HostFs) -> Result<Usage, Gap> {
-        // A folder that does not exist yet will be made on the filesystem of its parent.
+    fn run(self, fs: &HostFs) -> Result<Usage, ProbeError> {
+        // A directory that does not exist yet will be made on the filesystem of its parent.
         let mut ancestors =
             Path::new(&self.0).ancestors().filter_map(Path::to_str).skip_while(|path| *path != "/" && fs.lacks(path));
         let path = ancestors.next().unwrap_or("/");
         let located = fs.locate(path);
-        let failed = |error: std::io::Error| Gap::io(path, &error);
+        let failed = |error: std::io::Error| ProbeError::io(path, &error);
         let (stats, device) =
             (statvfs(&located).map_err(|errno| failed(errno.into()))?, located.metadata().map_err(failed)?.dev());
         let read_only = stats.flags().contains(FsFlags::ST_RDONLY);
@@ -100,13 +100,13 @@ impl Job for Examine {
     }
 }
 
-/// The table of mounts grows with the pods, so it is read only when a folder's mount has changed.
+/// The table of mounts grows with the pods, so it is read only when a directory's mount has changed.
 fn recalled_mount_point(fs: &HostFs, path: &str, mount: (u64, bool)) -> String {
-    type Recalled = ((u64, bool), String);
-    static BY_FOLDER: Mutex<BTreeMap<String, Recalled>> = Mutex::new(BTreeMap::new());
-    let mut by_folder = BY_FOLDER.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = by_folder.remove(path).filter(|(earlier, _)| *earlier == mount);
-    by_folder.entry(path.to_owned()).or_insert(known.unwrap_or_else(|| (mount, mount_point(fs, path)))).1.clone()
+    type FileCache = ((u64, bool), String);
+    static BY_DIRECTORY: Mutex<BTreeMap<String, FileCache>> = Mutex::new(BTreeMap::new());
+    let mut by_directory = BY_DIRECTORY.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = by_directory.remove(path).filter(|(earlier, _)| *earlier == mount);
+    by_directory.entry(path.to_owned()).or_insert(known.unwrap_or_else(|| (mount, mount_point(fs, path)))).1.clone()
 }
 
 fn mount_point(fs: &HostFs, path: &str) -> String {

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{headline, named, state_words};
 use crate::check::{Reason, Status};
-use crate::report::{Entry, State, Verdict};
+use crate::report::{Entry, Readiness, Verdict};
 
 const DIM: Style = Style::new().dimmed();
 const BOLD: Style = Style::new().bold();
@@ -25,9 +25,9 @@ pub fn checklist(verdict: &Verdict) -> String {
     let (report, selection) = (&verdict.report, &verdict.selection);
     let obstacles = verdict.obstacles();
     let colour = style(match verdict.state {
-        State::Ready => Status::Pass,
-        State::CannotTell => Status::Unknown,
-        State::NotReady | State::Inapplicable => Status::Fail,
+        Readiness::Ready => Status::Pass,
+        Readiness::CannotTell => Status::Unknown,
+        Readiness::NotReady | Readiness::Inapplicable => Status::Fail,
     });
     let mut out = match obstacles.first() {
         Some(first) => format!("{colour}{}{colour:#}: {}", state_words(verdict), details(first)),

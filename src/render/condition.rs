@@ -3,7 +3,7 @@
 use super::body;
 use crate::base::redact::redact;
 use crate::facts::cluster::Condition;
-use crate::report::{Report, Selection, State};
+use crate::report::{Readiness, Report, Selection};
 
 /// Without its dates.
 pub fn condition(report: &Report) -> Condition {
@@ -11,11 +11,11 @@ pub fn condition(report: &Report) -> Condition {
     let verdict = Selection { exclude: vec!["node.taints".to_owned()], ..Selection::default() }.apply(report);
     let cause = verdict.obstacles().first().and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
     let (status, reason, message) = match verdict.state {
-        State::Ready => {
+        Readiness::Ready => {
             ("True", "ChecksPassed".to_owned(), "nodeready finds nothing that keeps pods from running".to_owned())
         }
-        State::CannotTell => ("Unknown", cause, body(&verdict)),
-        State::NotReady | State::Inapplicable => ("False", cause, body(&verdict)),
+        Readiness::CannotTell => ("Unknown", cause, body(&verdict)),
+        Readiness::NotReady | Readiness::Inapplicable => ("False", cause, body(&verdict)),
     };
     let message = redact(&message.lines().collect::<Vec<_>>().join(" | "));
     Condition { status: status.to_owned(), reason, message, ..Condition::default() }

@@ -13,7 +13,7 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
     };
     if let Some(check) = check::by_id(name) {
         let reasons: String = check.reasons.iter().map(|reason| format!("\n{}", of_reason(*reason))).collect();
-        return Ok(format!("{}: {}.\n{}\n{}\n{reasons}", check.id, check.title, check.why, standing(check)));
+        return Ok(format!("{}: {}.\n{}\n{}\n{reasons}", check.id, check.title, check.why, stage_line(check)));
     }
     if name.starts_with(ID_PREFIX) {
         let reasons: String = custom::REASONS.iter().map(|reason| format!("\n{}", of_reason(*reason))).collect();
@@ -39,7 +39,7 @@ fn of_reason(reason: Reason) -> String {
     format!("{}: {}\n  fix: {}\n", reason.name(), reason.meaning(), reason.remedy())
 }
 
-fn standing(check: &Check) -> String {
+fn stage_line(check: &Check) -> String {
     format!("Stage: {}.{}", check.stage.name(), if check.essential { " Essential." } else { "" })
 }
 
@@ -57,7 +57,7 @@ pub fn manual() -> String {
             check.id,
             check.title,
             check.why,
-            standing(check),
+            stage_line(check),
             table(check.reasons)
         )
     };

@@ -12,7 +12,7 @@ use crate::base::Stage;
 use crate::base::clock::Moment;
 use crate::check::{History, View, disk_headroom};
 use crate::facts::Facts;
-use crate::report::{Report, Selection, State, Target, Timing};
+use crate::report::{Readiness, Report, Selection, Target, Timing};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -56,10 +56,11 @@ pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
     let mut metrics = Metrics(Registry::with_prefix("nodeready"));
     let stages = Stage::ALL.into_iter().filter_map(|stage| {
         let state = Selection { target: Target::Stage(stage), ..Selection::default() }.state(report);
-        (state != State::Inapplicable).then(|| (labels([("stage", stage.name())]), f64::from(state == State::Ready)))
+        (state != Readiness::Inapplicable)
+            .then(|| (labels([("stage", stage.name())]), f64::from(state == Readiness::Ready)))
     });
     metrics.gauge("ready", "1 if the stage is ready. A stage that does not apply is left out", stages);
-    let for_host = Selection { host_only: true, ..Selection::default() }.state(report) == State::Ready;
+    let for_host = Selection { host_only: true, ..Selection::default() }.state(report) == Readiness::Ready;
     metrics.single(
         "host_ready",
         "1 if the node is ready but for faults that may be on other machines",
@@ -130,14 +131,18 @@ fn add_host(metrics: &mut Metrics, Detail { facts, now, .. }: &Detail<'_>) {
 
     let history = History::default();
     let Ok(view) = View::new(facts, &facts.config, &history, *now) else { return };
-    let measured =
-        view.current(&facts.storage).into_iter().flatten().filter_map(|it| Some((&it.store, it.usage.as_ref().ok()?)));
-    let each = || measured.clone().map(|(store, usage)| (labels([("holds", &word(store.holds))]), store, usage));
+    let measured = view
+        .current(&facts.storage)
+        .into_iter()
+        .flatten()
+        .filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
+    let each =
+        || measured.clone().map(|(data_dir, usage)| (labels([("holds", &word(data_dir.kind))]), data_dir, usage));
     let sizes = each().map(|(labels, _, usage)| (labels, usage.bytes.total as f64));
     metrics.gauge("disk_size_bytes", "The size of the filesystem", sizes);
     for (name, inodes) in [("disk_headroom_bytes", false), ("disk_headroom_inodes", true)] {
-        let rooms =
-            each().filter_map(|(labels, store, usage)| Some((labels, disk_headroom(&view, store, usage, inodes)?)));
+        let rooms = each()
+            .filter_map(|(labels, data_dir, usage)| Some((labels, disk_headroom(&view, data_dir, usage, inodes)?)));
         metrics.gauge(name, "What is free beyond the level at which host.disk complains; negative past it", rooms);
     }
 }

@@ -10,7 +10,7 @@ pub use condition::condition;
 pub use explain::{explain, manual};
 
 use crate::check::Status;
-use crate::report::{Entry, State, Target, Verdict};
+use crate::report::{Entry, Readiness, Target, Verdict};
 
 const BRIEF_LIMIT: usize = 80;
 
@@ -20,9 +20,9 @@ pub fn json(value: &impl serde::Serialize) -> String {
 
 fn state_words(verdict: &Verdict) -> String {
     let words = match verdict.state {
-        State::Ready => "ready",
-        State::NotReady | State::Inapplicable => "not ready",
-        State::CannotTell => "cannot tell",
+        Readiness::Ready => "ready",
+        Readiness::NotReady | Readiness::Inapplicable => "not ready",
+        Readiness::CannotTell => "cannot tell",
     };
     match &verdict.selection.target {
         target if *target == Target::default() => words.to_owned(),
@@ -46,7 +46,7 @@ pub fn with_fix(entry: &Entry) -> String {
 pub fn headline(verdict: &Verdict) -> String {
     let state = state_words(verdict);
     match verdict.obstacles()[..] {
-        _ if verdict.state == State::Inapplicable => format!("{state}: {}", inapplicable(verdict)),
+        _ if verdict.state == Readiness::Inapplicable => format!("{state}: {}", inapplicable(verdict)),
         [] => state,
         [only] => format!("{state}: {}", named(only)),
         [first, ref rest @ ..] => format!("{state}: {} (and {} more)", named(first), rest.len()),
@@ -64,8 +64,8 @@ pub fn brief(verdict: &Verdict) -> String {
 /// The body of `/ready`.
 pub fn body(verdict: &Verdict) -> String {
     match verdict.state {
-        State::Ready => "ok".to_owned(),
-        State::Inapplicable => inapplicable(verdict) + "\n",
+        Readiness::Ready => "ok".to_owned(),
+        Readiness::Inapplicable => inapplicable(verdict) + "\n",
         _ => verdict.obstacles().into_iter().map(|entry| with_fix(entry) + "\n").collect(),
     }
 }
@@ -87,7 +87,7 @@ pub fn verbose_body(verdict: &Verdict) -> String {
     };
     let lines: String = verdict.report.checks.iter().filter(|entry| selection.asks_about(entry)).map(line).collect();
     match verdict.state {
-        State::Ready => format!("{lines}readyz check passed\n"),
+        Readiness::Ready => format!("{lines}readyz check passed\n"),
         _ => format!("{}{lines}readyz check failed\n", body(verdict)),
     }
 }

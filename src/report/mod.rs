@@ -14,13 +14,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use recording::{Recording, Round};
-pub use select::{Selection, State, Target, Verdict, check_named};
+pub use select::{Readiness, Selection, Target, Verdict, check_named};
 
 use crate::base::clock::{Moment, Tick};
 use crate::check::{CHECKS, Check, Finding, History, Reason, Scope, Status, View, custom};
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
-use crate::facts::{Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Facts, ProbeError};
 
 const SCHEMA: u32 = 1;
 
@@ -78,7 +78,7 @@ impl Report {
     /// For a caller who wanted newer facts than these: nothing in it may count as seen passing.
     pub fn doubted(&self) -> Report {
         let mut report = self.clone();
-        let stale = Finding::unseen("this", &Gap::new(GapKind::Stale, ""));
+        let stale = Finding::unavailable("this", &ProbeError::new(ErrorKind::Stale, ""));
         for entry in report.checks.iter_mut().filter(|entry| matches!(entry.status, Status::Pass | Status::Warn)) {
             *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), entry.since) };
         }
@@ -88,17 +88,20 @@ impl Report {
 
 /// Carries what one round leaves for the next.
 #[derive(Default)]
-pub struct Rounds {
+pub struct Evaluator {
     history: History,
     previous: Vec<Entry>,
     unrecorded: Vec<&'static str>,
 }
 
-impl Rounds {
+impl Evaluator {
     /// For a recording, which has no facts for checks that are newer than it.
-    pub fn only(recorded: &[String]) -> Rounds {
+    pub fn only(recorded: &[String]) -> Evaluator {
         let ids = CHECKS.iter().map(|check| check.id);
-        Rounds { unrecorded: ids.filter(|id| !recorded.iter().any(|known| known == id)).collect(), ..Rounds::default() }
+        Evaluator {
+            unrecorded: ids.filter(|id| !recorded.iter().any(|known| known == id)).collect(),
+            ..Evaluator::default()
+        }
     }
 
     pub fn advance(&mut self, facts: &Facts, config: &Config, now: Moment) -> Report {
@@ -138,11 +141,11 @@ impl Rounds {
     }
 }
 
-fn run(check: &Check, view: &Result<View<'_>, Gap>, config: &Config) -> Vec<Finding> {
+fn run(check: &Check, view: &Result<View<'_>, ProbeError>, config: &Config) -> Vec<Finding> {
     let severity = config.severity(check.id);
     let findings: Vec<Finding> = match view {
         _ if severity == Severity::Off => Finding::skip("turned off in nodeready's config").into(),
-        Err(gap) => return Finding::unseen("this host's layout", gap).into(),
+        Err(error) => return Finding::unavailable("this host's layout", error).into(),
         Ok(view) if !(check.applies)(view.layout) => {
             Finding::skip(format!("does not apply to this {} host", view.layout.role.name())).into()
         }
@@ -158,11 +161,11 @@ fn run(check: &Check, view: &Result<View<'_>, Gap>, config: &Config) -> Vec<Find
     findings.into_iter().map(|finding| if severity == Severity::Warn { finding.lowered() } else { finding }).collect()
 }
 
-fn run_custom(check: &CustomCheck, view: &Result<View<'_>, Gap>) -> Finding {
+fn run_custom(check: &CustomCheck, view: &Result<View<'_>, ProbeError>) -> Finding {
     let finding = match view {
         _ if check.severity == Severity::Off => Finding::skip("turned off in nodeready's config"),
         Ok(view) => custom::judge(view, check),
-        Err(gap) => Finding::unseen("this host's layout", gap),
+        Err(error) => Finding::unavailable("this host's layout", error),
     };
     if check.severity == Severity::Warn { finding.lowered() } else { finding }
 }

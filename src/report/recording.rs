@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Report, Rounds};
+use super::{Evaluator, Report};
 use crate::base::clock::Moment;
 use crate::check::CHECKS;
 use crate::config::Config;
@@ -49,7 +49,7 @@ impl Recording {
 
     /// The report after the last round.
     pub fn replay(&self) -> Report {
-        let mut rounds = Rounds::only(&self.checks);
+        let mut rounds = Evaluator::only(&self.checks);
         self.rounds.iter().fold(Report::default(), |_, round| rounds.advance(&round.facts, &self.config, round.now))
     }
 

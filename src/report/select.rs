@@ -71,7 +71,7 @@ pub struct Selection {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum Readiness {
     Ready,
     NotReady,
     CannotTell,
@@ -80,7 +80,7 @@ pub enum State {
 }
 
 pub struct Verdict {
-    pub state: State,
+    pub state: Readiness,
     pub selection: Selection,
     /// `ready`, `causes` and `stages` answer the selection. Every check is still listed.
     pub report: Report,
@@ -100,7 +100,7 @@ impl Selection {
             entry.status = Status::Fail;
         }
         let is_ready =
-            |stage| Selection { target: Target::Stage(stage), ..self.clone() }.state(&report) == State::Ready;
+            |stage| Selection { target: Target::Stage(stage), ..self.clone() }.state(&report) == Readiness::Ready;
         report.stages = Stage::ALL.into_iter().map(|stage| (stage, is_ready(stage))).collect();
         let state = self.state(&report);
         let blamed: Vec<&String> = (report.checks.iter())
@@ -110,7 +110,7 @@ impl Selection {
             })
             .collect();
         report.causes = report.checks.iter().map(|entry| &entry.id).filter(|id| blamed.contains(id)).cloned().collect();
-        report.ready = state == State::Ready;
+        report.ready = state == Readiness::Ready;
         Verdict { state, selection: self.clone(), report }
     }
 
@@ -150,30 +150,32 @@ impl Selection {
         entry.status == Status::Unknown && is_essential() && self.counts(entry)
     }
 
-    pub fn state(&self, report: &Report) -> State {
+    pub fn state(&self, report: &Report) -> Readiness {
         let entries = || report.checks.iter();
         let fails = |entry: &Entry| match entry.status {
             Status::Warn => self.is_strict(entry),
             status => matches!(status, Status::Fail | Status::Blocked),
         };
         if entries().any(|entry| fails(entry) && self.counts(entry)) {
-            State::NotReady
+            Readiness::NotReady
         } else if entries().any(|entry| self.leaves_open(entry)) {
-            State::CannotTell
+            Readiness::CannotTell
         } else if entries().filter(|entry| self.is_in_target(entry)).all(|entry| entry.status == Status::Skipped) {
-            State::Inapplicable
+            Readiness::Inapplicable
         } else {
-            State::Ready
+            Readiness::Ready
         }
     }
 }
 
 impl Verdict {
-    /// What keeps the answer from being yes: the causes, or else the checks that could not look.
+    /// What keeps the answer from being yes: the causes, or else the checks that could not probe.
     pub fn obstacles(&self) -> Vec<&Entry> {
         let causes = self.report.causes.iter().filter_map(|id| self.report.entry(id));
         match self.state {
-            State::CannotTell => self.report.checks.iter().filter(|entry| self.selection.leaves_open(entry)).collect(),
+            Readiness::CannotTell => {
+                self.report.checks.iter().filter(|entry| self.selection.leaves_open(entry)).collect()
+            }
             _ => causes.collect(),
         }
     }

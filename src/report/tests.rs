@@ -6,7 +6,7 @@ use crate::base::Stage;
 use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
 use crate::facts::layout::{EtcdMode, Role};
 
-fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (State, Vec<String>) {
+fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Readiness, Vec<String>) {
     let mut selection = Selection { target: Target::named(name).unwrap(), ..Selection::default() };
     change(&mut selection);
     let verdict = selection.apply(report);
@@ -14,12 +14,12 @@ fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Sta
 }
 
 #[test]
-fn nothing_is_ready_before_the_first_look_or_once_facts_are_stale() {
+fn nothing_is_ready_before_the_first_probe_or_once_facts_are_stale() {
     let mut world = World::healthy();
     assert!(world.report().stages.values().all(|ready| *ready));
     assert!(!world.report().doubted().ready);
     world.stall(46);
-    assert_eq!(ask(&world.report(), "node", |_| {}), (State::CannotTell, vec![]));
+    assert_eq!(ask(&world.report(), "node", |_| {}), (Readiness::CannotTell, vec![]));
     world.facts = Facts::default();
     assert!(world.report().stages.values().all(|ready| !ready));
 }
@@ -38,33 +38,39 @@ fn what_was_asked_for_by_name_and_is_skipped_is_not_ready() {
     let mut world = World::healthy();
     (world.layout().role, world.layout().etcd.mode) = (Role::Worker, EtcdMode::None);
     let report = world.report();
-    assert_eq!(ask(&report, "node", |_| {}).0, State::Ready);
-    assert_eq!(ask(&report, "control-plane", |_| {}).0, State::Inapplicable);
-    assert_eq!(ask(&report, "etcd.health", |it| it.strict.push("node.taints".into())).0, State::Inapplicable);
+    assert_eq!(ask(&report, "node", |_| {}).0, Readiness::Ready);
+    assert_eq!(ask(&report, "control-plane", |_| {}).0, Readiness::Inapplicable);
+    assert_eq!(ask(&report, "etcd.health", |it| it.strict.push("node.taints".into())).0, Readiness::Inapplicable);
 }
 
 #[test]
 fn host_scope_ignores_cluster_causes_and_what_they_block_but_no_fault_of_the_host() {
     let mut world = World::healthy();
-    lose(&mut world.facts.api, GapKind::Timeout);
-    assert_eq!(ask(&world.report(), "node", |_| {}), (State::NotReady, vec!["node.api".into()]));
-    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::Ready, vec![]));
-    assert_eq!(ask(&world.report(), "node.api", |it| it.host_only = true).0, State::NotReady);
+    lose(&mut world.facts.api, ErrorKind::Timeout);
+    assert_eq!(ask(&world.report(), "node", |_| {}), (Readiness::NotReady, vec!["node.api".into()]));
+    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (Readiness::Ready, vec![]));
+    assert_eq!(ask(&world.report(), "node.api", |it| it.host_only = true).0, Readiness::NotReady);
     world.end("cni", 1, [1, 1], "no bpf");
-    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (State::NotReady, vec!["pods.system".into()]));
+    assert_eq!(
+        ask(&world.report(), "node", |it| it.host_only = true),
+        (Readiness::NotReady, vec!["pods.system".into()])
+    );
 }
 
 #[test]
 fn exclude_strict_and_config_change_what_counts() {
     let mut world = World::healthy();
     world.node().cordoned = true;
-    assert_eq!(ask(&world.report(), "node.taints", |_| {}).0, State::Ready);
+    assert_eq!(ask(&world.report(), "node.taints", |_| {}).0, Readiness::Ready);
     assert_eq!(
         ask(&world.report(), "node", |it| it.strict.push("node.taints".into())),
-        (State::NotReady, vec!["node.taints".into()])
+        (Readiness::NotReady, vec!["node.taints".into()])
     );
     value(&mut world.facts.scheduler).code = 500;
-    assert_eq!(ask(&world.report(), "node", |it| it.exclude.push("control-plane.scheduler".into())).0, State::Ready);
+    assert_eq!(
+        ask(&world.report(), "node", |it| it.exclude.push("control-plane.scheduler".into())).0,
+        Readiness::Ready
+    );
     world.set("checks.control-plane.scheduler", json!("warn"));
     world.set("checks.node.taints", json!("off"));
     assert_eq!(troubles(&world.report()), "control-plane.scheduler warn Unhealthy");
@@ -74,8 +80,8 @@ fn exclude_strict_and_config_change_what_counts() {
 fn a_cause_outside_the_stage_is_still_named() {
     let mut world = World::healthy();
     world.stop(CONTAINERD, "inactive", "dead");
-    lose(&mut world.facts.scheduler, GapKind::Refused);
-    assert_eq!(ask(&world.report(), "control-plane", |_| {}), (State::NotReady, vec!["runtime.unit".into()]));
+    lose(&mut world.facts.scheduler, ErrorKind::Refused);
+    assert_eq!(ask(&world.report(), "control-plane", |_| {}), (Readiness::NotReady, vec!["runtime.unit".into()]));
 }
 
 #[test]
@@ -97,9 +103,9 @@ const FAULTS: &[fn(&mut World)] = &[
     |world| world.die(CONTAINERD, "cgroup"),
     |world| world.die(KUBELET, "container runtime is down"),
     |world| world.die(ETCD, ""),
-    |world| lose(&mut world.facts.apiserver, GapKind::Refused),
-    |world| lose(&mut world.facts.scheduler, GapKind::Timeout),
-    |world| lose(&mut world.facts.api, GapKind::Timeout),
+    |world| lose(&mut world.facts.apiserver, ErrorKind::Refused),
+    |world| lose(&mut world.facts.scheduler, ErrorKind::Timeout),
+    |world| lose(&mut world.facts.api, ErrorKind::Timeout),
     |world| value(&mut world.facts.nodes).clear(),
     |world| world.end("cni", 137, [1, 1], "").torn_down = true,
     |world| world.end("kube-apiserver", 1, [1, 1], "").attempt = 2,

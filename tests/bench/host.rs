@@ -42,15 +42,15 @@ impl Drop for Nginx {
 }
 
 fn start_nginx(node: &Node, address: &str) -> Nginx {
-    let folder = node.host.path("/nginx.conf").parent().unwrap().display().to_string();
+    let directory = node.host.path("/nginx.conf").parent().unwrap().display().to_string();
     let spools = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {folder}/spool;"))
+        .map(|kind| format!("{kind}_temp_path {directory}/spool;"))
         .concat();
     let server = format!("server {{ listen {address}; keepalive_requests 100000000; return 200 ok; }}");
     let config =
         format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {spools} {server} }}");
     node.host.write("/nginx.conf", &config);
-    let nginx = Nginx(program::tool("nginx", &["-p", &folder, "-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap());
+    let nginx = Nginx(program::tool("nginx", &["-p", &directory, "-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap());
     eventually("nginx listens", || TcpStream::connect(address).is_ok());
     nginx
 }
@@ -115,7 +115,7 @@ fn pods(count: usize) -> f64 {
     node.api.answer("/api/v1/pods", 200, &list);
     let daemon = node.host.serve_until_ready();
     let round = |_| {
-        // Sooner, the limit on fresh looks would be measured.
+        // Sooner, the limit on fresh runs would be measured.
         std::thread::sleep(Duration::from_millis(1100));
         let began = Instant::now();
         assert_eq!(daemon.get("/ready?fresh").code, 200);

@@ -9,12 +9,12 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::fake::{Folder, Node};
+use crate::fake::{Directory, Node};
 use crate::program::{Daemon, command};
 
 #[test]
 fn serve_tells_systemd_that_it_runs_while_the_node_is_not_ready() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let path = host.path("/notify");
     let systemd = UnixDatagram::bind(&path).unwrap();
     systemd.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
@@ -35,7 +35,7 @@ fn serve_tells_systemd_that_it_runs_while_the_node_is_not_ready() {
 
 #[test]
 fn serve_starts_again_after_it_was_killed_and_refuses_a_taken_port() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     drop(host.serve());
     let daemon = host.serve();
     host.run(&["serve", "--listen", &daemon.address]).is_one_error("in use");
@@ -46,12 +46,12 @@ fn serve_starts_again_after_it_was_killed_and_refuses_a_taken_port() {
 
 #[test]
 fn status_without_a_daemon_cannot_tell() {
-    let outcome = Folder::bare().run(&["status"]);
+    let outcome = Directory::bare().run(&["status"]);
     assert!(outcome.code == 3 && outcome.err.contains("nodeready check"), "{}", outcome.err);
 }
 
 #[test]
-fn check_cannot_tell_when_it_could_not_look() {
+fn check_cannot_tell_when_it_could_not_probe() {
     let node = Node::healthy();
     node.host.remove("/run/dbus/system_bus_socket");
     let outcome = node.host.run(&["check"]);
@@ -64,7 +64,7 @@ fn check_cannot_tell_when_it_could_not_look() {
 
 #[test]
 fn bad_config_is_one_error_for_every_command() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     host.write("/conf.d/site.toml", "\n[runtime]\nsockt = '/a'\n");
     for name in ["serve", "check", "status", "wait", "config"] {
         host.run(&[name]).is_one_error("site.toml:3: unknown key `runtime.sockt`; the nearest is `runtime.socket`");
@@ -101,7 +101,7 @@ fn config_names_a_file_for_which_it_shows_defaults() {
 }
 
 #[test]
-fn wait_shows_what_it_waits_for_and_returns_when_that_is_mended() {
+fn wait_shows_what_it_waits_for_and_returns_when_that_is_fixed() {
     for with_daemon in [false, true] {
         let node = Node::healthy();
         node.bus.set("containerd", "inactive", "dead");
@@ -119,7 +119,7 @@ fn wait_shows_what_it_waits_for_and_returns_when_that_is_mended() {
 
 #[test]
 fn wait_that_times_out_gives_the_causes() {
-    let outcome = Folder::bare().run(&["wait", "--timeout", "3s"]);
+    let outcome = Directory::bare().run(&["wait", "--timeout", "3s"]);
     assert!(outcome.code == 1 && outcome.err.contains("timed out after 3s"), "{}", outcome.err);
     assert!(outcome.out.starts_with("not ready: runtime.unit: "), "{}", outcome.out);
 }
@@ -154,7 +154,7 @@ fn on_a_terminal(arguments: &[&str], environment: &[(&str, &str)]) -> String {
 
 #[test]
 fn colour_and_live_progress_are_for_terminals_only() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let wait = ["wait", "--timeout", "3s", "--config", &host.config];
     let live = on_a_terminal(&wait, &[]);
     assert!(live.contains("\x1b[31mnot ready") && live.contains("\x1b[2K") && !live.contains("waiting: "), "{live:?}");

@@ -2,14 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::fake::{Folder, Node};
+use crate::fake::{Directory, Node};
 use crate::program::{eventually, run};
 
 fn check(name: &str, fields: &str) -> String {
     format!("[[check]]\nname = '{name}'\n{fields}\n")
 }
 
-fn chmod(host: &Folder, path: &str, mode: u32) {
+fn chmod(host: &Directory, path: &str, mode: u32) {
     std::fs::set_permissions(host.path(path), std::fs::Permissions::from_mode(mode)).unwrap();
 }
 
@@ -58,7 +58,7 @@ fn each_kind_passes_and_fails_in_its_own_stage() {
 
 #[test]
 fn a_command_that_hangs_or_floods_is_killed_with_its_children() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let pids = host.path("/pids");
     let child = format!("sleep 300 & echo $! >>{}", pids.display());
     host.program("/opt/hang", &format!("{child}; wait"));
@@ -90,7 +90,7 @@ fn a_command_that_hangs_or_floods_is_killed_with_its_children() {
 
 #[test]
 fn a_config_or_script_that_others_can_write_is_refused() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let trace = host.path("/ran");
     host.program("/opt/plugins/p", &format!(": >{}", trace.display()));
     host.program("/bin/sh", &format!(": >{}", trace.display()));

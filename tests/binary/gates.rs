@@ -1,9 +1,9 @@
-//! `nodeready gate`, on a folder whose systemctl is a script.
+//! `nodeready gate`, on a directory whose systemctl is a script.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use crate::fake::{Folder, Node};
+use crate::fake::{Directory, Node};
 use crate::program::command;
 
 const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-nodeready-gate.conf";
@@ -15,8 +15,8 @@ show*) echo LoadState=loaded ;;
 list-dependencies*kubelet.service*) printf 'kubelet.service\n  storage.service\n' ;;
 esac"#;
 
-fn host() -> Folder {
-    let host = Folder::bare();
+fn host() -> Directory {
+    let host = Directory::bare();
     host.program("/usr/bin/systemctl", SYSTEMCTL);
     host
 }
@@ -74,7 +74,7 @@ fn a_gate_that_would_deadlock_or_names_no_service_is_refused() {
 }
 
 /// Runs the line of a drop-in in format 1, and reads what it says.
-fn hold(host: &Folder, subject: &str, stage: &str, timeout: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+fn hold(host: &Directory, subject: &str, stage: &str, timeout: &str) -> (Child, impl Iterator<Item = String> + use<>) {
     let line = [
         "--config",
         &host.config,
@@ -94,10 +94,10 @@ fn hold(host: &Folder, subject: &str, stage: &str, timeout: &str) -> (Child, imp
 }
 
 #[test]
-fn a_held_unit_is_told_why_and_goes_on_when_mended_released_or_out_of_time() {
+fn a_held_unit_is_told_why_and_goes_on_when_fixed_released_or_out_of_time() {
     let node = Node::healthy();
     node.bus.set("kubelet", "activating", "start-pre");
-    type Release = fn(&Folder);
+    type Release = fn(&Directory);
     let releases: [(Release, &str, &str); 3] = [
         (|host| host.remove("/proc/swaps"), "60", "nothing is in its way"),
         (|host| host.remove(DROP_IN), "60", "its gate was removed"),

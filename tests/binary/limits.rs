@@ -7,7 +7,7 @@ use std::process::Command;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::fake::{Folder, Node, list};
+use crate::fake::{Directory, Node, list};
 use crate::program::{Outcome, finish, run};
 
 /// With 256 MiB of data and 20 s of CPU.
@@ -18,7 +18,7 @@ fn capped(arguments: &[&str]) -> Outcome {
 
 #[test]
 fn an_outsize_config_is_refused() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let keys: String = (0..40_000).map(|index| format!("k{index} = 1\n")).collect();
     let checks: String = (0..65).map(|index| format!("[[check]]\nname = 'c{index}'\nfile = '/a'\n")).collect();
     for (text, error) in [
@@ -35,7 +35,7 @@ fn an_outsize_config_is_refused() {
 
 #[test]
 fn an_outsize_recording_or_bundle_is_refused() {
-    let file = Folder::bare();
+    let file = Directory::bare();
     let recording = |facts: &str, rounds| {
         let round = format!(r#"{{"now": {{"tick": 1, "wall": "2026-01-01T00:00:00Z"}}, "facts": {facts}}}"#);
         format!(r#"{{"format": 1, "checks": [], "config": {{}}, "rounds": [{}]}}"#, vec![round; rounds].join(","))
@@ -87,7 +87,7 @@ fn an_outsize_request_is_refused() {
 
 #[test]
 fn a_stranger_on_the_port_cannot_drive_the_terminal() {
-    let (host, listener) = (Folder::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (host, listener) = (Directory::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
     let report = run(&["check", "--from", "tests/recordings/healthy.json", "--output", "json"]).out;
     let address = listener.local_addr().unwrap().to_string();
     let replies = [report.clone(), report.replace("swap is off", "\\u001b]0;x\\u0007")];

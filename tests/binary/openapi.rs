@@ -71,8 +71,8 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
     let codes = |(route, item): (&String, &Value)| {
         item["get"]["responses"].as_object().unwrap().keys().map(|code| format!("{route} {code}")).collect::<Vec<_>>()
     };
-    let unseen: Vec<String> = routes.iter().flat_map(codes).filter(|answer| !seen.contains(answer)).collect();
-    assert_eq!(unseen, ["/livez 503"]);
+    let unavailable: Vec<String> = routes.iter().flat_map(codes).filter(|answer| !seen.contains(answer)).collect();
+    assert_eq!(unavailable, ["/livez 503"]);
     let offered = daemon.get("/nowhere").body.replace("STAGE", "{name}").replace("CHECK", "{name}");
     assert_eq!(offered.split_whitespace().find(|word| word.starts_with('/') && !routes.contains_key(*word)), None);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::fake::{self, Authority, COMPONENTS, Folder, Node, POD_CGROUP};
+use crate::fake::{self, Authority, COMPONENTS, Directory, Node, POD_CGROUP};
 use crate::program::eventually;
 
 #[test]
@@ -31,14 +31,14 @@ fn a_healthy_node_passes_every_check_with_no_configuration() {
 
 #[test]
 fn a_host_without_kubernetes_or_systemd_says_so() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     host.check().says("runtime.unit fail NotInstalled, kubelet.unit fail NotInstalled", "Kubernetes is not installed");
     assert_eq!(host.run(&["check"]).code, 1);
     assert_eq!(host.run(&["check", "--stage", "host"]).code, 0);
 }
 
 #[test]
-fn a_failed_unit_comes_with_its_last_words_and_the_file_to_edit() {
+fn a_failed_unit_comes_with_its_exit_message_and_the_file_to_edit() {
     let node = Node::healthy();
     let flags = std::fs::read_to_string(node.host.path("/etc/default/kubelet")).unwrap();
     node.host.write("/etc/default/kubelet", &flags.replace("--config", "--gone=1 --config"));

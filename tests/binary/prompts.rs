@@ -1,4 +1,4 @@
-//! What makes a ready node's probes look before their long periods are over, and what does not.
+//! What makes a ready node's probes run before their long periods are over, and what does not.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ fn a_server_that_keeps_no_connection_is_not_asked_more_often() {
 }
 
 #[test]
-fn a_pod_that_awaits_its_sandbox_brings_a_look_at_the_network() {
+fn a_pod_that_awaits_its_sandbox_brings_a_probe_of_the_network() {
     let node = Node::healthy();
     let daemon = node.host.serve_until_ready();
     eventually("the pods are watched", || node.api.count("watch=true") == 2);

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use crate::fake::{Folder, Node};
+use crate::fake::{Directory, Node};
 use crate::program::{eventually, finish, tool};
 
 fn recipe(heading: &str) -> &'static str {
@@ -87,7 +87,7 @@ fn haproxy_drops_a_broken_node_and_keeps_one_whose_api_server_is_away() {
 #[test]
 #[ignore = "needs tests/tools"]
 fn cloud_init_accepts_its_recipe() {
-    let host = Folder::bare();
+    let host = Directory::bare();
     let is_valid = |text: &str| {
         host.write("/user-data", text);
         tool("cloud-init", &["schema", "--config-file", host.path("/user-data").to_str().unwrap()])

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex_lite::Regex;
 
-use crate::fake::Folder;
+use crate::fake::Directory;
 use crate::program::{Report, run};
 
 const HEALTHY: &str = "tests/recordings/healthy.json";
@@ -70,7 +70,7 @@ fn the_readme_shows_real_output() {
 
 #[test]
 fn a_damaged_recording_is_one_error() {
-    let (host, whole) = (Folder::bare(), read(HEALTHY));
+    let (host, whole) = (Directory::bare(), read(HEALTHY));
     let file = host.path("/recording.json");
     for (text, error) in [
         (&whole[..whole.len() / 2], "damaged"),

@@ -8,7 +8,7 @@ use crate::check::view::restart;
 use crate::check::{Finding, Parts, Reason, View};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// The kubelet takes a cgroup for missing unless it has each of these that the root has.
 const WANTED: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];
@@ -28,8 +28,8 @@ pub fn kubepods(view: &View<'_>) -> Vec<Finding> {
         let driver = match (view.unread_kubelet_config(), cgroups.trees.iter().find(|tree| tree.exists)) {
             (None, _) => followed.unwrap_or(configured),
             (Some(_), Some(tree)) => tree.driver,
-            (Some(gap), None) => {
-                return Finding::unseen("where the kubelet puts pods", gap).suspects(Parts::KUBELET_UNIT).into();
+            (Some(error), None) => {
+                return Finding::unavailable("where the kubelet puts pods", error).suspects(Parts::KUBELET_UNIT).into();
             }
         };
         match cgroups.tree(driver) {
@@ -73,9 +73,13 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     }
     let pass = Finding::pass(format!("{} reach every pod below {MOUNT}{}", list(&wanted), tree.top));
     let provisional = tree.levels.iter().any(|level| !counts(&level) && is_faulty(level));
-    // At the first survey a fault may as well be old as passing, so nothing can be called ready yet.
+    // At the first scan a fault may as well be old as passing, so nothing can be called ready yet.
     let is_first = provisional && view.history.earlier_pod_cgroups.is_none();
-    let finding = if is_first { Finding::unseen("the pods' cgroups", &Gap::new(GapKind::Pending, "")) } else { pass };
+    let finding = if is_first {
+        Finding::unavailable("the pods' cgroups", &ProbeError::new(ErrorKind::Pending, ""))
+    } else {
+        pass
+    };
     findings.push(Finding { provisional, ..finding });
     findings
 }

@@ -12,7 +12,7 @@ use super::{Finding, Parts, View};
 use crate::facts::cgroup::{Cgroups, Version};
 
 fn with_cgroups(view: &View<'_>, judge: impl FnOnce(&Cgroups) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.cgroups).map_or_else(|gap| Finding::unseen("the cgroups", &gap).into(), judge)
+    view.current(&view.facts.cgroups).map_or_else(|error| Finding::unavailable("the cgroups", &error).into(), judge)
 }
 
 fn with_mounted(view: &View<'_>, judge: impl FnOnce(&Cgroups) -> Vec<Finding>) -> Vec<Finding> {

@@ -31,8 +31,8 @@ pub fn version(view: &View<'_>) -> Vec<Finding> {
 fn legacy(view: &View<'_>, name: &str) -> Finding {
     let by_default =
         view.facts.node().and_then(|node| node.kubelet_minor()).is_some_and(|minor| minor >= REFUSES_V1_FROM);
-    let last_words = view.facts.journal.known().and_then(|journal| journal.get(&view.layout.kubelet.unit));
-    let said_so = last_words.is_some_and(|words| words.line.contains("not run on a host using cgroup v1"));
+    let exit_message = view.facts.journal.known().and_then(|journal| journal.get(&view.layout.kubelet.unit));
+    let said_so = exit_message.is_some_and(|words| words.line.contains("not run on a host using cgroup v1"));
     let refuses = view.kubelet_settings().switch(&FAIL_CGROUP_V1).unwrap_or(by_default || said_so);
     let finding = if refuses && !view.kubelet_answers() {
         Finding::fail(Reason::CgroupV1, format!("this host uses {name}, which the kubelet refuses (failCgroupV1)"))

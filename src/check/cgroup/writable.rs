@@ -6,7 +6,7 @@ use super::with_mounted;
 use crate::base::text::shell_word;
 use crate::check::{Finding, Reason, View};
 use crate::facts::cgroup::{Cgroups, MOUNT, Rehearsal, Step, Version, Write};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 pub fn writable(view: &View<'_>) -> Vec<Finding> {
     with_mounted(view, |cgroups| {
@@ -45,7 +45,10 @@ fn refused(cgroups: &Cgroups, write: &Write) -> Option<Finding> {
         (Errno::ENOENT | Errno::ENODEV, _) => return None,
         (_, Some(mount)) => read_only(cgroups, mount),
         (Errno::EACCES | Errno::EPERM, None) if !cgroups.privileged => {
-            return Some(Finding::unseen("whether cgroups can be written", &Gap::new(GapKind::Denied, seen)));
+            return Some(Finding::unavailable(
+                "whether cgroups can be written",
+                &ProbeError::new(ErrorKind::Denied, seen),
+            ));
         }
         // PID 1 sees no read-only mount there, so this one belongs to our own sandbox.
         (Errno::EROFS, None) => Finding::unknown("nodeready's own sandbox has the cgroups read-only")

@@ -6,7 +6,7 @@ use crate::base::text::{file_name, parent, shell_word};
 use crate::check::view::restart;
 use crate::check::{Finding, Reason, View, unit};
 use crate::facts::host::{Quota, TaskLimit};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 /// A shim and the runtime's init need about this many threads to start one container.
 const TASKS_FOR_A_POD: u64 = 16;
@@ -54,16 +54,17 @@ pub fn inotify(view: &View<'_>) -> Vec<Finding> {
     with_resources(view, |resources| {
         let inotify = &resources.inotify;
         if !inotify.tried_as_root {
-            return Finding::unseen(
+            return Finding::unavailable(
                 "root's use of inotify",
-                &Gap::new(GapKind::Denied, "its limits are for each user"),
+                &ProbeError::new(ErrorKind::Denied, "its limits are for each user"),
             )
             .into();
         }
         // A kubelet that died for want of several has freed those that it had, so one more can still be had.
-        let last_words = unit::last_words(view, &view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
-        let died_of =
-            |error: &str| last_words.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error));
+        let exit_message = unit::exit_message(view, &view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
+        let died_of = |error: &str| {
+            exit_message.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error))
+        };
         let quotas = [
             ("instances", &inotify.instances, "too many open files", 8192),
             ("watches", &inotify.watches, "no space left", 1 << 20),

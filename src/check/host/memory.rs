@@ -4,7 +4,7 @@ use super::eviction::threshold;
 use super::{biggest, once_configured, size, with_resources};
 use crate::base::text::shell_word;
 use crate::check::{Finding, Reason, View};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
 
@@ -40,9 +40,9 @@ pub fn memory(view: &View<'_>) -> Vec<Finding> {
 
 pub fn swap(view: &View<'_>) -> Vec<Finding> {
     with_resources(view, |resources| {
-        let hidden = view.layout.kubelet.on_disk.problem.as_ref().filter(|gap| gap.kind == GapKind::Denied);
-        if let Some(gap) = hidden.filter(|_| !resources.swaps.is_empty()) {
-            return Finding::unseen("whether the kubelet accepts swap", gap).into();
+        let hidden = view.layout.kubelet.on_disk.problem.as_ref().filter(|error| error.kind == ErrorKind::Denied);
+        if let Some(error) = hidden.filter(|_| !resources.swaps.is_empty()) {
+            return Finding::unavailable("whether the kubelet accepts swap", error).into();
         }
         // The kubelet looks only when it starts, so what counts is its next start.
         match view.layout.kubelet.on_disk.settings.switch(&FAIL_SWAP_ON) {

@@ -13,7 +13,8 @@ use super::{Finding, View};
 use crate::facts::host::{Resources, User};
 
 fn with_resources(view: &View<'_>, judge: impl FnOnce(&Resources) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.resources).map_or_else(|gap| Finding::unseen("the host's resources", &gap).into(), judge)
+    view.current(&view.facts.resources)
+        .map_or_else(|error| Finding::unavailable("the host's resources", &error).into(), judge)
 }
 
 /// What the kubelet's configuration decides only warns until there is one.

@@ -6,9 +6,9 @@ use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
 use crate::base::text::shell_word;
 use crate::check::{Finding, Parts, Reason, Status, View};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::host::{Amount, Filesystem, Usage};
-use crate::facts::layout::{Holding, Store};
+use crate::facts::layout::{DataDir, DirKind};
 
 /// With less than this, writes fail whatever the kubelet's thresholds.
 const LEAST_BYTES: u64 = 1 << 20;
@@ -18,10 +18,10 @@ const ETCD_SEGMENT: u64 = 64_000_000;
 
 fn with_filesystems(view: &View<'_>, judge: impl FnOnce(&[Filesystem]) -> Vec<Finding>) -> Vec<Finding> {
     view.current(&view.facts.storage)
-        .map_or_else(|gap| Finding::unseen("the filesystems", &gap).into(), |all| judge(all))
+        .map_or_else(|error| Finding::unavailable("the filesystems", &error).into(), |all| judge(all))
 }
 
-/// A check's findings, one for each filesystem: the worst among the folders that it holds.
+/// A check's findings, one for each filesystem: the worst among the directories that it holds.
 fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
     let mut worst: Vec<(K, Finding)> = Vec::new();
     for (key, finding) in findings {
@@ -36,43 +36,48 @@ fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> 
 
 pub fn disk(view: &View<'_>) -> Vec<Finding> {
     with_filesystems(view, |filesystems| {
-        let measured = filesystems.iter().filter_map(|it| Some((&it.store, it.usage.as_ref().ok()?)));
-        let short = measured.flat_map(|(store, usage)| {
+        let measured = filesystems.iter().filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
+        let short = measured.flat_map(|(data_dir, usage)| {
             [false, true]
                 .into_iter()
-                .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, store, usage, inodes)?)))
+                .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, data_dir, usage, inodes)?)))
         });
-        let unmeasured = filesystems.iter().filter_map(|it| Some((&it.store.path, it.usage.as_ref().err()?)));
+        let unmeasured = filesystems.iter().filter_map(|it| Some((&it.data_dir.path, it.usage.as_ref().err()?)));
         let mut findings = worst_of_each(short);
-        findings.extend(unmeasured.map(|(path, gap)| Finding::unseen(path, gap).suspects(Parts::FILESYSTEM)));
+        findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
         findings.push(Finding::pass("each filesystem has bytes and inodes to spare"));
         findings
     })
 }
 
 /// The amount in question, the least with which writes work, and the kubelet's threshold for it.
-fn bounds(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<(Amount, u64, Option<Threshold>)> {
-    let (amount, signal, least) = match store.holds {
+fn bounds(
+    view: &View<'_>,
+    data_dir: &DataDir,
+    usage: &Usage,
+    inodes: bool,
+) -> Option<(Amount, u64, Option<Threshold>)> {
+    let (amount, signal, least) = match data_dir.kind {
         _ if inodes => (usage.inodes, "inodesFree", LEAST_INODES),
-        Holding::Etcd => (usage.bytes, "available", ETCD_SEGMENT),
+        DirKind::Etcd => (usage.bytes, "available", ETCD_SEGMENT),
         _ => (usage.bytes, "available", LEAST_BYTES),
     };
-    let filesystem = if store.holds == Holding::Images { "imagefs" } else { "nodefs" };
+    let filesystem = if data_dir.kind == DirKind::Images { "imagefs" } else { "nodefs" };
     // Some filesystems, such as btrfs, have no fixed number of inodes.
     (amount.total > 0).then(|| (amount, least, threshold(view, &format!("{filesystem}.{signal}"), amount.total)))
 }
 
 /// How far the free bytes or inodes are above the level at which `disk` complains.
-pub fn disk_headroom(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<f64> {
-    let (amount, least, threshold) = bounds(view, store, usage, inodes)?;
+pub fn disk_headroom(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<f64> {
+    let (amount, least, threshold) = bounds(view, data_dir, usage, inodes)?;
     Some(amount.free as f64 - threshold.map_or(least, |threshold| threshold.level.max(least)) as f64)
 }
 
-fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Option<Finding> {
-    let (Amount { free, total }, least, threshold) = bounds(view, store, usage, inodes)?;
+fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
+    let (Amount { free, total }, least, threshold) = bounds(view, data_dir, usage, inodes)?;
     let (what, reason) = if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) };
     let crossed = threshold.filter(|threshold| free < threshold.level);
-    let place = format!("the filesystem of {}", store.path);
+    let place = format!("the filesystem of {}", data_dir.path);
     let finding = match crossed {
         // A quota, or btrfs out of metadata, refuses a write while room is reported.
         _ if !inodes
@@ -86,7 +91,7 @@ fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Opti
             let finding =
                 Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"));
             // The kubelet watches only these two, so pods still start when another is merely low.
-            if matches!(store.holds, Holding::Kubelet | Holding::Images) {
+            if matches!(data_dir.kind, DirKind::Kubelet | DirKind::Images) {
                 once_configured(view, finding)
             } else {
                 finding.lowered()
@@ -111,7 +116,7 @@ fn shortage(view: &View<'_>, store: &Store, usage: &Usage, inodes: bool) -> Opti
 pub fn filesystem(view: &View<'_>) -> Vec<Finding> {
     with_filesystems(view, |filesystems| {
         let mount =
-            |it: &Filesystem| it.usage.as_ref().map_or(it.store.path.clone(), |usage| usage.mount_point.clone());
+            |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
         let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
         if findings.iter().all(|finding| finding.status < Status::Unknown) {
             findings.push(Finding::pass("each filesystem answers and is writable"));
@@ -122,13 +127,13 @@ pub fn filesystem(view: &View<'_>) -> Vec<Finding> {
 
 fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
     const KERNEL_LOG: &str = "journalctl -k -p warning";
-    let path = &filesystem.store.path;
+    let path = &filesystem.data_dir.path;
     let usage = match &filesystem.usage {
         Ok(usage) => usage,
-        Err(gap) if gap.kind == GapKind::Denied => return Some(Finding::unseen(path, gap)),
-        Err(gap) if gap.kind == GapKind::Timeout => {
+        Err(error) if error.kind == ErrorKind::Denied => return Some(Finding::unavailable(path, error)),
+        Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(format!(
                     "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
                     shell_word(path)
@@ -136,7 +141,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
                 .fix(format!("Otherwise mend its disk or server, of which the kernel tells: {KERNEL_LOG}"));
             return Some(finding);
         }
-        Err(gap) => return Some(broken(path, &gap.detail, KERNEL_LOG)),
+        Err(error) => return Some(broken(path, &error.detail, KERNEL_LOG)),
     };
     match usage.write_errno.map(Errno::from_raw) {
         errno if usage.read_only || errno == Some(Errno::EROFS) => {

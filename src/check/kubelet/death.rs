@@ -1,4 +1,4 @@
-//! Why a kubelet exits. A rule needs its last words to say so; otherwise they are only quoted.
+//! Why a kubelet exits. A rule needs its exit message to say so; otherwise it is only quoted.
 
 use crate::base::text::{list, mentions, shell_word};
 use crate::check::container::unknown_flag;
@@ -13,7 +13,7 @@ const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_po
 
 pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
     let unit = &view.layout.kubelet.unit;
-    let Some(words) = unit::last_words(view, unit).filter(|words| words.fatal) else {
+    let Some(words) = unit::exit_message(view, unit).filter(|words| words.fatal) else {
         return finding
             .evidence("its log has no fatal line")
             .suspects(Parts::RUNTIME.and(Parts::CGROUPS).and(Parts::HOST));
@@ -56,7 +56,7 @@ fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
         "actuated_pods_state",
     ];
     let name = FILES.into_iter().find(|name| line.contains(name) && line.contains("checkpoint"))?;
-    let file = crate::base::text::join(&view.layout.kubelet.root_folder, name);
+    let file = crate::base::text::join(&view.layout.kubelet.root_directory, name);
     let finding = exits(
         view,
         Reason::StateFileInvalid,
@@ -108,7 +108,7 @@ fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {
     (mentions(line, &phrases) && !on_disk.files.is_empty() && !mentions(line, &["kubeconfig", "cgroup v1"])).then(
         || {
             exits(view, Reason::ConfigInvalid, "it rejects its configuration")
-                .evidence_from(on_disk.problem.iter().map(|gap| &gap.detail))
+                .evidence_from(on_disk.problem.iter().map(|error| &error.detail))
                 .fix(format!("Mend what its last log line names, in {} or in its flags", list(&on_disk.files)))
         },
     )

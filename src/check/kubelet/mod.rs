@@ -9,7 +9,7 @@ use super::view::restart;
 use super::{Finding, Parts, Reason, Status, View, unit};
 use crate::base::text::{list, mentions};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
-use crate::facts::{Gap, GapKind, Reply};
+use crate::facts::{ErrorKind, ProbeError, Reply};
 
 /// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
 const DERIVED_FIELDS: &[&str] = &[
@@ -49,12 +49,12 @@ pub fn healthz(view: &View<'_>) -> Vec<Finding> {
     let finding = match view.current(&view.facts.healthz) {
         _ if !kubelet.installed => Finding::unknown("there is no kubelet to ask"),
         Ok(reply) => answered(view, reply),
-        Err(gap) => match view
+        Err(error) => match view
             .unread_kubelet_config()
-            .filter(|hidden| hidden.kind == GapKind::Denied && gap.kind == GapKind::Refused)
+            .filter(|hidden| hidden.kind == ErrorKind::Denied && error.kind == ErrorKind::Refused)
         {
-            Some(hidden) => Finding::unseen("which port the kubelet answers on", hidden),
-            None => silent(view, &gap),
+            Some(hidden) => Finding::unavailable("which port the kubelet answers on", hidden),
+            None => silent(view, &error),
         },
     };
     finding.suspects(Parts::KUBELET_UNIT).into()
@@ -79,24 +79,24 @@ fn answered(view: &View<'_>, reply: &Reply) -> Finding {
     }
 }
 
-fn silent(view: &View<'_>, gap: &Gap) -> Finding {
+fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     let kubelet = &view.layout.kubelet;
     let url = kubelet.healthz.as_ref().or(kubelet.server.as_ref()).map_or("its health port", |endpoint| &endpoint.url);
-    match gap.kind {
-        GapKind::Timeout | GapKind::Closed => {
+    match error.kind {
+        ErrorKind::Timeout | ErrorKind::Closed => {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
-                .evidence(&gap.detail)
+                .evidence(&error.detail)
                 .fix(restart(&kubelet.unit))
                 .suspects(Parts::FILESYSTEM.and(Parts::MEMORY))
         }
         // It opens its ports only once it has reached the runtime.
-        GapKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
-            .evidence(&gap.detail)
+        ErrorKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
+            .evidence(&error.detail)
             .fix(format!("If it has not just started, see what it waits for: {}", view.read_kubelet_log()))
             .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
             .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
-        GapKind::Unimplemented => Finding::skip(&gap.detail),
-        _ => Finding::unseen("the kubelet's health", gap),
+        ErrorKind::Unimplemented => Finding::skip(&error.detail),
+        _ => Finding::unavailable("the kubelet's health", error),
     }
 }
 
@@ -106,21 +106,21 @@ pub fn config(view: &View<'_>) -> Vec<Finding> {
         return Finding::unknown("the kubelet has no configuration yet").suspects(Parts::KUBELET_UNIT).into();
     }
     let finding = match &kubelet.on_disk.problem {
-        Some(gap) if gap.kind == GapKind::Denied => Finding::unseen("the kubelet's configuration", gap),
-        Some(gap) => Finding::warn(
+        Some(error) if error.kind == ErrorKind::Denied => Finding::unavailable("the kubelet's configuration", error),
+        Some(error) => Finding::warn(
             Reason::ConfigUnreadable,
             "the kubelet's configuration on disk cannot be read, so its next start will fail",
         )
-        .evidence(&gap.detail)
+        .evidence(&error.detail)
         .fix(format!("Mend or restore {}", list(&kubelet.on_disk.files))),
         None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
     };
     let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));
-    let no_configz = view.facts.configz.gap.as_ref().filter(|_| view.configz().is_none());
+    let no_configz = view.facts.configz.error.as_ref().filter(|_| view.configz().is_none());
     let odd = view.configz().into_iter().chain([&kubelet.on_disk.settings]).flat_map(|settings| &settings.odd);
     finding
         .evidence_from(source)
-        .evidence_from(no_configz.map(|gap| format!("configz was not used: {}", gap.detail)))
+        .evidence_from(no_configz.map(|error| format!("configz was not used: {}", error.detail)))
         .evidence_from(odd.map(|name| format!("{name} has an unexpected type and was left out")))
         .into()
 }

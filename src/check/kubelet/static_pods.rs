@@ -1,14 +1,14 @@
-//! The manifests in the kubelet's folder, and whether it has made a pod of each.
+//! The manifests in the kubelet's directory, and whether it has made a pod of each.
 
 use std::time::Duration;
 
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
 use crate::check::{Finding, Parts, Reason, View};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::layout::Manifest;
 
-/// The kubelet reads the folder every 20 s, and a pod that it replaces may take 30 s to stop.
+/// The kubelet reads the directory every 20 s, and a pod that it replaces may take 30 s to stop.
 const START_GRACE: Duration = Duration::from_secs(60);
 
 pub fn static_pods(view: &View<'_>) -> Vec<Finding> {
@@ -34,12 +34,12 @@ fn move_out(manifest: &Manifest) -> String {
 }
 
 fn unusable(manifest: &Manifest) -> Option<Finding> {
-    let (path, gap) = (&manifest.path, manifest.problem.as_ref()?);
-    if gap.kind == GapKind::Denied {
-        return Some(Finding::unseen(path, gap));
+    let (path, error) = (&manifest.path, manifest.problem.as_ref()?);
+    if error.kind == ErrorKind::Denied {
+        return Some(Finding::unavailable(path, error));
     }
     let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
-        .evidence(&gap.detail)
+        .evidence(&error.detail)
         .fix(format!("Mend it, or move it out of the folder: {}", move_out(manifest)));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
 }

@@ -3,7 +3,7 @@
 use super::with_network;
 use crate::base::text::{list, shell_word};
 use crate::check::{Finding, Parts, Reason, View};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
 
 pub fn cni(view: &View<'_>) -> Vec<Finding> {
@@ -11,8 +11,8 @@ pub fn cni(view: &View<'_>) -> Vec<Finding> {
         let cni = &network.cni;
         let Some((winner, losers)) = cni.files.split_first() else {
             let finding = match &cni.problem {
-                Some(gap) => Finding::unseen(&cni.folder, gap),
-                None => Finding::fail(Reason::CniConfigMissing, format!("{} holds no CNI config, so pods get no network", cni.folder))
+                Some(error) => Finding::unavailable(&cni.directory, error),
+                None => Finding::fail(Reason::CniConfigMissing, format!("{} holds no CNI config, so pods get no network", cni.directory))
                     .fix("Install a network plugin; if one is installed, restart its pod on this node so that it writes its config"),
             };
             // The plugin's own pod writes the file, and that comes only after joining.
@@ -24,21 +24,21 @@ pub fn cni(view: &View<'_>) -> Vec<Finding> {
             (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
         let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
         let finding = match (&cni.problem, missing.first()) {
-            (Some(gap), _) if gap.kind == GapKind::Denied => Finding::unseen(winner, gap),
-            (Some(gap), _) if gap.kind == GapKind::Missing => Finding::fail(
+            (Some(error), _) if error.kind == ErrorKind::Denied => Finding::unavailable(winner, error),
+            (Some(error), _) if error.kind == ErrorKind::Missing => Finding::fail(
                 Reason::CniConfigInvalid,
                 format!("a file that the CNI config {winner} needs does not exist"),
             )
-            .evidence(&gap.detail)
+            .evidence(&error.detail)
             .fix(format!(
                 "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
-                cni.folder
+                cni.directory
             ))
             .suspects(Parts::NETWORK_AGENT),
-            (Some(gap), _) => {
+            (Some(error), _) => {
                 Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
-                    .evidence(&gap.detail)
-                    .fix(format!("Mend {winner}, or move it out of {}", cni.folder))
+                    .evidence(&error.detail)
+                    .fix(format!("Mend {winner}, or move it out of {}", cni.directory))
             }
             (None, Some(first)) => {
                 let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
@@ -52,7 +52,7 @@ pub fn cni(view: &View<'_>) -> Vec<Finding> {
                 } else {
                     finding.fix(format!(
                         "Or, if {winner} is left over from another network plugin, move it out of {}",
-                        cni.folder
+                        cni.directory
                     ))
                 }
             }
@@ -82,9 +82,9 @@ fn judge(view: &View<'_>, pool: &Pool) -> Finding {
         _ => return Finding::pass(format!("{subnets} has free addresses")),
     };
     // With no list of pods the pattern matches every file, so nothing is moved.
-    let stale = format!("grep -LF \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.folder));
+    let stale = format!("grep -LF \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.directory));
     finding
-        .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.folder))
+        .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.directory))
         .fix(format!("Move aside the reservations of pods that are gone: {stale} | xargs -r mv -t \"$(mktemp -d)\""))
         .fix("If all belong to live pods, give the node a larger subnet or lower maxPods")
 }

@@ -10,12 +10,13 @@ pub use kernel::{conntrack, forwarding};
 
 use super::view::restart;
 use super::{Finding, Parts, Reason, View};
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::Network;
 
 fn with_network(view: &View<'_>, judge: impl FnOnce(&Network) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.network).map_or_else(|gap| Finding::unseen("the network's settings", &gap).into(), judge)
+    view.current(&view.facts.network)
+        .map_or_else(|error| Finding::unavailable("the network's settings", &error).into(), judge)
 }
 
 pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
@@ -23,8 +24,8 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
     if !kubelet.joined {
         return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
     }
-    if let Some(gap) = view.unread_kubelet_config() {
-        return Finding::unseen("the kubelet's resolvConf", gap).suspects(Parts::KUBELET_UNIT).into();
+    if let Some(error) = view.unread_kubelet_config() {
+        return Finding::unavailable("the kubelet's resolvConf", error).suspects(Parts::KUBELET_UNIT).into();
     }
     let repoint = |finding: Finding, target: &str| {
         let file = view.kubelet_settings_place();
@@ -36,13 +37,13 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
         let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
         let finding = match &network.resolver {
             None => Finding::skip("the kubelet passes no resolver on to pods"),
-            Some((path, Err(gap))) if gap.kind == GapKind::Denied => Finding::unseen(path, gap),
-            Some((path, Err(gap))) => {
+            Some((path, Err(error))) if error.kind == ErrorKind::Denied => Finding::unavailable(path, error),
+            Some((path, Err(error))) => {
                 let finding = Finding::fail(
                     Reason::ResolvConfMissing,
                     format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
                 );
-                repoint(finding.evidence(&gap.detail), "a file that exists, or start what writes this one")
+                repoint(finding.evidence(&error.detail), "a file that exists, or start what writes this one")
             }
             Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
                 [] => Finding::pass(format!("{path} names no loopback resolver")),

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::facts::certificate::{Certificate, Dates, Served};
 use crate::facts::layout::Purpose;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const KUBELETS: usize = 0;
 const APISERVERS: usize = 1;
@@ -40,7 +40,7 @@ fn the_kubelets() {
         (|w| {
             w.configure_kubelet("serverTLSBootstrap", json!(true));
             let certificate = date(w, KUBELETS, 0, 0);
-            (certificate.usage.purpose, certificate.dates) = (Purpose::Serving, Err(Gap::new(GapKind::Missing, "")));
+            (certificate.usage.purpose, certificate.dates) = (Purpose::Serving, Err(ProbeError::new(ErrorKind::Missing, "")));
         }, "kubelet.certificates warn NeverIssued", "kubectl certificate approve"),
         (|w| w.layout().kubelet.other_name = Some("n2".into()), "kubelet.certificates warn IdentityMismatch", "--hostname-override=n1"),
         (|w| { w.layout().kubelet.other_name = Some("n2".into()); w.node().ready.as_mut().unwrap().status = "Unknown".into() },
@@ -52,12 +52,12 @@ fn the_kubelets() {
 #[rustfmt::skip]
 fn the_control_planes_on_disk_and_on_the_wire() {
     expect(&[
-        (|w| { date(w, APISERVERS, 365 * DAY, -1); lose(&mut w.facts.apiserver, GapKind::Tls) },
+        (|w| { date(w, APISERVERS, 365 * DAY, -1); lose(&mut w.facts.apiserver, ErrorKind::Tls) },
          "control-plane.certificates fail Expired, control-plane.apiserver < control-plane.certificates", "renew the API server's"),
         (|w| { date(w, APISERVERS, 365 * DAY, -1); serve(w, 300 * DAY) }, "control-plane.certificates warn Expired", "still serves is valid"),
         (|w| serve(w, -1), "control-plane.certificates fail Expired", "though /apiserver.crt is renewed"),
         (|w| serve(w, DAY), "control-plane.certificates warn ExpiresSoon", "Restart kube-apiserver"),
-        (|w| date(w, APISERVERS, 0, 0).dates = Err(Gap::new(GapKind::Missing, "gone")), "", "not read: gone"),
+        (|w| date(w, APISERVERS, 0, 0).dates = Err(ProbeError::new(ErrorKind::Missing, "gone")), "", "not read: gone"),
     ]);
 }
 
@@ -65,7 +65,7 @@ fn the_control_planes_on_disk_and_on_the_wire() {
 fn a_clock_behind_the_certificates_is_blamed_on_the_clock() {
     let mut world = World::healthy();
     world.now.wall = "2019-01-01T00:00:00Z".parse().unwrap();
-    lose(&mut world.facts.api, GapKind::Tls);
+    lose(&mut world.facts.api, ErrorKind::Tls);
     let report = world.report();
     assert_eq!(report.causes, ["host.clock"]);
     let said = serde_json::to_string(&report).unwrap();

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::facts::cluster::{EtcdMember, Taint, Voter};
 use crate::facts::layout::{EtcdMode, Role};
-use crate::facts::{Gap, GapKind, Reply};
+use crate::facts::{ErrorKind, ProbeError, Reply};
 
 fn complain(world: &mut World, reason: &str) {
     world.member().health =
@@ -41,16 +41,16 @@ fn a_datastore_unit_that_is_installed_but_unused_is_no_fault() {
 fn etcd_health() {
     fn remote_with_one_down(world: &mut World) {
         world.layout().etcd.mode = EtcdMode::Remote;
-        let down = EtcdMember { url: "https://e2:2379".into(), health: Err(Gap::new(GapKind::Refused, "")), ..world.member().clone() };
+        let down = EtcdMember { url: "https://e2:2379".into(), health: Err(ProbeError::new(ErrorKind::Refused, "")), ..world.member().clone() };
         value(&mut world.facts.etcd).push(down);
     }
     expect(&[
         (|w| complain(w, "ALARM NOSPACE"), "etcd.health fail NoSpace", "alarm disarm"),
         (|w| complain(w, "ALARM CORRUPT"), "etcd.health fail Corrupt", "snapshot"),
         (|w| complain(w, "RAFT NO LEADER"), "etcd.health fail NoQuorum", r#""reason":"NoQuorum","scope":"cluster""#),
-        (|w| (w.member().health, w.member().answers_alone) = (Err(Gap::new(GapKind::Timeout, "")), true), "etcd.health fail NoQuorum", "needs no quorum"),
-        (|w| w.member().health = Err(Gap::new(GapKind::Timeout, "")), "etcd.health fail NotResponding", r#""reason":"NotResponding","scope":"host""#),
-        (|w| w.member().health = Err(Gap::new(GapKind::Tls, "bad certificate")), "etcd.health fail TlsFailed", "bad certificate"),
+        (|w| (w.member().health, w.member().answers_alone) = (Err(ProbeError::new(ErrorKind::Timeout, "")), true), "etcd.health fail NoQuorum", "needs no quorum"),
+        (|w| w.member().health = Err(ProbeError::new(ErrorKind::Timeout, "")), "etcd.health fail NotResponding", r#""reason":"NotResponding","scope":"host""#),
+        (|w| w.member().health = Err(ProbeError::new(ErrorKind::Tls, "bad certificate")), "etcd.health fail TlsFailed", "bad certificate"),
         (|w| w.member().readyz = Some(Reply { code: 503, complaints: vec!["[-]non_learner failed".into()], ..Reply::default() }), "etcd.health fail Learner", "promote"),
         (remote_with_one_down, "etcd.health warn MemberDown", "e2:2379"),
         (|w| { remote_with_one_down(w); complain(w, "RAFT NO LEADER") }, "etcd.health fail NoQuorum", "e2:2379"),
@@ -62,19 +62,19 @@ fn etcd_health() {
 fn control_plane() {
     fn crash(world: &mut World, log: &str) {
         world.end("kube-scheduler", 1, [2, 5], log);
-        lose(&mut world.facts.scheduler, GapKind::Refused);
+        lose(&mut world.facts.scheduler, ErrorKind::Refused);
     }
     expect(&[
         (|w| crash(w, "bad policy"), "control-plane.scheduler fail CrashLoop, pods.system < control-plane.scheduler", "crictl --runtime-endpoint unix:///run/c.sock logs c0ffee"),
         (|w| crash(w, "Error: unknown flag: --prot"), "control-plane.scheduler fail UnknownFlag, pods.system < control-plane.scheduler", "--prot in /manifests/kube-scheduler.yaml"),
-        (|w| { crash(w, "bad policy"); lose(&mut w.facts.apiserver, GapKind::Timeout) },
+        (|w| { crash(w, "bad policy"); lose(&mut w.facts.apiserver, ErrorKind::Timeout) },
          "control-plane.apiserver fail NotResponding, control-plane.scheduler fail CrashLoop, pods.system < control-plane.scheduler", "bad policy"),
-        (|w| { crash(w, "leaderelection lost"); lose(&mut w.facts.apiserver, GapKind::Timeout) },
+        (|w| { crash(w, "leaderelection lost"); lose(&mut w.facts.apiserver, ErrorKind::Timeout) },
          "control-plane.apiserver fail NotResponding, control-plane.scheduler < control-plane.apiserver, pods.system < control-plane.apiserver", "6443"),
         (|w| { complain(w, "RAFT NO LEADER"); let reply = value(&mut w.facts.apiserver); (reply.code, reply.complaints) = (500, vec!["[-]etcd failed".into()]) },
          "etcd.health fail NoQuorum, control-plane.apiserver < etcd.health", "[-]etcd failed"),
         (|w| value(&mut w.facts.controller_manager).code = 500, "control-plane.controller-manager fail Unhealthy", "10257"),
-        (|w| w.layout().apiserver.as_mut().unwrap().pod.as_mut().unwrap().problem = Some(Gap::new(GapKind::Missing, "")),
+        (|w| w.layout().apiserver.as_mut().unwrap().pod.as_mut().unwrap().problem = Some(ProbeError::new(ErrorKind::Missing, "")),
          "control-plane.apiserver fail ManifestMissing", "Put /manifests/kube-apiserver.yaml back"),
     ]);
 }
@@ -83,11 +83,11 @@ fn control_plane() {
 #[rustfmt::skip]
 fn node_api_and_registration() {
     expect(&[
-        (|w| lose(&mut w.facts.api, GapKind::Timeout),
+        (|w| lose(&mut w.facts.api, ErrorKind::Timeout),
          "node.api fail ApiUnreachable, node.registered < node.api, node.ready < node.api, node.taints < node.api", r#""reason":"ApiUnreachable","scope":"cluster""#),
-        (|w| lose(&mut w.facts.api, GapKind::Unauthorized),
+        (|w| lose(&mut w.facts.api, ErrorKind::Unauthorized),
          "node.api fail CredentialsRejected, node.registered < node.api, node.ready < node.api, node.taints < node.api", r#""reason":"CredentialsRejected","scope":"host""#),
-        (|w| w.layout().api = Some(Err(Gap::new(GapKind::Invalid, "names no server"))),
+        (|w| w.layout().api = Some(Err(ProbeError::new(ErrorKind::Invalid, "names no server"))),
          "node.api fail KubeconfigInvalid, node.registered < node.api, node.ready < node.api, node.taints < node.api", "names no server"),
         (|w| value(&mut w.facts.nodes).clear(), "node.registered fail NotRegistered, node.ready < node.registered, node.taints < node.registered", "no Node named n1"),
     ]);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::layout::{Serves, Service};
 
 const OTHER: &str = "other.service";
@@ -17,8 +17,8 @@ fn bundle(world: &mut World) {
 }
 
 fn lose_api(world: &mut World) {
-    lose(&mut world.facts.apiserver, GapKind::Refused);
-    lose(&mut world.facts.api, GapKind::Refused);
+    lose(&mut world.facts.apiserver, ErrorKind::Refused);
+    lose(&mut world.facts.api, ErrorKind::Refused);
 }
 
 fn silence(world: &mut World) {
@@ -26,8 +26,8 @@ fn silence(world: &mut World) {
         world.stop(unit, "inactive", "dead");
     }
     lose_api(world);
-    lose(&mut world.facts.controller_manager, GapKind::Refused);
-    lose(&mut world.facts.scheduler, GapKind::Refused);
+    lose(&mut world.facts.controller_manager, ErrorKind::Refused);
+    lose(&mut world.facts.scheduler, ErrorKind::Refused);
 }
 
 fn add_stopped_unit(world: &mut World) {
@@ -68,8 +68,8 @@ fn one_unit_that_is_down_is_one_cause() {
         (|w| { add_stopped_unit(w); lose_api(w); let [api, ..] = components(w); (api.pod, api.unit) = (None, Some(OTHER.into())) },
             "control-plane.apiserver Host: systemctl start other.service"),
         (|w| { stop_service(w, Serves::Datastore); lose_api(w) }, "node.services Host: systemctl start other.service"),
-        (|w| { stop_service(w, Serves::ApiAccess); lose(&mut w.facts.api, GapKind::Refused) }, "node.services Host: systemctl start other.service"),
-        (|w| { w.stop(ETCD, "inactive", "dead"); lose_api(w); lose(&mut w.facts.healthz, GapKind::Refused); w.layout().kubelet.awaits_api = true },
+        (|w| { stop_service(w, Serves::ApiAccess); lose(&mut w.facts.api, ErrorKind::Refused) }, "node.services Host: systemctl start other.service"),
+        (|w| { w.stop(ETCD, "inactive", "dead"); lose_api(w); lose(&mut w.facts.healthz, ErrorKind::Refused); w.layout().kubelet.awaits_api = true },
             "etcd.unit Host: systemctl start etcd.service"),
     ];
     for (row, (change, expected)) in rows.iter().enumerate() {
@@ -82,12 +82,12 @@ fn one_unit_that_is_down_is_one_cause() {
 fn the_installation_and_its_own_commands_are_named() {
     expect(&[
         (|w| w.layout().rivals.push(("k3s".into(), "k3s.service".into())), "host.layout warn TwoInstallations", "has k3s beside kubeadm"),
-        (|w| drop(w.layout().unparsed.insert("/c.toml".into(), crate::facts::Gap::new(GapKind::Invalid, "line 3"))), "host.layout warn SettingsUnknown", "/c.toml cannot be parsed"),
+        (|w| drop(w.layout().unparsed.insert("/c.toml".into(), crate::facts::ProbeError::new(ErrorKind::Invalid, "line 3"))), "host.layout warn SettingsUnknown", "/c.toml cannot be parsed"),
         (|w| w.layout().distribution = "unknown".into(), "host.layout warn UnknownDistribution", "node.distribution"),
         (|w| stop_service(w, Serves::Management), "node.services warn Stopped", "systemctl start other.service"),
         (|w| stop_service(w, Serves::ServiceTraffic), "node.services fail Stopped", "other.service is stopped"),
         (|w| { w.layout().advice.kubectl = Some("k3s kubectl".into()); w.node().cordoned = true }, "node.taints warn Cordoned", "k3s kubectl uncordon n1"),
-        (|w| { w.layout().kubelet.log_file = Some("/k.log".into()); lose(&mut w.facts.healthz, GapKind::Refused) }, "kubelet.healthz fail NotListening", "tail -n 50 /k.log"),
+        (|w| { w.layout().kubelet.log_file = Some("/k.log".into()); lose(&mut w.facts.healthz, ErrorKind::Refused) }, "kubelet.healthz fail NotListening", "tail -n 50 /k.log"),
         (|w| { w.layout().advice.renew = Some("rotate all".into()); value(&mut w.facts.certificates)[1].dates.as_mut().unwrap().until = w.ago(1).unwrap() },
             "control-plane.certificates fail Expired", "[\"rotate all\"]"),
         (|w| { value(&mut w.facts.resources).swaps.push(Default::default()); w.stop(KUBELET, "activating", "start-pre").gated = true },

@@ -3,10 +3,10 @@ use serde_json::json;
 
 use super::*;
 use crate::facts::host::{Amount, Resources, Swap, TaskLimit, Usage, User};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const GIB: u64 = 1 << 30;
-const KUBELET_STORE: usize = 0;
+const KUBELET_DIR: usize = 0;
 const IMAGES: usize = 1;
 const RUN: usize = 2;
 
@@ -14,8 +14,8 @@ fn resources(world: &mut World) -> &mut Resources {
     value(&mut world.facts.resources)
 }
 
-fn usage(world: &mut World, store: usize) -> &mut Usage {
-    value(&mut world.facts.storage)[store].usage.as_mut().unwrap()
+fn usage(world: &mut World, data_dir: usize) -> &mut Usage {
+    value(&mut world.facts.storage)[data_dir].usage.as_mut().unwrap()
 }
 
 fn hog(amount: u64) -> Option<User> {
@@ -38,7 +38,7 @@ fn swap() {
         (|w| swap_on(w).fstab = Some((4, "/dev/sdb none swap".into())), "host.swap warn SwapOn", "sed -i '4s/^/#/' /etc/fstab"),
         (|w| swap_on(w).unit = Some("dev-sdb.swap".into()), "host.swap warn SwapOn", "systemctl mask dev-sdb.swap"),
         (|w| { swap_on(w); w.configure_kubelet("failSwapOn", json!(false)) }, "", "accepts it"),
-        (|w| { swap_on(w); lose(&mut w.facts.healthz, GapKind::Timeout) }, "host.swap warn SwapOn, kubelet.healthz fail NotResponding", "next start"),
+        (|w| { swap_on(w); lose(&mut w.facts.healthz, ErrorKind::Timeout) }, "host.swap warn SwapOn, kubelet.healthz fail NotResponding", "next start"),
         (|w| { swap_on(w); w.die(KUBELET, "running with swap on is not supported") },
          "host.swap fail SwapOn, kubelet.unit < host.swap, kubelet.healthz < host.swap, node.ready < host.swap", "swapoff /dev/sdb"),
         (|w| { swap_on(w); w.die(KUBELET, "unknown flag: --x") },
@@ -78,9 +78,9 @@ fn memory() {
 fn disk() {
     expect(&[
         (|w| usage(w, IMAGES).bytes.free = 12 * GIB, "host.disk fail DiskLow", "imagefs.available<15%"),
-        (|w| usage(w, KUBELET_STORE).bytes.free = 12 * GIB, "", "to spare"),
-        (|w| usage(w, KUBELET_STORE).inodes.free = 400, "host.disk fail InodesLow", "nodefs.inodesFree<5%"),
-        (|w| usage(w, KUBELET_STORE).inodes = Amount::default(), "", "to spare"),
+        (|w| usage(w, KUBELET_DIR).bytes.free = 12 * GIB, "", "to spare"),
+        (|w| usage(w, KUBELET_DIR).inodes.free = 400, "host.disk fail InodesLow", "nodefs.inodesFree<5%"),
+        (|w| usage(w, KUBELET_DIR).inodes = Amount::default(), "", "to spare"),
         (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"memory.available": "1Mi"})) }, "", "to spare"),
         (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({})); w.configure_kubelet("mergeDefaultEvictionSettings", json!(true)) },
          "host.disk fail DiskLow", "15%"),
@@ -96,15 +96,15 @@ fn disk() {
 #[rustfmt::skip]
 fn filesystem() {
     fn hang(world: &mut World) {
-        value(&mut world.facts.storage)[KUBELET_STORE].usage = Err(Gap::new(GapKind::Timeout, ""));
+        value(&mut world.facts.storage)[KUBELET_DIR].usage = Err(ProbeError::new(ErrorKind::Timeout, ""));
     }
     expect(&[
-        (|w| usage(w, KUBELET_STORE).read_only = true, "host.filesystem fail ReadOnly", "/var/lib/kubelet is read-only"),
+        (|w| usage(w, KUBELET_DIR).read_only = true, "host.filesystem fail ReadOnly", "/var/lib/kubelet is read-only"),
         (|w| usage(w, IMAGES).write_errno = Some(libc::EROFS), "host.filesystem fail ReadOnly", "/var/lib/containerd is read-only"),
         (|w| usage(w, IMAGES).write_errno = Some(libc::EIO), "host.filesystem fail IoError", "gives errors"),
         (|w| usage(w, IMAGES).write_errno = Some(libc::EOPNOTSUPP), "", "is writable"),
         (hang, "host.filesystem fail FilesystemHung, host.disk < host.filesystem", "fsfreeze"),
-        (|w| { hang(w); lose(&mut w.facts.layout, GapKind::Timeout) }, "host.filesystem fail FilesystemHung, host.disk < host.filesystem", "/var/lib/kubelet"),
+        (|w| { hang(w); lose(&mut w.facts.layout, ErrorKind::Timeout) }, "host.filesystem fail FilesystemHung, host.disk < host.filesystem", "/var/lib/kubelet"),
     ]);
 }
 

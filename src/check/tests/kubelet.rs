@@ -2,7 +2,7 @@ use super::*;
 use crate::facts::cluster::Pod;
 use crate::facts::host::User;
 use crate::facts::layout::Manifest;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 fn add_manifest<'a>(world: &'a mut World, path: &str, name: &str) -> &'a mut Manifest {
     let manifests = &mut world.layout().manifests;
@@ -11,8 +11,8 @@ fn add_manifest<'a>(world: &'a mut World, path: &str, name: &str) -> &'a mut Man
 }
 
 #[test]
-fn last_words_give_a_sharper_reason_only_where_a_rule_knows_them() {
-    for (last_words, reason, words) in [
+fn an_exit_message_gives_a_sharper_reason_only_where_a_rule_knows_it() {
+    for (exit_message, reason, words) in [
         (
             r#"could not restore state from checkpoint: delete the CPU manager checkpoint file \"/k/cpu_manager_state\""#,
             "StateFileInvalid",
@@ -29,10 +29,10 @@ fn last_words_give_a_sharper_reason_only_where_a_rule_knows_them() {
     ] {
         let mut world = World::healthy();
         value(&mut world.facts.resources).port_holders.push((10250, User { name: "k3s".into(), pid: 9, amount: 1 }));
-        world.die(KUBELET, last_words);
+        world.die(KUBELET, exit_message);
         let report = world.report();
         let entry = report.entry("kubelet.unit").unwrap();
-        assert_eq!((entry.reason.as_deref(), &entry.quotes[..]), (Some(reason), &[last_words.to_owned()][..]));
+        assert_eq!((entry.reason.as_deref(), &entry.quotes[..]), (Some(reason), &[exit_message.to_owned()][..]));
         assert!(serde_json::to_string(entry).unwrap().contains(words), "{entry:?}");
     }
 }
@@ -55,8 +55,8 @@ fn its_environment() {
 fn static_pods() {
     expect(&[
         (|w| { add_manifest(w, "/etc/manifests/a.bak", "kube-scheduler-n1"); }, "kubelet.static-pods warn ManifestDuplicated", "mv -n /etc/manifests/a.bak /etc"),
-        (|w| add_manifest(w, "/manifests/lb.yaml", "").problem = Some(Gap::new(GapKind::Invalid, "line 2")), "kubelet.static-pods fail ManifestInvalid", "line 2"),
-        (|w| add_manifest(w, "/manifests/README", "").problem = Some(Gap::new(GapKind::Invalid, "")), "kubelet.static-pods warn ManifestInvalid", "README"),
+        (|w| add_manifest(w, "/manifests/lb.yaml", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "line 2")), "kubelet.static-pods fail ManifestInvalid", "line 2"),
+        (|w| add_manifest(w, "/manifests/README", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "")), "kubelet.static-pods warn ManifestInvalid", "README"),
         (|w| { add_manifest(w, "/manifests/lb.yaml", "lb-n1"); }, "kubelet.static-pods fail NotRunning, pods.system < kubelet.static-pods", "kube-system/lb-n1"),
         (|w| add_manifest(w, "/manifests/lb.yaml", "lb-n1").modified = w.ago(5), "pods.system fail NotRunning", "kube-system/lb-n1"),
     ]);
@@ -80,12 +80,14 @@ fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
 #[test]
 fn a_config_that_is_hidden_from_this_user_is_not_taken_for_the_defaults() {
     let mut world = World::healthy();
-    let hidden =
-        crate::facts::layout::KubeletConfig { problem: Some(Gap::new(GapKind::Denied, "")), ..Default::default() };
+    let hidden = crate::facts::layout::KubeletConfig {
+        problem: Some(ProbeError::new(ErrorKind::Denied, "")),
+        ..Default::default()
+    };
     let kubelet = &mut world.layout().kubelet;
     (kubelet.running.as_mut().unwrap().config, kubelet.on_disk) = (hidden.clone(), hidden);
     world.facts.configz.last = None;
-    lose(&mut world.facts.healthz, GapKind::Refused);
+    lose(&mut world.facts.healthz, ErrorKind::Refused);
     value(&mut world.facts.network).resolver = Some(("/etc/resolv.conf".into(), Ok(vec!["127.0.0.53".into()])));
     value(&mut world.facts.resources).swaps.push(Default::default());
     let unknown = ["host.swap", "kubelet.healthz", "kubelet.config", "kubelet.resolv-conf"]

@@ -1,6 +1,6 @@
 use super::*;
 use crate::facts::network::{Network, Sysctl};
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 const V4: usize = 0;
 const V6: usize = 1;
@@ -29,7 +29,7 @@ fn cni_and_addresses() {
         (|w| network(w).cni.files.clear(), "network.cni fail CniConfigMissing", "/net.d holds no CNI config"),
         (|w| { network(w).cni.files.clear(); w.end("cni", 1, [1, 1], "no bpf"); }, "network.cni < pods.system, pods.system fail CrashLoop", "no bpf"),
         (|w| { network(w).cni.files.clear(); w.pods()[0].mounts_cni = false; w.end("cni", 1, [1, 1], "x"); }, "network.cni fail CniConfigMissing, pods.system fail CrashLoop", "/net.d"),
-        (|w| network(w).cni.problem = Some(Gap::new(GapKind::Invalid, "line 3")), "network.cni fail CniConfigInvalid", "line 3"),
+        (|w| network(w).cni.problem = Some(ProbeError::new(ErrorKind::Invalid, "line 3")), "network.cni fail CniConfigInvalid", "line 3"),
         (|w| network(w).cni.plugins[0].found = None, "network.cni fail CniPluginMissing", "Install bridge in /cni/bin"),
         (|w| network(w).cni.pools[0].reserved = 253, "network.addresses fail AddressesExhausted", "10.1.0.0/24"),
         (|w| network(w).cni.pools[0].reserved = 240, "network.addresses warn AddressesExhausted", "240 of 253"),
@@ -59,7 +59,7 @@ fn forwarding_and_conntrack() {
 #[rustfmt::skip]
 fn resolv_conf() {
     expect(&[
-        (|w| network(w).resolver = Some(("/gone".into(), Err(Gap::new(GapKind::Missing, "")))), "kubelet.resolv-conf fail ResolvConfMissing", "/gone"),
+        (|w| network(w).resolver = Some(("/gone".into(), Err(ProbeError::new(ErrorKind::Missing, "")))), "kubelet.resolv-conf fail ResolvConfMissing", "/gone"),
         (|w| resolve_with(w, &["127.0.0.53", "::1"]), "kubelet.resolv-conf fail LoopbackResolver", "127.0.0.53"),
         (|w| resolve_with(w, &["192.0.2.1", "127.0.0.1"]), "kubelet.resolv-conf warn LoopbackResolver", "127.0.0.1"),
         (|w| network(w).resolver = None, "", "passes no resolver"),

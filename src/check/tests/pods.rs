@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 use crate::facts::cluster::{Container, Pod};
 use crate::facts::runtime::{Run, RunState};
 
@@ -84,8 +84,8 @@ fn the_runtime_stands_in_for_the_api_server_and_checks_its_word() {
         (entry.status, entry.blocked_by)
     };
     fn away(world: &mut World) {
-        lose(&mut world.facts.api, GapKind::Refused);
-        lose(&mut world.facts.pods, GapKind::Refused);
+        lose(&mut world.facts.api, ErrorKind::Refused);
+        lose(&mut world.facts.pods, ErrorKind::Refused);
     }
     assert_eq!(pods_system(away), (Status::Pass, None));
     let crashed_meanwhile = |world: &mut World| {

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::facts::kubelet::Driver;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 
 fn restarted(world: &mut World, restarts: u32, seconds_ago: u64) {
     let started = world.tick_ago(seconds_ago);
@@ -45,10 +45,10 @@ fn a_loop_stays_failed_while_it_runs_and_a_single_restart_is_none() {
 #[rustfmt::skip]
 fn a_lost_bus_changes_nothing_for_a_minute() {
     expect(&[
-        (|w| { lose(&mut w.facts.systemd, GapKind::Refused); w.pass(59) }, "", "kubelet.service is running"),
-        (|w| { lose(&mut w.facts.systemd, GapKind::Refused); w.pass(61) },
+        (|w| { lose(&mut w.facts.systemd, ErrorKind::Refused); w.pass(59) }, "", "kubelet.service is running"),
+        (|w| { lose(&mut w.facts.systemd, ErrorKind::Refused); w.pass(61) },
          "runtime.unit unknown CannotProbe, kubelet.unit unknown CannotProbe, etcd.unit unknown CannotProbe", "over D-Bus"),
-        (|w| { lose(&mut w.facts.systemd, GapKind::Unimplemented); w.facts.systemd.last = None }, "", "systemd does not run here"),
+        (|w| { lose(&mut w.facts.systemd, ErrorKind::Unimplemented); w.facts.systemd.last = None }, "", "systemd does not run here"),
     ]);
 }
 
@@ -67,10 +67,10 @@ fn kubelet_unit() {
 
 #[test]
 fn a_dead_runtime_explains_only_a_kubelet_that_died_of_it() {
-    let causes = |last_words| {
+    let causes = |exit_message| {
         let mut world = World::healthy();
         world.stop(CONTAINERD, "inactive", "dead");
-        world.die(KUBELET, last_words);
+        world.die(KUBELET, exit_message);
         world.report().causes
     };
     assert_eq!(causes("validate CRI v1 runtime API for endpoint"), ["runtime.unit"]);
@@ -82,9 +82,9 @@ fn a_dead_runtime_explains_only_a_kubelet_that_died_of_it() {
 #[rustfmt::skip]
 fn kubelet_healthz() {
     expect(&[
-        (|w| lose(&mut w.facts.healthz, GapKind::Timeout), "kubelet.healthz fail NotResponding", "10248"),
-        (|w| { lose(&mut w.facts.healthz, GapKind::Timeout); w.facts.healthz.misses = 1 }, "", "answers ok"),
-        (|w| lose(&mut w.facts.healthz, GapKind::Refused), "kubelet.healthz fail NotListening", "10248"),
+        (|w| lose(&mut w.facts.healthz, ErrorKind::Timeout), "kubelet.healthz fail NotResponding", "10248"),
+        (|w| { lose(&mut w.facts.healthz, ErrorKind::Timeout); w.facts.healthz.failures = 1 }, "", "answers ok"),
+        (|w| lose(&mut w.facts.healthz, ErrorKind::Refused), "kubelet.healthz fail NotListening", "10248"),
         (|w| { let reply = value(&mut w.facts.healthz); (reply.code, reply.complaints) = (500, vec!["[-]syncloop failed".into()]) }, "kubelet.healthz fail Unhealthy", "syncloop"),
         (|w| { let reply = value(&mut w.facts.healthz); (reply.code, reply.url) = (401, "https://127.0.0.1:10250/healthz".into()) }, "", "10250"),
         (|w| value(&mut w.facts.healthz).code = 401, "kubelet.healthz fail Unhealthy", "401"),
@@ -96,10 +96,10 @@ fn kubelet_healthz() {
 fn kubelet_config() {
     expect(&[
         (|_| {}, "", "read from configz"),
-        (|w| { lose(&mut w.facts.configz, GapKind::Forbidden); w.facts.configz.last = None }, "", "read from the kubelet's flags and /config.yaml"),
+        (|w| { lose(&mut w.facts.configz, ErrorKind::Forbidden); w.facts.configz.last = None }, "", "read from the kubelet's flags and /config.yaml"),
         (|w| { w.layout().kubelet.on_disk.settings.values.insert("maxPods".into(), json!(50)); }, "kubelet.config warn ConfigDrift", "maxPods: 110 running, 50 on disk"),
         (|w| { w.layout().kubelet.on_disk.digests.insert("evictionHard".into(), "1".into()); }, "kubelet.config warn ConfigDrift", "in evictionHard"),
-        (|w| w.layout().kubelet.on_disk.problem = Some(Gap::new(GapKind::Invalid, "line 3: bad indent")), "kubelet.config warn ConfigUnreadable", "line 3"),
+        (|w| w.layout().kubelet.on_disk.problem = Some(ProbeError::new(ErrorKind::Invalid, "line 3: bad indent")), "kubelet.config warn ConfigUnreadable", "line 3"),
         (|w| value(&mut w.facts.configz).odd.push("port".into()), "", "port has an unexpected type"),
     ]);
 }
@@ -108,10 +108,10 @@ fn kubelet_config() {
 #[rustfmt::skip]
 fn runtime_cri() {
     expect(&[
-        (|w| lose(&mut w.facts.runtime, GapKind::Timeout), "runtime.cri fail NotResponding, runtime.cgroup-driver < runtime.cri", "/run/c.sock"),
-        (|w| { lose(&mut w.facts.runtime, GapKind::Unimplemented); w.layout().runtime.cri_disabled_by = Some(("/c.toml".into(), "cri".into())) },
+        (|w| lose(&mut w.facts.runtime, ErrorKind::Timeout), "runtime.cri fail NotResponding, runtime.cgroup-driver < runtime.cri", "/run/c.sock"),
+        (|w| { lose(&mut w.facts.runtime, ErrorKind::Unimplemented); w.layout().runtime.cri_disabled_by = Some(("/c.toml".into(), "cri".into())) },
          "runtime.cri fail CriPluginDisabled, runtime.cgroup-driver < runtime.cri", "from disabled_plugins in /c.toml"),
-        (|w| lose(&mut w.facts.runtime, GapKind::Denied), "runtime.cri unknown PermissionDenied, runtime.cgroup-driver unknown PermissionDenied", "as root"),
+        (|w| lose(&mut w.facts.runtime, ErrorKind::Denied), "runtime.cri unknown PermissionDenied, runtime.cgroup-driver unknown PermissionDenied", "as root"),
         (|w| w.runtime().programs[0].found = None, "runtime.cri fail OciRuntimeMissing", "Install runc"),
         (|w| w.runtime().not_ready = Some("snapshotter".into()), "runtime.cri fail Unhealthy", "snapshotter"),
         (|w| { w.stop(CONTAINERD, "inactive", "dead"); w.layout().runtime.installed = false },

@@ -13,9 +13,9 @@ use crate::facts::cluster::{EtcdMember, Node, Pod};
 use crate::facts::layout::Layout;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6};
 use crate::facts::runtime::{Run, RunState, Runtime, Sandbox};
-use crate::facts::unit::{LastWords, Unit};
-use crate::facts::{Fact, Facts, Gap, GapKind};
-use crate::report::{Report, Rounds};
+use crate::facts::unit::{ExitMessage, Unit};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
+use crate::report::{Evaluator, Report};
 
 pub const KUBELET: &str = "kubelet.service";
 pub const CONTAINERD: &str = "containerd.service";
@@ -29,7 +29,7 @@ pub struct World {
     pub facts: Facts,
     pub config: Config,
     pub now: Moment,
-    rounds: Rounds,
+    rounds: Evaluator,
 }
 
 pub fn troubles(report: &Report) -> String {
@@ -45,22 +45,22 @@ pub fn value<T>(fact: &mut Fact<T>) -> &mut T {
     &mut fact.last.as_mut().unwrap().value
 }
 
-pub fn lose<T>(fact: &mut Fact<T>, kind: GapKind) {
-    (fact.gap, fact.misses) = (Some(Gap::new(kind, "the probe's detail")), 2);
+pub fn lose<T>(fact: &mut Fact<T>, kind: ErrorKind) {
+    (fact.error, fact.failures) = (Some(ProbeError::new(kind, "the probe's detail")), 2);
 }
 
 fn healthy_host() -> Value {
-    let store = |holds: &str, path: &str| {
+    let data_dir = |kind: &str, path: &str| {
         let usage = json!({"device": path.len(), "mount_point": path, "bytes": {"free": 50_u64 << 30, "total": 100_u64 << 30},
             "inodes": {"free": 5000, "total": 10_000}});
-        json!({"store": {"holds": holds, "path": path}, "usage": {"Ok": usage}})
+        json!({"store": {"holds": kind, "path": path}, "usage": {"Ok": usage}})
     };
     let certificate = |file: &str, usage: Value| json!({"usage": usage, "file": file, "dates": {"Ok": {"from": "2025-12-01T00:00:00Z", "until": "2026-12-01T00:00:00Z"}}});
     let sysctls = [FORWARD_V4, FORWARD_V6, BRIDGE_FILTER].map(|key| json!({"key": key, "value": "1"}));
     json!({
         "resources": {"memory": {"total": 8_u64 << 30, "available": 4_u64 << 30}, "inotify": {"tried_as_root": true},
             "task_limits": [{"file": "/proc/sys/kernel/pid_max", "limit": 32768, "used": 300}]},
-        "storage": [store("kubelet", "/var/lib/kubelet"), store("images", "/var/lib/containerd"), store("run-state", "/run")],
+        "storage": [data_dir("kubelet", "/var/lib/kubelet"), data_dir("images", "/var/lib/containerd"), data_dir("run-state", "/run")],
         "network": {"sysctls": sysctls, "conntrack": [10, 1000], "resolver": ["/resolv.conf", {"Ok": ["192.0.2.1"]}],
             "cni": {"folder": "/net.d", "files": ["/net.d/10-a.conf"], "pools": [{"subnets": ["10.1.0.0/24"], "size": 253}],
                 "plugins": [{"name": "bridge", "found": "/cni/bin/bridge", "searched": ["/cni/bin"]}]}},
@@ -138,7 +138,7 @@ impl World {
             facts: serde_json::from_value(Value::Object(facts)).unwrap(),
             config: Config::default(),
             now,
-            rounds: Rounds::default(),
+            rounds: Evaluator::default(),
         }
     }
 
@@ -146,7 +146,7 @@ impl World {
         self.rounds.advance(&self.facts, &self.config, self.now)
     }
 
-    /// Judges the present round, and moves on to one in which no probe has looked again.
+    /// Judges the present round, and moves on to one in which no probe has run again.
     pub fn stall(&mut self, seconds: u64) {
         self.report();
         self.now = Moment {
@@ -228,23 +228,23 @@ impl World {
     pub fn stop(&mut self, name: &str, active: &str, sub: &str) -> &mut Unit {
         match name {
             KUBELET => {
-                lose(&mut self.facts.healthz, GapKind::Refused);
+                lose(&mut self.facts.healthz, ErrorKind::Refused);
                 self.layout().kubelet.running = None;
             }
             CONTAINERD => {
-                lose(&mut self.facts.runtime, GapKind::Missing);
-                lose(&mut self.facts.sandboxes, GapKind::Missing);
+                lose(&mut self.facts.runtime, ErrorKind::Missing);
+                lose(&mut self.facts.sandboxes, ErrorKind::Missing);
             }
-            _ => self.member().health = Err(Gap::new(GapKind::Refused, "refused")),
+            _ => self.member().health = Err(ProbeError::new(ErrorKind::Refused, "refused")),
         }
         let unit = self.unit(name);
         (unit.active_state, unit.sub_state, unit.main_pid) = (active.into(), sub.into(), 0);
         unit
     }
 
-    pub fn die(&mut self, name: &str, last_words: &str) {
+    pub fn die(&mut self, name: &str, exit_message: &str) {
         self.stop(name, "activating", "auto-restart").restarts = 4;
-        value(&mut self.facts.journal).insert(name.into(), LastWords { line: last_words.into(), fatal: true });
+        value(&mut self.facts.journal).insert(name.into(), ExitMessage { line: exit_message.into(), fatal: true });
     }
 
     /// Ends a pod's container `ago` seconds back, after it ran for `lasted`.

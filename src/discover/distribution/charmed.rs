@@ -5,7 +5,7 @@ use crate::base::Subject;
 use crate::discover::argument_file::Snap;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, Plan};
 use crate::facts::layout::{Advice, Role, Serves, Service};
 
@@ -27,12 +27,17 @@ pub const CHARMED: Distribution = Distribution {
         (PROXY, Subject::Prerequisite),
         (WEBHOOK, Subject::Prerequisite),
     ],
-    plan: |survey, leads| Some(plan(survey, leads)),
+    plan: |discovery, leads| Some(plan(discovery, leads)),
 };
 
-fn plan(survey: &Survey<'_>, installed: &[&str]) -> Plan {
+fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
     let launch = |name: &'static str| {
-        Snap(name).launch(survey.fs, Manner::Wrapped, &format!("snap.{name}.daemon.service"), Snap(name).data("args"))
+        Snap(name).launch(
+            discovery.fs,
+            Manner::Wrapped,
+            &format!("snap.{name}.daemon.service"),
+            Snap(name).data("args"),
+        )
     };
     let (role, sign) = match [APISERVER, KUBELET, ETCD].map(|unit| installed.contains(&unit)) {
         [true, true, _] => (Role::ControlPlane, APISERVER),
@@ -53,14 +58,14 @@ fn plan(survey: &Survey<'_>, installed: &[&str]) -> Plan {
         kubeconfig: "/root/cdk/kubeconfig".into(),
         kubelet_config: Some("/root/cdk/kubelet/config.yaml".into()),
         control_plane: COMPONENTS.map(|name| Some(launch(name))),
-        datastore: if survey.unit_in_use(ETCD) {
+        datastore: if discovery.unit_in_use(ETCD) {
             Datastore::Member(etcd, ETCD.to_owned())
         } else {
             Datastore::IfUsed(etcd)
         },
         ca: "/root/cdk/ca.crt".into(),
         services: Service::those_used(
-            services.map(|(unit, serves)| (unit.to_owned(), serves, survey.unit_in_use(unit))),
+            services.map(|(unit, serves)| (unit.to_owned(), serves, discovery.unit_in_use(unit))),
         ),
         advice: Advice {
             install: format!("juju add-unit {charm}"),

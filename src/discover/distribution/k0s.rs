@@ -5,7 +5,7 @@ use crate::base::Subject;
 use crate::base::text::join;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
 use crate::facts::layout::{Advice, Role};
 use crate::host::HostFs;
@@ -19,12 +19,13 @@ pub const K0S: Distribution = Distribution {
     leads: &[CONTROLLER, WORKER],
     // What stops a controller's kubelet must not hold its etcd.
     units: &[(CONTROLLER, Subject::Datastore), (WORKER, Subject::Bundle)],
-    plan: |survey, leads| Some(plan(survey, leads.first().unwrap_or(&WORKER))),
+    plan: |discovery, leads| Some(plan(discovery, leads.first().unwrap_or(&WORKER))),
 };
 
 /// The flags here stand in for those of a child that does not run.
-fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
-    let words = survey.command(unit).argv.into_iter().map(|word| if word == "-c" { "--config".into() } else { word });
+fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
+    let words =
+        discovery.command(unit).argv.into_iter().map(|word| if word == "-c" { "--config".into() } else { word });
     let words: Vec<String> = words.collect();
     let options = Flags::parse(&words);
     let is_off = |name: &str| {
@@ -39,7 +40,7 @@ fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
         CONTROLLER => Role::Controller,
         _ => Role::Worker,
     };
-    let spec = &survey.optional(options.get("config").unwrap_or("/etc/k0s/k0s.yaml"), HostFs::yaml_or_null)["spec"];
+    let spec = &discovery.optional(options.get("config").unwrap_or("/etc/k0s/k0s.yaml"), HostFs::yaml_or_null)["spec"];
     let child = |flags: Flags| Launch::new(Manner::Child, unit, flags);
     let apiserver = Flags::of([
         ("secure-port", spec["api"]["port"].as_u64().unwrap_or(6443).to_string()),
@@ -55,7 +56,7 @@ fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
     let restart = format!("systemctl restart {unit}");
     Plan {
         role: Some((role, format!("the command of {unit}"))),
-        kubelet: child(kubelet_flags(survey.fs, &options, data)),
+        kubelet: child(kubelet_flags(discovery.fs, &options, data)),
         kubeconfig: path("kubelet.conf"),
         generates_config: true,
         joins_by_starting: true,
@@ -64,8 +65,8 @@ fn plan(survey: &Survey<'_>, unit: &str) -> Plan {
             unit: unit.to_owned(),
             socket: SOCKET.into(),
             config_file: "/etc/k0s/containerd.toml".into(),
-            data_folder: path("containerd"),
-            program_folder: path("bin"),
+            data_directory: path("containerd"),
+            program_directory: path("bin"),
             settings_place: Some("a file in /etc/k0s/containerd.d".into()),
         }),
         control_plane: {

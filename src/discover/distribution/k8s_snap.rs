@@ -6,7 +6,7 @@ use super::Distribution;
 use crate::base::Subject;
 use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
 use crate::facts::layout::{Advice, Role, Serves, Service};
 use crate::host::HostFs;
@@ -28,15 +28,15 @@ pub const K8S_SNAP: Distribution = Distribution {
         ("snap.k8s.k8s-apiserver-proxy.service", Subject::Prerequisite),
         ("snap.k8s.k8sd.service", Subject::Prerequisite),
     ],
-    plan: |survey, _| Some(plan(survey)),
+    plan: |discovery, _| Some(plan(discovery)),
 };
 
 fn unit(service: &str) -> String {
     format!("snap.k8s.{service}.service")
 }
 
-fn plan(survey: &Survey<'_>) -> Plan {
-    let fs = survey.fs;
+fn plan(discovery: &Discovery<'_>) -> Plan {
+    let fs = discovery.fs;
     let arguments = |name: &str| SNAP.common(&format!("args/{name}"));
     let launch = |name: &str| SNAP.launch(fs, Manner::Wrapped, &unit(name), arguments(name));
     let (worker_mark, apiserver) = (SNAP.common("lock/worker"), launch("kube-apiserver"));
@@ -44,17 +44,17 @@ fn plan(survey: &Survey<'_>) -> Plan {
     let role = match () {
         () if is_marked => (Role::Worker, worker_mark),
         () if fs.exists(&arguments("kube-apiserver")) => (Role::ControlPlane, arguments("kube-apiserver")),
-        () if survey.unit_in_use(&apiserver.unit) => (Role::ControlPlane, apiserver.unit.clone()),
+        () if discovery.unit_in_use(&apiserver.unit) => (Role::ControlPlane, apiserver.unit.clone()),
         () => (Role::Worker, "no sign of a control plane".to_owned()),
     };
     let has_dqlite =
         role.0 != Role::Worker && apiserver.flags.get("etcd-servers").is_some_and(|url| url.contains("dqlite"));
     let services = [
         ("k8s-dqlite", Serves::Datastore, has_dqlite),
-        ("k8s-apiserver-proxy", Serves::ApiAccess, is_marked && survey.unit(&unit("k8s-apiserver-proxy")).is_some()),
+        ("k8s-apiserver-proxy", Serves::ApiAccess, is_marked && discovery.unit(&unit("k8s-apiserver-proxy")).is_some()),
         // A cluster on the built-in network may do without it.
-        ("kube-proxy", Serves::ServiceTraffic, survey.unit_in_use(&unit("kube-proxy"))),
-        ("k8sd", Serves::Management, survey.unit_in_use(&unit("k8sd"))),
+        ("kube-proxy", Serves::ServiceTraffic, discovery.unit_in_use(&unit("kube-proxy"))),
+        ("k8sd", Serves::Management, discovery.unit_in_use(&unit("k8sd"))),
     ];
     let containerd = launch("containerd");
     let setting = |flag: &str, usual: &str| containerd.flags.get(flag).unwrap_or(usual).to_owned();
@@ -68,8 +68,8 @@ resolv_conf: usable_resolv_conf(fs),
         runtime: Some(OwnRuntime {
             socket: setting("address", "/run/containerd/containerd.sock"),
             config_file: setting("config", "/etc/containerd/config.toml"),
-            data_folder: setting("root", "/var/lib/containerd"),
-            program_folder: SNAP.programs("bin"),
+            data_directory: setting("root", "/var/lib/containerd"),
+            program_directory: SNAP.programs("bin"),
             unit: unit("containerd"),
             settings_place: None,
         }),

@@ -3,7 +3,7 @@
 use super::Distribution;
 use crate::base::Subject;
 use crate::discover::command::Flags;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Plan};
 use crate::facts::layout::Advice;
 use crate::host::HostFs;
@@ -36,11 +36,11 @@ pub const KUBEADM: Distribution = Distribution {
     name: "kubeadm",
     leads: &[KUBELET_UNIT],
     units: &[(KUBELET_UNIT, Subject::Kubelet), (ETCD_UNIT, Subject::Datastore)],
-    plan: |survey, _| Some(plan(survey)),
+    plan: |discovery, _| Some(plan(discovery)),
 };
 
-pub fn plan(survey: &Survey<'_>) -> Plan {
-    let is_pod = survey.fs.exists(ETCD_POD_MARK) && !survey.unit_in_use(ETCD_UNIT);
+pub fn plan(discovery: &Discovery<'_>) -> Plan {
+    let is_pod = discovery.fs.exists(ETCD_POD_MARK) && !discovery.unit_in_use(ETCD_UNIT);
     let etcd = if is_pod { Launch::static_pod() } else { Launch::default() };
     Plan {
         kubelet: Launch::unit(KUBELET_UNIT),

@@ -4,7 +4,7 @@ use super::Distribution;
 use crate::base::Subject;
 use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
 use crate::facts::layout::{Advice, Role, Serves, Service};
 
@@ -24,15 +24,15 @@ pub const MICROK8S: Distribution = Distribution {
         ("snap.microk8s.daemon-apiserver-proxy.service", Subject::Prerequisite),
         ("snap.microk8s.daemon-cluster-agent.service", Subject::Prerequisite),
     ],
-    plan: |survey, _| Some(plan(survey)),
+    plan: |discovery, _| Some(plan(discovery)),
 };
 
 fn unit(service: &str) -> String {
     format!("snap.microk8s.daemon-{service}.service")
 }
 
-fn plan(survey: &Survey<'_>) -> Plan {
-    let fs = survey.fs;
+fn plan(discovery: &Discovery<'_>) -> Plan {
+    let fs = discovery.fs;
     let arguments = |name: &str| SNAP.data(&format!("args/{name}"));
     let lock = |name: &str| SNAP.data(&format!("var/lock/{name}"));
     let embedded = |name: &str| SNAP.launch(fs, Manner::Embedded, KUBELITE, arguments(name));
@@ -62,8 +62,8 @@ fn plan(survey: &Survey<'_>) -> Plan {
             unit: unit("containerd"),
             socket: containerd.owned("address").unwrap_or(SNAP.common("run/containerd.sock")),
             config_file: containerd.owned("config").unwrap_or(arguments("containerd.toml")),
-            data_folder: containerd.owned("root").unwrap_or(SNAP.common("var/lib/containerd")),
-            program_folder: SNAP.programs("bin"),
+            data_directory: containerd.owned("root").unwrap_or(SNAP.common("var/lib/containerd")),
+            program_directory: SNAP.programs("bin"),
             settings_place: Some(arguments("containerd-template.toml")),
         }),
         control_plane: COMPONENTS.map(|name| Some(embedded(name))),

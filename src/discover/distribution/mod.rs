@@ -10,7 +10,7 @@ mod rancher_options;
 
 use std::collections::BTreeSet;
 
-use super::discovery::{Survey, clue};
+use super::discovery::{Discovery, candidate};
 use super::plan::Plan;
 use super::runtimes::RUNTIMES;
 use crate::base::Subject;
@@ -20,7 +20,7 @@ use crate::config::{Config, Key, keys};
 use crate::facts::layout::Role;
 use crate::host::HostFs;
 
-const UNIT_FOLDERS: [&str; 5] = [
+const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",
@@ -35,7 +35,7 @@ pub struct Distribution {
     /// Patterns for all of its units.
     units: &'static [(&'static str, Subject)],
     /// Is given those of `leads` that exist, the likeliest to be meant first.
-    plan: fn(&Survey<'_>, &[&str]) -> Option<Plan>,
+    plan: fn(&Discovery<'_>, &[&str]) -> Option<Plan>,
 }
 
 /// Of two that are otherwise level, the later one wins.
@@ -73,7 +73,8 @@ const UNIT_KEYS: [(&Key, Subject); 6] = [
 
 /// Every unit that discovery may choose from.
 pub fn known_units(fs: &HostFs, config: &Config) -> Vec<String> {
-    let files: Vec<String> = UNIT_FOLDERS.iter().flat_map(|folder| fs.list(folder).unwrap_or_default()).collect();
+    let files: Vec<String> =
+        UNIT_DIRECTORIES.iter().flat_map(|directory| fs.list(directory).unwrap_or_default()).collect();
     let installed = |pattern: &'static str| {
         let (start, end) = pattern.split_once('*').unwrap_or((pattern, ""));
         let names = files.iter().map(|file| file_name(file));
@@ -129,43 +130,44 @@ pub struct Choice {
     pub rivals: Vec<(String, String)>,
 }
 
-struct Candidate<'a> {
+struct Installed<'a> {
     name: &'static str,
     plan: Plan,
     lead: &'a str,
 }
 
-pub fn choose(survey: &mut Survey<'_>) -> Choice {
-    let job = survey.job;
-    let candidate = |distribution: &'static Distribution| {
+pub fn choose(discovery: &mut Discovery<'_>) -> Choice {
+    let job = discovery.job;
+    let installed = |distribution: &'static Distribution| {
         let names = job.units.keys().map(String::as_str);
         let mut leads: Vec<&str> = names
-            .filter(|name| survey.unit(name).is_some() && distribution.leads.iter().any(|it| fits(it, name)))
+            .filter(|name| discovery.unit(name).is_some() && distribution.leads.iter().any(|it| fits(it, name)))
             .collect();
-        leads.sort_by_key(|lead| (!survey.unit_runs(lead), !survey.unit_in_use(lead)));
+        leads.sort_by_key(|lead| (!discovery.unit_runs(lead), !discovery.unit_in_use(lead)));
         let lead = *leads.first()?;
-        Some(Candidate { name: distribution.name, plan: (distribution.plan)(survey, &leads)?, lead })
+        Some(Installed { name: distribution.name, plan: (distribution.plan)(discovery, &leads)?, lead })
     };
-    let mut candidates: Vec<Candidate<'_>> = ALL.into_iter().filter_map(candidate).collect();
+    let mut installations: Vec<Installed<'_>> = ALL.into_iter().filter_map(installed).collect();
     // An etcd beside another distribution is that one's datastore, and no rival.
-    let is_in_use = |it: &Candidate<'_>| survey.unit_in_use(it.lead) && !matches!(it.plan.role, Some((Role::Etcd, _)));
-    candidates.sort_by_key(|it| {
+    let is_in_use =
+        |it: &Installed<'_>| discovery.unit_in_use(it.lead) && !matches!(it.plan.role, Some((Role::Etcd, _)));
+    installations.sort_by_key(|it| {
         // Staying with the earlier choice keeps a failure from turning us to the other, healthy installation.
         let was_chosen = job.previous.as_ref().is_some_and(|layout| layout.distribution == it.name);
-        let has_joined = survey.fs.exists(&it.plan.kubeconfig) && survey.unit_in_use(it.lead);
-        (has_joined && was_chosen, is_in_use(it), has_joined, survey.unit_runs(it.lead), was_chosen)
+        let has_joined = discovery.fs.exists(&it.plan.kubeconfig) && discovery.unit_in_use(it.lead);
+        (has_joined && was_chosen, is_in_use(it), has_joined, discovery.unit_runs(it.lead), was_chosen)
     });
-    let in_use = candidates.iter().filter(|it| is_in_use(it)).map(|it| (it.name.to_owned(), it.lead.to_owned()));
+    let in_use = installations.iter().filter(|it| is_in_use(it)).map(|it| (it.name.to_owned(), it.lead.to_owned()));
     let mut rivals: Vec<(String, String)> = in_use.collect();
 
-    let likeliest = candidates.last().map(|it| clue(Some(it.name), it.lead));
-    let name = survey.choose(&keys::NODE_DISTRIBUTION, likeliest).unwrap_or_default();
+    let likeliest = installations.last().map(|it| candidate(Some(it.name), it.lead));
+    let name = discovery.choose(&keys::NODE_DISTRIBUTION, likeliest).unwrap_or_default();
     rivals.retain(|(rival, _)| *rival != name && job.config.get(&keys::NODE_DISTRIBUTION).is_none());
-    if let Some(Candidate { name, plan, .. }) = candidates.into_iter().find(|it| it.name == name) {
+    if let Some(Installed { name, plan, .. }) = installations.into_iter().find(|it| it.name == name) {
         return Choice { name, plan, rivals };
     }
     // It is not installed yet, or systemd cannot be asked.
-    let named = ALL.into_iter().find(|it| it.name == name).and_then(|it| Some((it.name, (it.plan)(survey, &[])?)));
-    let (name, plan) = named.unwrap_or_else(|| (kubeadm::KUBEADM.name, kubeadm::plan(survey)));
+    let named = ALL.into_iter().find(|it| it.name == name).and_then(|it| Some((it.name, (it.plan)(discovery, &[])?)));
+    let (name, plan) = named.unwrap_or_else(|| (kubeadm::KUBEADM.name, kubeadm::plan(discovery)));
     Choice { name, plan, rivals }
 }

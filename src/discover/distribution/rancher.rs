@@ -6,7 +6,7 @@ use crate::base::Subject;
 use crate::base::text::{file_name, shell_word};
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
 use crate::facts::layout::{Advice, Role};
 use crate::host::HostFs;
@@ -16,8 +16,8 @@ pub const K3S: Distribution = Distribution {
     // Its installer takes a name for the unit.
     leads: &["k3s.service", "k3s-*.service"],
     units: &[("k3s.service", Subject::Bundle), ("k3s-*.service", Subject::Bundle)],
-    plan: |survey, leads| {
-        let runs_k3s = |unit: &&str| match &survey.command(unit).argv[..] {
+    plan: |discovery, leads| {
+        let runs_k3s = |unit: &&str| match &discovery.command(unit).argv[..] {
             [program, rest @ ..] => {
                 file_name(program) == "k3s" && rest.iter().any(|word| word == "server" || word == "agent")
             }
@@ -25,7 +25,7 @@ pub const K3S: Distribution = Distribution {
             [] => matches!(*unit, "k3s.service" | "k3s-agent.service"),
         };
         let unit = if leads.is_empty() { "k3s.service" } else { leads.iter().copied().find(runs_k3s)? };
-        Some(Host::new(survey, "k3s", unit).plan())
+        Some(Host::new(discovery, "k3s", unit).plan())
     },
 };
 
@@ -33,14 +33,14 @@ pub const RKE2: Distribution = Distribution {
     name: "rke2",
     leads: &["rke2-server.service", "rke2-agent.service"],
     units: &[("rke2-server.service", Subject::Bundle), ("rke2-agent.service", Subject::Bundle)],
-    plan: |survey, leads| {
-        let idle = Host::new(survey, "rke2", "rke2-server.service");
-        let unit = match leads.first().filter(|unit| survey.unit_in_use(unit)) {
+    plan: |discovery, leads| {
+        let idle = Host::new(discovery, "rke2", "rke2-server.service");
+        let unit = match leads.first().filter(|unit| discovery.unit_in_use(unit)) {
             Some(unit) => unit,
-            None if survey.fs.exists(&idle.path("server/tls")) => idle.unit,
+            None if discovery.fs.exists(&idle.path("server/tls")) => idle.unit,
             None => "rke2-agent.service",
         };
-        Some(Host::new(survey, "rke2", unit).plan())
+        Some(Host::new(discovery, "rke2", unit).plan())
     },
 };
 
@@ -54,17 +54,17 @@ struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    fn new(survey: &Survey<'a>, program: &'static str, unit: &'a str) -> Host<'a> {
-        let command = survey.command(unit);
+    fn new(discovery: &Discovery<'a>, program: &'static str, unit: &'a str) -> Host<'a> {
+        let command = discovery.command(unit);
         let subcommand = command.argv.iter().find(|word| *word == "server" || *word == "agent");
         let is_server = subcommand.map_or(!unit.contains("agent"), |word| word == "server");
         Host {
-            fs: survey.fs,
+            fs: discovery.fs,
             program,
             unit,
             is_server,
-            host_name: survey.host_name(),
-            options: Options::read(survey, program, &command),
+            host_name: discovery.host_name(),
+            options: Options::read(discovery, program, &command),
         }
     }
 
@@ -119,10 +119,10 @@ impl<'a> Host<'a> {
 
     fn kubelet_flags(&self) -> Flags {
         let mut flags = Flags::of([("kubeconfig", self.path("agent/kubelet.kubeconfig"))]);
-        let folder = self.path("agent/etc/kubelet.conf.d");
-        let is_generated = self.fs.exists(&format!("{folder}/00-{}-defaults.conf", self.program));
+        let directory = self.path("agent/etc/kubelet.conf.d");
+        let is_generated = self.fs.exists(&format!("{directory}/00-{}-defaults.conf", self.program));
         flags.0.extend(
-            if is_generated { Flags::of([("config-dir", folder.clone())]) } else { self.built_in_kubelet_flags() }.0,
+            if is_generated { Flags::of([("config-dir", directory.clone())]) } else { self.built_in_kubelet_flags() }.0,
         );
         for (option, flag) in [
             ("node-name", "hostname-override"),
@@ -137,9 +137,9 @@ impl<'a> Host<'a> {
         }
         let mut flags = self.options.flags("kubelet-arg", flags);
         if is_generated {
-            // It has copied the operator's files into its own folder.
+            // It has copied the operator's files into its own directory.
             flags.0.remove("config");
-            flags.set("config-dir", folder);
+            flags.set("config-dir", directory);
         }
         flags
     }
@@ -170,12 +170,12 @@ impl<'a> Host<'a> {
         OwnRuntime {
             unit: self.unit.to_owned(),
             socket: self.socket().to_owned(),
-            data_folder: if self.options.is_on("docker") {
+            data_directory: if self.options.is_on("docker") {
                 "/var/lib/docker".into()
             } else {
                 self.path("agent/containerd")
             },
-            program_folder: self.path(if self.is_k3s() { "data/current/bin" } else { "bin" }),
+            program_directory: self.path(if self.is_k3s() { "data/current/bin" } else { "bin" }),
             settings_place: Some(self.path(&format!("agent/etc/containerd/{template}"))),
             config_file,
         }
@@ -229,11 +229,12 @@ impl<'a> Host<'a> {
         let tool = |name: &str| {
             if self.is_k3s() { format!("k3s {name}") } else { shell_word(&self.path(&format!("bin/{name}"))) }
         };
-        let folder =
+        let directory =
             self.options.text("data-dir").map(|it| format!(" --data-dir {}", shell_word(it))).unwrap_or_default();
         // An agent gets new certificates at each start.
         let restart = format!("systemctl restart {unit}");
-        let rotate = format!("systemctl stop {unit} && {program} certificate rotate{folder} && systemctl start {unit}");
+        let rotate =
+            format!("systemctl stop {unit} && {program} certificate rotate{directory} && systemctl start {unit}");
         let start = if self.is_k3s() { unit.as_str() } else { "rke2-agent, or rke2-server on a server" };
         Advice {
             install: format!("Install {program}"),

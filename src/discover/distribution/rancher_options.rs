@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::discover::command::{Expanded, Flags, means_on};
-use crate::discover::discovery::Survey;
+use crate::discover::discovery::Discovery;
 use crate::host::HostFs;
 
 const SHORT_FLAGS: [(&str, &str); 3] = [("-c", "--config"), ("-d", "--data-dir"), ("-s", "--server")];
@@ -23,7 +23,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn read(survey: &Survey<'_>, program: &str, command: &Expanded) -> Options {
+    pub fn read(discovery: &Discovery<'_>, program: &str, command: &Expanded) -> Options {
         let variable = |name: &str| command.environment.get(&format!("{}_{name}", program.to_uppercase())).cloned();
         let long = |word: &String| {
             let (flag, _) = word.split_once('=').unwrap_or((word, ""));
@@ -38,9 +38,9 @@ impl Options {
             VARIABLES.iter().filter_map(|(name, key)| Some(((*key).to_owned(), vec![variable(name)?])));
         let mut values: BTreeMap<String, Vec<String>> = from_environment.collect();
         let is_yaml = |path: &String| [".yaml", ".yml"].iter().any(|ending| path.to_lowercase().ends_with(ending));
-        let drop_ins = survey.fs.list(&format!("{file}.d")).unwrap_or_default().into_iter().filter(is_yaml);
+        let drop_ins = discovery.fs.list(&format!("{file}.d")).unwrap_or_default().into_iter().filter(is_yaml);
         for path in [file.clone()].into_iter().chain(drop_ins) {
-            let Value::Object(entries) = survey.optional(&path, HostFs::yaml_or_null) else { continue };
+            let Value::Object(entries) = discovery.optional(&path, HostFs::yaml_or_null) else { continue };
             for (key, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {
                 let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
                 let texts = items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), String::from));

@@ -11,7 +11,8 @@ pub struct Endpoint {
     pub trust: Trust,
     pub identity: Option<Identity>,
     /// Changes when a credential file does, so that rotation opens a new connection.
-    pub stamp: u64,
+    #[serde(rename = "stamp")]
+    pub fingerprint: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

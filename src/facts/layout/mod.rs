@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use advice::{Advice, Serves, Service};
 pub use endpoint::{Endpoint, Identity, Trust};
 
-use super::Gap;
+use super::ProbeError;
 use super::kubelet::Settings;
 use super::runtime::CniSettings;
 use crate::config::Setting;
@@ -33,14 +33,15 @@ pub struct Layout {
     pub controller_manager: Option<Component>,
     pub scheduler: Option<Component>,
     /// The cluster's API server as the kubelet reaches it.
-    pub api: Option<Result<Endpoint, Gap>>,
+    pub api: Option<Result<Endpoint, ProbeError>>,
     pub manifests: Vec<Manifest>,
     pub services: Vec<Service>,
     pub advice: Advice,
-    pub stores: Vec<Store>,
+    #[serde(rename = "stores")]
+    pub data_dirs: Vec<DataDir>,
     pub certificates: Vec<CertificateUse>,
     /// The config files of the distribution and the runtime whose settings are unknown to us, by path.
-    pub unparsed: BTreeMap<String, Gap>,
+    pub unparsed: BTreeMap<String, ProbeError>,
     /// The effective value of each config key, for `nodeready config`.
     pub settings: BTreeMap<String, Setting>,
 }
@@ -96,7 +97,8 @@ pub struct Kubelet {
     pub overrides: Settings,
     pub healthz: Option<Endpoint>,
     pub server: Option<Endpoint>,
-    pub manifest_folder: Option<String>,
+    #[serde(rename = "manifest_folder")]
+    pub manifest_directory: Option<String>,
     pub install_advice: String,
     pub join_advice: String,
     /// Where it logs, if not to its unit's journal.
@@ -105,8 +107,10 @@ pub struct Kubelet {
     pub generated: bool,
     /// It is started only once the API server answers.
     pub awaits_api: bool,
-    pub root_folder: String,
-    pub cert_folder: String,
+    #[serde(rename = "root_folder")]
+    pub root_directory: String,
+    #[serde(rename = "cert_folder")]
+    pub cert_directory: String,
     /// The name that it would register, where its certificate is for another.
     pub other_name: Option<String>,
     /// The variable that sends it through a proxy to the API server, and that server's host.
@@ -122,7 +126,8 @@ pub struct RunningKubelet {
     /// When a file had already been written again by then, `config` may not be what it loaded.
     pub rewritten: Option<(String, Timestamp)>,
     /// Of `config`'s files.
-    pub stamp: u64,
+    #[serde(rename = "stamp")]
+    pub fingerprint: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,7 +136,7 @@ pub struct KubeletConfig {
     pub settings: Settings,
     pub files: Vec<String>,
     /// A file that could not be used.
-    pub problem: Option<Gap>,
+    pub problem: Option<ProbeError>,
     /// A hash of each top-level field and each flag, to tell which changed without keeping its value.
     pub digests: BTreeMap<String, String>,
 }
@@ -161,7 +166,8 @@ pub struct Runtime {
     pub oci_runtime: Option<String>,
     /// Where it looks for programs.
     pub search_path: Vec<String>,
-    pub data_folder: String,
+    #[serde(rename = "data_folder")]
+    pub data_directory: String,
     /// As its files have them, for a runtime that does not tell.
     pub cni: CniSettings,
     pub sandbox_image: Option<String>,
@@ -184,7 +190,8 @@ pub struct Etcd {
     pub endpoints: Vec<Endpoint>,
     /// The client port of each of `endpoints`, which may be a metrics port.
     pub clients: Vec<Endpoint>,
-    pub data_folder: Option<String>,
+    #[serde(rename = "data_folder")]
+    pub data_directory: Option<String>,
     /// An etcdctl command that reaches it, up to the subcommand.
     pub etcdctl: String,
 }
@@ -217,7 +224,7 @@ pub struct StaticPod {
     pub name: String,
     pub container: String,
     pub manifest: String,
-    pub problem: Option<Gap>,
+    pub problem: Option<ProbeError>,
     pub restore_advice: String,
 }
 
@@ -233,19 +240,20 @@ pub struct Manifest {
     pub finishes: bool,
     pub host_network: bool,
     pub modified: Option<Timestamp>,
-    pub problem: Option<Gap>,
+    pub problem: Option<ProbeError>,
 }
 
-/// A folder that the node writes to.
+/// A directory that the node writes to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Store {
-    pub holds: Holding,
+pub struct DataDir {
+    #[serde(rename = "holds")]
+    pub kind: DirKind,
     pub path: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Holding {
+pub enum DirKind {
     Kubelet,
     Images,
     Logs,

@@ -13,9 +13,9 @@ pub use write::Writer;
 use super::Probe;
 use crate::facts::cluster::Node;
 use crate::facts::layout::Endpoint;
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::Host;
-use crate::net::backoff::{Embargo, backoff, jittered};
+use crate::net::backoff::{RetryAfter, backoff, jittered};
 use crate::net::http::{Client, refusal};
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -34,20 +34,20 @@ impl Target {
         Some(Target { endpoint: layout.api.clone()?.ok()?, node })
     }
 
-    fn unreadable(&self) -> Gap {
-        Gap::new(GapKind::Invalid, format!("{}: the reply is not a Kubernetes object", self.endpoint.url))
+    fn unreadable(&self) -> ProbeError {
+        ProbeError::new(ErrorKind::Invalid, format!("{}: the reply is not a Kubernetes object", self.endpoint.url))
     }
 }
 
 /// Gets the Node. A quiet watch cannot show that the server still answers; this does.
 pub struct ApiProbe {
     client: Client,
-    embargo: Embargo,
+    retry_after: RetryAfter,
 }
 
 impl ApiProbe {
-    pub fn new(host: &Host, embargo: &Embargo) -> ApiProbe {
-        ApiProbe { client: Client::paced(host, embargo), embargo: embargo.clone() }
+    pub fn new(host: &Host, retry_after: &RetryAfter) -> ApiProbe {
+        ApiProbe { client: Client::paced(host, retry_after), retry_after: retry_after.clone() }
     }
 }
 
@@ -57,26 +57,26 @@ impl Probe for ApiProbe {
     type Output = Option<Node>;
     const PERIOD: Duration = Duration::from_secs(120);
 
-    fn pause(&self, misses: u32) -> Duration {
-        match misses {
+    fn pause(&self, failures: u32) -> Duration {
+        match failures {
             // A fleet that was started at once drifts apart.
             0 => Self::PERIOD + jittered(Self::PERIOD / 8),
             // While the embargo lasts a look sends nothing, and keeps the fact from going stale.
-            _ => backoff(misses).max(self.embargo.left().min(Self::PERIOD)),
+            _ => backoff(failures).max(self.retry_after.left().min(Self::PERIOD)),
         }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let local_server_ails =
-            facts.apiserver.gap.is_some() || facts.apiserver.known().is_some_and(|reply| reply.code != 200);
-        Some((Target::of(facts)?, [facts.pods.gap.is_some(), local_server_ails]))
+            facts.apiserver.error.is_some() || facts.apiserver.known().is_some_and(|reply| reply.code != 200);
+        Some((Target::of(facts)?, [facts.pods.error.is_some(), local_server_ails]))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Option<Node>> {
         &mut facts.api
     }
 
-    async fn look(&mut self, (target, _): &Self::Input) -> Result<Option<Node>, Gap> {
+    async fn look(&mut self, (target, _): &Self::Input) -> Result<Option<Node>, ProbeError> {
         let (code, body) =
             self.client.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
         let object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();

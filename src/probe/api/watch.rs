@@ -15,9 +15,9 @@ use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::Host;
-use crate::net::backoff::Embargo;
+use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, refusal};
 use crate::net::{root_cause, within};
 
@@ -78,7 +78,7 @@ impl Resource for Pods {
 
 pub struct Watch<R: Resource> {
     client: Client,
-    pub embargo: Embargo,
+    pub retry_after: RetryAfter,
     /// Otherwise the first list is all that is wanted.
     pub follows: bool,
     /// Says which objects matter.
@@ -100,10 +100,10 @@ struct ListMetadata {
 }
 
 impl<R: Resource> Watch<R> {
-    pub fn new(host: &Host, embargo: &Embargo, follows: bool) -> Self {
+    pub fn new(host: &Host, retry_after: &RetryAfter, follows: bool) -> Self {
         Watch {
-            client: Client::paced(host, embargo),
-            embargo: embargo.clone(),
+            client: Client::paced(host, retry_after),
+            retry_after: retry_after.clone(),
             follows,
             config: Arc::default(),
             items: BTreeMap::new(),
@@ -116,7 +116,7 @@ impl<R: Resource> Watch<R> {
     }
 
     /// Version 0 lets the server answer from its cache.
-    pub async fn list(&mut self, target: &Target) -> Result<(), Gap> {
+    pub async fn list(&mut self, target: &Target) -> Result<(), ProbeError> {
         let path = format!("{}{}&resourceVersion=0", R::QUERY, target.node);
         let response = self.client.open(Method::GET, &target.endpoint, &path, DEADLINE).await?;
         if response.status() != 200 {
@@ -127,7 +127,7 @@ impl<R: Resource> Watch<R> {
         outcome.inspect_err(|_| self.client.close())
     }
 
-    async fn read_list(&mut self, target: &Target, mut body: Incoming) -> Result<(), Gap> {
+    async fn read_list(&mut self, target: &Target, mut body: Incoming) -> Result<(), ProbeError> {
         let (mut splitter, mut size) = (Splitter::of_list(), 0);
         self.items.clear();
         while let Some(bytes) = next_bytes(target, &mut body).await? {
@@ -146,7 +146,7 @@ impl<R: Resource> Watch<R> {
     }
 
     /// Calls `changed` after each event. Returns whether the next watch may go on where this one ended.
-    pub async fn follow(&mut self, target: &Target, mut changed: impl FnMut(&Self)) -> Result<bool, Gap> {
+    pub async fn follow(&mut self, target: &Target, mut changed: impl FnMut(&Self)) -> Result<bool, ProbeError> {
         let url = &target.endpoint.url;
         let lifetime = fastrand::u32(1800..3600);
         let path = format!(
@@ -187,7 +187,7 @@ impl<R: Resource> Watch<R> {
         Ok(true)
     }
 
-    fn store(&mut self, target: &Target, object: &Value, exists: bool) -> Result<(), Gap> {
+    fn store(&mut self, target: &Target, object: &Value, exists: bool) -> Result<(), ProbeError> {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
         match R::pick(object, &self.config).filter(|_| exists) {
             Some(item) => self.items.insert(key, item),
@@ -196,7 +196,7 @@ impl<R: Resource> Watch<R> {
         if self.items.len() > ITEM_LIMIT {
             self.items.clear();
             let why = format!("{}: more than {ITEM_LIMIT} objects concern this node", target.endpoint.url);
-            return Err(Gap::new(GapKind::Invalid, why));
+            return Err(ProbeError::new(ErrorKind::Invalid, why));
         }
         Ok(())
     }
@@ -208,19 +208,19 @@ impl<R: Resource> Watch<R> {
     }
 }
 
-async fn next_bytes(target: &Target, body: &mut Incoming) -> Result<Option<Bytes>, Gap> {
+async fn next_bytes(target: &Target, body: &mut Incoming) -> Result<Option<Bytes>, ProbeError> {
     // A long list must not keep callers waiting.
     tokio::task::yield_now().await;
     let frame =
-        body.frame().await.transpose().map_err(|error| root_cause(&target.endpoint.url, &error, GapKind::Closed))?;
+        body.frame().await.transpose().map_err(|error| root_cause(&target.endpoint.url, &error, ErrorKind::Closed))?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn next_object(target: &Target, splitter: &mut Splitter, bytes: &mut &[u8]) -> Result<Option<Value>, Gap> {
+fn next_object(target: &Target, splitter: &mut Splitter, bytes: &mut &[u8]) -> Result<Option<Value>, ProbeError> {
     let object = splitter.next(bytes).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
     object.map(|object| serde_json::from_slice(&object).map_err(|_| target.unreadable())).transpose()
 }
 
-fn too_large(target: &Target, what: &str, limit: usize) -> Gap {
-    Gap::new(GapKind::Invalid, format!("{}: {what} is larger than {} MiB", target.endpoint.url, limit >> 20))
+fn too_large(target: &Target, what: &str, limit: usize) -> ProbeError {
+    ProbeError::new(ErrorKind::Invalid, format!("{}: {what} is larger than {} MiB", target.endpoint.url, limit >> 20))
 }

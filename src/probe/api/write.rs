@@ -6,21 +6,21 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{DEADLINE, Target, objects};
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
 use crate::host::Host;
-use crate::net::backoff::Embargo;
+use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, Payload, refusal};
 
 pub struct Writer(Client);
 
 impl Writer {
-    pub fn new(host: &Host, embargo: &Embargo) -> Writer {
-        Writer(Client::paced(host, embargo))
+    pub fn new(host: &Host, retry_after: &RetryAfter) -> Writer {
+        Writer(Client::paced(host, retry_after))
     }
 
     /// A strategic merge goes by the condition's type, so it leaves the others alone. Returns the Node as it is then.
-    pub async fn set_condition(&mut self, target: &Target, condition: &Condition) -> Result<Node, Gap> {
+    pub async fn set_condition(&mut self, target: &Target, condition: &Condition) -> Result<Node, ProbeError> {
         let patch = json!({"status": {"conditions": [{
             "type": CHECKS_CONDITION,
             "status": condition.status,
@@ -34,7 +34,12 @@ impl Writer {
         serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())
     }
 
-    pub async fn post_event(&mut self, target: &Target, condition: &Condition, now: Timestamp) -> Result<(), Gap> {
+    pub async fn post_event(
+        &mut self,
+        target: &Target,
+        condition: &Condition,
+        now: Timestamp,
+    ) -> Result<(), ProbeError> {
         let node = &target.node;
         let event = json!({
             "metadata": {"name": format!("{}.{:x}", &node[..node.floor_char_boundary(230)], now.as_nanosecond())},
@@ -63,7 +68,7 @@ impl Writer {
         path: &str,
         kind: &'static str,
         body: &Value,
-    ) -> Result<Bytes, Gap> {
+    ) -> Result<Bytes, ProbeError> {
         let payload = Payload { kind, bytes: body.to_string().into() };
         match self.0.send(method, &target.endpoint, path, payload, DEADLINE).await? {
             (200..300, body) => Ok(body),

@@ -13,7 +13,7 @@ use super::Probe;
 use crate::base::clock::Tick;
 use crate::facts::cgroup::{Cgroups, Rehearsal};
 use crate::facts::kubelet::CGROUP_ROOT;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::Host;
 
 /// The kernel frees a removed cgroup lazily, so we make few.
@@ -32,7 +32,7 @@ impl CgroupProbe {
 }
 
 impl Probe for CgroupProbe {
-    /// The job, and what makes each new pod bring a look.
+    /// The job, and what makes each new pod bring a run.
     type Input = (CgroupScan, Option<jiff::Timestamp>);
     type Output = Cgroups;
     const PERIOD: Duration = Duration::from_secs(5);
@@ -51,7 +51,7 @@ impl Probe for CgroupProbe {
         &mut facts.cgroups
     }
 
-    async fn look(&mut self, (scan, _): &Self::Input) -> Result<Cgroups, Gap> {
+    async fn look(&mut self, (scan, _): &Self::Input) -> Result<Cgroups, ProbeError> {
         let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
             Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
         });

@@ -9,7 +9,7 @@ use procfs::{CGroupControllers, FromRead};
 use serde::{Deserialize, Serialize};
 
 use super::rehearsal::rehearse;
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, V1Mount, Version, Write};
 use crate::facts::kubelet::Driver;
 use crate::host::{HostFs, Job, read_regular_file};
@@ -33,7 +33,7 @@ impl Job for CgroupScan {
     const NAME: &'static str = "cgroups";
     type Output = Cgroups;
 
-    fn run(self, fs: &HostFs) -> Result<Cgroups, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Cgroups, ProbeError> {
         let mounts = cgroup_mounts(fs)?;
         let walker = Walker { base: fs.locate(MOUNT) };
         let mut cgroups = Cgroups {
@@ -69,7 +69,7 @@ impl Job for CgroupScan {
         }
 
         let root_height = TOP_HEIGHT + chains[0].1.len() as u32;
-        cgroups.root = walker.level("", root_height).map_err(|error| Gap::io(MOUNT, &error))?;
+        cgroups.root = walker.level("", root_height).map_err(|error| ProbeError::io(MOUNT, &error))?;
         // Only a cgroup that has a parent has a type.
         cgroups.nested = !cgroups.root.kind.is_empty();
         cgroups.root_has_processes =
@@ -84,8 +84,8 @@ impl Job for CgroupScan {
 }
 
 /// The visible mounts at and below the cgroup mount point, in PID 1's namespace.
-fn cgroup_mounts(fs: &HostFs) -> Result<Vec<MountInfo>, Gap> {
-    let table = fs.text("/proc/1/mountinfo").or_else(|gap| fs.text("/proc/self/mountinfo").map_err(|_| gap))?;
+fn cgroup_mounts(fs: &HostFs) -> Result<Vec<MountInfo>, ProbeError> {
+    let table = fs.text("/proc/1/mountinfo").or_else(|error| fs.text("/proc/self/mountinfo").map_err(|_| error))?;
     let parsed = table.lines().filter(|line| line.contains(MOUNT)).filter_map(|line| MountInfo::from_line(line).ok());
     let mut visible: Vec<MountInfo> = Vec::new();
     for mount in parsed.filter(|mount| mount.mount_point.starts_with(MOUNT)) {
@@ -199,8 +199,9 @@ impl Walker {
     /// Guaranteed pods lie beside the two QoS classes, and the others inside them.
     fn descend(&self, cgroup: &str, levels: &mut Vec<Level>) {
         let entries = std::fs::read_dir(self.file(cgroup, "")).into_iter().flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        let mut names: Vec<String> = folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut names: Vec<String> =
+            directories.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         names.sort();
         for name in names {
             let child = format!("{cgroup}/{name}");

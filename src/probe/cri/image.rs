@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::messages::{Empty, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse};
 use super::{Client, with_runtime};
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::Host;
 use crate::probe::Probe;
 
@@ -25,14 +25,14 @@ impl Probe for SandboxImageProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let socket = with_runtime(facts)?.runtime.socket.clone();
-        Some((socket, facts.sandbox_image().map(String::from), facts.runtime.gap.is_none()))
+        Some((socket, facts.sandbox_image().map(String::from), facts.runtime.error.is_none()))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<bool> {
         &mut facts.has_sandbox_image
     }
 
-    async fn look(&mut self, (socket, name, _): &Self::Input) -> Result<bool, Gap> {
+    async fn look(&mut self, (socket, name, _): &Self::Input) -> Result<bool, ProbeError> {
         let Some(image) = name.clone() else {
             // The runtime's built-in default changes with its version, but is always called pause.
             let listed: ListImagesResponse = self.0.call(socket, "ListImages", Empty {}).await?;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::redact::{drop_keys, redact};
-use crate::facts::Gap;
+use crate::facts::ProbeError;
 use crate::host::{HostFs, Job};
 
 const TAIL_BYTES: u64 = 128 << 10;
@@ -16,8 +16,8 @@ impl Job for ReadLog {
     const NAME: &'static str = "log";
     type Output = Vec<String>;
 
-    fn run(self, fs: &HostFs) -> Result<Vec<String>, Gap> {
-        Ok(last_lines(&fs.tail(&self.0, TAIL_BYTES).map_err(|error| Gap::io(&self.0, &error))?))
+    fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
+        Ok(last_lines(&fs.tail(&self.0, TAIL_BYTES).map_err(|error| ProbeError::io(&self.0, &error))?))
     }
 }
 

@@ -24,7 +24,7 @@ pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
-use crate::facts::{Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::host::Host;
 use crate::net::{root_cause, within};
 
@@ -48,12 +48,12 @@ impl Client {
         Client { host: host.clone(), service, open: None }
     }
 
-    async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, Gap>
+    async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, ProbeError>
     where
         Q: Message + 'static,
         R: Message + Default + 'static,
     {
-        let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, GapKind::Closed);
+        let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, ErrorKind::Closed);
         let path =
             PathAndQuery::try_from(format!("/runtime.v1.{}/{method}", self.service)).map_err(|error| failed(&error))?;
         let kept = self.open.take().filter(|(open, _)| open == socket);
@@ -72,27 +72,28 @@ impl Client {
         let exchange = async {
             grpc.ready().await.map_err(|error| failed(&error))?;
             let reply = grpc.unary(Request::new(request), path, ProstCodec::<Q, Counted<R>>::default()).await;
-            let too_many =
-                || Gap::new(GapKind::Invalid, format!("{socket}: the reply has more than {ENTRY_LIMIT} entries"));
-            reply.map_err(|status| gap(socket, &status))?.into_inner().within_limit().ok_or_else(too_many)
+            let too_many = || {
+                ProbeError::new(ErrorKind::Invalid, format!("{socket}: the reply has more than {ENTRY_LIMIT} entries"))
+            };
+            reply.map_err(|status| error(socket, &status))?.into_inner().within_limit().ok_or_else(too_many)
         };
         let outcome = within(DEADLINE, socket, exchange).await;
-        if !outcome.as_ref().is_err_and(Gap::needs_repeating) {
+        if !outcome.as_ref().is_err_and(ProbeError::needs_repeating) {
             self.open = Some((socket.to_owned(), grpc));
         }
         outcome
     }
 }
 
-fn gap(socket: &str, status: &Status) -> Gap {
+fn error(socket: &str, status: &Status) -> ProbeError {
     if let Some(transport) = status.source() {
-        return root_cause(socket, transport, GapKind::Closed);
+        return root_cause(socket, transport, ErrorKind::Closed);
     }
     let kind = match status.code() {
-        Code::Unimplemented => GapKind::Unimplemented,
-        Code::NotFound => GapKind::Missing,
-        Code::DeadlineExceeded | Code::Cancelled => GapKind::Timeout,
-        _ => GapKind::Failed,
+        Code::Unimplemented => ErrorKind::Unimplemented,
+        Code::NotFound => ErrorKind::Missing,
+        Code::DeadlineExceeded | Code::Cancelled => ErrorKind::Timeout,
+        _ => ErrorKind::Failed,
     };
-    Gap::new(kind, format!("{socket}: {}", status.message()))
+    ProbeError::new(kind, format!("{socket}: {}", status.message()))
 }

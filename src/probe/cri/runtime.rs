@@ -13,7 +13,7 @@ use crate::base::redact::redact;
 use crate::base::text::join;
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 use crate::probe::{Probe, unit_run};
 
@@ -22,7 +22,7 @@ const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
 pub struct RuntimeProbe {
     client: Client,
     /// Its version and config change only when it restarts.
-    recalled: Option<Runtime>,
+    cache: Option<Runtime>,
     program_names: Vec<String>,
     sought_programs: Tick,
 }
@@ -31,7 +31,7 @@ impl RuntimeProbe {
     pub fn new(host: &Host) -> RuntimeProbe {
         RuntimeProbe {
             client: Client::new(host, "RuntimeService"),
-            recalled: None,
+            cache: None,
             program_names: Vec::new(),
             sought_programs: Tick::default(),
         }
@@ -54,15 +54,15 @@ impl Probe for RuntimeProbe {
         &mut facts.runtime
     }
 
-    fn forget(&mut self) {
-        self.recalled = None;
+    fn invalidate(&mut self) {
+        self.cache = None;
     }
 
-    async fn look(&mut self, (layout, _): &Self::Input) -> Result<Runtime, Gap> {
-        let runtime = match self.recalled.take() {
-            Some(recalled) => {
+    async fn look(&mut self, (layout, _): &Self::Input) -> Result<Runtime, ProbeError> {
+        let runtime = match self.cache.take() {
+            Some(cache) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
-                let mut runtime = Runtime { not_ready: complaint(&status), ..recalled };
+                let mut runtime = Runtime { not_ready: complaint(&status), ..cache };
                 if Tick::now().since(self.sought_programs) >= PROGRAMS_PERIOD {
                     runtime.programs = self.seek(layout).await;
                 }
@@ -70,19 +70,19 @@ impl Probe for RuntimeProbe {
             }
             None => self.read_all(layout).await?,
         };
-        Ok(self.recalled.insert(runtime).clone())
+        Ok(self.cache.insert(runtime).clone())
     }
 }
 
 impl RuntimeProbe {
-    async fn read_all(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Runtime, Gap> {
+    async fn read_all(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Runtime, ProbeError> {
         let (client, socket) = (&mut self.client, layout.socket.as_str());
         let version: VersionResponse = client.call(socket, "Version", Empty {}).await?;
         let status: StatusResponse = client.call(socket, "Status", StatusRequest { verbose: true }).await?;
         let announced = match client.call::<_, RuntimeConfigResponse>(socket, "RuntimeConfig", Empty {}).await {
             Ok(config) => config.linux.map(|linux| driver(linux.cgroup_driver == DRIVER_SYSTEMD)),
-            Err(gap) if gap.kind == GapKind::Unimplemented => None,
-            Err(gap) => return Err(gap),
+            Err(error) if error.kind == ErrorKind::Unimplemented => None,
+            Err(error) => return Err(error),
         };
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let handler = Handler::default_of(&config, &version.runtime_version);
@@ -122,10 +122,10 @@ fn text(value: &Value) -> Option<String> {
 }
 
 fn cni_settings(cni: &Value) -> Option<CniSettings> {
-    let folders = cni["binDirs"].as_array().into_iter().flatten().chain([&cni["binDir"]]).filter_map(text);
+    let directories = cni["binDirs"].as_array().into_iter().flatten().chain([&cni["binDir"]]).filter_map(text);
     Some(CniSettings {
-        folder: text(&cni["confDir"])?,
-        program_folders: folders.collect(),
+        directory: text(&cni["confDir"])?,
+        program_directories: directories.collect(),
         needs_loopback: cni["useInternalLoopback"] != true,
         skips_unusable: false,
     })
@@ -178,19 +178,19 @@ impl Job for FindPrograms {
     const NAME: &'static str = "programs";
     type Output = Vec<Program>;
 
-    fn run(self, fs: &HostFs) -> Result<Vec<Program>, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Vec<Program>, ProbeError> {
         Ok(self.names.into_iter().map(|name| find_program(fs, name, &self.path)).collect())
     }
 }
 
-pub fn find_program(fs: &HostFs, name: String, folders: &[String]) -> Program {
+pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Program {
     let runnable = |file: &String| match fs.metadata(file) {
         Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
         Err(_) => !fs.lacks(file),
     };
     Program {
-        found: folders.iter().map(|folder| join(folder, &name)).find(runnable),
-        searched: if name.starts_with('/') { Vec::new() } else { folders.to_vec() },
+        found: directories.iter().map(|directory| join(directory, &name)).find(runnable),
+        searched: if name.starts_with('/') { Vec::new() } else { directories.to_vec() },
         name,
     }
 }

@@ -13,7 +13,7 @@ use crate::base::redact::redact;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
-use crate::facts::{Fact, Facts, Gap, GapKind};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
 use crate::host::Host;
 use crate::probe::api::Target;
 use crate::probe::{Probe, unit_run};
@@ -31,14 +31,14 @@ impl SandboxProbe {
     }
 
     /// `None` for a container that has been removed since it was listed.
-    async fn run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, Gap> {
+    async fn run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, ProbeError> {
         if let Some(known) = self.runs.get(&container.id).filter(|known| known.state == state(container.state)) {
             return Ok(Some(known.clone()));
         }
         let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
         let status = match self.client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await
         {
-            Err(gap) if gap.kind == GapKind::Missing => return Ok(None),
+            Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
             reply => reply?.status,
         };
         let date = |nanos: i64| Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0);
@@ -63,7 +63,7 @@ impl SandboxProbe {
 }
 
 impl Probe for SandboxProbe {
-    /// The socket, and the pods and unit whose every change calls for another look.
+    /// The socket, and the pods and unit whose every change calls for another run.
     type Input = (String, Vec<Pod>, Arc<Config>, (String, String));
     type Output = Vec<Sandbox>;
     const PERIOD: Duration = Duration::from_secs(5);
@@ -71,7 +71,7 @@ impl Probe for SandboxProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
-        // A look from before the list would leave out the critical pods, which would then seem to be gone.
+        // A run from before the list would leave out the critical pods, which would then seem to be gone.
         if facts.pods.tried == Tick::default() && Target::of(facts).is_some() {
             return None;
         }
@@ -83,7 +83,7 @@ impl Probe for SandboxProbe {
         &mut facts.sandboxes
     }
 
-    async fn look(&mut self, (socket, critical, config, _): &Self::Input) -> Result<Vec<Sandbox>, Gap> {
+    async fn look(&mut self, (socket, critical, config, _): &Self::Input) -> Result<Vec<Sandbox>, ProbeError> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
         let is_static = |sandbox: &PodSandbox| {

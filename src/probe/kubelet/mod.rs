@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Probe, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};
-use crate::facts::{Fact, Facts, Gap, GapKind, Reply};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Reply};
 use crate::host::Host;
 use crate::net::http::{Client, refusal};
 
@@ -64,15 +64,16 @@ impl Probe for HealthzProbe {
         &mut facts.healthz
     }
 
-    async fn look(&mut self, target: &HealthzTarget) -> Result<Reply, Gap> {
+    async fn look(&mut self, target: &HealthzTarget) -> Result<Reply, ProbeError> {
         let plain = match &target.healthz {
             Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
-            None => {
-                Err(Gap::new(GapKind::Unimplemented, "the kubelet has both its healthz port and its server turned off"))
-            }
+            None => Err(ProbeError::new(
+                ErrorKind::Unimplemented,
+                "the kubelet has both its healthz port and its server turned off",
+            )),
         };
         match (&plain, &target.server) {
-            (Err(Gap { kind: GapKind::Refused | GapKind::Unimplemented, .. }), Some(server)) => {
+            (Err(ProbeError { kind: ErrorKind::Refused | ErrorKind::Unimplemented, .. }), Some(server)) => {
                 self.secure.health(server, "/healthz", DEADLINE).await
             }
             _ => plain,
@@ -98,7 +99,7 @@ impl Probe for ConfigzProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let kubelet = kubelet(facts)?;
-        let is_up = facts.healthz.gap.is_none() && facts.healthz.last.is_some();
+        let is_up = facts.healthz.error.is_none() && facts.healthz.last.is_some();
         Some((kubelet.server.clone()?, kubelet.running.as_ref().map(|running| running.pid), is_up))
     }
 
@@ -106,23 +107,22 @@ impl Probe for ConfigzProbe {
         &mut facts.configz
     }
 
-    async fn look(&mut self, (server, _, is_up): &Self::Input) -> Result<Settings, Gap> {
+    async fn look(&mut self, (server, _, is_up): &Self::Input) -> Result<Settings, ProbeError> {
         let url = format!("{}/configz", server.url);
         if !is_up {
-            return Err(Gap::new(GapKind::Refused, "the kubelet does not answer"));
+            return Err(ProbeError::new(ErrorKind::Refused, "the kubelet does not answer"));
         }
         if server.identity.is_none() {
-            return Err(Gap::new(
-                GapKind::Credentials,
+            return Err(ProbeError::new(
+                ErrorKind::Credentials,
                 format!("{url}: no certificates to verify it and sign in with"),
             ));
         }
         let answer = self.0.get(server, "/configz", DEADLINE).await;
         self.0.close();
         match answer? {
-            (200, body) => {
-                parse_configz(&body).ok_or_else(|| Gap::new(GapKind::Invalid, format!("{url} holds no kubeletconfig")))
-            }
+            (200, body) => parse_configz(&body)
+                .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{url} holds no kubeletconfig"))),
             (code, _) => Err(refusal(&url, code, b"")),
         }
     }

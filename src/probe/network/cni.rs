@@ -9,7 +9,7 @@ use crate::base::redact::redact;
 use crate::base::text::{file_name, join};
 use crate::facts::network::{Cni, Pool};
 use crate::facts::runtime::CniSettings;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 use crate::probe::cri::find_program;
 
@@ -17,11 +17,11 @@ const RESERVATIONS: &str = "/var/lib/cni/networks";
 const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
 
 pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
-    let mut cni = Cni { folder: settings.folder.clone(), ..Cni::default() };
+    let mut cni = Cni { directory: settings.directory.clone(), ..Cni::default() };
     let is_config = |file: &String| [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending));
-    match fs.list(&settings.folder) {
+    match fs.list(&settings.directory) {
         Ok(files) => cni.files = files.into_iter().filter(is_config).collect(),
-        Err(gap) => cni.problem = Some(gap).filter(|gap| gap.kind != GapKind::Missing),
+        Err(error) => cni.problem = Some(error).filter(|error| error.kind != ErrorKind::Missing),
     }
     let is_usable = |file: &String| {
         let tried = with_first(fs, Cni { files: vec![file.clone()], ..Cni::default() }, settings, pod_subnets);
@@ -38,7 +38,7 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
 fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
     let (name, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
         Some(Ok(config)) => config,
-        Some(Err(gap)) => return Cni { problem: Some(gap), ..cni },
+        Some(Err(error)) => return Cni { problem: Some(error), ..cni },
         None => return cni,
     };
     let named = plugins.iter().flat_map(|plugin| [&plugin["type"], &plugin["ipam"]["type"]]).filter_map(Value::as_str);
@@ -46,14 +46,15 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
         named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
     programs.sort_unstable();
     programs.dedup();
-    cni.plugins = programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_folders)).collect();
+    cni.plugins =
+        programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_directories)).collect();
     let host_local = plugins.iter().map(|plugin| &plugin["ipam"]).filter(|ipam| ipam["type"] == "host-local");
     cni.pools = host_local.flat_map(|ipam| pools(fs, &name, ipam, pod_subnets)).collect();
     cni
 }
 
-fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), Gap> {
-    let invalid = |why: String| Gap::new(GapKind::Invalid, format!("{file}: {why}"));
+fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), ProbeError> {
+    let invalid = |why: String| ProbeError::new(ErrorKind::Invalid, format!("{file}: {why}"));
     let bytes = fs.bytes(file)?;
     if bytes.starts_with("\u{feff}".as_bytes()) {
         return Err(invalid("it begins with a byte order mark, which the runtime refuses".to_owned()));
@@ -74,7 +75,7 @@ fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), Gap> {
 }
 
 /// Flannel's plugin hands each pod to bridge and host-local, with the subnets that its agent has written down.
-fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, Gap> {
+fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
     let text = fs.text(plugin["subnetFile"].as_str().unwrap_or(FLANNEL_SUBNETS))?;
     let subnets = text
         .lines()
@@ -86,15 +87,15 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, Gap> {
 
 /// A pod gets one address from each set of ranges.
 fn pools(fs: &HostFs, network: &str, ipam: &Value, pod_subnets: &[String]) -> Vec<Pool> {
-    let folder = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
+    let directory = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
     let reserved: Vec<IpAddr> =
-        fs.list(&folder).unwrap_or_default().iter().filter_map(|file| file_name(file).parse().ok()).collect();
+        fs.list(&directory).unwrap_or_default().iter().filter_map(|file| file_name(file).parse().ok()).collect();
     let sets = ipam["ranges"].as_array().into_iter().flatten().filter_map(Value::as_array).map(Vec::as_slice);
     let pool = |set: &[Value]| {
         let ranges: Vec<Range> = set.iter().filter_map(|range| Range::parse(range, pod_subnets)).collect();
         (!ranges.is_empty()).then(|| Pool {
             subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
-            folder: redact(&folder),
+            directory: redact(&directory),
             size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
             reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
                 as u64,
@@ -152,8 +153,11 @@ mod tests {
     fn read_with(config: Value, more: &[(&str, &str)]) -> Cni {
         let host = Fixture::with(more);
         host.write("/net.d/20-b.conflist", &config.to_string());
-        let settings =
-            CniSettings { folder: "/net.d".into(), program_folders: vec!["/bin".into()], ..CniSettings::default() };
+        let settings = CniSettings {
+            directory: "/net.d".into(),
+            program_directories: vec!["/bin".into()],
+            ..CniSettings::default()
+        };
         read(&host.fs, &settings, &["10.5.0.0/28".into()])
     }
 
@@ -184,7 +188,7 @@ mod tests {
             ["bridge", "flannel", "host-local"]
         );
         assert_eq!(cni.pools[0].subnets, ["10.2.1.0/24"]);
-        assert_eq!(read_with(json!({"plugins": [{"type": "flannel"}]}), &[]).problem.unwrap().kind, GapKind::Missing);
+        assert_eq!(read_with(json!({"plugins": [{"type": "flannel"}]}), &[]).problem.unwrap().kind, ErrorKind::Missing);
     }
 
     #[test]
@@ -207,8 +211,8 @@ mod tests {
         ]);
         std::fs::set_permissions(host.fs.locate("/bin/ptp"), PermissionsExt::from_mode(0o755)).unwrap();
         let settings = CniSettings {
-            folder: "/net.d".into(),
-            program_folders: vec!["/bin".into()],
+            directory: "/net.d".into(),
+            program_directories: vec!["/bin".into()],
             needs_loopback: false,
             skips_unusable: true,
         };

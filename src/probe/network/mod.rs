@@ -11,13 +11,13 @@ use super::Probe;
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network};
 use crate::facts::runtime::CniSettings;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 
 pub struct NetworkProbe(pub Host);
 
 impl Probe for NetworkProbe {
-    /// The job, and what makes each new pod bring a look.
+    /// The job, and what makes each new pod bring a run.
     type Input = (ReadNetwork, Option<jiff::Timestamp>);
     type Output = Network;
     const PERIOD: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ impl Probe for NetworkProbe {
         &mut facts.network
     }
 
-    async fn look(&mut self, (job, _): &Self::Input) -> Result<Network, Gap> {
+    async fn look(&mut self, (job, _): &Self::Input) -> Result<Network, ProbeError> {
         self.0.run(job.clone()).await
     }
 }
@@ -58,7 +58,7 @@ impl Job for ReadNetwork {
     const NAME: &'static str = "network";
     type Output = Network;
 
-    fn run(self, fs: &HostFs) -> Result<Network, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Network, ProbeError> {
         let tracked = |name| fs.number(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"));
         let name_servers = |text: String| {
             let servers =

@@ -6,15 +6,17 @@ use crate::base::text::{file_name, one_line};
 use crate::facts::network::{FORWARD_V4, Sysctl};
 use crate::host::HostFs;
 
-/// A file hides those of the same name in the folders before its own. systemd reads `/etc/sysctl.conf` only
+/// A file hides those of the same name in the directories before its own. systemd reads `/etc/sysctl.conf` only
 /// through a link in one of them.
-const FOLDERS: [&str; 5] =
+const DIRECTORIES: [&str; 5] =
     ["/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 const FORWARD_V4_ALIAS: &str = "net.ipv4.conf.all.forwarding";
 
 pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
-    let files =
-        FOLDERS.iter().flat_map(|folder| fs.list(folder).unwrap_or_default()).filter(|file| file.ends_with(".conf"));
+    let files = DIRECTORIES
+        .iter()
+        .flat_map(|directory| fs.list(directory).unwrap_or_default())
+        .filter(|file| file.ends_with(".conf"));
     let by_name: BTreeMap<String, String> = files.map(|file| (file_name(&file).to_owned(), file)).collect();
     let mut at_boot = BTreeMap::new();
     for file in by_name.into_values() {

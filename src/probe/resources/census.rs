@@ -32,14 +32,14 @@ impl<'a> Census<'a> {
 
     fn processes(&self) -> &[Stat] {
         self.processes.get_or_init(|| {
-            let folders = self
+            let directories = self
                 .fs
                 .list("/proc")
                 .unwrap_or_default()
                 .into_iter()
                 .filter(|path| file_name(path).parse::<u32>().is_ok());
-            folders
-                .filter_map(|folder| Stat::from_read(&self.fs.bytes(&format!("{folder}/stat")).ok()?[..]).ok())
+            directories
+                .filter_map(|directory| Stat::from_read(&self.fs.bytes(&format!("{directory}/stat")).ok()?[..]).ok())
                 .collect()
         })
     }

@@ -14,7 +14,7 @@ use super::Probe;
 use crate::facts::cgroup::MOUNT;
 use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit};
 use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 
 /// Counting processes is costly, so it is done only when less than one part in this many is left.
@@ -45,7 +45,7 @@ impl Probe for ResourceProbe {
             );
         let services = [&layout.runtime.unit, &layout.kubelet.unit].map(|unit| format!("/system.slice/{unit}"));
         let is_dying =
-            facts.unit(&layout.kubelet.unit).is_some_and(|unit| unit.has_died()) && facts.healthz.gap.is_some();
+            facts.unit(&layout.kubelet.unit).is_some_and(|unit| unit.has_died()) && facts.healthz.error.is_some();
         let ports = [PORT, HEALTHZ_PORT, READ_ONLY_PORT]
             .map(|field| u16::try_from(settings.number(&field)).unwrap_or_default());
         Some(Measure {
@@ -58,7 +58,7 @@ impl Probe for ResourceProbe {
         &mut facts.resources
     }
 
-    async fn look(&mut self, measure: &Measure) -> Result<Resources, Gap> {
+    async fn look(&mut self, measure: &Measure) -> Result<Resources, ProbeError> {
         self.0.run(measure.clone()).await
     }
 }
@@ -74,7 +74,7 @@ impl Job for Measure {
     const NAME: &'static str = "resources";
     type Output = Resources;
 
-    fn run(self, fs: &HostFs) -> Result<Resources, Gap> {
+    fn run(self, fs: &HostFs) -> Result<Resources, ProbeError> {
         let census = Census::new(fs);
         Ok(Resources {
             swaps: swap::active(fs),

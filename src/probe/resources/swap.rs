@@ -5,7 +5,7 @@ use crate::base::text::file_name;
 use crate::facts::host::Swap;
 use crate::host::HostFs;
 
-const UNIT_FOLDERS: [&str; 4] =
+const UNIT_DIRECTORIES: [&str; 4] =
     ["/etc/systemd/system", "/run/systemd/generator", "/run/systemd/generator.late", "/usr/lib/systemd/system"];
 
 pub fn active(fs: &HostFs) -> Vec<Swap> {
@@ -45,9 +45,9 @@ fn fstab_line(fs: &HostFs, device: &str) -> Option<(usize, String)> {
 }
 
 fn unit(fs: &HostFs, device: &str) -> Option<String> {
-    let mut files = UNIT_FOLDERS
+    let mut files = UNIT_DIRECTORIES
         .iter()
-        .flat_map(|folder| fs.list(folder).unwrap_or_default())
+        .flat_map(|directory| fs.list(directory).unwrap_or_default())
         .filter(|file| file.ends_with(".swap"));
     let turns_it_on = |file: &String| {
         fs.text(file)

@@ -14,9 +14,9 @@ use zbus::{Connection, MessageStream};
 use super::bounded::Bounded;
 use super::properties::Properties;
 use crate::facts::unit::Unit;
-use crate::facts::{Gap, GapKind};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::Host;
-use crate::net::Owned;
+use crate::net::AbortOnDrop;
 use crate::probe::layout::Locate;
 
 const SOCKET: &str = "/run/dbus/system_bus_socket";
@@ -54,24 +54,24 @@ fn lock(states: &States) -> MutexGuard<'_, HashMap<String, Known>> {
 pub struct Bus {
     connection: Connection,
     states: States,
-    listener: Owned,
+    listener: AbortOnDrop,
 }
 
 impl Bus {
-    pub async fn connect(host: &Host, signal: Arc<Notify>) -> Result<Bus, Gap> {
-        if host.run(Locate(BOOTED.into())).await.is_err_and(|gap| gap.kind == GapKind::Missing) {
-            return Err(Gap::new(GapKind::Unimplemented, "this host does not run systemd"));
+    pub async fn connect(host: &Host, signal: Arc<Notify>) -> Result<Bus, ProbeError> {
+        if host.run(Locate(BOOTED.into())).await.is_err_and(|error| error.kind == ErrorKind::Missing) {
+            return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
         }
         let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?)
             .await
-            .map_err(|error| Gap::io(SOCKET, &error))?;
+            .map_err(|error| ProbeError::io(SOCKET, &error))?;
         let connection = zbus::connection::Builder::socket(Bounded(stream)).build().await.map_err(failure)?;
         let states = States::default();
-        let listener = Owned::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
+        let listener = AbortOnDrop::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
         Ok(Bus { connection, states, listener })
     }
 
-    pub async fn match_signals(&self, units: &[String]) -> Result<(), Gap> {
+    pub async fn match_signals(&self, units: &[String]) -> Result<(), ProbeError> {
         let from_systemd = format!("type='signal',sender='{SYSTEMD}'");
         let of_units = units.iter().map(|name| format!("{from_systemd},path='{}',arg0='{UNIT}'", unit_path(name)));
         let of_manager = ["Reloading", "UnitFilesChanged"].map(|member| format!("{from_systemd},member='{member}'"));
@@ -88,14 +88,14 @@ impl Bus {
     }
 
     /// systemd signals only while somebody subscribes, and forgets us if it leaves the bus.
-    pub async fn subscribe(&self) -> Result<(), Gap> {
+    pub async fn subscribe(&self) -> Result<(), ProbeError> {
         match self.connection.call_method(Some(SYSTEMD), MANAGER_PATH, Some(MANAGER), "Subscribe", &()).await {
             Err(zbus::Error::MethodError(name, ..)) if name.ends_with(".AlreadySubscribed") => Ok(()),
             outcome => outcome.map(drop).map_err(failure),
         }
     }
 
-    pub async fn unit(&self, name: &str) -> Result<Unit, Gap> {
+    pub async fn unit(&self, name: &str) -> Result<Unit, ProbeError> {
         let path = unit_path(name);
         let signals = match lock(&self.states).entry(path.clone()).or_default() {
             Known { unit: Some(unit), .. } => return Ok(unit.clone()),
@@ -109,7 +109,7 @@ impl Bus {
         Ok(unit)
     }
 
-    pub fn forget(&self) {
+    pub fn invalidate(&self) {
         lock(&self.states).values_mut().for_each(Known::outdate);
     }
 
@@ -124,7 +124,7 @@ impl Bus {
     }
 
     /// Every interface in one call, so that the values belong together. Asking loads the unit.
-    async fn properties(&self, path: &str) -> Result<Properties, Gap> {
+    async fn properties(&self, path: &str) -> Result<Properties, ProbeError> {
         let reply =
             self.connection.call_method(Some(SYSTEMD), path, Some(PROPERTIES), "GetAll", &"").await.map_err(failure)?;
         reply.body().deserialize().map(Properties).map_err(failure)
@@ -170,10 +170,10 @@ fn unit_path(name: &str) -> String {
     format!("{MANAGER_PATH}/unit/{}", name.bytes().enumerate().map(escape).collect::<String>())
 }
 
-fn failure(error: zbus::Error) -> Gap {
+fn failure(error: zbus::Error) -> ProbeError {
     match error {
-        zbus::Error::InputOutput(error) => Gap::io(SOCKET, &error),
+        zbus::Error::InputOutput(error) => ProbeError::io(SOCKET, &error),
         // systemd is off the bus for a moment while it re-executes or the bus restarts.
-        error => Gap::new(GapKind::Closed, format!("systemd on D-Bus: {error}")),
+        error => ProbeError::new(ErrorKind::Closed, format!("systemd on D-Bus: {error}")),
     }
 }

@@ -1,4 +1,4 @@
-//! The last words of units that have died. They only explain, so no verdict waits on journalctl.
+//! The exit messages of units that have died. They only explain, so no verdict waits on journalctl.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::base::redact::redact;
 use crate::base::text::mentions;
-use crate::facts::unit::LastWords;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::unit::ExitMessage;
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job, output_of};
 use crate::probe::Probe;
 
@@ -22,7 +22,7 @@ const READS_PER_DEATH: u32 = 3;
 pub struct JournalProbe {
     host: Host,
     /// For each unit: what was asked, how often, and the answer.
-    read: BTreeMap<String, (ReadJournal, u32, Option<LastWords>)>,
+    read: BTreeMap<String, (ReadJournal, u32, Option<ExitMessage>)>,
 }
 
 impl JournalProbe {
@@ -33,7 +33,7 @@ impl JournalProbe {
 
 impl Probe for JournalProbe {
     type Input = Vec<ReadJournal>;
-    type Output = BTreeMap<String, LastWords>;
+    type Output = BTreeMap<String, ExitMessage>;
     const PERIOD: Duration = Duration::from_secs(3);
     const REPEATS_ON_DEMAND: bool = false;
 
@@ -51,7 +51,7 @@ impl Probe for JournalProbe {
         &mut facts.journal
     }
 
-    async fn look(&mut self, requests: &Vec<ReadJournal>) -> Result<Self::Output, Gap> {
+    async fn look(&mut self, requests: &Vec<ReadJournal>) -> Result<Self::Output, ProbeError> {
         self.read.retain(|unit, _| requests.iter().any(|request| request.unit == *unit));
         for request in requests {
             let (asked, reads, words) = self.read.entry(request.unit.clone()).or_insert((request.clone(), 0, None));
@@ -82,22 +82,22 @@ pub struct ReadJournal {
 
 impl Job for ReadJournal {
     const NAME: &'static str = "journal";
-    type Output = Option<LastWords>;
+    type Output = Option<ExitMessage>;
 
-    fn run(self, fs: &HostFs) -> Result<Option<LastWords>, Gap> {
-        Ok(self.last_words(&entries(fs, &self.unit)?))
+    fn run(self, fs: &HostFs) -> Result<Option<ExitMessage>, ProbeError> {
+        Ok(self.exit_message(&entries(fs, &self.unit)?))
     }
 }
 
 /// The unit's latest messages, oldest first and not yet redacted.
-pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, Gap> {
+pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, ProbeError> {
     let entries = entries(fs, unit)?;
     let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     Ok(parsed.filter_map(parse_entry).map(|(_, message)| message).collect())
 }
 
 /// journalctl's JSON, newest first.
-fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
+fn entries(fs: &HostFs, unit: &str) -> Result<String, ProbeError> {
     let (fields, unit) =
         ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
     let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES, fields, &unit];
@@ -106,7 +106,7 @@ fn entries(fs: &HostFs, unit: &str) -> Result<String, Gap> {
 
 impl ReadJournal {
     /// `entries` is journalctl's JSON, newest first.
-    pub fn last_words(&self, entries: &str) -> Option<LastWords> {
+    pub fn exit_message(&self, entries: &str) -> Option<ExitMessage> {
         let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let entries: Vec<(String, String)> =
             entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();
@@ -118,7 +118,7 @@ impl ReadJournal {
         };
         let lines = || entries.iter().filter(|(of, _)| of == run).map(|(_, line)| line.as_str());
         let fatal = lines().find(|line| is_fatal(line, &self.unit));
-        Some(LastWords { fatal: fatal.is_some(), line: redact(fatal.or_else(|| lines().next())?) })
+        Some(ExitMessage { fatal: fatal.is_some(), line: redact(fatal.or_else(|| lines().next())?) })
     }
 }
 
@@ -168,7 +168,7 @@ mod tests {
         };
         let output = entries.iter().rev().map(entry).collect::<Vec<_>>().join("\n");
         let request = ReadJournal { unit: "containerd.service".into(), invocation: invocation.into(), alive };
-        request.last_words(&output).map(|words| (words.line, words.fatal))
+        request.exit_message(&output).map(|words| (words.line, words.fatal))
     }
 
     #[test]

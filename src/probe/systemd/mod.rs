@@ -15,7 +15,7 @@ use self::bus::Bus;
 pub use self::journal::{JournalProbe, ReadJournal, journal_lines};
 use super::Probe;
 use crate::facts::unit::Systemd;
-use crate::facts::{Fact, Facts, Gap};
+use crate::facts::{Fact, Facts, ProbeError};
 use crate::host::Host;
 use crate::net::within;
 
@@ -47,8 +47,8 @@ impl SystemdProbe {
         }
     }
 
-    async fn read(&mut self) -> Result<Systemd, Gap> {
-        // A look that fails or is cut short drops the connection, and the next one makes another.
+    async fn read(&mut self) -> Result<Systemd, ProbeError> {
+        // A run that fails or is cut short drops the connection, and the next one makes another.
         let bus = match self.bus.take().filter(Bus::is_open) {
             Some(bus) => bus,
             None => {
@@ -60,7 +60,7 @@ impl SystemdProbe {
             }
         };
         if !self.follows {
-            bus.forget();
+            bus.invalidate();
         } else if !bus.has_news() {
             // News would have shown that we are still subscribed.
             bus.subscribe().await?;
@@ -85,24 +85,24 @@ impl Probe for SystemdProbe {
     const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
     const RECALL: Duration = Duration::from_secs(600);
 
-    fn pause(&self, misses: u32) -> Duration {
-        if misses == 0 { Self::PERIOD } else { RETRY }
+    fn pause(&self, failures: u32) -> Duration {
+        if failures == 0 { Self::PERIOD } else { RETRY }
     }
 
     fn input(facts: &Facts) -> Option<Vec<String>> {
         let units = &facts.known_units;
-        units.known().cloned().or_else(|| units.gap.is_some().then(Vec::new))
+        units.known().cloned().or_else(|| units.error.is_some().then(Vec::new))
     }
 
     fn fact(facts: &mut Facts) -> &mut Fact<Systemd> {
         &mut facts.systemd
     }
 
-    fn forget(&mut self) {
-        self.bus.iter().for_each(Bus::forget);
+    fn invalidate(&mut self) {
+        self.bus.iter().for_each(Bus::invalidate);
     }
 
-    async fn look(&mut self, units: &Vec<String>) -> Result<Systemd, Gap> {
+    async fn look(&mut self, units: &Vec<String>) -> Result<Systemd, ProbeError> {
         if self.units != *units {
             // A connection hears signals only for the units that it began with.
             (self.units, self.bus) = (units.clone(), None);

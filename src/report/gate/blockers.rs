@@ -6,56 +6,56 @@ use crate::base::clock::Moment;
 use crate::check::{self, Reason, Status};
 use crate::config::Config;
 use crate::facts::Facts;
-use crate::facts::layout::Holding;
-use crate::report::{Entry, Rounds};
+use crate::facts::layout::DirKind;
+use crate::report::{Entry, Evaluator};
 
-type Stopper = (&'static str, &'static [Reason]);
+type Blocker = (&'static str, &'static [Reason]);
 
-const FILESYSTEM: Stopper = ("host.filesystem", &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError]);
-const NO_CGROUPS: Stopper = ("cgroup.version", &[Reason::NotMounted]);
-const WRONG_CGROUPS: Stopper = ("cgroup.version", &[Reason::NotMounted, Reason::CgroupV1]);
+const FILESYSTEM: Blocker = ("host.filesystem", &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError]);
+const NO_CGROUPS: Blocker = ("cgroup.version", &[Reason::NotMounted]);
+const WRONG_CGROUPS: Blocker = ("cgroup.version", &[Reason::NotMounted, Reason::CgroupV1]);
 /// A kubelet alone starts without a controller. k3s, RKE2 and k0s refuse to without that for memory.
-const CONTROLLERS: Stopper = ("cgroup.controllers", &[Reason::ControllerDisabled, Reason::ControllerMissing]);
-const SWAP: Stopper = ("host.swap", &[Reason::SwapOn]);
-const INOTIFY: Stopper = ("host.inotify", &[Reason::InotifyExhausted]);
-const NO_RUNTIME: Stopper = ("runtime.cri", &[Reason::NotListening, Reason::NotResponding, Reason::CriPluginDisabled]);
+const CONTROLLERS: Blocker = ("cgroup.controllers", &[Reason::ControllerDisabled, Reason::ControllerMissing]);
+const SWAP: Blocker = ("host.swap", &[Reason::SwapOn]);
+const INOTIFY: Blocker = ("host.inotify", &[Reason::InotifyExhausted]);
+const NO_RUNTIME: Blocker = ("runtime.cri", &[Reason::NotListening, Reason::NotResponding, Reason::CriPluginDisabled]);
 
 /// A lack of disk, memory or process ids is absent on purpose: the kubelet cures it, by evicting and collecting.
-fn needs(subject: Subject) -> (&'static [Stopper], &'static [Holding]) {
+fn needs(subject: Subject) -> (&'static [Blocker], &'static [DirKind]) {
     match subject {
-        Subject::Runtime => (&[NO_CGROUPS, FILESYSTEM], &[Holding::Images, Holding::RunState]),
-        Subject::Kubelet => (&[WRONG_CGROUPS, FILESYSTEM, INOTIFY, SWAP, NO_RUNTIME], &[Holding::Kubelet]),
+        Subject::Runtime => (&[NO_CGROUPS, FILESYSTEM], &[DirKind::Images, DirKind::RunState]),
+        Subject::Kubelet => (&[WRONG_CGROUPS, FILESYSTEM, INOTIFY, SWAP, NO_RUNTIME], &[DirKind::Kubelet]),
         Subject::Bundle => (
             &[WRONG_CGROUPS, CONTROLLERS, FILESYSTEM, INOTIFY, SWAP],
-            &[Holding::Kubelet, Holding::Images, Holding::RunState],
+            &[DirKind::Kubelet, DirKind::Images, DirKind::RunState],
         ),
-        Subject::Datastore => (&[FILESYSTEM], &[Holding::Etcd]),
-        Subject::Prerequisite | Subject::Workload => (&[FILESYSTEM], &[Holding::RunState]),
+        Subject::Datastore => (&[FILESYSTEM], &[DirKind::Etcd]),
+        Subject::Prerequisite | Subject::Workload => (&[FILESYSTEM], &[DirKind::RunState]),
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
     Open,
-    /// A check that could hold the unit has not had its first look.
+    /// A check that could hold the unit has not had its first run.
     Undecided,
     /// For this cause.
     Hold(Box<Entry>),
 }
 
 pub fn decide(gate: &Gate, mut facts: Facts, config: &Config, now: Moment) -> Decision {
-    let (stoppers, folders) = needs(gate.subject);
+    let (blockers, directories) = needs(gate.subject);
     if let Some(seen) = &mut facts.storage.last {
-        seen.value.retain(|filesystem| folders.contains(&filesystem.store.holds));
+        seen.value.retain(|filesystem| directories.contains(&filesystem.data_dir.kind));
     }
     if let Some(seen) = &mut facts.cgroups.last {
         // The others are not known to stop anything.
         seen.value.root.controllers.extend(["cpu", "cpuset", "pids"].map(String::from));
     }
-    // Why the unit died last time may be mended by now, and only a new start can show that.
+    // Why the unit died last time may be fixed by now, and only a new start can show that.
     facts.journal = Default::default();
-    let report = Rounds::default().advance(&facts, config, now);
-    let in_stage = stoppers.iter().filter(|(id, _)| check::by_id(id).is_some_and(|it| gate.stage.holds(it.stage)));
+    let report = Evaluator::default().advance(&facts, config, now);
+    let in_stage = blockers.iter().filter(|(id, _)| check::by_id(id).is_some_and(|it| gate.stage.holds(it.stage)));
     let mut decision = Decision::Open;
     for (entry, reasons) in in_stage.filter_map(|(id, reasons)| Some((report.entry(id)?, *reasons))) {
         let has_one_of = |reasons: &[Reason]| reasons.iter().any(|it| entry.reason.as_deref() == Some(it.name()));

@@ -8,14 +8,14 @@ use super::Gate;
 use crate::base::{Stage, Subject};
 use crate::facts::unit::GATE_DROP_IN;
 
-pub const FOLDER: &str = "/etc/systemd/system";
+pub const DIRECTORY: &str = "/etc/systemd/system";
 const HEADER: &str = "# Written by `nodeready gate add`, in format 1. `nodeready gate remove` takes it away.";
 const OWN_LIMIT: &str = "# The wait counts against this. Without the gate it is ";
 /// For the gate's own start and exit, on a host that is booting.
 const MARGIN: Duration = Duration::from_secs(30);
 
 pub fn path(unit: &str) -> String {
-    format!("{FOLDER}/{unit}.d/{GATE_DROP_IN}")
+    format!("{DIRECTORY}/{unit}.d/{GATE_DROP_IN}")
 }
 
 /// `program` is nodeready's path and global flags. `start_limit` is the unit's own, `None` if it has none.

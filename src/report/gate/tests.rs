@@ -1,6 +1,6 @@
 use super::*;
 use crate::check::tests::*;
-use crate::facts::GapKind;
+use crate::facts::ErrorKind;
 
 fn decision(subject: Subject, change: fn(&mut World)) -> String {
     let mut world = World::healthy();
@@ -16,8 +16,8 @@ fn swap(world: &mut World) {
     value(&mut world.facts.resources).swaps.push(Default::default());
 }
 
-fn usage(world: &mut World, store: usize) -> &mut crate::facts::host::Usage {
-    value(&mut world.facts.storage)[store].usage.as_mut().unwrap()
+fn usage(world: &mut World, data_dir: usize) -> &mut crate::facts::host::Usage {
+    value(&mut world.facts.storage)[data_dir].usage.as_mut().unwrap()
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_unit_is_held_only_by_what_would_stop_it() {
         (Kubelet, |w| { w.stop(CONTAINERD, "inactive", "dead"); }, "runtime.unit"),
         (Bundle, |w| { w.stop(CONTAINERD, "inactive", "dead"); }, "Open"),
         (Kubelet, |w| w.die(KUBELET, "inotify_init: too many open files"), "Open"),
-        (Kubelet, |w| { swap(w); lose(&mut w.facts.resources, GapKind::Timeout) }, "Open"),
+        (Kubelet, |w| { swap(w); lose(&mut w.facts.resources, ErrorKind::Timeout) }, "Open"),
         (Kubelet, |w| w.facts.resources = Default::default(), "Undecided"),
     ];
     for (row, (subject, change, expected)) in rows.iter().enumerate() {

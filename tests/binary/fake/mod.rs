@@ -1,8 +1,8 @@
-//! A healthy kubeadm control-plane node, made of files in a temporary folder and servers on loopback.
+//! A healthy kubeadm control-plane node, made of files in a temporary directory and servers on loopback.
 
 mod bus;
 mod cri;
-mod folder;
+mod directory;
 mod pki;
 mod sabotage;
 mod web;
@@ -10,7 +10,7 @@ mod web;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-pub use self::folder::Folder;
+pub use self::directory::Directory;
 pub use self::pki::Authority;
 pub use self::sabotage::{Misbehaviour, Saboteur};
 pub use self::web::{RETRY_AFTER, Web};
@@ -22,7 +22,7 @@ pub const POD_CGROUP: &str = "/kubepods.slice/kubepods-burstable.slice/kubepods-
 const KUBELET_FLAGS: &str = "--config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf";
 
 pub struct Node {
-    pub host: Folder,
+    pub host: Directory,
     pub authority: Authority,
     pub bus: Bus,
     pub cri: Cri,
@@ -48,7 +48,7 @@ pub fn list(items: &[Value]) -> Value {
 impl Node {
     pub fn healthy() -> Node {
         let servers = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let (host, authority) = (Folder::bare(), Authority::new());
+        let (host, authority) = (Directory::bare(), Authority::new());
         let serving = authority.issue("server");
         let web = |needs_client: Option<bool>| {
             servers.block_on(Web::start(needs_client.map(|needs| authority.acceptor(&serving, needs))))
@@ -161,9 +161,9 @@ impl Node {
         self.api.answer("/api/v1/pods", 200, list(&[]));
     }
 
-    /// The kubelet's unit fails with these last words.
-    pub fn kill_kubelet(&self, last_words: &str) {
-        let entry = json!({"_SYSTEMD_INVOCATION_ID": "abcd", "MESSAGE": last_words});
+    /// The kubelet's unit fails with this exit message.
+    pub fn kill_kubelet(&self, exit_message: &str) {
+        let entry = json!({"_SYSTEMD_INVOCATION_ID": "abcd", "MESSAGE": exit_message});
         self.host.program(
             "/usr/bin/journalctl",
             &format!("printf '%s\\n' {}", shlex::try_quote(&entry.to_string()).unwrap()),

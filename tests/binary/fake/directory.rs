@@ -1,32 +1,32 @@
-//! A temporary folder that stands for a host's root, with a config that confines nodeready to it.
+//! A temporary directory that stands for a host's root, with a config that confines nodeready to it.
 
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
 use crate::program::{self, Daemon, Outcome, Report};
 
-pub struct Folder {
+pub struct Directory {
     pub config: String,
     root: tempfile::TempDir,
 }
 
-impl Folder {
+impl Directory {
     /// A host with cgroup v2, and with neither systemd nor Kubernetes.
-    pub fn bare() -> Folder {
+    pub fn bare() -> Directory {
         // A socket's path may be only about a hundred bytes long.
         let root = tempfile::tempdir_in("/tmp").unwrap();
-        let folder = Folder { config: root.path().join("config.toml").display().to_string(), root };
-        folder.configure("");
+        let directory = Directory { config: root.path().join("config.toml").display().to_string(), root };
+        directory.configure("");
         // These two look at the real machine, whose disk may be full and where the tests may not be root.
-        folder.write("/conf.d/00-machine.toml", "checks.host.disk = 'off'\nchecks.host.inotify = 'off'\n");
-        folder.write("/proc/meminfo", "MemTotal: 8000000 kB\n");
-        folder.write("/proc/loadavg", "0 0 0 1/100 100\n");
-        folder.write("/proc/sys/kernel/pid_max", "32768\n");
-        folder.write("/proc/sys/net/ipv4/ip_forward", "1\n");
-        folder.write("/proc/sys/kernel/hostname", "n1\n");
-        folder.write("/proc/1/mountinfo", "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
-        folder.cgroup("", "cpuset cpu memory pids");
-        folder
+        directory.write("/conf.d/00-machine.toml", "checks.host.disk = 'off'\nchecks.host.inotify = 'off'\n");
+        directory.write("/proc/meminfo", "MemTotal: 8000000 kB\n");
+        directory.write("/proc/loadavg", "0 0 0 1/100 100\n");
+        directory.write("/proc/sys/kernel/pid_max", "32768\n");
+        directory.write("/proc/sys/net/ipv4/ip_forward", "1\n");
+        directory.write("/proc/sys/kernel/hostname", "n1\n");
+        directory.write("/proc/1/mountinfo", "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
+        directory.cgroup("", "cpuset cpu memory pids");
+        directory
     }
 
     pub fn configure(&self, more: &str) {
@@ -34,7 +34,7 @@ impl Folder {
         self.write("/config.toml", &format!("host.root = '{root}'\nhttp.listen = ['127.0.0.1:0']\nhttp.control-socket = '{root}/control.sock'\n{more}"));
     }
 
-    /// Makes the folder that holds it, too.
+    /// Makes the directory that holds it, too.
     pub fn path(&self, path: &str) -> PathBuf {
         let path = self.root.path().join(path.trim_start_matches('/'));
         std::fs::DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap()).unwrap();
