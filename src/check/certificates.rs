@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::view::restart;
-use super::{Finding, Parts, Reason, Status, View, node};
+use super::advice::restart;
+use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, node};
+use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
-use crate::facts::ErrorKind;
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
 use crate::facts::layout::{EtcdMode, KUBELET, Layout, Purpose};
+use crate::facts::{ErrorKind, slots};
 
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 /// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
@@ -19,44 +20,73 @@ fn approve(view: &View<'_>) -> String {
     format!("Find its request with {0} get csr, and run {0} certificate approve on it", view.kubectl())
 }
 
-fn with_certificates(view: &View<'_>, judge: impl FnOnce(&[Certificate]) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.certificates)
-        .map_or_else(|error| Finding::unavailable("the certificates", &error).into(), |all| judge(all))
+pub const CLOCK: Check = Check {
+    id: "host.clock",
+    title: "The clock is not behind the certificates",
+    why: "A clock in the past breaks TLS everywhere, and new certificates are the wrong cure.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::always,
+    breaks: Parts::CLOCK,
+    reasons: &[Reason::ClockBehind],
+    judge: clock,
+};
+
+fn clock(view: &View<'_>) -> Findings {
+    let certificates = view.value(&slots::CERTIFICATES, "the certificates")?;
+    let dated =
+        certificates.iter().filter_map(|certificate| Some((certificate.dates.as_ref().ok()?.from, &certificate.file)));
+    let finding = match dated.max() {
+        Some((from, file)) if from > view.now.wall => Finding::fail(
+            Reason::ClockBehind,
+            format!("this host's clock is behind the start of the certificate {file}"),
+        )
+        .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
+        .fix("Set the clock: timedatectl set-ntp true, or date -s with the present time")
+        .fix("Leave the certificates as they are. If this clock is right, mend that of the host which issued them"),
+        Some(_) => Finding::pass("the clock is not behind any certificate in use"),
+        None => Finding::skip("there is no certificate to compare the clock with"),
+    };
+    finding.into()
 }
 
-pub fn clock(view: &View<'_>) -> Vec<Finding> {
-    with_certificates(view, |certificates| {
-        let dated = certificates
-            .iter()
-            .filter_map(|certificate| Some((certificate.dates.as_ref().ok()?.from, &certificate.file)));
-        let finding = match dated.max() {
-            Some((from, file)) if from > view.now.wall => Finding::fail(
-                Reason::ClockBehind,
-                format!("this host's clock is behind the start of the certificate {file}"),
-            )
-            .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
-            .fix("Set the clock: timedatectl set-ntp true, or date -s with the present time")
-            .fix("Leave the certificates as they are. If this clock is right, mend that of the host which issued them"),
-            Some(_) => Finding::pass("the clock is not behind any certificate in use"),
-            None => Finding::skip("there is no certificate to compare the clock with"),
-        };
-        finding.into()
-    })
-}
+pub const OF_KUBELET: Check = Check {
+    id: "kubelet.certificates",
+    title: "The kubelet's certificates are in date and for this node",
+    why: "With an expired one it blames a missing bootstrap file. The serving certificate that it makes for itself is left out.",
+    stage: Stage::Kubelet,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::KUBELET_IDENTITY,
+    reasons: &[Reason::Expired, Reason::ExpiresSoon, Reason::NeverIssued, Reason::IdentityMismatch],
+    judge: kubelet,
+};
 
-pub fn kubelet(view: &View<'_>) -> Vec<Finding> {
+fn kubelet(view: &View<'_>) -> Findings {
     if !view.layout.kubelet.joined {
         return Finding::unknown("the kubelet has no certificate yet").suspects(Parts::KUBELET_UNIT).into();
     }
-    with_certificates(view, |all| {
-        let mut findings = judge_all(view, all.iter().filter(|certificate| certificate.usage.owner == KUBELET));
-        findings.extend(wrong_name(view));
-        findings
-    })
+    let all = view.value(&slots::CERTIFICATES, "the certificates")?;
+    let mut findings = judge_all(view, all.iter().filter(|certificate| certificate.usage.owner == KUBELET));
+    findings.extend(wrong_name(view));
+    Ok(findings)
 }
 
-pub fn control_plane(view: &View<'_>) -> Vec<Finding> {
-    with_certificates(view, |all| judge_all(view, all.iter().filter(|certificate| certificate.usage.owner != KUBELET)))
+pub const OF_CONTROL_PLANE: Check = Check {
+    id: "control-plane.certificates",
+    title: "The control plane's certificates are in date, on disk and as served",
+    why: "They last a year under kubeadm, and a renewed file helps only once it is loaded.",
+    stage: Stage::ControlPlane,
+    essential: false,
+    applies: applies::runs_control_plane,
+    breaks: Parts::CONTROL_PLANE_CERTIFICATES,
+    reasons: &[Reason::Expired, Reason::ExpiresSoon],
+    judge: control_plane,
+};
+
+fn control_plane(view: &View<'_>) -> Findings {
+    let all = view.value(&slots::CERTIFICATES, "the certificates")?;
+    Ok(judge_all(view, all.iter().filter(|certificate| certificate.usage.owner != KUBELET)))
 }
 
 fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certificate>) -> Vec<Finding> {
@@ -115,7 +145,7 @@ fn lapse(view: &View<'_>, dates: Dates) -> Option<(Status, Reason, &'static str)
 
 fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Finding> {
     let (usage, file) = (&certificate.usage, &certificate.file);
-    let served = view.facts.served.known().into_iter().flatten().find(|served| Some(&served.url) == usage.url.as_ref());
+    let served = view.last(&slots::SERVED).into_iter().flatten().find(|served| Some(&served.url) == usage.url.as_ref());
     let kind = match usage.purpose {
         Purpose::Client => "client certificate",
         Purpose::Serving => "serving certificate",

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::unit::STABLE_AFTER;
+use super::view::STABLE_AFTER;
 use super::{Finding, Parts, Reason, View, symptoms};
 use crate::base::clock::between;
 use crate::base::text::{mentions, shell_word};

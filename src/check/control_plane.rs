@@ -1,37 +1,90 @@
 //! The API server, the controller manager and the scheduler of this host.
 
+use super::advice::{read_journal, restart};
 use super::container::unknown_flag;
-use super::view::{read_journal, restart};
-use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
+use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, static_pod, unit};
+use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::layout::Component;
-use crate::facts::{Fact, Reply};
+use crate::facts::{Reply, Slot, slots};
 
-pub fn apiserver(view: &View<'_>) -> Vec<Finding> {
-    judge(
-        view,
-        "kube-apiserver",
-        view.layout.apiserver.as_ref(),
-        &view.facts.apiserver,
-        [Parts::APISERVER, Parts::ETCD],
-    )
-    .into()
+const COMPONENT_REASONS: &[Reason] = &[
+    Reason::UnitMissing,
+    Reason::UnitInvalid,
+    Reason::Masked,
+    Reason::Stopped,
+    Reason::Starting,
+    Reason::Failed,
+    Reason::RestartLoop,
+    Reason::StartLimit,
+    Reason::NotEnabled,
+    Reason::ManifestMissing,
+    Reason::ManifestInvalid,
+    Reason::UnknownFlag,
+    Reason::CrashLoop,
+    Reason::CannotStart,
+    Reason::NotRunning,
+    Reason::NotListening,
+    Reason::NotResponding,
+    Reason::TlsFailed,
+    Reason::Unhealthy,
+];
+
+pub const APISERVER: Check = Check {
+    id: "control-plane.apiserver",
+    title: "This host's API server is ready",
+    why: "Behind a load balancer, a dead API server goes unnoticed until the next one stops.",
+    stage: Stage::ControlPlane,
+    essential: true,
+    applies: applies::runs_apiserver,
+    breaks: Parts::APISERVER,
+    reasons: COMPONENT_REASONS,
+    judge: apiserver,
+};
+
+fn apiserver(view: &View<'_>) -> Findings {
+    judge(view, "kube-apiserver", view.layout.apiserver.as_ref(), &slots::APISERVER, [Parts::APISERVER, Parts::ETCD])
+        .into()
 }
 
-pub fn controller_manager(view: &View<'_>) -> Vec<Finding> {
+pub const CONTROLLER_MANAGER: Check = Check {
+    id: "control-plane.controller-manager",
+    title: "This host's controller manager is healthy",
+    why: "Without one, no pod is replaced and no Node's taint is lifted.",
+    stage: Stage::ControlPlane,
+    essential: true,
+    applies: applies::runs_apiserver,
+    breaks: Parts::CONTROLLER_MANAGER,
+    reasons: COMPONENT_REASONS,
+    judge: controller_manager,
+};
+
+fn controller_manager(view: &View<'_>) -> Findings {
     let component = view.layout.controller_manager.as_ref();
     judge(
         view,
         "kube-controller-manager",
         component,
-        &view.facts.controller_manager,
+        &slots::CONTROLLER_MANAGER,
         [Parts::CONTROLLER_MANAGER, Parts::API],
     )
     .into()
 }
 
-pub fn scheduler(view: &View<'_>) -> Vec<Finding> {
-    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &view.facts.scheduler, [Parts::SCHEDULER, Parts::API])
+pub const SCHEDULER: Check = Check {
+    id: "control-plane.scheduler",
+    title: "This host's scheduler is healthy",
+    why: "Without one, every new pod stays Pending.",
+    stage: Stage::ControlPlane,
+    essential: true,
+    applies: applies::runs_apiserver,
+    breaks: Parts::SCHEDULER,
+    reasons: COMPONENT_REASONS,
+    judge: scheduler,
+};
+
+fn scheduler(view: &View<'_>) -> Findings {
+    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &slots::SCHEDULER, [Parts::SCHEDULER, Parts::API])
         .into()
 }
 
@@ -39,13 +92,13 @@ fn judge(
     view: &View<'_>,
     name: &str,
     component: Option<&Component>,
-    fact: &Fact<Reply>,
+    slot: &Slot<Reply>,
     [part, needs]: [Parts; 2],
 ) -> Finding {
     let Some(component) = component else {
         return Finding::skip(format!("this host runs no {name}"));
     };
-    let health = health(view, name, component, fact, needs);
+    let health = health(view, name, component, slot, needs);
     let Some(unit) = &component.unit else { return health };
     match (unit::owner(view, unit), unit::judge(view, unit)) {
         (Some(owner), _) if owner != part => health.suspects(owner),
@@ -71,39 +124,36 @@ fn death(name: &str, component: &Component, state: Finding, needs: Parts) -> Fin
         .quoting(&state.quotes)
 }
 
-fn health(view: &View<'_>, name: &str, component: &Component, fact: &Fact<Reply>, needs: Parts) -> Finding {
+fn health(view: &View<'_>, name: &str, component: &Component, slot: &Slot<Reply>, needs: Parts) -> Finding {
     let Component { endpoint, pod, unit, .. } = component;
     let log = match (pod, unit) {
         (None, Some(unit)) => format!("See why: {}", read_journal(unit)),
         (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
         (None, None) => format!("See why in {name}'s log"),
     };
-    let reply = view.current(fact);
-    let health = match &reply {
-        Ok(reply) if reply.code == 200 => Finding::pass(format!("{} answers ok", reply.url)),
-        Ok(reply) if matches!(reply.code, 401 | 403) => {
+    let pod_parts = static_pod::suspects_of(pod.as_ref());
+    let health = match view.answer(slot, &format!("{name}'s health")) {
+        Err(unknown) => unknown.suspects(needs.and(pod_parts)).finding(),
+        Ok(Ok(reply)) if reply.code == 200 => Finding::pass(format!("{} answers ok", reply.url)),
+        Ok(Ok(reply)) if matches!(reply.code, 401 | 403) => {
             // An API server refuses everyone until it has read its roles from etcd.
             Finding::unknown(format!("{name} does not let this host read {}", reply.url)).suspects(needs)
         }
-        Ok(reply) => {
+        Ok(Ok(reply)) => {
             let only_etcd_helps =
                 needs != Parts::ETCD || mentions(&reply.complaints.concat(), &["etcd", "informer", "poststarthook"]);
             Finding::fail(Reason::Unhealthy, format!("{name} is not ready at {}", reply.url))
                 .evidence_from(&reply.complaints)
                 .fix(&log)
                 .suspects(if only_etcd_helps { needs } else { Parts::NONE })
-                .suspects(if mentions(&reply.complaints.concat(), &["shutdown"]) {
-                    static_pod::suspects_of(pod.as_ref())
-                } else {
-                    Parts::NONE
-                })
+                .suspects(if mentions(&reply.complaints.concat(), &["shutdown"]) { pod_parts } else { Parts::NONE })
         }
-        Err(error) => match static_pod::silent(name, &endpoint.url, error, &log) {
+        Ok(Err(error)) => match static_pod::silent(name, &endpoint.url, &error, &log) {
             finding if finding.reason == Some(Reason::TlsFailed) => finding,
-            finding => finding.suspects(needs).suspects(static_pod::suspects_of(pod.as_ref())),
+            finding => finding.suspects(needs.and(pod_parts)),
         },
     };
-    match pod.as_ref().and_then(|pod| static_pod::judge(view, pod, reply.is_ok())) {
+    match pod.as_ref().and_then(|pod| static_pod::judge(view, pod, view.if_current(slot).is_some())) {
         // The kubelet kills a component whose liveness probe fails for want of what it needs.
         Some(finding) if finding.reason == Some(Reason::NotRunning) => finding.suspects(needs),
         Some(finding) if finding.status == Status::Fail || health.status == Status::Pass => finding,

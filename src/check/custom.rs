@@ -1,10 +1,10 @@
 //! The operator's own checks.
 
-use super::{Finding, Reason, View, unit};
+use super::{Finding, Reason, Unknown, View, unit};
 use crate::base::text::shell_word;
 use crate::config::custom::{CustomCheck, CustomSubject, without_query};
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
@@ -17,7 +17,9 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
     };
     let not_yet = ProbeError::new(ErrorKind::Pending, "");
-    let outcome = view.current(&view.facts.custom).map(|all| all.get(&check.name).cloned().unwrap_or(Err(not_yet)));
+    let outcome = view
+        .value(&slots::CUSTOM, subject)
+        .and_then(|all| Unknown::if_ours(subject, all.get(&check.name).cloned().unwrap_or(Err(not_yet))));
     let usual_fix = match &check.subject {
         CustomSubject::Url { .. } => "Mend what should answer there".to_owned(),
         CustomSubject::File(path) => format!("Start or mend what should make {path}"),
@@ -25,7 +27,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
     match outcome {
-        Err(error) => Finding::unavailable(subject, &error),
+        Err(unknown) => unknown.finding(),
         Ok(Ok(Outcome::Exists)) => Finding::pass(format!("{subject} exists")),
         Ok(Ok(Outcome::Answered { code: code @ 200..300 })) => Finding::pass(format!("{subject} answers {code}")),
         Ok(Ok(Outcome::Answered { code })) => fail(Reason::CheckFailed, &format!("answers {code}")),
@@ -49,9 +51,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         Ok(Err(error)) => match (error.kind, &check.subject) {
             (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").evidence(&error.detail),
             (ErrorKind::Missing, CustomSubject::File(_)) => fail(Reason::CheckFailed, "does not exist"),
-            (ErrorKind::Pending | ErrorKind::Denied | ErrorKind::Credentials, _) | (_, CustomSubject::File(_)) => {
-                Finding::unavailable(subject, &error)
-            }
+            (ErrorKind::Credentials, _) | (_, CustomSubject::File(_)) => Finding::unavailable(subject, &error),
             (_, CustomSubject::Url { .. }) => fail(Reason::CheckFailed, "does not answer").evidence(&error.detail),
             _ => Finding::unknown(format!("{subject} cannot be run"))
                 .evidence(&error.detail)

@@ -1,13 +1,26 @@
 //! etcd's checks.
 
-use super::view::read_journal;
-use super::{Finding, Parts, Reason, Status, View, static_pod, unit};
+use super::advice::read_journal;
+use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, static_pod, unit};
+use crate::base::Stage;
 use crate::base::text::{list, mentions};
-use crate::facts::Reply;
 use crate::facts::cluster::{EtcdMember, Voter};
 use crate::facts::layout::EtcdMode;
+use crate::facts::{Reply, slots};
 
-pub fn unit(view: &View<'_>) -> Vec<Finding> {
+pub const UNIT: Check = Check {
+    id: "etcd.unit",
+    title: "etcd's unit runs, where this host uses one",
+    why: "The API server stores everything in etcd. A unit that is installed but unused is no fault.",
+    stage: Stage::ControlPlane,
+    essential: true,
+    applies: applies::uses_etcd,
+    breaks: Parts::ETCD_UNIT,
+    reasons: unit::REASONS,
+    judge: unit,
+};
+
+fn unit(view: &View<'_>) -> Findings {
     let etcd = &view.layout.etcd;
     let finding = match etcd.mode {
         EtcdMode::StaticPod => Finding::skip("etcd runs as a static pod"),
@@ -22,18 +35,46 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
 /// The unit is missing or idle, and something else has answered in its place since.
 fn is_unused(view: &View<'_>) -> bool {
     let etcd = &view.layout.etcd;
-    let Some(unit) = view.facts.unit(&etcd.unit).filter(|_| !etcd.unit_configured) else { return false };
+    let Some(unit) = view.last_unit(&etcd.unit).filter(|_| !etcd.unit_configured) else { return false };
     let answers =
-        view.current(&view.facts.etcd).is_ok_and(|members| members.iter().any(|member| member.health.is_ok()));
-    let asked_since = view.facts.etcd.last.as_ref().is_some_and(|seen| seen.at > unit.changed);
+        view.if_current(&slots::ETCD).is_some_and(|members| members.iter().any(|member| member.health.is_ok()));
+    let asked_since = view.last_seen(&slots::ETCD).is_some_and(|at| at > unit.changed);
     !unit.exists() || (unit.active_state == "inactive" && !unit.is_enabled() && answers && asked_since)
 }
 
-pub fn health(view: &View<'_>) -> Vec<Finding> {
+pub const HEALTH: Check = Check {
+    id: "etcd.health",
+    title: "etcd has a leader, a quorum and no alarm",
+    why: "etcd can pass its own readiness probe while it refuses every write.",
+    stage: Stage::ControlPlane,
+    essential: true,
+    applies: applies::uses_etcd,
+    breaks: Parts::ETCD_HEALTH,
+    reasons: &[
+        Reason::NoSpace,
+        Reason::Corrupt,
+        Reason::NoQuorum,
+        Reason::Learner,
+        Reason::MemberDown,
+        Reason::ManifestMissing,
+        Reason::ManifestInvalid,
+        Reason::UnknownFlag,
+        Reason::CrashLoop,
+        Reason::CannotStart,
+        Reason::NotRunning,
+        Reason::NotListening,
+        Reason::NotResponding,
+        Reason::TlsFailed,
+        Reason::Unhealthy,
+    ],
+    judge: health,
+};
+
+fn health(view: &View<'_>) -> Findings {
     let etcd = &view.layout.etcd;
-    let mut findings: Vec<Finding> = match view.current(&view.facts.etcd) {
+    let mut findings: Vec<Finding> = match view.value(&slots::ETCD, "etcd's health") {
         Ok(members) => members.iter().map(|member| judge(view, member)).collect(),
-        Err(error) => Finding::unavailable("etcd's health", &error).suspects(Parts::ETCD_UNIT).into(),
+        Err(unknown) => vec![unknown.suspects(Parts::ETCD_UNIT).finding()],
     };
     if etcd.mode == EtcdMode::Remote {
         // The API server needs only one member that serves.
@@ -45,22 +86,31 @@ pub fn health(view: &View<'_>) -> Vec<Finding> {
         findings = findings.into_iter().map(spare).map(Finding::in_cluster).collect();
     }
     let answers = view
-        .current(&view.facts.etcd)
-        .is_ok_and(|members| members.iter().any(|member| member.health.is_ok() || member.answers_alone));
+        .if_current(&slots::ETCD)
+        .is_some_and(|members| members.iter().any(|member| member.health.is_ok() || member.answers_alone));
     let lacks_quorum = findings.iter().any(|finding| finding.reason == Some(Reason::NoQuorum));
     match etcd.pod.as_ref().and_then(|pod| static_pod::judge(view, pod, answers)) {
         // Without a quorum its probes fail and the kubelet restarts it, which is no fault of this host.
         Some(finding) if finding.status == Status::Fail && !lacks_quorum => finding.into(),
-        Some(finding) if finding.status == Status::Warn => findings.into_iter().chain([finding]).collect(),
-        _ => findings,
+        Some(finding) if finding.status == Status::Warn => Ok(findings.into_iter().chain([finding]).collect()),
+        _ => Ok(findings),
     }
 }
 
-pub fn redundancy(view: &View<'_>) -> Vec<Finding> {
-    let voters = match view.current(&view.facts.etcd_voters) {
-        Ok(voters) => voters,
-        Err(error) => return Finding::unavailable("etcd's members", &error).suspects(Parts::ETCD).into(),
-    };
+pub const REDUNDANCY: Check = Check {
+    id: "etcd.redundancy",
+    title: "An etcd cluster of three or more could lose another member",
+    why: "`wait --strict etcd.redundancy` before each host makes a rolling upgrade safe.",
+    stage: Stage::ControlPlane,
+    essential: false,
+    applies: applies::uses_etcd,
+    breaks: Parts::NONE,
+    reasons: &[Reason::NoRedundancy],
+    judge: redundancy,
+};
+
+fn redundancy(view: &View<'_>) -> Findings {
+    let voters = view.value(&slots::ETCD_VOTERS, "etcd's members").map_err(|it| it.suspects(Parts::ETCD))?;
     let absent = absent(voters);
     let (present, quorum) = (voters.len() - absent.len(), voters.len() / 2 + 1);
     let finding = match voters.len() {
@@ -144,7 +194,7 @@ fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
 
 /// It names the members itself, since `etcdctl member list` needs the quorum that is lacking.
 fn no_quorum(view: &View<'_>, url: &str) -> Finding {
-    let absent = absent(view.current(&view.facts.etcd_voters).map_or(&[], Vec::as_slice));
+    let absent = absent(view.if_current(&slots::ETCD_VOTERS).map_or(&[], Vec::as_slice));
     let names = if absent.is_empty() { String::new() } else { format!(": {}", list(&absent)) };
     Finding::fail(Reason::NoQuorum, format!("etcd at {url} has no leader or cannot reach a quorum"))
         .fix(format!("Start the members that are down, or mend the network to them{names}"))

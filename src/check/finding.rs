@@ -98,6 +98,7 @@ impl Finding {
     pub fn unavailable(subject: &str, error: &ProbeError) -> Finding {
         let unknown = |reason, summary: String| Finding::new(Status::Unknown, Some(reason), summary);
         match error.kind {
+            ErrorKind::NotRecorded => Finding::skip("the recording is older than this check"),
             ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
             ErrorKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
             ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
@@ -147,8 +148,45 @@ impl Finding {
     }
 }
 
-impl From<Finding> for Vec<Finding> {
-    fn from(finding: Finding) -> Vec<Finding> {
-        vec![finding]
+/// What a check returns.
+pub type Findings = Result<Vec<Finding>, Unknown>;
+
+impl From<Finding> for Findings {
+    fn from(finding: Finding) -> Findings {
+        Ok(vec![finding])
+    }
+}
+
+/// Ends a check that lacks a fact.
+#[derive(Debug)]
+pub struct Unknown(Box<Finding>);
+
+impl Unknown {
+    pub fn new(subject: &str, error: &ProbeError) -> Unknown {
+        Unknown(Box::new(Finding::unavailable(subject, error)))
+    }
+
+    pub fn because(summary: &str) -> Unknown {
+        Unknown(Box::new(Finding::unknown(summary)))
+    }
+
+    /// Keeps our own errors from a check that would blame the peer for them.
+    pub fn if_ours<T>(subject: &str, outcome: Result<T, ProbeError>) -> Result<Result<T, ProbeError>, Unknown> {
+        match outcome {
+            Err(error) if error.kind.is_ours() => Err(Unknown::new(subject, &error)),
+            outcome => Ok(outcome),
+        }
+    }
+
+    pub fn suspects(self, parts: Parts) -> Unknown {
+        Unknown(Box::new(self.0.suspects(parts)))
+    }
+
+    pub fn in_cluster(self) -> Unknown {
+        Unknown(Box::new(self.0.in_cluster()))
+    }
+
+    pub fn finding(self) -> Finding {
+        *self.0
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::clock::Tick;
 use crate::facts::Facts;
 use crate::facts::cgroup::Level;
@@ -13,7 +15,8 @@ pub const SECOND_SIGHTING: Duration = Duration::from_secs(2);
 /// A DaemonSet may have been removed on purpose, so its pod is not missed for ever.
 const DAEMON_SET_MEMORY: Duration = Duration::from_secs(3600);
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct History {
     pub units: BTreeMap<String, UnitPast>,
     /// The critical DaemonSets that have had a pod here, as `namespace/name`.
@@ -23,7 +26,8 @@ pub struct History {
     later_pod_cgroups: (Tick, Vec<Level>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct UnitPast {
     started: Tick,
     ended: Option<Tick>,
@@ -31,7 +35,8 @@ pub struct UnitPast {
     pub previous_run: Option<Duration>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct DaemonSetPast {
     /// When it last had an unfinished pod here.
     pub seen: Tick,

@@ -1,10 +1,23 @@
 //! Which distribution this is, and the services that only some distributions have.
 
-use super::{Finding, Parts, Reason, View, unit};
+use super::{Check, Finding, Findings, Parts, Reason, View, applies, unit};
+use crate::base::Stage;
 use crate::base::text::list;
 use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
 
-pub fn layout(view: &View<'_>) -> Vec<Finding> {
+pub const LAYOUT: Check = Check {
+    id: "host.layout",
+    title: "The host has one installation, of a known distribution",
+    why: "Only one is checked, and of an unknown one only what the kubelet's flags and the config show.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::always,
+    breaks: Parts::NONE,
+    reasons: &[Reason::TwoInstallations, Reason::SettingsUnknown, Reason::UnknownDistribution],
+    judge: layout,
+};
+
+fn layout(view: &View<'_>) -> Findings {
     let (name, rivals) = (&view.layout.distribution, &view.layout.rivals);
     let finding = if !rivals.is_empty() {
         let names: Vec<&str> = rivals.iter().map(|(name, _)| name.as_str()).collect();
@@ -32,10 +45,22 @@ pub fn layout(view: &View<'_>) -> Vec<Finding> {
     finding.into()
 }
 
-pub fn services(view: &View<'_>) -> Vec<Finding> {
+pub const SERVICES: Check = Check {
+    id: "node.services",
+    title: "The distribution's other services run, where this host uses them",
+    why: "dqlite, an API proxy, flanneld or kube-proxy may be a unit. One that only joins and upgrades need warns.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::always,
+    breaks: Parts::NONE,
+    reasons: unit::REASONS,
+    judge: services,
+};
+
+fn services(view: &View<'_>) -> Findings {
     match &view.layout.services[..] {
         [] => Finding::skip("this host needs no other service").into(),
-        services => services.iter().map(|service| judge(view, service)).collect(),
+        services => Ok(services.iter().map(|service| judge(view, service)).collect()),
     }
 }
 

@@ -1,5 +1,7 @@
 //! The checks: pure functions of facts, history and config. They do no I/O and read no clock.
 
+mod advice;
+mod applies;
 mod certificates;
 mod cgroup;
 mod container;
@@ -27,13 +29,13 @@ pub mod tests;
 mod unit;
 mod view;
 
-pub use finding::{Finding, Scope, Status};
+pub use finding::{Finding, Findings, Scope, Status, Unknown};
 pub use history::{History, SECOND_SIGHTING};
-pub use host::disk_headroom;
+pub use host::storage::disk_headroom;
 pub use parts::Parts;
 pub use reason::Reason;
 pub use table::CHECKS;
-pub use view::View;
+pub use view::{Focus, View};
 
 use crate::base::Stage;
 use crate::facts::layout::Layout;
@@ -51,7 +53,7 @@ pub struct Check {
     pub breaks: Parts,
     /// Its reasons, besides those for `unknown`, which all checks share.
     pub reasons: &'static [Reason],
-    pub judge: fn(&View<'_>) -> Vec<Finding>,
+    pub judge: fn(&View<'_>) -> Findings,
 }
 
 pub fn ids() -> Vec<&'static str> {

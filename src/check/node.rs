@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::view::{read_journal, restart};
-use super::{Finding, Parts, Reason, View};
+use super::advice::{read_journal, restart};
+use super::{Check, Finding, Findings, Parts, Reason, Unknown, View, applies};
+use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::kubelet::REGISTER_NODE;
@@ -17,9 +18,26 @@ const MONITOR_GRACE: Duration = Duration::from_secs(60);
 /// A kubelet that can reach the API server has reported by then.
 const FIRST_REPORT: Duration = Duration::from_secs(30);
 
-pub fn api(view: &View<'_>) -> Vec<Finding> {
+pub const API: Check = Check {
+    id: "node.api",
+    title: "The API server answers to the kubelet's credentials",
+    why: "A kubelet that cannot reach the cluster is given no pods.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::API_ACCESS,
+    reasons: &[Reason::KubeconfigInvalid, Reason::CredentialsRejected, Reason::TlsFailed, Reason::ApiUnreachable],
+    judge: api,
+};
+
+fn api(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
-    let finding = match (&view.layout.api, view.node()) {
+    let answer = match view.node() {
+        Err(error) if error.kind == ErrorKind::Denied => return unusable(view, &error).into(),
+        answer => Unknown::if_ours("the API server", answer),
+    };
+    let answer = answer.map_err(|it| it.in_cluster().suspects(Parts::ETCD.and(Parts::APISERVER)))?;
+    let finding = match (&view.layout.api, answer) {
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
         (Some(Ok(endpoint)), Err(error)) => refused(view, &endpoint.url, &error),
         (_, Err(error)) if error.kind == ErrorKind::Missing => Finding::fail(
@@ -51,8 +69,8 @@ ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubele
 fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
     let finding = match error.kind {
-        ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Throttled => Finding::unavailable("the API server", error).in_cluster(),
-        ErrorKind::Denied | ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
+        ErrorKind::Throttled => Finding::unavailable("the API server", error).in_cluster(),
+        ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
         ErrorKind::Unauthorized | ErrorKind::Forbidden => {
             let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
                 .evidence(&error.detail)
@@ -76,19 +94,29 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
     })
 }
 
-/// Judges the Node, or says why there is none to judge.
-pub fn with_node(view: &View<'_>, judge: impl FnOnce(&Node) -> Vec<Finding>) -> Vec<Finding> {
-    match view.node() {
-        Ok(Some(node)) => judge(node),
-        Ok(None) => Finding::unknown("there is no Node to look at").suspects(Parts::REGISTRATION).into(),
-        Err(error) => Finding::unavailable("the Node", &error).in_cluster().suspects(Parts::API).into(),
-    }
+/// The Node, or why there is none to judge.
+pub fn existing<'a>(view: &View<'a>) -> Result<&'a Node, Unknown> {
+    let node = view.node().map_err(|error| Unknown::new("the Node", &error).in_cluster().suspects(Parts::API))?;
+    node.ok_or_else(|| Unknown::because("there is no Node to look at").suspects(Parts::REGISTRATION))
 }
 
-pub fn registered(view: &View<'_>) -> Vec<Finding> {
+pub const REGISTERED: Check = Check {
+    id: "node.registered",
+    title: "The cluster has a Node for this host",
+    why: "Every service can run on a host that the cluster does not know.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::REGISTRATION,
+    reasons: &[Reason::NotRegistered, Reason::ProxyInTheWay],
+    judge: registered,
+};
+
+fn registered(view: &View<'_>) -> Findings {
     let (name, unit) = (&view.layout.node, &view.layout.kubelet.unit);
     if !matches!(view.node(), Ok(None)) {
-        return with_node(view, |_| Finding::pass(format!("the cluster has the Node {name}")).into());
+        existing(view)?;
+        return Finding::pass(format!("the cluster has the Node {name}")).into();
     }
     let finding = Finding::fail(Reason::NotRegistered, format!("the cluster has no Node named {name}"));
     let finding = match view.kubelet_settings().switch(&REGISTER_NODE) {
@@ -104,30 +132,41 @@ pub fn registered(view: &View<'_>) -> Vec<Finding> {
     proxied(view).unwrap_or(finding).suspects(Parts::KUBELET.and(Parts::ETCD).and(Parts::KUBELET_IDENTITY)).into()
 }
 
-pub fn ready(view: &View<'_>) -> Vec<Finding> {
+pub const READY: Check = Check {
+    id: "node.ready",
+    title: "This run of the kubelet reports the Node Ready",
+    why: "The Ready condition outlives the kubelet that wrote it.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::NODE_READY,
+    reasons: &[Reason::NodeNotReady, Reason::NotReported, Reason::ProxyInTheWay],
+    judge: ready,
+};
+
+fn ready(view: &View<'_>) -> Findings {
     let name = &view.layout.node;
-    with_node(view, |node| {
-        let unreported = |summary: String| {
-            let finding = Finding::fail(Reason::NotReported, summary)
-                .fix(format!("If this lasts, see why it cannot post its status: {}", view.read_kubelet_log()))
-                .in_cluster();
-            proxied(view)
-                .unwrap_or(finding)
-                .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::KUBELET_IDENTITY))
-        };
-        let finding = match &node.ready {
-            Some(ready) if ready.status == "False" => not_ready(view, ready),
-            Some(ready) if ready.status == "True" && is_from_this_run(view, node, ready) => {
-                Finding::pass(format!("the Node {name} is Ready"))
-            }
-            Some(ready) if ready.status == "True" => {
-                unreported(format!("the Node {name} is Ready only on the word of an earlier kubelet"))
-            }
-            ready => unreported(format!("the control plane does not hear from the kubelet of {name}"))
-                .evidence_from(ready.iter().map(|ready| &ready.message)),
-        };
-        finding.into()
-    })
+    let node = existing(view)?;
+    let unreported = |summary: String| {
+        let finding = Finding::fail(Reason::NotReported, summary)
+            .fix(format!("If this lasts, see why it cannot post its status: {}", view.read_kubelet_log()))
+            .in_cluster();
+        proxied(view)
+            .unwrap_or(finding)
+            .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::KUBELET_IDENTITY))
+    };
+    let finding = match &node.ready {
+        Some(ready) if ready.status == "False" => not_ready(view, ready),
+        Some(ready) if ready.status == "True" && is_from_this_run(view, node, ready) => {
+            Finding::pass(format!("the Node {name} is Ready"))
+        }
+        Some(ready) if ready.status == "True" => {
+            unreported(format!("the Node {name} is Ready only on the word of an earlier kubelet"))
+        }
+        ready => unreported(format!("the control plane does not hear from the kubelet of {name}"))
+            .evidence_from(ready.iter().map(|ready| &ready.message)),
+    };
+    finding.into()
 }
 
 /// For a kubelet that is not heard although our own, direct request works.
@@ -148,7 +187,7 @@ fn proxied(view: &View<'_>) -> Option<Finding> {
 
 /// Whether this run of the kubelet speaks for the Node.
 pub fn is_reported(view: &View<'_>) -> bool {
-    let Some(node) = view.facts.node() else { return false };
+    let Some(node) = view.last_node() else { return false };
     node.ready.as_ref().is_some_and(|ready| ready.status != "Unknown" && is_from_this_run(view, node, ready))
 }
 

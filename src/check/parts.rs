@@ -2,41 +2,55 @@
 
 /// A set of things that a node needs. A failure explains another if it breaks a part that the other suspects.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Parts(u32);
+pub struct Parts(u64);
+
+macro_rules! parts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "each only numbers the constant of its name")]
+        enum Part { $($name),* }
+
+        impl Parts {
+            $($(#[$doc])* pub const $name: Parts = Parts(1 << Part::$name as u32);)*
+        }
+    };
+}
+
+parts! {
+    CGROUP_MOUNT,
+    CGROUP_ROOT,
+    CGROUP_TREE,
+    RUNTIME_UNIT,
+    CRI,
+    /// The runtime answers, but the containers that it starts do not run.
+    SPAWNING,
+    KUBELET_UNIT,
+    KUBELET_HEALTH,
+    ETCD_UNIT,
+    ETCD_HEALTH,
+    APISERVER,
+    CONTROLLER_MANAGER,
+    SCHEDULER,
+    /// The kubelet's way to the cluster.
+    API_ACCESS,
+    REGISTRATION,
+    SYSTEM_PODS,
+    NODE_READY,
+    SWAP,
+    DISK,
+    FILESYSTEM,
+    MEMORY,
+    PIDS,
+    INOTIFY,
+    CLOCK,
+    KUBELET_IDENTITY,
+    CONTROL_PLANE_CERTIFICATES,
+    STATIC_PODS,
+    POD_NETWORK,
+    NETWORK_AGENT,
+}
 
 impl Parts {
     pub const NONE: Parts = Parts(0);
-    pub const CGROUP_MOUNT: Parts = Parts(1);
-    pub const CGROUP_ROOT: Parts = Parts(1 << 1);
-    pub const CGROUP_TREE: Parts = Parts(1 << 2);
-    pub const RUNTIME_UNIT: Parts = Parts(1 << 3);
-    pub const CRI: Parts = Parts(1 << 4);
-    /// The runtime answers, but the containers that it starts do not run.
-    pub const SPAWNING: Parts = Parts(1 << 5);
-    pub const KUBELET_UNIT: Parts = Parts(1 << 6);
-    pub const KUBELET_HEALTH: Parts = Parts(1 << 7);
-    pub const ETCD_UNIT: Parts = Parts(1 << 8);
-    pub const ETCD_HEALTH: Parts = Parts(1 << 9);
-    pub const APISERVER: Parts = Parts(1 << 10);
-    pub const CONTROLLER_MANAGER: Parts = Parts(1 << 11);
-    pub const SCHEDULER: Parts = Parts(1 << 12);
-    /// The kubelet's way to the cluster.
-    pub const API_ACCESS: Parts = Parts(1 << 13);
-    pub const REGISTRATION: Parts = Parts(1 << 14);
-    pub const SYSTEM_PODS: Parts = Parts(1 << 15);
-    pub const NODE_READY: Parts = Parts(1 << 16);
-    pub const SWAP: Parts = Parts(1 << 17);
-    pub const DISK: Parts = Parts(1 << 18);
-    pub const FILESYSTEM: Parts = Parts(1 << 19);
-    pub const MEMORY: Parts = Parts(1 << 20);
-    pub const PIDS: Parts = Parts(1 << 21);
-    pub const INOTIFY: Parts = Parts(1 << 22);
-    pub const CLOCK: Parts = Parts(1 << 23);
-    pub const KUBELET_IDENTITY: Parts = Parts(1 << 24);
-    pub const CONTROL_PLANE_CERTIFICATES: Parts = Parts(1 << 25);
-    pub const STATIC_PODS: Parts = Parts(1 << 26);
-    pub const POD_NETWORK: Parts = Parts(1 << 27);
-    pub const NETWORK_AGENT: Parts = Parts(1 << 28);
 
     /// What any process needs to keep running.
     pub const RESOURCES: Parts = Parts::DISK.and(Parts::FILESYSTEM).and(Parts::MEMORY).and(Parts::PIDS);

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use super::container::Container;
 use super::history::critical_daemon_set;
-use super::{Finding, Parts, Reason, Status, View, node};
+use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, node};
+use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{fits, shell_word};
 use crate::config::keys;
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::layout::Manifest;
 use crate::facts::runtime::Sandbox;
+use crate::facts::slots;
 
 /// How long a pod that has shown no error may take to appear and become ready, so that a rollout pages nobody.
 const GRACE: Duration = Duration::from_secs(120);
@@ -24,19 +26,37 @@ struct Sources<'a> {
     sandboxes: Option<&'a [Sandbox]>,
 }
 
-pub fn system(view: &View<'_>) -> Vec<Finding> {
-    let (pods, sandboxes) = (view.pods(), view.current(&view.facts.sandboxes));
+pub const SYSTEM: Check = Check {
+    id: "pods.system",
+    title: "Static and node-critical pods run and are ready",
+    why: "The Node stays Ready while its network agent crash-loops. Finished pods never count, and other kube-system pods only warn.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::SYSTEM_PODS,
+    reasons: &[
+        Reason::UnknownFlag,
+        Reason::CrashLoop,
+        Reason::CannotStart,
+        Reason::NotRunning,
+        Reason::Starting,
+        Reason::PodNotReady,
+        Reason::PodMissing,
+    ],
+    judge: system,
+};
+
+fn system(view: &View<'_>) -> Findings {
+    let (pods, sandboxes) = (view.pods(), view.value(&slots::SANDBOXES, "the pods"));
     let sources = Sources {
-        listed: view.facts.pods.known().map_or(&[], Vec::as_slice),
+        listed: view.last(&slots::PODS).map_or(&[], Vec::as_slice),
         api_is_current: pods.is_ok(),
         sandboxes: sandboxes.as_ref().ok().map(|sandboxes| sandboxes.as_slice()),
     };
     let mut findings = Vec::new();
-    match (&pods, &sandboxes) {
-        (Err(_), Err(error)) => {
-            return Finding::unavailable("the pods", error).suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT)).into();
-        }
-        (Err(error), Ok(_)) if view.facts.pods.last.is_none() => {
+    match (&pods, sandboxes) {
+        (Err(_), Err(unknown)) => return Err(unknown.suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT))),
+        (Err(error), Ok(_)) if view.last(&slots::PODS).is_none() => {
             findings
                 .push(Finding::unavailable("the list of this node's pods", error).in_cluster().suspects(Parts::API));
         }
@@ -65,7 +85,7 @@ pub fn system(view: &View<'_>) -> Vec<Finding> {
         (_, false) => "every static and node-critical pod is running, as the runtime tells it",
     });
     findings.push(pass.evidence_from(names));
-    findings
+    Ok(findings)
 }
 
 fn full_name(manifest: &Manifest) -> String {
@@ -195,8 +215,7 @@ fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
         return handover.is_some_and(|when| view.now.tick.since(when) < GRACE);
     }
     let ready_since = view
-        .facts
-        .node()
+        .last_node()
         .and_then(|node| node.ready.as_ref())
         .filter(|ready| ready.status == "True")
         .and_then(|ready| ready.since);

@@ -1,21 +1,45 @@
 //! The container runtime's checks.
 
-use super::view::{read_journal, restart};
-use super::{Finding, Parts, Reason, Status, View, unit};
+use super::advice::{read_journal, restart};
+use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, unit};
+use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
 use crate::facts::runtime::{Program, Runtime};
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// From this minor version on, the kubelet takes the driver that the runtime announces.
 const FOLLOWS_RUNTIME_FROM: u32 = 31;
 
-pub fn unit(view: &View<'_>) -> Vec<Finding> {
+pub const UNIT: Check = Check {
+    id: "runtime.unit",
+    title: "The container runtime's unit runs",
+    why: "Without the runtime no container starts, and the kubelet soon gives up.",
+    stage: Stage::Runtime,
+    essential: true,
+    applies: applies::runs_containers,
+    breaks: Parts::RUNTIME_UNIT,
+    reasons: &[
+        Reason::NotInstalled,
+        Reason::UnitMissing,
+        Reason::UnitInvalid,
+        Reason::Masked,
+        Reason::Stopped,
+        Reason::Starting,
+        Reason::Failed,
+        Reason::RestartLoop,
+        Reason::StartLimit,
+        Reason::NotEnabled,
+    ],
+    judge: unit,
+};
+
+fn unit(view: &View<'_>) -> Findings {
     let runtime = &view.layout.runtime;
     if let Some(finding) = unit::judged_elsewhere(view, &runtime.unit, Parts::RUNTIME_UNIT, &runtime.name) {
         return finding.into();
     }
-    let answers = view.current(&view.facts.runtime).is_ok();
+    let answers = view.if_current(&slots::RUNTIME).is_some();
     let finding = match unit::judge(view, &runtime.unit) {
         _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
             .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
@@ -30,9 +54,27 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
     finding.into()
 }
 
-pub fn cri(view: &View<'_>) -> Vec<Finding> {
+pub const CRI: Check = Check {
+    id: "runtime.cri",
+    title: "The runtime answers over CRI and can start containers",
+    why: "An active unit may hang, have CRI turned off, or lack runc.",
+    stage: Stage::Runtime,
+    essential: true,
+    applies: applies::runs_containers,
+    breaks: Parts::CRI,
+    reasons: &[
+        Reason::NotListening,
+        Reason::NotResponding,
+        Reason::CriPluginDisabled,
+        Reason::Unhealthy,
+        Reason::OciRuntimeMissing,
+    ],
+    judge: cri,
+};
+
+fn cri(view: &View<'_>) -> Findings {
     let layout = &view.layout.runtime;
-    let runtime = match view.current(&view.facts.runtime) {
+    let runtime = match view.answer(&slots::RUNTIME, &layout.socket).map_err(|it| it.suspects(Parts::RUNTIME_UNIT))? {
         Ok(runtime) => runtime,
         Err(error) => return silent(view, &error).into(),
     };
@@ -43,7 +85,7 @@ pub fn cri(view: &View<'_>) -> Vec<Finding> {
     });
     let missing = runtime.programs.iter().filter(|program| program.found.is_none()).map(|program| lacks(view, program));
     let pass = Finding::pass(format!("{} {} answers at {}", runtime.name, runtime.version, layout.socket));
-    not_ready.chain(missing).chain([pass]).collect()
+    Ok(not_ready.chain(missing).chain([pass]).collect())
 }
 
 fn lacks(view: &View<'_>, program: &Program) -> Finding {
@@ -60,7 +102,6 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
 fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
     let finding = match (error.kind, cri_disabled_by) {
-        (ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Denied, _) => Finding::unavailable(socket, error),
         (ErrorKind::Unimplemented, Some((file, plugin))) => {
             return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
                 .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
@@ -98,14 +139,22 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     })
 }
 
-pub fn cgroup_driver(view: &View<'_>) -> Vec<Finding> {
+pub const DRIVER: Check = Check {
+    id: "runtime.cgroup-driver",
+    title: "The runtime and the kubelet use one cgroup driver",
+    why: "With two drivers, system pods restart every few minutes.",
+    stage: Stage::Runtime,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::SPAWNING,
+    reasons: &[Reason::DriverMismatch],
+    judge: cgroup_driver,
+};
+
+fn cgroup_driver(view: &View<'_>) -> Findings {
     let name = &view.layout.runtime.name;
-    let runtime = match view.current(&view.facts.runtime) {
-        Ok(runtime) => runtime,
-        Err(error) => {
-            return Finding::unavailable(&format!("{name}'s cgroup driver"), &error).suspects(Parts::RUNTIME).into();
-        }
-    };
+    let subject = format!("{name}'s cgroup driver");
+    let runtime = view.value(&slots::RUNTIME, &subject).map_err(|it| it.suspects(Parts::RUNTIME))?;
     let Some(driver) = runtime.driver else {
         return Finding::skip(format!("{name} does not tell its cgroup driver")).into();
     };
@@ -127,10 +176,10 @@ pub fn cgroup_driver(view: &View<'_>) -> Vec<Finding> {
 }
 
 fn kubelet_follows(view: &View<'_>, runtime: &Runtime, driver: Driver) -> bool {
-    let by_version = view.facts.node().and_then(|node| node.kubelet_minor()).map(|minor| minor >= FOLLOWS_RUNTIME_FROM);
+    let by_version = view.last_node().and_then(|node| node.kubelet_minor()).map(|minor| minor >= FOLLOWS_RUNTIME_FROM);
     let follows = view.kubelet_settings().switch(&DRIVER_FROM_CRI).or(by_version).unwrap_or(true);
     // It asks once, at its start. Its tree shows which answer it got.
-    let cgroups = view.facts.cgroups.known();
+    let cgroups = view.last(&slots::CGROUPS);
     let asked_too_early = view.kubelet_answers()
         && cgroups.is_some_and(|cgroups| !cgroups.has_tree(driver) && cgroups.trees.iter().any(|tree| tree.exists));
     runtime.announces_driver && follows && !asked_too_early

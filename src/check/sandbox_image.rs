@@ -2,21 +2,36 @@
 
 use std::time::Duration;
 
-use super::{Finding, Parts, Reason, View};
+use super::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::shell_word;
+use crate::facts::slots;
 
 /// It is under a megabyte, so a pull that works is done by then.
 const PULL_GRACE: Duration = Duration::from_secs(30);
 
-pub fn sandbox_image(view: &View<'_>) -> Vec<Finding> {
-    let (runtime, name) = (&view.layout.runtime, view.facts.sandbox_image());
+pub const SANDBOX_IMAGE: Check = Check {
+    id: "runtime.sandbox-image",
+    title: "The sandbox image is present, or no pod waits for it",
+    why: "Once it is collected on a host that cannot pull it, no new pod starts.",
+    stage: Stage::Kubelet,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::SPAWNING,
+    reasons: &[Reason::SandboxImageMissing],
+    judge: sandbox_image,
+};
+
+fn sandbox_image(view: &View<'_>) -> Findings {
+    let (runtime, name) = (&view.layout.runtime, view.sandbox_image());
     let image = name.map_or("the sandbox image".to_owned(), |name| format!("the sandbox image {name}"));
-    let finding = match (view.current(&view.facts.has_sandbox_image), waiting_pod(view)) {
-        (Err(error), _) => Finding::unavailable("the runtime's images", &error).suspects(Parts::RUNTIME),
-        (Ok(true), _) => Finding::pass(format!("{image} is present")),
-        (Ok(false), None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
-        (Ok(false), Some(pod)) => {
+    let is_present =
+        view.value(&slots::SANDBOX_IMAGE, "the runtime's images").map_err(|it| it.suspects(Parts::RUNTIME))?;
+    let finding = match (is_present, waiting_pod(view)) {
+        (true, _) => Finding::pass(format!("{image} is present")),
+        (false, None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
+        (false, Some(pod)) => {
             let pull = name.map_or("Pull or import it".to_owned(), |name| {
                 format!("Pull or import it; this shows why a pull fails: {} pull {}", view.crictl(), shell_word(name))
             });
@@ -40,12 +55,12 @@ pub fn sandbox_image(view: &View<'_>) -> Vec<Finding> {
 fn waiting_pod(view: &View<'_>) -> Option<String> {
     let is_old = |since| between(since, view.now.wall).is_some_and(|age| age >= PULL_GRACE);
     // Without a CNI config the kubelet asks for no sandbox on the pod network.
-    let has_network = view.facts.network.known().is_none_or(|network| !network.cni.files.is_empty());
+    let has_network = view.last(&slots::NETWORK).is_none_or(|network| !network.cni.files.is_empty());
     let listed = view.pods().into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
     let listed = listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old)).map(|pod| pod.full_name());
 
     let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(PULL_GRACE);
-    let sandboxes = view.current(&view.facts.sandboxes).ok().filter(|_| has_had_time);
+    let sandboxes = view.if_current(&slots::SANDBOXES).filter(|_| has_had_time);
     let manifests = view
         .layout
         .manifests

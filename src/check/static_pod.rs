@@ -4,7 +4,7 @@ use super::container::Container;
 use super::{Finding, Parts, Reason, View};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::StaticPod;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
@@ -25,8 +25,7 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
         }
         None => {}
     }
-    let sandbox =
-        view.current(&view.facts.sandboxes).ok()?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
+    let sandbox = view.if_current(&slots::SANDBOXES)?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
     let namespace = sandbox.map_or(SYSTEM_NAMESPACE, |sandbox| &sandbox.namespace);
     let finding =
         Container::new(container, false, None, sandbox).judge(view, &format!("{namespace}/{name}"), Some(manifest));

@@ -1,7 +1,7 @@
 //! Tells the taints that something is meant to lift from those that are meant to stay.
 
-use super::node::with_node;
-use super::{Finding, Parts, Reason, Scope, View};
+use super::{Check, Finding, Findings, Parts, Reason, Scope, View, applies, node};
+use crate::base::Stage;
 use crate::base::text::{fits, shell_word};
 use crate::config::keys;
 use crate::facts::cluster::Taint;
@@ -53,24 +53,34 @@ const CONFIGURED: Kind = Kind {
     fix: "taints.fail in nodeready's config lists it; check whatever is meant to lift it",
 };
 
-pub fn taints(view: &View<'_>) -> Vec<Finding> {
+pub const TAINTS: Check = Check {
+    id: "node.taints",
+    title: "No start-up taint keeps pods off the Node",
+    why: "A Ready Node with a start-up taint leaves every ordinary pod Pending. Role taints and the operator's own pass.",
+    stage: Stage::Node,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::Tainted, Reason::Cordoned],
+    judge: taints,
+};
+
+fn taints(view: &View<'_>) -> Findings {
     let name = &view.layout.node;
-    with_node(view, |node| {
-        let ignored = |key: &str| view.config.matches(&keys::TAINTS_IGNORE, key);
-        let repelling = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.key));
-        let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
-        if node.cordoned && !ignored(CORDON) {
-            let finding =
-                Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
-            findings.push(finding.fix(format!(
-                "When the work on it is done: {} uncordon {}",
-                view.kubectl(),
-                shell_word(name)
-            )));
-        }
-        findings.push(Finding::pass("no taint is waiting to be lifted"));
-        findings
-    })
+    let node = node::existing(view)?;
+    let ignored = |key: &str| view.config.matches(&keys::TAINTS_IGNORE, key);
+    let repelling = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.key));
+    let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
+    if node.cordoned && !ignored(CORDON) {
+        let finding = Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
+        findings.push(finding.fix(format!(
+            "When the work on it is done: {} uncordon {}",
+            view.kubectl(),
+            shell_word(name)
+        )));
+    }
+    findings.push(Finding::pass("no taint is waiting to be lifted"));
+    Ok(findings)
 }
 
 fn judge(view: &View<'_>, taint: &Taint) -> Option<Finding> {

@@ -2,20 +2,30 @@
 
 use std::time::Duration;
 
-use super::view::{read_journal, restart};
+use super::advice::{read_journal, restart};
+use super::view::STABLE_AFTER;
 use super::{Finding, Parts, Reason, View, symptoms};
 use crate::base::text::shell_word;
 use crate::facts::ErrorKind;
 use crate::facts::layout::{Component, EtcdMode, Layout};
-use crate::facts::unit::{ExitMessage, Unit};
-
-/// A crash loop stays failed until a run has lasted this long.
-pub const STABLE_AFTER: Duration = Duration::from_secs(60);
+use crate::facts::unit::Unit;
 
 /// A unit in a restart loop is through an open gate sooner.
 const GATE_PASSAGE: Duration = Duration::from_secs(10);
 
 const EXIT_EXEC: i32 = 203;
+
+pub const REASONS: &[Reason] = &[
+    Reason::UnitMissing,
+    Reason::UnitInvalid,
+    Reason::Masked,
+    Reason::Stopped,
+    Reason::Starting,
+    Reason::Failed,
+    Reason::RestartLoop,
+    Reason::StartLimit,
+    Reason::NotEnabled,
+];
 
 pub fn judge(view: &View<'_>, name: &str) -> Finding {
     match view.systemd().map(|systemd| systemd.units.get(name)) {
@@ -75,10 +85,6 @@ pub fn tells_of_death(finding: &Finding) -> bool {
     matches!(finding.reason, Some(Reason::Failed | Reason::RestartLoop | Reason::StartLimit))
 }
 
-pub fn exit_message<'a>(view: &View<'a>, name: &str) -> Option<&'a ExitMessage> {
-    view.facts.journal.known()?.get(name)
-}
-
 fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {
     // systemd counts only its own restarts, so a deliberate one is never a loop.
     let recent = unit.restarts > 0 && view.now.tick.since(unit.started) < STABLE_AFTER;
@@ -115,8 +121,8 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     let start = format!("systemctl start {word}");
     let died = |reason, what: &str| {
         Finding::fail(reason, format!("{name} {what}"))
-            .quoting(exit_message(view, name).map(|words| &words.line))
-            .suspects(exit_message(view, name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
+            .quoting(view.exit_message(name).map(|words| &words.line))
+            .suspects(view.exit_message(name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
             .fix(format!("Mend the error that ends its log: {}", read_journal(name)))
     };
     // systemd has failed to read an environment file or to run the program.

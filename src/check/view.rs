@@ -1,29 +1,48 @@
-//! What a check is given, and how long each kind of fact may be trusted.
+//! What a check is given, and its only way to the facts.
 
 use std::time::Duration;
 
-use super::History;
-use crate::base::clock::Moment;
-use crate::base::text::shell_word;
+use super::{History, Unknown};
+use crate::base::clock::{Moment, Tick};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod};
-use crate::facts::kubelet::{Field, POD_LOGS_DIR, Settings};
-use crate::facts::layout::Layout;
-use crate::facts::unit::{Systemd, Unit};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
+use crate::facts::kubelet::Settings;
+use crate::facts::layout::{DirKind, Layout};
+use crate::facts::unit::{ExitMessage, Systemd, Unit};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 
-/// Room for the longest pause of a probe, and both tries of a slow run.
-const SHELF_LIFE: Duration = Duration::from_secs(45);
-/// Long enough for the bus to restart or systemd to re-execute.
-const UNIT_LIFE: Duration = Duration::from_secs(60);
-const API_LIFE: Duration = Duration::from_secs(150);
-const WATCH_LIFE: Duration = Duration::from_secs(150);
+/// A crash loop stays failed until a run has lasted this long.
+pub const STABLE_AFTER: Duration = Duration::from_secs(60);
+
+/// How much of the host counts. A gate narrows it to what could stop its unit.
+#[derive(Clone, Copy)]
+pub struct Focus {
+    /// `None` for all.
+    pub directories: Option<&'static [DirKind]>,
+    /// `None` for all that pods need.
+    pub controllers: Option<&'static [&'static str]>,
+    /// Whether units' exit messages count.
+    pub logs: bool,
+}
+
+impl Focus {
+    pub const ALL: Focus = Focus { directories: None, controllers: None, logs: true };
+
+    pub fn has_directory(self, kind: DirKind) -> bool {
+        self.directories.is_none_or(|kinds| kinds.contains(&kind))
+    }
+
+    pub fn has_controller(self, name: &str) -> bool {
+        self.controllers.is_none_or(|names| names.contains(&name))
+    }
+}
 
 pub struct View<'a> {
-    pub facts: &'a Facts,
+    facts: &'a Facts,
     pub layout: &'a Layout,
     pub config: &'a Config,
     pub history: &'a History,
+    pub focus: Focus,
     pub now: Moment,
 }
 
@@ -32,34 +51,80 @@ impl<'a> View<'a> {
         facts: &'a Facts,
         config: &'a Config,
         history: &'a History,
+        focus: Focus,
         now: Moment,
     ) -> Result<View<'a>, ProbeError> {
         // A hung disk keeps the layout from being read again, and must still be named.
-        let hangs = facts
-            .storage
-            .known()
-            .into_iter()
-            .flatten()
-            .any(|it| it.usage.as_ref().is_err_and(ProbeError::needs_repeating));
-        let layout = facts
-            .layout
-            .current(now.tick, SHELF_LIFE)
-            .or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
-        Ok(View { facts, layout, config, history, now })
+        let mut filesystems = facts.storage.known().into_iter().flatten();
+        let hangs = filesystems.any(|it| it.usage.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout));
+        let layout = facts.layout.current(now.tick, slots::LAYOUT.max_age);
+        let layout = layout.or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
+        Ok(View { facts, layout, config, history, focus, now })
     }
 
-    pub fn current<T>(&self, fact: &'a Fact<T>) -> Result<&'a T, ProbeError> {
-        fact.current(self.now.tick, SHELF_LIFE)
+    /// For a check that cannot do without the value: any error is `unknown`. `subject` says what was probed.
+    pub fn value<T>(&self, slot: &Slot<T>, subject: &str) -> Result<&'a T, Unknown> {
+        self.read(slot).map_err(|error| Unknown::new(subject, &error))
     }
 
-    /// The last units seen outlive a lost bus, so that losing and regaining it changes no verdict.
+    /// For a check of a peer. The inner error is the peer's doing, and so is evidence.
+    pub fn answer<T>(&self, slot: &Slot<T>, subject: &str) -> Result<Result<&'a T, ProbeError>, Unknown> {
+        Unknown::if_ours(subject, self.read(slot))
+    }
+
+    /// For a second source, without which the verdict is no better.
+    pub fn if_current<T>(&self, slot: &Slot<T>) -> Option<&'a T> {
+        self.read(slot).ok()
+    }
+
+    /// Of any age, so only to explain.
+    pub fn last<T>(&self, slot: &Slot<T>) -> Option<&'a T> {
+        (slot.get)(self.facts).known()
+    }
+
+    pub fn last_seen<T>(&self, slot: &Slot<T>) -> Option<Tick> {
+        (slot.get)(self.facts).last.as_ref().map(|seen| seen.at)
+    }
+
+    pub fn last_error<T: 'a>(&self, slot: &Slot<T>) -> Option<&'a ProbeError> {
+        (slot.get)(self.facts).error.as_ref()
+    }
+
+    fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
+        (slot.get)(self.facts).current(self.now.tick, slot.max_age)
+    }
+
+    /// The last value outlives any error, up to its maximum age.
+    fn read_through_errors<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
+        match &(slot.get)(self.facts).last {
+            Some(seen) if self.now.tick.since(seen.at) <= slot.max_age => Ok(&seen.value),
+            _ => self.read(slot),
+        }
+    }
+
+    /// The units outlive a lost bus, so that losing and regaining it changes no verdict.
     pub fn systemd(&self) -> Result<&'a Systemd, ProbeError> {
-        let recent = self.facts.systemd.last.as_ref().filter(|seen| self.now.tick.since(seen.at) <= UNIT_LIFE);
-        recent.map_or_else(|| self.facts.systemd.current(self.now.tick, UNIT_LIFE), |seen| Ok(&seen.value))
+        self.read_through_errors(&slots::SYSTEMD)
+    }
+
+    pub fn last_unit(&self, name: &str) -> Option<&'a Unit> {
+        self.facts.unit(name)
+    }
+
+    pub fn last_node(&self) -> Option<&'a Node> {
+        self.facts.node()
+    }
+
+    pub fn sandbox_image(&self) -> Option<&'a str> {
+        self.facts.sandbox_image()
+    }
+
+    pub fn exit_message(&self, unit: &str) -> Option<&'a ExitMessage> {
+        self.last(&slots::JOURNAL).filter(|_| self.focus.logs)?.get(unit)
     }
 
     pub fn kubelet_unit(&self) -> Option<&'a Unit> {
-        self.facts.unit(&self.layout.kubelet.unit).filter(|unit| unit.exists())
+        self.last_unit(&self.layout.kubelet.unit).filter(|unit| unit.exists())
     }
 
     /// True where there is no unit to tell.
@@ -96,14 +161,14 @@ impl<'a> View<'a> {
     }
 
     pub fn kubelet_answers(&self) -> bool {
-        self.current(&self.facts.healthz).is_ok()
+        self.if_current(&slots::HEALTHZ).is_some()
     }
 
     /// It is past the point at which it gives up on a host that it does not like.
     pub fn kubelet_got_going(&self) -> bool {
         match self.kubelet_unit() {
             Some(unit) => {
-                let is_stable = self.now.tick.since(unit.started) >= super::unit::STABLE_AFTER;
+                let is_stable = self.now.tick.since(unit.started) >= STABLE_AFTER;
                 let has_answered = self.facts.healthz.last.as_ref().is_some_and(|seen| seen.at > unit.started);
                 unit.is_active()
                     && (is_stable || (has_answered && unit.restarts == 0) || self.kubelet_outlasted_a_start())
@@ -122,14 +187,9 @@ impl<'a> View<'a> {
     /// The Node, if there is one, while the API server answers.
     pub fn node(&self) -> Result<Option<&'a Node>, ProbeError> {
         match &self.layout.api {
-            Some(Ok(_)) => match self.facts.api.current(self.now.tick, API_LIFE) {
+            Some(Ok(_)) => match self.read(&slots::API) {
                 // A server that sheds new requests still feeds the watch, and must not turn a whole fleet red.
-                Err(error)
-                    if error.kind != ErrorKind::Throttled
-                        || self.facts.nodes.current(self.now.tick, WATCH_LIFE).is_err() =>
-                {
-                    Err(error)
-                }
+                Err(error) if error.kind != ErrorKind::Throttled || self.read(&slots::NODES).is_err() => Err(error),
                 _ => Ok(self.facts.node()),
             },
             Some(Err(error)) => Err(error.clone()),
@@ -138,60 +198,6 @@ impl<'a> View<'a> {
     }
 
     pub fn pods(&self) -> Result<&'a Vec<Pod>, ProbeError> {
-        self.node().and_then(|_| self.facts.pods.current(self.now.tick, WATCH_LIFE))
+        self.node().and_then(|_| self.read(&slots::PODS))
     }
-
-    /// A command that needs neither a container's id nor a runtime that answers. `pod` is `namespace/name`.
-    pub fn read_container_log(&self, pod: &str, container: &str) -> String {
-        let directory = self.kubelet_settings().text(&POD_LOGS_DIR).unwrap_or_default();
-        format!(
-            "tail -n 30 {}*/{}/*.log",
-            shell_word(&format!("{directory}/{}_", pod.replace('/', "_"))),
-            shell_word(container)
-        )
-    }
-
-    pub fn read_kubelet_log(&self) -> String {
-        let kubelet = &self.layout.kubelet;
-        kubelet
-            .log_file
-            .as_ref()
-            .map_or_else(|| read_journal(&kubelet.unit), |file| format!("tail -n 50 {}", shell_word(file)))
-    }
-
-    /// Where the operator changes the kubelet's settings.
-    pub fn kubelet_settings_place(&self) -> &'a str {
-        let layout = self.layout;
-        layout
-            .advice
-            .kubelet_settings
-            .as_deref()
-            .or(layout.kubelet.config_file.as_deref())
-            .unwrap_or("the kubelet's configuration")
-    }
-
-    /// What the operator calls a kubelet setting there.
-    pub fn kubelet_setting(&self, field: &Field) -> String {
-        if self.layout.advice.takes_flags { format!("--{}", field.flag) } else { field.name.to_owned() }
-    }
-
-    pub fn kubectl(&self) -> &'a str {
-        self.layout.advice.kubectl.as_deref().unwrap_or("kubectl")
-    }
-
-    pub fn crictl(&self) -> String {
-        format!(
-            "{} --runtime-endpoint {}",
-            self.layout.advice.crictl.as_deref().unwrap_or("crictl"),
-            shell_word(&format!("unix://{}", self.layout.runtime.socket))
-        )
-    }
-}
-
-pub fn restart(unit: &str) -> String {
-    format!("systemctl restart {}", shell_word(unit))
-}
-
-pub fn read_journal(unit: &str) -> String {
-    format!("journalctl -u {} -n 50 --no-pager", shell_word(unit))
 }

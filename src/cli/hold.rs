@@ -72,7 +72,7 @@ fn for_own_installation(config: &Config, unit: &str) -> Config {
 async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
     let (monitor, began) = (Monitor::start(config, Mode::Gate)?, Instant::now());
     loop {
-        match decide(gate, monitor.facts(), config, Moment::now()) {
+        match decide(gate, &monitor.facts(), config, Moment::now()) {
             Decision::Hold(cause) => {
                 say(render::with_fix(&cause));
                 monitor.refresh(Duration::ZERO).await;

@@ -40,17 +40,16 @@ fn unparsed(layout: &Layout) -> impl Iterator<Item = &ProbeError> {
 pub fn effective(config: &Config, facts: &Facts) -> String {
     let detected = facts.layout.known().map(|layout| layout.settings.clone()).unwrap_or_default();
     let default = |value: Value| Setting { value, origin: "default".to_owned() };
-    let keys = keys::ALL.iter().map(|key| {
-        let setting =
-            config.get(key).or(detected.get(key.name)).cloned().or_else(|| Config::default_of(key).map(default));
-        line(key.name, setting)
+    let keys = keys::ALL.iter().map(|&(name, kind)| {
+        let setting = config.settings().get(name).or(detected.get(name)).cloned();
+        line(name, setting.or_else(|| Config::default_of(name, kind).map(default)))
     });
     let checks = CHECKS.iter().map(|check| {
         let name = format!("checks.{}", check.id);
-        line(&name, config.0.get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
+        line(&name, config.settings().get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
     });
     let config = config.clone().without_secrets();
-    let custom = config.custom_checks().into_iter().map(|check| {
+    let custom = config.custom_checks().iter().map(|check| {
         let fields = config.custom_fields(&check.name).map(|(field, setting)| line(field, Some(setting.clone())));
         format!("\n[[check]]\n{}", fields.collect::<String>())
     });

@@ -62,17 +62,24 @@ fn split(key: &str) -> Option<(&str, &str)> {
 impl Config {
     /// The fields of one check, which a later file replaces as a whole.
     pub fn set_custom(&mut self, name: &str, fields: Vec<(&str, Setting)>) {
-        self.0.retain(|key, _| split(key).is_none_or(|(of, _)| of != name));
-        self.0.extend(fields.into_iter().map(|(field, setting)| (format!("{TABLE}.{name}.{field}"), setting)));
+        self.settings.retain(|key, _| split(key).is_none_or(|(of, _)| of != name));
+        self.settings.extend(fields.into_iter().map(|(field, setting)| (format!("{TABLE}.{name}.{field}"), setting)));
+        self.parse_custom_checks();
     }
 
     pub fn custom_fields<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'static str, &'a Setting)> {
-        FIELDS.iter().filter_map(move |(field, _)| Some((*field, self.0.get(&format!("{TABLE}.{name}.{field}"))?)))
+        FIELDS
+            .iter()
+            .filter_map(move |(field, _)| Some((*field, self.settings.get(&format!("{TABLE}.{name}.{field}"))?)))
     }
 
-    pub fn custom_checks(&self) -> Vec<CustomCheck> {
-        let names = self.0.keys().filter_map(|key| split(key)).filter(|(_, field)| *field == "name");
-        names.filter_map(|(name, _)| self.custom_check(name)).collect()
+    pub fn custom_checks(&self) -> &[CustomCheck] {
+        &self.custom
+    }
+
+    pub(super) fn parse_custom_checks(&mut self) {
+        let names = self.settings.keys().filter_map(|key| split(key)).filter(|(_, field)| *field == "name");
+        self.custom = names.filter_map(|(name, _)| self.custom_check(name)).collect();
     }
 
     fn custom_check(&self, name: &str) -> Option<CustomCheck> {
@@ -100,7 +107,7 @@ impl Config {
 
     /// For output. A command's arguments and a URL's query may be secrets that no rule would recognise.
     pub fn without_secrets(mut self) -> Config {
-        for (key, setting) in &mut self.0 {
+        for (key, setting) in &mut self.settings {
             match (split(key), &mut setting.value) {
                 (Some((_, "command")), Value::List(argv)) => {
                     argv.iter_mut().skip(1).for_each(|word| *word = "[redacted]".into())
@@ -110,7 +117,7 @@ impl Config {
                 _ => {}
             }
         }
-        self
+        self.settings.into()
     }
 }
 

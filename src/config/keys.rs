@@ -1,5 +1,6 @@
 //! Every configuration key, and the values that each accepts.
 
+use std::marker::PhantomData;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
@@ -43,58 +44,59 @@ pub enum Kind {
     Line,
 }
 
-pub struct Key {
+/// `T` is the type of its value, so that reading a list as text does not compile.
+pub struct Key<T = String> {
     pub name: &'static str,
-    pub kind: Kind,
+    value: PhantomData<T>,
 }
 
 macro_rules! keys {
-    ($($constant:ident $name:literal $kind:expr;)*) => {
-        $(pub const $constant: Key = Key { name: $name, kind: $kind };)*
-        pub const ALL: &[Key] = &[$($constant),*];
+    ($($constant:ident: $type:ty, $name:literal, $kind:expr;)*) => {
+        $(pub const $constant: Key<$type> = Key { name: $name, value: PhantomData };)*
+        pub const ALL: &[(&str, Kind)] = &[$(($name, $kind)),*];
     };
 }
 
 keys! {
-    HTTP_LISTEN "http.listen" Kind::Addresses;
-    HTTP_REMOTE_DETAIL "http.remote-detail" Kind::Switch;
-    HTTP_CONTROL_SOCKET "http.control-socket" Kind::Path;
-    PUBLISH_NODE_CONDITION "publish.node-condition" Kind::Switch;
-    HOST_ROOT "host.root" Kind::Path;
-    NODE_NAME "node.name" Kind::Name;
-    NODE_DISTRIBUTION "node.distribution" Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "custom"]);
-    NODE_ROLE "node.role" Kind::OneOf(&["worker", "control-plane", "controller", "etcd"]);
-    KUBELET_UNIT "kubelet.unit" Kind::Unit;
-    KUBELET_CONFIG_FILE "kubelet.config-file" Kind::Path;
-    KUBELET_KUBECONFIG "kubelet.kubeconfig" Kind::Path;
-    KUBELET_MANIFESTS "kubelet.manifests" Kind::Path;
-    KUBELET_HEALTHZ_URL "kubelet.healthz-url" Kind::Url;
-    KUBELET_URL "kubelet.url" Kind::Url;
-    KUBELET_CA "kubelet.ca" Kind::Path;
-    KUBELET_CLIENT_CERTIFICATE "kubelet.client-certificate" Kind::Path;
-    KUBELET_CLIENT_KEY "kubelet.client-key" Kind::Path;
-    KUBELET_CGROUP_DRIVER "kubelet.cgroup-driver" Kind::OneOf(&["systemd", "cgroupfs"]);
-    KUBELET_CGROUP_ROOT "kubelet.cgroup-root" Kind::Path;
-    RUNTIME_UNIT "runtime.unit" Kind::Unit;
-    RUNTIME_SOCKET "runtime.socket" Kind::Path;
-    RUNTIME_CONFIG_FILE "runtime.config-file" Kind::Path;
-    ETCD_MODE "etcd.mode" Kind::OneOf(&["static-pod", "unit", "remote", "none"]);
-    ETCD_UNIT "etcd.unit" Kind::Unit;
-    ETCD_ENDPOINTS "etcd.endpoints" Kind::Urls;
-    ETCD_CA "etcd.ca" Kind::Path;
-    ETCD_CLIENT_CERTIFICATE "etcd.client-certificate" Kind::Path;
-    ETCD_CLIENT_KEY "etcd.client-key" Kind::Path;
-    CONTROL_PLANE_CA "control-plane.ca" Kind::Path;
-    APISERVER_URL "control-plane.apiserver-url" Kind::Url;
-    CONTROLLER_MANAGER_URL "control-plane.controller-manager-url" Kind::Url;
-    SCHEDULER_URL "control-plane.scheduler-url" Kind::Url;
-    APISERVER_UNIT "control-plane.apiserver-unit" Kind::Unit;
-    CONTROLLER_MANAGER_UNIT "control-plane.controller-manager-unit" Kind::Unit;
-    SCHEDULER_UNIT "control-plane.scheduler-unit" Kind::Unit;
-    PODS_REQUIRE "pods.require" Kind::PodPatterns;
-    PODS_IGNORE "pods.ignore" Kind::PodPatterns;
-    TAINTS_FAIL "taints.fail" Kind::Patterns;
-    TAINTS_IGNORE "taints.ignore" Kind::Patterns;
+    HTTP_LISTEN: Vec<String>, "http.listen", Kind::Addresses;
+    HTTP_REMOTE_DETAIL: bool, "http.remote-detail", Kind::Switch;
+    HTTP_CONTROL_SOCKET: String, "http.control-socket", Kind::Path;
+    PUBLISH_NODE_CONDITION: bool, "publish.node-condition", Kind::Switch;
+    HOST_ROOT: String, "host.root", Kind::Path;
+    NODE_NAME: String, "node.name", Kind::Name;
+    NODE_DISTRIBUTION: String, "node.distribution", Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "custom"]);
+    NODE_ROLE: String, "node.role", Kind::OneOf(&["worker", "control-plane", "controller", "etcd"]);
+    KUBELET_UNIT: String, "kubelet.unit", Kind::Unit;
+    KUBELET_CONFIG_FILE: String, "kubelet.config-file", Kind::Path;
+    KUBELET_KUBECONFIG: String, "kubelet.kubeconfig", Kind::Path;
+    KUBELET_MANIFESTS: String, "kubelet.manifests", Kind::Path;
+    KUBELET_HEALTHZ_URL: String, "kubelet.healthz-url", Kind::Url;
+    KUBELET_URL: String, "kubelet.url", Kind::Url;
+    KUBELET_CA: String, "kubelet.ca", Kind::Path;
+    KUBELET_CLIENT_CERTIFICATE: String, "kubelet.client-certificate", Kind::Path;
+    KUBELET_CLIENT_KEY: String, "kubelet.client-key", Kind::Path;
+    KUBELET_CGROUP_DRIVER: String, "kubelet.cgroup-driver", Kind::OneOf(&["systemd", "cgroupfs"]);
+    KUBELET_CGROUP_ROOT: String, "kubelet.cgroup-root", Kind::Path;
+    RUNTIME_UNIT: String, "runtime.unit", Kind::Unit;
+    RUNTIME_SOCKET: String, "runtime.socket", Kind::Path;
+    RUNTIME_CONFIG_FILE: String, "runtime.config-file", Kind::Path;
+    ETCD_MODE: String, "etcd.mode", Kind::OneOf(&["static-pod", "unit", "remote", "none"]);
+    ETCD_UNIT: String, "etcd.unit", Kind::Unit;
+    ETCD_ENDPOINTS: Vec<String>, "etcd.endpoints", Kind::Urls;
+    ETCD_CA: String, "etcd.ca", Kind::Path;
+    ETCD_CLIENT_CERTIFICATE: String, "etcd.client-certificate", Kind::Path;
+    ETCD_CLIENT_KEY: String, "etcd.client-key", Kind::Path;
+    CONTROL_PLANE_CA: String, "control-plane.ca", Kind::Path;
+    APISERVER_URL: String, "control-plane.apiserver-url", Kind::Url;
+    CONTROLLER_MANAGER_URL: String, "control-plane.controller-manager-url", Kind::Url;
+    SCHEDULER_URL: String, "control-plane.scheduler-url", Kind::Url;
+    APISERVER_UNIT: String, "control-plane.apiserver-unit", Kind::Unit;
+    CONTROLLER_MANAGER_UNIT: String, "control-plane.controller-manager-unit", Kind::Unit;
+    SCHEDULER_UNIT: String, "control-plane.scheduler-unit", Kind::Unit;
+    PODS_REQUIRE: Vec<String>, "pods.require", Kind::PodPatterns;
+    PODS_IGNORE: Vec<String>, "pods.ignore", Kind::PodPatterns;
+    TAINTS_FAIL: Vec<String>, "taints.fail", Kind::Patterns;
+    TAINTS_IGNORE: Vec<String>, "taints.ignore", Kind::Patterns;
 }
 
 /// What `checks.ID` accepts.

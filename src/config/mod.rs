@@ -20,7 +20,26 @@ pub struct Setting {
 
 /// Holds only what the operator set. A key that is absent is detected or has a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Config(pub BTreeMap<String, Setting>);
+#[serde(from = "BTreeMap<String, Setting>", into = "BTreeMap<String, Setting>")]
+pub struct Config {
+    settings: BTreeMap<String, Setting>,
+    /// What the `check.*` settings add up to.
+    custom: Vec<custom::CustomCheck>,
+}
+
+impl From<BTreeMap<String, Setting>> for Config {
+    fn from(settings: BTreeMap<String, Setting>) -> Config {
+        let mut config = Config { settings, custom: Vec::new() };
+        config.parse_custom_checks();
+        config
+    }
+}
+
+impl From<Config> for BTreeMap<String, Setting> {
+    fn from(config: Config) -> BTreeMap<String, Setting> {
+        config.settings
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
@@ -41,11 +60,15 @@ impl Severity {
 
 impl Config {
     pub fn set(&mut self, name: &str, value: Value, origin: impl Into<String>) {
-        self.0.insert(name.to_owned(), Setting { value, origin: origin.into() });
+        self.settings.insert(name.to_owned(), Setting { value, origin: origin.into() });
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Setting> {
-        self.0.get(key.name)
+    pub fn settings(&self) -> &BTreeMap<String, Setting> {
+        &self.settings
+    }
+
+    pub fn get<T>(&self, key: &Key<T>) -> Option<&Setting> {
+        self.settings.get(key.name)
     }
 
     pub fn text(&self, key: &Key) -> Option<&str> {
@@ -55,19 +78,19 @@ impl Config {
         }
     }
 
-    pub fn list(&self, key: &Key) -> &[String] {
+    pub fn list(&self, key: &Key<Vec<String>>) -> &[String] {
         match self.get(key).map(|setting| &setting.value) {
             Some(Value::List(items)) => items,
             _ => &[],
         }
     }
 
-    pub fn matches(&self, key: &Key, name: &str) -> bool {
+    pub fn matches(&self, key: &Key<Vec<String>>, name: &str) -> bool {
         self.list(key).iter().any(|pattern| crate::base::text::fits(pattern, name))
     }
 
     pub fn severity(&self, check: &str) -> Severity {
-        match self.0.get(&format!("checks.{check}")).map(|setting| &setting.value) {
+        match self.settings.get(&format!("checks.{check}")).map(|setting| &setting.value) {
             Some(Value::Text(word)) => Severity::named(word),
             _ => Severity::On,
         }
@@ -84,17 +107,17 @@ impl Config {
         self.text(&keys::HTTP_CONTROL_SOCKET).unwrap_or(DEFAULT_CONTROL_SOCKET)
     }
 
-    pub fn is_on(&self, key: &Key) -> bool {
+    pub fn is_on(&self, key: &Key<bool>) -> bool {
         self.get(key).is_some_and(|setting| setting.value == Value::Switch(true))
     }
 
     /// The value of a key that is neither set nor detected, if it has one.
-    pub fn default_of(key: &Key) -> Option<Value> {
-        match key.kind {
+    pub fn default_of(name: &str, kind: keys::Kind) -> Option<Value> {
+        match kind {
             keys::Kind::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
             keys::Kind::Switch => Some(Value::Switch(false)),
             keys::Kind::PodPatterns | keys::Kind::Patterns => Some(Value::List(Vec::new())),
-            _ if key.name == keys::HTTP_CONTROL_SOCKET.name => Some(Value::Text(DEFAULT_CONTROL_SOCKET.into())),
+            _ if name == keys::HTTP_CONTROL_SOCKET.name => Some(Value::Text(DEFAULT_CONTROL_SOCKET.into())),
             _ => None,
         }
     }

@@ -18,7 +18,7 @@ pub fn merge(config: &mut Config, file: &str, text: &str, check_ids: &[&str]) ->
     flatten("", table.get_ref(), &mut leaves);
     leaves.sort_by_key(|(_, offset, _)| *offset);
 
-    let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|key| (key.name.to_owned(), key.kind)).collect();
+    let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
     known.extend(check_ids.iter().map(|id| (format!("checks.{id}"), keys::SEVERITY)));
     for (name, offset, raw) in leaves {
         if name == custom::TABLE || name.starts_with("check.") && !names_a_check(&name, check_ids) {

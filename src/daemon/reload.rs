@@ -5,12 +5,13 @@ use std::time::Duration;
 use tokio::signal::unix::Signal;
 use tokio::time::timeout;
 
-use crate::config::{Config, Key, keys};
+use crate::config::{Config, keys};
 use crate::monitor::Monitor;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// What the listeners and the helper were started with.
-const FIXED: [&Key; 4] = [&keys::HTTP_LISTEN, &keys::HTTP_REMOTE_DETAIL, &keys::HTTP_CONTROL_SOCKET, &keys::HOST_ROOT];
+const FIXED: [&str; 4] =
+    [keys::HTTP_LISTEN.name, keys::HTTP_REMOTE_DETAIL.name, keys::HTTP_CONTROL_SOCKET.name, keys::HOST_ROOT.name];
 
 pub async fn on_hangup(
     monitor: Monitor,
@@ -34,7 +35,7 @@ pub async fn on_hangup(
         monitor.config_is_current.send_replace(outcome.is_ok());
         match outcome {
             Ok(config) => {
-                monitor.reconfigure(keep_fixed(config, &monitor.with_facts(|facts| facts.config.clone())));
+                monitor.reconfigure(keep_fixed(&config, &monitor.with_facts(|facts| facts.config.clone())));
                 tracing::info!("reloaded the config");
             }
             Err(why) => {
@@ -46,13 +47,15 @@ pub async fn on_hangup(
     }
 }
 
-fn keep_fixed(mut new: Config, old: &Config) -> Config {
-    for key in FIXED {
-        if new.get(key).map(|it| &it.value) != old.get(key).map(|it| &it.value) {
-            tracing::warn!("{} changes only at a restart", key.name);
-            new.0.remove(key.name);
-            new.0.extend(old.get(key).map(|setting| (key.name.to_owned(), setting.clone())));
+fn keep_fixed(new: &Config, old: &Config) -> Config {
+    let mut settings = new.settings().clone();
+    for name in FIXED {
+        let in_force = old.settings().get(name);
+        if settings.get(name).map(|it| &it.value) != in_force.map(|it| &it.value) {
+            tracing::warn!("{name} changes only at a restart");
+            settings.remove(name);
+            settings.extend(in_force.map(|setting| (name.to_owned(), setting.clone())));
         }
     }
-    new
+    settings.into()
 }

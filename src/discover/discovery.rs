@@ -75,7 +75,7 @@ impl<'a> Discovery<'a> {
         Some(Identity::Files { certificate, key })
     }
 
-    pub fn note(&mut self, key: &Key, value: Value, origin: &str) {
+    pub fn note<T>(&mut self, key: &Key<T>, value: Value, origin: &str) {
         self.settings.insert(key.name.to_owned(), Setting { value, origin: format!("detected: {origin}") });
     }
 

@@ -1,73 +1,11 @@
 //! One observation: a value, or the reason why there is none.
 
-use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{ErrorKind, ProbeError};
 use crate::base::clock::Tick;
-use crate::base::redact::redact;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ErrorKind {
-    /// Not probed yet, or timed out only once.
-    Pending,
-    Stale,
-    Timeout,
-    /// The peer hung up before it had answered.
-    Closed,
-    Refused,
-    Missing,
-    /// This process lacks the privilege to read it.
-    Denied,
-    Tls,
-    /// Our own credentials could not be loaded.
-    Credentials,
-    Unauthorized,
-    Forbidden,
-    /// The server sheds load, or has asked for a pause.
-    Throttled,
-    Unimplemented,
-    Invalid,
-    Failed,
-}
-
-/// Why a probe has no value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ProbeError {
-    pub kind: ErrorKind,
-    pub detail: String,
-}
-
-impl ProbeError {
-    pub fn new(kind: ErrorKind, detail: impl AsRef<str>) -> ProbeError {
-        ProbeError { kind, detail: redact(detail.as_ref()) }
-    }
-
-    pub fn io(subject: &str, error: &std::io::Error) -> ProbeError {
-        let kind = match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::Missing,
-            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
-            io::ErrorKind::ConnectionRefused => ErrorKind::Refused,
-            io::ErrorKind::TimedOut => ErrorKind::Timeout,
-            io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof => {
-                ErrorKind::Closed
-            }
-            _ => ErrorKind::Failed,
-        };
-        ProbeError::new(kind, format!("{subject}: {error}"))
-    }
-
-    pub fn timeout(subject: &str, limit: Duration) -> ProbeError {
-        ProbeError::new(ErrorKind::Timeout, format!("{subject}: no answer in {} s", limit.as_secs()))
-    }
-
-    /// A healthy peer causes these now and then, so one alone is no evidence.
-    pub fn needs_repeating(&self) -> bool {
-        matches!(self.kind, ErrorKind::Timeout | ErrorKind::Closed)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound(deserialize = "T: Deserialize<'de>"))]
@@ -98,6 +36,14 @@ impl<T> Default for Fact<T> {
 }
 
 impl<T> Fact<T> {
+    pub(super) fn not_recorded() -> Fact<T> {
+        Fact { error: Some(ProbeError::new(ErrorKind::NotRecorded, "")), ..Fact::default() }
+    }
+
+    pub(super) fn is_not_recorded(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::NotRecorded)
+    }
+
     /// Returns whether this says more than that the last value still holds.
     pub fn record(&mut self, began: Tick, outcome: Result<T, ProbeError>) -> bool
     where
@@ -124,6 +70,9 @@ impl<T> Fact<T> {
     /// The value as it stands now. A first timeout leaves the previous value in force.
     pub fn current(&self, now: Tick, max_age: Duration) -> Result<&T, ProbeError> {
         let without = |kind, detail: &str| Err(ProbeError { kind, detail: detail.to_owned() });
+        if self.is_not_recorded() {
+            return without(ErrorKind::NotRecorded, "");
+        }
         if self.tried == Tick::default() {
             return without(ErrorKind::Pending, "not looked at yet");
         }

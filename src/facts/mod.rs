@@ -1,11 +1,13 @@
 //! What the probes saw, as plain data with no secrets.
 //!
-//! These types are the recording format. A new field needs a default, and none may be renamed.
+//! These types are the recording format. No recorded name may change, and a new field is an `Option`,
+//! since an older recording lacks it and a default would look healthy.
 
 pub mod certificate;
 pub mod cgroup;
 pub mod cluster;
 pub mod custom;
+mod error;
 mod fact;
 pub mod host;
 pub mod kubelet;
@@ -16,49 +18,85 @@ pub mod unit;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use fact::{ErrorKind, Fact, ProbeError};
+pub use error::{ErrorKind, ProbeError};
+pub use fact::Fact;
 
 use self::layout::Layout;
 use crate::config::Config;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Facts {
-    /// What the probes go by, here so that a reload reaches them as any other change does. A recording has its own.
-    #[serde(skip)]
-    pub config: Arc<Config>,
-    pub layout: Fact<Layout>,
-    pub cgroups: Fact<cgroup::Cgroups>,
+/// Room for the longest period of most probes, and both tries of a slow run.
+const USUAL_AGE: Duration = Duration::from_secs(45);
+/// Long enough for the bus to restart or systemd to re-execute.
+const UNIT_AGE: Duration = Duration::from_secs(60);
+const API_AGE: Duration = Duration::from_secs(150);
+const ANY_AGE: Duration = Duration::MAX;
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $slot:ident $field:ident: $type:ty, $label:literal, $max_age:expr;)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Facts {
+            /// What the probes go by, here so that a reload reaches them as any other change does. A recording has its own.
+            #[serde(skip)]
+            pub config: Arc<Config>,
+            $(
+                $(#[$doc])*
+                #[serde(default = "Fact::not_recorded", skip_serializing_if = "Fact::is_not_recorded")]
+                pub $field: Fact<$type>,
+            )*
+        }
+
+        pub mod slots {
+            use super::*;
+
+            $(pub const $slot: Slot<$type> =
+                Slot { label: $label, max_age: $max_age, get: |facts| &facts.$field, get_mut: |facts| &mut facts.$field };)*
+        }
+    };
+}
+
+// Each row: the slot, the field and its type, the probe's label in the metrics, and how long the value is trusted.
+facts! {
+    LAYOUT layout: Layout, "layout", USUAL_AGE;
+    CGROUPS cgroups: cgroup::Cgroups, "cgroups", USUAL_AGE;
     /// The units of every distribution that is installed, which are those to ask systemd about.
-    pub known_units: Fact<Vec<String>>,
-    pub systemd: Fact<unit::Systemd>,
+    KNOWN_UNITS known_units: Vec<String>, "unit-files", ANY_AGE;
+    SYSTEMD systemd: unit::Systemd, "systemd", UNIT_AGE;
     /// The exit message of each unit that has died, by unit name.
-    pub journal: Fact<BTreeMap<String, unit::ExitMessage>>,
-    pub healthz: Fact<Reply>,
-    pub configz: Fact<kubelet::Settings>,
-    pub runtime: Fact<runtime::Runtime>,
-    pub sandboxes: Fact<Vec<runtime::Sandbox>>,
-    pub etcd: Fact<Vec<cluster::EtcdMember>>,
-    pub apiserver: Fact<Reply>,
-    pub controller_manager: Fact<Reply>,
-    pub scheduler: Fact<Reply>,
+    JOURNAL journal: BTreeMap<String, unit::ExitMessage>, "journal", ANY_AGE;
+    HEALTHZ healthz: Reply, "healthz", USUAL_AGE;
+    CONFIGZ configz: kubelet::Settings, "configz", ANY_AGE;
+    RUNTIME runtime: runtime::Runtime, "runtime", USUAL_AGE;
+    SANDBOXES sandboxes: Vec<runtime::Sandbox>, "sandboxes", USUAL_AGE;
+    ETCD etcd: Vec<cluster::EtcdMember>, "etcd", USUAL_AGE;
+    APISERVER apiserver: Reply, "apiserver", USUAL_AGE;
+    CONTROLLER_MANAGER controller_manager: Reply, "controller-manager", USUAL_AGE;
+    SCHEDULER scheduler: Reply, "scheduler", USUAL_AGE;
     /// The Node as a direct request returned it, which also shows that the API server answers.
-    pub api: Fact<Option<cluster::Node>>,
+    API api: Option<cluster::Node>, "node", API_AGE;
     /// The Node as a watch reports it: one, or none.
-    pub nodes: Fact<Vec<cluster::Node>>,
-    pub pods: Fact<Vec<cluster::Pod>>,
-    pub resources: Fact<host::Resources>,
-    pub storage: Fact<Vec<host::Filesystem>>,
-    pub network: Fact<network::Network>,
-    pub certificates: Fact<Vec<certificate::Certificate>>,
-    pub served: Fact<Vec<certificate::Served>>,
-    pub etcd_voters: Fact<Vec<cluster::Voter>>,
-    pub has_sandbox_image: Fact<bool>,
+    NODES nodes: Vec<cluster::Node>, "node-watch", API_AGE;
+    PODS pods: Vec<cluster::Pod>, "pod-watch", API_AGE;
+    RESOURCES resources: host::Resources, "resources", USUAL_AGE;
+    STORAGE storage: Vec<host::Filesystem>, "storage", USUAL_AGE;
+    NETWORK network: network::Network, "network", USUAL_AGE;
+    CERTIFICATES certificates: Vec<certificate::Certificate>, "certificates", USUAL_AGE;
+    SERVED served: Vec<certificate::Served>, "served-certificates", ANY_AGE;
+    ETCD_VOTERS etcd_voters: Vec<cluster::Voter>, "etcd-members", USUAL_AGE;
+    SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", USUAL_AGE;
     /// By the name of the operator's check.
-    pub custom: Fact<BTreeMap<String, Result<custom::Outcome, ProbeError>>>,
+    CUSTOM custom: BTreeMap<String, Result<custom::Outcome, ProbeError>>, "custom", USUAL_AGE;
+}
+
+/// Where a fact is kept, and for how long it is trusted.
+pub struct Slot<T> {
+    pub label: &'static str,
+    pub max_age: Duration,
+    pub get: fn(&Facts) -> &Fact<T>,
+    pub get_mut: fn(&mut Facts) -> &mut Fact<T>,
 }
 
 /// The answer of a health endpoint.

@@ -24,7 +24,7 @@ use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, 
 use crate::probe::{
     api, certificates, cgroup, cri, custom, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
 };
-use crate::report::{Evaluator, Report, Timing};
+use crate::report::{Evaluator, Report, State, Timing};
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
@@ -83,8 +83,7 @@ impl Monitor {
         shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let retry_after = RetryAfter::default();
         let gauges = start_probes(&shared, &host, &retry_after, mode);
-        let mut judge =
-            EvalLoop { shared: shared.clone(), rounds: (mode != Mode::Once).then(Evaluator::default), gauges };
+        let mut judge = EvalLoop { shared: shared.clone(), state: (mode != Mode::Once).then(State::default), gauges };
         let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&shared.facts.borrow(), None)));
         tokio::spawn(judge.run(shared.facts.subscribe(), publisher));
         Ok(Monitor { host, retry_after, config_is_current: watch::Sender::new(true), shared, snapshots })
@@ -118,7 +117,7 @@ impl Monitor {
                 checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
             };
             if let Some(seen) = &mut facts.custom.last {
-                seen.value.retain(|name, _| subject(&old, name) == subject(&new, name));
+                seen.value.retain(|name, _| subject(old, name) == subject(new, name));
             }
             facts.config = Arc::new(config);
         });
@@ -206,7 +205,7 @@ fn start_probes(shared: &Arc<Shared>, host: &Host, retry_after: &RetryAfter, mod
 
 struct EvalLoop {
     shared: Arc<Shared>,
-    rounds: Option<Evaluator>,
+    state: Option<State>,
     gauges: Vec<FreshnessFn>,
 }
 
@@ -230,7 +229,10 @@ impl EvalLoop {
 
     fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
         let now = Moment::now();
-        let report = self.rounds.as_mut().map(|rounds| rounds.advance(facts, &facts.config, now)).unwrap_or_default();
+        let report = self.state.take().map(|state| Evaluator::new(&facts.config).advance(state, facts, now));
+        let (state, report) = report.unzip();
+        self.state = state;
+        let report = report.unwrap_or_default();
         let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
         let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
         if !new.is_empty() {

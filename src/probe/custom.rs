@@ -47,7 +47,7 @@ impl Probe for CustomProbe {
     const PERIOD: Duration = Duration::from_secs(10);
 
     fn input(facts: &Facts) -> Option<Vec<CustomCheck>> {
-        let mut checks = facts.config.custom_checks();
+        let mut checks = facts.config.custom_checks().to_vec();
         checks.retain(|check| check.severity != Severity::Off && !matches!(check.subject, CustomSubject::Unit(_)));
         Some(checks).filter(|checks| !checks.is_empty())
     }

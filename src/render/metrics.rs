@@ -10,8 +10,8 @@ use prometheus_client::registry::Registry;
 
 use crate::base::Stage;
 use crate::base::clock::Moment;
-use crate::check::{History, View, disk_headroom};
-use crate::facts::Facts;
+use crate::check::{Focus, History, View, disk_headroom};
+use crate::facts::{Facts, slots};
 use crate::report::{Readiness, Report, Selection, Target, Timing};
 
 type Labels = Vec<(&'static str, String)>;
@@ -130,9 +130,9 @@ fn add_host(metrics: &mut Metrics, Detail { facts, now, .. }: &Detail<'_>) {
     );
 
     let history = History::default();
-    let Ok(view) = View::new(facts, &facts.config, &history, *now) else { return };
+    let Ok(view) = View::new(facts, &facts.config, &history, Focus::ALL, *now) else { return };
     let measured = view
-        .current(&facts.storage)
+        .if_current(&slots::STORAGE)
         .into_iter()
         .flatten()
         .filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));

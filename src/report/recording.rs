@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evaluator, Report};
+use super::{Evaluator, Report, State};
 use crate::base::clock::Moment;
 use crate::check::CHECKS;
 use crate::config::Config;
@@ -23,6 +23,9 @@ pub struct Recording {
     /// The checks for which facts were gathered.
     checks: Vec<String>,
     pub config: Config,
+    /// What was known before the first round.
+    #[serde(default, skip_serializing_if = "State::is_empty")]
+    pub state: State,
     pub rounds: Vec<Round>,
 }
 
@@ -43,14 +46,16 @@ impl Recording {
             format: FORMAT,
             checks: CHECKS.iter().map(|check| check.id.to_owned()).collect(),
             config: config.without_secrets(),
+            state: State::default(),
             rounds: Vec::new(),
         }
     }
 
     /// The report after the last round.
     pub fn replay(&self) -> Report {
-        let mut rounds = Evaluator::only(&self.checks);
-        self.rounds.iter().fold(Report::default(), |_, round| rounds.advance(&round.facts, &self.config, round.now))
+        let evaluator = Evaluator { only: Some(&self.checks), ..Evaluator::new(&self.config) };
+        let start = (self.state.clone(), Report::default());
+        self.rounds.iter().fold(start, |(state, _), round| evaluator.advance(state, &round.facts, round.now)).1
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Recording, String> {
@@ -67,7 +72,7 @@ impl Recording {
         at_most(VALUE_LIMIT, "values", count(b','))?;
         let recording: Recording = serde_json::from_slice(bytes).map_err(damaged)?;
         at_most(ROUND_LIMIT, "rounds", recording.rounds.len())?;
-        at_most(SETTING_LIMIT, "settings", recording.config.0.len())?;
+        at_most(SETTING_LIMIT, "settings", recording.config.settings().len())?;
         for layout in recording.rounds.iter().filter_map(|round| round.facts.layout.known()) {
             at_most(MANIFEST_LIMIT, "manifests", layout.manifests.len())?;
         }

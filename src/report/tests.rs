@@ -4,6 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::base::Stage;
 use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
+use crate::facts::Facts;
 use crate::facts::layout::{EtcdMode, Role};
 
 fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Readiness, Vec<String>) {
@@ -130,4 +131,28 @@ proptest! {
             prop_assert!(failed.contains(entry.blocked_by.as_ref().unwrap()), "{}", troubles(&report));
         }
     }
+}
+
+#[test]
+fn a_recording_with_its_state_replays_to_the_verdict_that_rests_on_the_past() {
+    let mut world = World::healthy();
+    world.pass(1);
+    world.pods().clear();
+    world.pass(120);
+    let mut recording = Recording::new(world.config.clone());
+    recording.rounds.push(Round { now: world.now, facts: world.facts.clone() });
+    assert!(recording.replay().ready);
+    recording.state = world.state.clone();
+    let replayed = Recording::parse(&serde_json::to_vec(&recording).unwrap()).unwrap().replay();
+    assert_eq!((troubles(&replayed).as_str(), &replayed), ("pods.system fail PodMissing", &world.report()));
+}
+
+#[test]
+fn a_fact_that_a_recording_lacks_skips_its_checks() {
+    let mut world = World::healthy();
+    let mut facts = serde_json::to_value(&world.facts).unwrap();
+    facts.as_object_mut().unwrap().remove("network").unwrap();
+    world.facts = serde_json::from_value(facts).unwrap();
+    let report = world.report();
+    assert_eq!((report.ready, report.entry("network.cni").unwrap().status), (true, Status::Skipped));
 }

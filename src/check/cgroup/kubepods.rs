@@ -2,42 +2,60 @@
 
 use std::collections::BTreeSet;
 
-use super::with_mounted;
+use super::mounted;
+use crate::base::Stage;
 use crate::base::text::{list, parent, shell_word};
-use crate::check::view::restart;
-use crate::check::{Finding, Parts, Reason, View};
+use crate::check::advice::restart;
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// The kubelet takes a cgroup for missing unless it has each of these that the root has.
 const WANTED: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];
 /// A new pod needs a cgroup for itself, its sandbox and a container.
 const ROOM_FOR_A_POD: u64 = 3;
 
-pub fn kubepods(view: &View<'_>) -> Vec<Finding> {
+pub const KUBEPODS: Check = Check {
+    id: "cgroup.kubepods",
+    title: "Controllers and room reach every pod's cgroup",
+    why: "The kubelet kills a pod whose cgroup lacks a controller, while the root looks perfect.",
+    stage: Stage::Kubelet,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::CGROUP_TREE,
+    reasons: &[
+        Reason::TreeMissing,
+        Reason::ControllerMissing,
+        Reason::InvalidType,
+        Reason::DescendantLimit,
+        Reason::DepthLimit,
+    ],
+    judge: kubepods,
+};
+
+fn kubepods(view: &View<'_>) -> Findings {
     let settings = view.kubelet_settings();
     if settings.switch(&CGROUPS_PER_QOS) == Some(false) {
         return Finding::skip("the kubelet makes no cgroups for pods (cgroupsPerQOS is off)").into();
     }
-    with_mounted(view, |cgroups| {
-        let announced =
-            view.facts.runtime.known().filter(|runtime| runtime.announces_driver).and_then(|runtime| runtime.driver);
-        let configured = settings.text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name)).unwrap_or_default();
-        let followed = announced.filter(|&driver| cgroups.has_tree(driver));
-        let driver = match (view.unread_kubelet_config(), cgroups.trees.iter().find(|tree| tree.exists)) {
-            (None, _) => followed.unwrap_or(configured),
-            (Some(_), Some(tree)) => tree.driver,
-            (Some(error), None) => {
-                return Finding::unavailable("where the kubelet puts pods", error).suspects(Parts::KUBELET_UNIT).into();
-            }
-        };
-        match cgroups.tree(driver) {
-            Some(tree) if cgroups.version == Version::V2 => walk(view, cgroups, tree),
-            Some(tree) if tree.exists => Finding::pass(format!("{} exists in the v1 hierarchies", tree.top)).into(),
-            tree => absent(view, tree.map_or("kubepods", |tree| &tree.top)).into(),
+    let cgroups = mounted(view)?;
+    let announced =
+        view.last(&slots::RUNTIME).filter(|runtime| runtime.announces_driver).and_then(|runtime| runtime.driver);
+    let configured = settings.text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name)).unwrap_or_default();
+    let followed = announced.filter(|&driver| cgroups.has_tree(driver));
+    let driver = match (view.unread_kubelet_config(), cgroups.trees.iter().find(|tree| tree.exists)) {
+        (None, _) => followed.unwrap_or(configured),
+        (Some(_), Some(tree)) => tree.driver,
+        (Some(error), None) => {
+            return Finding::unavailable("where the kubelet puts pods", error).suspects(Parts::KUBELET_UNIT).into();
         }
-    })
+    };
+    match cgroups.tree(driver) {
+        Some(tree) if cgroups.version == Version::V2 => Ok(walk(view, cgroups, tree)),
+        Some(tree) if tree.exists => Finding::pass(format!("{} exists in the v1 hierarchies", tree.top)).into(),
+        tree => absent(view, tree.map_or("kubepods", |tree| &tree.top)).into(),
+    }
 }
 
 fn absent(view: &View<'_>, top: &str) -> Finding {

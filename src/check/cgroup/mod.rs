@@ -1,23 +1,21 @@
 //! The cgroup checks.
 
-mod kubepods;
-mod root;
-mod writable;
+pub mod kubepods;
+pub mod root;
+pub mod writable;
 
-pub use kubepods::kubepods;
-pub use root::{controllers, version};
-pub use writable::writable;
-
-use super::{Finding, Parts, View};
+use super::{Parts, Unknown, View};
 use crate::facts::cgroup::{Cgroups, Version};
+use crate::facts::slots;
 
-fn with_cgroups(view: &View<'_>, judge: impl FnOnce(&Cgroups) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.cgroups).map_or_else(|error| Finding::unavailable("the cgroups", &error).into(), judge)
+fn cgroups<'a>(view: &View<'a>) -> Result<&'a Cgroups, Unknown> {
+    view.value(&slots::CGROUPS, "the cgroups")
 }
 
-fn with_mounted(view: &View<'_>, judge: impl FnOnce(&Cgroups) -> Vec<Finding>) -> Vec<Finding> {
-    with_cgroups(view, |cgroups| match cgroups.version {
-        Version::Unmounted => Finding::unknown("there are no cgroups to look at").suspects(Parts::CGROUP_MOUNT).into(),
-        _ => judge(cgroups),
-    })
+fn mounted<'a>(view: &View<'a>) -> Result<&'a Cgroups, Unknown> {
+    let cgroups = cgroups(view)?;
+    if cgroups.version == Version::Unmounted {
+        return Err(Unknown::because("there are no cgroups to look at").suspects(Parts::CGROUP_MOUNT));
+    }
+    Ok(cgroups)
 }

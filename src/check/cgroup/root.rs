@@ -1,8 +1,9 @@
 //! The hierarchy's version, and the controllers at its root.
 
-use super::{with_cgroups, with_mounted};
+use super::{cgroups, mounted};
+use crate::base::Stage;
 use crate::base::text::list;
-use crate::check::{Finding, Reason, View};
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
 use crate::facts::kubelet::{CPU_MANAGER_POLICY, FAIL_CGROUP_V1};
 
@@ -12,26 +13,35 @@ const NEEDED_V1: &[&str] = &["cpu", "cpuacct", "cpuset", "memory"];
 const REFUSES_V1_FROM: u32 = 35;
 const REBOOT: &str = "Drain the node and reboot";
 
-pub fn version(view: &View<'_>) -> Vec<Finding> {
-    with_cgroups(view, |cgroups| {
-        let finding = match cgroups.version {
-            Version::V2 if cgroups.nested => Finding::pass("cgroup v2, nested in an outer host's hierarchy"),
-            Version::V2 => Finding::pass("cgroup v2"),
-            Version::V1 => legacy(view, "cgroup v1"),
-            Version::Hybrid => legacy(view, "cgroup v1 in hybrid mode"),
-            Version::Unmounted => {
-                Finding::fail(Reason::NotMounted, format!("no cgroup filesystem is mounted at {MOUNT}"))
-                    .fix(format!("mount -t cgroup2 cgroup2 {MOUNT}"))
-            }
-        };
-        finding.into()
-    })
+pub const VERSION: Check = Check {
+    id: "cgroup.version",
+    title: "The kubelet accepts this host's cgroup version",
+    why: "The kubelet limits and measures pods through cgroups, and from 1.35 refuses v1 by default.",
+    stage: Stage::Host,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::CGROUP_MOUNT,
+    reasons: &[Reason::NotMounted, Reason::CgroupV1],
+    judge: version,
+};
+
+fn version(view: &View<'_>) -> Findings {
+    let cgroups = cgroups(view)?;
+    let finding = match cgroups.version {
+        Version::V2 if cgroups.nested => Finding::pass("cgroup v2, nested in an outer host's hierarchy"),
+        Version::V2 => Finding::pass("cgroup v2"),
+        Version::V1 => legacy(view, "cgroup v1"),
+        Version::Hybrid => legacy(view, "cgroup v1 in hybrid mode"),
+        Version::Unmounted => Finding::fail(Reason::NotMounted, format!("no cgroup filesystem is mounted at {MOUNT}"))
+            .fix(format!("mount -t cgroup2 cgroup2 {MOUNT}")),
+    };
+    finding.into()
 }
 
 fn legacy(view: &View<'_>, name: &str) -> Finding {
     let by_default =
-        view.facts.node().and_then(|node| node.kubelet_minor()).is_some_and(|minor| minor >= REFUSES_V1_FROM);
-    let exit_message = view.facts.journal.known().and_then(|journal| journal.get(&view.layout.kubelet.unit));
+        view.last_node().and_then(|node| node.kubelet_minor()).is_some_and(|minor| minor >= REFUSES_V1_FROM);
+    let exit_message = view.exit_message(&view.layout.kubelet.unit);
     let said_so = exit_message.is_some_and(|words| words.line.contains("not run on a host using cgroup v1"));
     let refuses = view.kubelet_settings().switch(&FAIL_CGROUP_V1).unwrap_or(by_default || said_so);
     let finding = if refuses && !view.kubelet_answers() {
@@ -42,19 +52,32 @@ fn legacy(view: &View<'_>, name: &str) -> Finding {
     finding.fix("Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line").fix(REBOOT)
 }
 
-pub fn controllers(view: &View<'_>) -> Vec<Finding> {
-    with_mounted(view, |cgroups| {
-        let is_v2 = cgroups.version == Version::V2;
-        let needed = if is_v2 { NEEDED_V2 } else { NEEDED_V1 };
-        let present = |name: &str| if is_v2 { cgroups.root.has(name) } else { cgroups.v1_mount(name).is_some() };
-        // Only pinning to CPUs needs cpuset, once a kubelet has shown that it starts without.
-        let pins = view.kubelet_settings().text(&CPU_MANAGER_POLICY).as_deref() == Some("static");
-        let findings = needed.iter().filter(|name| !present(name)).map(|&name| match missing(cgroups, name) {
+pub const CONTROLLERS: Check = Check {
+    id: "cgroup.controllers",
+    title: "The kernel offers the controllers that pods need",
+    why: "A container whose limits need an absent controller cannot be created.",
+    stage: Stage::Host,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::CGROUP_ROOT,
+    reasons: &[Reason::ControllerDisabled, Reason::ControllerMissing],
+    judge: controllers,
+};
+
+fn controllers(view: &View<'_>) -> Findings {
+    let cgroups = mounted(view)?;
+    let is_v2 = cgroups.version == Version::V2;
+    let needed = if is_v2 { NEEDED_V2 } else { NEEDED_V1 };
+    let present = |name: &str| if is_v2 { cgroups.root.has(name) } else { cgroups.v1_mount(name).is_some() };
+    // Only pinning to CPUs needs cpuset, once a kubelet has shown that it starts without.
+    let pins = view.kubelet_settings().text(&CPU_MANAGER_POLICY).as_deref() == Some("static");
+    let findings = needed.iter().filter(|name| view.focus.has_controller(name) && !present(name)).map(|&name| {
+        match missing(cgroups, name) {
             finding if name == "cpuset" && view.kubelet_answers() && !pins => finding.lowered(),
             finding => finding,
-        });
-        findings.chain([Finding::pass(format!("{} are available", list(needed)))]).collect()
-    })
+        }
+    });
+    Ok(findings.chain([Finding::pass(format!("{} are available", list(needed)))]).collect())
 }
 
 fn missing(cgroups: &Cgroups, name: &str) -> Finding {

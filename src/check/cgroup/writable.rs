@@ -2,29 +2,40 @@
 
 use nix::errno::Errno;
 
-use super::with_mounted;
+use super::mounted;
+use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Finding, Reason, View};
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Rehearsal, Step, Version, Write};
 use crate::facts::{ErrorKind, ProbeError};
 
-pub fn writable(view: &View<'_>) -> Vec<Finding> {
-    with_mounted(view, |cgroups| {
-        if cgroups.version != Version::V2 {
-            let read_only_mount =
-                cgroups.v1_mounts.iter().find(|mount| mount.read_only && !mount.controllers.is_empty());
-            let pass = || Finding::pass("the v1 hierarchies are mounted for writing");
-            return read_only_mount.map_or_else(pass, |mount| read_only(cgroups, &mount.path)).into();
-        }
-        // A level's refusal usually repeats in all below it, so the first is the one to name.
-        let refusal = cgroups.writes.iter().find_map(|write| refused(cgroups, write));
-        let finding = refusal.or_else(|| cgroups.rehearsal.as_ref().and_then(failed_rehearsal));
-        let pass = match cgroups.rehearsal {
-            Some(_) => "each level above the pods takes a write, and a cgroup can be made and removed",
-            None => "each level above the pods takes a write",
-        };
-        finding.unwrap_or_else(|| Finding::pass(pass)).into()
-    })
+pub const WRITABLE: Check = Check {
+    id: "cgroup.writable",
+    title: "Each cgroup above the pods can be written",
+    why: "The runtime makes a cgroup for every container, and the Node stays Ready when it cannot.",
+    stage: Stage::Host,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::CGROUP_ROOT,
+    reasons: &[Reason::ReadOnly, Reason::WriteRefused, Reason::RehearsalFailed],
+    judge: writable,
+};
+
+fn writable(view: &View<'_>) -> Findings {
+    let cgroups = mounted(view)?;
+    if cgroups.version != Version::V2 {
+        let read_only_mount = cgroups.v1_mounts.iter().find(|mount| mount.read_only && !mount.controllers.is_empty());
+        let pass = || Finding::pass("the v1 hierarchies are mounted for writing");
+        return read_only_mount.map_or_else(pass, |mount| read_only(cgroups, &mount.path)).into();
+    }
+    // A level's refusal usually repeats in all below it, so the first is the one to name.
+    let refusal = cgroups.writes.iter().find_map(|write| refused(cgroups, write));
+    let finding = refusal.or_else(|| cgroups.rehearsal.as_ref().and_then(failed_rehearsal));
+    let pass = match cgroups.rehearsal {
+        Some(_) => "each level above the pods takes a write, and a cgroup can be made and removed",
+        None => "each level above the pods takes a write",
+    };
+    finding.unwrap_or_else(|| Finding::pass(pass)).into()
 }
 
 fn read_only(cgroups: &Cgroups, mount: &str) -> Finding {

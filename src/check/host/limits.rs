@@ -1,25 +1,39 @@
 //! Process ids and inotify. A low limit is no fault until it is reached.
 
 use super::eviction::threshold;
-use super::{biggest, once_configured, with_resources};
+use super::{biggest, once_configured, resources};
+use crate::base::Stage;
 use crate::base::text::{file_name, parent, shell_word};
-use crate::check::view::restart;
-use crate::check::{Finding, Reason, View, unit};
+use crate::check::advice::restart;
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::host::{Quota, TaskLimit};
 use crate::facts::{ErrorKind, ProbeError};
 
 /// A shim and the runtime's init need about this many threads to start one container.
 const TASKS_FOR_A_POD: u64 = 16;
 
-pub fn pids(view: &View<'_>) -> Vec<Finding> {
-    with_resources(view, |resources| match &resources.task_limits[..] {
+pub const PIDS: Check = Check {
+    id: "host.pids",
+    title: "New processes can start",
+    why: "A limit of the kernel, the pods' cgroup or the runtime's unit stops every new container.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::PIDS,
+    reasons: &[Reason::PidsExhausted],
+    judge: pids,
+};
+
+fn pids(view: &View<'_>) -> Findings {
+    let resources = resources(view)?;
+    match &resources.task_limits[..] {
         [] => Finding::unknown("could not read the limits on processes").into(),
-        limits => limits
+        limits => Ok(limits
             .iter()
             .filter_map(|limit| scarce(view, limit))
             .chain([Finding::pass("new processes can start")])
-            .collect(),
-    })
+            .collect()),
+    }
 }
 
 fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
@@ -50,29 +64,39 @@ fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
     Some(finding.fix(format!("Stop what leaks processes or threads, or raise the limit: {raise}")))
 }
 
-pub fn inotify(view: &View<'_>) -> Vec<Finding> {
-    with_resources(view, |resources| {
-        let inotify = &resources.inotify;
-        if !inotify.tried_as_root {
-            return Finding::unavailable(
-                "root's use of inotify",
-                &ProbeError::new(ErrorKind::Denied, "its limits are for each user"),
-            )
-            .into();
-        }
-        // A kubelet that died for want of several has freed those that it had, so one more can still be had.
-        let exit_message = unit::exit_message(view, &view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
-        let died_of = |error: &str| {
-            exit_message.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error))
-        };
-        let quotas = [
-            ("instances", &inotify.instances, "too many open files", 8192),
-            ("watches", &inotify.watches, "no space left", 1 << 20),
-        ];
-        let used_up = quotas.into_iter().filter(|(_, quota, error, _)| quota.refused || died_of(error));
-        let findings = used_up.map(|(name, quota, _, ample)| exhausted(view, name, quota, ample));
-        findings.chain([Finding::pass("root can make another inotify instance and watch")]).collect()
-    })
+pub const INOTIFY: Check = Check {
+    id: "host.inotify",
+    title: "Root has inotify instances and watches left",
+    why: "Without them the kubelet cannot start, and says only that too many files are open.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::INOTIFY,
+    reasons: &[Reason::InotifyExhausted],
+    judge: inotify,
+};
+
+fn inotify(view: &View<'_>) -> Findings {
+    let resources = resources(view)?;
+    let inotify = &resources.inotify;
+    if !inotify.tried_as_root {
+        return Finding::unavailable(
+            "root's use of inotify",
+            &ProbeError::new(ErrorKind::Denied, "its limits are for each user"),
+        )
+        .into();
+    }
+    // A kubelet that died for want of several has freed those that it had, so one more can still be had.
+    let exit_message = view.exit_message(&view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
+    let died_of =
+        |error: &str| exit_message.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error));
+    let quotas = [
+        ("instances", &inotify.instances, "too many open files", 8192),
+        ("watches", &inotify.watches, "no space left", 1 << 20),
+    ];
+    let used_up = quotas.into_iter().filter(|(_, quota, error, _)| quota.refused || died_of(error));
+    let findings = used_up.map(|(name, quota, _, ample)| exhausted(view, name, quota, ample));
+    Ok(findings.chain([Finding::pass("root can make another inotify instance and watch")]).collect())
 }
 
 fn exhausted(view: &View<'_>, name: &str, quota: &Quota, ample: u64) -> Finding {

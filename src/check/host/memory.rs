@@ -1,9 +1,10 @@
 //! Memory and swap.
 
 use super::eviction::threshold;
-use super::{biggest, once_configured, size, with_resources};
+use super::{biggest, once_configured, resources, size};
+use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Finding, Reason, View};
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
@@ -11,46 +12,66 @@ use crate::facts::kubelet::FAIL_SWAP_ON;
 /// The share of a minute in which every task waits for memory, above which the host is thrashing.
 const STALL_WARNING: f32 = 10.0;
 
-pub fn memory(view: &View<'_>) -> Vec<Finding> {
-    with_resources(view, |resources| {
-        let Some(memory) = &resources.memory else { return Finding::unknown("could not read /proc/meminfo").into() };
-        let crossed =
-            threshold(view, "memory.available", memory.total).filter(|threshold| memory.available < threshold.level);
-        let finding = match crossed {
-            Some(crossed) => {
-                let summary = format!("available memory is below the kubelet's eviction threshold {}", crossed.text);
-                once_configured(view, Finding::fail(Reason::MemoryLow, summary))
-            }
-            None if memory.stalled.is_some_and(|share| share >= STALL_WARNING) => {
-                Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory")
-            }
-            None => return Finding::pass("enough memory is available").into(),
-        };
-        finding
-            .evidence(format!("{} of {} is available", size(memory.available), size(memory.total)))
-            .evidence_from(
-                memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")),
-            )
-            .evidence_from(biggest(memory.biggest.as_ref(), size))
-            .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
-            .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
-            .into()
-    })
+pub const MEMORY: Check = Check {
+    id: "host.memory",
+    title: "Available memory is above the eviction threshold",
+    why: "Under it the kubelet evicts pods, and soon the kernel kills them.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::always,
+    breaks: Parts::MEMORY,
+    reasons: &[Reason::MemoryLow, Reason::MemoryPressure],
+    judge: memory,
+};
+
+fn memory(view: &View<'_>) -> Findings {
+    let resources = resources(view)?;
+    let Some(memory) = &resources.memory else { return Finding::unknown("could not read /proc/meminfo").into() };
+    let crossed =
+        threshold(view, "memory.available", memory.total).filter(|threshold| memory.available < threshold.level);
+    let finding = match crossed {
+        Some(crossed) => {
+            let summary = format!("available memory is below the kubelet's eviction threshold {}", crossed.text);
+            once_configured(view, Finding::fail(Reason::MemoryLow, summary))
+        }
+        None if memory.stalled.is_some_and(|share| share >= STALL_WARNING) => {
+            Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory")
+        }
+        None => return Finding::pass("enough memory is available").into(),
+    };
+    finding
+        .evidence(format!("{} of {} is available", size(memory.available), size(memory.total)))
+        .evidence_from(memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")))
+        .evidence_from(biggest(memory.biggest.as_ref(), size))
+        .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
+        .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
+        .into()
 }
 
-pub fn swap(view: &View<'_>) -> Vec<Finding> {
-    with_resources(view, |resources| {
-        let hidden = view.layout.kubelet.on_disk.problem.as_ref().filter(|error| error.kind == ErrorKind::Denied);
-        if let Some(error) = hidden.filter(|_| !resources.swaps.is_empty()) {
-            return Finding::unavailable("whether the kubelet accepts swap", error).into();
-        }
-        // The kubelet looks only when it starts, so what counts is its next start.
-        match view.layout.kubelet.on_disk.settings.switch(&FAIL_SWAP_ON) {
-            _ if resources.swaps.is_empty() => Finding::pass("swap is off").into(),
-            Some(false) => Finding::pass("swap is on, and the kubelet accepts it (failSwapOn is false)").into(),
-            _ => resources.swaps.iter().map(|swap| refused(view, swap)).collect(),
-        }
-    })
+pub const SWAP: Check = Check {
+    id: "host.swap",
+    title: "Swap is off, or the kubelet accepts it",
+    why: "Swap that returns at boot keeps the kubelet from starting.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::SWAP,
+    reasons: &[Reason::SwapOn],
+    judge: swap,
+};
+
+fn swap(view: &View<'_>) -> Findings {
+    let resources = resources(view)?;
+    let hidden = view.layout.kubelet.on_disk.problem.as_ref().filter(|error| error.kind == ErrorKind::Denied);
+    if let Some(error) = hidden.filter(|_| !resources.swaps.is_empty()) {
+        return Finding::unavailable("whether the kubelet accepts swap", error).into();
+    }
+    // The kubelet looks only when it starts, so what counts is its next start.
+    match view.layout.kubelet.on_disk.settings.switch(&FAIL_SWAP_ON) {
+        _ if resources.swaps.is_empty() => Finding::pass("swap is off").into(),
+        Some(false) => Finding::pass("swap is on, and the kubelet accepts it (failSwapOn is false)").into(),
+        _ => Ok(resources.swaps.iter().map(|swap| refused(view, swap)).collect()),
+    }
 }
 
 fn refused(view: &View<'_>, swap: &Swap) -> Finding {

@@ -1,20 +1,16 @@
 //! The host's own resources.
 
 mod eviction;
-mod limits;
-mod memory;
-mod storage;
+pub mod limits;
+pub mod memory;
+pub mod storage;
 
-pub use limits::{inotify, pids};
-pub use memory::{memory, swap};
-pub use storage::{disk, disk_headroom, filesystem};
-
-use super::{Finding, View};
+use super::{Finding, Unknown, View};
 use crate::facts::host::{Resources, User};
+use crate::facts::slots;
 
-fn with_resources(view: &View<'_>, judge: impl FnOnce(&Resources) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.resources)
-        .map_or_else(|error| Finding::unavailable("the host's resources", &error).into(), judge)
+fn resources<'a>(view: &View<'a>) -> Result<&'a Resources, Unknown> {
+    view.value(&slots::RESOURCES, "the host's resources")
 }
 
 /// What the kubelet's configuration decides only warns until there is one.

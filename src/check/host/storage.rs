@@ -4,11 +4,12 @@ use nix::errno::Errno;
 
 use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
+use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Finding, Parts, Reason, Status, View};
-use crate::facts::ErrorKind;
+use crate::check::{Check, Finding, Findings, Parts, Reason, Status, Unknown, View, applies};
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
+use crate::facts::{ErrorKind, slots};
 
 /// With less than this, writes fail whatever the kubelet's thresholds.
 const LEAST_BYTES: u64 = 1 << 20;
@@ -16,9 +17,9 @@ const LEAST_INODES: u64 = 16;
 /// etcd allocates each log segment whole.
 const ETCD_SEGMENT: u64 = 64_000_000;
 
-fn with_filesystems(view: &View<'_>, judge: impl FnOnce(&[Filesystem]) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.storage)
-        .map_or_else(|error| Finding::unavailable("the filesystems", &error).into(), |all| judge(all))
+fn filesystems<'a>(view: &View<'a>) -> Result<Vec<&'a Filesystem>, Unknown> {
+    let all = view.value(&slots::STORAGE, "the filesystems")?;
+    Ok(all.iter().filter(|it| view.focus.has_directory(it.data_dir.kind)).collect())
 }
 
 /// A check's findings, one for each filesystem: the worst among the directories that it holds.
@@ -34,20 +35,31 @@ fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> 
     worst.into_iter().map(|(_, finding)| finding).collect()
 }
 
-pub fn disk(view: &View<'_>) -> Vec<Finding> {
-    with_filesystems(view, |filesystems| {
-        let measured = filesystems.iter().filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
-        let short = measured.flat_map(|(data_dir, usage)| {
-            [false, true]
-                .into_iter()
-                .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, data_dir, usage, inodes)?)))
-        });
-        let unmeasured = filesystems.iter().filter_map(|it| Some((&it.data_dir.path, it.usage.as_ref().err()?)));
-        let mut findings = worst_of_each(short);
-        findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
-        findings.push(Finding::pass("each filesystem has bytes and inodes to spare"));
-        findings
-    })
+pub const DISK: Check = Check {
+    id: "host.disk",
+    title: "The node's filesystems have bytes and inodes to spare",
+    why: "Under its thresholds the kubelet evicts pods and admits none. The logs', etcd's and /run's only warn until they are full.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::always,
+    breaks: Parts::DISK,
+    reasons: &[Reason::DiskLow, Reason::InodesLow],
+    judge: disk,
+};
+
+fn disk(view: &View<'_>) -> Findings {
+    let filesystems = filesystems(view)?;
+    let measured = filesystems.iter().filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
+    let short = measured.flat_map(|(data_dir, usage)| {
+        [false, true]
+            .into_iter()
+            .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, data_dir, usage, inodes)?)))
+    });
+    let unmeasured = filesystems.iter().filter_map(|it| Some((&it.data_dir.path, it.usage.as_ref().err()?)));
+    let mut findings = worst_of_each(short);
+    findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
+    findings.push(Finding::pass("each filesystem has bytes and inodes to spare"));
+    Ok(findings)
 }
 
 /// The amount in question, the least with which writes work, and the kubelet's threshold for it.
@@ -113,16 +125,26 @@ fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) ->
     )))
 }
 
-pub fn filesystem(view: &View<'_>) -> Vec<Finding> {
-    with_filesystems(view, |filesystems| {
-        let mount =
-            |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
-        let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
-        if findings.iter().all(|finding| finding.status < Status::Unknown) {
-            findings.push(Finding::pass("each filesystem answers and is writable"));
-        }
-        findings
-    })
+pub const FILESYSTEM: Check = Check {
+    id: "host.filesystem",
+    title: "The node's filesystems answer and take a write",
+    why: "The kubelet does not report a filesystem that is read-only or hung.",
+    stage: Stage::Host,
+    essential: false,
+    applies: applies::always,
+    breaks: Parts::FILESYSTEM,
+    reasons: &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError],
+    judge: filesystem,
+};
+
+fn filesystem(view: &View<'_>) -> Findings {
+    let filesystems = filesystems(view)?;
+    let mount = |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
+    let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
+    if findings.iter().all(|finding| finding.status < Status::Unknown) {
+        findings.push(Finding::pass("each filesystem answers and is writable"));
+    }
+    Ok(findings)
 }
 
 fn unwritable(filesystem: &Filesystem) -> Option<Finding> {

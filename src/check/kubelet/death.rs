@@ -1,9 +1,10 @@
 //! Why a kubelet exits. A rule needs its exit message to say so; otherwise it is only quoted.
 
 use crate::base::text::{list, mentions, shell_word};
+use crate::check::advice::restart;
 use crate::check::container::unknown_flag;
-use crate::check::view::restart;
-use crate::check::{Finding, Parts, Reason, View, symptoms, unit};
+use crate::check::{Finding, Parts, Reason, View, symptoms};
+use crate::facts::slots;
 
 const RUNTIME_WORDS: &[&str] =
     &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
@@ -13,7 +14,7 @@ const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_po
 
 pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
     let unit = &view.layout.kubelet.unit;
-    let Some(words) = unit::exit_message(view, unit).filter(|words| words.fatal) else {
+    let Some(words) = view.exit_message(unit).filter(|words| words.fatal) else {
         return finding
             .evidence("its log has no fatal line")
             .suspects(Parts::RUNTIME.and(Parts::CGROUPS).and(Parts::HOST));
@@ -87,7 +88,7 @@ fn bad_kernel_settings(view: &View<'_>, line: &str) -> Option<Finding> {
 
 fn taken_port(view: &View<'_>, line: &str) -> Option<Finding> {
     let port: u16 = line.split_once(": bind: address already in use")?.0.rsplit(':').next()?.parse().ok()?;
-    let holders = view.facts.resources.known().into_iter().flat_map(|resources| &resources.port_holders);
+    let holders = view.last(&slots::RESOURCES).into_iter().flat_map(|resources| &resources.port_holders);
     let holder = holders
         .filter(|(held, _)| *held == port)
         .map(|(_, user)| format!("{} (pid {}) listens there", user.name, user.pid));

@@ -1,15 +1,14 @@
 //! The kubelet's checks.
 
 mod death;
-mod static_pods;
+pub mod static_pods;
 
-pub use static_pods::static_pods;
-
-use super::view::restart;
-use super::{Finding, Parts, Reason, Status, View, unit};
+use super::advice::restart;
+use super::{Check, Finding, Findings, Parts, Reason, Status, Unknown, View, applies, unit};
+use crate::base::Stage;
 use crate::base::text::{list, mentions};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
-use crate::facts::{ErrorKind, ProbeError, Reply};
+use crate::facts::{ErrorKind, ProbeError, Reply, slots};
 
 /// The kubelet fills these in, or takes them from the runtime, so configz differs from an unchanged file.
 const DERIVED_FIELDS: &[&str] = &[
@@ -21,7 +20,36 @@ const DERIVED_FIELDS: &[&str] = &[
     field::RESOLV_CONF.name,
 ];
 
-pub fn unit(view: &View<'_>) -> Vec<Finding> {
+pub const UNIT: Check = Check {
+    id: "kubelet.unit",
+    title: "The kubelet is installed, joined and running",
+    why: "The Node stays Ready for most of a minute after its kubelet has gone.",
+    stage: Stage::Kubelet,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::KUBELET_UNIT,
+    reasons: &[
+        Reason::NotInstalled,
+        Reason::NotJoined,
+        Reason::UnitMissing,
+        Reason::UnitInvalid,
+        Reason::Masked,
+        Reason::Stopped,
+        Reason::Starting,
+        Reason::Failed,
+        Reason::RestartLoop,
+        Reason::StartLimit,
+        Reason::UnknownFlag,
+        Reason::StateFileInvalid,
+        Reason::KernelSettings,
+        Reason::PortInUse,
+        Reason::ConfigInvalid,
+        Reason::NotEnabled,
+    ],
+    judge: unit,
+};
+
+fn unit(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
     if !kubelet.installed {
         return Finding::fail(Reason::NotInstalled, "Kubernetes is not installed on this host")
@@ -44,10 +72,25 @@ pub fn unit(view: &View<'_>) -> Vec<Finding> {
     unit::with_contents(view, &kubelet.unit, finding).into()
 }
 
-pub fn healthz(view: &View<'_>) -> Vec<Finding> {
+pub const HEALTHZ: Check = Check {
+    id: "kubelet.healthz",
+    title: "The kubelet says that it is healthy",
+    why: "A kubelet can hang while its unit stays active.",
+    stage: Stage::Kubelet,
+    essential: true,
+    applies: applies::runs_pods,
+    breaks: Parts::KUBELET_HEALTH,
+    reasons: &[Reason::NotListening, Reason::NotResponding, Reason::Unhealthy],
+    judge: healthz,
+};
+
+fn healthz(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
-    let finding = match view.current(&view.facts.healthz) {
-        _ if !kubelet.installed => Finding::unknown("there is no kubelet to ask"),
+    if !kubelet.installed {
+        return Err(Unknown::because("there is no kubelet to ask").suspects(Parts::KUBELET_UNIT));
+    }
+    let answer = view.answer(&slots::HEALTHZ, "the kubelet's health").map_err(|it| it.suspects(Parts::KUBELET_UNIT))?;
+    let finding = match answer {
         Ok(reply) => answered(view, reply),
         Err(error) => match view
             .unread_kubelet_config()
@@ -100,7 +143,19 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     }
 }
 
-pub fn config(view: &View<'_>) -> Vec<Finding> {
+pub const CONFIG: Check = Check {
+    id: "kubelet.config",
+    title: "The kubelet runs with the configuration that is on disk",
+    why: "An edit that was never loaded takes effect at some later restart. It is read from configz where allowed, and else from flags and files.",
+    stage: Stage::Kubelet,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::ConfigUnreadable, Reason::ConfigDrift],
+    judge: config,
+};
+
+fn config(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
     if !kubelet.installed || !kubelet.joined {
         return Finding::unknown("the kubelet has no configuration yet").suspects(Parts::KUBELET_UNIT).into();
@@ -116,7 +171,7 @@ pub fn config(view: &View<'_>) -> Vec<Finding> {
         None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
     };
     let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));
-    let no_configz = view.facts.configz.error.as_ref().filter(|_| view.configz().is_none());
+    let no_configz = view.last_error(&slots::CONFIGZ).filter(|_| view.configz().is_none());
     let odd = view.configz().into_iter().chain([&kubelet.on_disk.settings]).flat_map(|settings| &settings.odd);
     finding
         .evidence_from(source)

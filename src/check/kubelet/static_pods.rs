@@ -2,16 +2,29 @@
 
 use std::time::Duration;
 
+use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
-use crate::check::{Finding, Parts, Reason, View};
-use crate::facts::ErrorKind;
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::layout::Manifest;
+use crate::facts::{ErrorKind, slots};
 
 /// The kubelet reads the directory every 20 s, and a pod that it replaces may take 30 s to stop.
 const START_GRACE: Duration = Duration::from_secs(60);
 
-pub fn static_pods(view: &View<'_>) -> Vec<Finding> {
+pub const STATIC_PODS: Check = Check {
+    id: "kubelet.static-pods",
+    title: "Each manifest defines one pod, and the kubelet has started it",
+    why: "The kubelet loads every file in the folder, backups too, and skips a broken one with only a log line.",
+    stage: Stage::Kubelet,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::STATIC_PODS,
+    reasons: &[Reason::ManifestInvalid, Reason::ManifestDuplicated, Reason::NotRunning],
+    judge: static_pods,
+};
+
+fn static_pods(view: &View<'_>) -> Findings {
     let manifests = &view.layout.manifests;
     let mut findings: Vec<Finding> = manifests
         .iter()
@@ -22,7 +35,7 @@ pub fn static_pods(view: &View<'_>) -> Vec<Finding> {
     } else {
         "each manifest defines one pod"
     }));
-    findings
+    Ok(findings)
 }
 
 fn looks_meant(manifest: &Manifest) -> bool {
@@ -56,7 +69,7 @@ fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {
 }
 
 fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
-    let sandboxes = view.current(&view.facts.sandboxes).ok()?;
+    let sandboxes = view.if_current(&slots::SANDBOXES)?;
     let has_sandbox =
         sandboxes.iter().any(|sandbox| (&sandbox.namespace, &sandbox.name) == (&manifest.namespace, &manifest.name));
     let is_new =
@@ -64,7 +77,7 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(START_GRACE);
     // A pod on the pod network waits for a network plugin, which this check's stage must not.
     let can_start =
-        manifest.host_network || view.facts.network.known().is_some_and(|network| !network.cni.files.is_empty());
+        manifest.host_network || view.last(&slots::NETWORK).is_some_and(|network| !network.cni.files.is_empty());
     let name = format!("{}/{}", manifest.namespace, manifest.name);
     let is_ignored = view.config.matches(&crate::config::keys::PODS_IGNORE, &name);
     if has_sandbox || is_new || !has_had_time || !can_start || manifest.finishes || is_ignored {

@@ -1,75 +1,96 @@
 //! The CNI config, its plugins and its addresses.
 
-use super::with_network;
+use super::network;
+use crate::base::Stage;
 use crate::base::text::{list, shell_word};
-use crate::check::{Finding, Parts, Reason, View};
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
 
-pub fn cni(view: &View<'_>) -> Vec<Finding> {
-    with_network(view, |network| {
-        let cni = &network.cni;
-        let Some((winner, losers)) = cni.files.split_first() else {
-            let finding = match &cni.problem {
+pub const CNI: Check = Check {
+    id: "network.cni",
+    title: "A CNI config is in place, with its plugins",
+    why: "The file that sorts first wins, and the Node stays Ready when a plugin that it names is missing.",
+    stage: Stage::Node,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::POD_NETWORK,
+    reasons: &[Reason::CniConfigMissing, Reason::CniConfigInvalid, Reason::CniPluginMissing],
+    judge: cni,
+};
+
+fn cni(view: &View<'_>) -> Findings {
+    let network = network(view)?;
+    let cni = &network.cni;
+    let Some((winner, losers)) = cni.files.split_first() else {
+        let finding = match &cni.problem {
                 Some(error) => Finding::unavailable(&cni.directory, error),
                 None => Finding::fail(Reason::CniConfigMissing, format!("{} holds no CNI config, so pods get no network", cni.directory))
                     .fix("Install a network plugin; if one is installed, restart its pod on this node so that it writes its config"),
             };
-            // The plugin's own pod writes the file, and that comes only after joining.
-            return finding
-                .suspects(if view.layout.kubelet.joined { Parts::NETWORK_AGENT } else { Parts::KUBELET_UNIT })
-                .into();
-        };
-        let passed_over =
-            (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
-        let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
-        let finding = match (&cni.problem, missing.first()) {
-            (Some(error), _) if error.kind == ErrorKind::Denied => Finding::unavailable(winner, error),
-            (Some(error), _) if error.kind == ErrorKind::Missing => Finding::fail(
-                Reason::CniConfigInvalid,
-                format!("a file that the CNI config {winner} needs does not exist"),
-            )
+        // The plugin's own pod writes the file, and that comes only after joining.
+        return finding
+            .suspects(if view.layout.kubelet.joined { Parts::NETWORK_AGENT } else { Parts::KUBELET_UNIT })
+            .into();
+    };
+    let passed_over = (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
+    let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
+    let finding = match (&cni.problem, missing.first()) {
+        (Some(error), _) if error.kind == ErrorKind::Denied => Finding::unavailable(winner, error),
+        (Some(error), _) if error.kind == ErrorKind::Missing => {
+            Finding::fail(Reason::CniConfigInvalid, format!("a file that the CNI config {winner} needs does not exist"))
+                .evidence(&error.detail)
+                .fix(format!(
+                    "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
+                    cni.directory
+                ))
+                .suspects(Parts::NETWORK_AGENT)
+        }
+        (Some(error), _) => Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
             .evidence(&error.detail)
-            .fix(format!(
-                "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
-                cni.directory
-            ))
-            .suspects(Parts::NETWORK_AGENT),
-            (Some(error), _) => {
-                Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
-                    .evidence(&error.detail)
-                    .fix(format!("Mend {winner}, or move it out of {}", cni.directory))
+            .fix(format!("Mend {winner}, or move it out of {}", cni.directory)),
+        (None, Some(first)) => {
+            let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
+            let finding = Finding::fail(
+                Reason::CniPluginMissing,
+                format!("{winner} needs the CNI plugin {names}, which is missing or not executable"),
+            )
+            .fix(format!("Install {names} in {}", first.searched.join(" or ")));
+            if losers.is_empty() {
+                finding
+            } else {
+                finding.fix(format!(
+                    "Or, if {winner} is left over from another network plugin, move it out of {}",
+                    cni.directory
+                ))
             }
-            (None, Some(first)) => {
-                let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
-                let finding = Finding::fail(
-                    Reason::CniPluginMissing,
-                    format!("{winner} needs the CNI plugin {names}, which is missing or not executable"),
-                )
-                .fix(format!("Install {names} in {}", first.searched.join(" or ")));
-                if losers.is_empty() {
-                    finding
-                } else {
-                    finding.fix(format!(
-                        "Or, if {winner} is left over from another network plugin, move it out of {}",
-                        cni.directory
-                    ))
-                }
-            }
-            (None, None) => Finding::pass(format!("{winner} is in use, and its plugins are installed")),
-        };
-        finding.evidence_from(passed_over).into()
-    })
+        }
+        (None, None) => Finding::pass(format!("{winner} is in use, and its plugins are installed")),
+    };
+    finding.evidence_from(passed_over).into()
 }
 
-pub fn addresses(view: &View<'_>) -> Vec<Finding> {
-    with_network(view, |network| match &network.cni.pools[..] {
+pub const ADDRESSES: Check = Check {
+    id: "network.addresses",
+    title: "host-local has an address for a new pod",
+    why: "Reservations leak when a node crashes, until no pod can start.",
+    stage: Stage::Node,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::POD_NETWORK,
+    reasons: &[Reason::AddressesExhausted],
+    judge: addresses,
+};
+
+fn addresses(view: &View<'_>) -> Findings {
+    let network = network(view)?;
+    match &network.cni.pools[..] {
         [] if network.cni.problem.is_some() || network.cni.files.is_empty() => {
             Finding::skip("no CNI config was read").into()
         }
         [] => Finding::skip("the CNI config gives out no addresses through host-local").into(),
-        pools => pools.iter().map(|pool| judge(view, pool)).collect(),
-    })
+        pools => Ok(pools.iter().map(|pool| judge(view, pool)).collect()),
+    }
 }
 
 fn judge(view: &View<'_>, pool: &Pool) -> Finding {

@@ -1,27 +1,39 @@
 //! Forwarding, bridge filtering and connection tracking.
 
-use super::with_network;
-use crate::check::{Finding, Reason, View};
+use super::network;
+use crate::base::Stage;
+use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 
 /// Their pods share a Linux bridge, whose traffic meets kube-proxy's rules only through br_netfilter.
 const BRIDGED_PLUGINS: &[&str] = &["bridge", "weave-net"];
 
-pub fn forwarding(view: &View<'_>) -> Vec<Finding> {
-    with_network(view, |network| {
-        let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
-        // A host that has not joined runs no pod yet, and plugins turn IPv6 forwarding on with their first pod.
-        let has_pod = network.cni.pools.is_empty() || network.cni.pools.iter().any(|pool| pool.reserved > 0);
-        let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_pod || sysctl.key != FORWARD_V6);
-        let findings = needed.filter_map(|sysctl| {
-            judge(sysctl).map(|finding| if matters_now(sysctl) { finding } else { finding.lowered() })
-        });
-        findings.chain([Finding::pass("the kernel forwards the pods' traffic")]).collect()
-    })
+pub const FORWARDING: Check = Check {
+    id: "network.forwarding",
+    title: "The kernel forwards the pods' traffic",
+    why: "Pods start and reach nothing when a hardening profile turns it off. br_netfilter counts only for bridged plugins.",
+    stage: Stage::Node,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::ForwardingOff, Reason::BridgeFilterOff],
+    judge: forwarding,
+};
+
+fn forwarding(view: &View<'_>) -> Findings {
+    let network = network(view)?;
+    let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
+    // A host that has not joined runs no pod yet, and plugins turn IPv6 forwarding on with their first pod.
+    let has_pod = network.cni.pools.is_empty() || network.cni.pools.iter().any(|pool| pool.reserved > 0);
+    let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_pod || sysctl.key != FORWARD_V6);
+    let findings = needed.filter_map(|sysctl| {
+        judge(sysctl).map(|finding| if matters_now(sysctl) { finding } else { finding.lowered() })
+    });
+    Ok(findings.chain([Finding::pass("the kernel forwards the pods' traffic")]).collect())
 }
 
 fn is_needed(view: &View<'_>, network: &Network, key: &str) -> bool {
-    let of_node = view.facts.node().into_iter().flat_map(|node| &node.pod_subnets);
+    let of_node = view.last_node().into_iter().flat_map(|node| &node.pod_subnets);
     let subnets: Vec<&String> = network.cni.pools.iter().flat_map(|pool| &pool.subnets).chain(of_node).collect();
     let has_v4 = subnets.is_empty() || subnets.iter().any(|subnet| !subnet.contains(':'));
     match key {
@@ -63,28 +75,37 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
     })
 }
 
-pub fn conntrack(view: &View<'_>) -> Vec<Finding> {
-    with_network(view, |network| {
-        let Some((count, limit)) = network.conntrack.filter(|(_, limit)| *limit > 0) else {
-            return Finding::skip("the kernel tracks no connections, or any number").into();
-        };
-        // A full table drops entries to make room, so its count hovers just under the limit.
-        let finding = match limit.saturating_sub(count) {
-            left if left <= limit / 100 => Finding::fail(
-                Reason::ConntrackFull,
-                "the connection tracking table is full, so new connections are dropped",
-            ),
-            left if left <= limit / 10 => {
-                Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full")
-            }
-            _ => return Finding::pass("the connection tracking table has room").into(),
-        };
-        finding
-            .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
-            .fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
-            .fix(
-                "Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts",
-            )
-            .into()
-    })
+pub const CONNTRACK: Check = Check {
+    id: "network.conntrack",
+    title: "The connection tracking table has room",
+    why: "A full table drops new connections with only a kernel message.",
+    stage: Stage::Node,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::ConntrackFull],
+    judge: conntrack,
+};
+
+fn conntrack(view: &View<'_>) -> Findings {
+    let network = network(view)?;
+    let Some((count, limit)) = network.conntrack.filter(|(_, limit)| *limit > 0) else {
+        return Finding::skip("the kernel tracks no connections, or any number").into();
+    };
+    // A full table drops entries to make room, so its count hovers just under the limit.
+    let finding = match limit.saturating_sub(count) {
+        left if left <= limit / 100 => Finding::fail(
+            Reason::ConntrackFull,
+            "the connection tracking table is full, so new connections are dropped",
+        ),
+        left if left <= limit / 10 => {
+            Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full")
+        }
+        _ => return Finding::pass("the connection tracking table has room").into(),
+    };
+    finding
+        .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
+        .fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
+        .fix("Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts")
+        .into()
 }

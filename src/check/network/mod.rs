@@ -1,25 +1,34 @@
 //! What the pod network needs of the host.
 
-mod cni;
-mod kernel;
+pub mod cni;
+pub mod kernel;
 
 use std::net::IpAddr;
 
-pub use cni::{addresses, cni};
-pub use kernel::{conntrack, forwarding};
-
-use super::view::restart;
-use super::{Finding, Parts, Reason, View};
-use crate::facts::ErrorKind;
+use super::advice::restart;
+use super::{Check, Finding, Findings, Parts, Reason, Unknown, View, applies};
+use crate::base::Stage;
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::Network;
+use crate::facts::{ErrorKind, slots};
 
-fn with_network(view: &View<'_>, judge: impl FnOnce(&Network) -> Vec<Finding>) -> Vec<Finding> {
-    view.current(&view.facts.network)
-        .map_or_else(|error| Finding::unavailable("the network's settings", &error).into(), judge)
+fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
+    view.value(&slots::NETWORK, "the network's settings")
 }
 
-pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
+pub const RESOLVER: Check = Check {
+    id: "kubelet.resolv-conf",
+    title: "The kubelet's resolvConf exists and is of use in a pod",
+    why: "Without the file no sandbox starts, and with a loopback resolver the cluster's DNS asks itself.",
+    stage: Stage::Kubelet,
+    essential: false,
+    applies: applies::runs_pods,
+    breaks: Parts::SPAWNING,
+    reasons: &[Reason::ResolvConfMissing, Reason::LoopbackResolver],
+    judge: resolv_conf,
+};
+
+fn resolv_conf(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
     if !kubelet.joined {
         return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
@@ -33,33 +42,32 @@ pub fn resolv_conf(view: &View<'_>) -> Vec<Finding> {
             .fix(format!("Set {} in {file} to {target}", view.kubelet_setting(&RESOLV_CONF)))
             .fix(restart(&kubelet.unit))
     };
-    with_network(view, |network| {
-        let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        let finding = match &network.resolver {
-            None => Finding::skip("the kubelet passes no resolver on to pods"),
-            Some((path, Err(error))) if error.kind == ErrorKind::Denied => Finding::unavailable(path, error),
-            Some((path, Err(error))) => {
+    let network = network(view)?;
+    let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let finding = match &network.resolver {
+        None => Finding::skip("the kubelet passes no resolver on to pods"),
+        Some((path, Err(error))) if error.kind == ErrorKind::Denied => Finding::unavailable(path, error),
+        Some((path, Err(error))) => {
+            let finding = Finding::fail(
+                Reason::ResolvConfMissing,
+                format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
+            );
+            repoint(finding.evidence(&error.detail), "a file that exists, or start what writes this one")
+        }
+        Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
+            [] => Finding::pass(format!("{path} names no loopback resolver")),
+            ref local @ [first, ..] => {
                 let finding = Finding::fail(
-                    Reason::ResolvConfMissing,
-                    format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
+                    Reason::LoopbackResolver,
+                    format!("{path} names the resolver {first}, which in a pod is the pod itself"),
                 );
-                repoint(finding.evidence(&error.detail), "a file that exists, or start what writes this one")
+                let finding = repoint(
+                    finding,
+                    "a file with the real name servers, as /run/systemd/resolve/resolv.conf is under systemd-resolved",
+                );
+                if local.len() == servers.len() { finding.breaks(Parts::NONE) } else { finding.lowered() }
             }
-            Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
-                [] => Finding::pass(format!("{path} names no loopback resolver")),
-                ref local @ [first, ..] => {
-                    let finding = Finding::fail(
-                        Reason::LoopbackResolver,
-                        format!("{path} names the resolver {first}, which in a pod is the pod itself"),
-                    );
-                    let finding = repoint(
-                        finding,
-                        "a file with the real name servers, as /run/systemd/resolve/resolv.conf is under systemd-resolved",
-                    );
-                    if local.len() == servers.len() { finding.breaks(Parts::NONE) } else { finding.lowered() }
-                }
-            },
-        };
-        finding.into()
-    })
+        },
+    };
+    finding.into()
 }

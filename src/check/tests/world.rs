@@ -15,7 +15,7 @@ use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6};
 use crate::facts::runtime::{Run, RunState, Runtime, Sandbox};
 use crate::facts::unit::{ExitMessage, Unit};
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::report::{Evaluator, Report};
+use crate::report::{Evaluator, Report, State};
 
 pub const KUBELET: &str = "kubelet.service";
 pub const CONTAINERD: &str = "containerd.service";
@@ -29,7 +29,7 @@ pub struct World {
     pub facts: Facts,
     pub config: Config,
     pub now: Moment,
-    rounds: Evaluator,
+    pub state: State,
 }
 
 pub fn troubles(report: &Report) -> String {
@@ -138,12 +138,15 @@ impl World {
             facts: serde_json::from_value(Value::Object(facts)).unwrap(),
             config: Config::default(),
             now,
-            rounds: Evaluator::default(),
+            state: State::default(),
         }
     }
 
     pub fn report(&mut self) -> Report {
-        self.rounds.advance(&self.facts, &self.config, self.now)
+        let (state, report) =
+            Evaluator::new(&self.config).advance(std::mem::take(&mut self.state), &self.facts, self.now);
+        self.state = state;
+        report
     }
 
     /// Judges the present round, and moves on to one in which no probe has run again.

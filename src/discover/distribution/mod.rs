@@ -97,8 +97,9 @@ pub fn known_units(fs: &HostFs, config: &Config) -> Vec<String> {
 
 /// Those of the operator's own checks.
 fn checked_units(config: &Config) -> Vec<String> {
-    let unit = |check: CustomCheck| if let CustomSubject::Unit(unit) = check.subject { Some(unit) } else { None };
-    config.custom_checks().into_iter().filter_map(unit).collect()
+    let unit =
+        |check: &CustomCheck| if let CustomSubject::Unit(unit) = &check.subject { Some(unit.clone()) } else { None };
+    config.custom_checks().iter().filter_map(unit).collect()
 }
 
 /// The distribution that a unit belongs to.

@@ -3,11 +3,11 @@
 use super::Gate;
 use crate::base::Subject;
 use crate::base::clock::Moment;
-use crate::check::{self, Reason, Status};
+use crate::check::{self, Focus, Reason, Status};
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::facts::layout::DirKind;
-use crate::report::{Entry, Evaluator};
+use crate::report::{Entry, Evaluator, State};
 
 type Blocker = (&'static str, &'static [Reason]);
 
@@ -43,18 +43,20 @@ pub enum Decision {
     Hold(Box<Entry>),
 }
 
-pub fn decide(gate: &Gate, mut facts: Facts, config: &Config, now: Moment) -> Decision {
-    let (blockers, directories) = needs(gate.subject);
-    if let Some(seen) = &mut facts.storage.last {
-        seen.value.retain(|filesystem| directories.contains(&filesystem.data_dir.kind));
-    }
-    if let Some(seen) = &mut facts.cgroups.last {
+pub fn focus(gate: &Gate) -> Focus {
+    Focus {
+        directories: Some(needs(gate.subject).1),
         // The others are not known to stop anything.
-        seen.value.root.controllers.extend(["cpu", "cpuset", "pids"].map(String::from));
+        controllers: Some(&["memory"]),
+        // Why the unit died last time may be fixed by now, and only a new start can show that.
+        logs: false,
     }
-    // Why the unit died last time may be fixed by now, and only a new start can show that.
-    facts.journal = Default::default();
-    let report = Evaluator::default().advance(&facts, config, now);
+}
+
+pub fn decide(gate: &Gate, facts: &Facts, config: &Config, now: Moment) -> Decision {
+    let (blockers, _) = needs(gate.subject);
+    let evaluator = Evaluator { focus: focus(gate), ..Evaluator::new(config) };
+    let (_, report) = evaluator.advance(State::default(), facts, now);
     let in_stage = blockers.iter().filter(|(id, _)| check::by_id(id).is_some_and(|it| gate.stage.holds(it.stage)));
     let mut decision = Decision::Open;
     for (entry, reasons) in in_stage.filter_map(|(id, reasons)| Some((report.entry(id)?, *reasons))) {

@@ -6,7 +6,7 @@ fn decision(subject: Subject, change: fn(&mut World)) -> String {
     let mut world = World::healthy();
     world.stop(KUBELET, "activating", "start-pre");
     change(&mut world);
-    match decide(&Gate::new("u", subject, None, None).unwrap(), world.facts, &world.config, world.now) {
+    match decide(&Gate::new("u", subject, None, None).unwrap(), &world.facts, &world.config, world.now) {
         Decision::Hold(cause) => cause.id,
         other => format!("{other:?}"),
     }

@@ -1,0 +1,77 @@
+//! Why a probe has no value.
+
+use std::io;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::redact::redact;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    /// Not probed yet, or timed out only once.
+    Pending,
+    Stale,
+    /// The recording is older than this fact.
+    NotRecorded,
+    Timeout,
+    /// The peer hung up before it had answered.
+    Closed,
+    Refused,
+    Missing,
+    /// This process lacks the privilege to read it.
+    Denied,
+    Tls,
+    /// Our own credentials could not be loaded.
+    Credentials,
+    Unauthorized,
+    Forbidden,
+    /// The server sheds load, or has asked for a pause.
+    Throttled,
+    Unimplemented,
+    Invalid,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProbeError {
+    pub kind: ErrorKind,
+    pub detail: String,
+}
+
+impl ProbeError {
+    pub fn new(kind: ErrorKind, detail: impl AsRef<str>) -> ProbeError {
+        ProbeError { kind, detail: redact(detail.as_ref()) }
+    }
+
+    pub fn io(subject: &str, error: &std::io::Error) -> ProbeError {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::Missing,
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            io::ErrorKind::ConnectionRefused => ErrorKind::Refused,
+            io::ErrorKind::TimedOut => ErrorKind::Timeout,
+            io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof => {
+                ErrorKind::Closed
+            }
+            _ => ErrorKind::Failed,
+        };
+        ProbeError::new(kind, format!("{subject}: {error}"))
+    }
+
+    pub fn timeout(subject: &str, limit: Duration) -> ProbeError {
+        ProbeError::new(ErrorKind::Timeout, format!("{subject}: no answer in {} s", limit.as_secs()))
+    }
+
+    /// A healthy peer causes these now and then, so one alone is no evidence.
+    pub fn needs_repeating(&self) -> bool {
+        matches!(self.kind, ErrorKind::Timeout | ErrorKind::Closed)
+    }
+}
+
+impl ErrorKind {
+    /// It says only that we could not ask, and nothing about the peer.
+    pub fn is_ours(self) -> bool {
+        matches!(self, ErrorKind::Pending | ErrorKind::Stale | ErrorKind::NotRecorded | ErrorKind::Denied)
+    }
+}

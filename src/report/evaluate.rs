@@ -1,0 +1,84 @@
+//! One round: every check on the facts, and the report that follows.
+
+use super::{Entry, Report, Selection, State, link};
+use crate::base::clock::Moment;
+use crate::base::text::one_line;
+use crate::check::{CHECKS, Check, Finding, Focus, Reason, View, custom};
+use crate::config::custom::CustomCheck;
+use crate::config::{Config, Severity};
+use crate::facts::{Facts, ProbeError};
+
+const SCHEMA: u32 = 1;
+
+pub struct Evaluator<'a> {
+    pub config: &'a Config,
+    pub focus: Focus,
+    /// For a recording: the checks that it gathered facts for.
+    pub only: Option<&'a [String]>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(config: &'a Config) -> Evaluator<'a> {
+        Evaluator { config, focus: Focus::ALL, only: None }
+    }
+
+    pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
+        state.history.observe(facts, now.tick);
+        let view = View::new(facts, self.config, &state.history, self.focus, now);
+        let findings: Vec<Vec<Finding>> = CHECKS.iter().map(|check| self.run(check, &view)).collect();
+        let provisional = findings.iter().flatten().any(|finding| finding.provisional);
+        let mut checks = link::link(findings, now.whole_second());
+        checks.extend(self.config.custom_checks().iter().map(|check| Entry {
+            stage: Some(check.stage),
+            ..link::entry(&check.id(), run_custom(check, &view), now.whole_second())
+        }));
+        state.carry_over(&mut checks);
+        let layout = facts.layout.known();
+        let report = Report {
+            schema: SCHEMA,
+            node: layout.map(|layout| one_line(&layout.node)).unwrap_or_default(),
+            layout: layout.map_or("unknown".to_owned(), |layout| one_line(&layout.distribution)),
+            role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
+            checks,
+            provisional,
+            ..Report::default()
+        };
+        (state, Selection::default().apply(&report).report)
+    }
+
+    fn run(&self, check: &Check, view: &Result<View<'_>, ProbeError>) -> Vec<Finding> {
+        if self.only.is_some_and(|recorded| !recorded.iter().any(|id| id == check.id)) {
+            return vec![Finding::skip("the recording is older than this check")];
+        }
+        let severity = self.config.severity(check.id);
+        let findings = match view {
+            _ if severity == Severity::Off => vec![Finding::skip("turned off in nodeready's config")],
+            Err(error) => return vec![Finding::unavailable("this host's layout", error)],
+            Ok(view) if !(check.applies)(view.layout) => {
+                vec![Finding::skip(format!("does not apply to this {} host", view.layout.role.name()))]
+            }
+            Ok(view) => (check.judge)(view).unwrap_or_else(|unknown| vec![unknown.finding()]),
+        };
+        debug_assert!(
+            findings
+                .iter()
+                .filter_map(|it| it.reason)
+                .all(|it| check.reasons.contains(&it) || Reason::OF_UNKNOWN.contains(&it)),
+            "{} gives a reason that its row lacks: {findings:?}",
+            check.id
+        );
+        findings
+            .into_iter()
+            .map(|finding| if severity == Severity::Warn { finding.lowered() } else { finding })
+            .collect()
+    }
+}
+
+fn run_custom(check: &CustomCheck, view: &Result<View<'_>, ProbeError>) -> Finding {
+    let finding = match view {
+        _ if check.severity == Severity::Off => Finding::skip("turned off in nodeready's config"),
+        Ok(view) => custom::judge(view, check),
+        Err(error) => Finding::unavailable("this host's layout", error),
+    };
+    if check.severity == Severity::Warn { finding.lowered() } else { finding }
+}
