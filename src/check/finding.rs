@@ -101,6 +101,9 @@ impl Finding {
             ErrorKind::NotRecorded => Finding::skip("the recording is older than this check"),
             ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
             ErrorKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
+            ErrorKind::Internal => unknown(Reason::CannotProbe, format!("nodeready could not probe {subject}"))
+                .evidence(&error.detail)
+                .fix("If this lasts, read nodeready's own log and restart it; the node itself may be healthy"),
             ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
                 .evidence(&error.detail)
                 .fix("Run nodeready as root"),

@@ -12,7 +12,8 @@ use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
 use crate::config::{Config, keys};
 use crate::discover::{known_units, subject_of};
-use crate::host::{HostFs, output_of};
+use crate::host::HostFs;
+use crate::host::program::run_tool;
 use crate::report::gate::{Gate, drop_in};
 
 const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
@@ -132,7 +133,7 @@ fn precedes_kubernetes(fs: &HostFs, config: &Config, unit: &str) -> bool {
 
 /// Empty where systemd does not run, as while an image is built. It will read the file when it starts.
 fn systemctl(fs: &HostFs, arguments: &[&str]) -> String {
-    output_of(fs, "systemctl", arguments, SYSTEMCTL_DEADLINE).unwrap_or_default()
+    run_tool(fs, "systemctl", arguments, SYSTEMCTL_DEADLINE).map(|output| output.text).unwrap_or_default()
 }
 
 fn write(path: &Path, text: &str) -> std::io::Result<()> {

@@ -12,9 +12,10 @@ use crate::base::Subject;
 use crate::base::clock::Moment;
 use crate::config::{Config, Value, keys};
 use crate::discover::distribution_of;
-use crate::monitor::{Mode, Monitor};
+use crate::monitor::Monitor;
+use crate::probe::Mode;
 use crate::render;
-use crate::report::gate::{Decision, Gate, decide, drop_in};
+use crate::report::gate::{Decision, Gate, decide, drop_in, focus};
 use crate::report::{Selection, Target};
 
 const SPACING: Duration = Duration::from_millis(200);
@@ -70,7 +71,7 @@ fn for_own_installation(config: &Config, unit: &str) -> Config {
 
 /// It probes for itself, so that the daemon's state can never keep a part of Kubernetes from starting.
 async fn until_startable(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
-    let (monitor, began) = (Monitor::start(config, Mode::Gate)?, Instant::now());
+    let (monitor, began) = (Monitor::start_focused(config, Mode::Gate, focus(gate))?, Instant::now());
     loop {
         match decide(gate, &monitor.facts(), config, Moment::now()) {
             Decision::Hold(cause) => {

@@ -8,9 +8,10 @@ use tokio::time::{Instant, timeout_at};
 use super::{bundle, check, save, settings};
 use crate::check::Status;
 use crate::config::Config;
-use crate::facts::Facts;
-use crate::monitor::{Mode, Monitor};
-use crate::probe::excerpt::ReadExcerpt;
+use crate::facts::{Facts, ProbeError};
+use crate::monitor::Monitor;
+use crate::probe::Mode;
+use crate::probe::excerpt::{self, ReadExcerpt};
 use crate::render;
 use crate::report::{Report, Selection};
 
@@ -29,11 +30,12 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         ("report.txt".to_owned(), plain),
         ("config.toml".to_owned(), settings::effective(&recording.config, &facts)),
     ];
+    let host = monitor.host.for_caller("inspect", excerpt::JOBS);
     let deadline = Instant::now() + EXCERPT_DEADLINE;
     for (name, job) in excerpts(&verdict.report, &facts) {
-        let text = match timeout_at(deadline, monitor.host.run(job)).await {
+        let text = match timeout_at(deadline, host.for_target(&name).run(job)).await {
             Ok(Ok(text)) => text,
-            Ok(Err(error)) => format!("not read: {}\n", error.detail),
+            Ok(Err(error)) => format!("not read: {}\n", ProbeError::from(error).detail),
             Err(_) => "not read in time\n".to_owned(),
         };
         files.push((name, text));

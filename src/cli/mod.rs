@@ -25,7 +25,8 @@ use clap::Parser;
 use self::arguments::{Arguments, Command, GateAction, Output, Question};
 use self::installation::Installation;
 use crate::config::{Config, Value, keys};
-use crate::monitor::{Mode, Monitor};
+use crate::monitor::Monitor;
+use crate::probe::Mode;
 use crate::report::gate::Gate;
 use crate::report::{Readiness, Report, Verdict};
 use crate::{daemon, host, http, probe, render};
@@ -49,6 +50,9 @@ pub fn run() -> ExitCode {
 fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
     let config = || load_config(arguments.config.as_deref(), &arguments.listen);
     let done = |()| Exit::Ready;
+    if !matches!(arguments.command, Command::Serve) {
+        daemon::log_if_asked();
+    }
     match &arguments.command {
         Command::Serve => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
@@ -86,7 +90,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
             manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
         }
         Command::Helper { root } => {
-            host::helper::serve(root.as_deref(), probe::LANES).map(done).map_err(|error| error.to_string())
+            host::helper::serve(root.as_deref(), &probe::all::jobs()).map(done).map_err(|error| error.to_string())
         }
     }
 }

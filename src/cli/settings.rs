@@ -8,7 +8,8 @@ use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
 use crate::facts::layout::Layout;
 use crate::facts::{ErrorKind, Facts, ProbeError};
-use crate::monitor::{Mode, Monitor};
+use crate::monitor::Monitor;
+use crate::probe::Mode;
 
 const DETECTION_LIMIT: Duration = Duration::from_secs(20);
 

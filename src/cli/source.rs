@@ -7,7 +7,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::check::Scope;
 use crate::config::Config;
 use crate::http::client::fetch_report;
-use crate::monitor::{Mode, Monitor};
+use crate::monitor::Monitor;
+use crate::probe::Mode;
 use crate::report::{Report, Selection, Verdict};
 
 const POLL_SPACING: Duration = Duration::from_secs(1);

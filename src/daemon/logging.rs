@@ -4,6 +4,10 @@ use std::io::Write;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use sd_notify::NotifyState;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::prelude::*;
 
 /// More than this many waiting messages are dropped.
 const QUEUE_LIMIT: usize = 256;
@@ -43,13 +47,32 @@ impl Write for NonBlockingWriter {
 
 pub fn start_logging() -> Result<(), String> {
     let log = NonBlockingWriter::start("log", |line| drop(std::io::stderr().write_all(line)))?;
-    let subscriber = tracing_subscriber::fmt().with_writer(move || log.clone()).with_target(false);
-    // The journal dates each line itself.
-    if std::env::var_os("JOURNAL_STREAM").is_some() {
-        subscriber.without_time().init()
-    } else {
-        subscriber.init()
-    }
+    log_to(move || log.clone());
     std::panic::set_hook(Box::new(|panic| tracing::error!("{}", crate::base::redact::redact(&panic.to_string()))));
     Ok(())
+}
+
+/// A command is silent unless `RUST_LOG` is set.
+pub fn log_if_asked() {
+    if std::env::var_os("RUST_LOG").is_some() {
+        log_to(std::io::stderr);
+    }
+}
+
+fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
+    let usual = Targets::new().with_default(Level::INFO);
+    let asked = std::env::var("RUST_LOG").ok().filter(|it| !it.is_empty()).map(|it| it.parse::<Targets>());
+    let levels = asked.as_ref().and_then(|it| it.as_ref().ok()).unwrap_or(&usual).clone();
+    // A library's debug lines may hold a peer's secrets.
+    let most = usual.with_target("nodeready", Level::TRACE);
+    let format = tracing_subscriber::fmt().with_writer(writer).with_target(false).with_max_level(Level::TRACE);
+    // The journal dates each line itself.
+    if std::env::var_os("JOURNAL_STREAM").is_some() {
+        format.without_time().finish().with(levels).with(most).init()
+    } else {
+        format.finish().with(levels).with(most).init()
+    }
+    if let Some(Err(error)) = asked {
+        tracing::warn!("RUST_LOG is not used: {error}");
+    }
 }

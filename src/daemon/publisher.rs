@@ -1,9 +1,12 @@
 //! Keeps the `NodeReadyChecks` condition on the Node, and posts an Event for each change of it.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::events::Events;
 use crate::base::clock::{Moment, between};
 use crate::config::keys;
 use crate::facts::cluster::{Condition, Node};
@@ -31,11 +34,18 @@ struct Publisher {
     /// When the next heartbeat is due.
     heartbeat: Option<Instant>,
     failures: u32,
+    events: Events,
 }
 
 pub async fn publish(monitor: Monitor) {
+    while AssertUnwindSafe(follow(&monitor)).catch_unwind().await.is_err() {
+        sleep(WRITE_SPACING).await;
+    }
+}
+
+async fn follow(monitor: &Monitor) {
     let writer = Writer::new(&monitor.host, &monitor.retry_after);
-    let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0 };
+    let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0, events: Events::default() };
     let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
     // A ready node's next snapshot may be far off.
     let patience = |steady: Option<(bool, Instant)>| match steady {
@@ -82,6 +92,8 @@ impl Publisher {
         let is_rewording =
             present.as_ref().is_some_and(|it| (&it.status, &it.reason) == (&wanted.status, &wanted.reason));
         if (!is_change || (is_rewording && age < REWORDING_SPACING)) && Instant::now() < due {
+            self.events.post(&mut self.writer, target).await;
+            self.writer.hang_up();
             return Duration::ZERO;
         }
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
@@ -108,11 +120,10 @@ impl Publisher {
     ) -> Result<(), ProbeError> {
         self.written = Some(self.writer.set_condition(target, condition).await?);
         self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
-        if let Some(now) = changed
-            && let Err(error) = self.writer.post_event(target, condition, now.wall).await
-        {
-            tracing::warn!("cannot post an Event: {}", error.detail);
+        if let Some(now) = changed {
+            self.events.add(condition.clone(), now);
         }
+        self.events.post(&mut self.writer, target).await;
         Ok(())
     }
 }

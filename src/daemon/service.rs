@@ -12,7 +12,8 @@ use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
 use crate::http::Listeners;
-use crate::monitor::{Mode, Monitor, changes};
+use crate::monitor::{Monitor, changes};
+use crate::probe::Mode;
 use crate::render;
 use crate::report::{Report, Selection};
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::runtime::Run;
 use super::{ProbeError, Reply};
+use crate::base::text::fits;
 use crate::config::{Config, keys};
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
@@ -112,7 +113,14 @@ impl Pod {
 
     /// Whether the node needs this pod, as opposed to merely hosting it.
     pub fn is_required(&self, config: &Config) -> bool {
-        self.node_critical || self.mirror_of.is_some() || config.matches(&keys::PODS_REQUIRE, &self.full_name())
+        self.is_required_with(config.list(&keys::PODS_REQUIRE))
+    }
+
+    /// The same, given the patterns of `pods.require`.
+    pub fn is_required_with(&self, patterns: &[String]) -> bool {
+        self.node_critical
+            || self.mirror_of.is_some()
+            || patterns.iter().any(|pattern| fits(pattern, &self.full_name()))
     }
 }
 

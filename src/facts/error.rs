@@ -13,6 +13,8 @@ pub enum ErrorKind {
     /// Not probed yet, or timed out only once.
     Pending,
     Stale,
+    /// nodeready itself failed, so the peer was never asked.
+    Internal,
     /// The recording is older than this fact.
     NotRecorded,
     Timeout,
@@ -54,24 +56,47 @@ impl ProbeError {
             io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof => {
                 ErrorKind::Closed
             }
+            io::ErrorKind::InvalidData => ErrorKind::Invalid,
+            // This process has run out of descriptors, which says nothing about what it wanted to open.
+            _ if error.raw_os_error() == Some(nix::libc::EMFILE) => ErrorKind::Internal,
             _ => ErrorKind::Failed,
         };
         ProbeError::new(kind, format!("{subject}: {error}"))
+    }
+
+    pub fn internal(detail: impl AsRef<str>) -> ProbeError {
+        ProbeError::new(ErrorKind::Internal, detail)
     }
 
     pub fn timeout(subject: &str, limit: Duration) -> ProbeError {
         ProbeError::new(ErrorKind::Timeout, format!("{subject}: no answer in {} s", limit.as_secs()))
     }
 
-    /// A healthy peer causes these now and then, so one alone is no evidence.
+    /// A read failed, so it says nothing about what is there, and the next may succeed.
+    pub fn is_io(&self) -> bool {
+        matches!(self.kind, ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Internal)
+    }
+
+    /// A healthy host causes these now and then, so one alone is no evidence.
     pub fn needs_repeating(&self) -> bool {
-        matches!(self.kind, ErrorKind::Timeout | ErrorKind::Closed)
+        matches!(self.kind, ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Internal)
     }
 }
 
 impl ErrorKind {
     /// It says only that we could not ask, and nothing about the peer.
     pub fn is_ours(self) -> bool {
-        matches!(self, ErrorKind::Pending | ErrorKind::Stale | ErrorKind::NotRecorded | ErrorKind::Denied)
+        matches!(
+            self,
+            ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Internal | ErrorKind::NotRecorded | ErrorKind::Denied
+        )
+    }
+}
+
+/// Tells what is absent from what could not be read.
+pub fn if_present<T>(outcome: Result<T, ProbeError>) -> Result<Option<T>, ProbeError> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::Missing => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

@@ -67,6 +67,16 @@ impl<T> Fact<T> {
         self.failures == 1 && self.error.as_ref().is_some_and(ProbeError::needs_repeating)
     }
 
+    /// It has an error that counts.
+    pub fn is_failing(&self) -> bool {
+        self.error.is_some() && !self.awaits_second_try()
+    }
+
+    /// Keeps a value without ending a run of failures.
+    pub fn remember(&mut self, at: Tick, value: T) {
+        self.last = Some(Seen { at, value });
+    }
+
     /// The value as it stands now. A first timeout leaves the previous value in force.
     pub fn current(&self, now: Tick, max_age: Duration) -> Result<&T, ProbeError> {
         let without = |kind, detail: &str| Err(ProbeError { kind, detail: detail.to_owned() });

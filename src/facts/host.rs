@@ -71,6 +71,9 @@ pub struct Quota {
     pub limit: u64,
     /// The kernel refused one more.
     pub refused: bool,
+    /// Counted only after a refusal, or while the kubelet is dying.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<u64>,
     pub biggest: Option<User>,
 }
 

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use error::{ErrorKind, ProbeError};
+pub use error::{ErrorKind, ProbeError, if_present};
 pub use fact::Fact;
 
 use self::layout::Layout;

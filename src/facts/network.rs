@@ -37,6 +37,9 @@ pub struct Pool {
     pub directory: String,
     pub size: u64,
     pub reserved: u64,
+    /// Why the reservations could not be counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ProbeError>,
 }
 
 pub const FORWARD_V4: &str = "net.ipv4.ip_forward";

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ProbeError;
 use super::kubelet::Driver;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,4 +85,7 @@ pub struct Run {
     pub last_lines: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub log_file: String,
+    /// Why `last_lines` lacks its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_error: Option<ProbeError>,
 }

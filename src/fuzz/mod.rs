@@ -67,7 +67,7 @@ pub fn text(bytes: &[u8]) {
     assert!(journal.exit_message(&format!("{entry}\n{text}")).is_none_or(|words| !words.line.contains(is_unsafe)));
 
     let object = serde_json::from_str(&text).unwrap_or_default();
-    let _ = (Nodes::pick(&object, &Config::default()), Pods::pick(&object, &Config::default()));
+    let _ = (Nodes::pick(&object, &[]), Pods::pick(&object, &[]));
     assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
 }
 

@@ -1,99 +1,78 @@
-//! The daemon's end of the helper.
+//! A caller's handle on the helper.
 
-use std::collections::HashMap;
-use std::process::Stdio;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
-use super::Job;
-use crate::facts::{ErrorKind, ProbeError};
+use super::helper::{BLOCKED, DONE};
+use super::relay::{self, Request};
+use super::{Job, JobError, JobKind};
+use crate::facts::ProbeError;
 
-const RESTART_PAUSE: Duration = Duration::from_secs(1);
-
-struct Request {
-    line: String,
-    reply: oneshot::Sender<String>,
-}
+/// The helper answers a question about a caller without any I/O.
+const QUESTION_DEADLINE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Host {
     requests: mpsc::Sender<Request>,
+    caller: u64,
+    jobs: &'static [JobKind],
 }
 
 impl Host {
     pub fn start(root: Option<&str>) -> std::io::Result<Host> {
-        let root = root.map(String::from);
-        let mut helper = spawn(root.as_deref())?;
-        let (requests, mut queue) = mpsc::channel(64);
-        tokio::spawn(async move {
-            while relay(&mut helper, &mut queue).await.is_err() {
-                tracing::warn!("the helper process ended; starting another");
-                tokio::time::sleep(RESTART_PAUSE).await;
-                if let Ok(next) = spawn(root.as_deref()) {
-                    helper = next;
-                }
-            }
-        });
-        Ok(Host { requests })
+        Ok(Host { requests: relay::start(root)?, caller: 0, jobs: &[] })
     }
 
-    pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, ProbeError> {
-        let broken = |error: serde_json::Error| {
-            ProbeError::new(ErrorKind::Failed, format!("the helper's {} job: {error}", J::NAME))
+    /// One on which every job fails, for tests that run none.
+    #[cfg(test)]
+    pub fn without_helper() -> Host {
+        Host { requests: mpsc::channel(1).0, caller: 0, jobs: &[] }
+    }
+
+    /// A handle that runs these jobs, one at a time and beside those of all other callers.
+    pub fn for_caller(&self, name: &str, jobs: &'static [JobKind]) -> Host {
+        Host { jobs, ..self.for_target(name) }
+    }
+
+    /// For a caller of many targets, so that one that hangs holds up no other.
+    pub fn for_target(&self, name: &str) -> Host {
+        let mut hasher = DefaultHasher::new();
+        (self.caller, name).hash(&mut hasher);
+        Host { caller: hasher.finish(), ..self.clone() }
+    }
+
+    pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, JobError> {
+        let garbled = |error: serde_json::Error| JobError::Helper(format!("garbled its {} job: {error}", J::NAME));
+        let request = serde_json::to_string(&job).map_err(garbled)?;
+        let json = self.exchange(J::NAME, &request, job.deadline()).await?;
+        let outcome: Result<J::Output, ProbeError> = serde_json::from_slice(json.as_bytes()).map_err(garbled)?;
+        outcome.map_err(JobError::Failed)
+    }
+
+    async fn exchange(&self, job: &'static str, request: &str, deadline: Duration) -> Result<String, JobError> {
+        if !self.jobs.iter().any(|kind| kind.name == job) {
+            return Err(JobError::Helper(format!("was given the unlisted job {job}, which is a bug in nodeready")));
+        }
+        let line = format!("{} {} {job} {request}", self.caller, deadline.as_millis());
+        let reply = match timeout(deadline, self.ask(line)).await {
+            Ok(reply) => reply,
+            // Only the helper can tell a job that hangs from one that it never began.
+            Err(_) => timeout(QUESTION_DEADLINE, self.ask(self.caller.to_string())).await.ok().flatten(),
         };
+        match reply.as_deref().and_then(|reply| reply.split_once(' ')) {
+            Some((DONE, json)) => Ok(json.to_owned()),
+            Some((BLOCKED, _)) => Err(JobError::Blocked { job, deadline }),
+            Some((_, why)) => Err(JobError::Helper(why.to_owned())),
+            None => Err(JobError::Helper("does not answer".to_owned())),
+        }
+    }
+
+    async fn ask(&self, line: String) -> Option<String> {
         let (reply, replied) = oneshot::channel();
-        let line = format!("{} {}", J::NAME, serde_json::to_string(&job).map_err(broken)?);
-        let exchange = async {
-            self.requests.send(Request { line, reply }).await.ok()?;
-            replied.await.ok()
-        };
-        match tokio::time::timeout(J::DEADLINE, exchange).await {
-            // As bytes, so that this and a recording share one copy of the facts' parsers.
-            Ok(Some(text)) => serde_json::from_slice(text.as_bytes()).map_err(broken)?,
-            Ok(None) => Err(ProbeError::new(ErrorKind::Closed, "the helper process ended")),
-            Err(_) => Err(ProbeError::timeout(&format!("reading the host's files ({})", J::NAME), J::DEADLINE)),
-        }
-    }
-}
-
-fn spawn(root: Option<&str>) -> std::io::Result<Child> {
-    // This path stays valid when an upgrade replaces the file. A helper that hangs must not hold our
-    // output open, so it gets none of it.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("nodeready").arg("helper").args(root).env_remove("NOTIFY_SOCKET");
-    // glibc would give each of its threads a heap and a cache, which together outweigh all that it holds.
-    command.env("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0");
-    // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.
-    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
-}
-
-/// Carries requests to one helper. Returns an error when it is gone, and `Ok` when nobody will ask again.
-async fn relay(helper: &mut Child, queue: &mut mpsc::Receiver<Request>) -> std::io::Result<()> {
-    let gone = || std::io::Error::from(std::io::ErrorKind::BrokenPipe);
-    let mut input = helper.stdin.take().ok_or_else(gone)?;
-    let mut output = BufReader::new(helper.stdout.take().ok_or_else(gone)?).lines();
-    let mut waiting: HashMap<u64, oneshot::Sender<String>> = HashMap::new();
-    let mut last_id = 0;
-    loop {
-        tokio::select! {
-            request = queue.recv() => {
-                let Some(request) = request else { return Ok(()) };
-                last_id += 1;
-                waiting.retain(|_, reply| !reply.is_closed());
-                waiting.insert(last_id, request.reply);
-                input.write_all(format!("{last_id} {}\n", request.line).as_bytes()).await?;
-            }
-            line = output.next_line() => {
-                let line = line?.ok_or_else(gone)?;
-                if let Some((id, text)) = line.split_once(' ')
-                    && let Some(reply) = id.parse().ok().and_then(|id: u64| waiting.remove(&id))
-                {
-                    let _ = reply.send(text.to_owned());
-                }
-            }
-        }
+        self.requests.send(Request { line, reply }).await.ok()?;
+        replied.await.ok()
     }
 }

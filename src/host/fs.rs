@@ -9,10 +9,13 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use nix::libc;
+use procfs::process::MountInfo;
 use serde_json::Value;
 
+use crate::base::text::join;
 use crate::base::yaml;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 
 const FILE_LIMIT: u64 = 4 << 20;
 const ENTRY_LIMIT: usize = 20_000;
@@ -114,8 +117,9 @@ impl HostFs {
         Ok(if skipped == 0 { &text } else { text.split_once('\n').map_or("", |(_, rest)| rest) }.to_owned())
     }
 
-    pub fn number(&self, path: &str) -> Option<u64> {
-        self.text(path).ok()?.trim().parse().ok()
+    /// `None` for a file that is absent, or holds a word such as `max`.
+    pub fn number(&self, path: &str) -> Result<Option<u64>, ProbeError> {
+        Ok(if_present(self.text(path))?.and_then(|text| text.trim().parse().ok()))
     }
 
     pub fn metadata(&self, path: &str) -> io::Result<Metadata> {
@@ -126,19 +130,46 @@ impl HostFs {
         self.metadata(path).is_ok()
     }
 
-    /// Known not to exist, as opposed to hidden from us.
+    /// Known not to exist, as opposed to hidden from us or unreadable.
     pub fn lacks(&self, path: &str) -> bool {
-        self.metadata(path).is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied)
+        self.metadata(path).is_err_and(|error| {
+            let is_no_path = matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename);
+            is_no_path || matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
+        })
     }
 
     /// The paths in a directory, in lexical order.
     pub fn list(&self, directory: &str) -> Result<Vec<String>, ProbeError> {
-        let entries = std::fs::read_dir(self.locate(directory)).map_err(|error| ProbeError::io(directory, &error))?;
-        let names = entries.flatten().take(ENTRY_LIMIT).map(|entry| entry.file_name());
-        let mut paths: Vec<String> =
-            names.map(|name| crate::base::text::join(directory, &name.to_string_lossy())).collect();
+        let mut paths = Vec::new();
+        self.visit(directory, ENTRY_LIMIT, |name| paths.push(join(directory, name)))?;
         paths.sort();
         Ok(paths)
+    }
+
+    /// Calls `each` with every name in a directory, which may hold `limit` at most.
+    pub fn visit(&self, directory: &str, limit: usize, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
+        let failed = |error: io::Error| ProbeError::io(directory, &error);
+        for (count, entry) in std::fs::read_dir(self.locate(directory)).map_err(failed)?.enumerate() {
+            if count == limit {
+                return Err(ProbeError::new(
+                    ErrorKind::Invalid,
+                    format!("{directory}: holds more than {limit} entries"),
+                ));
+            }
+            each(&entry.map_err(failed)?.file_name().to_string_lossy());
+        }
+        Ok(())
+    }
+
+    /// The mounts in PID 1's namespace whose line of `mountinfo` holds `text`. A later one covers an earlier.
+    pub fn mounts(&self, text: &str) -> Result<Vec<MountInfo>, ProbeError> {
+        let table =
+            self.text("/proc/1/mountinfo").or_else(|error| self.text("/proc/self/mountinfo").map_err(|_| error))?;
+        Ok(table
+            .lines()
+            .filter(|line| line.contains(text))
+            .filter_map(|line| MountInfo::from_line(line).ok())
+            .collect())
     }
 
     /// The first document of a YAML or JSON file.
@@ -174,15 +205,22 @@ impl HostFs {
 
 /// Refuses pipes and devices, on which a read may never end.
 fn open_regular_file(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::new(io::ErrorKind::InvalidData, "not a regular file"))
+    }
 }
 
 pub fn read_regular_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(512);
     open_regular_file(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!("larger than the limit of {} KiB", limit >> 10)));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("larger than the limit of {} KiB", limit >> 10),
+        ));
     }
     Ok(bytes)
 }
@@ -210,5 +248,12 @@ mod tests {
         nix::unistd::mkfifo(&host.fs.locate("/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         assert_eq!(host.fs.text("/pipe").unwrap_err().detail, "/pipe: not a regular file");
         assert_eq!(host.fs.text("/big").unwrap_err().detail, "/big: larger than the limit of 4096 KiB");
+    }
+
+    #[test]
+    fn a_listing_past_its_limit_is_an_error_and_not_a_shorter_one() {
+        let host = Fixture::with(&[("/d/a", ""), ("/d/b", "")]);
+        assert_eq!(host.fs.visit("/d", 2, |_| {}), Ok(()));
+        assert_eq!(host.fs.visit("/d", 1, |_| {}).unwrap_err().detail, "/d: holds more than 1 entries");
     }
 }

@@ -1,76 +1,72 @@
-//! The helper process. It reads `ID JOB JSON` lines and answers each with `ID JSON`.
+//! The helper process.
+//!
+//! It reads `ID CALLER MILLISECONDS JOB JSON` lines, and answers each with `ID TAG TEXT`. A line that ends after
+//! `CALLER` asks whether that caller has a job running, and is answered at once.
 
-use std::collections::HashMap;
 use std::io::{BufRead, Write};
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::{Duration, Instant};
 
-use super::{HostFs, Job};
-use crate::facts::{ErrorKind, ProbeError};
+use super::pool::{Pool, Task};
+use super::{HostFs, JobKind};
 
-/// Requests beyond this wait behind a job that hangs. They are dropped, and their callers time out.
-const QUEUE_LIMIT: usize = crate::config::custom::COUNT_LIMIT;
-
-pub struct Lane {
-    name: &'static str,
-    is_concurrent: bool,
-    run: fn(&HostFs, &str) -> serde_json::Result<String>,
-}
-
-impl Lane {
-    pub const fn of<J: Job>() -> Lane {
-        Lane {
-            name: J::NAME,
-            is_concurrent: J::IS_CONCURRENT,
-            run: |fs, request| serde_json::to_string(&serde_json::from_slice::<J>(request.as_bytes())?.run(fs)),
-        }
-    }
-
-    fn start(&'static self, fs: HostFs) -> std::io::Result<SyncSender<(String, String)>> {
-        let (queue, requests) = sync_channel::<(String, String)>(QUEUE_LIMIT);
-        std::thread::Builder::new().name(self.name.into()).spawn(move || {
-            for (id, request) in requests {
-                if !self.is_concurrent {
-                    self.answer(&fs, &id, &request);
-                    continue;
-                }
-                let (own_fs, own_id) = (fs.clone(), id.clone());
-                if let Err(error) = std::thread::Builder::new().spawn(move || self.answer(&own_fs, &own_id, &request)) {
-                    reply(&id, &failure(&format!("cannot start a thread: {error}")));
-                }
-            }
-        })?;
-        Ok(queue)
-    }
-
-    fn answer(&self, fs: &HostFs, id: &str, request: &str) {
-        let outcome = std::panic::catch_unwind(|| (self.run)(&fs.for_one_job(), request)).ok().and_then(Result::ok);
-        reply(id, &outcome.unwrap_or_else(|| failure(&format!("the helper failed at its {} job", self.name))));
-    }
-}
-
-fn failure(why: &str) -> String {
-    serde_json::json!({ "Err": ProbeError::new(ErrorKind::Failed, why) }).to_string()
-}
-
-fn reply(id: &str, json: &str) {
-    let _ = std::io::stdout().lock().write_all(format!("{id} {json}\n").as_bytes());
-}
+/// The job's result follows, as JSON.
+pub(super) const DONE: &str = "done";
+/// The caller has a job that has not returned.
+pub(super) const BLOCKED: &str = "blocked";
+/// What went wrong in the helper follows.
+pub(super) const BROKEN: &str = "broken";
 
 /// Serves until the parent closes its end, which also happens when the parent is killed.
-pub fn serve(root: Option<&str>, lanes: &'static [Lane]) -> std::io::Result<()> {
+pub fn serve(root: Option<&str>, kinds: &[JobKind]) -> std::io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"nodeready-files");
-    crate::host::hardening::keep_code_resident();
-    let fs = HostFs::new(root);
-    let start = |lane: &'static Lane| Ok((lane.name, lane.start(fs.clone())?));
-    let queues = lanes.iter().map(start).collect::<std::io::Result<HashMap<_, _>>>()?;
+    super::hardening::keep_code_resident();
+    let (fs, pool) = (HostFs::new(root), Pool::start()?);
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
-        let mut parts = line.splitn(3, ' ');
-        if let (Some(id), Some(queue), Some(request)) =
-            (parts.next(), parts.next().and_then(|name| queues.get(name)), parts.next())
-        {
-            let _ = queue.try_send((id.to_owned(), request.to_owned()));
+        let mut words = line.splitn(5, ' ');
+        let mut number = || words.next()?.parse::<u64>().ok();
+        let (Some(id), Some(caller), deadline) = (number(), number(), number().map(Duration::from_millis)) else {
+            continue;
+        };
+        let kind = words.next().and_then(|name| kinds.iter().find(|kind| kind.name == name));
+        match (deadline, pool.running_for(caller), kind) {
+            (None, Some(_), _) => reply(id, BLOCKED, ""),
+            (None, None, _) => reply(id, BROKEN, "could not run the job in time"),
+            // Both tries have timed out already, and a third would only make the caller wait.
+            (Some(deadline), Some(running), _) if running >= deadline.saturating_mul(2) => reply(id, BLOCKED, ""),
+            (Some(_), _, None) => reply(id, BROKEN, "does not know the job"),
+            (Some(deadline), _, Some(&kind)) => {
+                let (fs, request) = (fs.for_one_job(), words.next().unwrap_or_default().to_owned());
+                let work = Box::new(move || {
+                    let (tag, text) = run(kind, &fs, &request);
+                    reply(id, tag, &text);
+                });
+                pool.submit(Task { caller, expires: Instant::now() + deadline, work });
+            }
         }
     }
-    super::script::kill_all();
+    super::program::kill_all();
     Ok(())
+}
+
+fn run(kind: JobKind, fs: &HostFs, request: &str) -> (&'static str, String) {
+    match std::panic::catch_unwind(|| (kind.run)(fs, request)) {
+        Ok(Ok(json)) => (DONE, json),
+        _ => (BROKEN, format!("failed at its {} job, which is a bug in nodeready", kind.name)),
+    }
+}
+
+fn reply(id: u64, tag: &str, text: &str) {
+    let _ = std::io::stdout().lock().write_all(format!("{id} {tag} {text}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_panics_is_the_helpers_own_error() {
+        let kind = JobKind { name: "sums", run: |_, _| panic!("on purpose") };
+        let (tag, text) = run(kind, &HostFs::new(Some("/nowhere")), "");
+        assert_eq!((tag, text.as_str()), (BROKEN, "failed at its sums job, which is a bug in nodeready"));
+    }
 }

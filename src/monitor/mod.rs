@@ -1,8 +1,12 @@
 //! Starts every probe, and turns each change of the facts into a new snapshot.
 
 pub mod changes;
+mod eval_loop;
 mod scheduler;
+mod shared;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -10,32 +14,22 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use self::changes::Change;
-use self::scheduler::{Freshness, FreshnessFn, Shared};
-use crate::base::clock::{Moment, Tick};
+use self::shared::{Freshness, FreshnessFn, Shared};
+use crate::base::clock::Tick;
+use crate::check::Focus;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
 use crate::facts::Facts;
-use crate::host::Host;
+use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
-use crate::probe::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
-use crate::probe::{
-    api, certificates, cgroup, cri, custom, etcd, etcd_peers, kubelet, layout, network, resources, storage, systemd,
-};
-use crate::report::{Evaluator, Report, State, Timing};
+use crate::probe::all::{self, Visitor};
+use crate::probe::{Context, Mode, Probe, Stream};
+use crate::report::{Report, Timing};
 
-/// Facts age and holds run out even when nothing changes.
-const TICK: Duration = Duration::from_secs(1);
-/// Just over the period of the volatile facts, which bring a round anyway.
-const CALM_TICK: Duration = Duration::from_secs(25);
-/// Volatile facts come together, and are judged together.
-const DRIFT_DELAY: Duration = Duration::from_millis(200);
-/// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
-const REST_FACTOR: u32 = 3;
-const REST_LIMIT: Duration = Duration::from_millis(50);
-/// The longest wait for fresh facts: a look in progress, and then a new one.
+/// The longest wait for fresh facts: a run in progress, and then a new one.
 const FRESH_LIMIT: Duration = Duration::from_secs(25);
 
 pub struct Snapshot {
@@ -52,19 +46,6 @@ impl Snapshot {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// The main process of a unit, which may use that unit's cgroup.
-    Service,
-    Command,
-    /// Gathers facts for a caller who judges them and exits. It follows no changes, and its own reports are empty.
-    Once,
-    /// Looks only at the host and the runtime, since it runs at each start of a gated unit.
-    Gate,
-    /// Only works out the layout.
-    Detect,
-}
-
 #[derive(Clone)]
 pub struct Monitor {
     pub host: Host,
@@ -77,15 +58,20 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn start(config: &Config, mode: Mode) -> Result<Monitor, String> {
+        Monitor::start_focused(config, mode, Focus::ALL)
+    }
+
+    /// Probes no directory outside `focus`.
+    pub fn start_focused(config: &Config, mode: Mode, focus: Focus) -> Result<Monitor, String> {
         let host = Host::start(config.text(&keys::HOST_ROOT))
             .map_err(|error| format!("cannot start the helper process: {error}"))?;
         let shared = Arc::new(Shared::default());
         shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let retry_after = RetryAfter::default();
-        let gauges = start_probes(&shared, &host, &retry_after, mode);
-        let mut judge = EvalLoop { shared: shared.clone(), state: (mode != Mode::Once).then(State::default), gauges };
-        let (publisher, snapshots) = watch::channel(Arc::new(judge.snapshot(&shared.facts.borrow(), None)));
-        tokio::spawn(judge.run(shared.facts.subscribe(), publisher));
+        let context = Context { host: host.clone(), retry_after: retry_after.clone(), mode, focus };
+        let mut starter = Starter { shared: &shared, context, started: Vec::new() };
+        all::visit(&mut starter);
+        let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
         Ok(Monitor { host, retry_after, config_is_current: watch::Sender::new(true), shared, snapshots })
     }
 
@@ -124,11 +110,11 @@ impl Monitor {
     }
 
     pub fn evaluate_again(&self) {
-        self.shared.drift.notify_one();
+        self.shared.evaluate_again();
     }
 
-    /// Waits until every probe has run again, and then up to `patience` for the looks that those lead to.
-    /// Callers share the looks. Returns whether all of them came in time.
+    /// Waits until every probe has run again, and then up to `patience` for the runs that those lead to.
+    /// Callers share the runs. Returns whether all of them came in time.
     pub async fn refresh(&self, patience: Duration) -> bool {
         let (asked, deadline) = (Tick::now(), Instant::now() + FRESH_LIMIT);
         self.shared.demand.send_replace(asked);
@@ -159,92 +145,29 @@ impl Monitor {
     }
 }
 
-fn start_probes(shared: &Arc<Shared>, host: &Host, retry_after: &RetryAfter, mode: Mode) -> Vec<FreshnessFn> {
-    let follows = !matches!(mode, Mode::Once | Mode::Detect);
-    let mut gauges = vec![
-        scheduler::spawn(shared, "unit-files", layout::UnitsProbe(host.clone())),
-        scheduler::spawn(shared, "systemd", systemd::SystemdProbe::new(host.clone(), mode == Mode::Service, follows)),
-        scheduler::spawn(shared, "layout", layout::LayoutProbe::new(host.clone())),
-    ];
-    if mode == Mode::Detect {
-        return gauges;
-    }
-    gauges.extend([
-        scheduler::spawn(shared, "cgroups", cgroup::CgroupProbe::new(host)),
-        scheduler::spawn(shared, "resources", resources::ResourceProbe(host.clone())),
-        scheduler::spawn(shared, "storage", storage::StorageProbe::new(host)),
-        scheduler::spawn(shared, "runtime", cri::RuntimeProbe::new(host)),
-    ]);
-    if mode == Mode::Gate {
-        return gauges;
-    }
-    gauges.extend([
-        scheduler::spawn(shared, "journal", systemd::JournalProbe::new(host)),
-        scheduler::spawn(shared, "healthz", kubelet::HealthzProbe::new(host)),
-        scheduler::spawn(shared, "configz", kubelet::ConfigzProbe::new(host)),
-        scheduler::spawn(shared, "sandboxes", cri::SandboxProbe::new(host)),
-        scheduler::spawn(shared, "etcd", etcd::EtcdProbe::new(host)),
-        scheduler::spawn(shared, "apiserver", ComponentProbe::<Apiserver>::new(host)),
-        scheduler::spawn(shared, "controller-manager", ComponentProbe::<ControllerManager>::new(host)),
-        scheduler::spawn(shared, "scheduler", ComponentProbe::<Scheduler>::new(host)),
-        scheduler::spawn(shared, "node", api::ApiProbe::new(host, retry_after)),
-        scheduler::spawn(shared, "network", network::NetworkProbe(host.clone())),
-        scheduler::spawn(shared, "certificates", certificates::StoredProbe::new(host)),
-        scheduler::spawn(shared, "served-certificates", certificates::ServedProbe),
-        scheduler::spawn(shared, "etcd-members", etcd_peers::PeersProbe::new(host)),
-        scheduler::spawn(shared, "sandbox-image", cri::SandboxImageProbe::new(host)),
-        scheduler::spawn(shared, "custom", custom::CustomProbe::new(host)),
-        stream::spawn(shared, api::Watch::<api::Pods>::new(host, retry_after, follows)),
-    ]);
-    // Otherwise the request for the Node tells all that this would.
-    if follows {
-        gauges.push(stream::spawn(shared, api::Watch::<api::Nodes>::new(host, retry_after, follows)));
-    }
-    gauges
+/// Starts each probe that the mode runs.
+struct Starter<'a> {
+    shared: &'a Arc<Shared>,
+    context: Context,
+    started: Vec<FreshnessFn>,
 }
 
-struct EvalLoop {
-    shared: Arc<Shared>,
-    state: Option<State>,
-    gauges: Vec<FreshnessFn>,
+impl Starter<'_> {
+    fn context(&self, label: &str, jobs: &'static [JobKind]) -> Context {
+        Context { host: self.context.host.for_caller(label, jobs), ..self.context.clone() }
+    }
 }
 
-impl EvalLoop {
-    async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
-        let mut tick = TICK;
-        loop {
-            tokio::select! {
-                _ = timeout(tick, facts.changed()) => {}
-                () = self.shared.drift.notified().then(|()| sleep(DRIFT_DELAY)) => {}
-            }
-            let (began, previous) = (Instant::now(), publisher.borrow().clone());
-            let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
-            let is_calm = snapshot.report.ready && !snapshot.report.provisional;
-            publisher.send_replace(Arc::new(snapshot));
-            self.shared.is_calm.send_if_modified(|was_calm| std::mem::replace(was_calm, is_calm) != is_calm);
-            tick = if is_calm { CALM_TICK } else { TICK };
-            sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
+impl Visitor for Starter<'_> {
+    fn probe<P: Probe>(&mut self, least: Mode) {
+        if self.context.mode >= least {
+            self.started.push(scheduler::spawn(self.shared, P::new(&self.context(P::SLOT.label, P::JOBS))));
         }
     }
 
-    fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
-        let now = Moment::now();
-        let report = self.state.take().map(|state| Evaluator::new(&facts.config).advance(state, facts, now));
-        let (state, report) = report.unzip();
-        self.state = state;
-        let report = report.unwrap_or_default();
-        let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
-        let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
-        if !new.is_empty() {
-            changes::append(Arc::make_mut(&mut recent), new);
+    fn stream<S: Stream>(&mut self, least: Mode) {
+        if self.context.mode >= least {
+            self.started.push(stream::spawn::<S>(self.shared, self.context(S::SLOT.label, S::JOBS)));
         }
-        // It matters only until the last caller who wanted fresh facts has them.
-        let asked = *self.shared.demand.borrow();
-        let is_served = |it: &&Snapshot| it.freshness.settled && it.freshness.covers > asked && it.made > asked;
-        let freshness = match previous.filter(is_served) {
-            Some(served) => served.freshness,
-            None => self.gauges.iter().fold(Freshness::IDLE, |all, gauge| all.and(gauge(facts))),
-        };
-        Snapshot { report, made: now.tick, changes: recent, freshness }
     }
 }

@@ -1,5 +1,6 @@
-//! Keeps one watch of the API server going: list, follow, and back off when it fails.
+//! Keeps one stream going. One that was accepted is opened again at once, and only a refusal backs off.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,109 +8,191 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::scheduler::{Freshness, FreshnessFn, Shared};
+use super::shared::{Freshness, FreshnessFn, Input, Shared, input_of, log_if_internal, panicked, until};
 use crate::base::clock::Tick;
-use crate::config::keys;
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::net::backoff::backoff;
-use crate::probe::api::{Resource, Target, Watch};
+use crate::facts::{ErrorKind, Facts, ProbeError};
+use crate::net::backoff::{backoff, jittered};
+use crate::probe::{Context, Next, Stream};
 
-/// A watch that has lasted this long was sound, and its end is no sign of trouble.
-const SOUND_AFTER: Duration = Duration::from_secs(60);
-/// A proxy that ends each watch at once must not make us spin.
-const WATCH_SPACING: Duration = Duration::from_secs(5);
+/// A proxy that ends each stream at once must not make us spin.
+const OPEN_SPACING: Duration = Duration::from_secs(4);
+/// The events that were missed follow the reply at once, and nothing marks their end.
+const CATCH_UP: Duration = Duration::from_millis(250);
+/// To lose its place sooner than this after a whole read is a refusal in all but name.
+const LASTING: Duration = Duration::from_secs(60);
 
-pub fn spawn<R: Resource>(shared: &Arc<Shared>, watch: Watch<R>) -> FreshnessFn {
-    let (tried, last) = watch::channel(None::<Target>);
-    tokio::spawn(run(shared.clone(), watch, tried));
-    // An open watch is always up to date, and a broken one says so in its fact.
-    Box::new(move |facts| match Target::of(facts) {
-        Some(target) if last.borrow().as_ref() != Some(&target) => Freshness::UNTRIED,
-        _ => Freshness::IDLE,
+struct Progress<I> {
+    input: Input<I>,
+    /// As in `Freshness`.
+    covers: Tick,
+}
+
+struct Task<S: Stream> {
+    shared: Arc<Shared>,
+    context: Context,
+    progress: watch::Sender<Option<Progress<S::Input>>>,
+}
+
+/// What one opening of a stream leaves for the next.
+struct Position {
+    /// When the last whole read ended and how long it took, unless another is needed.
+    read: Option<(Instant, Duration)>,
+    refusals: u32,
+}
+
+pub fn spawn<S: Stream>(shared: &Arc<Shared>, context: Context) -> FreshnessFn {
+    let (progress, last) = watch::channel(None);
+    tokio::spawn(Task::<S> { shared: shared.clone(), context, progress }.repeat());
+    Box::new(move |facts| match (input_of(S::input, facts), &*last.borrow()) {
+        (None, _) => Freshness::IDLE,
+        // While the peer is away, the probe that found that out speaks for it.
+        (Some(input), Some(progress)) if input == progress.input && S::is_peer_away(facts) => Freshness::IDLE,
+        (Some(input), Some(progress)) if input == progress.input => {
+            Freshness { covers: progress.covers, settled: true }
+        }
+        (Some(_), _) => Freshness::UNTRIED,
     })
 }
 
-async fn run<R: Resource>(shared: Arc<Shared>, mut watch: Watch<R>, tried: watch::Sender<Option<Target>>) {
-    let mut facts = shared.facts.subscribe();
-    loop {
-        let target = Target::of(&facts.borrow_and_update());
-        watch.config = facts.borrow().config.clone();
-        let required = watch.config.list(&keys::PODS_REQUIRE).to_vec();
-        let changed = facts
-            .wait_for(|facts| Target::of(facts) != target || facts.config.list(&keys::PODS_REQUIRE) != required)
-            .map(drop);
-        let Some(target) = &target else {
-            if tried.send_replace(None).is_some() {
-                shared.facts.send_modify(|facts| *R::fact(facts) = Fact::default());
-                shared.time(R::NAME, None);
+impl<S: Stream> Task<S> {
+    async fn repeat(self) {
+        let mut facts = self.shared.facts.subscribe();
+        loop {
+            let input = input_of(S::input, &facts.borrow_and_update());
+            let has_moved = |facts: &Facts| input_of(S::input, facts) != input;
+            let follow = async {
+                match &input {
+                    Some(whole @ Ok(input)) => self.keep_open(S::new(&self.context, input.clone()), whole).await,
+                    Some(whole @ Err(error)) => self.publish(whole, Freshness::IDLE.covers, None, Some(error.clone())),
+                    None if self.progress.send_replace(None).is_some() => self.shared.clear(&S::SLOT),
+                    None => {}
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = until(&mut facts, &has_moved) => {}
+                () = follow => {}
             }
-            changed.await;
-            continue;
+        }
+    }
+
+    async fn keep_open(&self, mut stream: S, input: &Input<S::Input>) {
+        let mut position = Position { read: None, refusals: 0 };
+        loop {
+            let (began, start, mut unpublished) = (Tick::now(), Instant::now(), None);
+            let ending = AssertUnwindSafe(self.follow(&mut stream, input, &mut position, &mut unpublished));
+            let ending = ending.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
+            let was_refused = position.advance(&ending);
+            let error = ending.err().unwrap_or_else(|| ProbeError::new(ErrorKind::Closed, "the stream has ended"));
+            tracing::debug!(probe = S::SLOT.label, lasted = ?start.elapsed(), was_refused, error = error.detail, "closed");
+            // Only a try that began after a caller asked is fresh for that caller.
+            self.publish(input, began, unpublished, Some(error));
+
+            let pause = if was_refused { backoff(position.refusals) } else { Duration::ZERO };
+            tokio::select! {
+                () = sleep_until((Instant::now() + pause).max(start + jittered(OPEN_SPACING))) => {}
+                () = self.shared.demanded(began, start) => {}
+            }
+            if !stream.retry_after().is_zero() {
+                // Asking would only be refused, so no caller waits for it.
+                self.cover(input, Freshness::IDLE.covers);
+                sleep(stream.retry_after()).await;
+            }
+            let mut facts = self.shared.facts.subscribe();
+            if S::is_peer_away(&facts.borrow()) {
+                let _ = facts.wait_for(|facts| !S::is_peer_away(facts)).await;
+                position.refusals = 0;
+            }
+        }
+    }
+
+    /// Returns how the stream ended. A value that was read but never followed is left in `unpublished`.
+    async fn follow(
+        &self,
+        stream: &mut S,
+        input: &Input<S::Input>,
+        position: &mut Position,
+        unpublished: &mut Option<S::Output>,
+    ) -> Result<Next, ProbeError> {
+        let start = Instant::now();
+        let catch_up = if position.read.is_some() { CATCH_UP } else { Duration::ZERO };
+        let (_, took) = match position.read {
+            Some(read) => read,
+            None => {
+                stream.read().await?;
+                *unpublished = Some(stream.value());
+                *position.read.insert((Instant::now(), start.elapsed()))
+            }
         };
-        let publish = |outcome: Result<Vec<R::Item>, ProbeError>| {
-            let is_first = tried.send_replace(Some(target.clone())).as_ref() != Some(target);
-            shared.facts.send_if_modified(|facts| R::fact(facts).record(Tick::now(), outcome) || is_first);
+        self.shared.time(S::SLOT.label, took);
+        if !self.context.mode.follows_changes() {
+            self.publish(input, Freshness::IDLE.covers, unpublished.take(), None);
+            return std::future::pending().await;
+        }
+        let mut next = stream.open().await?;
+        let caught_up = Instant::now() + catch_up;
+        let events = async {
+            while matches!(next, Next::Event) {
+                *unpublished = None;
+                self.shared.time(S::SLOT.label, took);
+                let covers = if Instant::now() >= caught_up { Freshness::IDLE.covers } else { self.covers() };
+                self.publish(input, covers, Some(stream.value()), None);
+                next = stream.next().await?;
+            }
+            Ok(next)
+        };
+        let catch_up = async {
+            sleep_until(caught_up).await;
+            self.cover(input, Freshness::IDLE.covers);
+            std::future::pending().await
         };
         tokio::select! {
-            () = changed => {}
-            () = reflect(&shared, &mut watch, target, &publish) => {}
+            biased;
+            ending = events => ending,
+            never = catch_up => never,
+        }
+    }
+
+    /// A value with an error was read and could not be followed.
+    fn publish(&self, input: &Input<S::Input>, covers: Tick, value: Option<S::Output>, error: Option<ProbeError>) {
+        self.shared.facts.send_if_modified(|facts| {
+            let fact = (S::SLOT.get_mut)(facts);
+            log_if_internal(S::SLOT.label, fact.error.as_ref(), error.as_ref());
+            match (value, error) {
+                (Some(value), None) => fact.record(Tick::now(), Ok(value)),
+                (value, error) => {
+                    value.into_iter().for_each(|value| fact.remember(Tick::now(), value));
+                    error.is_some_and(|error| fact.record(Tick::now(), Err(error)))
+                }
+            }
+        });
+        self.cover(input, covers);
+    }
+
+    fn covers(&self) -> Tick {
+        self.progress.borrow().as_ref().map_or(Freshness::UNTRIED.covers, |progress| progress.covers)
+    }
+
+    fn cover(&self, input: &Input<S::Input>, covers: Tick) {
+        let earlier = self.progress.send_replace(Some(Progress { input: input.clone(), covers }));
+        if earlier.is_none_or(|earlier| earlier.covers != covers || earlier.input != *input) {
+            self.shared.evaluate_again();
         }
     }
 }
 
-async fn reflect<R: Resource>(
-    shared: &Shared,
-    watch: &mut Watch<R>,
-    target: &Target,
-    publish: &impl Fn(Result<Vec<R::Item>, ProbeError>),
-) {
-    let mut failures = 0_u32;
-    loop {
-        let began = Instant::now();
-        if let Err(error) = list_and_follow(shared, watch, target, publish).await {
-            publish(Err(error));
-        }
-        failures = if began.elapsed() > SOUND_AFTER { 1 } else { failures.saturating_add(1) };
-        sleep(backoff(failures).max(watch.retry_after.left())).await;
-        // Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
-        let is_away = |facts: &Facts| facts.api.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Throttled);
-        let mut facts = shared.facts.subscribe();
-        if is_away(&facts.borrow()) {
-            let _ = facts.wait_for(|facts| !is_away(facts)).await;
-            failures = 0;
-        }
-    }
-}
-
-/// Returns `Ok` when the server wants a new list.
-async fn list_and_follow<R: Resource>(
-    shared: &Shared,
-    watch: &mut Watch<R>,
-    target: &Target,
-    publish: &impl Fn(Result<Vec<R::Item>, ProbeError>),
-) -> Result<(), ProbeError> {
-    let began = Instant::now();
-    watch.list(target).await?;
-    let took = began.elapsed();
-    let report = |watch: &Watch<R>| {
-        shared.time(R::NAME, Some(took));
-        publish(Ok(watch.items()));
-    };
-    report(watch);
-    if !watch.follows {
-        return std::future::pending().await;
-    }
-    let mut short_watches = 0_u32;
-    loop {
-        sleep(watch.retry_after.left()).await;
-        let began = Instant::now();
-        match watch.follow(target, report).await {
-            Ok(false) => return Ok(()),
-            // The watch can go on from where it is, which costs the server less than a list.
-            Ok(true) | Err(ProbeError { kind: ErrorKind::Throttled, .. }) => {}
-            Err(error) => return Err(error),
-        }
-        short_watches = if began.elapsed() > SOUND_AFTER { 0 } else { short_watches.saturating_add(1) };
-        sleep_until(began + WATCH_SPACING.max(backoff(short_watches))).await;
+impl Position {
+    /// Returns whether the ending was a refusal.
+    fn advance(&mut self, ending: &Result<Next, ProbeError>) -> bool {
+        let has_lasted = self.read.is_some_and(|(ended, _)| ended.elapsed() >= LASTING);
+        let (was_refused, keeps_place) = match ending {
+            Ok(Next::Event | Next::Ended) => (false, true),
+            Ok(Next::Expired) => (!has_lasted, false),
+            // To go on from here costs the peer less than a whole read.
+            Err(error) => (true, error.kind == ErrorKind::Throttled),
+        };
+        self.read = self.read.filter(|_| keeps_place);
+        self.refusals = if was_refused { self.refusals.saturating_add(1) } else { 0 };
+        was_refused
     }
 }

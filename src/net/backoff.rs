@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::facts::{ErrorKind, ProbeError};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A wrong header must not blind us for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 

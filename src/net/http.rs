@@ -17,14 +17,14 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
 use super::backoff::RetryAfter;
-use super::resolve::{Resolve, ResolveForOperator};
+use super::resolve::Resolve;
 use super::tls::{LoadCredentials, client_config};
 use super::{AbortOnDrop, root_cause, within};
 use crate::base::Url;
 use crate::base::redact::redact;
 use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::{ErrorKind, ProbeError, Reply};
-use crate::host::Host;
+use crate::host::{Host, JobKind};
 
 const BODY_LIMIT: usize = 4 << 20;
 /// Also the limit on a reply's head.
@@ -38,7 +38,6 @@ pub struct Client {
     host: Host,
     open: Option<Connection>,
     retry_after: Option<RetryAfter>,
-    is_operators: bool,
 }
 
 /// A request's body, and its content type.
@@ -59,17 +58,16 @@ struct Connection {
 }
 
 impl Client {
-    pub fn new(host: Host) -> Client {
-        Client { host, open: None, retry_after: None, is_operators: false }
-    }
+    /// What a client runs in the helper.
+    pub const JOBS: &[JobKind] = &[JobKind::of::<LoadCredentials>(), JobKind::of::<Resolve>()];
 
-    pub fn for_operator(host: &Host) -> Client {
-        Client { is_operators: true, ..Client::new(host.clone()) }
+    pub fn new(host: &Host) -> Client {
+        Client { host: host.clone(), open: None, retry_after: None }
     }
 
     /// One that keeps the pauses that the server asks for.
     pub fn paced(host: &Host, retry_after: &RetryAfter) -> Client {
-        Client { retry_after: Some(retry_after.clone()), ..Client::new(host.clone()) }
+        Client { retry_after: Some(retry_after.clone()), ..Client::new(host) }
     }
 
     /// Asks a health endpoint at `path` below the endpoint's URL.
@@ -179,8 +177,9 @@ impl Client {
         let url = Url::parse(&endpoint.url)
             .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
+        // The helper's jobs stay outside the server's deadline, since their delay is not the server's.
+        let addresses = self.addresses(&url).await?;
         let exchange = async {
-            let addresses = self.addresses(&url).await?;
             let mut fresh = Connection::establish(&addresses, endpoint, url, tls).await?;
             Ok((fresh.send(method, path, payload).await?, fresh))
         };
@@ -206,26 +205,24 @@ impl Client {
         }
     }
 
-    /// Hands over the connection, which closes when the result is dropped.
-    pub fn detach(&mut self) -> impl Send + use<> {
-        self.open.take()
-    }
-
     async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, ProbeError> {
         let found = match url.host.parse::<IpAddr>() {
             Ok(ip) => vec![ip],
-            Err(_) if self.is_operators => self.host.run(ResolveForOperator(Resolve(url.host.clone()))).await?,
-            Err(_) => self.host.run(Resolve(url.host.clone())).await?,
+
+            Err(_) => self.host.run(Resolve(url.host.clone())).await.map_err(|error| error.blaming(&url.host))?,
         };
         Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
     }
 
     async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), ProbeError> {
         // A file that we cannot read says nothing about the server.
-        let credentials = self.host.run(LoadCredentials(endpoint.clone())).await.map_err(|error| match error.kind {
-            ErrorKind::Denied | ErrorKind::Unimplemented => error,
-            _ => ProbeError { kind: ErrorKind::Credentials, ..error },
-        })?;
+        let credentials =
+            self.host.run(LoadCredentials(endpoint.clone())).await.map_err(ProbeError::from).map_err(|error| {
+                match error.kind {
+                    ErrorKind::Denied | ErrorKind::Internal | ErrorKind::Unimplemented => error,
+                    _ => ProbeError { kind: ErrorKind::Credentials, ..error },
+                }
+            })?;
         Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials.token))
     }
 }

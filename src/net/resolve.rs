@@ -8,9 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::{HostFs, Job, output_of};
+use crate::host::program::{Ending, Output, run_tool};
+use crate::host::{HostFs, Job};
 
-const DEADLINE: Duration = Duration::from_secs(8);
+/// Just over the time after which glibc turns to the second name server.
+const DEADLINE: Duration = Duration::from_secs(6);
 
 /// Stands in when no process can be started.
 static LAST_FOUND: Mutex<BTreeMap<String, Vec<IpAddr>>> = Mutex::new(BTreeMap::new());
@@ -22,12 +24,22 @@ impl Job for Resolve {
     const NAME: &'static str = "resolve";
     type Output = Vec<IpAddr>;
 
-    /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent looks.
+    fn deadline(&self) -> Duration {
+        DEADLINE + Duration::from_secs(1)
+    }
+
+    /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent does the lookup.
     fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, ProbeError> {
         let Resolve(name) = self;
         let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut addresses: Vec<IpAddr> = match output_of(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
-            Ok(table) => table.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect(),
+        let mut addresses: Vec<IpAddr> = match run_tool(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
+            Ok(Output { ending: Ending::TimedOut, .. }) => {
+                return Err(ProbeError::timeout(&format!("the lookup of {name}"), DEADLINE));
+            }
+            Ok(Output { ending: Ending::Exited(status), .. }) if status.code().is_none() => {
+                return Err(ProbeError::internal(format!("nodeready's getent ended with {status}")));
+            }
+            Ok(table) => table.text.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect(),
             Err(error) if error.kind == ErrorKind::Missing => {
                 (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect()
             }
@@ -39,18 +51,5 @@ impl Job for Resolve {
         }
         last_found().insert(name, addresses.clone());
         Ok(addresses)
-    }
-}
-
-/// Has a thread of its own, so that a dead name in one of the operator's checks holds up no lookup of the API server.
-#[derive(Serialize, Deserialize)]
-pub struct ResolveForOperator(pub Resolve);
-
-impl Job for ResolveForOperator {
-    const NAME: &'static str = "resolve-custom";
-    type Output = Vec<IpAddr>;
-
-    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, ProbeError> {
-        self.0.run(fs)
     }
 }

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::file_cache::FileCache;
-use super::{Probe, unit_run};
+use super::file_cache::{FileCache, Fingerprint};
+use super::{Context, Probe, Schedule, UnitRun, unit_run};
 use crate::base::Url;
 use crate::facts::certificate::{Certificate, Dates, Served};
 use crate::facts::layout::{CertificateUse, Endpoint, Purpose};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::{Host, HostFs, Job, JobKind};
 use crate::net::kubeconfig::{Kubeconfig, Source};
 use crate::net::tls::{Credentials, client_config};
 
@@ -36,19 +36,17 @@ pub struct StoredProbe {
     cache: FileCache<Vec<Certificate>>,
 }
 
-impl StoredProbe {
-    pub fn new(host: &Host) -> StoredProbe {
-        StoredProbe { host: host.clone(), cache: FileCache::default() }
-    }
-}
-
 impl Probe for StoredProbe {
     /// The certificates, and whether the kubelet's connection or run has just changed.
-    type Input = (ReadCertificates, Option<ErrorKind>, (String, String));
+    type Input = (ReadCertificates, Option<ErrorKind>, Option<UnitRun>);
     type Output = Vec<Certificate>;
-    const PERIOD: Duration = Duration::from_secs(15);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
-    const RECALL: Duration = Duration::from_secs(600);
+    const SLOT: Slot<Self::Output> = slots::CERTIFICATES;
+    const SCHEDULE: Schedule = Schedule::every(15).when_ready(24).full_read_every(600);
+    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<ReadCertificates>()];
+
+    fn new(context: &Context) -> Self {
+        StoredProbe { host: context.host.clone(), cache: FileCache::default() }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known()?;
@@ -59,16 +57,10 @@ impl Probe for StoredProbe {
         ))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Certificate>> {
-        &mut facts.certificates
-    }
-
-    fn invalidate(&mut self) {
-        self.cache.outdate();
-    }
-
-    async fn look(&mut self, (job, ..): &Self::Input) -> Result<Vec<Certificate>, ProbeError> {
-        self.cache.refresh(&self.host, |all| files(all), |_| job.clone()).await
+    async fn run(&mut self, (job, ..): &Self::Input, full: bool) -> Result<Vec<Certificate>, ProbeError> {
+        let has_error =
+            self.cache.last().into_iter().flatten().any(|it| it.dates.as_ref().is_err_and(ProbeError::is_io));
+        self.cache.refresh(&self.host, full || has_error, |all| files(all), |_| job.clone()).await
     }
 }
 
@@ -116,9 +108,14 @@ impl Probe for ServedProbe {
     /// Each server with its certificate's dates on disk, and which servers now fail to answer.
     type Input = (Vec<(String, Option<Dates>)>, [Option<ErrorKind>; 4]);
     type Output = Vec<Served>;
+    const SLOT: Slot<Self::Output> = slots::SERVED;
     /// A server logs each connection that brings no request.
-    const PERIOD: Duration = Duration::from_secs(600);
-    const REPEATS_ON_DEMAND: bool = false;
+    const SCHEDULE: Schedule = Schedule::every(600).not_on_demand();
+    const JOBS: &[JobKind] = &[];
+
+    fn new(_: &Context) -> Self {
+        ServedProbe
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let stored = facts.certificates.known()?.iter();
@@ -132,11 +129,7 @@ impl Probe for ServedProbe {
         ))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Served>> {
-        &mut facts.served
-    }
-
-    async fn look(&mut self, (servers, _): &Self::Input) -> Result<Vec<Served>, ProbeError> {
+    async fn run(&mut self, (servers, _): &Self::Input, _full: bool) -> Result<Vec<Served>, ProbeError> {
         let shown = servers.clone().into_iter().map(|(url, _)| async move {
             Some(Served { dates: tokio::time::timeout(HANDSHAKE_DEADLINE, handshake(&url)).await.ok()??, url })
         });

@@ -3,19 +3,19 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::Probe;
+use super::{Context, Probe, Schedule};
 use crate::facts::layout::{Component, Endpoint, Layout};
-use crate::facts::{Fact, Facts, ProbeError, Reply};
-use crate::host::Host;
+use crate::facts::{Facts, ProbeError, Reply, Slot, slots};
+use crate::host::JobKind;
 use crate::net::http::Client;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub trait Part: Send + Sync + 'static {
     const PATH: &'static str;
-    const CALM_PERIOD: Duration = Duration::from_secs(24);
+    const SECONDS_WHEN_READY: u64 = 24;
     const OF: fn(&Layout) -> &Option<Component>;
-    const FACT: fn(&mut Facts) -> &mut Fact<Reply>;
+    const SLOT: Slot<Reply>;
 }
 
 pub struct Apiserver;
@@ -25,21 +25,21 @@ pub struct Scheduler;
 impl Part for Apiserver {
     const PATH: &'static str = "/readyz";
     /// Load balancers go by this one.
-    const CALM_PERIOD: Duration = Duration::from_secs(12);
+    const SECONDS_WHEN_READY: u64 = 12;
     const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.apiserver;
-    const FACT: fn(&mut Facts) -> &mut Fact<Reply> = |facts| &mut facts.apiserver;
+    const SLOT: Slot<Reply> = slots::APISERVER;
 }
 
 impl Part for ControllerManager {
     const PATH: &'static str = "/healthz";
     const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.controller_manager;
-    const FACT: fn(&mut Facts) -> &mut Fact<Reply> = |facts| &mut facts.controller_manager;
+    const SLOT: Slot<Reply> = slots::CONTROLLER_MANAGER;
 }
 
 impl Part for Scheduler {
     const PATH: &'static str = "/healthz";
     const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.scheduler;
-    const FACT: fn(&mut Facts) -> &mut Fact<Reply> = |facts| &mut facts.scheduler;
+    const SLOT: Slot<Reply> = slots::SCHEDULER;
 }
 
 pub struct ComponentProbe<P> {
@@ -48,28 +48,23 @@ pub struct ComponentProbe<P> {
     part: PhantomData<P>,
 }
 
-impl<P> ComponentProbe<P> {
-    pub fn new(host: &Host) -> Self {
-        ComponentProbe { client: Client::new(host.clone()), turned_away: false, part: PhantomData }
-    }
-}
-
 impl<P: Part> Probe for ComponentProbe<P> {
     type Input = Component;
     type Output = Reply;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(P::CALM_PERIOD);
+    const SLOT: Slot<Self::Output> = P::SLOT;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(P::SECONDS_WHEN_READY);
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context) -> Self {
+        ComponentProbe { client: Client::new(&context.host), turned_away: false, part: PhantomData }
+    }
 
     fn input(facts: &Facts) -> Option<Component> {
         P::OF(facts.layout.known()?).clone()
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Reply> {
-        P::FACT(facts)
-    }
-
     /// Asks anonymously where it may, so that the kubelet's expired certificate is not this server's fault.
-    async fn look(&mut self, component: &Component) -> Result<Reply, ProbeError> {
+    async fn run(&mut self, component: &Component, _full: bool) -> Result<Reply, ProbeError> {
         if !self.turned_away {
             let reply = self.client.health(&component.endpoint, P::PATH, DEADLINE).await?;
             if !matches!(reply.code, 401 | 403) || component.fallback_identity.is_none() {
@@ -82,7 +77,7 @@ impl<P: Part> Probe for ComponentProbe<P> {
         reply
     }
 
-    fn signalled(&self) -> impl Future<Output = ()> + Send {
+    fn changed(&self) -> impl Future<Output = ()> + Send {
         self.client.hung_up()
     }
 }

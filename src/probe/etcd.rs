@@ -7,12 +7,12 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
-use super::{Probe, unit_run};
+use super::{Context, Probe, Schedule, Strikes, UnitRun, unit_run};
 use crate::base::redact::redact;
 use crate::facts::cluster::EtcdMember;
 use crate::facts::layout::Endpoint;
-use crate::facts::{Fact, Facts, ProbeError, Reply};
-use crate::host::Host;
+use crate::facts::{Facts, ProbeError, Reply, Slot, slots};
+use crate::host::{Host, JobKind};
 use crate::net::http::Client;
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -21,46 +21,35 @@ const LOCAL_READ_DEADLINE: Duration = Duration::from_secs(2);
 pub struct EtcdProbe {
     host: Host,
     clients: Vec<Client>,
-    /// The previous look found no member that answered.
-    timed_out: bool,
-}
-
-impl EtcdProbe {
-    pub fn new(host: &Host) -> EtcdProbe {
-        EtcdProbe { host: host.clone(), clients: Vec::new(), timed_out: false }
-    }
+    strikes: Strikes<String>,
 }
 
 impl Probe for EtcdProbe {
-    type Input = (Vec<Endpoint>, (String, String));
+    type Input = (Vec<Endpoint>, Option<UnitRun>);
     type Output = Vec<EtcdMember>;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
+    const SLOT: Slot<Self::Output> = slots::ETCD;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12);
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context) -> Self {
+        EtcdProbe { host: context.host.clone(), clients: Vec::new(), strikes: Strikes::default() }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let etcd = &facts.layout.known()?.etcd;
         (!etcd.endpoints.is_empty()).then(|| (etcd.endpoints.clone(), unit_run(facts, &etcd.unit)))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<EtcdMember>> {
-        &mut facts.etcd
-    }
-
-    async fn look(&mut self, (endpoints, _): &Self::Input) -> Result<Vec<EtcdMember>, ProbeError> {
-        self.clients.resize_with(endpoints.len(), || Client::new(self.host.clone()));
+    async fn run(&mut self, (endpoints, _): &Self::Input, _full: bool) -> Result<Vec<EtcdMember>, ProbeError> {
+        self.clients.resize_with(endpoints.len(), || Client::new(&self.host));
         let members =
             join_all(self.clients.iter_mut().zip(endpoints).map(|(client, endpoint)| ask(client, endpoint))).await;
-        let silent = members.iter().all(|member| member.health.is_err());
-        let awaits_retry = silent && !self.timed_out;
-        self.timed_out = silent;
-        // As a gap, the first timeout is tried again before it counts.
-        match members.iter().filter_map(|member| member.health.as_ref().err()).find(|error| error.needs_repeating()) {
-            Some(error) if awaits_retry => Err(error.clone()),
-            _ => Ok(members),
-        }
+        let errors = members.iter().filter_map(|member| Some((member.url.clone(), member.health.as_ref().err()?)));
+        self.strikes.confirm(errors)?;
+        Ok(members)
     }
 
-    fn signalled(&self) -> impl Future<Output = ()> + Send {
+    fn changed(&self) -> impl Future<Output = ()> + Send {
         let mut hang_ups: FuturesUnordered<_> = self.clients.iter().map(Client::hung_up).collect();
         async move {
             if hang_ups.next().await.is_none() {
@@ -79,7 +68,7 @@ async fn ask(client: &mut Client, endpoint: &Endpoint) -> EtcdMember {
     };
     match &member.health {
         Ok(reply) if reply.code == 200 => member.readyz = client.health(endpoint, "/readyz", DEADLINE).await.ok(),
-        Err(error) if error.needs_repeating() => {
+        Err(error) if error.needs_repeating() && !error.kind.is_ours() => {
             let alone = client.health(endpoint, "/health?serializable=true", LOCAL_READ_DEADLINE).await;
             member.answers_alone = alone.is_ok_and(|reply| reply.code == 200);
         }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Probe;
+use super::{Context, Probe, Schedule};
 use crate::base::redact::redact;
 use crate::facts::cluster::Voter;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::Host;
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
 const MEMBER_LIMIT: usize = 64;
@@ -17,18 +17,17 @@ const DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct PeersProbe(Client);
 
-impl PeersProbe {
-    pub fn new(host: &Host) -> PeersProbe {
-        PeersProbe(Client::new(host.clone()))
-    }
-}
-
 impl Probe for PeersProbe {
     /// A member that answers, if any does.
     type Input = Option<Endpoint>;
     type Output = Vec<Voter>;
-    const PERIOD: Duration = Duration::from_secs(15);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const SLOT: Slot<Self::Output> = slots::ETCD_VOTERS;
+    const SCHEDULE: Schedule = Schedule::every(15).when_ready(24);
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context) -> Self {
+        PeersProbe(Client::new(&context.host))
+    }
 
     fn input(facts: &Facts) -> Option<Option<Endpoint>> {
         let clients = &facts.layout.known()?.etcd.clients;
@@ -37,11 +36,7 @@ impl Probe for PeersProbe {
         Some(answering.map(|(_, client)| client.clone()))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Voter>> {
-        &mut facts.etcd_voters
-    }
-
-    async fn look(&mut self, member: &Option<Endpoint>) -> Result<Vec<Voter>, ProbeError> {
+    async fn run(&mut self, member: &Option<Endpoint>, _full: bool) -> Result<Vec<Voter>, ProbeError> {
         let member = member.as_ref().ok_or_else(|| ProbeError::new(ErrorKind::Refused, "no member answers"))?;
         let body = |(code, body): (u16, hyper::body::Bytes)| {
             if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }

@@ -6,8 +6,9 @@ use super::cri::log_lines;
 use super::systemd::journal_lines;
 use crate::base::redact::{drop_keys, redact};
 use crate::facts::ProbeError;
-use crate::host::{HostFs, Job};
+use crate::host::{HostFs, Job, JobKind};
 
+pub const JOBS: &[JobKind] = &[JobKind::of::<ReadExcerpt>()];
 const LINE_LIMIT: usize = 200;
 const TAIL_BYTES: u64 = 256 << 10;
 

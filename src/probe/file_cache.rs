@@ -16,18 +16,19 @@ pub struct FileCache<T> {
 }
 
 impl<T: Clone> FileCache<T> {
-    pub fn outdate(&mut self) {
-        self.fingerprint = None;
+    pub fn last(&self) -> Option<&T> {
+        self.last.as_ref()
     }
 
-    /// Runs the job only if one of the last result's `files` has changed.
+    /// Runs the job only if `full`, or if one of the last result's `files` has changed.
     pub async fn refresh<J: Job<Output = T>>(
         &mut self,
         host: &Host,
+        full: bool,
         files: fn(&T) -> BTreeSet<&String>,
         job: impl FnOnce(Option<&T>) -> J,
     ) -> Result<T, ProbeError> {
-        let (earlier, mut fingerprint) = (self.fingerprint.take(), None);
+        let (earlier, mut fingerprint) = (self.fingerprint.take().filter(|_| !full), None);
         if let Some(last) = &self.last {
             fingerprint = Some(host.run(Fingerprint(files(last).into_iter().cloned().collect())).await?);
             if fingerprint == earlier {

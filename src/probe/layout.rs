@@ -3,60 +3,54 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Probe;
-use super::file_cache::FileCache;
-use crate::base::clock::Tick;
+use super::file_cache::{FileCache, Fingerprint};
+use super::{Context, Probe, ProbeJob, Schedule};
 use crate::config::Config;
 use crate::discover::{Discover, known_units};
 use crate::facts::layout::Layout;
 use crate::facts::unit::Unit;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::{Host, HostFs, Job, JobKind};
 
 pub struct LayoutProbe {
     host: Host,
     cache: FileCache<Layout>,
 }
 
-impl LayoutProbe {
-    pub fn new(host: Host) -> LayoutProbe {
-        LayoutProbe { host, cache: FileCache::default() }
-    }
-}
-
 impl Probe for LayoutProbe {
-    type Input = (BTreeMap<String, Unit>, Arc<Config>);
+    type Input = (Result<BTreeMap<String, Unit>, ProbeError>, Arc<Config>);
     type Output = Layout;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(12));
-    const RECALL: Duration = Duration::from_secs(600);
+    const SLOT: Slot<Self::Output> = slots::LAYOUT;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12).full_read_every(600);
+    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Discover>()];
+
+    fn new(context: &Context) -> Self {
+        LayoutProbe { host: context.host.clone(), cache: FileCache::default() }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
-        let asked_systemd = facts.systemd.tried != Tick::default();
-        asked_systemd.then(|| {
-            (facts.systemd.known().map(|systemd| systemd.units.clone()).unwrap_or_default(), facts.config.clone())
-        })
+        let units = match (facts.systemd.known(), &facts.systemd.error) {
+            (Some(systemd), _) => Ok(systemd.units.clone()),
+            (None, Some(error)) if error.kind == ErrorKind::Internal => Err(error.clone()),
+            // Without systemd, the files and processes have to tell.
+            (None, Some(_)) => Ok(BTreeMap::new()),
+            (None, None) => return None,
+        };
+        Some((units, facts.config.clone()))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Layout> {
-        &mut facts.layout
-    }
-
-    fn invalidate(&mut self) {
-        self.cache.outdate();
-    }
-
-    async fn look(&mut self, (units, config): &Self::Input) -> Result<Layout, ProbeError> {
+    async fn run(&mut self, (units, config): &Self::Input, full: bool) -> Result<Layout, ProbeError> {
+        let units = units.as_ref().map_err(Clone::clone)?;
+        let has_error = self.cache.last().is_some_and(|layout| layout.unparsed.values().any(ProbeError::is_io));
         let discover = |previous: Option<&Layout>| Discover {
             config: Config::clone(config),
             units: units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect(),
             previous: previous.cloned(),
         };
-        self.cache.refresh(&self.host, changeable_files, discover).await
+        self.cache.refresh(&self.host, full || has_error, changeable_files, discover).await
     }
 }
 
@@ -67,29 +61,17 @@ fn changeable_files(Layout { kubelet, manifests, unparsed, .. }: &Layout) -> BTr
 }
 
 /// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.
-pub struct UnitsProbe(pub Host);
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ListUnits(Config);
 
-impl Probe for UnitsProbe {
-    type Input = Arc<Config>;
-    type Output = Vec<String>;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(120));
+impl ProbeJob for ListUnits {
+    const SLOT: Slot<Vec<String>> = slots::KNOWN_UNITS;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(120);
 
-    fn input(facts: &Facts) -> Option<Arc<Config>> {
-        Some(facts.config.clone())
-    }
-
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<String>> {
-        &mut facts.known_units
-    }
-
-    async fn look(&mut self, config: &Arc<Config>) -> Result<Vec<String>, ProbeError> {
-        self.0.run(ListUnits(Config::clone(config))).await
+    fn of(facts: &Facts) -> Option<ListUnits> {
+        Some(ListUnits(Config::clone(&facts.config)))
     }
 }
-
-#[derive(Serialize, Deserialize)]
-pub struct ListUnits(Config);
 
 impl Job for ListUnits {
     const NAME: &'static str = "units";

@@ -4,114 +4,110 @@ use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 
-use super::Probe;
+use super::{Context, Probe, Schedule, Strikes};
+use crate::check::Focus;
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::DataDir;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
-use crate::net::within;
-
-/// A busy disk can hold a write for seconds and be well.
-const DEADLINE: Duration = Duration::from_secs(8);
+use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::host::{Host, HostFs, Job, JobKind};
 
 pub struct StorageProbe {
     host: Host,
-    /// Its job may still block the helper's thread, so no other store can be blamed until it answers.
-    silent: Option<DataDir>,
-}
-
-impl StorageProbe {
-    pub fn new(host: &Host) -> StorageProbe {
-        StorageProbe { host: host.clone(), silent: None }
-    }
+    focus: Focus,
+    strikes: Strikes<String>,
+    /// By path. The table of mounts grows with the pods, so it is read only when a directory's mount has changed.
+    cache: BTreeMap<String, Usage>,
 }
 
 impl Probe for StorageProbe {
     type Input = Vec<DataDir>;
     type Output = Vec<Filesystem>;
-    const PERIOD: Duration = Duration::from_secs(10);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
-    const IS_VOLATILE: bool = true;
+    const SLOT: Slot<Self::Output> = slots::STORAGE;
+    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24).full_read_every(600);
+    const JOBS: &[JobKind] = &[JobKind::of::<Examine>()];
+
+    fn new(context: &Context) -> Self {
+        StorageProbe {
+            host: context.host.clone(),
+            focus: context.focus,
+            strikes: Strikes::default(),
+            cache: BTreeMap::new(),
+        }
+    }
 
     fn input(facts: &Facts) -> Option<Vec<DataDir>> {
         Some(facts.layout.known()?.data_dirs.clone())
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Filesystem>> {
-        &mut facts.storage
-    }
-
-    async fn look(&mut self, data_dirs: &Vec<DataDir>) -> Result<Vec<Filesystem>, ProbeError> {
-        let suspect = self.silent.take();
-        let mut data_dirs: Vec<&DataDir> = data_dirs.iter().collect();
-        data_dirs.sort_by_key(|data_dir| Some(*data_dir) != suspect.as_ref());
-        let mut filesystems = Vec::new();
-        for data_dir in data_dirs {
-            let usage = within(DEADLINE, &data_dir.path, self.host.run(Examine(data_dir.path.clone()))).await;
-            if let Some(error) = usage.as_ref().err().filter(|error| error.needs_repeating()) {
-                self.silent = Some(data_dir.clone());
-                // As a gap, the first timeout is tried again before it counts.
-                return if self.silent == suspect {
-                    Ok(vec![Filesystem { data_dir: data_dir.clone(), usage }])
-                } else {
-                    Err(error.clone())
-                };
-            }
-            filesystems.push(Filesystem { data_dir: data_dir.clone(), usage });
-        }
+    async fn run(&mut self, data_dirs: &Vec<DataDir>, full: bool) -> Result<Vec<Filesystem>, ProbeError> {
+        let wanted = data_dirs.iter().filter(|data_dir| self.focus.has_directory(data_dir.kind));
+        let filesystems = join_all(wanted.map(|data_dir| self.examine(data_dir, full))).await;
+        let usages = filesystems.iter().map(|it| (it.data_dir.path.clone(), it.usage.as_ref()));
+        self.cache = usages.clone().filter_map(|(path, usage)| Some((path, usage.ok()?.clone()))).collect();
+        self.strikes.confirm(usages.filter_map(|(path, usage)| Some((path, usage.err()?))))?;
         Ok(filesystems)
     }
 }
 
+impl StorageProbe {
+    async fn examine(&self, data_dir: &DataDir, full: bool) -> Filesystem {
+        let path = &data_dir.path;
+        let job = Examine { path: path.clone(), earlier: self.cache.get(path).filter(|_| !full).cloned() };
+        let usage = self.host.for_target(path).run(job).await.map_err(|error| error.blaming(path));
+        Filesystem { data_dir: data_dir.clone(), usage }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct Examine(String);
+struct Examine {
+    path: String,
+    earlier: Option<Usage>,
+}
 
 impl Job for Examine {
     const NAME: &'static str = "storage";
     type Output = Usage;
 
+    /// A busy disk can hold a write for seconds and be healthy.
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(8)
+    }
+
     fn run(self, fs: &HostFs) -> Result<Usage, ProbeError> {
         // A directory that does not exist yet will be made on the filesystem of its parent.
-        let mut ancestors =
-            Path::new(&self.0).ancestors().filter_map(Path::to_str).skip_while(|path| *path != "/" && fs.lacks(path));
-        let path = ancestors.next().unwrap_or("/");
-        let located = fs.locate(path);
+        let mut ancestors = Path::new(&self.path).ancestors().filter_map(Path::to_str);
+        let path = ancestors.find(|path| !fs.lacks(path)).unwrap_or("/");
+        let (located, exists) = (fs.locate(path), path == self.path);
         let failed = |error: std::io::Error| ProbeError::io(path, &error);
-        let (stats, device) =
-            (statvfs(&located).map_err(|errno| failed(errno.into()))?, located.metadata().map_err(failed)?.dev());
-        let read_only = stats.flags().contains(FsFlags::ST_RDONLY);
+        let stats = statvfs(&located).map_err(|errno| failed(errno.into()))?;
+        let device = located.metadata().map_err(failed)?.dev();
+        let read_only = exists && stats.flags().contains(FsFlags::ST_RDONLY);
+        let same_mount = self.earlier.filter(|earlier| (earlier.device, earlier.read_only) == (device, read_only));
         // Only a write shows a filesystem that is frozen or has shut down. This file never has a name.
         let write = || OpenOptions::new().write(true).custom_flags(nix::libc::O_TMPFILE).mode(0o600).open(&located);
         let bytes = |blocks: u64| blocks.saturating_mul(stats.fragment_size());
         Ok(Usage {
             device,
-            mount_point: recalled_mount_point(fs, path, (device, read_only)),
+            mount_point: same_mount.map_or_else(|| mount_point(fs, &located), |earlier| earlier.mount_point),
             bytes: Amount { free: bytes(stats.blocks_available()), total: bytes(stats.blocks()) },
             inodes: Amount { free: stats.files_free(), total: stats.files() },
-            read_only: read_only && path == self.0,
-            write_errno: if path == self.0 { write().err().and_then(|error| error.raw_os_error()) } else { None },
+            read_only,
+            write_errno: if exists { write().err().and_then(|error| error.raw_os_error()) } else { None },
         })
     }
 }
 
-/// The table of mounts grows with the pods, so it is read only when a directory's mount has changed.
-fn recalled_mount_point(fs: &HostFs, path: &str, mount: (u64, bool)) -> String {
-    type FileCache = ((u64, bool), String);
-    static BY_DIRECTORY: Mutex<BTreeMap<String, FileCache>> = Mutex::new(BTreeMap::new());
-    let mut by_directory = BY_DIRECTORY.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = by_directory.remove(path).filter(|(earlier, _)| *earlier == mount);
-    by_directory.entry(path.to_owned()).or_insert(known.unwrap_or_else(|| (mount, mount_point(fs, path)))).1.clone()
-}
-
-fn mount_point(fs: &HostFs, path: &str) -> String {
-    let (table, located) = (fs.text("/proc/1/mountinfo").unwrap_or_default(), fs.locate(path));
-    let inside = Path::new("/").join(located.strip_prefix(fs.locate("/")).unwrap_or(Path::new(path)));
-    let points = table.lines().filter_map(|line| line.split(' ').nth(4)).filter(|point| inside.starts_with(point));
-    points.max_by_key(|point| point.len()).unwrap_or("/").to_owned()
+/// It only words a fix, so where the mounts do not tell, the directory stands for its mount.
+fn mount_point(fs: &HostFs, located: &Path) -> String {
+    let path = fs.name_of(located);
+    let points = fs.mounts("").into_iter().flatten().map(|mount| mount.mount_point);
+    let innermost =
+        points.filter(|point| Path::new(&path).starts_with(point)).max_by_key(|point| point.as_os_str().len());
+    innermost.map_or(path, |point| point.display().to_string())
 }

@@ -7,16 +7,16 @@ mod write;
 
 use std::time::Duration;
 
-pub use watch::{Nodes, Pods, Resource, Watch};
-pub use write::Writer;
-
-use super::Probe;
+use super::{Context, Probe, Retry, Schedule};
 use crate::facts::cluster::Node;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::Host;
-use crate::net::backoff::{RetryAfter, backoff, jittered};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
+#[cfg(any(test, fuzzing))]
+pub use watch::Resource;
+pub use watch::{Nodes, Pods, Watch};
+pub use write::Writer;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -40,45 +40,45 @@ impl Target {
 }
 
 /// Gets the Node. A quiet watch cannot show that the server still answers; this does.
-pub struct ApiProbe {
-    client: Client,
-    retry_after: RetryAfter,
+pub struct NodeProbe(Client);
+
+/// Besides the target, the signs of an outage that call for a run before the period is over.
+#[derive(Clone, PartialEq)]
+pub struct NodeInput {
+    target: Target,
+    pod_watch_fails: bool,
+    node_watch_fails: bool,
+    local_server_fails: bool,
 }
 
-impl ApiProbe {
-    pub fn new(host: &Host, retry_after: &RetryAfter) -> ApiProbe {
-        ApiProbe { client: Client::paced(host, retry_after), retry_after: retry_after.clone() }
-    }
-}
-
-impl Probe for ApiProbe {
-    /// The target, and the signs of an outage that call for a look before the period is over.
-    type Input = (Target, [bool; 2]);
+impl Probe for NodeProbe {
+    type Input = NodeInput;
     type Output = Option<Node>;
-    const PERIOD: Duration = Duration::from_secs(120);
+    const SLOT: Slot<Self::Output> = slots::API;
+    const SCHEDULE: Schedule = Schedule::every(120).jitter(15).retry(Retry::Backoff);
+    const JOBS: &[JobKind] = Client::JOBS;
 
-    fn pause(&self, failures: u32) -> Duration {
-        match failures {
-            // A fleet that was started at once drifts apart.
-            0 => Self::PERIOD + jittered(Self::PERIOD / 8),
-            // While the embargo lasts a look sends nothing, and keeps the fact from going stale.
-            _ => backoff(failures).max(self.retry_after.left().min(Self::PERIOD)),
-        }
+    fn new(context: &Context) -> Self {
+        NodeProbe(Client::paced(&context.host, &context.retry_after))
     }
 
-    fn input(facts: &Facts) -> Option<Self::Input> {
-        let local_server_ails =
-            facts.apiserver.error.is_some() || facts.apiserver.known().is_some_and(|reply| reply.code != 200);
-        Some((Target::of(facts)?, [facts.pods.error.is_some(), local_server_ails]))
+    fn input(facts: &Facts) -> Option<NodeInput> {
+        Some(NodeInput {
+            target: Target::of(facts)?,
+            pod_watch_fails: facts.pods.is_failing(),
+            node_watch_fails: facts.nodes.is_failing(),
+            local_server_fails: facts.apiserver.error.is_some()
+                || facts.apiserver.known().is_some_and(|reply| reply.code != 200),
+        })
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Option<Node>> {
-        &mut facts.api
+    /// Without the watch, only this sees the Node change.
+    fn schedule(input: &NodeInput) -> Schedule {
+        if input.node_watch_fails { Schedule::every(10).jitter(5).retry(Retry::Backoff) } else { Self::SCHEDULE }
     }
 
-    async fn look(&mut self, (target, _): &Self::Input) -> Result<Option<Node>, ProbeError> {
-        let (code, body) =
-            self.client.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
+    async fn run(&mut self, NodeInput { target, .. }: &NodeInput, _full: bool) -> Result<Option<Node>, ProbeError> {
+        let (code, body) = self.0.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
         let object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         match code {
             200 if object["kind"] == "Node" => Ok(Some(objects::node(&object))),

@@ -1,25 +1,25 @@
 //! Lists this node's objects of one kind, then follows their changes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::Method;
-use hyper::body::{Bytes, Incoming};
+use hyper::body::{Buf, Bytes, Incoming};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
-use crate::config::Config;
+use crate::config::keys;
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::Host;
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::JobKind;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, refusal};
 use crate::net::{root_cause, within};
+use crate::probe::{Context, Next, Stream};
 
 const LIST_LIMIT: usize = 256 << 20;
 const LIST_DEADLINE: Duration = Duration::from_secs(15);
@@ -30,15 +30,12 @@ const IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 pub trait Resource: Send + 'static {
     type Item: Clone + PartialEq + Send + Sync;
-    /// For the metrics.
-    const NAME: &'static str;
+    const SLOT: Slot<Vec<Self::Item>>;
     /// The path and selector, up to the node's name.
     const QUERY: &'static str;
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Self::Item>>;
-
-    /// `None` for an object that has no bearing on readiness.
-    fn pick(object: &Value, config: &Config) -> Option<Self::Item>;
+    /// `None` for an object that has no bearing on readiness. `required` holds the patterns of `pods.require`.
+    fn pick(object: &Value, required: &[String]) -> Option<Self::Item>;
 }
 
 pub struct Nodes;
@@ -46,45 +43,50 @@ pub struct Pods;
 
 impl Resource for Nodes {
     type Item = Node;
-    const NAME: &'static str = "node-watch";
+    const SLOT: Slot<Vec<Node>> = slots::NODES;
     const QUERY: &'static str = "/api/v1/nodes?fieldSelector=metadata.name%3D";
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Node>> {
-        &mut facts.nodes
-    }
-
-    fn pick(object: &Value, _: &Config) -> Option<Node> {
+    fn pick(object: &Value, _: &[String]) -> Option<Node> {
         Some(objects::node(object))
     }
 }
 
 impl Resource for Pods {
     type Item = Pod;
-    const NAME: &'static str = "pod-watch";
+    const SLOT: Slot<Vec<Pod>> = slots::PODS;
     const QUERY: &'static str = "/api/v1/pods?fieldSelector=spec.nodeName%3D";
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Pod>> {
-        &mut facts.pods
-    }
-
-    fn pick(object: &Value, config: &Config) -> Option<Pod> {
+    fn pick(object: &Value, required: &[String]) -> Option<Pod> {
         Some(objects::pod(object)).filter(|pod| {
             pod.namespace == SYSTEM_NAMESPACE
-                || pod.is_required(config)
+                || pod.is_required_with(required)
                 || (pod.awaits_sandbox.is_some() && !pod.is_over())
         })
     }
 }
 
+#[derive(Clone, PartialEq)]
+pub struct WatchInput {
+    target: Target,
+    required: Vec<String>,
+}
+
 pub struct Watch<R: Resource> {
     client: Client,
-    pub retry_after: RetryAfter,
-    /// Otherwise the first list is all that is wanted.
-    pub follows: bool,
-    /// Says which objects matter.
-    pub config: Arc<Config>,
+    retry_after: RetryAfter,
+    target: Target,
+    required: Vec<String>,
     items: BTreeMap<String, R::Item>,
     version: String,
+    events: Option<Objects>,
+}
+
+/// The objects of a reply, as they arrive.
+struct Objects {
+    body: Incoming,
+    splitter: Splitter,
+    unread: Bytes,
+    size: usize,
 }
 
 /// A list without its items.
@@ -99,103 +101,123 @@ struct ListMetadata {
     version: String,
 }
 
-impl<R: Resource> Watch<R> {
-    pub fn new(host: &Host, retry_after: &RetryAfter, follows: bool) -> Self {
+impl<R: Resource> Stream for Watch<R> {
+    type Input = WatchInput;
+    type Output = Vec<R::Item>;
+    const SLOT: Slot<Self::Output> = R::SLOT;
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context, WatchInput { target, required }: WatchInput) -> Self {
         Watch {
-            client: Client::paced(host, retry_after),
-            retry_after: retry_after.clone(),
-            follows,
-            config: Arc::default(),
+            client: Client::paced(&context.host, &context.retry_after),
+            retry_after: context.retry_after.clone(),
+            target,
+            required,
             items: BTreeMap::new(),
             version: String::new(),
+            events: None,
         }
     }
 
-    pub fn items(&self) -> Vec<R::Item> {
-        self.items.values().cloned().collect()
+    fn input(facts: &Facts) -> Option<WatchInput> {
+        Some(WatchInput { target: Target::of(facts)?, required: facts.config.list(&keys::PODS_REQUIRE).to_vec() })
+    }
+
+    /// Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
+    fn is_peer_away(facts: &Facts) -> bool {
+        facts.api.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Throttled)
+    }
+
+    fn retry_after(&self) -> Duration {
+        self.retry_after.left()
     }
 
     /// Version 0 lets the server answer from its cache.
-    pub async fn list(&mut self, target: &Target) -> Result<(), ProbeError> {
-        let path = format!("{}{}&resourceVersion=0", R::QUERY, target.node);
-        let response = self.client.open(Method::GET, &target.endpoint, &path, DEADLINE).await?;
+    async fn read(&mut self) -> Result<(), ProbeError> {
+        let (endpoint, path) =
+            (self.target.endpoint.clone(), format!("{}{}&resourceVersion=0", R::QUERY, self.target.node));
+        let response = self.client.open(Method::GET, &endpoint, &path, DEADLINE).await?;
         if response.status() != 200 {
-            let (code, body) = self.client.read(response, &target.endpoint, DEADLINE).await?;
-            return Err(refusal(&target.endpoint.url, code, &body));
+            let (code, body) = self.client.read(response, &endpoint, DEADLINE).await?;
+            return Err(refusal(&endpoint.url, code, &body));
         }
-        let outcome = within(LIST_DEADLINE, &target.endpoint.url, self.read_list(target, response.into_body())).await;
-        outcome.inspect_err(|_| self.client.close())
+        let list = Objects::new(response.into_body(), Splitter::of_list());
+        within(LIST_DEADLINE, &endpoint.url, self.read_list(list)).await.inspect_err(|_| self.client.close())
     }
 
-    async fn read_list(&mut self, target: &Target, mut body: Incoming) -> Result<(), ProbeError> {
-        let (mut splitter, mut size) = (Splitter::of_list(), 0);
-        self.items.clear();
-        while let Some(bytes) = next_bytes(target, &mut body).await? {
-            size += bytes.len();
-            if size > LIST_LIMIT {
-                return Err(too_large(target, "the list", LIST_LIMIT));
-            }
-            let mut bytes = &bytes[..];
-            while let Some(item) = next_object(target, &mut splitter, &mut bytes)? {
-                self.store(target, &item, true)?;
-            }
+    async fn open(&mut self) -> Result<Next, ProbeError> {
+        let Target { endpoint, node } = &self.target;
+        let (lifetime, version) = (fastrand::u32(1800..3600), &self.version);
+        let path = format!(
+            "{}{node}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}",
+            R::QUERY
+        );
+        let response = self.client.open(Method::GET, endpoint, &path, DEADLINE).await?;
+        if response.status() == 200 {
+            self.events = Some(Objects::new(response.into_body(), Splitter::of_stream()));
+            return Ok(Next::Event);
         }
-        let list: List = serde_json::from_slice(splitter.rest()).map_err(|_| target.unreadable())?;
+        self.client.close();
+        match response.status().as_u16() {
+            410 => Ok(Next::Expired),
+            code => Err(refusal(&endpoint.url, code, b"")),
+        }
+    }
+
+    async fn next(&mut self) -> Result<Next, ProbeError> {
+        // Only a whole event is a sign of life, or a server that dripped bytes would hold us for ever.
+        let next = timeout(IDLE_LIMIT, self.next_event()).await.unwrap_or(Ok(Next::Ended));
+        if !matches!(next, Ok(Next::Event)) {
+            self.events = None;
+            self.client.close();
+        }
+        next
+    }
+
+    fn value(&self) -> Vec<R::Item> {
+        self.items.values().cloned().collect()
+    }
+}
+
+impl<R: Resource> Watch<R> {
+    async fn read_list(&mut self, mut list: Objects) -> Result<(), ProbeError> {
+        self.items.clear();
+        while let Some(item) = list.next(&self.target).await? {
+            self.store(&item, true)?;
+        }
+        let list: List = serde_json::from_slice(list.splitter.rest()).map_err(|_| self.target.unreadable())?;
         self.note_version(Some(&list.metadata.version));
         Ok(())
     }
 
-    /// Calls `changed` after each event. Returns whether the next watch may go on where this one ended.
-    pub async fn follow(&mut self, target: &Target, mut changed: impl FnMut(&Self)) -> Result<bool, ProbeError> {
-        let url = &target.endpoint.url;
-        let lifetime = fastrand::u32(1800..3600);
-        let path = format!(
-            "{}{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={}",
-            R::QUERY,
-            target.node,
-            self.version
-        );
-        let response = self.client.open(Method::GET, &target.endpoint, &path, DEADLINE).await?;
-        // The connection lives until this function is done with the body, however it leaves.
-        let _connection = self.client.detach();
-        match response.status().as_u16() {
-            200 => changed(self),
-            410 => return Ok(false),
-            code => return Err(refusal(url, code, b"")),
+    async fn next_event(&mut self) -> Result<Next, ProbeError> {
+        let Some(events) = &mut self.events else { return Ok(Next::Ended) };
+        events.size = 0;
+        let event = match events.next(&self.target).await {
+            _ if !events.splitter.rest().is_empty() => return Err(self.target.unreadable()),
+            Ok(Some(event)) => event,
+            // A proxy may end a watch with a reset, which loses no more than a clean end.
+            Ok(None) | Err(ProbeError { kind: ErrorKind::Closed, .. }) => return Ok(Next::Ended),
+            Err(error) => return Err(error),
+        };
+        match event["type"].as_str() {
+            Some("BOOKMARK") => {}
+            Some(kind @ ("ADDED" | "MODIFIED" | "DELETED")) => self.store(&event["object"], kind != "DELETED")?,
+            _ => return Ok(Next::Expired),
         }
-        let (mut body, mut splitter) = (response.into_body(), Splitter::of_stream());
-        // Only a whole event is a sign of life, or a server that dripped bytes would hold us for ever.
-        let mut deadline = Instant::now() + IDLE_LIMIT;
-        while let Some(bytes) = timeout_at(deadline, next_bytes(target, &mut body)).await.unwrap_or(Ok(None))? {
-            let mut bytes = &bytes[..];
-            while let Some(event) = next_object(target, &mut splitter, &mut bytes)? {
-                match event["type"].as_str() {
-                    Some("BOOKMARK") => {}
-                    Some(kind @ ("ADDED" | "MODIFIED" | "DELETED")) => {
-                        self.store(target, &event["object"], kind != "DELETED")?
-                    }
-                    _ => return Ok(false),
-                }
-                self.note_version(event["object"]["metadata"]["resourceVersion"].as_str());
-                deadline = Instant::now() + IDLE_LIMIT;
-                changed(self);
-            }
-            if !splitter.rest().is_empty() {
-                return Err(target.unreadable());
-            }
-        }
-        Ok(true)
+        self.note_version(event["object"]["metadata"]["resourceVersion"].as_str());
+        Ok(Next::Event)
     }
 
-    fn store(&mut self, target: &Target, object: &Value, exists: bool) -> Result<(), ProbeError> {
+    fn store(&mut self, object: &Value, exists: bool) -> Result<(), ProbeError> {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
-        match R::pick(object, &self.config).filter(|_| exists) {
+        match R::pick(object, &self.required).filter(|_| exists) {
             Some(item) => self.items.insert(key, item),
             None => self.items.remove(&key),
         };
         if self.items.len() > ITEM_LIMIT {
             self.items.clear();
-            let why = format!("{}: more than {ITEM_LIMIT} objects concern this node", target.endpoint.url);
+            let why = format!("{}: more than {ITEM_LIMIT} objects concern this node", self.target.endpoint.url);
             return Err(ProbeError::new(ErrorKind::Invalid, why));
         }
         Ok(())
@@ -208,17 +230,33 @@ impl<R: Resource> Watch<R> {
     }
 }
 
-async fn next_bytes(target: &Target, body: &mut Incoming) -> Result<Option<Bytes>, ProbeError> {
-    // A long list must not keep callers waiting.
-    tokio::task::yield_now().await;
-    let frame =
-        body.frame().await.transpose().map_err(|error| root_cause(&target.endpoint.url, &error, ErrorKind::Closed))?;
-    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-}
+impl Objects {
+    fn new(body: Incoming, splitter: Splitter) -> Objects {
+        Objects { body, splitter, unread: Bytes::new(), size: 0 }
+    }
 
-fn next_object(target: &Target, splitter: &mut Splitter, bytes: &mut &[u8]) -> Result<Option<Value>, ProbeError> {
-    let object = splitter.next(bytes).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
-    object.map(|object| serde_json::from_slice(&object).map_err(|_| target.unreadable())).transpose()
+    async fn next(&mut self, target: &Target) -> Result<Option<Value>, ProbeError> {
+        loop {
+            let mut rest = &self.unread[..];
+            let object = self.splitter.next(&mut rest).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
+            self.unread.advance(self.unread.len() - rest.len());
+            if let Some(object) = object {
+                return serde_json::from_slice(&object).map(Some).map_err(|_| target.unreadable());
+            }
+            // A long list must not keep callers waiting.
+            tokio::task::yield_now().await;
+            let frame = self.body.frame().await.transpose();
+            let Some(frame) = frame.map_err(|error| root_cause(&target.endpoint.url, &error, ErrorKind::Closed))?
+            else {
+                return Ok(None);
+            };
+            self.unread = frame.into_data().unwrap_or_default();
+            self.size += self.unread.len();
+            if self.size > LIST_LIMIT {
+                return Err(too_large(target, "the list", LIST_LIMIT));
+            }
+        }
+    }
 }
 
 fn too_large(target: &Target, what: &str, limit: usize) -> ProbeError {

@@ -16,7 +16,7 @@ pub struct Writer(Client);
 
 impl Writer {
     pub fn new(host: &Host, retry_after: &RetryAfter) -> Writer {
-        Writer(Client::paced(host, retry_after))
+        Writer(Client::paced(&host.for_caller("publisher", Client::JOBS), retry_after))
     }
 
     /// A strategic merge goes by the condition's type, so it leaves the others alone. Returns the Node as it is then.
@@ -70,8 +70,10 @@ impl Writer {
         body: &Value,
     ) -> Result<Bytes, ProbeError> {
         let payload = Payload { kind, bytes: body.to_string().into() };
-        match self.0.send(method, &target.endpoint, path, payload, DEADLINE).await? {
+        match self.0.send(method.clone(), &target.endpoint, path, payload, DEADLINE).await? {
             (200..300, body) => Ok(body),
+            // An earlier try got through, and its reply was lost.
+            (409, body) if method == Method::POST => Ok(body),
             (code, body) => Err(refusal(&target.endpoint.url, code, &body)),
         }
     }

@@ -7,14 +7,13 @@ mod tests;
 
 use std::time::Duration;
 
-pub use scan::CgroupScan;
-
-use super::Probe;
+use super::{Context, Probe, Schedule};
 use crate::base::clock::Tick;
 use crate::facts::cgroup::{Cgroups, Rehearsal};
 use crate::facts::kubelet::CGROUP_ROOT;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::Host;
+use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::host::{Host, JobKind};
+pub use scan::CgroupScan;
 
 /// The kernel frees a removed cgroup lazily, so we make few.
 const REHEARSAL_PERIOD: Duration = Duration::from_secs(600);
@@ -25,18 +24,17 @@ pub struct CgroupProbe {
     rehearsed: Option<(Tick, Rehearsal)>,
 }
 
-impl CgroupProbe {
-    pub fn new(host: &Host) -> CgroupProbe {
-        CgroupProbe { host: host.clone(), rehearsed: None }
-    }
-}
-
 impl Probe for CgroupProbe {
     /// The job, and what makes each new pod bring a run.
     type Input = (CgroupScan, Option<jiff::Timestamp>);
     type Output = Cgroups;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const SLOT: Slot<Self::Output> = slots::CGROUPS;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const JOBS: &[JobKind] = &[JobKind::of::<CgroupScan>()];
+
+    fn new(context: &Context) -> Self {
+        CgroupProbe { host: context.host.clone(), rehearsed: None }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
@@ -47,11 +45,7 @@ impl Probe for CgroupProbe {
         Some((scan, facts.latest_pod_start()))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Cgroups> {
-        &mut facts.cgroups
-    }
-
-    async fn look(&mut self, (scan, _): &Self::Input) -> Result<Cgroups, ProbeError> {
+    async fn run(&mut self, (scan, _): &Self::Input, _full: bool) -> Result<Cgroups, ProbeError> {
         let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
             Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
         });

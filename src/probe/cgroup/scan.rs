@@ -9,9 +9,9 @@ use procfs::{CGroupControllers, FromRead};
 use serde::{Deserialize, Serialize};
 
 use super::rehearsal::rehearse;
-use crate::facts::ProbeError;
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, V1Mount, Version, Write};
 use crate::facts::kubelet::Driver;
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{HostFs, Job, read_regular_file};
 
 const DRIVERS: [Driver; 2] = [Driver::Systemd, Driver::Cgroupfs];
@@ -69,12 +69,14 @@ impl Job for CgroupScan {
         }
 
         let root_height = TOP_HEIGHT + chains[0].1.len() as u32;
-        cgroups.root = walker.level("", root_height).map_err(|error| ProbeError::io(MOUNT, &error))?;
+        let gone = || ProbeError::new(ErrorKind::Missing, format!("{MOUNT} has no cgroup.controllers"));
+        cgroups.root = walker.level("", root_height)?.ok_or_else(gone)?;
         // Only a cgroup that has a parent has a type.
         cgroups.nested = !cgroups.root.kind.is_empty();
         cgroups.root_has_processes =
-            cgroups.nested && walker.read("", "cgroup.procs").is_ok_and(|pids| !pids.is_empty());
-        cgroups.trees = chains.iter().map(|(driver, chain)| walker.tree(*driver, chain, root_height)).collect();
+            cgroups.nested && walker.read("", "cgroup.procs")?.is_some_and(|pids| !pids.is_empty());
+        cgroups.trees =
+            chains.iter().map(|(driver, chain)| walker.tree(*driver, chain, root_height)).collect::<Result<_, _>>()?;
         let above_pods = cgroups.trees.iter().flat_map(|tree| &tree.levels).filter(|level| !level.is_pod());
         cgroups.writes =
             [&cgroups.root].into_iter().chain(above_pods).map(|level| walker.write_nothing(level, &mounts)).collect();
@@ -85,10 +87,8 @@ impl Job for CgroupScan {
 
 /// The visible mounts at and below the cgroup mount point, in PID 1's namespace.
 fn cgroup_mounts(fs: &HostFs) -> Result<Vec<MountInfo>, ProbeError> {
-    let table = fs.text("/proc/1/mountinfo").or_else(|error| fs.text("/proc/self/mountinfo").map_err(|_| error))?;
-    let parsed = table.lines().filter(|line| line.contains(MOUNT)).filter_map(|line| MountInfo::from_line(line).ok());
     let mut visible: Vec<MountInfo> = Vec::new();
-    for mount in parsed.filter(|mount| mount.mount_point.starts_with(MOUNT)) {
+    for mount in fs.mounts(MOUNT)?.into_iter().filter(|mount| mount.mount_point.starts_with(MOUNT)) {
         visible.retain(|earlier| earlier.mount_point != mount.mount_point);
         visible.push(mount);
     }
@@ -165,40 +165,44 @@ impl Walker {
         self.base.join(cgroup.trim_start_matches('/')).join(name)
     }
 
-    fn read(&self, cgroup: &str, name: &str) -> std::io::Result<String> {
-        Ok(String::from_utf8_lossy(&read_regular_file(&self.file(cgroup, name), FILE_LIMIT)?).trim().to_owned())
+    /// `None` for a file that this kernel lacks, or whose cgroup has been removed.
+    fn read(&self, cgroup: &str, name: &str) -> Result<Option<String>, ProbeError> {
+        let bytes = unless_removed(cgroup, read_regular_file(&self.file(cgroup, name), FILE_LIMIT))?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
     }
 
-    fn level(&self, cgroup: &str, height: u32) -> std::io::Result<Level> {
-        let optional = |name| self.read(cgroup, name).unwrap_or_default();
-        let max_descendants = optional("cgroup.max.descendants").parse().ok();
-        let count =
-            |_| optional("cgroup.stat").lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok());
-        Ok(Level {
+    fn level(&self, cgroup: &str, height: u32) -> Result<Option<Level>, ProbeError> {
+        let optional = |name| self.read(cgroup, name).map(Option::unwrap_or_default);
+        let max_descendants = optional("cgroup.max.descendants")?.parse().ok();
+        let stat = if max_descendants.is_some() { optional("cgroup.stat")? } else { String::new() };
+        let descendants = stat.lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok());
+        let (kind, max_depth) = (optional("cgroup.type")?, optional("cgroup.max.depth")?.parse().ok());
+        // Read last, so that a cgroup removed meanwhile is left out whole.
+        Ok(self.read(cgroup, "cgroup.controllers")?.map(|controllers| Level {
             path: format!("{MOUNT}{cgroup}"),
             height,
-            kind: optional("cgroup.type"),
-            descendants: max_descendants.and_then(count).unwrap_or(0),
+            kind,
+            descendants: descendants.unwrap_or(0),
             max_descendants,
-            max_depth: optional("cgroup.max.depth").parse().ok(),
-            // Read last, so that a cgroup removed meanwhile is left out whole.
-            controllers: self.read(cgroup, "cgroup.controllers")?.split_whitespace().map(String::from).collect(),
-        })
+            max_depth,
+            controllers: controllers.split_whitespace().map(String::from).collect(),
+        }))
     }
 
-    fn tree(&self, driver: Driver, chain: &[String], root_height: u32) -> Tree {
+    fn tree(&self, driver: Driver, chain: &[String], root_height: u32) -> Result<Tree, ProbeError> {
         let above = chain.iter().zip((0..root_height).rev());
-        let mut levels: Vec<Level> = above.map_while(|(cgroup, height)| self.level(cgroup, height).ok()).collect();
+        let found = above.map_while(|(cgroup, height)| self.level(cgroup, height).transpose());
+        let mut levels = found.collect::<Result<Vec<Level>, _>>()?;
         let (exists, top) = (levels.len() == chain.len(), chain.last().cloned().unwrap_or_default());
         if exists {
-            self.descend(&top, &mut levels);
+            self.descend(&top, &mut levels)?;
         }
-        Tree { driver, top, exists, levels }
+        Ok(Tree { driver, top, exists, levels })
     }
 
     /// Guaranteed pods lie beside the two QoS classes, and the others inside them.
-    fn descend(&self, cgroup: &str, levels: &mut Vec<Level>) {
-        let entries = std::fs::read_dir(self.file(cgroup, "")).into_iter().flatten().flatten();
+    fn descend(&self, cgroup: &str, levels: &mut Vec<Level>) -> Result<(), ProbeError> {
+        let entries = unless_removed(cgroup, std::fs::read_dir(self.file(cgroup, "")))?.into_iter().flatten().flatten();
         let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         let mut names: Vec<String> =
             directories.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
@@ -207,12 +211,13 @@ impl Walker {
             let child = format!("{cgroup}/{name}");
             let own_name = name.strip_suffix(".slice").and_then(|stem| stem.rsplit('-').next()).unwrap_or(&name);
             if own_name.starts_with("pod") {
-                levels.extend(self.level(&child, 1));
+                levels.extend(self.level(&child, 1)?);
             } else if matches!(own_name, "burstable" | "besteffort") {
-                levels.extend(self.level(&child, 2));
-                self.descend(&child, levels);
+                levels.extend(self.level(&child, 2)?);
+                self.descend(&child, levels)?;
             }
         }
+        Ok(())
     }
 
     /// A lone newline reaches the kernel's handler and changes nothing.
@@ -229,5 +234,12 @@ impl Walker {
             read_only_mount: mount.map(|mount| mount.mount_point.to_string_lossy().into_owned()),
             path,
         }
+    }
+}
+
+fn unless_removed<T>(cgroup: &str, outcome: std::io::Result<T>) -> Result<Option<T>, ProbeError> {
+    match outcome {
+        Err(error) if error.raw_os_error() == Some(nix::libc::ENODEV) => Ok(None),
+        outcome => if_present(outcome.map_err(|error| ProbeError::io(&format!("{MOUNT}{cgroup}"), &error))),
     }
 }

@@ -1,5 +1,7 @@
 //! The end of a container's log.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::redact::{drop_keys, redact};
@@ -15,6 +17,11 @@ pub struct ReadLog(pub String);
 impl Job for ReadLog {
     const NAME: &'static str = "log";
     type Output = Vec<String>;
+
+    /// Short, since one run of the probe may read many.
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(3)
+    }
 
     fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
         Ok(last_lines(&fs.tail(&self.0, TAIL_BYTES).map_err(|error| ProbeError::io(&self.0, &error))?))

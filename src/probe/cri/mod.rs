@@ -19,8 +19,8 @@ use tonic_prost::ProstCodec;
 
 use self::counted::{Counted, ENTRY_LIMIT};
 pub use self::image::SandboxImageProbe;
-pub use self::log::{ReadLog, log_lines};
-pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
+pub use self::log::log_lines;
+pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};

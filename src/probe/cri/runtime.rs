@@ -13,9 +13,10 @@ use crate::base::redact::redact;
 use crate::base::text::join;
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
-use crate::probe::{Probe, unit_run};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::{HostFs, Job, JobKind};
+use crate::probe::layout::Locate;
+use crate::probe::{Context, Probe, Schedule, UnitRun, unit_run};
 
 const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
 
@@ -27,44 +28,34 @@ pub struct RuntimeProbe {
     sought_programs: Tick,
 }
 
-impl RuntimeProbe {
-    pub fn new(host: &Host) -> RuntimeProbe {
+impl Probe for RuntimeProbe {
+    type Input = (crate::facts::layout::Runtime, Option<UnitRun>);
+    type Output = Runtime;
+    const SLOT: Slot<Self::Output> = slots::RUNTIME;
+    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3).full_read_every(600);
+    const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<FindPrograms>()];
+
+    fn new(context: &Context) -> Self {
         RuntimeProbe {
-            client: Client::new(host, "RuntimeService"),
+            client: Client::new(&context.host, "RuntimeService"),
             cache: None,
             program_names: Vec::new(),
             sought_programs: Tick::default(),
         }
     }
-}
-
-impl Probe for RuntimeProbe {
-    type Input = (crate::facts::layout::Runtime, (String, String));
-    type Output = Runtime;
-    const PERIOD: Duration = Duration::from_secs(3);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
-    const RECALL: Duration = Duration::from_secs(600);
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
         Some((runtime.clone(), unit_run(facts, &runtime.unit)))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Runtime> {
-        &mut facts.runtime
-    }
-
-    fn invalidate(&mut self) {
-        self.cache = None;
-    }
-
-    async fn look(&mut self, (layout, _): &Self::Input) -> Result<Runtime, ProbeError> {
-        let runtime = match self.cache.take() {
+    async fn run(&mut self, (layout, _): &Self::Input, full: bool) -> Result<Runtime, ProbeError> {
+        let runtime = match self.cache.take().filter(|_| !full) {
             Some(cache) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
                 let mut runtime = Runtime { not_ready: complaint(&status), ..cache };
                 if Tick::now().since(self.sought_programs) >= PROGRAMS_PERIOD {
-                    runtime.programs = self.seek(layout).await;
+                    runtime.programs = self.seek(layout).await?;
                 }
                 runtime
             }
@@ -98,14 +89,14 @@ impl RuntimeProbe {
             sandbox_image: text(&config["sandboxImage"]),
             cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
-            programs: self.seek(layout).await,
+            programs: self.seek(layout).await?,
         })
     }
 
-    async fn seek(&mut self, layout: &crate::facts::layout::Runtime) -> Vec<Program> {
+    async fn seek(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Vec<Program>, ProbeError> {
         self.sought_programs = Tick::now();
         let job = FindPrograms { names: self.program_names.clone(), path: layout.search_path.clone() };
-        self.client.host.run(job).await.unwrap_or_default()
+        Ok(self.client.host.run(job).await?)
     }
 }
 
@@ -179,18 +170,26 @@ impl Job for FindPrograms {
     type Output = Vec<Program>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Program>, ProbeError> {
-        Ok(self.names.into_iter().map(|name| find_program(fs, name, &self.path)).collect())
+        // A read that fails here is not the runtime's answer.
+        let ours = |error: ProbeError| ProbeError::internal(error.detail);
+        self.names.into_iter().map(|name| find_program(fs, name, &self.path).map_err(ours)).collect()
     }
 }
 
-pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Program {
-    let runnable = |file: &String| match fs.metadata(file) {
-        Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
-        Err(_) => !fs.lacks(file),
-    };
-    Program {
-        found: directories.iter().map(|directory| join(directory, &name)).find(runnable),
-        searched: if name.starts_with('/') { Vec::new() } else { directories.to_vec() },
-        name,
+pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Result<Program, ProbeError> {
+    let mut found = None;
+    for file in directories.iter().map(|directory| join(directory, &name)) {
+        let is_runnable = match fs.metadata(&file) {
+            Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
+            // Root may see what this user may not.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => true,
+            Err(_) if fs.lacks(&file) => false,
+            Err(error) => return Err(ProbeError::io(&file, &error)),
+        };
+        if is_runnable {
+            found = Some(file);
+            break;
+        }
     }
+    Ok(Program { found, searched: if name.starts_with('/') { Vec::new() } else { directories.to_vec() }, name })
 }

@@ -2,37 +2,34 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::log::ReadLog;
 use super::messages::{self as cri, Container, Empty, PodSandbox};
-use super::{Client, ReadLog, with_runtime};
+use super::{Client, with_runtime};
 use crate::base::clock::Tick;
 use crate::base::redact::redact;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError};
-use crate::host::Host;
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, if_present, slots};
+use crate::host::JobKind;
 use crate::probe::api::Target;
-use crate::probe::{Probe, unit_run};
+use crate::probe::layout::Locate;
+use crate::probe::{Context, Probe, Schedule, UnitRun, unit_run};
 
 pub struct SandboxProbe {
     client: Client,
-
     /// A container's details change only with its state. By id.
     runs: HashMap<String, Run>,
 }
 
 impl SandboxProbe {
-    pub fn new(host: &Host) -> SandboxProbe {
-        SandboxProbe { client: Client::new(host, "RuntimeService"), runs: HashMap::new() }
-    }
-
     /// `None` for a container that has been removed since it was listed.
-    async fn run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, ProbeError> {
-        if let Some(known) = self.runs.get(&container.id).filter(|known| known.state == state(container.state)) {
+    async fn read_run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, ProbeError> {
+        let is_current = |known: &&Run| known.state == state(container.state) && known.log_error.is_none();
+        if let Some(known) = self.runs.get(&container.id).filter(is_current) {
             return Ok(Some(known.clone()));
         }
         let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
@@ -55,19 +52,37 @@ impl SandboxProbe {
             ..Run::default()
         };
         if run.state == RunState::Exited {
-            run.last_lines = self.client.host.run(ReadLog(status.log_path)).await.unwrap_or_default();
+            match self.read_log(status.log_path).await {
+                Ok(lines) => run.last_lines = lines,
+                Err(error) => run.log_error = Some(error),
+            }
             run.last_lines.extend((!status.message.is_empty()).then(|| redact(&status.message)));
         }
         Ok(Some(run))
+    }
+
+    /// A container that never started has no log.
+    async fn read_log(&self, file: String) -> Result<Vec<String>, ProbeError> {
+        if file.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A log on a disk that hangs must not hold up the next connection to the runtime.
+        let lines = self.client.host.for_target("logs").run(ReadLog(file)).await;
+        Ok(if_present(lines.map_err(ProbeError::from))?.unwrap_or_default())
     }
 }
 
 impl Probe for SandboxProbe {
     /// The socket, and the pods and unit whose every change calls for another run.
-    type Input = (String, Vec<Pod>, Arc<Config>, (String, String));
+    type Input = (String, Vec<Pod>, Arc<Config>, Option<UnitRun>);
     type Output = Vec<Sandbox>;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
+    const SLOT: Slot<Self::Output> = slots::SANDBOXES;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadLog>()];
+
+    fn new(context: &Context) -> Self {
+        SandboxProbe { client: Client::new(&context.host, "RuntimeService"), runs: HashMap::new() }
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
@@ -79,11 +94,11 @@ impl Probe for SandboxProbe {
         Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit)))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Vec<Sandbox>> {
-        &mut facts.sandboxes
-    }
-
-    async fn look(&mut self, (socket, critical, config, _): &Self::Input) -> Result<Vec<Sandbox>, ProbeError> {
+    async fn run(
+        &mut self,
+        (socket, critical, config, _): &Self::Input,
+        _full: bool,
+    ) -> Result<Vec<Sandbox>, ProbeError> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
         let is_static = |sandbox: &PodSandbox| {
@@ -114,7 +129,7 @@ impl Probe for SandboxProbe {
             for container in last_two_of_each(
                 containers.containers.iter().filter(|container| of_this_pod(&container.pod_sandbox_id)),
             ) {
-                if let Some(run) = self.run(socket, container).await? {
+                if let Some(run) = self.read_run(socket, container).await? {
                     runs.push(Run { torn_down: !ready || container.pod_sandbox_id != newest.id, ..run.clone() });
                     seen.insert(container.id.clone(), run);
                 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Probe, unit_run};
+use super::{Context, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Reply};
-use crate::host::Host;
+use crate::facts::{ErrorKind, Facts, ProbeError, Reply, Slot, slots};
+use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -31,20 +31,19 @@ pub struct HealthzTarget {
     healthz: Option<Endpoint>,
     /// Asked when the healthz port is off, or may not be where the files say.
     server: Option<Endpoint>,
-    run: (String, String),
-}
-
-impl HealthzProbe {
-    pub fn new(host: &Host) -> HealthzProbe {
-        HealthzProbe { plain: Client::new(host.clone()), secure: Client::new(host.clone()) }
-    }
+    run: Option<UnitRun>,
 }
 
 impl Probe for HealthzProbe {
     type Input = HealthzTarget;
     type Output = Reply;
-    const PERIOD: Duration = Duration::from_secs(3);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(3));
+    const SLOT: Slot<Self::Output> = slots::HEALTHZ;
+    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3);
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context) -> Self {
+        HealthzProbe { plain: Client::new(&context.host), secure: Client::new(&context.host) }
+    }
 
     fn input(facts: &Facts) -> Option<HealthzTarget> {
         let kubelet = kubelet(facts)?;
@@ -60,11 +59,7 @@ impl Probe for HealthzProbe {
         Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit) })
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Reply> {
-        &mut facts.healthz
-    }
-
-    async fn look(&mut self, target: &HealthzTarget) -> Result<Reply, ProbeError> {
+    async fn run(&mut self, target: &HealthzTarget, _full: bool) -> Result<Reply, ProbeError> {
         let plain = match &target.healthz {
             Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
             None => Err(ProbeError::new(
@@ -83,19 +78,18 @@ impl Probe for HealthzProbe {
 
 pub struct ConfigzProbe(Client);
 
-impl ConfigzProbe {
-    pub fn new(host: &Host) -> ConfigzProbe {
-        ConfigzProbe(Client::new(host.clone()))
-    }
-}
-
 impl Probe for ConfigzProbe {
     /// The server, and what tells that this is another run of the kubelet or that it has come up.
     type Input = (Endpoint, Option<u32>, bool);
     type Output = Settings;
+    const SLOT: Slot<Self::Output> = slots::CONFIGZ;
     /// Each refusal costs the API server a review, and the answer is the same for a whole run.
-    const PERIOD: Duration = Duration::from_secs(600);
-    const REPEATS_ON_DEMAND: bool = false;
+    const SCHEDULE: Schedule = Schedule::every(600).not_on_demand();
+    const JOBS: &[JobKind] = Client::JOBS;
+
+    fn new(context: &Context) -> Self {
+        ConfigzProbe(Client::new(&context.host))
+    }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let kubelet = kubelet(facts)?;
@@ -103,11 +97,7 @@ impl Probe for ConfigzProbe {
         Some((kubelet.server.clone()?, kubelet.running.as_ref().map(|running| running.pid), is_up))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Settings> {
-        &mut facts.configz
-    }
-
-    async fn look(&mut self, (server, _, is_up): &Self::Input) -> Result<Settings, ProbeError> {
+    async fn run(&mut self, (server, _, is_up): &Self::Input, _full: bool) -> Result<Settings, ProbeError> {
         let url = format!("{}/configz", server.url);
         if !is_up {
             return Err(ProbeError::new(ErrorKind::Refused, "the kubelet does not answer"));

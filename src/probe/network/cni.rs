@@ -9,11 +9,13 @@ use crate::base::redact::redact;
 use crate::base::text::{file_name, join};
 use crate::facts::network::{Cni, Pool};
 use crate::facts::runtime::CniSettings;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
 use crate::probe::cri::find_program;
 
 const RESERVATIONS: &str = "/var/lib/cni/networks";
+/// Enough for a /16 that has leaked whole, in each family.
+const RESERVATION_LIMIT: usize = 200_000;
 const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
 
 pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
@@ -46,8 +48,10 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
         named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
     programs.sort_unstable();
     programs.dedup();
-    cni.plugins =
-        programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_directories)).collect();
+    match programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_directories)).collect() {
+        Ok(found) => cni.plugins = found,
+        Err(error) => return Cni { problem: Some(error), ..cni },
+    }
     let host_local = plugins.iter().map(|plugin| &plugin["ipam"]).filter(|ipam| ipam["type"] == "host-local");
     cni.pools = host_local.flat_map(|ipam| pools(fs, &name, ipam, pod_subnets)).collect();
     cni
@@ -88,14 +92,17 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
 /// A pod gets one address from each set of ranges.
 fn pools(fs: &HostFs, network: &str, ipam: &Value, pod_subnets: &[String]) -> Vec<Pool> {
     let directory = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
-    let reserved: Vec<IpAddr> =
-        fs.list(&directory).unwrap_or_default().iter().filter_map(|file| file_name(file).parse().ok()).collect();
+    let mut reserved: Vec<IpAddr> = Vec::new();
+    // The directory is made with the first reservation.
+    let error =
+        if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
     let sets = ipam["ranges"].as_array().into_iter().flatten().filter_map(Value::as_array).map(Vec::as_slice);
     let pool = |set: &[Value]| {
         let ranges: Vec<Range> = set.iter().filter_map(|range| Range::parse(range, pod_subnets)).collect();
         (!ranges.is_empty()).then(|| Pool {
             subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
             directory: redact(&directory),
+            error: error.clone(),
             size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
             reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
                 as u64,

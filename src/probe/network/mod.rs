@@ -3,47 +3,28 @@
 mod cni;
 mod sysctl;
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use super::Probe;
+use super::{ProbeJob, Schedule};
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network};
 use crate::facts::runtime::CniSettings;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
+use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::host::{HostFs, Job};
 
-pub struct NetworkProbe(pub Host);
+impl ProbeJob for ReadNetwork {
+    const SLOT: Slot<Network> = slots::NETWORK;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
 
-impl Probe for NetworkProbe {
-    /// The job, and what makes each new pod bring a run.
-    type Input = (ReadNetwork, Option<jiff::Timestamp>);
-    type Output = Network;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
-    const IS_VOLATILE: bool = true;
-
-    fn input(facts: &Facts) -> Option<Self::Input> {
+    fn of(facts: &Facts) -> Option<ReadNetwork> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
-        let job = ReadNetwork {
-            cni: facts
-                .runtime
-                .known()
-                .and_then(|runtime| runtime.cni.clone())
-                .unwrap_or_else(|| layout.runtime.cni.clone()),
+        let told = facts.runtime.known().and_then(|runtime| runtime.cni.as_ref());
+        Some(ReadNetwork {
+            cni: told.unwrap_or(&layout.runtime.cni).clone(),
             pod_subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
             resolv_conf: layout.kubelet.settings().text(&RESOLV_CONF).filter(|path| !path.is_empty()),
-        };
-        Some((job, facts.latest_pod_start()))
-    }
-
-    fn fact(facts: &mut Facts) -> &mut Fact<Network> {
-        &mut facts.network
-    }
-
-    async fn look(&mut self, (job, _): &Self::Input) -> Result<Network, ProbeError> {
-        self.0.run(job.clone()).await
+            latest_pod_start: facts.latest_pod_start(),
+        })
     }
 }
 
@@ -52,6 +33,8 @@ pub struct ReadNetwork {
     cni: CniSettings,
     pod_subnets: Vec<String>,
     resolv_conf: Option<String>,
+    /// Makes each new pod bring a run.
+    latest_pod_start: Option<jiff::Timestamp>,
 }
 
 impl Job for ReadNetwork {
@@ -67,8 +50,8 @@ impl Job for ReadNetwork {
         };
         Ok(Network {
             cni: cni::read(fs, &self.cni, &self.pod_subnets),
-            sysctls: sysctl::read(fs, &[FORWARD_V4, FORWARD_V6, BRIDGE_FILTER]),
-            conntrack: tracked("count").zip(tracked("max")),
+            sysctls: sysctl::read(fs, &[FORWARD_V4, FORWARD_V6, BRIDGE_FILTER])?,
+            conntrack: tracked("count")?.zip(tracked("max")?),
             resolver: self.resolv_conf.map(|path| {
                 // `/dev/null` is a usual way to say that there is none.
                 let is_device = fs.metadata(&path).is_ok_and(|meta| !meta.is_file() && !meta.is_dir());

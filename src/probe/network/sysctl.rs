@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::text::{file_name, one_line};
 use crate::facts::network::{FORWARD_V4, Sysctl};
+use crate::facts::{ProbeError, if_present};
 use crate::host::HostFs;
 
 /// A file hides those of the same name in the directories before its own. systemd reads `/etc/sysctl.conf` only
@@ -12,7 +13,7 @@ const DIRECTORIES: [&str; 5] =
     ["/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 const FORWARD_V4_ALIAS: &str = "net.ipv4.conf.all.forwarding";
 
-pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
+pub fn read(fs: &HostFs, keys: &[&str]) -> Result<Vec<Sysctl>, ProbeError> {
     let files = DIRECTORIES
         .iter()
         .flat_map(|directory| fs.list(directory).unwrap_or_default())
@@ -29,10 +30,13 @@ pub fn read(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
             }
         }
     }
-    let sysctl = |&key: &&str| Sysctl {
-        key: key.to_owned(),
-        value: fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))).ok().map(|value| one_line(&value)),
-        at_boot: at_boot.get(key).cloned(),
+    let sysctl = |&key: &&str| {
+        let value = if_present(fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))))?;
+        Ok(Sysctl {
+            key: key.to_owned(),
+            value: value.map(|value| one_line(&value)),
+            at_boot: at_boot.get(key).cloned(),
+        })
     };
     keys.iter().map(sysctl).collect()
 }
@@ -61,7 +65,7 @@ mod tests {
             ("/etc/sysctl.d/90-hidden.conf", ""),
             ("/etc/sysctl.d/99-old.conf.bak", "net.ipv4.ip_forward=1\n"),
         ]);
-        let sysctl = read(&host.fs, &[FORWARD_V4]).remove(0);
+        let sysctl = read(&host.fs, &[FORWARD_V4]).unwrap().remove(0);
         assert_eq!(
             (sysctl.value, sysctl.at_boot),
             (Some("0".into()), Some(("/usr/lib/sysctl.d/50-vendor.conf".into(), "0".into())))

@@ -7,7 +7,7 @@ use procfs::FromRead;
 use procfs::process::Stat;
 
 use crate::base::text::file_name;
-use crate::facts::host::User;
+use crate::facts::host::{Quota, User};
 use crate::host::HostFs;
 
 const LISTENING: &str = "0A";
@@ -78,8 +78,8 @@ impl<'a> Census<'a> {
         entries.filter_map(link).collect()
     }
 
-    /// Among root's processes: who has most instances, and who most watches.
-    pub fn most_inotify(&self) -> [Option<User>; 2] {
+    /// Among root's processes: the instances and the watches in use, and who has most of each.
+    pub fn inotify(&self) -> [Quota; 2] {
         let is_roots = |process: &&Stat| {
             self.fs
                 .metadata(&format!("/proc/{}", process.pid))
@@ -91,7 +91,11 @@ impl<'a> Census<'a> {
             [user(process, watches.len() as u64), user(process, watches.iter().sum())]
         };
         let users: Vec<[User; 2]> = self.processes().iter().filter(is_roots).map(count).collect();
-        [0, 1].map(|kind| biggest(users.iter().map(|pair| pair[kind].clone())))
+        [0, 1].map(|kind| Quota {
+            used: Some(users.iter().map(|pair| pair[kind].amount).sum()),
+            biggest: biggest(users.iter().map(|pair| pair[kind].clone())),
+            ..Quota::default()
+        })
     }
 
     /// The table has a line for each watch, and may be far larger than any file that we read whole.

@@ -3,33 +3,26 @@
 mod census;
 mod swap;
 
-use std::time::Duration;
-
 use nix::errno::Errno;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
 use serde::{Deserialize, Serialize};
 
 use self::census::Census;
-use super::Probe;
+use super::{ProbeJob, Schedule};
 use crate::facts::cgroup::MOUNT;
 use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit};
 use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job};
+use crate::facts::{Facts, ProbeError, Slot, if_present, slots};
+use crate::host::{HostFs, Job};
 
 /// Counting processes is costly, so it is done only when less than one part in this many is left.
 const SCARCE: u64 = 5;
 
-pub struct ResourceProbe(pub Host);
+impl ProbeJob for Measure {
+    const SLOT: Slot<Resources> = slots::RESOURCES;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
 
-impl Probe for ResourceProbe {
-    type Input = Measure;
-    type Output = Resources;
-    const PERIOD: Duration = Duration::from_secs(5);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
-    const IS_VOLATILE: bool = true;
-
-    fn input(facts: &Facts) -> Option<Measure> {
+    fn of(facts: &Facts) -> Option<Measure> {
         let layout = facts.layout.known()?;
         let settings = layout.kubelet.settings();
         let levels =
@@ -53,14 +46,6 @@ impl Probe for ResourceProbe {
             dying_kubelet_ports: (is_dying && layout.kubelet.joined).then_some(ports),
         })
     }
-
-    fn fact(facts: &mut Facts) -> &mut Fact<Resources> {
-        &mut facts.resources
-    }
-
-    async fn look(&mut self, measure: &Measure) -> Result<Resources, ProbeError> {
-        self.0.run(measure.clone()).await
-    }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -77,17 +62,16 @@ impl Job for Measure {
     fn run(self, fs: &HostFs) -> Result<Resources, ProbeError> {
         let census = Census::new(fs);
         Ok(Resources {
-            swaps: swap::active(fs),
-            memory: memory(fs, &census),
-            task_limits: self.task_limits(fs, &census),
-            inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some()),
+            swaps: swap::active(fs)?,
+            memory: if_present(fs.text("/proc/meminfo"))?.and_then(|table| memory(fs, &table, &census)),
+            task_limits: self.task_limits(fs, &census)?,
+            inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some())?,
             port_holders: self.dying_kubelet_ports.map(|ports| census.port_holders(&ports)).unwrap_or_default(),
         })
     }
 }
 
-fn memory(fs: &HostFs, census: &Census<'_>) -> Option<Memory> {
-    let table = fs.text("/proc/meminfo").ok()?;
+fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
     let bytes = |name: &str| {
         let kibibytes =
             table.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
@@ -113,42 +97,50 @@ fn memory(fs: &HostFs, census: &Census<'_>) -> Option<Memory> {
 }
 
 impl Measure {
-    fn task_limits(&self, fs: &HostFs, census: &Census<'_>) -> Vec<TaskLimit> {
-        let all_tasks =
-            fs.text("/proc/loadavg").ok().and_then(|line| line.split(' ').nth(3)?.split_once('/')?.1.parse().ok());
-        let of_kernel = ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), all_tasks, ""));
+    fn task_limits(&self, fs: &HostFs, census: &Census<'_>) -> Result<Vec<TaskLimit>, ProbeError> {
+        let load = if_present(fs.text("/proc/loadavg"))?;
+        let all_tasks = load.and_then(|line| line.split(' ').nth(3)?.split_once('/')?.1.parse().ok());
+        let mut counted =
+            ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), all_tasks, "")).to_vec();
         let mount =
             if fs.exists(&format!("{MOUNT}/pids/cgroup.procs")) { format!("{MOUNT}/pids") } else { MOUNT.to_owned() };
-        let of_cgroups = self.cgroups.iter().map(|cgroup| {
-            (format!("{mount}{cgroup}/pids.max"), fs.number(&format!("{mount}{cgroup}/pids.current")), cgroup.as_str())
-        });
-        let limit = |(file, used, cgroup): (String, Option<u64>, &str)| {
-            let (limit, used) = (fs.number(&file)?, used?);
+        for cgroup in &self.cgroups {
+            counted.push((
+                format!("{mount}{cgroup}/pids.max"),
+                fs.number(&format!("{mount}{cgroup}/pids.current"))?,
+                cgroup,
+            ));
+        }
+        let mut limits = Vec::new();
+        for (file, used, cgroup) in counted {
+            let Some((limit, used)) = fs.number(&file)?.zip(used) else { continue };
             let biggest = (limit.saturating_sub(used) <= limit / SCARCE).then(|| census.most_tasks(cgroup)).flatten();
-            Some(TaskLimit { file, limit, used, biggest })
-        };
-        of_kernel.into_iter().chain(of_cgroups).filter_map(limit).collect()
+            limits.push(TaskLimit { file, limit, used, biggest });
+        }
+        Ok(limits)
     }
 }
 
 /// Asks the kernel for one instance and one watch, which shows exhaustion without counting anybody's.
-fn try_inotify(fs: &HostFs, census: &Census<'_>, wants_users: bool) -> Inotify {
+fn try_inotify(fs: &HostFs, census: &Census<'_>, wants_users: bool) -> Result<Inotify, ProbeError> {
     let instance = inotify::Inotify::init(InitFlags::IN_CLOEXEC);
-    let watch = instance.as_ref().map(|instance| instance.add_watch("/", AddWatchFlags::IN_DELETE_SELF));
-    let refused = [matches!(watch, Err(Errno::EMFILE)), matches!(watch, Ok(Err(Errno::ENOSPC)))];
-    drop(instance);
-    let [most_instances, most_watches] =
-        if wants_users || refused.contains(&true) { census.most_inotify() } else { [None, None] };
-    let quota = |name: &str, refused, biggest| Quota {
-        limit: fs.number(&format!("/proc/sys/fs/inotify/{name}")).unwrap_or_default(),
-        refused,
-        biggest,
+    let [lacks_instance, lacks_watch] = match instance.map(|it| it.add_watch("/", AddWatchFlags::IN_DELETE_SELF)) {
+        Ok(Ok(_)) => [false, false],
+        Err(Errno::EMFILE) => [true, false],
+        Ok(Err(Errno::ENOSPC)) => [false, true],
+        Err(errno) | Ok(Err(errno)) => return Err(ProbeError::io("inotify", &errno.into())),
     };
-    Inotify {
+    let [instances, watches] =
+        if wants_users || lacks_instance || lacks_watch { census.inotify() } else { Default::default() };
+    let quota = |name: &str, refused, counted| -> Result<Quota, ProbeError> {
+        let limit = fs.number(&format!("/proc/sys/fs/inotify/{name}"))?.unwrap_or_default();
+        Ok(Quota { limit, refused, ..counted })
+    };
+    Ok(Inotify {
         tried_as_root: nix::unistd::geteuid().is_root(),
-        instances: quota("max_user_instances", refused[0], most_instances),
-        watches: quota("max_user_watches", refused[1], most_watches),
-    }
+        instances: quota("max_user_instances", lacks_instance, instances)?,
+        watches: quota("max_user_watches", lacks_watch, watches)?,
+    })
 }
 
 #[cfg(test)]

@@ -3,19 +3,21 @@
 use crate::base::redact::redact;
 use crate::base::text::file_name;
 use crate::facts::host::Swap;
+use crate::facts::{ProbeError, if_present};
 use crate::host::HostFs;
 
 const UNIT_DIRECTORIES: [&str; 4] =
     ["/etc/systemd/system", "/run/systemd/generator", "/run/systemd/generator.late", "/usr/lib/systemd/system"];
 
-pub fn active(fs: &HostFs) -> Vec<Swap> {
-    let table = fs.text("/proc/swaps").unwrap_or_default();
+pub fn active(fs: &HostFs) -> Result<Vec<Swap>, ProbeError> {
+    // A kernel that was built without swap has no such file.
+    let table = if_present(fs.text("/proc/swaps"))?.unwrap_or_default();
     let devices = table.lines().skip(1).filter_map(|line| line.split_whitespace().next()).map(unescape);
     let swap = |device: String| {
         let fstab = fstab_line(fs, &device);
         Swap { unit: fstab.is_none().then(|| unit(fs, &device)).flatten(), fstab, device }
     };
-    devices.map(swap).collect()
+    Ok(devices.map(swap).collect())
 }
 
 fn unescape(field: &str) -> String {
@@ -80,6 +82,7 @@ mod tests {
         ]);
         std::os::unix::fs::symlink("../../sda2", host.fs.locate("/dev/disk/by-uuid/ab")).unwrap();
         let found: Vec<_> = active(&host.fs)
+            .unwrap()
             .into_iter()
             .map(|swap| (swap.device, swap.fstab.map(|(line, _)| line), swap.unit))
             .collect();

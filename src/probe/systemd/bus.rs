@@ -1,6 +1,7 @@
 //! One connection to systemd on the system bus.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
@@ -14,7 +15,7 @@ use zbus::{Connection, MessageStream};
 use super::bounded::Bounded;
 use super::properties::Properties;
 use crate::facts::unit::Unit;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::Host;
 use crate::net::AbortOnDrop;
 use crate::probe::layout::Locate;
@@ -57,14 +58,17 @@ pub struct Bus {
     listener: AbortOnDrop,
 }
 
+/// The path by which this process reaches the bus.
+pub async fn locate(host: &Host) -> Result<PathBuf, ProbeError> {
+    if if_present(host.run(Locate(BOOTED.into())).await.map_err(ProbeError::from))?.is_none() {
+        return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
+    }
+    Ok(host.run(Locate(SOCKET.into())).await?)
+}
+
 impl Bus {
-    pub async fn connect(host: &Host, signal: Arc<Notify>) -> Result<Bus, ProbeError> {
-        if host.run(Locate(BOOTED.into())).await.is_err_and(|error| error.kind == ErrorKind::Missing) {
-            return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
-        }
-        let stream = UnixStream::connect(host.run(Locate(SOCKET.into())).await?)
-            .await
-            .map_err(|error| ProbeError::io(SOCKET, &error))?;
+    pub async fn connect(socket: &Path, signal: Arc<Notify>) -> Result<Bus, ProbeError> {
+        let stream = UnixStream::connect(socket).await.map_err(|error| ProbeError::io(SOCKET, &error))?;
         let connection = zbus::connection::Builder::socket(Bounded(stream)).build().await.map_err(failure)?;
         let states = States::default();
         let listener = AbortOnDrop::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
@@ -119,8 +123,8 @@ impl Bus {
         [true, false].iter().all(|&is_known| states.values().any(|known| known.unit.is_some() == is_known))
     }
 
-    pub async fn delegated_cgroup(&self) -> Option<String> {
-        self.properties(&format!("{MANAGER_PATH}/unit/self")).await.ok()?.cgroup_delegated_to(std::process::id())
+    pub async fn delegated_cgroup(&self) -> Result<Option<String>, ProbeError> {
+        Ok(self.properties(&format!("{MANAGER_PATH}/unit/self")).await?.cgroup_delegated_to(std::process::id()))
     }
 
     /// Every interface in one call, so that the values belong together. Asking loads the unit.

@@ -9,9 +9,10 @@ use serde_json::Value;
 use crate::base::redact::redact;
 use crate::base::text::mentions;
 use crate::facts::unit::ExitMessage;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::{Host, HostFs, Job, output_of};
-use crate::probe::Probe;
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::program::{Ending, run_tool};
+use crate::host::{Host, HostFs, Job, JobKind};
+use crate::probe::{Context, Probe, Retry, Schedule};
 
 const DEADLINE: Duration = Duration::from_secs(8);
 /// Some programs follow the error with several hundred lines of usage or stack.
@@ -25,17 +26,16 @@ pub struct JournalProbe {
     read: BTreeMap<String, (ReadJournal, u32, Option<ExitMessage>)>,
 }
 
-impl JournalProbe {
-    pub fn new(host: &Host) -> JournalProbe {
-        JournalProbe { host: host.clone(), read: BTreeMap::new() }
-    }
-}
-
 impl Probe for JournalProbe {
     type Input = Vec<ReadJournal>;
     type Output = BTreeMap<String, ExitMessage>;
-    const PERIOD: Duration = Duration::from_secs(3);
-    const REPEATS_ON_DEMAND: bool = false;
+    const SLOT: Slot<Self::Output> = slots::JOURNAL;
+    const SCHEDULE: Schedule = Schedule::every(3).retry(Retry::Backoff).not_on_demand();
+    const JOBS: &[JobKind] = &[JobKind::of::<ReadJournal>()];
+
+    fn new(context: &Context) -> Self {
+        JournalProbe { host: context.host.clone(), read: BTreeMap::new() }
+    }
 
     fn input(facts: &Facts) -> Option<Vec<ReadJournal>> {
         let dead = facts.systemd.known()?.units.iter().filter(|(_, unit)| unit.has_died());
@@ -47,11 +47,7 @@ impl Probe for JournalProbe {
         Some(requests.collect::<Vec<_>>()).filter(|requests| !requests.is_empty())
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Self::Output> {
-        &mut facts.journal
-    }
-
-    async fn look(&mut self, requests: &Vec<ReadJournal>) -> Result<Self::Output, ProbeError> {
+    async fn run(&mut self, requests: &Vec<ReadJournal>, _full: bool) -> Result<Self::Output, ProbeError> {
         self.read.retain(|unit, _| requests.iter().any(|request| request.unit == *unit));
         for request in requests {
             let (asked, reads, words) = self.read.entry(request.unit.clone()).or_insert((request.clone(), 0, None));
@@ -61,8 +57,8 @@ impl Probe for JournalProbe {
                 (*asked, *reads) = (request.clone(), if keeps { READS_PER_DEATH } else { 0 });
             }
             if *reads < READS_PER_DEATH {
-                *reads += 1;
                 *words = self.host.run(request.clone()).await?;
+                *reads += 1;
                 if words.as_ref().is_some_and(|words| words.fatal) {
                     *reads = READS_PER_DEATH;
                 }
@@ -101,7 +97,15 @@ fn entries(fs: &HostFs, unit: &str) -> Result<String, ProbeError> {
     let (fields, unit) =
         ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
     let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES, fields, &unit];
-    output_of(fs, "journalctl", &arguments, DEADLINE)
+    let output = run_tool(fs, "journalctl", &arguments, DEADLINE)?;
+    match output.ending {
+        Ending::Exited(status) if !status.success() => {
+            Err(ProbeError::new(ErrorKind::Failed, format!("journalctl ended with {status}")))
+        }
+        Ending::TimedOut => Err(ProbeError::timeout("journalctl", DEADLINE)),
+        // What a flood cuts off is the oldest.
+        Ending::Exited(_) | Ending::Flooded => Ok(output.text),
+    }
 }
 
 impl ReadJournal {

@@ -12,105 +12,110 @@ use futures_util::future::try_join_all;
 use tokio::sync::Notify;
 
 use self::bus::Bus;
-pub use self::journal::{JournalProbe, ReadJournal, journal_lines};
-use super::Probe;
+#[cfg(any(test, fuzzing))]
+pub use self::journal::ReadJournal;
+pub use self::journal::{JournalProbe, journal_lines};
+use super::layout::Locate;
+use super::{Context, Mode, Probe, Retry, Schedule};
 use crate::facts::unit::Systemd;
-use crate::facts::{Fact, Facts, ProbeError};
-use crate::host::Host;
+use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::host::{Host, JobKind};
 use crate::net::within;
 
 const DEADLINE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_secs(2);
 
 pub struct SystemdProbe {
     host: Host,
+    mode: Mode,
     units: Vec<String>,
-    /// Only a service may take its unit's cgroup for its own.
-    is_service: bool,
-    /// Whether to ask for signals.
-    follows: bool,
-    delegated: Option<Option<String>>,
+    delegation: Delegation,
     bus: Option<Bus>,
     signal: Arc<Notify>,
 }
 
+/// Whether systemd has given this process its unit's cgroup.
+enum Delegation {
+    NotAsked,
+    Answered(Option<String>),
+}
+
 impl SystemdProbe {
-    pub fn new(host: Host, is_service: bool, follows: bool) -> SystemdProbe {
-        SystemdProbe {
-            host,
-            units: Vec::new(),
-            is_service,
-            follows,
-            delegated: None,
-            bus: None,
-            signal: Arc::default(),
-        }
+    async fn connect(&self) -> Result<Bus, ProbeError> {
+        let socket = bus::locate(&self.host).await?;
+        let connect = async {
+            let bus = Bus::connect(&socket, self.signal.clone()).await?;
+            if self.mode.follows_changes() {
+                bus.match_signals(&self.units).await?;
+            }
+            Ok(bus)
+        };
+        within(DEADLINE, "systemd", connect).await
     }
 
-    async fn read(&mut self) -> Result<Systemd, ProbeError> {
-        // A run that fails or is cut short drops the connection, and the next one makes another.
-        let bus = match self.bus.take().filter(Bus::is_open) {
-            Some(bus) => bus,
-            None => {
-                let bus = Bus::connect(&self.host, self.signal.clone()).await?;
-                if self.follows {
-                    bus.match_signals(&self.units).await?;
-                }
-                bus
-            }
-        };
-        if !self.follows {
+    async fn read(&mut self, bus: Bus) -> Result<Systemd, ProbeError> {
+        if !self.mode.follows_changes() {
             bus.invalidate();
         } else if !bus.has_news() {
             // News would have shown that we are still subscribed.
             bus.subscribe().await?;
         }
         let units = try_join_all(self.units.iter().map(|name| bus.unit(name))).await?;
-        if self.is_service && self.delegated.is_none() {
-            self.delegated = Some(bus.delegated_cgroup().await);
+        // Only a service may take its unit's cgroup for its own. After an error, the next run asks again.
+        if self.mode == Mode::Service && matches!(self.delegation, Delegation::NotAsked) {
+            match bus.delegated_cgroup().await {
+                Ok(cgroup) => self.delegation = Delegation::Answered(cgroup),
+                Err(error) => tracing::debug!("cannot ask for our own cgroup: {}", error.detail),
+            }
         }
         self.bus = Some(bus);
-        Ok(Systemd {
-            units: self.units.iter().cloned().zip(units).collect(),
-            delegated: self.delegated.clone().flatten(),
-        })
+        let delegated = if let Delegation::Answered(cgroup) = &self.delegation { cgroup.clone() } else { None };
+        Ok(Systemd { units: self.units.iter().cloned().zip(units).collect(), delegated })
     }
 }
 
 impl Probe for SystemdProbe {
-    type Input = Vec<String>;
+    type Input = Result<Vec<String>, ProbeError>;
     type Output = Systemd;
-    /// Signals carry the changes. This shows that they still can, and in time catches a property that raises none.
-    const PERIOD: Duration = Duration::from_secs(15);
-    const CALM_PERIOD: Option<Duration> = Some(Duration::from_secs(24));
-    const RECALL: Duration = Duration::from_secs(600);
+    const SLOT: Slot<Self::Output> = slots::SYSTEMD;
+    /// Signals carry the changes. The period shows that they still can, and a full read catches a property that raises none.
+    const SCHEDULE: Schedule =
+        Schedule::every(15).when_ready(24).full_read_every(600).retry(Retry::After(Duration::from_secs(2)));
+    const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
-    fn pause(&self, failures: u32) -> Duration {
-        if failures == 0 { Self::PERIOD } else { RETRY }
+    fn new(context: &Context) -> Self {
+        SystemdProbe {
+            host: context.host.clone(),
+            mode: context.mode,
+            units: Vec::new(),
+            delegation: Delegation::NotAsked,
+            bus: None,
+            signal: Arc::default(),
+        }
     }
 
-    fn input(facts: &Facts) -> Option<Vec<String>> {
+    fn input(facts: &Facts) -> Option<Self::Input> {
         let units = &facts.known_units;
-        units.known().cloned().or_else(|| units.error.is_some().then(Vec::new))
+        units.known().cloned().map(Ok).or_else(|| units.error.clone().map(Err))
     }
 
-    fn fact(facts: &mut Facts) -> &mut Fact<Systemd> {
-        &mut facts.systemd
-    }
-
-    fn invalidate(&mut self) {
-        self.bus.iter().for_each(Bus::invalidate);
-    }
-
-    async fn look(&mut self, units: &Vec<String>) -> Result<Systemd, ProbeError> {
+    async fn run(&mut self, units: &Self::Input, full: bool) -> Result<Systemd, ProbeError> {
+        let units = units.as_ref().map_err(Clone::clone)?;
         if self.units != *units {
             // A connection hears signals only for the units that it began with.
             (self.units, self.bus) = (units.clone(), None);
         }
-        within(DEADLINE, "systemd", self.read()).await
+        // A run that fails or is cut short drops the connection, and the next one makes another.
+        let bus = match self.bus.take().filter(Bus::is_open) {
+            Some(bus) => bus,
+            None => self.connect().await?,
+        };
+        if full {
+            bus.invalidate();
+        }
+        within(DEADLINE, "systemd", self.read(bus)).await
     }
 
-    async fn signalled(&self) {
+    async fn changed(&self) {
         self.signal.notified().await;
     }
 }

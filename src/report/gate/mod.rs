@@ -7,7 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use blockers::{Decision, decide};
+pub use blockers::{Decision, decide, focus};
 
 use crate::base::{Stage, Subject};
 

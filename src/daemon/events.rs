@@ -1,0 +1,52 @@
+//! The Events that are still to be posted, oldest first.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::base::clock::{Moment, Tick};
+use crate::facts::cluster::Condition;
+use crate::net::backoff::backoff;
+use crate::probe::api::{Target, Writer};
+
+const QUEUE_LIMIT: usize = 8;
+/// By default the server would have deleted it by then.
+const MAX_AGE: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Events {
+    /// Each condition, with the time of its change. That names the Event, so a second try makes no second one.
+    unsent: VecDeque<(Condition, Moment)>,
+    failures: u32,
+    retry_at: Option<Instant>,
+}
+
+impl Events {
+    pub fn add(&mut self, condition: Condition, changed: Moment) {
+        if self.unsent.len() == QUEUE_LIMIT {
+            self.unsent.pop_front();
+        }
+        self.unsent.push_back((condition, changed));
+        self.retry_at = None;
+    }
+
+    pub async fn post(&mut self, writer: &mut Writer, target: &Target) {
+        self.unsent.retain(|(_, changed)| Tick::now().since(changed.tick) < MAX_AGE);
+        if self.retry_at.is_some_and(|due| Instant::now() < due) {
+            return;
+        }
+        while let Some((condition, changed)) = self.unsent.front() {
+            if let Err(error) = writer.post_event(target, condition, changed.wall).await {
+                if self.failures == 0 {
+                    tracing::warn!("cannot post an Event, and will try again: {}", error.detail);
+                }
+                self.failures = self.failures.saturating_add(1);
+                self.retry_at = Some(Instant::now() + backoff(self.failures));
+                return;
+            }
+            self.unsent.pop_front();
+            self.failures = 0;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The helper's threads. A caller has one at a time, so a job that hangs holds up only that caller's next.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// These start beforehand, since a host may have no thread left to give. Any more last only while there is work.
+const THREADS: usize = 16;
+
+pub struct Task {
+    pub caller: u64,
+    /// After this nobody waits for it.
+    pub expires: Instant,
+    pub work: Box<dyn FnOnce() + Send>,
+}
+
+#[derive(Default)]
+struct Tasks {
+    waiting: VecDeque<Task>,
+    /// By caller: when its task began.
+    running: BTreeMap<u64, Instant>,
+    /// The last is woken first, so that most stacks are never touched.
+    idle: Vec<Thread>,
+}
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<Tasks>>);
+
+impl Pool {
+    pub fn start() -> std::io::Result<Pool> {
+        let pool = Pool::default();
+        (0..THREADS).try_for_each(|_| pool.add_thread(true))?;
+        Ok(pool)
+    }
+
+    pub fn submit(&self, task: Task) {
+        let mut tasks = self.lock();
+        let can_start = !tasks.running.contains_key(&task.caller);
+        tasks.drop_expired();
+        tasks.waiting.push_back(task);
+        if !can_start {
+            return;
+        }
+        match tasks.idle.pop() {
+            Some(thread) => thread.unpark(),
+            // If that is refused, the task waits for a thread to finish.
+            None => drop(self.add_thread(false)),
+        }
+    }
+
+    pub fn running_for(&self, caller: u64) -> Option<Duration> {
+        self.lock().running.get(&caller).map(Instant::elapsed)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Tasks> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add_thread(&self, stays: bool) -> std::io::Result<()> {
+        let pool = self.clone();
+        thread::Builder::new().name("worker".into()).spawn(move || pool.work(stays)).map(drop)
+    }
+
+    fn work(&self, stays: bool) {
+        let mut tasks = self.lock();
+        loop {
+            if let Some(task) = tasks.start_next() {
+                drop(tasks);
+                (task.work)();
+                tasks = self.lock();
+                tasks.running.remove(&task.caller);
+            } else if stays {
+                tasks.idle.push(thread::current());
+                drop(tasks);
+                thread::park();
+                tasks = self.lock();
+                tasks.idle.retain(|idle| idle.id() != thread::current().id());
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+impl Tasks {
+    fn drop_expired(&mut self) {
+        let now = Instant::now();
+        self.waiting.retain(|task| task.expires > now);
+    }
+
+    fn start_next(&mut self) -> Option<Task> {
+        self.drop_expired();
+        let index = self.waiting.iter().position(|task| !self.running.contains_key(&task.caller))?;
+        let task = self.waiting.remove(index)?;
+        self.running.insert(task.caller, Instant::now());
+        Some(task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::channel;
+
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(30);
+
+    fn submit(pool: &Pool, caller: u64, work: impl FnOnce() + Send + 'static) {
+        pool.submit(Task { caller, expires: Instant::now() + PATIENCE, work: Box::new(work) });
+    }
+
+    #[test]
+    fn tasks_that_hang_hold_up_only_their_own_callers() {
+        let (pool, (done, finished)) = (Pool::start().unwrap(), channel());
+        let hang = |caller| {
+            let (release, released) = channel::<()>();
+            submit(&pool, caller, move || _ = released.recv());
+            release
+        };
+        let hung: Vec<_> = (0..2 * THREADS as u64).map(hang).collect();
+        for caller in [0, 999] {
+            let done = done.clone();
+            submit(&pool, caller, move || done.send(caller).unwrap());
+        }
+        assert_eq!(finished.recv_timeout(PATIENCE), Ok(999));
+        assert!(pool.running_for(0).is_some() && finished.try_recv().is_err());
+        drop(hung);
+        assert_eq!(finished.recv_timeout(PATIENCE), Ok(0));
+    }
+}

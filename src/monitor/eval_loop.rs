@@ -1,0 +1,91 @@
+//! Turns each change of the facts into a new snapshot.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::shared::{Freshness, FreshnessFn, Shared};
+use super::{Snapshot, changes};
+use crate::base::clock::Moment;
+use crate::check::Focus;
+use crate::facts::Facts;
+use crate::probe::Mode;
+use crate::report::{Evaluator, Report, State};
+
+/// Facts age and holds run out even when nothing changes.
+const TICK: Duration = Duration::from_secs(1);
+/// Just over the period of the facts that differ at each run, which bring a round anyway.
+const TICK_WHEN_READY: Duration = Duration::from_secs(25);
+/// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
+const REST_FACTOR: u32 = 3;
+const REST_LIMIT: Duration = Duration::from_millis(50);
+
+struct EvalLoop {
+    shared: Arc<Shared>,
+    probes: Vec<FreshnessFn>,
+    mode: Mode,
+    focus: Focus,
+    state: State,
+}
+
+pub fn spawn(
+    shared: &Arc<Shared>,
+    probes: Vec<FreshnessFn>,
+    mode: Mode,
+    focus: Focus,
+) -> watch::Receiver<Arc<Snapshot>> {
+    let mut task = EvalLoop { shared: shared.clone(), probes, mode, focus, state: State::default() };
+    let (publisher, snapshots) = watch::channel(Arc::new(task.snapshot(&shared.facts.borrow(), None)));
+    tokio::spawn(task.run(shared.facts.subscribe(), publisher));
+    snapshots
+}
+
+impl EvalLoop {
+    async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
+        let mut tick = TICK;
+        loop {
+            let _ = timeout(tick, facts.changed()).await;
+            let (began, previous) = (Instant::now(), publisher.borrow().clone());
+            let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
+            let is_ready = snapshot.report.ready && !snapshot.report.provisional;
+            publisher.send_replace(Arc::new(snapshot));
+            self.shared.is_ready.send_if_modified(|was_ready| std::mem::replace(was_ready, is_ready) != is_ready);
+            tick = if is_ready { TICK_WHEN_READY } else { TICK };
+            sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
+        }
+    }
+
+    fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
+        let now = Moment::now();
+        let report = self.report(facts, now).or_else(|| previous.map(|it| it.report.doubted())).unwrap_or_default();
+        let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
+        let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
+        if !new.is_empty() {
+            changes::append(Arc::make_mut(&mut recent), new);
+        }
+        // It matters only until the last caller who wanted fresh facts has them.
+        let asked = *self.shared.demand.borrow();
+        let is_served = |it: &&Snapshot| it.freshness.settled && it.freshness.covers > asked && it.made > asked;
+        let freshness = match previous.filter(is_served) {
+            Some(served) => served.freshness,
+            None => self.probes.iter().fold(Freshness::IDLE, |all, probe| all.and(probe(facts))),
+        };
+        Snapshot { report, made: now.tick, changes: recent, freshness }
+    }
+
+    /// `None` after a panic outside the checks, which costs this round and the state.
+    fn report(&mut self, facts: &Facts, now: Moment) -> Option<Report> {
+        // The caller judges the facts itself.
+        if self.mode == Mode::Once {
+            return Some(Report::default());
+        }
+        let (evaluator, state) =
+            (Evaluator { focus: self.focus, ..Evaluator::new(&facts.config) }, std::mem::take(&mut self.state));
+        let (state, report) = catch_unwind(AssertUnwindSafe(|| evaluator.advance(state, facts, now))).ok()?;
+        self.state = state;
+        Some(report)
+    }
+}

@@ -1,0 +1,37 @@
+//! A probe that is only a job in the helper.
+
+use std::marker::PhantomData;
+
+use super::{Context, Probe, Schedule};
+use crate::facts::{Facts, ProbeError, Slot};
+use crate::host::{Host, Job, JobKind};
+
+pub trait ProbeJob: Job<Output: PartialEq + Send + 'static> + Clone + PartialEq + Send + Sync + 'static {
+    const SLOT: Slot<Self::Output>;
+    const SCHEDULE: Schedule;
+
+    /// `None` where the probe does not apply. Another job than the last runs at once.
+    fn of(facts: &Facts) -> Option<Self>;
+}
+
+pub struct JobProbe<J>(Host, PhantomData<J>);
+
+impl<J: ProbeJob> Probe for JobProbe<J> {
+    type Input = J;
+    type Output = J::Output;
+    const SLOT: Slot<J::Output> = J::SLOT;
+    const SCHEDULE: Schedule = J::SCHEDULE;
+    const JOBS: &[JobKind] = &[JobKind::of::<J>()];
+
+    fn new(context: &Context) -> Self {
+        JobProbe(context.host.clone(), PhantomData)
+    }
+
+    fn input(facts: &Facts) -> Option<J> {
+        J::of(facts)
+    }
+
+    async fn run(&mut self, job: &J, _full: bool) -> Result<J::Output, ProbeError> {
+        Ok(self.0.run(job.clone()).await?)
+    }
+}
