@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use regex_lite::Regex;
 
-use super::text::one_line;
+use super::text::{one_line, without_escapes};
 
 /// More than `one_line` keeps, so that a secret is never cut before it is recognised.
 const SCAN_LIMIT: usize = 16384;
@@ -58,6 +58,7 @@ pub fn redact(text: &str) -> String {
 }
 
 fn apply_rules(text: &str, is_worth_trying: fn(Hint, &str) -> bool) -> String {
+    let text = without_escapes(text);
     let text = text.trim();
     let mut text = text[..text.floor_char_boundary(SCAN_LIMIT)].to_owned();
     let mut small = text.to_ascii_lowercase();
@@ -92,32 +93,44 @@ pub fn drop_keys(lines: &mut [String]) {
 mod tests {
     use super::*;
 
+    const SECRETS: &[&str] = &[
+        "proxy http://bob:s3cr3tvalue@proxy:3128 refused",
+        "proxy http://bob:p@s3cr3tvalue@proxy:3128 refused",
+        "Authorization: Bearer s3cr3tvalue.abc",
+        "join --token abcdef.s3cr3tvalue01234",
+        "DB_PASSWORD=s3cr3tvalue retry",
+        "password=\"two s3cr3tvalue\"",
+        r#"{"token":"s3cr3tvalue"}"#,
+        r#"err="bad {\"password\":\"s3cr3tvalue\"}""#,
+        r#"err="bad password=\"two s3cr3tvalue\"""#,
+        r#"{"password":"a b,s3cr3tvalue"}"#,
+        r#"{"auth":"s3cr3tvalue"}"#,
+        "password = 's3cr3tvalue'",
+        "{Username:bob Password:s3cr3tvalue}",
+        "AWS_SECRET_KEY=a,b&s3cr3tvalue",
+        "api_key: s3cr3tvalue",
+        "join --certificate-key s3cr3tvalue",
+        "HTTPS_PROXY=bob:s3cr3tvalue@proxy:3128",
+        "http://bob:a/s3cr3tvalue@squid:3128",
+        "client-key-data: s3cr3tvalue",
+        "jwt eyJhbGciOiJSUzI1.s3cr3tvalue.sig",
+        "-----BEGIN EC PRIVATE KEY-----\ns3cr3tvalue",
+        "MHcCAQEEIBs3cr3tvalueAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA",
+    ];
+    const DIAGNOSES: &[&str] = &[
+        "failed to fetch token: connection refused",
+        "unknown flag: --token-auth-fle",
+        "pull https://registry:5000/v2/app@sha256:abc failed",
+        "image kube-proxy:v1.34.1@sha256:abc",
+        "dial https://10.0.0.1:6443/api: i/o timeout",
+    ];
+    /// The last two are as JSON and Go's `%q` write one.
+    const CODES: &[&str] =
+        &["\x1b[0m", "\x1b[m", "\x1b[1;38;5;208m", "\x1b[K", "\x1b]8;;\x1b\\", r"\u001b[36m", r"\x1b[36m"];
+
     #[test]
     fn secrets_go() {
-        for line in [
-            "proxy http://bob:s3cr3tvalue@proxy:3128 refused",
-            "proxy http://bob:p@s3cr3tvalue@proxy:3128 refused",
-            "Authorization: Bearer s3cr3tvalue.abc",
-            "join --token abcdef.s3cr3tvalue01234",
-            "DB_PASSWORD=s3cr3tvalue retry",
-            "password=\"two s3cr3tvalue\"",
-            r#"{"token":"s3cr3tvalue"}"#,
-            r#"err="bad {\"password\":\"s3cr3tvalue\"}""#,
-            r#"err="bad password=\"two s3cr3tvalue\"""#,
-            r#"{"password":"a b,s3cr3tvalue"}"#,
-            r#"{"auth":"s3cr3tvalue"}"#,
-            "password = 's3cr3tvalue'",
-            "{Username:bob Password:s3cr3tvalue}",
-            "AWS_SECRET_KEY=a,b&s3cr3tvalue",
-            "api_key: s3cr3tvalue",
-            "join --certificate-key s3cr3tvalue",
-            "HTTPS_PROXY=bob:s3cr3tvalue@proxy:3128",
-            "http://bob:a/s3cr3tvalue@squid:3128",
-            "client-key-data: s3cr3tvalue",
-            "jwt eyJhbGciOiJSUzI1.s3cr3tvalue.sig",
-            "-----BEGIN EC PRIVATE KEY-----\ns3cr3tvalue",
-            "MHcCAQEEIBs3cr3tvalueAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA",
-        ] {
+        for line in SECRETS {
             let clean = redact(line);
             assert!(!clean.contains("s3cr3t") && clean.contains("[redacted]"), "{clean}");
         }
@@ -125,6 +138,18 @@ mod tests {
 
     proptest::proptest! {
         #![proptest_config(crate::fuzz::tests::seeded())]
+
+        #[test]
+        fn colour_never_changes_what_is_redacted(
+            line in proptest::sample::select([SECRETS, DIAGNOSES].concat()),
+            codes in proptest::collection::vec((proptest::prelude::any::<proptest::sample::Index>(), proptest::sample::select(CODES)), 1..5),
+        ) {
+            let mut pieces: Vec<String> = line.chars().map(String::from).collect();
+            for (place, code) in codes {
+                pieces.insert(place.index(pieces.len() + 1), code.to_owned());
+            }
+            proptest::prop_assert_eq!(redact(&pieces.concat()), redact(line));
+        }
 
         #[test]
         fn no_hint_hides_a_match(
@@ -136,14 +161,8 @@ mod tests {
 
     #[test]
     fn diagnoses_stay() {
-        for line in [
-            "failed to fetch token: connection refused",
-            "unknown flag: --token-auth-fle",
-            "pull https://registry:5000/v2/app@sha256:abc failed",
-            "image kube-proxy:v1.34.1@sha256:abc",
-            "dial https://10.0.0.1:6443/api: i/o timeout",
-        ] {
-            assert_eq!(redact(line), line);
+        for line in DIAGNOSES {
+            assert_eq!(redact(line), *line);
         }
     }
 }

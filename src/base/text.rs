@@ -1,5 +1,9 @@
 //! Makes other programs' words safe to show, and small helpers for wording.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
 const LINE_LIMIT: usize = 600;
 /// Longer than any name of ours. Comparing costs the product of two lengths.
 const NAME_LIMIT: usize = 100;
@@ -22,6 +26,15 @@ pub fn one_line(text: &str) -> String {
         line.push_str("...");
     }
     line
+}
+
+/// Without colours and other escape sequences, which would hide a word from a rule.
+pub fn without_escapes(text: &str) -> String {
+    // JSON and Go's `%q` spell the escape character out.
+    static SPELLED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]*[mK]").expect("a constant pattern"));
+    let plain = anstream::adapter::strip_str(text).to_string();
+    if plain.contains('\\') { SPELLED.replace_all(&plain, "").into_owned() } else { plain }
 }
 
 /// A word that a shell reads as it stands.

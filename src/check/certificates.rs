@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, node};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, node};
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
 use crate::facts::layout::{EtcdMode, KUBELET, Layout, Purpose};
-use crate::facts::{ErrorKind, slots};
+use crate::facts::slots;
 
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 /// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
@@ -25,7 +25,7 @@ pub const CLOCK: Check = Check {
     title: "The clock is not behind the certificates",
     why: "A clock in the past breaks TLS everywhere, and new certificates are the wrong cure.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::always,
     breaks: Parts::CLOCK,
     reasons: &[Reason::ClockBehind],
@@ -43,11 +43,15 @@ fn clock(view: &View<'_>) -> Findings {
         )
         .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
         .fix("Set the clock: timedatectl set-ntp true, or date -s with the present time")
-        .fix("Leave the certificates as they are. If this clock is right, mend that of the host which issued them"),
+        .fix("Leave the certificates as they are. If this clock is right, fix that of the host which issued them"),
         Some(_) => Finding::pass("the clock is not behind any certificate in use"),
         None => Finding::skip("there is no certificate to compare the clock with"),
     };
-    finding.into()
+    let unread = certificates.iter().find_map(|it| it.dates.as_ref().err().filter(|error| error.is_io()));
+    Ok([finding]
+        .into_iter()
+        .chain(unread.map(|error| Finding::unavailable("the certificates", error).suspects(Parts::FILESYSTEM)))
+        .collect())
 }
 
 pub const OF_KUBELET: Check = Check {
@@ -55,7 +59,7 @@ pub const OF_KUBELET: Check = Check {
     title: "The kubelet's certificates are in date and for this node",
     why: "With an expired one it blames a missing bootstrap file. The serving certificate that it makes for itself is left out.",
     stage: Stage::Kubelet,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::KUBELET_IDENTITY,
     reasons: &[Reason::Expired, Reason::ExpiresSoon, Reason::NeverIssued, Reason::IdentityMismatch],
@@ -77,7 +81,7 @@ pub const OF_CONTROL_PLANE: Check = Check {
     title: "The control plane's certificates are in date, on disk and as served",
     why: "They last a year under kubeadm, and a renewed file helps only once it is loaded.",
     stage: Stage::ControlPlane,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_control_plane,
     breaks: Parts::CONTROL_PLANE_CERTIFICATES,
     reasons: &[Reason::Expired, Reason::ExpiresSoon],
@@ -102,8 +106,8 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
                 findings.extend(judge(view, certificate, *stored));
                 notes.push(format!("{} is valid until {}", certificate.file, stored.until));
             }
-            Err(error) if error.kind == ErrorKind::Denied => {
-                findings.push(Finding::unavailable("the certificates", error))
+            Err(error) if error.kind.is_ours() || error.is_io() => {
+                findings.push(Finding::unavailable("the certificates", error).suspects(Parts::FILESYSTEM))
             }
             Err(_) if is_requested(view, certificate) => findings.push(
                 Finding::warn(

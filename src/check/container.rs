@@ -103,7 +103,7 @@ impl<'a> Container<'a> {
             Trouble::Refused(reason, message) => {
                 Finding::fail(Reason::CannotStart, format!("{subject} cannot start ({reason})"))
                     .quoting([message].into_iter().filter(|message| !message.is_empty()))
-                    .fix(format!("Mend the error that the kubelet logs: {kubelet_log}"))
+                    .fix(format!("Fix the error that the kubelet logs: {kubelet_log}"))
                     .suspects(if reason.contains("Image") { Parts::RUNTIME } else { Parts::CONTAINERS.and(Parts::API) })
             }
             Trouble::Stopped(run) => Finding::fail(Reason::NotRunning, format!("{subject} is not running"))
@@ -131,7 +131,7 @@ impl<'a> Container<'a> {
                     .fix("Raise its memory limit, or free memory on the node")
             }
             _ => Finding::fail(Reason::CrashLoop, format!("{subject} keeps crashing"))
-                .fix(format!("Mend the error that ends its log: {}", view.read_container_log(pod, self.name)))
+                .fix(format!("Fix the error that ends its log: {}", view.read_container_log(pod, self.name)))
                 .fix(format!("This lists its runs: {crictl} ps -a --name {}", shell_word(self.name))),
         };
         let log = run.last_lines.concat();
@@ -139,10 +139,12 @@ impl<'a> Container<'a> {
         // A container that was killed, or never got to run, did not fail by itself.
         let is_victim = was_killed(run) || run.exit_code == START_ERROR;
         let has_own_fault = finding.reason == Some(Reason::UnknownFlag);
-        let may_blame = |words| !has_own_fault && (is_victim || log.is_empty() || mentions(&log, words));
+        let is_silent = log.is_empty() && run.log_error.is_none();
+        let may_blame = |words| !has_own_fault && (is_victim || is_silent || mentions(&log, words));
         finding
             .evidence(ending(run))
             .evidence(format!("{crictl} logs {}", shell_word(&run.id)))
+            .evidence_from(run.log_error.iter().map(|error| format!("its log was not read: {}", error.detail)))
             .quoting(&run.last_lines)
             .suspects(part_if(is_victim, Parts::CONTAINERS))
             .suspects(part_if(!has_own_fault, symptoms::suspects(&log)))

@@ -2,7 +2,7 @@
 
 use super::advice::{read_journal, restart};
 use super::container::unknown_flag;
-use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, static_pod, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
 use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::layout::Component;
@@ -35,7 +35,7 @@ pub const APISERVER: Check = Check {
     title: "This host's API server is ready",
     why: "Behind a load balancer, a dead API server goes unnoticed until the next one stops.",
     stage: Stage::ControlPlane,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_apiserver,
     breaks: Parts::APISERVER,
     reasons: COMPONENT_REASONS,
@@ -52,7 +52,7 @@ pub const CONTROLLER_MANAGER: Check = Check {
     title: "This host's controller manager is healthy",
     why: "Without one, no pod is replaced and no Node's taint is lifted.",
     stage: Stage::ControlPlane,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_apiserver,
     breaks: Parts::CONTROLLER_MANAGER,
     reasons: COMPONENT_REASONS,
@@ -76,7 +76,7 @@ pub const SCHEDULER: Check = Check {
     title: "This host's scheduler is healthy",
     why: "Without one, every new pod stays Pending.",
     stage: Stage::ControlPlane,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_apiserver,
     breaks: Parts::SCHEDULER,
     reasons: COMPONENT_REASONS,

@@ -21,9 +21,9 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         .value(&slots::CUSTOM, subject)
         .and_then(|all| Unknown::if_ours(subject, all.get(&check.name).cloned().unwrap_or(Err(not_yet))));
     let usual_fix = match &check.subject {
-        CustomSubject::Url { .. } => "Mend what should answer there".to_owned(),
-        CustomSubject::File(path) => format!("Start or mend what should make {path}"),
-        _ => format!("Run {} with its arguments, and mend what it reports", shell_word(subject)),
+        CustomSubject::Url { .. } => "Fix what should answer there".to_owned(),
+        CustomSubject::File(path) => format!("Start or fix what should make {path}"),
+        _ => format!("Run {} with its arguments, and fix what it reports", shell_word(subject)),
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
     match outcome {

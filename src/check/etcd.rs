@@ -1,7 +1,7 @@
 //! etcd's checks.
 
 use super::advice::read_journal;
-use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, static_pod, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
 use crate::base::Stage;
 use crate::base::text::{list, mentions};
 use crate::facts::cluster::{EtcdMember, Voter};
@@ -13,7 +13,7 @@ pub const UNIT: Check = Check {
     title: "etcd's unit runs, where this host uses one",
     why: "The API server stores everything in etcd. A unit that is installed but unused is no fault.",
     stage: Stage::ControlPlane,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::uses_etcd,
     breaks: Parts::ETCD_UNIT,
     reasons: unit::REASONS,
@@ -47,7 +47,7 @@ pub const HEALTH: Check = Check {
     title: "etcd has a leader, a quorum and no alarm",
     why: "etcd can pass its own readiness probe while it refuses every write.",
     stage: Stage::ControlPlane,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::uses_etcd,
     breaks: Parts::ETCD_HEALTH,
     reasons: &[
@@ -92,7 +92,7 @@ fn health(view: &View<'_>) -> Findings {
     match etcd.pod.as_ref().and_then(|pod| static_pod::judge(view, pod, answers)) {
         // Without a quorum its probes fail and the kubelet restarts it, which is no fault of this host.
         Some(finding) if finding.status == Status::Fail && !lacks_quorum => finding.into(),
-        Some(finding) if finding.status == Status::Warn => Ok(findings.into_iter().chain([finding]).collect()),
+        Some(finding) if finding.status < Status::Fail => Ok(findings.into_iter().chain([finding]).collect()),
         _ => Ok(findings),
     }
 }
@@ -102,7 +102,7 @@ pub const REDUNDANCY: Check = Check {
     title: "An etcd cluster of three or more could lose another member",
     why: "`wait --strict etcd.redundancy` before each host makes a rolling upgrade safe.",
     stage: Stage::ControlPlane,
-    essential: false,
+    importance: Importance::OnlyWarns,
     applies: applies::uses_etcd,
     breaks: Parts::NONE,
     reasons: &[Reason::NoRedundancy],
@@ -197,7 +197,7 @@ fn no_quorum(view: &View<'_>, url: &str) -> Finding {
     let absent = absent(view.if_current(&slots::ETCD_VOTERS).map_or(&[], Vec::as_slice));
     let names = if absent.is_empty() { String::new() } else { format!(": {}", list(&absent)) };
     Finding::fail(Reason::NoQuorum, format!("etcd at {url} has no leader or cannot reach a quorum"))
-        .fix(format!("Start the members that are down, or mend the network to them{names}"))
+        .fix(format!("Start the members that are down, or fix the network to them{names}"))
         .fix("If most are lost for good, copy the data directory and follow etcd's guide to disaster recovery")
         .in_cluster()
 }

@@ -94,20 +94,28 @@ impl Finding {
         Finding::new(Status::Unknown, Some(Reason::CannotProbe), summary)
     }
 
+    /// For what is absent or unsupported, which is no lost evidence.
+    pub fn nothing_to_probe(summary: impl AsRef<str>) -> Finding {
+        Finding::new(Status::Unknown, Some(Reason::NothingToProbe), summary)
+    }
+
     /// For a `subject` that a probe could not read.
     pub fn unavailable(subject: &str, error: &ProbeError) -> Finding {
         let unknown = |reason, summary: String| Finding::new(Status::Unknown, Some(reason), summary);
         match error.kind {
             ErrorKind::NotRecorded => Finding::skip("the recording is older than this check"),
-            ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still looking at {subject}")),
-            ErrorKind::Stale => unknown(Reason::Stale, format!("the last look at {subject} is too old to trust")),
+            ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still probing {subject}")),
+            ErrorKind::Stale => unknown(Reason::Stale, format!("the last probe of {subject} is too old to trust")),
             ErrorKind::Internal => unknown(Reason::CannotProbe, format!("nodeready could not probe {subject}"))
                 .evidence(&error.detail)
                 .fix("If this lasts, read nodeready's own log and restart it; the node itself may be healthy"),
-            ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to look at {subject}"))
+            ErrorKind::Unimplemented => {
+                Finding::nothing_to_probe(format!("could not probe {subject}")).evidence(&error.detail)
+            }
+            ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to probe {subject}"))
                 .evidence(&error.detail)
                 .fix("Run nodeready as root"),
-            _ => unknown(Reason::CannotProbe, format!("could not look at {subject}")).evidence(&error.detail),
+            _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).evidence(&error.detail),
         }
     }
 

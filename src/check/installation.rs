@@ -1,6 +1,6 @@
 //! Which distribution this is, and the services that only some distributions have.
 
-use super::{Check, Finding, Findings, Parts, Reason, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, unit};
 use crate::base::Stage;
 use crate::base::text::list;
 use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
@@ -10,7 +10,7 @@ pub const LAYOUT: Check = Check {
     title: "The host has one installation, of a known distribution",
     why: "Only one is checked, and of an unknown one only what the kubelet's flags and the config show.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::OnlyWarns,
     applies: applies::always,
     breaks: Parts::NONE,
     reasons: &[Reason::TwoInstallations, Reason::SettingsUnknown, Reason::UnknownDistribution],
@@ -28,10 +28,13 @@ fn layout(view: &View<'_>) -> Findings {
         .evidence_from(rivals.iter().map(|(name, unit)| format!("{name}: {unit} is enabled or running")))
         .fix("Disable the installation that is not meant to run")
         .fix("Or say which to check, with node.distribution in nodeready's config")
-    } else if let Some(file) = view.layout.unparsed.keys().next() {
-        Finding::warn(Reason::SettingsUnknown, format!("{file} cannot be parsed, so nodeready assumes the defaults"))
+    } else if let Some((file, error)) = view.layout.unparsed.iter().min_by_key(|(_, error)| error.kind.is_ours()) {
+        if error.kind.is_ours() {
+            return Err(Unknown::new(file, error));
+        }
+        Finding::warn(Reason::SettingsUnknown, format!("{file} cannot be read or parsed, so its settings are unknown"))
             .evidence_from(view.layout.unparsed.values().map(|error| &error.detail))
-            .fix("Mend it before the program that reads it next starts")
+            .fix("Fix it before the program that reads it next starts")
     } else if name == UNKNOWN_DISTRIBUTION {
         Finding::warn(Reason::UnknownDistribution, "this is no distribution that nodeready knows, so it goes by the kubelet's flags")
             .evidence(format!("the kubelet's kubeconfig is {}", view.layout.kubelet.kubeconfig))
@@ -50,7 +53,7 @@ pub const SERVICES: Check = Check {
     title: "The distribution's other services run, where this host uses them",
     why: "dqlite, an API proxy, flanneld or kube-proxy may be a unit. One that only joins and upgrades need warns.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::always,
     breaks: Parts::NONE,
     reasons: unit::REASONS,

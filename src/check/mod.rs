@@ -7,6 +7,7 @@ mod cgroup;
 mod container;
 mod control_plane;
 pub mod custom;
+pub mod defaults;
 mod etcd;
 mod finding;
 mod history;
@@ -46,14 +47,34 @@ pub struct Check {
     pub why: &'static str,
     /// The first stage that holds it.
     pub stage: Stage,
-    /// No stage is ready while this check is `unknown`.
-    pub essential: bool,
+    pub importance: Importance,
     pub applies: fn(&Layout) -> bool,
     /// What stops working when it fails, unless the finding says otherwise.
     pub breaks: Parts,
     /// Its reasons, besides those for `unknown`, which all checks share.
     pub reasons: &'static [Reason],
     pub judge: fn(&View<'_>) -> Findings,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Importance {
+    Essential,
+    CanFail,
+    OnlyWarns,
+}
+
+impl Importance {
+    /// Whether such a check keeps its stage from being ready, by being `unknown` for this reason.
+    ///
+    /// Losing evidence never improves a verdict. What is absent, unsupported or closed to the caller is no such loss.
+    pub fn holds_stage(self, reason: &str) -> bool {
+        let is_one_of = |reasons: &[Reason]| reasons.iter().any(|it| it.name() == reason);
+        match self {
+            Importance::Essential => true,
+            Importance::CanFail => !is_one_of(&[Reason::PermissionDenied, Reason::NothingToProbe]),
+            Importance::OnlyWarns => is_one_of(&[Reason::NotProbedYet]),
+        }
+    }
 }
 
 pub fn ids() -> Vec<&'static str> {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::advice::{read_journal, restart};
-use super::{Check, Finding, Findings, Parts, Reason, Unknown, View, applies};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
 use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::kubelet::REGISTER_NODE;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// Early kubelets of this minor version write no status after a restart until it changes.
 const QUIET_AFTER_RESTART: u32 = 32;
@@ -23,10 +23,16 @@ pub const API: Check = Check {
     title: "The API server answers to the kubelet's credentials",
     why: "A kubelet that cannot reach the cluster is given no pods.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::API_ACCESS,
-    reasons: &[Reason::KubeconfigInvalid, Reason::CredentialsRejected, Reason::TlsFailed, Reason::ApiUnreachable],
+    reasons: &[
+        Reason::KubeconfigInvalid,
+        Reason::CredentialsRejected,
+        Reason::TlsFailed,
+        Reason::ApiUnreachable,
+        Reason::WatchFailing,
+    ],
     judge: api,
 };
 
@@ -38,6 +44,13 @@ fn api(view: &View<'_>) -> Findings {
     };
     let answer = answer.map_err(|it| it.in_cluster().suspects(Parts::ETCD.and(Parts::APISERVER)))?;
     let finding = match (&view.layout.api, answer) {
+        (Some(Ok(endpoint)), Ok(_)) if let Some(error) = watch_error(view) => Finding::warn(
+            Reason::WatchFailing,
+            format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
+        )
+        .evidence(&error.detail)
+        .fix("Let watches through the load balancer or proxy before the API server, and read that server's log")
+        .in_cluster(),
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
         (Some(Ok(endpoint)), Err(error)) => refused(view, &endpoint.url, &error),
         (_, Err(error)) if error.kind == ErrorKind::Missing => Finding::fail(
@@ -49,6 +62,13 @@ fn api(view: &View<'_>) -> Findings {
         (_, error) => unusable(view, &error.err().unwrap_or_else(|| ProbeError::new(ErrorKind::Failed, ""))),
     };
     finding.into()
+}
+
+fn watch_error<'a>(view: &View<'a>) -> Option<&'a ProbeError> {
+    // An outage that has just ended leaves two: the end of the watch, and one refusal.
+    let has_lasted = view.failures(&slots::NODES) > 2;
+    view.last_error(&slots::NODES)
+        .filter(|error| has_lasted && error.kind != ErrorKind::Throttled && !error.kind.is_ours())
 }
 
 fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
@@ -84,7 +104,7 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
             .evidence(&error.detail)
-            .fix("Run nodeready status on a control-plane host; if that is ready, mend the network or load balancer in between")
+            .fix("Run nodeready status on a control-plane host; if that is ready, fix the network or load balancer in between")
             .in_cluster(),
     };
     finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if error.kind == ErrorKind::Tls {
@@ -97,7 +117,7 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
 /// The Node, or why there is none to judge.
 pub fn existing<'a>(view: &View<'a>) -> Result<&'a Node, Unknown> {
     let node = view.node().map_err(|error| Unknown::new("the Node", &error).in_cluster().suspects(Parts::API))?;
-    node.ok_or_else(|| Unknown::because("there is no Node to look at").suspects(Parts::REGISTRATION))
+    node.ok_or_else(|| Unknown::because("there is no Node to check").suspects(Parts::REGISTRATION))
 }
 
 pub const REGISTERED: Check = Check {
@@ -105,7 +125,7 @@ pub const REGISTERED: Check = Check {
     title: "The cluster has a Node for this host",
     why: "Every service can run on a host that the cluster does not know.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::REGISTRATION,
     reasons: &[Reason::NotRegistered, Reason::ProxyInTheWay],
@@ -137,7 +157,7 @@ pub const READY: Check = Check {
     title: "This run of the kubelet reports the Node Ready",
     why: "The Ready condition outlives the kubelet that wrote it.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::NODE_READY,
     reasons: &[Reason::NodeNotReady, Reason::NotReported, Reason::ProxyInTheWay],
@@ -208,7 +228,7 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
     let finding = if lacks_network {
         Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
             .fix(format!(
-                "Install a network plugin, or mend the one that should write {}",
+                "Install a network plugin, or fix the one that should write {}",
                 view.layout.runtime.cni.directory
             ))
             .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::container::Container;
 use super::history::critical_daemon_set;
-use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, node};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, node};
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{fits, shell_word};
@@ -12,7 +12,7 @@ use crate::config::keys;
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::layout::Manifest;
 use crate::facts::runtime::Sandbox;
-use crate::facts::slots;
+use crate::facts::{ProbeError, slots};
 
 /// How long a pod that has shown no error may take to appear and become ready, so that a rollout pages nobody.
 const GRACE: Duration = Duration::from_secs(120);
@@ -31,7 +31,7 @@ pub const SYSTEM: Check = Check {
     title: "Static and node-critical pods run and are ready",
     why: "The Node stays Ready while its network agent crash-loops. Finished pods never count, and other kube-system pods only warn.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::SYSTEM_PODS,
     reasons: &[
@@ -54,13 +54,15 @@ fn system(view: &View<'_>) -> Findings {
         sandboxes: sandboxes.as_ref().ok().map(|sandboxes| sandboxes.as_slice()),
     };
     let mut findings = Vec::new();
-    match (&pods, sandboxes) {
-        (Err(_), Err(unknown)) => return Err(unknown.suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT))),
-        (Err(error), Ok(_)) if view.last(&slots::PODS).is_none() => {
-            findings
-                .push(Finding::unavailable("the list of this node's pods", error).in_cluster().suspects(Parts::API));
-        }
-        _ => {}
+    let without_runtime = match sandboxes.map_err(|it| it.suspects(Parts::RUNTIME.and(Parts::KUBELET_UNIT))) {
+        Err(unknown) if pods.is_err() => return Err(unknown),
+        sandboxes => sandboxes.err().map(Unknown::finding),
+    };
+    // While the API server is away, `node.api` says so, and the runtime stands in for the pods that were listed.
+    if let Err(error) = &pods
+        && (view.node().is_ok() || view.last(&slots::PODS).is_none())
+    {
+        findings.push(unlisted(error));
     }
     let counts = |name: &str| !view.config.matches(&keys::PODS_IGNORE, name);
     let manifests = view.layout.manifests.iter().filter(|manifest| manifest.problem.is_none() && !manifest.finishes);
@@ -79,6 +81,7 @@ fn system(view: &View<'_>) -> Findings {
 
     let required = others.iter().filter(|pod| pod.is_required(view.config)).map(|pod| pod.full_name());
     let names: Vec<String> = manifests.iter().map(|manifest| full_name(manifest)).chain(required).collect();
+    findings.extend(without_runtime.filter(|_| !names.is_empty()));
     let pass = Finding::pass(match (names.is_empty(), sources.api_is_current) {
         (true, _) => "this node has no static or node-critical pod",
         (_, true) => "every static and node-critical pod is running and ready",
@@ -86,6 +89,10 @@ fn system(view: &View<'_>) -> Findings {
     });
     findings.push(pass.evidence_from(names));
     Ok(findings)
+}
+
+pub fn unlisted(error: &ProbeError) -> Finding {
+    Finding::unavailable("the list of this node's pods", error).in_cluster().suspects(Parts::API)
 }
 
 fn full_name(manifest: &Manifest) -> String {
@@ -117,8 +124,7 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
     };
     let mirror = sources.listed.iter().find(is_its_mirror).filter(|_| sources.api_is_current);
     if mirror.is_none() && sources.sandboxes.is_none() {
-        let finding = Finding::unknown(format!("neither the runtime nor the API server tells of pod {name}"));
-        return Some(finding.suspects(Parts::RUNTIME));
+        return None;
     }
     let told = mirror.filter(|_| sandbox.is_some() || sources.sandboxes.is_none());
     let mut containers = declared(told, sandbox);

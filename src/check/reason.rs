@@ -28,14 +28,15 @@ macro_rules! reasons {
 impl Reason {
     /// Any check may be `unknown` for one of these.
     pub const OF_UNKNOWN: &[Reason] =
-        &[Reason::NotProbedYet, Reason::Stale, Reason::PermissionDenied, Reason::CannotProbe];
+        &[Reason::NotProbedYet, Reason::Stale, Reason::PermissionDenied, Reason::CannotProbe, Reason::NothingToProbe];
 }
 
 reasons! {
-    NotProbedYet "The first look is not over." "Wait a moment.";
-    Stale "The last look is too old to trust." "See whether the host is overloaded or a disk hangs.";
-    PermissionDenied "This user may not look." "Run nodeready as root.";
-    CannotProbe "The look failed in a way that says nothing about the node." "Read the evidence; set the path or URL in the config if it is wrong.";
+    NotProbedYet "The first probe is not over." "Wait a moment.";
+    Stale "The last probe is too old to trust." "See whether the host is overloaded or a disk hangs.";
+    PermissionDenied "This user may not read it." "Run nodeready as root.";
+    CannotProbe "The probe failed in a way that says nothing about the node." "Read the evidence; set the path or URL in the config if it is wrong.";
+    NothingToProbe "What the check reads is absent or unsupported on this host." "Nothing, unless the evidence names a file that should be there.";
 
     NotMounted "No cgroup filesystem is mounted." "Mount cgroup2 at /sys/fs/cgroup.";
     CgroupV1 "The host uses cgroup v1. It fails only where the kubelet refuses that." "Boot with systemd.unified_cgroup_hierarchy=1, after a drain.";
@@ -50,7 +51,7 @@ reasons! {
     DepthLimit "cgroup.max.depth is too low for containers." "Write max to that file.";
 
     ClockBehind "The clock is earlier than the start of a certificate in use." "Set the clock, and leave the certificates alone.";
-    FilesystemHung "A filesystem does not answer, or is frozen." "Thaw it, or mend its disk or server.";
+    FilesystemHung "A filesystem does not answer, or is frozen." "Thaw it, or fix its disk or server.";
     IoError "A filesystem answers with errors." "Drain the node and repair it.";
     DiskLow "Free space is under the kubelet's threshold, or gone." "Free space or grow the filesystem.";
     InodesLow "Free inodes are under the kubelet's threshold, or gone." "Remove small files or grow the filesystem.";
@@ -61,31 +62,31 @@ reasons! {
     SwapOn "Swap is on and failSwapOn is not false. It warns while the kubelet still runs." "Turn swap off for good, or set failSwapOn to false.";
 
     TwoInstallations "Two distributions are enabled or running." "Disable one, or set node.distribution.";
-    SettingsUnknown "A config file of the distribution or the runtime cannot be parsed, so defaults are assumed." "Mend the line that is named.";
+    SettingsUnknown "A config file of the distribution or the runtime cannot be read or parsed. A failure that would rest on its defaults is unknown." "Fix the file or line that is named.";
     UnknownDistribution "No known distribution set this kubelet up." "Describe the host in the config, and set node.distribution to custom.";
 
     NotInstalled "The program is not on this host." "Install it.";
     NotJoined "The kubelet has no kubeconfig." "Join the host with its distribution's command, such as kubeadm join.";
     UnitMissing "systemd has no such unit." "Install its package, or name the right unit in the config.";
-    UnitInvalid "systemd cannot load the unit, or lacks a file or program that it names." "Mend what systemd-analyze verify reports.";
+    UnitInvalid "systemd cannot load the unit, or lacks a file or program that it names." "Fix what systemd-analyze verify reports.";
     Masked "The unit is masked." "Unmask and start it.";
     Stopped "The unit is not running." "Start it.";
     Starting "The unit or pod has not finished starting." "Wait, or read its log.";
-    Failed "The unit's process has exited with an error." "Mend the error in its last log line, and restart it.";
-    RestartLoop "The unit keeps exiting, and no rule knows why." "Mend the error in its last log line.";
-    StartLimit "systemd has given up restarting the unit." "Mend the error, then reset-failed and start it.";
+    Failed "The unit's process has exited with an error." "Fix the error in its last log line, and restart it.";
+    RestartLoop "The unit keeps exiting, and no rule knows why." "Fix the error in its last log line.";
+    StartLimit "systemd has given up restarting the unit." "Fix the error, then reset-failed and start it.";
     NotEnabled "The unit runs but will not start at boot." "Enable it.";
     UnknownFlag "The program exits over a flag that it does not have." "Remove or correct the flag in the file named.";
     StateFileInvalid "The kubelet cannot use one of its state files." "Drain the node if pods have pinned resources, and move the file aside.";
     KernelSettings "protectKernelDefaults insists on kernel settings that differ." "Set the sysctls named, for good.";
     PortInUse "Another program holds one of the kubelet's ports." "Stop that program.";
-    ConfigInvalid "The kubelet rejects its configuration." "Mend what its last log line names.";
+    ConfigInvalid "The kubelet rejects its configuration." "Fix what its last log line names.";
 
     NotListening "Nothing accepts connections there." "See in its log what it waits for, and check the address.";
     NotResponding "It did not answer twice in a row." "Read its log, and restart it.";
     Unhealthy "It answers that it is not well." "Read its complaint and its log.";
     TlsFailed "The TLS handshake fails." "Check both sides' certificates and the CA.";
-    ConfigUnreadable "The kubelet's files cannot be read, so its next start will fail." "Mend or restore them.";
+    ConfigUnreadable "The kubelet's files cannot be read, so its next start will fail." "Fix or restore them.";
     ConfigDrift "The kubelet's files or flags have changed since it started." "Undo the edit, or restart the kubelet.";
     CriPluginDisabled "The runtime runs but does not serve CRI." "Remove cri from disabled_plugins, and restart it.";
     OciRuntimeMissing "runc, or another program that starts containers, is missing." "Install it, or correct its path.";
@@ -95,7 +96,7 @@ reasons! {
     LoopbackResolver "That file names a loopback resolver. It fails if it names no other." "Name a file with the real name servers.";
 
     Expired "A certificate in use has expired." "Renew it, and restart what uses it.";
-    ExpiresSoon "It has under 30 days and under a twelfth of its life left." "Renew it, or mend its rotation.";
+    ExpiresSoon "It has under 30 days and under a twelfth of its life left." "Renew it, or fix its rotation.";
     NeverIssued "The kubelet has asked for a serving certificate and has none." "Approve its signing request.";
     IdentityMismatch "The kubelet's name is not the one in its certificate." "Restore the host name, or use --hostname-override.";
 
@@ -103,20 +104,20 @@ reasons! {
     Corrupt "etcd's members hold different data." "Save a snapshot, and replace the corrupt member.";
     NoQuorum "etcd has no leader, or cannot reach most members." "Bring the other members back.";
     Learner "The member is a learner." "Promote it once it has caught up.";
-    MemberDown "One remote member does not serve, but another does." "Mend that member.";
+    MemberDown "One remote member does not serve, but another does." "Fix that member.";
     NoRedundancy "Losing one more member would lose the quorum." "Bring the absent members back before stopping another.";
     ManifestMissing "A control-plane component has no manifest." "Put it back.";
-    ManifestInvalid "A manifest is no Pod. It warns unless its name ends in .yaml, .yml or .json." "Mend it, or move it out of the folder.";
-    ManifestDuplicated "Two files define one static pod." "Move the copy out of the folder.";
+    ManifestInvalid "A manifest is no Pod. It warns unless its name ends in .yaml, .yml or .json." "Fix it, or move it out of the directory.";
+    ManifestDuplicated "Two files define one static pod." "Move the copy out of the directory.";
 
-    CrashLoop "A container has crashed, and has not run steadily since." "Mend the error that ends its log.";
-    CannotStart "The kubelet cannot pull or create a container." "Mend the error that the kubelet logs.";
+    CrashLoop "A container has crashed, and has not run steadily since." "Fix the error that ends its log.";
+    CannotStart "The kubelet cannot pull or create a container." "Fix the error that the kubelet logs.";
     NotRunning "A pod or container that should run does not." "See why in the kubelet's log.";
     PodNotReady "A pod runs but fails its readiness probe." "See which probe with kubectl describe.";
     PodMissing "A critical DaemonSet's pod, or a required one, is not on this node." "See why with kubectl describe daemonset.";
 
-    CniConfigMissing "The runtime's CNI folder holds no config." "Install a network plugin, or restart its pod.";
-    CniConfigInvalid "The config in use cannot be parsed, or needs a file that is gone." "Mend it, or move it out.";
+    CniConfigMissing "The runtime's CNI directory holds no config." "Install a network plugin, or restart its pod.";
+    CniConfigInvalid "The config in use cannot be parsed, or needs a file that is gone." "Fix it, or move it out.";
     CniPluginMissing "That config names a plugin that is not installed." "Install the plugin, or move a leftover config out.";
     AddressesExhausted "host-local has no address left, or under a tenth." "Move stale reservations aside, or enlarge the subnet.";
     ForwardingOff "IP forwarding is off, or a sysctl file will turn it off." "Turn it on, in the file that has the last word.";
@@ -126,15 +127,16 @@ reasons! {
     ApiUnreachable "The API server does not answer." "Check the control plane, then the network to it.";
     CredentialsRejected "The API server refuses the kubelet's credentials." "Check the certificate's dates, issuer and name.";
     KubeconfigInvalid "The kubelet's kubeconfig, or a file that it names, cannot be used." "Restore it.";
+    WatchFailing "The API server answers, but the watch of the Node fails, so the Node is polled." "Let watches through what stands before the API server.";
     NotRegistered "The cluster has no Node of this name." "Restart the kubelet.";
-    NodeNotReady "The kubelet reports NotReady." "Mend what its message names.";
+    NodeNotReady "The kubelet reports NotReady." "Fix what its message names.";
     NotReported "This run of the kubelet has not reported, or has stopped." "See why in the kubelet's log.";
     ProxyInTheWay "The kubelet goes through a proxy and is not heard, while a direct request works." "Add the API server to NO_PROXY.";
-    Tainted "A taint that something should lift is still there." "Mend whatever lifts it.";
+    Tainted "A taint that something should lift is still there." "Fix whatever lifts it.";
     Cordoned "The Node is cordoned or being drained." "Uncordon it when the work is done.";
 
     CheckFailed "The command exits with 1, the URL gives no 2xx, or the file is absent." "Follow the check's own fix.";
-    CheckTimedOut "It gave no answer in time twice in a row. A command is killed, with its children." "Mend what it waits for, or raise its timeout.";
+    CheckTimedOut "It gave no answer in time twice in a row. A command is killed, with its children." "Fix what it waits for, or raise its timeout.";
     OutputTooLarge "The command printed over 64 KiB, and was killed with its children." "Make it print one line.";
     Untrusted "Somebody other than root can change the command, so it is not run." "Correct the owner or mode of the path named.";
 }

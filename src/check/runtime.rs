@@ -1,7 +1,7 @@
 //! The container runtime's checks.
 
 use super::advice::{read_journal, restart};
-use super::{Check, Finding, Findings, Parts, Reason, Status, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, unit};
 use crate::base::Stage;
 use crate::base::text::mentions;
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
@@ -16,7 +16,7 @@ pub const UNIT: Check = Check {
     title: "The container runtime's unit runs",
     why: "Without the runtime no container starts, and the kubelet soon gives up.",
     stage: Stage::Runtime,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_containers,
     breaks: Parts::RUNTIME_UNIT,
     reasons: &[
@@ -40,6 +40,13 @@ fn unit(view: &View<'_>) -> Findings {
         return finding.into();
     }
     let answers = view.if_current(&slots::RUNTIME).is_some();
+    if runtime.unit_is_guessed {
+        return Finding::skip(format!(
+            "the unit of {} is not known; set runtime.unit to have it checked",
+            runtime.name
+        ))
+        .into();
+    }
     let finding = match unit::judge(view, &runtime.unit) {
         _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
             .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
@@ -59,7 +66,7 @@ pub const CRI: Check = Check {
     title: "The runtime answers over CRI and can start containers",
     why: "An active unit may hang, have CRI turned off, or lack runc.",
     stage: Stage::Runtime,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_containers,
     breaks: Parts::CRI,
     reasons: &[
@@ -144,7 +151,7 @@ pub const DRIVER: Check = Check {
     title: "The runtime and the kubelet use one cgroup driver",
     why: "With two drivers, system pods restart every few minutes.",
     stage: Stage::Runtime,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SPAWNING,
     reasons: &[Reason::DriverMismatch],

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, Findings, Parts, Reason, View, applies};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, View, applies, pods};
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::shell_word;
@@ -16,7 +16,7 @@ pub const SANDBOX_IMAGE: Check = Check {
     title: "The sandbox image is present, or no pod waits for it",
     why: "Once it is collected on a host that cannot pull it, no new pod starts.",
     stage: Stage::Kubelet,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SPAWNING,
     reasons: &[Reason::SandboxImageMissing],
@@ -30,6 +30,7 @@ fn sandbox_image(view: &View<'_>) -> Findings {
         view.value(&slots::SANDBOX_IMAGE, "the runtime's images").map_err(|it| it.suspects(Parts::RUNTIME))?;
     let finding = match (is_present, waiting_pod(view)) {
         (true, _) => Finding::pass(format!("{image} is present")),
+        (false, None) if let (Ok(_), Err(error)) = (view.node(), view.pods()) => pods::unlisted(&error),
         (false, None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
         (false, Some(pod)) => {
             let pull = name.map_or("Pull or import it".to_owned(), |name| {
@@ -56,7 +57,9 @@ fn waiting_pod(view: &View<'_>) -> Option<String> {
     let is_old = |since| between(since, view.now.wall).is_some_and(|age| age >= PULL_GRACE);
     // Without a CNI config the kubelet asks for no sandbox on the pod network.
     let has_network = view.last(&slots::NETWORK).is_none_or(|network| !network.cni.files.is_empty());
-    let listed = view.pods().into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
+    // While the API server is away, its last list still says who waits.
+    let listed = if view.node().is_ok() { view.pods().ok() } else { view.last(&slots::PODS) };
+    let listed = listed.into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
     let listed = listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old)).map(|pod| pod.full_name());
 
     let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(PULL_GRACE);

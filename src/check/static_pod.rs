@@ -10,7 +10,7 @@ use crate::facts::{ErrorKind, ProbeError, slots};
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
     let StaticPod { name, container, manifest, restore_advice, .. } = pod;
     match &pod.problem {
-        Some(error) if error.kind == ErrorKind::Denied => return None,
+        Some(error) if error.kind.is_ours() => return None,
         Some(error) if error.kind == ErrorKind::Missing => {
             let finding =
                 Finding::fail(Reason::ManifestMissing, format!("{container} has no manifest: {manifest} is gone"));
@@ -19,18 +19,23 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
         Some(error) => {
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
-            let finding = finding.evidence(&error.detail).fix(format!("Mend {manifest}")).suspects(Parts::STATIC_PODS);
+            let finding = finding.evidence(&error.detail).fix(format!("Fix {manifest}")).suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
             return Some(if answers { finding.lowered() } else { finding });
         }
         None => {}
     }
-    let sandbox = view.if_current(&slots::SANDBOXES)?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
+    let sandbox = view.last(&slots::SANDBOXES)?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
     let namespace = sandbox.map_or(SYSTEM_NAMESPACE, |sandbox| &sandbox.namespace);
     let finding =
         Container::new(container, false, None, sandbox).judge(view, &format!("{namespace}/{name}"), Some(manifest));
     // The runtime's list may be a few seconds older than the answer.
-    finding.filter(|finding| !answers || finding.reason != Some(Reason::NotRunning))
+    let finding = finding.filter(|finding| !answers || finding.reason != Some(Reason::NotRunning))?;
+    Some(match view.value(&slots::SANDBOXES, &format!("{container}'s container")) {
+        Ok(_) => finding,
+        // A crash loop answers now and then, so only the runtime can show that one is over.
+        Err(unknown) => unknown.suspects(Parts::RUNTIME).finding(),
+    })
 }
 
 pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {

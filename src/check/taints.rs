@@ -1,6 +1,6 @@
 //! Tells the taints that something is meant to lift from those that are meant to stay.
 
-use super::{Check, Finding, Findings, Parts, Reason, Scope, View, applies, node};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Scope, View, applies, node};
 use crate::base::Stage;
 use crate::base::text::{fits, shell_word};
 use crate::config::keys;
@@ -35,7 +35,7 @@ const TO_BE_LIFTED: &[Kind] = &[
     Kind { patterns: &["node.kubernetes.io/out-of-service"], scope: Scope::Cluster, suspects: Parts::NONE,
            fix: "An operator set it for a node that was shut down; remove it now that the node is back" },
     Kind { patterns: &["node.cloudprovider.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
-           fix: "The cloud controller manager lifts it; start or mend that, or on a host with no cloud, \
+           fix: "The cloud controller manager lifts it; start or fix that, or on a host with no cloud, \
                  remove --cloud-provider=external from the kubelet and then the taint" },
     Kind { patterns: &["*/agent-not-ready", "*/not-ready"], scope: Scope::Host, suspects: Parts::SYSTEM_PODS,
            fix: "The network or storage agent that it names lifts it; check that its pod runs on this node" },
@@ -58,7 +58,7 @@ pub const TAINTS: Check = Check {
     title: "No start-up taint keeps pods off the Node",
     why: "A Ready Node with a start-up taint leaves every ordinary pod Pending. Role taints and the operator's own pass.",
     stage: Stage::Node,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::Tainted, Reason::Cordoned],

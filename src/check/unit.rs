@@ -33,7 +33,7 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
         Ok(Some(unit)) => down(view, name, unit).evidence(state(name, unit)),
         Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
         Err(error) if error.kind == ErrorKind::Unimplemented => {
-            Finding::skip(format!("systemd does not run here, so there is no {name} to look at"))
+            Finding::skip(format!("systemd does not run here, so there is no {name} to check"))
         }
         Err(error) => Finding::unavailable(&format!("{name} over D-Bus"), &error),
     }
@@ -123,7 +123,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         Finding::fail(reason, format!("{name} {what}"))
             .quoting(view.exit_message(name).map(|words| &words.line))
             .suspects(view.exit_message(name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
-            .fix(format!("Mend the error that ends its log: {}", read_journal(name)))
+            .fix(format!("Fix the error that ends its log: {}", read_journal(name)))
     };
     // systemd has failed to read an environment file or to run the program.
     if !unit.is_active() && unit.has_died() && (unit.result == "resources" || unit.exit_status == EXIT_EXEC) {
@@ -142,7 +142,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         && (unit.restarts == 0 || view.now.tick.since(unit.changed) > GATE_PASSAGE)
     {
         return Finding::fail(Reason::Starting, format!("{name} waits at its gate"))
-            .fix(format!("Mend what it waits for, which this shows: systemctl status {word}"))
+            .fix(format!("Fix what it waits for, which this shows: systemctl status {word}"))
             .suspects(Parts::GATED);
     }
     if unit.is_active() || (unit.restarts > 0 && (unit.awaits_restart() || unit.active_state == "activating")) {
@@ -155,7 +155,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         ("not-found", _) => Finding::fail(Reason::UnitMissing, format!("there is no unit {name}"))
             .fix(format!("Install the package that provides {name}, or name the right unit in nodeready's config")),
         ("bad-setting" | "error", _) => Finding::fail(Reason::UnitInvalid, format!("systemd cannot load {name}"))
-            .fix(format!("Mend what this reports: systemd-analyze verify {word}"))
+            .fix(format!("Fix what this reports: systemd-analyze verify {word}"))
             .fix(format!("systemctl daemon-reload && {start}")),
         _ if unit.awaits_restart() => died(Reason::Failed, "has exited and waits to be restarted"),
         // systemd keeps an earlier result when the limit ends a loop, so the count has to tell.

@@ -90,6 +90,11 @@ impl<'a> View<'a> {
         (slot.get)(self.facts).error.as_ref()
     }
 
+    /// How many runs in a row have failed.
+    pub fn failures<T>(&self, slot: &Slot<T>) -> u32 {
+        (slot.get)(self.facts).failures
+    }
+
     fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
         (slot.get)(self.facts).current(self.now.tick, slot.max_age)
     }
@@ -189,7 +194,11 @@ impl<'a> View<'a> {
         match &self.layout.api {
             Some(Ok(_)) => match self.read(&slots::API) {
                 // A server that sheds new requests still feeds the watch, and must not turn a whole fleet red.
-                Err(error) if error.kind != ErrorKind::Throttled || self.read(&slots::NODES).is_err() => Err(error),
+                Err(error)
+                    if error.kind != ErrorKind::Throttled || self.read_through_errors(&slots::NODES).is_err() =>
+                {
+                    Err(error)
+                }
                 _ => Ok(self.facts.node()),
             },
             Some(Err(error)) => Err(error.clone()),
@@ -197,7 +206,8 @@ impl<'a> View<'a> {
         }
     }
 
+    /// While the API server answers, the last list keeps its verdict for its maximum age.
     pub fn pods(&self) -> Result<&'a Vec<Pod>, ProbeError> {
-        self.node().and_then(|_| self.read(&slots::PODS))
+        self.node().and_then(|_| self.read_through_errors(&slots::PODS))
     }
 }

@@ -22,7 +22,7 @@ pub async fn show(config: &Config) -> Result<(), String> {
     }
     let facts = monitor.facts();
     for error in facts.layout.known().into_iter().flat_map(unparsed) {
-        super::complain(&format!("{}, so defaults stand in for its settings", error.detail));
+        super::complain(&format!("{}, so its settings are unknown", error.detail));
     }
     super::print(&effective(config, &facts));
     Ok(())

@@ -79,14 +79,23 @@ impl<'a> Discovery<'a> {
         self.settings.insert(key.name.to_owned(), Setting { value, origin: format!("detected: {origin}") });
     }
 
-    /// Reads a config file that may be absent. One that cannot be parsed counts as empty, and is noted.
+    /// Reads a config file or directory that may be absent. One that cannot be read or parsed counts as empty, and is noted.
     pub fn optional<T: Default>(&self, path: &str, read: fn(&HostFs, &str) -> Result<T, ProbeError>) -> T {
         read(self.fs, path).unwrap_or_else(|error| {
-            if error.kind == ErrorKind::Invalid {
+            if error.kind != ErrorKind::Missing {
                 self.unparsed.borrow_mut().insert(path.to_owned(), error);
             }
             T::default()
         })
+    }
+
+    /// Also returns the first error that `work` has noted.
+    pub fn with_error<T>(&self, work: impl FnOnce() -> T) -> (T, Option<ProbeError>) {
+        let earlier = self.unparsed.take();
+        let outcome = work();
+        let error = self.unparsed.borrow().values().next().cloned();
+        self.unparsed.borrow_mut().extend(earlier);
+        (outcome, error)
     }
 
     pub fn unit(&self, name: &str) -> Option<&Unit> {

@@ -8,7 +8,7 @@ use super::command::Flags;
 use crate::base::text::{file_name, join, parent};
 use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, STATIC_POD_PATH, Settings, TLS_CERT_FILE};
 use crate::facts::layout::KubeletConfig;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
 
 const KIND: &str = "KubeletConfiguration";
@@ -19,7 +19,7 @@ const SECRET_FIELDS: &[&str] = &["staticPodURLHeader", "--manifest-url-header"];
 pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig {
     let mut config = KubeletConfig { files: file.map(String::from).into_iter().collect(), ..KubeletConfig::default() };
     if let Some(directory) = flags.get("config-dir") {
-        add_drop_ins(fs, directory, DROP_IN_DEPTH, &mut config.files);
+        config.problem = add_drop_ins(fs, directory, DROP_IN_DEPTH, &mut config.files).err();
     }
     let mut merged = Value::Object(Map::new());
     for file in &config.files {
@@ -62,14 +62,15 @@ fn apply_flags(settings: &mut Settings, flags: &Flags) {
     }
 }
 
-fn add_drop_ins(fs: &HostFs, directory: &str, depth: u32, files: &mut Vec<String>) {
-    for path in fs.list(directory).unwrap_or_default() {
+fn add_drop_ins(fs: &HostFs, directory: &str, depth: u32, files: &mut Vec<String>) -> Result<(), ProbeError> {
+    for path in if_present(fs.list(directory))?.unwrap_or_default() {
         if !fs.metadata(&path).is_ok_and(|meta| meta.is_dir()) {
             files.extend(path.ends_with(".conf").then_some(path));
         } else if depth > 0 && !fs.locate(directory).join(file_name(&path)).is_symlink() {
-            add_drop_ins(fs, &path, depth - 1, files);
+            add_drop_ins(fs, &path, depth - 1, files)?;
         }
     }
+    Ok(())
 }
 
 /// RFC 7386: maps merge, null removes, and anything else replaces.

@@ -29,11 +29,13 @@ impl Manifests {
                 fs.metadata(path).and_then(|meta| meta.modified()).ok().and_then(|time| time.try_into().ok());
             (Manifest { modified, ..manifest }, flags)
         };
+        let unlisted = listing.as_ref().err().filter(|error| error.kind != ErrorKind::Missing).cloned();
+        let unknown = unlisted.iter().map(|error| parse(directory, Err(error.clone()), node));
         Manifests {
             directory: directory.to_owned(),
             node: node.to_owned(),
-            found: paths.map(read).collect(),
-            unlisted: listing.err().filter(|error| error.kind == ErrorKind::Denied),
+            found: paths.map(read).chain(unknown).collect(),
+            unlisted,
         }
     }
 

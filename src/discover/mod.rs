@@ -14,6 +14,7 @@ mod plan;
 mod process;
 mod proxy;
 mod runtime;
+mod runtime_config;
 mod runtimes;
 #[cfg(test)]
 mod tests;
@@ -38,7 +39,7 @@ impl Job for Discover {
 
     fn run(self, fs: &HostFs) -> Result<Layout, ProbeError> {
         let mut discovery = Discovery::new(fs, &self);
-        let Choice { name, mut plan, rivals } = distribution::choose(&mut discovery);
+        let Choice { name, mut plan, error, rivals } = distribution::choose(&mut discovery);
         let (mut kubelet, flags) = kubelet::find(&mut discovery, &plan);
         let (api, node) = kubelet::cluster(&mut discovery, &mut kubelet, &flags);
         let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
@@ -62,6 +63,7 @@ impl Job for Discover {
         let (etcd, etcd_flags) = etcd::find(&mut discovery, &plan, role, &apiserver, &manifests, &node);
         let mut layout = Layout {
             distribution: distribution.to_owned(),
+            distribution_error: error,
             rivals,
             role,
             runtime: runtime::find(&mut discovery, &plan, &kubelet),
@@ -79,8 +81,20 @@ impl Job for Discover {
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
         (layout.settings, layout.unparsed) = (discovery.settings, discovery.unparsed.into_inner());
-        Ok(layout)
+        Ok(match &self.previous {
+            Some(previous) if still_holds(previous, &layout) => {
+                Layout { unparsed: layout.unparsed, ..previous.clone() }
+            }
+            _ => layout,
+        })
     }
+}
+
+/// A distribution reads its config when it starts, so one that breaks later changes nothing until then.
+fn still_holds(previous: &Layout, present: &Layout) -> bool {
+    let pid = |layout: &Layout| layout.kubelet.running.as_ref().map(|running| running.pid);
+    let has_broken = present.distribution_error.is_some() && previous.distribution_error.is_none();
+    has_broken && pid(present).is_some() && pid(present) == pid(previous)
 }
 
 fn role(discovery: &mut Discovery<'_>, plan: &Plan, kubelet: &Kubelet, manifests: &Manifests) -> Role {
@@ -111,7 +125,7 @@ fn data_dirs(layout: &Layout) -> Vec<DataDir> {
     let logs = layout.kubelet.settings().text(&POD_LOGS_DIR).filter(|_| layout.role.runs_pods());
     let directories = [
         (DirKind::Kubelet, for_pods(&layout.kubelet.root_directory)),
-        (DirKind::Images, for_pods(&layout.runtime.data_directory)),
+        (DirKind::Images, for_pods(&layout.runtime.data_directory).filter(|path| !path.is_empty())),
         (DirKind::Logs, logs.or(Some("/var/log".to_owned()))),
         (DirKind::Etcd, layout.etcd.data_directory.clone()),
         (DirKind::RunState, Some("/run".to_owned())),

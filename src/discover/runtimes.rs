@@ -1,5 +1,7 @@
 //! What each container runtime calls its unit, and where it keeps its files.
 
+use super::runtime_config::{self, Reader};
+
 pub struct KnownRuntime {
     pub name: &'static str,
     pub unit: &'static str,
@@ -7,6 +9,7 @@ pub struct KnownRuntime {
     pub program: &'static str,
     pub config_file: &'static str,
     pub data_directory: &'static str,
+    pub read_config: Reader,
 }
 
 pub const CONTAINERD: KnownRuntime = KnownRuntime {
@@ -16,6 +19,7 @@ pub const CONTAINERD: KnownRuntime = KnownRuntime {
     program: "containerd",
     config_file: "/etc/containerd/config.toml",
     data_directory: "/var/lib/containerd",
+    read_config: runtime_config::containerd,
 };
 
 pub const CRI_O: KnownRuntime = KnownRuntime {
@@ -25,6 +29,7 @@ pub const CRI_O: KnownRuntime = KnownRuntime {
     program: "crio",
     config_file: "/etc/crio/crio.conf",
     data_directory: "/var/lib/containers/storage",
+    read_config: runtime_config::cri_o,
 };
 
 const CRI_DOCKERD: KnownRuntime = KnownRuntime {
@@ -34,6 +39,7 @@ const CRI_DOCKERD: KnownRuntime = KnownRuntime {
     program: "cri-dockerd",
     config_file: "/etc/docker/daemon.json",
     data_directory: "/var/lib/docker",
+    read_config: runtime_config::cri_dockerd,
 };
 
 pub const RUNTIMES: &[KnownRuntime] = &[CONTAINERD, CRI_O, CRI_DOCKERD];

@@ -246,3 +246,34 @@ fn a_config_that_cannot_be_parsed_is_named_and_an_empty_one_is_not() {
         assert_eq!([unparsed(""), unparsed("\u{feff}# nothing yet\r\n")].concat(), [""; 0], "{name}");
     }
 }
+
+#[test]
+fn each_runtimes_config_is_read_by_its_own_rules() {
+    let docker = Tree::of("kubeadm-docker-worker").discover().runtime;
+    assert_eq!(
+        (docker.data_directory.as_str(), docker.sandbox_image.as_deref()),
+        ("/srv/docker", Some("registry.k8s.io/pause:3.10"))
+    );
+
+    let mut crio = Tree::of("kubeadm-crio-worker");
+    crio.add("-- file /etc/crio/conf.d/a.toml --\nroot = '/only/containerd/would/read/this'");
+    assert_eq!(crio.discover().runtime.data_directory, "/var/lib/containers/storage");
+
+    crio.config.set("runtime.socket", Value::Text("/run/other.sock".into()), "test");
+    let other = crio.discover();
+    assert_eq!([other.runtime.name, other.runtime.unit], ["other", "other.service"]);
+    assert!(other.data_dirs.iter().all(|data_dir| data_dir.kind != DirKind::Images));
+    crio.add("-- file /etc/containerd/config.toml --\n[grpc]\naddress = '/run/other.sock'");
+    assert_eq!(crio.discover().runtime.name, "containerd");
+}
+
+#[test]
+fn a_distributions_config_that_breaks_changes_nothing_until_it_restarts() {
+    let mut tree = Tree::of("k3s-agent");
+    let before = tree.discover();
+    tree.add("-- file /etc/rancher/k3s/config.yaml --\na: [");
+    let after = tree.discover_after(Some(before.clone()));
+    assert_eq!((&after.kubelet, after.unparsed.len()), (&before.kubelet, 1));
+    tree.stop_all();
+    assert_ne!(tree.discover_after(Some(after)).kubelet.healthz, before.kubelet.healthz);
+}

@@ -84,10 +84,10 @@ impl<T> Fact<T> {
             return without(ErrorKind::NotRecorded, "");
         }
         if self.tried == Tick::default() {
-            return without(ErrorKind::Pending, "not looked at yet");
+            return without(ErrorKind::Pending, "not probed yet");
         }
         if now.since(self.tried) > max_age {
-            return without(ErrorKind::Stale, "the last look is too old to trust");
+            return without(ErrorKind::Stale, "the last probe is too old to trust");
         }
         match (&self.error, &self.last) {
             (Some(error), _) if !self.awaits_second_try() => Err(error.clone()),

@@ -90,7 +90,7 @@ pub fn files(bytes: &[u8], root: &Path) {
         ("/proc/sys/net/ipv4/ip_forward", b"0"),
         (path, content),
     ] {
-        std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a folder");
+        std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a directory");
         std::fs::write(fs.locate(path), content).expect("a file");
     }
     let mut config = Config::default();
@@ -127,6 +127,7 @@ fn keeps_the_rules(report: &Report) {
         crate::http::client::parse_report(render::json(report).as_bytes()).map(|it| it.checks).as_ref(),
         Some(&report.checks)
     );
+    assert!(!render::json(report).contains("the check panicked"));
     let verdict = Selection::default().apply(report);
     assert_eq!(render::brief(&verdict).lines().count(), 1);
     assert!(!render::verbose_body(&verdict).contains(|c| c != '\n' && is_unsafe(c)));

@@ -26,7 +26,7 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-fn recordings() -> Vec<std::path::PathBuf> {
+pub fn recordings() -> Vec<std::path::PathBuf> {
     let directory = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings")).unwrap();
     let mut files: Vec<_> = directory.map(|entry| entry.unwrap().path()).collect();
     files.sort();

@@ -1,7 +1,7 @@
 //! What each check and reason means, for `explain` and for the manual's page of checks.
 
 use crate::base::text::{nearest, one_line};
-use crate::check::{self, CHECKS, Check, Reason, custom};
+use crate::check::{self, CHECKS, Check, Importance, Reason, custom};
 use crate::config::custom::ID_PREFIX;
 
 const CUSTOM: &str = "A `[[check]]` of the config. One that watches a unit has the reasons of `etcd.unit`.";
@@ -40,7 +40,15 @@ fn of_reason(reason: Reason) -> String {
 }
 
 fn stage_line(check: &Check) -> String {
-    format!("Stage: {}.{}", check.stage.name(), if check.essential { " Essential." } else { "" })
+    format!(
+        "Stage: {}.{}",
+        check.stage.name(),
+        match check.importance {
+            Importance::Essential => " Essential.",
+            Importance::CanFail => "",
+            Importance::OnlyWarns => " It only warns.",
+        }
+    )
 }
 
 /// The text of `docs/checks.md`.
@@ -64,7 +72,7 @@ pub fn manual() -> String {
     format!(
         "# Checks\n\n<!-- Written by `nodeready explain --markdown > docs/checks.md`. -->\n\n\
          Checks are listed most fundamental first. `nodeready explain CHECK|REASON` prints the same.\n\
-         No stage is ready while an essential check is `unknown`, or while any has not had its first look.\n\
+         [reference.md](reference.md#verdicts) says when an `unknown` check keeps its stage from being ready.\n\
          Any check may be `unknown` for these reasons:\n\n{}{}\n## `{ID_PREFIX}NAME`\n\n{CUSTOM}\n\n{}",
         table(Reason::OF_UNKNOWN),
         CHECKS.iter().map(section).collect::<String>(),

@@ -106,7 +106,7 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
     let durations = probes().map(|(labels, timing)| (labels, timing.took.as_secs_f64()));
     metrics.gauge(
         "probe_duration_seconds",
-        "How long the probe's last look took; for a watch, its last list",
+        "How long the probe's last run took; for a watch, its last list",
         durations,
     );
     let ages = probes().map(|(labels, timing)| (labels, detail.now.tick.since(timing.ended).as_secs_f64()));

@@ -1,9 +1,11 @@
 //! One round: every check on the facts, and the report that follows.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use super::{Entry, Report, Selection, State, link};
 use crate::base::clock::Moment;
 use crate::base::text::one_line;
-use crate::check::{CHECKS, Check, Finding, Focus, Reason, View, custom};
+use crate::check::{CHECKS, Check, Finding, Focus, Importance, Reason, Status, Unknown, View, custom, defaults};
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
 use crate::facts::{Facts, ProbeError};
@@ -57,7 +59,12 @@ impl<'a> Evaluator<'a> {
             Ok(view) if !(check.applies)(view.layout) => {
                 vec![Finding::skip(format!("does not apply to this {} host", view.layout.role.name()))]
             }
-            Ok(view) => (check.judge)(view).unwrap_or_else(|unknown| vec![unknown.finding()]),
+            Ok(view) => guarded(|| (check.judge)(view))
+                .flatten()
+                .unwrap_or_else(|unknown| vec![unknown.finding()])
+                .into_iter()
+                .map(|finding| defaults::doubt(view, finding))
+                .collect(),
         };
         debug_assert!(
             findings
@@ -67,6 +74,7 @@ impl<'a> Evaluator<'a> {
             "{} gives a reason that its row lacks: {findings:?}",
             check.id
         );
+        debug_assert!(check.importance != Importance::OnlyWarns || findings.iter().all(|it| it.status != Status::Fail));
         findings
             .into_iter()
             .map(|finding| if severity == Severity::Warn { finding.lowered() } else { finding })
@@ -77,8 +85,28 @@ impl<'a> Evaluator<'a> {
 fn run_custom(check: &CustomCheck, view: &Result<View<'_>, ProbeError>) -> Finding {
     let finding = match view {
         _ if check.severity == Severity::Off => Finding::skip("turned off in nodeready's config"),
-        Ok(view) => custom::judge(view, check),
+        Ok(view) => guarded(|| custom::judge(view, check)).unwrap_or_else(Unknown::finding),
         Err(error) => Finding::unavailable("this host's layout", error),
     };
     if check.severity == Severity::Warn { finding.lowered() } else { finding }
+}
+
+/// A check that panics costs only itself, for this round.
+fn guarded<T>(judge: impl FnOnce() -> T) -> Result<T, Unknown> {
+    let panicked = |_| Unknown::new("this", &ProbeError::internal("the check panicked, which is a bug in nodeready"));
+    catch_unwind(AssertUnwindSafe(judge)).map_err(panicked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_that_panics_is_unknown_and_names_nodeready() {
+        let (world, history) = (crate::check::tests::World::healthy(), Default::default());
+        let view = View::new(&world.facts, &world.config, &history, Focus::ALL, world.now);
+        let check = Check { judge: |_| panic!("on purpose"), ..CHECKS[0] };
+        let [finding] = &Evaluator::new(&world.config).run(&check, &view)[..] else { panic!() };
+        assert_eq!((finding.status, finding.summary.as_str()), (Status::Unknown, "nodeready could not probe this"));
+    }
 }

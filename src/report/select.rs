@@ -3,7 +3,7 @@
 use super::{Entry, Report};
 use crate::base::Stage;
 use crate::base::text::{nearest, one_line};
-use crate::check::{self, CHECKS, Reason, Scope, Status};
+use crate::check::{self, CHECKS, Importance, Scope, Status};
 use crate::config::custom::ID_PREFIX;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -144,10 +144,11 @@ impl Selection {
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
     pub fn leaves_open(&self, entry: &Entry) -> bool {
-        let is_pending = || entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
-        let is_essential =
-            || self.is_named(entry) || is_pending() || check::by_id(&entry.id).is_none_or(|check| check.essential);
-        entry.status == Status::Unknown && is_essential() && self.counts(entry)
+        let holds = || {
+            let importance = check::by_id(&entry.id).map_or(Importance::Essential, |check| check.importance);
+            self.is_named(entry) || importance.holds_stage(entry.reason.as_deref().unwrap_or_default())
+        };
+        entry.status == Status::Unknown && holds() && self.counts(entry)
     }
 
     pub fn state(&self, report: &Report) -> Readiness {

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use crate::check::{History, Status};
+use crate::base::text::one_line;
+use crate::check::{History, Reason, Status};
+
+const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +25,12 @@ struct Past {
     reason: Option<String>,
     blocked_by: Option<String>,
     since: Timestamp,
+    /// The summary of its last failure, until it is seen not to fail.
+    #[serde(default)]
+    failure: Option<String>,
+    /// Since when its probe has given no answer.
+    #[serde(default)]
+    lost_since: Option<Timestamp>,
 }
 
 impl State {
@@ -40,7 +49,27 @@ impl State {
                 entry.since = past.since;
             }
             let Entry { status, since, .. } = *entry;
-            let present = Past { status, reason: entry.reason.clone(), blocked_by: entry.blocked_by.clone(), since };
+            let is_lost = status == Status::Unknown && LOST.iter().any(|it| entry.reason.as_deref() == Some(it.name()));
+            let lost_since = is_lost.then(|| past.and_then(|past| past.lost_since).unwrap_or(since));
+            let failure = match status {
+                Status::Fail => Some(entry.summary.clone()),
+                Status::Unknown | Status::Blocked => past.and_then(|past| past.failure.clone()),
+                Status::Skipped | Status::Pass | Status::Warn => None,
+            };
+            if let Some(lost_since) = lost_since.filter(|_| past.is_some()) {
+                entry.evidence.push(format!("it could not be probed since {lost_since}"));
+                entry
+                    .evidence
+                    .extend(failure.iter().map(|summary| one_line(&format!("before that it failed: {summary}"))));
+            }
+            let present = Past {
+                status,
+                reason: entry.reason.clone(),
+                blocked_by: entry.blocked_by.clone(),
+                since,
+                failure,
+                lost_since,
+            };
             self.verdicts.insert(entry.id.clone(), present);
         }
     }

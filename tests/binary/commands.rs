@@ -56,7 +56,7 @@ fn check_cannot_tell_when_it_could_not_probe() {
     node.host.remove("/run/dbus/system_bus_socket");
     let outcome = node.host.run(&["check"]);
     assert!(
-        outcome.code == 3 && outcome.out.starts_with("cannot tell: runtime.unit: could not look"),
+        outcome.code == 3 && outcome.out.starts_with("cannot tell: runtime.unit: could not probe"),
         "{}",
         outcome.out
     );
@@ -134,8 +134,8 @@ fn a_recording_gives_the_same_report_and_is_private() {
     assert_eq!((live.code, live.out), (replayed.code, replayed.out));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     node.host
-        .run(&["check", "--record", "/nonexistent/folder/file"])
-        .is_one_error("cannot write /nonexistent/folder/file");
+        .run(&["check", "--record", "/nonexistent/directory/file"])
+        .is_one_error("cannot write /nonexistent/directory/file");
 }
 
 fn on_a_terminal(arguments: &[&str], environment: &[(&str, &str)]) -> String {

@@ -80,3 +80,17 @@ fn nothing_is_written_until_asked_and_a_refusal_costs_no_verdict() {
     sleep(QUIET);
     assert_eq!((daemon.get("/ready").code, node.api.writes().len()), (200, 1));
 }
+
+#[test]
+fn an_event_that_is_refused_is_sent_again_under_the_same_name() {
+    const EVENTS: &str = "/api/v1/namespaces/default/events";
+    let node = Node::healthy();
+    accept_conditions(&node);
+    node.api.answer(EVENTS, 500, "");
+    let daemon = node.host.serve();
+    eventually("it is refused", || node.api.count(EVENTS) == 1);
+    node.api.answer(EVENTS, 201, "{}");
+    eventually("it is sent again", || daemon.get("/ready?fresh").code == 200 && node.api.count(EVENTS) == 2);
+    let writes = node.api.writes();
+    assert_eq!((writes.len(), &writes[1]), (3, &writes[2]));
+}

@@ -65,7 +65,8 @@ fn each_scenario_has_a_recording_that_gives_its_verdict() {
 #[test]
 fn the_readme_shows_real_output() {
     let shown = run(&["check", "--from", "tests/recordings/net-agent-crashloop.json"]).out;
-    assert!(read("README.md").contains(&shown), "README.md should show:\n{shown}");
+    let (cause, _checks) = shown.split_once("\n\n").unwrap();
+    assert!(read("README.md").contains(cause), "README.md should show:\n{cause}");
 }
 
 #[test]

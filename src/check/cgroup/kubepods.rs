@@ -6,7 +6,7 @@ use super::mounted;
 use crate::base::Stage;
 use crate::base::text::{list, parent, shell_word};
 use crate::check::advice::restart;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
 use crate::facts::{ErrorKind, ProbeError, slots};
@@ -21,7 +21,7 @@ pub const KUBEPODS: Check = Check {
     title: "Controllers and room reach every pod's cgroup",
     why: "The kubelet kills a pod whose cgroup lacks a controller, while the root looks perfect.",
     stage: Stage::Kubelet,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::CGROUP_TREE,
     reasons: &[

@@ -15,7 +15,7 @@ fn cgroups<'a>(view: &View<'a>) -> Result<&'a Cgroups, Unknown> {
 fn mounted<'a>(view: &View<'a>) -> Result<&'a Cgroups, Unknown> {
     let cgroups = cgroups(view)?;
     if cgroups.version == Version::Unmounted {
-        return Err(Unknown::because("there are no cgroups to look at").suspects(Parts::CGROUP_MOUNT));
+        return Err(Unknown::because("there are no cgroups to check").suspects(Parts::CGROUP_MOUNT));
     }
     Ok(cgroups)
 }

@@ -3,7 +3,7 @@
 use super::{cgroups, mounted};
 use crate::base::Stage;
 use crate::base::text::list;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
 use crate::facts::kubelet::{CPU_MANAGER_POLICY, FAIL_CGROUP_V1};
 
@@ -18,7 +18,7 @@ pub const VERSION: Check = Check {
     title: "The kubelet accepts this host's cgroup version",
     why: "The kubelet limits and measures pods through cgroups, and from 1.35 refuses v1 by default.",
     stage: Stage::Host,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::CGROUP_MOUNT,
     reasons: &[Reason::NotMounted, Reason::CgroupV1],
@@ -57,7 +57,7 @@ pub const CONTROLLERS: Check = Check {
     title: "The kernel offers the controllers that pods need",
     why: "A container whose limits need an absent controller cannot be created.",
     stage: Stage::Host,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::CGROUP_ROOT,
     reasons: &[Reason::ControllerDisabled, Reason::ControllerMissing],

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use super::mounted;
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Rehearsal, Step, Version, Write};
 use crate::facts::{ErrorKind, ProbeError};
 
@@ -14,7 +14,7 @@ pub const WRITABLE: Check = Check {
     title: "Each cgroup above the pods can be written",
     why: "The runtime makes a cgroup for every container, and the Node stays Ready when it cannot.",
     stage: Stage::Host,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::CGROUP_ROOT,
     reasons: &[Reason::ReadOnly, Reason::WriteRefused, Reason::RehearsalFailed],

@@ -5,19 +5,22 @@ use super::{biggest, once_configured, resources};
 use crate::base::Stage;
 use crate::base::text::{file_name, parent, shell_word};
 use crate::check::advice::restart;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::host::{Quota, TaskLimit};
 use crate::facts::{ErrorKind, ProbeError};
 
 /// A shim and the runtime's init need about this many threads to start one container.
 const TASKS_FOR_A_POD: u64 = 16;
+/// With this many to spare, a kubelet starts. It takes a few watches for each cgroup.
+const KUBELET_INSTANCES: u64 = 16;
+const KUBELET_WATCHES: u64 = 4096;
 
 pub const PIDS: Check = Check {
     id: "host.pids",
     title: "New processes can start",
     why: "A limit of the kernel, the pods' cgroup or the runtime's unit stops every new container.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::PIDS,
     reasons: &[Reason::PidsExhausted],
@@ -27,7 +30,7 @@ pub const PIDS: Check = Check {
 fn pids(view: &View<'_>) -> Findings {
     let resources = resources(view)?;
     match &resources.task_limits[..] {
-        [] => Finding::unknown("could not read the limits on processes").into(),
+        [] => Finding::nothing_to_probe("the kernel shows no limit on processes").into(),
         limits => Ok(limits
             .iter()
             .filter_map(|limit| scarce(view, limit))
@@ -69,7 +72,7 @@ pub const INOTIFY: Check = Check {
     title: "Root has inotify instances and watches left",
     why: "Without them the kubelet cannot start, and says only that too many files are open.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::INOTIFY,
     reasons: &[Reason::InotifyExhausted],
@@ -88,13 +91,16 @@ fn inotify(view: &View<'_>) -> Findings {
     }
     // A kubelet that died for want of several has freed those that it had, so one more can still be had.
     let exit_message = view.exit_message(&view.layout.kubelet.unit).filter(|_| !view.kubelet_got_going());
-    let died_of =
-        |error: &str| exit_message.is_some_and(|words| words.line.contains("inotify") && words.line.contains(error));
+    let died_of = |error: &str, quota: &Quota, needed: u64| {
+        // Its exit message is an event, and counts only while the count agrees.
+        quota.used.is_some_and(|used| quota.limit.saturating_sub(used) < needed)
+            && exit_message.is_some_and(|it| it.line.contains("inotify") && it.line.contains(error))
+    };
     let quotas = [
-        ("instances", &inotify.instances, "too many open files", 8192),
-        ("watches", &inotify.watches, "no space left", 1 << 20),
+        ("instances", &inotify.instances, died_of("too many open files", &inotify.instances, KUBELET_INSTANCES), 8192),
+        ("watches", &inotify.watches, died_of("no space left", &inotify.watches, KUBELET_WATCHES), 1 << 20),
     ];
-    let used_up = quotas.into_iter().filter(|(_, quota, error, _)| quota.refused || died_of(error));
+    let used_up = quotas.into_iter().filter(|(_, quota, is_too_few, _)| quota.refused || *is_too_few);
     let findings = used_up.map(|(name, quota, _, ample)| exhausted(view, name, quota, ample));
     Ok(findings.chain([Finding::pass("root can make another inotify instance and watch")]).collect())
 }

@@ -4,7 +4,7 @@ use super::eviction::threshold;
 use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
@@ -17,7 +17,7 @@ pub const MEMORY: Check = Check {
     title: "Available memory is above the eviction threshold",
     why: "Under it the kubelet evicts pods, and soon the kernel kills them.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::always,
     breaks: Parts::MEMORY,
     reasons: &[Reason::MemoryLow, Reason::MemoryPressure],
@@ -26,7 +26,9 @@ pub const MEMORY: Check = Check {
 
 fn memory(view: &View<'_>) -> Findings {
     let resources = resources(view)?;
-    let Some(memory) = &resources.memory else { return Finding::unknown("could not read /proc/meminfo").into() };
+    let Some(memory) = &resources.memory else {
+        return Finding::nothing_to_probe("there is no /proc/meminfo that gives the total").into();
+    };
     let crossed =
         threshold(view, "memory.available", memory.total).filter(|threshold| memory.available < threshold.level);
     let finding = match crossed {
@@ -53,7 +55,7 @@ pub const SWAP: Check = Check {
     title: "Swap is off, or the kubelet accepts it",
     why: "Swap that returns at boot keeps the kubelet from starting.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SWAP,
     reasons: &[Reason::SwapOn],

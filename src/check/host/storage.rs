@@ -6,7 +6,7 @@ use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Parts, Reason, Status, Unknown, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies};
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
 use crate::facts::{ErrorKind, slots};
@@ -20,6 +20,13 @@ const ETCD_SEGMENT: u64 = 64_000_000;
 fn filesystems<'a>(view: &View<'a>) -> Result<Vec<&'a Filesystem>, Unknown> {
     let all = view.value(&slots::STORAGE, "the filesystems")?;
     Ok(all.iter().filter(|it| view.focus.has_directory(it.data_dir.kind)).collect())
+}
+
+fn left_out(view: &View<'_>) -> Option<String> {
+    let runtime = &view.layout.runtime;
+    let is_unknown = view.layout.role.runs_pods() && runtime.data_directory.is_empty();
+    is_unknown
+        .then(|| format!("{}'s directory is left out, since its config does not tell where that is", runtime.name))
 }
 
 /// A check's findings, one for each filesystem: the worst among the directories that it holds.
@@ -40,7 +47,7 @@ pub const DISK: Check = Check {
     title: "The node's filesystems have bytes and inodes to spare",
     why: "Under its thresholds the kubelet evicts pods and admits none. The logs', etcd's and /run's only warn until they are full.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::always,
     breaks: Parts::DISK,
     reasons: &[Reason::DiskLow, Reason::InodesLow],
@@ -58,7 +65,7 @@ fn disk(view: &View<'_>) -> Findings {
     let unmeasured = filesystems.iter().filter_map(|it| Some((&it.data_dir.path, it.usage.as_ref().err()?)));
     let mut findings = worst_of_each(short);
     findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
-    findings.push(Finding::pass("each filesystem has bytes and inodes to spare"));
+    findings.push(Finding::pass("each filesystem has bytes and inodes to spare").evidence_from(left_out(view)));
     Ok(findings)
 }
 
@@ -130,7 +137,7 @@ pub const FILESYSTEM: Check = Check {
     title: "The node's filesystems answer and take a write",
     why: "The kubelet does not report a filesystem that is read-only or hung.",
     stage: Stage::Host,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::always,
     breaks: Parts::FILESYSTEM,
     reasons: &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError],
@@ -142,7 +149,7 @@ fn filesystem(view: &View<'_>) -> Findings {
     let mount = |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
     let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
     if findings.iter().all(|finding| finding.status < Status::Unknown) {
-        findings.push(Finding::pass("each filesystem answers and is writable"));
+        findings.push(Finding::pass("each filesystem answers and is writable").evidence_from(left_out(view)));
     }
     Ok(findings)
 }
@@ -152,7 +159,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
     let path = &filesystem.data_dir.path;
     let usage = match &filesystem.usage {
         Ok(usage) => usage,
-        Err(error) if error.kind == ErrorKind::Denied => return Some(Finding::unavailable(path, error)),
+        Err(error) if error.kind.is_ours() => return Some(Finding::unavailable(path, error)),
         Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
                 .evidence(&error.detail)
@@ -160,7 +167,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
                     "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
                     shell_word(path)
                 ))
-                .fix(format!("Otherwise mend its disk or server, of which the kernel tells: {KERNEL_LOG}"));
+                .fix(format!("Otherwise fix its disk or server, of which the kernel tells: {KERNEL_LOG}"));
             return Some(finding);
         }
         Err(error) => return Some(broken(path, &error.detail, KERNEL_LOG)),
@@ -183,5 +190,5 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
 fn broken(path: &str, error: &str, kernel_log: &str) -> Finding {
     Finding::fail(Reason::IoError, format!("the filesystem of {path} gives errors"))
         .evidence(error)
-        .fix(format!("Drain the node, and mend the disk or server of which the kernel tells: {kernel_log}"))
+        .fix(format!("Drain the node, and fix the disk or server of which the kernel tells: {kernel_log}"))
 }

@@ -15,8 +15,9 @@ const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_po
 pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
     let unit = &view.layout.kubelet.unit;
     let Some(words) = view.exit_message(unit).filter(|words| words.fatal) else {
+        let unread = view.last_error(&slots::JOURNAL).map(|error| format!("its log was not read: {}", error.detail));
         return finding
-            .evidence("its log has no fatal line")
+            .evidence(unread.as_deref().unwrap_or("its log has no fatal line"))
             .suspects(Parts::RUNTIME.and(Parts::CGROUPS).and(Parts::HOST));
     };
     if let Some(known) = RULES.iter().find_map(|rule| rule(view, &words.line)) {
@@ -110,7 +111,7 @@ fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {
         || {
             exits(view, Reason::ConfigInvalid, "it rejects its configuration")
                 .evidence_from(on_disk.problem.iter().map(|error| &error.detail))
-                .fix(format!("Mend what its last log line names, in {} or in its flags", list(&on_disk.files)))
+                .fix(format!("Fix what its last log line names, in {} or in its flags", list(&on_disk.files)))
         },
     )
 }

@@ -4,7 +4,7 @@ mod death;
 pub mod static_pods;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Parts, Reason, Status, Unknown, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, unit};
 use crate::base::Stage;
 use crate::base::text::{list, mentions};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
@@ -25,7 +25,7 @@ pub const UNIT: Check = Check {
     title: "The kubelet is installed, joined and running",
     why: "The Node stays Ready for most of a minute after its kubelet has gone.",
     stage: Stage::Kubelet,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::KUBELET_UNIT,
     reasons: &[
@@ -77,7 +77,7 @@ pub const HEALTHZ: Check = Check {
     title: "The kubelet says that it is healthy",
     why: "A kubelet can hang while its unit stays active.",
     stage: Stage::Kubelet,
-    essential: true,
+    importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::KUBELET_HEALTH,
     reasons: &[Reason::NotListening, Reason::NotResponding, Reason::Unhealthy],
@@ -148,7 +148,7 @@ pub const CONFIG: Check = Check {
     title: "The kubelet runs with the configuration that is on disk",
     why: "An edit that was never loaded takes effect at some later restart. It is read from configz where allowed, and else from flags and files.",
     stage: Stage::Kubelet,
-    essential: false,
+    importance: Importance::OnlyWarns,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ConfigUnreadable, Reason::ConfigDrift],
@@ -167,7 +167,7 @@ fn config(view: &View<'_>) -> Findings {
             "the kubelet's configuration on disk cannot be read, so its next start will fail",
         )
         .evidence(&error.detail)
-        .fix(format!("Mend or restore {}", list(&kubelet.on_disk.files))),
+        .fix(format!("Fix or restore {}", list(&kubelet.on_disk.files))),
         None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
     };
     let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));

@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::layout::Manifest;
-use crate::facts::{ErrorKind, slots};
+use crate::facts::slots;
 
 /// The kubelet reads the directory every 20 s, and a pod that it replaces may take 30 s to stop.
 const START_GRACE: Duration = Duration::from_secs(60);
@@ -15,9 +15,9 @@ const START_GRACE: Duration = Duration::from_secs(60);
 pub const STATIC_PODS: Check = Check {
     id: "kubelet.static-pods",
     title: "Each manifest defines one pod, and the kubelet has started it",
-    why: "The kubelet loads every file in the folder, backups too, and skips a broken one with only a log line.",
+    why: "The kubelet loads every file in the directory, backups too, and skips a broken one with only a log line.",
     stage: Stage::Kubelet,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::STATIC_PODS,
     reasons: &[Reason::ManifestInvalid, Reason::ManifestDuplicated, Reason::NotRunning],
@@ -30,6 +30,10 @@ fn static_pods(view: &View<'_>) -> Findings {
         .iter()
         .filter_map(|it| unusable(it).or_else(|| duplicate(manifests, it)).or_else(|| unstarted(view, it)))
         .collect();
+    if !manifests.is_empty() {
+        let unknown = view.value(&slots::SANDBOXES, "the runtime's pods").err();
+        findings.extend(unknown.map(|unknown| unknown.suspects(Parts::RUNTIME).finding()));
+    }
     findings.push(Finding::pass(if manifests.is_empty() {
         "there is no static pod"
     } else {
@@ -48,12 +52,12 @@ fn move_out(manifest: &Manifest) -> String {
 
 fn unusable(manifest: &Manifest) -> Option<Finding> {
     let (path, error) = (&manifest.path, manifest.problem.as_ref()?);
-    if error.kind == ErrorKind::Denied {
+    if error.kind.is_ours() || error.is_io() {
         return Some(Finding::unavailable(path, error));
     }
     let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
         .evidence(&error.detail)
-        .fix(format!("Mend it, or move it out of the folder: {}", move_out(manifest)));
+        .fix(format!("Fix it, or move it out of the directory: {}", move_out(manifest)));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
 }
 

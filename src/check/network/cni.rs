@@ -3,7 +3,7 @@
 use super::network;
 use crate::base::Stage;
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
 
@@ -12,7 +12,7 @@ pub const CNI: Check = Check {
     title: "A CNI config is in place, with its plugins",
     why: "The file that sorts first wins, and the Node stays Ready when a plugin that it names is missing.",
     stage: Stage::Node,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::POD_NETWORK,
     reasons: &[Reason::CniConfigMissing, Reason::CniConfigInvalid, Reason::CniPluginMissing],
@@ -36,7 +36,7 @@ fn cni(view: &View<'_>) -> Findings {
     let passed_over = (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
     let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
     let finding = match (&cni.problem, missing.first()) {
-        (Some(error), _) if error.kind == ErrorKind::Denied => Finding::unavailable(winner, error),
+        (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),
         (Some(error), _) if error.kind == ErrorKind::Missing => {
             Finding::fail(Reason::CniConfigInvalid, format!("a file that the CNI config {winner} needs does not exist"))
                 .evidence(&error.detail)
@@ -48,7 +48,7 @@ fn cni(view: &View<'_>) -> Findings {
         }
         (Some(error), _) => Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
             .evidence(&error.detail)
-            .fix(format!("Mend {winner}, or move it out of {}", cni.directory)),
+            .fix(format!("Fix {winner}, or move it out of {}", cni.directory)),
         (None, Some(first)) => {
             let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
             let finding = Finding::fail(
@@ -75,7 +75,7 @@ pub const ADDRESSES: Check = Check {
     title: "host-local has an address for a new pod",
     why: "Reservations leak when a node crashes, until no pod can start.",
     stage: Stage::Node,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::POD_NETWORK,
     reasons: &[Reason::AddressesExhausted],
@@ -94,6 +94,9 @@ fn addresses(view: &View<'_>) -> Findings {
 }
 
 fn judge(view: &View<'_>, pool: &Pool) -> Finding {
+    if let Some(error) = &pool.error {
+        return Finding::unavailable("host-local's reservations", error).suspects(Parts::FILESYSTEM);
+    }
     let (subnets, free) = (list(&pool.subnets), pool.size.saturating_sub(pool.reserved));
     let finding = match free {
         0 => Finding::fail(Reason::AddressesExhausted, format!("every pod address in {subnets} is reserved")),

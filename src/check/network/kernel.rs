@@ -2,7 +2,7 @@
 
 use super::network;
 use crate::base::Stage;
-use crate::check::{Check, Finding, Findings, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 
 /// Their pods share a Linux bridge, whose traffic meets kube-proxy's rules only through br_netfilter.
@@ -13,7 +13,7 @@ pub const FORWARDING: Check = Check {
     title: "The kernel forwards the pods' traffic",
     why: "Pods start and reach nothing when a hardening profile turns it off. br_netfilter counts only for bridged plugins.",
     stage: Stage::Node,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ForwardingOff, Reason::BridgeFilterOff],
@@ -56,7 +56,7 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
     let finding = match (sysctl.value.as_deref(), turned_off_by) {
         (None, _) if key == BRIDGE_FILTER => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
             .fix("modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf"),
-        (None, _) => return Some(Finding::unknown(format!("could not read {key}"))),
+        (None, _) => return Some(Finding::nothing_to_probe(format!("this kernel has no {key}"))),
         (Some("0"), Some(file)) => {
             Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).fix(format!("sysctl -w {key}=1"))
         }
@@ -80,7 +80,7 @@ pub const CONNTRACK: Check = Check {
     title: "The connection tracking table has room",
     why: "A full table drops new connections with only a kernel message.",
     stage: Stage::Node,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ConntrackFull],

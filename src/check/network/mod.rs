@@ -6,7 +6,7 @@ pub mod kernel;
 use std::net::IpAddr;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Parts, Reason, Unknown, View, applies};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
 use crate::base::Stage;
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::Network;
@@ -21,7 +21,7 @@ pub const RESOLVER: Check = Check {
     title: "The kubelet's resolvConf exists and is of use in a pod",
     why: "Without the file no sandbox starts, and with a loopback resolver the cluster's DNS asks itself.",
     stage: Stage::Kubelet,
-    essential: false,
+    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SPAWNING,
     reasons: &[Reason::ResolvConfMissing, Reason::LoopbackResolver],
@@ -34,7 +34,15 @@ fn resolv_conf(view: &View<'_>) -> Findings {
         return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
     }
     if let Some(error) = view.unread_kubelet_config() {
-        return Finding::unavailable("the kubelet's resolvConf", error).suspects(Parts::KUBELET_UNIT).into();
+        // A kubelet that runs is not harmed by a file that was broken after its start, and `kubelet.config` warns of that.
+        let finding = match error.kind {
+            ErrorKind::Invalid | ErrorKind::Missing => {
+                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf")
+                    .evidence(&error.detail)
+            }
+            _ => Finding::unavailable("the kubelet's resolvConf", error),
+        };
+        return finding.suspects(Parts::KUBELET_UNIT).into();
     }
     let repoint = |finding: Finding, target: &str| {
         let file = view.kubelet_settings_place();
@@ -46,7 +54,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
     let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
     let finding = match &network.resolver {
         None => Finding::skip("the kubelet passes no resolver on to pods"),
-        Some((path, Err(error))) if error.kind == ErrorKind::Denied => Finding::unavailable(path, error),
+        Some((path, Err(error))) if error.kind.is_ours() => Finding::unavailable(path, error),
         Some((path, Err(error))) => {
             let finding = Finding::fail(
                 Reason::ResolvConfMissing,

@@ -60,7 +60,7 @@ fn one_unit_that_is_down_is_one_cause() {
         (bundle, ""),
         (|w| { bundle(w); silence(w); w.stop(KUBELET, "inactive", "dead"); }, "kubelet.unit Host: systemctl start kubelet.service"),
         (|w| { bundle(w); silence(w); w.die(KUBELET, "level=fatal msg=\"containerd.sock: no runtime service\"") },
-            "kubelet.unit Host: Mend the error that ends its log: journalctl -u kubelet.service -n 50 --no-pager"),
+            "kubelet.unit Host: Fix the error that ends its log: journalctl -u kubelet.service -n 50 --no-pager"),
         (|w| { bundle(w); silence(w); w.layout().advice.start = Some("distro start".into()); w.stop(KUBELET, "inactive", "dead"); },
             "kubelet.unit Host: distro start"),
         (|w| { w.layout().runtime.bundled = true; w.layout().kubelet.joined = false; w.stop(CONTAINERD, "inactive", "dead"); },
@@ -82,7 +82,7 @@ fn one_unit_that_is_down_is_one_cause() {
 fn the_installation_and_its_own_commands_are_named() {
     expect(&[
         (|w| w.layout().rivals.push(("k3s".into(), "k3s.service".into())), "host.layout warn TwoInstallations", "has k3s beside kubeadm"),
-        (|w| drop(w.layout().unparsed.insert("/c.toml".into(), crate::facts::ProbeError::new(ErrorKind::Invalid, "line 3"))), "host.layout warn SettingsUnknown", "/c.toml cannot be parsed"),
+        (|w| drop(w.layout().unparsed.insert("/c.toml".into(), crate::facts::ProbeError::new(ErrorKind::Invalid, "line 3"))), "host.layout warn SettingsUnknown", "/c.toml cannot be read or parsed"),
         (|w| w.layout().distribution = "unknown".into(), "host.layout warn UnknownDistribution", "node.distribution"),
         (|w| stop_service(w, Serves::Management), "node.services warn Stopped", "systemctl start other.service"),
         (|w| stop_service(w, Serves::ServiceTraffic), "node.services fail Stopped", "other.service is stopped"),

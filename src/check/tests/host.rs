@@ -111,6 +111,11 @@ fn filesystem() {
 #[test]
 #[rustfmt::skip]
 fn pids_and_inotify_fail_only_when_used_up() {
+    fn die_of_inotify(world: &mut World, limit: u64) {
+        world.die(KUBELET, "Failed to start cAdvisor: inotify_init: too many open files");
+        let instances = &mut resources(world).inotify.instances;
+        (instances.limit, instances.used) = (limit, Some(124));
+    }
     expect(&[
         (|w| limit_tasks(w, "/sys/fs/cgroup/kubepods.slice/pids.max", 100, 50), "", "new processes can start"),
         (|w| limit_tasks(w, "/sys/fs/cgroup/kubepods.slice/pids.max", 100, 99), "host.pids fail PidsExhausted", "set-property kubepods.slice TasksMax"),
@@ -119,7 +124,8 @@ fn pids_and_inotify_fail_only_when_used_up() {
         (|w| w.configure_kubelet("evictionHard", json!({"pid.available": "32700"})), "host.pids fail PidsExhausted", "pid.available<32700"),
         (|w| resources(w).inotify.instances.limit = 8, "", "another inotify instance"),
         (|w| { let watches = &mut resources(w).inotify.watches; (watches.refused, watches.biggest) = (true, hog(8000)) }, "host.inotify fail InotifyExhausted", "with 8000 watches"),
-        (|w| w.die(KUBELET, "Failed to start cAdvisor: inotify_init: too many open files"),
+        (|w| die_of_inotify(w, 8192), "kubelet.unit fail RestartLoop, kubelet.healthz < kubelet.unit, node.ready < kubelet.unit", "inotify_init"),
+        (|w| die_of_inotify(w, 128),
          "host.inotify fail InotifyExhausted, kubelet.unit < host.inotify, kubelet.healthz < host.inotify, node.ready < host.inotify", "max_user_instances"),
         (|w| resources(w).inotify.tried_as_root = false, "host.inotify unknown PermissionDenied", "as root"),
     ]);

@@ -6,6 +6,7 @@ mod cluster;
 mod distributions;
 mod host;
 mod kubelet;
+mod lost_evidence;
 mod network;
 mod pods;
 mod services;

@@ -67,9 +67,9 @@ fn resolv_conf() {
 }
 
 #[test]
-fn a_setting_that_cannot_be_read_only_warns_before_the_join() {
+fn a_setting_that_is_absent_only_warns_before_the_join() {
     let mut world = World::healthy();
     sysctl(&mut world, V4, None);
     world.layout().kubelet.joined = false;
-    assert!(troubles(&world.report()).contains("network.forwarding warn CannotProbe"));
+    assert!(troubles(&world.report()).contains("network.forwarding warn NothingToProbe"));
 }

@@ -115,7 +115,7 @@ fn runtime_cri() {
         (|w| w.runtime().programs[0].found = None, "runtime.cri fail OciRuntimeMissing", "Install runc"),
         (|w| w.runtime().not_ready = Some("snapshotter".into()), "runtime.cri fail Unhealthy", "snapshotter"),
         (|w| { w.stop(CONTAINERD, "inactive", "dead"); w.layout().runtime.installed = false },
-         "runtime.unit fail NotInstalled, runtime.cri < runtime.unit, runtime.cgroup-driver < runtime.unit, pods.system < runtime.unit", "no container runtime"),
+         "runtime.unit fail NotInstalled, runtime.cri < runtime.unit, runtime.cgroup-driver < runtime.unit, kubelet.static-pods < runtime.unit, pods.system < runtime.unit", "no container runtime"),
     ]);
 }
 

@@ -17,6 +17,7 @@ use crate::base::Subject;
 use crate::base::text::{file_name, fits};
 use crate::config::custom::{CustomCheck, CustomSubject};
 use crate::config::{Config, Key, keys};
+use crate::facts::ProbeError;
 use crate::facts::layout::Role;
 use crate::host::HostFs;
 
@@ -127,6 +128,8 @@ pub fn subject_of(unit: &str, config: &Config) -> Option<Subject> {
 pub struct Choice {
     pub name: &'static str,
     pub plan: Plan,
+    /// Why defaults stand in for its settings.
+    pub error: Option<ProbeError>,
     /// The other distributions that are in use, each with the unit that shows it.
     pub rivals: Vec<(String, String)>,
 }
@@ -134,6 +137,7 @@ pub struct Choice {
 struct Installed<'a> {
     name: &'static str,
     plan: Plan,
+    error: Option<ProbeError>,
     lead: &'a str,
 }
 
@@ -146,7 +150,8 @@ pub fn choose(discovery: &mut Discovery<'_>) -> Choice {
             .collect();
         leads.sort_by_key(|lead| (!discovery.unit_runs(lead), !discovery.unit_in_use(lead)));
         let lead = *leads.first()?;
-        Some(Installed { name: distribution.name, plan: (distribution.plan)(discovery, &leads)?, lead })
+        let (plan, error) = discovery.with_error(|| (distribution.plan)(discovery, &leads));
+        Some(Installed { name: distribution.name, plan: plan?, error, lead })
     };
     let mut installations: Vec<Installed<'_>> = ALL.into_iter().filter_map(installed).collect();
     // An etcd beside another distribution is that one's datastore, and no rival.
@@ -164,11 +169,12 @@ pub fn choose(discovery: &mut Discovery<'_>) -> Choice {
     let likeliest = installations.last().map(|it| candidate(Some(it.name), it.lead));
     let name = discovery.choose(&keys::NODE_DISTRIBUTION, likeliest).unwrap_or_default();
     rivals.retain(|(rival, _)| *rival != name && job.config.get(&keys::NODE_DISTRIBUTION).is_none());
-    if let Some(Installed { name, plan, .. }) = installations.into_iter().find(|it| it.name == name) {
-        return Choice { name, plan, rivals };
+    if let Some(Installed { name, plan, error, .. }) = installations.into_iter().find(|it| it.name == name) {
+        return Choice { name, plan, error, rivals };
     }
     // It is not installed yet, or systemd cannot be asked.
-    let named = ALL.into_iter().find(|it| it.name == name).and_then(|it| Some((it.name, (it.plan)(discovery, &[])?)));
+    let named = ALL.into_iter().find(|it| it.name == name);
+    let (named, error) = discovery.with_error(|| named.and_then(|it| Some((it.name, (it.plan)(discovery, &[])?))));
     let (name, plan) = named.unwrap_or_else(|| (kubeadm::KUBEADM.name, kubeadm::plan(discovery)));
-    Choice { name, plan, rivals }
+    Choice { name, plan, error, rivals }
 }

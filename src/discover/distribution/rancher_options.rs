@@ -38,7 +38,7 @@ impl Options {
             VARIABLES.iter().filter_map(|(name, key)| Some(((*key).to_owned(), vec![variable(name)?])));
         let mut values: BTreeMap<String, Vec<String>> = from_environment.collect();
         let is_yaml = |path: &String| [".yaml", ".yml"].iter().any(|ending| path.to_lowercase().ends_with(ending));
-        let drop_ins = discovery.fs.list(&format!("{file}.d")).unwrap_or_default().into_iter().filter(is_yaml);
+        let drop_ins = discovery.optional(&format!("{file}.d"), HostFs::list).into_iter().filter(is_yaml);
         for path in [file.clone()].into_iter().chain(drop_ins) {
             let Value::Object(entries) = discovery.optional(&path, HostFs::yaml_or_null) else { continue };
             for (key, value) in entries.into_iter().filter(|(_, value)| !value.is_null()) {

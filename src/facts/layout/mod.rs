@@ -42,6 +42,9 @@ pub struct Layout {
     pub certificates: Vec<CertificateUse>,
     /// The config files of the distribution and the runtime whose settings are unknown to us, by path.
     pub unparsed: BTreeMap<String, ProbeError>,
+    /// Why defaults stand in for the distribution's settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub distribution_error: Option<ProbeError>,
     /// The effective value of each config key, for `nodeready config`.
     pub settings: BTreeMap<String, Setting>,
 }
@@ -166,11 +169,18 @@ pub struct Runtime {
     pub oci_runtime: Option<String>,
     /// Where it looks for programs.
     pub search_path: Vec<String>,
+    /// Empty where it is not known.
     #[serde(rename = "data_folder")]
     pub data_directory: String,
     /// As its files have them, for a runtime that does not tell.
     pub cni: CniSettings,
     pub sandbox_image: Option<String>,
+    /// Why defaults stand in for the settings of its files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_error: Option<ProbeError>,
+    /// For a runtime that nodeready does not know: its unit's name is a guess.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unit_is_guessed: bool,
 }
 
 impl Runtime {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::redact::{drop_keys, redact};
+use crate::base::text::without_escapes;
 use crate::facts::ProbeError;
 use crate::host::{HostFs, Job};
 
@@ -44,6 +45,7 @@ pub fn log_lines(log: &str) -> Vec<String> {
         }
         continues = partial;
     }
+    lines.iter_mut().for_each(|line| *line = without_escapes(line));
     lines.retain(|line| !line.trim().is_empty());
     drop_keys(&mut lines);
     lines
@@ -77,5 +79,12 @@ mod tests {
         let log =
             ["Error: unknown flag: --x", "Usage:", "a", "b", "c"].map(|line| format!("t stderr F {line}\n")).concat();
         assert_eq!(last_lines(&log), ["Error: unknown flag: --x", "a", "b", "c"]);
+    }
+
+    #[test]
+    fn an_error_in_colour_is_found_too() {
+        let log =
+            ["\x1b[31mError: \x1b[0mno config", "a", "b", "c"].map(|line| format!("t stderr F {line}\n")).concat();
+        assert_eq!(last_lines(&log), ["Error: no config", "a", "b", "c"]);
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::redact::redact;
-use crate::base::text::mentions;
+use crate::base::text::{mentions, without_escapes};
 use crate::facts::unit::ExitMessage;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::program::{Ending, run_tool};
@@ -132,7 +132,7 @@ fn parse_entry(entry: Value) -> Option<(String, String)> {
         Value::String(text) => text.clone(),
         bytes => String::from_utf8_lossy(&Vec::<u8>::deserialize(bytes).ok()?).into_owned(),
     };
-    Some((run.to_owned(), message)).filter(|(_, message)| !message.trim().is_empty())
+    Some((run.to_owned(), without_escapes(&message))).filter(|(_, message)| !message.trim().is_empty())
 }
 
 fn is_fatal(line: &str, unit: &str) -> bool {
@@ -185,7 +185,7 @@ mod tests {
         ];
         assert_eq!(words(&entries, "b", false), Some(("containerd: failed to load TOML".into(), true)));
         assert_eq!(words(&entries, "c", true), Some(("containerd: failed to load TOML".into(), true)));
-        assert_eq!(words(&entries, "c", false), Some(("caf\u{fffd}  [0m".into(), false)));
+        assert_eq!(words(&entries, "c", false), Some(("caf\u{fffd}".into(), false)));
         assert_eq!(words(&entries, "d", false), None);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
@@ -15,6 +16,7 @@ use super::Saboteur;
 /// The header of a reply of 127 MiB, which D-Bus allows.
 const HUGE_REPLY: &[u8] = b"l\x02\0\x01\0\0\xf0\x07\x01\0\0\0\0\0\0\0";
 pub const KUBELET_PID: u32 = 4242;
+pub const OWN_CGROUP: &str = "/nodeready.service";
 const UNIT: &str = "org.freedesktop.systemd1.Unit";
 
 #[derive(Clone)]
@@ -28,6 +30,8 @@ pub struct Bus {
     /// The active state and sub-state of each unit that exists, by object path.
     units: Arc<Mutex<HashMap<String, [&'static str; 2]>>>,
     pub subscriptions: Arc<Mutex<usize>>,
+    /// How often the caller's own unit was asked for. The first time gives an error, as a re-executing systemd does.
+    own_unit_calls: Arc<AtomicUsize>,
     pub saboteur: Saboteur,
     events: broadcast::Sender<Event>,
 }
@@ -42,13 +46,15 @@ impl Bus {
         let bus = Bus {
             units: Arc::default(),
             subscriptions: Arc::default(),
+            own_unit_calls: Arc::default(),
             saboteur: Saboteur::default(),
             events: broadcast::channel(64).0,
         };
         let server = bus.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(server.clone().serve(server.saboteur.before(stream, HUGE_REPLY)));
+                let pid = stream.peer_cred().unwrap().pid().unwrap().cast_unsigned();
+                tokio::spawn(server.clone().serve(server.saboteur.before(stream, HUGE_REPLY), pid));
             }
         });
         bus
@@ -63,7 +69,7 @@ impl Bus {
         let _ = self.events.send(Event::Restart);
     }
 
-    async fn serve(self, stream: UnixStream) -> zbus::Result<()> {
+    async fn serve(self, stream: UnixStream, pid: u32) -> zbus::Result<()> {
         let mut messages = zbus::connection::Builder::unix_stream(stream)
             .server(Guid::generate())?
             .p2p()
@@ -73,7 +79,7 @@ impl Bus {
         loop {
             tokio::select! {
                 message = messages.next() => match message {
-                    Some(message) => self.reply(&connection, &message?, &mut subscribed).await?,
+                    Some(message) => self.reply(&connection, &message?, pid, &mut subscribed).await?,
                     None => return Ok(()),
                 },
                 event = events.recv() => match event {
@@ -88,10 +94,26 @@ impl Bus {
         }
     }
 
-    async fn reply(&self, connection: &Connection, call: &Message, subscribed: &mut bool) -> zbus::Result<()> {
+    async fn reply(
+        &self,
+        connection: &Connection,
+        call: &Message,
+        pid: u32,
+        subscribed: &mut bool,
+    ) -> zbus::Result<()> {
         let header = call.header();
         match header.member().unwrap().as_str() {
             "Hello" => connection.reply(&header, &":1.7").await,
+            "GetAll" if header.path().unwrap().ends_with("/unit/self") => {
+                if self.own_unit_calls.fetch_add(1, Ordering::Relaxed) == 0 {
+                    return connection
+                        .reply_error(&header, "org.freedesktop.DBus.Error.NoReply", &"re-executing")
+                        .await;
+                }
+                let own: [(&str, Value<'_>); 3] =
+                    [("Delegate", true.into()), ("MainPID", pid.into()), ("ControlGroup", OWN_CGROUP.into())];
+                connection.reply(&header, &HashMap::from(own)).await
+            }
             "GetAll" => connection.reply(&header, &self.properties(header.path().unwrap())).await,
             "Subscribe" if !*subscribed => {
                 *subscribed = true;

@@ -58,6 +58,17 @@ impl Directory {
         std::fs::remove_file(self.path(path)).unwrap();
     }
 
+    /// Puts something in the file's place that cannot be read, even by root.
+    pub fn spoil(&self, path: &str) {
+        let _ = std::fs::remove_file(self.path(path));
+        std::fs::create_dir(self.path(path)).unwrap();
+    }
+
+    pub fn restore(&self, path: &str, text: &str) {
+        std::fs::remove_dir(self.path(path)).unwrap();
+        self.write(path, text);
+    }
+
     pub fn cgroup(&self, path: &str, controllers: &str) {
         self.write(&format!("/sys/fs/cgroup{path}/cgroup.controllers"), controllers);
         self.write(&format!("/sys/fs/cgroup{path}/cgroup.subtree_control"), "");

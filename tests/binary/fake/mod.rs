@@ -85,6 +85,8 @@ impl Node {
             .for_each(|(name, value)| self.host.write(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"), value));
         ["kubelet", "containerd", "etcd"].iter().for_each(|unit| self.bus.set(unit, "active", "running"));
         ["/usr/bin/runc", "/usr/bin/containerd-shim-runc-v2"].iter().for_each(|path| self.host.program(path, ""));
+        self.host.write(&format!("/sys/fs/cgroup{}/cgroup.procs", bus::OWN_CGROUP), "");
+        self.host.cgroup(bus::OWN_CGROUP, "");
         for cgroup in ["/kubepods.slice", "/kubepods.slice/kubepods-burstable.slice", POD_CGROUP] {
             self.host.cgroup(cgroup, "cpuset cpu memory pids");
         }

@@ -1,0 +1,149 @@
+//! What only a runtime's own config can tell. Each runtime has its own format and rules.
+
+use toml::{Table, Value};
+
+use super::command::Flags;
+use super::discovery::Discovery;
+use crate::base::redact::redact;
+use crate::base::text::{fits, join, line_number, parent};
+use crate::facts::{ErrorKind, ProbeError};
+use crate::host::HostFs;
+
+const FILE_LIMIT: usize = 64;
+/// The CRI plugin of containerd 1, and of containerd 2.
+const CRI_1: &str = "io.containerd.grpc.v1.cri";
+const CRI_2: &str = "io.containerd.cri.v1.runtime";
+
+/// What is not set is absent.
+#[derive(Default)]
+pub struct RuntimeConfig {
+    pub socket: Option<String>,
+    pub data_directory: Option<String>,
+    pub sandbox_image: Option<String>,
+    pub cni_directory: Option<String>,
+    pub cni_program_directories: Vec<String>,
+    pub cri_disabled_by: Option<(String, String)>,
+    pub oci_runtime: Option<String>,
+}
+
+/// Is given the main config file, and the runtime's flags.
+pub type Reader = fn(&Discovery<'_>, &str, &Flags) -> RuntimeConfig;
+
+pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
+    let files = with_imports(discovery, main);
+    let images = ["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"];
+    let cni = |plugin, key| ["plugins", plugin, "cni", key];
+    RuntimeConfig {
+        socket: flags.owned("address").or(text(&files, &[&["grpc", "address"]])),
+        data_directory: flags.owned("root").or(text(&files, &[&["root"]])),
+        sandbox_image: text(&files, &[&["plugins", CRI_1, "sandbox_image"], &images]),
+        cni_directory: text(&files, &[&cni(CRI_1, "conf_dir"), &cni(CRI_2, "conf_dir")]),
+        cni_program_directories: texts(
+            &files,
+            &[&cni(CRI_1, "bin_dir"), &cni(CRI_2, "bin_dirs"), &cni(CRI_2, "bin_dir")],
+        ),
+        cri_disabled_by: cri_disabled_by(&files),
+        oci_runtime: None,
+    }
+}
+
+pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
+    let drop_ins = discovery.optional(&format!("{main}.d"), HostFs::list);
+    let drop_ins = drop_ins.into_iter().filter(|path| !discovery.fs.metadata(path).is_ok_and(|meta| meta.is_dir()));
+    let read = |path: String| (path.clone(), discovery.optional(&path, read_toml));
+    let files: Vec<_> = [main.to_owned()].into_iter().chain(drop_ins).take(FILE_LIMIT).map(read).collect();
+    // CRI-O shares its storage with Podman.
+    let shared = || text(&[read("/etc/containers/storage.conf".to_owned())], &[&["storage", "graphroot"]]);
+    let default_runtime = text(&files, &[&["crio", "runtime", "default_runtime"]]);
+    RuntimeConfig {
+        socket: flags.owned("listen").or(text(&files, &[&["crio", "api", "listen"]])),
+        data_directory: flags.owned("root").or(text(&files, &[&["crio", "root"]])).or_else(shared),
+        sandbox_image: text(&files, &[&["crio", "image", "pause_image"]]),
+        cni_directory: text(&files, &[&["crio", "network", "network_dir"]]),
+        cni_program_directories: texts(&files, &[&["crio", "network", "plugin_dirs"]]),
+        cri_disabled_by: None,
+        oci_runtime: default_runtime
+            .map(|name| text(&files, &[&["crio", "runtime", "runtimes", &name, "runtime_path"]]).unwrap_or(name)),
+    }
+}
+
+/// The file is Docker's. cri-dockerd itself has only flags.
+pub fn cri_dockerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
+    RuntimeConfig {
+        data_directory: discovery.optional(main, read_json)["data-root"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .map(redact),
+        sandbox_image: flags.owned("pod-infra-container-image"),
+        cni_directory: flags.owned("cni-conf-dir"),
+        cni_program_directories: flags.list("cni-bin-dir").iter().map(ToString::to_string).collect(),
+        ..RuntimeConfig::default()
+    }
+}
+
+fn read_json(fs: &HostFs, path: &str) -> Result<serde_json::Value, ProbeError> {
+    let text = fs.text(path)?;
+    let invalid = |error: serde_json::Error| {
+        ProbeError::new(ErrorKind::Invalid, format!("{path}: not valid JSON at line {}", error.line()))
+    };
+    // Docker accepts an empty file.
+    if text.trim().is_empty() { Ok(serde_json::Value::Null) } else { serde_json::from_str(&text).map_err(invalid) }
+}
+
+fn read_toml(fs: &HostFs, path: &str) -> Result<Table, ProbeError> {
+    let text = fs.text(path)?;
+    // The parser's own message quotes the file, which may hold a registry's password.
+    text.parse().map_err(|error: toml::de::Error| {
+        let line = line_number(&text, error.span().unwrap_or_default().start);
+        ProbeError::new(ErrorKind::Invalid, format!("{path}: not valid TOML at line {line}"))
+    })
+}
+
+/// containerd's main file and its imports. A later one overrides an earlier.
+fn with_imports(discovery: &Discovery<'_>, main: &str) -> Vec<(String, Table)> {
+    let (mut paths, mut files) = (vec![main.to_owned()], Vec::new());
+    while let Some(file) = paths.get(files.len()).filter(|_| files.len() < FILE_LIMIT).cloned() {
+        let table = discovery.optional(&file, read_toml);
+        // From 2.2 on, containerd imports this directory unasked.
+        let implicit = (files.is_empty() && !table.contains_key("imports")).then_some("conf.d/*.toml");
+        for pattern in strings(&table, "imports").chain(implicit).take(FILE_LIMIT) {
+            let pattern = join(parent(&file), pattern);
+            let found = discovery.optional(parent(&pattern), HostFs::list).into_iter();
+            let new: Vec<String> =
+                found.filter(|path| fits(&pattern, path) && !paths.contains(path)).take(FILE_LIMIT).collect();
+            paths.extend(new);
+        }
+        files.push((file, table));
+    }
+    files
+}
+
+fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    table.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) -> Option<&'a Value> {
+    let at = |table: &'a Table, path: &[&str]| {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(table.get(*first)?, |value, key| value.get(key))
+    };
+    files.iter().rev().find_map(|(_, table)| paths.iter().find_map(|path| at(table, path)))
+}
+
+fn texts(files: &[(String, Table)], paths: &[&[&str]]) -> Vec<String> {
+    let values =
+        last_setting(files, paths).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    values.into_iter().flatten().filter_map(Value::as_str).filter(|text| !text.is_empty()).map(redact).collect()
+}
+
+fn text(files: &[(String, Table)], paths: &[&[&str]]) -> Option<String> {
+    texts(files, paths).pop()
+}
+
+/// containerd's `disabled_plugins` adds up across a file and its imports.
+fn cri_disabled_by(files: &[(String, Table)]) -> Option<(String, String)> {
+    let is_cri = |plugin: &&str| matches!(*plugin, "cri" | CRI_1) || plugin.starts_with("io.containerd.cri.v1.");
+    files
+        .iter()
+        .find_map(|(file, table)| Some((file.clone(), strings(table, "disabled_plugins").find(is_cri)?.to_owned())))
+}
