@@ -50,7 +50,7 @@ macro_rules! facts {
         }
 
         pub mod slots {
-            use super::*;
+            use crate::facts::*;
 
             $(pub const $slot: Slot<$type> =
                 Slot { label: $label, max_age: $max_age, get: |facts| &facts.$field, get_mut: |facts| &mut facts.$field };)*

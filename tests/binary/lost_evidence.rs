@@ -64,8 +64,8 @@ fn a_containers_log_that_cannot_be_read_blames_nobody_and_is_read_again() {
         "{}",
         scheduler()
     );
-    node.host.restore(LOG, "t stderr F cannot read policy\n");
-    assert_eq!(scheduler()["quotes"][0], "cannot read policy");
+    node.host.restore(LOG, "t stderr F Error: unknown flag: --gone\n");
+    assert_eq!(scheduler()["reason"], "UnknownFlag");
 }
 
 #[test]
