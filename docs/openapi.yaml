@@ -10,6 +10,8 @@ paths:
     parameters: &question
       - {name: verbose, in: query, allowEmptyValue: true, schema: {type: boolean}, description: List every check in a text answer.}
       - {name: fresh, in: query, allowEmptyValue: true, schema: {type: boolean}, description: Use only facts gathered after the request came.}
+      - {name: fresh-limit, in: query, schema: {type: string, examples: [5s]}, description: "How long fresh waits for a probe, if less than 25 s."}
+      - {name: stage, in: query, schema: {type: string}, description: "A stage or check, as in the path."}
       - {name: wait, in: query, schema: {type: string, examples: [30s]}, description: "Hold the answer until it is yes, for this long at most."}
       - {name: scope, in: query, schema: {$ref: "#/components/schemas/Scope"}, description: host leaves out faults that may be on other machines.}
       - {name: exclude, in: query, schema: {type: array, items: {type: string}}, description: Checks to leave out.}
@@ -116,8 +118,10 @@ components:
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
     Change:
       type: object
-      required: [time, check, from, to, summary, ready]
+      required: [seq, time, check, from, to, scope, summary, ready]
       properties:
+        seq: {type: integer, description: Counts from 1 in each run of the daemon.}
+        scope: {$ref: "#/components/schemas/Scope"}
         time: {type: string, format: date-time}
         check: {type: string}
         from: {$ref: "#/components/schemas/Status"}

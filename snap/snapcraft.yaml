@@ -18,6 +18,8 @@ apps:
   daemon:
     command: usr/bin/nodeready serve
     daemon: notify
+    reload-command: usr/bin/nodeready reload
+    refresh-mode: endure
     restart-condition: always
     restart-delay: 2s
     stop-timeout: 10s

@@ -1,4 +1,4 @@
-# Alert rules for a scrape job called nodeready. All but the first four need http.remote-detail, or a scrape on loopback.
+# Alert rules for a scrape job called nodeready.
 groups:
   - name: nodeready
     rules:

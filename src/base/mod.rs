@@ -1,11 +1,13 @@
 //! What every other directory may use.
 
 pub mod clock;
+pub mod quantity;
 pub mod redact;
 mod stage;
 pub mod text;
 mod url;
 pub mod yaml;
 
+pub use redact::Redacted;
 pub use stage::{Stage, Subject};
 pub use url::Url;

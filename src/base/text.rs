@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 const LINE_LIMIT: usize = 600;
+/// As long as a path can be.
+const FACT_LIMIT: usize = 4096;
 /// Longer than any name of ours. Comparing costs the product of two lengths.
 const NAME_LIMIT: usize = 100;
 /// Matching recurses at each star.
@@ -26,6 +28,15 @@ pub fn one_line(text: &str) -> String {
         line.push_str("...");
     }
     line
+}
+
+/// Another program's words, as a fact keeps them. A word is whole or absent, since half a secret may not be recognised.
+pub fn bounded(text: &str) -> String {
+    let plain = without_escapes(&text[..text.floor_char_boundary(4 * FACT_LIMIT)]);
+    let plain = plain.trim();
+    let kept = &plain[..plain.floor_char_boundary(FACT_LIMIT)];
+    let is_cut = kept.len() < plain.len();
+    kept.rsplit_once(char::is_whitespace).filter(|_| is_cut).map_or(kept, |(whole, _)| whole).to_owned()
 }
 
 /// Without colours and other escape sequences, which would hide a word from a rule.
@@ -98,6 +109,11 @@ pub fn parent(path: &str) -> &str {
 /// `path` itself if it is absolute, or else `path` under `base`.
 pub fn join(base: &str, path: &str) -> String {
     if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", base.trim_end_matches('/')) }
+}
+
+/// As `list`, for a fix.
+pub fn quoted_list<S: AsRef<str>>(items: &[S]) -> String {
+    list(&items.iter().map(|item| shell_word(item.as_ref())).collect::<Vec<_>>())
 }
 
 #[cfg(test)]

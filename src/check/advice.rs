@@ -1,10 +1,12 @@
 //! The commands and places that fixes name, in this host's own terms.
 
 use super::View;
+use super::distributions::{self, Advice};
 use crate::base::text::shell_word;
 use crate::facts::kubelet::{Field, POD_LOGS_DIR};
+use crate::facts::layout::{Endpoint, Identity, Trust};
 
-impl<'a> View<'a> {
+impl View<'_> {
     /// A command that needs neither a container's id nor a runtime that answers. `pod` is `namespace/name`.
     pub fn read_container_log(&self, pod: &str, container: &str) -> String {
         let directory = self.kubelet_settings().text(&POD_LOGS_DIR).unwrap_or_default();
@@ -23,30 +25,52 @@ impl<'a> View<'a> {
             .map_or_else(|| read_journal(&kubelet.unit), |file| format!("tail -n 50 {}", shell_word(file)))
     }
 
+    pub fn advice(&self) -> Advice {
+        distributions::advice(self.layout)
+    }
+
     /// Where the operator changes the kubelet's settings.
-    pub fn kubelet_settings_place(&self) -> &'a str {
-        let layout = self.layout;
-        layout
-            .advice
-            .kubelet_settings
-            .as_deref()
-            .or(layout.kubelet.config_file.as_deref())
-            .unwrap_or("the kubelet's configuration")
+    pub fn kubelet_settings_place(&self) -> String {
+        let file = self.layout.kubelet.config_file.as_deref().map(shell_word);
+        self.advice().kubelet_settings.or(file).unwrap_or("the kubelet's configuration".to_owned())
+    }
+
+    pub fn runtime_settings_place(&self) -> String {
+        let runtime = &self.layout.runtime;
+        let file =
+            Some(runtime.settings_place.as_ref().unwrap_or(&runtime.config_file)).filter(|file| !file.is_empty());
+        file.map_or("the runtime's config".to_owned(), |file| shell_word(file))
+    }
+
+    /// Up to the subcommand.
+    pub fn etcdctl(&self) -> String {
+        let etcd = &self.layout.etcd;
+        let urls: Vec<String> = etcd.clients.iter().map(|client| client.url.clone()).collect();
+        let mut flags = vec![("endpoints", if etcd.grpc_urls.is_empty() { &urls } else { &etcd.grpc_urls }.join(","))];
+        if let Some(Endpoint { trust: Trust::Files(files), identity, .. }) = etcd.clients.first() {
+            flags.extend(files.first().map(|ca| ("cacert", ca.clone())));
+            if let Some(Identity::Files { certificate, key }) = identity {
+                flags.extend([("cert", certificate.clone()), ("key", key.clone())]);
+            }
+        }
+        flags
+            .into_iter()
+            .fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(&value)))
     }
 
     /// What the operator calls a kubelet setting there.
     pub fn kubelet_setting(&self, field: &Field) -> String {
-        if self.layout.advice.takes_flags { format!("--{}", field.flag) } else { field.name.to_owned() }
+        if self.advice().takes_flags { format!("--{}", field.flag) } else { field.name.to_owned() }
     }
 
-    pub fn kubectl(&self) -> &'a str {
-        self.layout.advice.kubectl.as_deref().unwrap_or("kubectl")
+    pub fn kubectl(&self) -> String {
+        self.advice().kubectl.unwrap_or("kubectl".to_owned())
     }
 
     pub fn crictl(&self) -> String {
         format!(
             "{} --runtime-endpoint {}",
-            self.layout.advice.crictl.as_deref().unwrap_or("crictl"),
+            self.advice().crictl.as_deref().unwrap_or("crictl"),
             shell_word(&format!("unix://{}", self.layout.runtime.socket))
         )
     }

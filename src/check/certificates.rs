@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, node};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, distributions, node};
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
@@ -199,16 +199,21 @@ fn reload(view: &View<'_>, owner: &str) -> String {
         _ if let Some(unit) = unit_of(view.layout, owner) => restart(unit),
         _ => format!(
             "Restart {owner}: {crictl} ps -q --name {} | xargs -r {crictl} stop",
-            shell_word(&format!("^{owner}$"))
+            shell_word(&format!("^{owner}$")),
+            owner = shell_word(owner)
         ),
     }
 }
 
 fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Finding {
     let (usage, kubelet) = (&certificate.usage, &view.layout.kubelet);
-    let advice = &view.layout.advice;
+    let advice = view.advice();
+    let command = match (usage.owner.as_str(), usage.purpose) {
+        (KUBELET, Purpose::Client) => distributions::kubelet_renewal(view.layout),
+        _ => distributions::renewal(view.layout, &usage.path),
+    };
     let own_way = if usage.owner == KUBELET { &advice.renew_kubelet } else { &advice.renew };
-    let finding = match (usage.purpose, &usage.renewal) {
+    let finding = match (usage.purpose, &command) {
         (Purpose::Authority, _) => {
             return finding.in_cluster().fix(
                 "If this host's clock is right, replace the CA as Kubernetes' guide to rotating CA certificates says",
@@ -230,15 +235,14 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
             return finding
                 .fix(format!(
                     "On a control plane, print a new kubeconfig, and save it here as {}: {command}",
-                    kubelet.kubeconfig
-                ))
+                    shell_word(&kubelet.kubeconfig)))
                 .fix(format!(
                     "Move the old ones aside: mv {directory}/kubelet-client* {}",
                     shell_word(parent(&kubelet.cert_directory))
-                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", kubelet.kubeconfig, kubelet.cert_directory));
+                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", shell_word(&kubelet.kubeconfig), shell_word(&kubelet.cert_directory)));
         }
         (_, Some(command)) => finding.fix(command),
-        (_, None) => finding.fix(format!("Issue {} again from its CA", certificate.file)),
+        (_, None) => finding.fix(format!("Issue {} again from its CA", shell_word(&certificate.file))),
     };
     finding.fix(reload(view, &usage.owner))
 }

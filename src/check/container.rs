@@ -102,7 +102,7 @@ impl<'a> Container<'a> {
             Trouble::Crashed(run) => self.crashed(view, run, &subject, pod, manifest),
             Trouble::Refused(reason, message) => {
                 Finding::fail(Reason::CannotStart, format!("{subject} cannot start ({reason})"))
-                    .quoting([message].into_iter().filter(|message| !message.is_empty()))
+                    .quoting([message])
                     .fix(format!("Fix the error that the kubelet logs: {kubelet_log}"))
                     .suspects(if reason.contains("Image") { Parts::RUNTIME } else { Parts::CONTAINERS.and(Parts::API) })
             }
@@ -124,7 +124,7 @@ impl<'a> Container<'a> {
         let finding = match (run.last_lines.iter().find_map(|line| unknown_flag(line)), manifest) {
             (Some(flag), Some(manifest)) => {
                 Finding::fail(Reason::UnknownFlag, format!("{subject} exits because it has no flag --{flag}"))
-                    .fix(format!("Correct or remove --{flag} in {manifest}"))
+                    .fix(format!("Correct or remove --{flag} in {manifest}", manifest = shell_word(manifest)))
             }
             _ if run.reason == "OOMKilled" => {
                 Finding::fail(Reason::CrashLoop, format!("{subject} is killed for lack of memory"))

@@ -4,7 +4,7 @@ use super::advice::{read_journal, restart};
 use super::container::unknown_flag;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
 use crate::base::Stage;
-use crate::base::text::mentions;
+use crate::base::text::{mentions, shell_word};
 use crate::facts::layout::Component;
 use crate::facts::{Reply, Slot, slots};
 
@@ -103,7 +103,7 @@ fn judge(
     match (unit::owner(view, unit), unit::judge(view, unit)) {
         (Some(owner), _) if owner != part => health.suspects(owner),
         (_, state) if state.status == Status::Fail && unit::tells_of_death(&state) => {
-            unit::with_contents(view, unit, death(name, component, state, needs))
+            unit::with_contents(view, unit, death(view, name, component, state, needs))
         }
         (_, state)
             if state.status == Status::Fail || (state.status == Status::Warn && health.status == Status::Pass) =>
@@ -114,11 +114,13 @@ fn judge(
     }
 }
 
-fn death(name: &str, component: &Component, state: Finding, needs: Parts) -> Finding {
-    let Some(flag) = state.quotes.iter().find_map(|line| unknown_flag(line)) else { return state.suspects(needs) };
+fn death(view: &View<'_>, name: &str, component: &Component, state: Finding, needs: Parts) -> Finding {
     let unit = component.unit.as_deref().unwrap_or(name);
+    let Some(flag) = view.exit_message(unit).and_then(|it| unknown_flag(&it.line)) else {
+        return state.suspects(needs);
+    };
     Finding::fail(Reason::UnknownFlag, format!("{unit} exits because {name} has no flag --{flag}"))
-        .fix(format!("Correct or remove --{flag} in {}", component.flag_file.as_deref().unwrap_or(unit)))
+        .fix(format!("Correct or remove --{flag} in {}", shell_word(component.flag_file.as_deref().unwrap_or(unit))))
         .fix(restart(unit))
         .evidence_from(&state.evidence)
         .quoting(&state.quotes)
@@ -143,7 +145,7 @@ fn health(view: &View<'_>, name: &str, component: &Component, slot: &Slot<Reply>
             let only_etcd_helps =
                 needs != Parts::ETCD || mentions(&reply.complaints.concat(), &["etcd", "informer", "poststarthook"]);
             Finding::fail(Reason::Unhealthy, format!("{name} is not ready at {}", reply.url))
-                .evidence_from(&reply.complaints)
+                .quoting(&reply.complaints)
                 .fix(&log)
                 .suspects(if only_etcd_helps { needs } else { Parts::NONE })
                 .suspects(if mentions(&reply.complaints.concat(), &["shutdown"]) { pod_parts } else { Parts::NONE })

@@ -1,10 +1,10 @@
 //! The operator's own checks.
 
-use super::{Finding, Reason, Unknown, View, unit};
+use super::{Finding, Reason, View, unit};
 use crate::base::text::shell_word;
 use crate::config::custom::{CustomCheck, CustomSubject, without_query};
+use crate::facts::ErrorKind;
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
-use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
@@ -16,13 +16,10 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         CustomSubject::File(path) => path,
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
     };
-    let not_yet = ProbeError::new(ErrorKind::Pending, "");
-    let outcome = view
-        .value(&slots::CUSTOM, subject)
-        .and_then(|all| Unknown::if_ours(subject, all.get(&check.name).cloned().unwrap_or(Err(not_yet))));
+    let outcome = view.outcome_of(&check.name, subject).map(|outcome| outcome.cloned());
     let usual_fix = match &check.subject {
         CustomSubject::Url { .. } => "Fix what should answer there".to_owned(),
-        CustomSubject::File(path) => format!("Start or fix what should make {path}"),
+        CustomSubject::File(path) => format!("Start or fix what should make {}", shell_word(path)),
         _ => format!("Run {} with its arguments, and fix what it reports", shell_word(subject)),
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
@@ -39,23 +36,28 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
                 Some(code) => Finding::unknown(format!("{subject} cannot tell: it exits with {code}")).fix(&usual_fix),
                 None => Finding::unknown(format!("{subject} cannot tell: a signal ends it")).fix(&usual_fix),
             };
-            finding.evidence_from(Some(message).filter(|message| !message.is_empty()))
+            finding.quoting([message])
         }
         Ok(Ok(Outcome::Flooded)) => {
             fail(Reason::OutputTooLarge, &format!("is killed for printing over {} KiB", OUTPUT_LIMIT >> 10))
         }
         Ok(Ok(Outcome::Untrusted { path, flaw, cure })) => {
+            let cure = if cure.starts_with("chown") { "chown root" } else { "chmod go-w" };
             Finding::fail(Reason::Untrusted, format!("{subject} is not run, since {path} {flaw}"))
                 .fix(format!("Make sure that nobody has changed it, then: {cure} {}", shell_word(&path)))
         }
         Ok(Err(error)) => match (error.kind, &check.subject) {
-            (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").evidence(&error.detail),
+            (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").with_error(&error),
             (ErrorKind::Missing, CustomSubject::File(_)) => fail(Reason::CheckFailed, "does not exist"),
             (ErrorKind::Credentials, _) | (_, CustomSubject::File(_)) => Finding::unavailable(subject, &error),
-            (_, CustomSubject::Url { .. }) => fail(Reason::CheckFailed, "does not answer").evidence(&error.detail),
-            _ => Finding::unknown(format!("{subject} cannot be run"))
-                .evidence(&error.detail)
-                .fix("Install it, or correct the check's command"),
+            (_, CustomSubject::Url { .. }) => fail(Reason::CheckFailed, "does not answer").with_error(&error),
+            _ => Finding::unknown(format!("{subject} cannot be run")).with_error(&error).fix(
+                if error.kind == ErrorKind::Missing {
+                    "Install it, or correct the check's command"
+                } else {
+                    "Fix the file that the check's command names"
+                },
+            ),
         },
     }
 }

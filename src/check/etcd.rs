@@ -3,7 +3,7 @@
 use super::advice::read_journal;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
 use crate::base::Stage;
-use crate::base::text::{list, mentions};
+use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::facts::cluster::{EtcdMember, Voter};
 use crate::facts::layout::EtcdMode;
 use crate::facts::{Reply, slots};
@@ -120,7 +120,7 @@ fn redundancy(view: &View<'_>) -> Findings {
             Reason::NoRedundancy,
             format!("etcd cannot lose another member, with {} out of touch", list(&absent)),
         )
-        .fix(format!("Bring {} back before stopping or upgrading any other member", list(&absent)))
+        .fix(format!("Bring {} back before stopping or upgrading any other member", quoted_list(&absent)))
         .in_cluster(),
     };
     finding
@@ -133,7 +133,7 @@ fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
     let log = match (&etcd.pod, etcd.mode) {
         (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
         (None, EtcdMode::Unit) => format!("See why: {}", read_journal(&etcd.unit)),
-        _ => format!("See why in etcd's log on the host of {url}"),
+        _ => format!("See why in etcd's log on the host of {url}", url = shell_word(url)),
     };
     let finding = match &member.health {
         Ok(reply) if matches!(reply.code, 401 | 403 | 404) => {
@@ -143,7 +143,7 @@ fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
         Ok(reply) if reply.code == 200 && reply.complaints.is_empty() => serving(member),
         Ok(reply) => complaining(view, reply, &log),
         Err(error) if member.answers_alone => {
-            no_quorum(view, url).evidence(&error.detail).evidence("a read that needs no quorum is answered")
+            no_quorum(view, url).with_error(&error).evidence("a read that needs no quorum is answered")
         }
         Err(error) => static_pod::silent("etcd", url, error, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
     };
@@ -168,7 +168,7 @@ fn learner(url: &str) -> Finding {
 }
 
 fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
-    let (etcdctl, complaint) = (&view.layout.etcd.etcdctl, reply.complaints.concat());
+    let (etcdctl, complaint) = (view.etcdctl(), reply.complaints.concat());
     let url = reply.url.trim_end_matches("/health");
     let finding = if complaint.contains("NOSPACE") {
         Finding::fail(Reason::NoSpace, "etcd has raised its NOSPACE alarm and refuses writes")
@@ -189,13 +189,13 @@ fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
     } else {
         Finding::fail(Reason::Unhealthy, format!("etcd at {url} says that it is not healthy")).fix(log)
     };
-    finding.evidence(format!("{}: {complaint}", reply.url))
+    finding.evidence(format!("{} answers {}", reply.url, reply.code)).quoting(&reply.complaints)
 }
 
 /// It names the members itself, since `etcdctl member list` needs the quorum that is lacking.
 fn no_quorum(view: &View<'_>, url: &str) -> Finding {
     let absent = absent(view.if_current(&slots::ETCD_VOTERS).map_or(&[], Vec::as_slice));
-    let names = if absent.is_empty() { String::new() } else { format!(": {}", list(&absent)) };
+    let names = if absent.is_empty() { String::new() } else { format!(": {}", quoted_list(&absent)) };
     Finding::fail(Reason::NoQuorum, format!("etcd at {url} has no leader or cannot reach a quorum"))
         .fix(format!("Start the members that are down, or fix the network to them{names}"))
         .fix("If most are lost for good, copy the data directory and follow etcd's guide to disaster recovery")

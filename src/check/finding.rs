@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Parts, Reason};
-use crate::base::text::{is_unsafe, one_line};
+use crate::base::Redacted;
 use crate::facts::{ErrorKind, ProbeError};
 
 const STEP_LIMIT: usize = 4096;
+const QUOTE_LIMIT: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,15 +48,25 @@ pub struct Finding {
     pub reason: Option<Reason>,
     pub scope: Scope,
     /// This and `fix` hold no time, counter or container id, since callers copy them into Node conditions.
-    pub summary: String,
-    pub evidence: Vec<String>,
-    pub fix: Vec<String>,
-    /// Lines from other programs' logs, which only root may see.
-    pub quotes: Vec<String>,
+    pub summary: Redacted,
+    pub evidence: Vec<Redacted>,
+    pub fix: Vec<Redacted>,
+    /// What other programs wrote, which only root may see.
+    pub quotes: Vec<Redacted>,
     pub breaks: Option<Parts>,
     pub suspects: Parts,
     /// It saw a fault once that counts only when seen twice.
     pub provisional: bool,
+    pub measure: Option<Measure>,
+}
+
+/// Where a quantity stands to its threshold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    /// It fails once this has lasted.
+    Past,
+    /// It goes on failing for a while if it has failed, and does not count otherwise.
+    WithinMargin,
 }
 
 impl Finding {
@@ -64,13 +75,14 @@ impl Finding {
             status,
             reason,
             scope: Scope::Host,
-            summary: one_line(summary.as_ref()),
+            summary: Redacted::line(summary),
             evidence: Vec::new(),
             fix: Vec::new(),
             quotes: Vec::new(),
             breaks: None,
             suspects: Parts::NONE,
             provisional: false,
+            measure: None,
         }
     }
 
@@ -107,20 +119,20 @@ impl Finding {
             ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still probing {subject}")),
             ErrorKind::Stale => unknown(Reason::Stale, format!("the last probe of {subject} is too old to trust")),
             ErrorKind::Internal => unknown(Reason::CannotProbe, format!("nodeready could not probe {subject}"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix("If this lasts, read nodeready's own log and restart it; the node itself may be healthy"),
             ErrorKind::Unimplemented => {
-                Finding::nothing_to_probe(format!("could not probe {subject}")).evidence(&error.detail)
+                Finding::nothing_to_probe(format!("could not probe {subject}")).with_error(&error)
             }
             ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to probe {subject}"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix("Run nodeready as root"),
-            _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).evidence(&error.detail),
+            _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).with_error(&error),
         }
     }
 
     pub fn evidence(mut self, line: impl AsRef<str>) -> Finding {
-        self.evidence.push(one_line(line.as_ref()));
+        self.evidence.push(Redacted::line(line));
         self
     }
 
@@ -132,13 +144,23 @@ impl Finding {
         // A command that was cut short could do something else, so a step is whole or absent.
         let step = step.as_ref().trim();
         let whole = if step.len() <= STEP_LIMIT { step } else { "The step is too long to show; see nodeready explain" };
-        self.fix.push(whole.replace(is_unsafe, " "));
+        self.fix.push(Redacted::whole(whole));
         self
     }
 
     pub fn quoting<S: AsRef<str>>(mut self, lines: impl IntoIterator<Item = S>) -> Finding {
-        self.quotes.extend(lines.into_iter().map(|line| one_line(line.as_ref())));
+        self.quotes.extend(lines.into_iter().take(QUOTE_LIMIT).map(Redacted::line).filter(|line| !line.is_empty()));
         self
+    }
+
+    pub fn with_error(self, error: &ProbeError) -> Finding {
+        self.evidence(&error.detail).quoting(&error.quote)
+    }
+
+    /// For the failure of a quantity that goes up and down. `is_past` is false while it is only within the margin.
+    pub fn measured(self, is_past: bool) -> Finding {
+        let measure = Some(if is_past { Measure::Past } else { Measure::WithinMargin });
+        Finding { measure, ..self }
     }
 
     pub fn breaks(self, parts: Parts) -> Finding {

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::base::clock::Tick;
 use crate::facts::Facts;
 use crate::facts::cgroup::Level;
-use crate::facts::cluster::Pod;
 
 /// How far apart two sightings of a pod's cgroup must be. One that is being made or removed is gone sooner.
 pub const SECOND_SIGHTING: Duration = Duration::from_secs(2);
@@ -19,7 +18,7 @@ const DAEMON_SET_MEMORY: Duration = Duration::from_secs(3600);
 #[serde(default)]
 pub struct History {
     pub units: BTreeMap<String, UnitPast>,
-    /// The critical DaemonSets that have had a pod here, as `namespace/name`.
+    /// The required DaemonSets that have had a pod here, as `namespace/name`.
     pub daemon_sets: BTreeMap<String, DaemonSetPast>,
     /// The pods' cgroups, at least `SECOND_SIGHTING` before the present scan.
     pub earlier_pod_cgroups: Option<Vec<Level>>,
@@ -51,7 +50,7 @@ impl History {
         self.observe_units(facts);
         self.observe_cgroups(facts);
         for pod in facts.pods.known().into_iter().flatten().filter(|pod| !pod.is_over()) {
-            let Some(name) = critical_daemon_set(pod) else { continue };
+            let Some(name) = pod.required_daemon_set() else { continue };
             let past = self.daemon_sets.entry(name).or_default();
             past.seen = now;
             if pod.ready {
@@ -84,8 +83,4 @@ impl History {
             self.earlier_pod_cgroups = (later.0 != Tick::default()).then_some(later.1);
         }
     }
-}
-
-pub fn critical_daemon_set(pod: &Pod) -> Option<String> {
-    pod.daemon_set.as_ref().filter(|_| pod.node_critical).map(|name| format!("{}/{name}", pod.namespace))
 }

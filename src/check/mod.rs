@@ -8,6 +8,7 @@ mod container;
 mod control_plane;
 pub mod custom;
 pub mod defaults;
+mod distributions;
 mod etcd;
 mod finding;
 mod history;
@@ -30,7 +31,7 @@ pub mod tests;
 mod unit;
 mod view;
 
-pub use finding::{Finding, Findings, Scope, Status, Unknown};
+pub use finding::{Finding, Findings, Measure, Scope, Status, Unknown};
 pub use history::{History, SECOND_SIGHTING};
 pub use host::storage::disk_headroom;
 pub use parts::Parts;

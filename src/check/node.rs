@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::advice::{read_journal, restart};
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
 use crate::base::Stage;
-use crate::base::text::mentions;
+use crate::base::text::{mentions, shell_word};
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::kubelet::REGISTER_NODE;
 use crate::facts::{ErrorKind, ProbeError, slots};
@@ -48,7 +48,7 @@ fn api(view: &View<'_>) -> Findings {
             Reason::WatchFailing,
             format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
         )
-        .evidence(&error.detail)
+        .with_error(&error)
         .fix("Let watches through the load balancer or proxy before the API server, and read that server's log")
         .in_cluster(),
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
@@ -76,13 +76,14 @@ fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
     match error.kind {
         ErrorKind::Denied => Finding::unavailable("the API server with the kubelet's credentials", error),
 ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubelet's credentials", error)
-.fix("Set kubelet.kubeconfig in nodeready's config to one with a certificate or token that may read this Node and its pods"),
+.fix("Set kubelet.kubeconfig in nodeready's config to one with a CA, and a certificate or token that may read this Node and its pods")
+            .in_cluster(),
         _ => Finding::fail(
             Reason::KubeconfigInvalid,
             format!("the kubelet's credentials in {kubeconfig} cannot be used"),
         )
-        .evidence(&error.detail)
-        .fix(format!("Restore {kubeconfig} and the files that it names")),
+        .with_error(&error)
+        .fix(format!("Restore {kubeconfig} and the files that it names", kubeconfig = shell_word(kubeconfig))),
     }
 }
 
@@ -93,17 +94,17 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
         ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
         ErrorKind::Unauthorized | ErrorKind::Forbidden => {
             let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
-                .evidence(&error.detail)
-                .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", view.layout.node));
+                .with_error(&error)
+                .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", shell_word(&view.layout.node), kubeconfig = shell_word(kubeconfig)));
             // An API server that has just started forbids much for a moment, on every node at once.
             if error.kind == ErrorKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
         }
         ErrorKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
-            .evidence(&error.detail)
-            .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}"))
+            .with_error(&error)
+            .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}", kubeconfig = shell_word(kubeconfig)))
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
-            .evidence(&error.detail)
+            .with_error(&error)
             .fix("Run nodeready status on a control-plane host; if that is ready, fix the network or load balancer in between")
             .in_cluster(),
     };
@@ -184,7 +185,7 @@ fn ready(view: &View<'_>) -> Findings {
             unreported(format!("the Node {name} is Ready only on the word of an earlier kubelet"))
         }
         ready => unreported(format!("the control plane does not hear from the kubelet of {name}"))
-            .evidence_from(ready.iter().map(|ready| &ready.message)),
+            .quoting(ready.iter().map(|ready| &ready.message)),
     };
     finding.into()
 }
@@ -200,7 +201,11 @@ fn proxied(view: &View<'_>) -> Option<Finding> {
     );
     Some(
         finding
-            .fix(format!("Add {host} to NO_PROXY in the environment of {unit}"))
+            .fix(format!(
+                "Add {host} to NO_PROXY in the environment of {unit}",
+                host = shell_word(host),
+                unit = shell_word(unit)
+            ))
             .fix(format!("systemctl daemon-reload && {}", restart(unit))),
     )
 }
@@ -229,12 +234,12 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
         Finding::fail(Reason::NodeNotReady, format!("the Node {name} is NotReady, since it has no pod network"))
             .fix(format!(
                 "Install a network plugin, or fix the one that should write {}",
-                view.layout.runtime.cni.directory
+                shell_word(&view.layout.runtime.cni.directory)
             ))
             .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))
     } else {
         Finding::fail(Reason::NodeNotReady, format!("the kubelet reports the Node {name} NotReady"))
             .fix(format!("See why: {}", view.read_kubelet_log()))
     };
-    finding.evidence(format!("{}: {}", ready.reason, ready.message)).suspects(Parts::CONTAINERS)
+    finding.quoting([format!("{}: {}", ready.reason, ready.message)]).suspects(Parts::CONTAINERS)
 }

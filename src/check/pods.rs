@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use super::container::Container;
-use super::history::critical_daemon_set;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, node};
 use crate::base::Stage;
 use crate::base::clock::between;
-use crate::base::text::{fits, shell_word};
-use crate::config::keys;
+use crate::base::text::shell_word;
+use crate::config::{Pattern, keys};
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::layout::Manifest;
 use crate::facts::runtime::Sandbox;
@@ -26,10 +25,18 @@ struct Sources<'a> {
     sandboxes: Option<&'a [Sandbox]>,
 }
 
+/// Any user can make a pod look like a mirror, so only the runtime's word makes one static.
+fn is_required(view: &View<'_>, pod: &Pod) -> bool {
+    let mut statics = view.last(&slots::SANDBOXES).into_iter().flatten().filter(|sandbox| sandbox.is_static);
+    let is_its =
+        |it: &Sandbox| (Some(&it.uid), &it.namespace, &it.name) == (pod.mirror_of.as_ref(), &pod.namespace, &pod.name);
+    pod.is_required(view.config.patterns(&keys::PODS_REQUIRE)) || statics.any(is_its)
+}
+
 pub const SYSTEM: Check = Check {
     id: "pods.system",
-    title: "Static and node-critical pods run and are ready",
-    why: "The Node stays Ready while its network agent crash-loops. Finished pods never count, and other kube-system pods only warn.",
+    title: "The pods that the node needs run and are ready",
+    why: "The Node stays Ready while its network agent crash-loops. It needs static pods, those of pods.require, DaemonSets that mount a CNI directory, and node-critical DaemonSets of kube-system. Other critical or kube-system pods only warn.",
     stage: Stage::Node,
     importance: Importance::Essential,
     applies: applies::runs_pods,
@@ -74,12 +81,14 @@ fn system(view: &View<'_>) -> Findings {
     let is_listed_only = |pod: &&Pod| pod.mirror_of.is_none() || (sources.api_is_current && !has_manifest(pod));
     let others: Vec<&Pod> =
         sources.listed.iter().filter(|pod| !pod.is_over() && counts(&pod.full_name())).filter(is_listed_only).collect();
-    findings.extend(others.iter().filter_map(|pod| listed_pod(view, &sources, pod)));
+    // One bad DaemonSet fails on every node, and must not get them all replaced.
+    let scoped = |pod: &Pod, finding: Finding| if pod.mirror_of.is_some() { finding } else { finding.in_cluster() };
+    findings.extend(others.iter().filter_map(|pod| Some(scoped(pod, listed_pod(view, &sources, pod)?))));
     if sources.api_is_current {
         findings.extend(missing(view, &sources));
     }
 
-    let required = others.iter().filter(|pod| pod.is_required(view.config)).map(|pod| pod.full_name());
+    let required = others.iter().filter(|pod| is_required(view, pod)).map(|pod| pod.full_name());
     let names: Vec<String> = manifests.iter().map(|manifest| full_name(manifest)).chain(required).collect();
     findings.extend(without_runtime.filter(|_| !names.is_empty()));
     let pass = Finding::pass(match (names.is_empty(), sources.api_is_current) {
@@ -127,6 +136,12 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
         return None;
     }
     let told = mirror.filter(|_| sandbox.is_some() || sources.sandboxes.is_none());
+    // Whoever may make pods in its namespace can put a mirror of their own in the place of the kubelet's.
+    let told = told.filter(|pod| {
+        pod.containers
+            .iter()
+            .all(|it| manifest.containers.contains(&it.name) || it.waiting.is_some() || !it.runs.is_empty())
+    });
     let mut containers = declared(told, sandbox);
     if containers.is_empty() {
         containers = manifest.containers.iter().map(|name| Container::new(name, false, None, sandbox)).collect();
@@ -148,8 +163,8 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
 }
 
 fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Finding> {
-    let is_required = pod.is_required(view.config);
-    if !is_required && (!sources.api_is_current || pod.namespace != SYSTEM_NAMESPACE) {
+    let is_required = is_required(view, pod);
+    if !is_required && (!sources.api_is_current || (pod.namespace != SYSTEM_NAMESPACE && !pod.node_critical)) {
         return None;
     }
     let uid = pod.mirror_of.as_ref().unwrap_or(&pod.uid);
@@ -212,7 +227,7 @@ fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
 
 /// It takes over from a pod that worked, as opposed to being the first on a new node.
 fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
-    let past = critical_daemon_set(pod).and_then(|name| view.history.daemon_sets.get(&name));
+    let past = pod.required_daemon_set().and_then(|name| view.history.daemon_sets.get(&name));
     if let Some(past) = past
         && let Some((when, uid)) = &past.ready
     {
@@ -243,10 +258,10 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
         .fix("If it was removed on purpose, restart nodeready");
         Finding { status: if was_well { Status::Warn } else { Status::Fail }, ..finding }
     });
-    let unfinished = || sources.listed.iter().filter(|pod| !pod.has_finished());
-    let is_met = |pattern: &&String| unfinished().any(|pod| fits(pattern, &pod.full_name()));
-    let unmet = view.config.list(&keys::PODS_REQUIRE).iter().filter(|pattern| !is_met(pattern)).map(|pattern| {
-        Finding::fail(Reason::PodMissing, format!("no unfinished pod on this node matches {pattern}"))
+    let unfinished: Vec<String> = sources.listed.iter().filter(|pod| !pod.has_finished()).map(Pod::full_name).collect();
+    let is_met = |pattern: &&Pattern| unfinished.iter().any(|name| pattern.matches(name));
+    let unmet = view.config.patterns(&keys::PODS_REQUIRE).iter().filter(|pattern| !is_met(pattern)).map(|pattern| {
+        Finding::fail(Reason::PodMissing, format!("no unfinished pod on this node matches {}", pattern.text))
             .fix("Deploy it, or change pods.require in nodeready's config")
     });
     vanished.chain(unmet).map(|finding| finding.in_cluster().suspects(SCHEDULING)).collect()

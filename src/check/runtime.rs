@@ -3,7 +3,7 @@
 use super::advice::{read_journal, restart};
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, unit};
 use crate::base::Stage;
-use crate::base::text::mentions;
+use crate::base::text::{mentions, shell_word};
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
 use crate::facts::runtime::{Program, Runtime};
 use crate::facts::{ErrorKind, ProbeError, slots};
@@ -53,7 +53,10 @@ fn unit(view: &View<'_>) -> Findings {
             .fix("Install containerd or CRI-O"),
         finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
-        finding if unit::tells_of_death(&finding) && mentions(&finding.quotes.concat(), &["cgroup"]) => {
+        finding
+            if unit::tells_of_death(&finding)
+                && view.exit_message(&runtime.unit).is_some_and(|it| mentions(&it.line, &["cgroup"])) =>
+        {
             finding.suspects(Parts::CGROUPS)
         }
         finding => finding,
@@ -87,7 +90,7 @@ fn cri(view: &View<'_>) -> Findings {
     };
     let not_ready = runtime.not_ready.iter().map(|why| {
         Finding::fail(Reason::Unhealthy, format!("{} says that it is not ready", layout.name))
-            .evidence(why)
+            .quoting([why])
             .fix(format!("See why: {}", read_journal(&layout.unit)))
     });
     let missing = runtime.programs.iter().filter(|program| program.found.is_none()).map(|program| lacks(view, program));
@@ -102,7 +105,7 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
         format!("{} can start no container, since {name} is missing or not executable", runtime.name),
     )
     .evidence_from((!program.searched.is_empty()).then(|| format!("searched {}", program.searched.join(":"))))
-    .fix(format!("Install {name}, or correct its path in {}", runtime.settings_place()))
+    .fix(format!("Install {name}, or correct its path in {}", view.runtime_settings_place(), name = shell_word(name)))
     .breaks(Parts::SPAWNING)
 }
 
@@ -112,12 +115,16 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         (ErrorKind::Unimplemented, Some((file, plugin))) => {
             return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
                 .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
-                .fix(format!("Remove \"{plugin}\" from disabled_plugins in {file}"))
+                .fix(format!(
+                    "Remove {plugin} from disabled_plugins in {file}",
+                    plugin = shell_word(plugin),
+                    file = shell_word(file)
+                ))
                 .fix(restart(unit));
         }
         (ErrorKind::Unimplemented, None) => {
             Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix(format!("If its config has changed since it started: {}", restart(unit)))
                 .fix(format!(
                     "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
@@ -126,17 +133,20 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         }
         (ErrorKind::Missing | ErrorKind::Refused, _) => {
             Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
-                .evidence(&error.detail)
-                .fix(format!("Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree"))
+                .with_error(&error)
+                .fix(format!(
+                    "Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree",
+                    name = shell_word(name)
+                ))
                 .fix(restart(unit))
         }
         (ErrorKind::Timeout | ErrorKind::Closed, _) => {
             Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix(restart(unit))
         }
         _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
-            .evidence(&error.detail)
+            .with_error(&error)
             .fix(format!("See why: {}", read_journal(unit))),
     };
     finding.suspects(Parts::RUNTIME_UNIT).suspects(if error.needs_repeating() {
@@ -199,9 +209,14 @@ fn mismatch(view: &View<'_>, runtime: &Runtime, driver: Driver, kubelet: Driver)
         format!("{} uses the {} cgroup driver, but the kubelet {verb} {}", layout.name, driver.name(), kubelet.name());
     let edit = match &runtime.driver_table {
         Some(table) => {
-            format!("Set SystemdCgroup = {} under {table} in {}", kubelet == Driver::Systemd, layout.settings_place())
+            format!(
+                "Set SystemdCgroup = {} under {table} in {}",
+                kubelet == Driver::Systemd,
+                view.runtime_settings_place(),
+                table = shell_word(table)
+            )
         }
-        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), layout.settings_place()),
+        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), view.runtime_settings_place()),
     };
     Finding::fail(Reason::DriverMismatch, summary)
         .fix(edit)

@@ -44,8 +44,8 @@ fn sandbox_image(view: &View<'_>) -> Findings {
             .fix(pull)
             .fix(format!(
                 "Or name one that this host can reach in {}, and restart {}",
-                runtime.settings_place(),
-                runtime.unit
+                view.runtime_settings_place(),
+                shell_word(&runtime.unit)
             ))
             .suspects(Parts::KUBELET.and(Parts::DISK).and(Parts::FILESYSTEM))
         }

@@ -2,24 +2,30 @@
 
 use super::container::Container;
 use super::{Finding, Parts, Reason, View};
+use crate::base::text::shell_word;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::StaticPod;
 use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
-    let StaticPod { name, container, manifest, restore_advice, .. } = pod;
+    let StaticPod { name, container, manifest, .. } = pod;
     match &pod.problem {
         Some(error) if error.kind.is_ours() => return None,
         Some(error) if error.kind == ErrorKind::Missing => {
             let finding =
                 Finding::fail(Reason::ManifestMissing, format!("{container} has no manifest: {manifest} is gone"));
-            return Some(finding.fix(format!("Put {manifest} back")).fix(restore_advice));
+            return Some(
+                finding.fix(format!("Put {manifest} back", manifest = shell_word(manifest))).fix(view.advice().restore),
+            );
         }
         Some(error) => {
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
-            let finding = finding.evidence(&error.detail).fix(format!("Fix {manifest}")).suspects(Parts::STATIC_PODS);
+            let finding = finding
+                .with_error(&error)
+                .fix(format!("Fix {manifest}", manifest = shell_word(manifest)))
+                .suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
             return Some(if answers { finding.lowered() } else { finding });
         }
@@ -44,7 +50,7 @@ pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {
 
 /// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.
 pub fn silent(name: &str, url: &str, error: &ProbeError, log: &str) -> Finding {
-    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).evidence(&error.detail);
+    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).with_error(&error);
     match error.kind {
         ErrorKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
         ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Failed => {

@@ -6,7 +6,7 @@ use crate::base::text::{fits, shell_word};
 use crate::config::keys;
 use crate::facts::cluster::Taint;
 
-const CORDON: &str = "node.kubernetes.io/unschedulable";
+const CORDON: &str = "node.kubernetes.io/unschedulable=:NoSchedule";
 /// Set while an autoscaler drains the node.
 const DRAINS: &[&str] = &["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
 
@@ -68,8 +68,9 @@ pub const TAINTS: Check = Check {
 fn taints(view: &View<'_>) -> Findings {
     let name = &view.layout.node;
     let node = node::existing(view)?;
-    let ignored = |key: &str| view.config.matches(&keys::TAINTS_IGNORE, key);
-    let repelling = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.key));
+    let ignored = |taint: &str| view.config.matches(&keys::TAINTS_IGNORE, taint);
+    let repelling =
+        node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.to_string()));
     let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
     if node.cordoned && !ignored(CORDON) {
         let finding = Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
@@ -86,7 +87,7 @@ fn taints(view: &View<'_>) -> Findings {
 fn judge(view: &View<'_>, taint: &Taint) -> Option<Finding> {
     let (name, key) = (&view.layout.node, taint.key.as_str());
     let known = TO_BE_LIFTED.iter().find(|kind| kind.patterns.iter().any(|pattern| fits(pattern, key)));
-    let finding = match known.or(view.config.matches(&keys::TAINTS_FAIL, key).then_some(&CONFIGURED)) {
+    let finding = match known.or(view.config.matches(&keys::TAINTS_FAIL, &taint.to_string()).then_some(&CONFIGURED)) {
         Some(kind) => {
             let finding = Finding::fail(Reason::Tainted, format!("the taint {key} keeps pods off the Node {name}"));
             Finding { scope: kind.scope, ..finding }.fix(kind.fix).suspects(kind.suspects)
@@ -97,5 +98,5 @@ fn judge(view: &View<'_>, taint: &Taint) -> Option<Finding> {
         }
         None => return None,
     };
-    Some(finding.evidence(format!("{key}={}:{}", taint.value, taint.effect)))
+    Some(finding.evidence(taint.to_string()))
 }

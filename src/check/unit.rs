@@ -107,7 +107,7 @@ fn running(name: &str, unit: &Unit) -> Finding {
             .fix(unmask(name, unit))
     } else if unit.load_state == "not-found" {
         Finding::warn(Reason::UnitMissing, format!("{name} runs but its unit file is gone, so it cannot start again"))
-            .fix(format!("Install the package that provides {name} again"))
+            .fix(format!("Install the package that provides {name} again", name = shell_word(name)))
     } else if unit.file_state == "disabled" && !unit.pulled_in {
         Finding::warn(Reason::NotEnabled, format!("{name} runs but is not enabled, so it will not start at boot"))
             .fix(format!("systemctl enable {}", shell_word(name)))
@@ -152,8 +152,10 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         _ if is_masked(unit) => {
             Finding::fail(Reason::Masked, format!("{name} is masked")).fix(unmask(name, unit)).fix(start)
         }
-        ("not-found", _) => Finding::fail(Reason::UnitMissing, format!("there is no unit {name}"))
-            .fix(format!("Install the package that provides {name}, or name the right unit in nodeready's config")),
+        ("not-found", _) => Finding::fail(Reason::UnitMissing, format!("there is no unit {name}")).fix(format!(
+            "Install the package that provides {name}, or name the right unit in nodeready's config",
+            name = shell_word(name)
+        )),
         ("bad-setting" | "error", _) => Finding::fail(Reason::UnitInvalid, format!("systemd cannot load {name}"))
             .fix(format!("Fix what this reports: systemd-analyze verify {word}"))
             .fix(format!("systemctl daemon-reload && {start}")),
@@ -166,7 +168,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         (_, "failed") => died(Reason::Failed, "has failed").fix(restart(name)),
         (_, "activating") => Finding::fail(Reason::Starting, format!("{name} is still starting"))
             .fix(format!("If this lasts, see what it waits for: {}", read_journal(name))),
-        _ if let Some(start) = &view.layout.advice.start => {
+        _ if let Some(start) = view.advice().start => {
             Finding::fail(Reason::Stopped, format!("{name} is stopped")).fix(start)
         }
         _ if unit.condition_failed => {

@@ -1,15 +1,17 @@
 //! What a check is given, and its only way to the facts.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::{History, Unknown};
 use crate::base::clock::{Moment, Tick};
 use crate::config::Config;
 use crate::facts::cluster::{Node, Pod};
+use crate::facts::custom::Outcome;
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{DirKind, Layout};
 use crate::facts::unit::{ExitMessage, Systemd, Unit};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet, USUAL_AGE, slots};
 
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
@@ -44,6 +46,7 @@ pub struct View<'a> {
     pub history: &'a History,
     pub focus: Focus,
     pub now: Moment,
+    reads: Cell<SlotSet>,
 }
 
 impl<'a> View<'a> {
@@ -59,7 +62,23 @@ impl<'a> View<'a> {
         let hangs = filesystems.any(|it| it.usage.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout));
         let layout = facts.layout.current(now.tick, slots::LAYOUT.max_age);
         let layout = layout.or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
-        Ok(View { facts, layout, config, history, focus, now })
+        Ok(View { facts, layout, config, history, focus, now, reads: Cell::default() })
+    }
+
+    /// The facts that were read since the last call. A caller who wants a fresh answer waits only for those.
+    pub fn take_reads(&self) -> SlotSet {
+        self.reads.take()
+    }
+
+    fn fact<T>(&self, slot: &Slot<T>) -> &'a Fact<T> {
+        self.reads.set(self.reads.get().and(slot.set));
+        (slot.get)(self.facts)
+    }
+
+    /// As `answer`, for one of the operator's own checks.
+    pub fn outcome_of(&self, name: &str, subject: &str) -> Result<Result<&'a Outcome, ProbeError>, Unknown> {
+        let outcome = self.facts.custom_checks.get(name).map(|fact| fact.current(self.now.tick, USUAL_AGE));
+        Unknown::if_ours(subject, outcome.unwrap_or_else(|| Err(ProbeError::new(ErrorKind::Pending, ""))))
     }
 
     /// For a check that cannot do without the value: any error is `unknown`. `subject` says what was probed.
@@ -79,29 +98,29 @@ impl<'a> View<'a> {
 
     /// Of any age, so only to explain.
     pub fn last<T>(&self, slot: &Slot<T>) -> Option<&'a T> {
-        (slot.get)(self.facts).known()
+        self.fact(slot).known()
     }
 
     pub fn last_seen<T>(&self, slot: &Slot<T>) -> Option<Tick> {
-        (slot.get)(self.facts).last.as_ref().map(|seen| seen.at)
+        self.fact(slot).last.as_ref().map(|seen| seen.at)
     }
 
     pub fn last_error<T: 'a>(&self, slot: &Slot<T>) -> Option<&'a ProbeError> {
-        (slot.get)(self.facts).error.as_ref()
+        self.fact(slot).error.as_ref()
     }
 
     /// How many runs in a row have failed.
     pub fn failures<T>(&self, slot: &Slot<T>) -> u32 {
-        (slot.get)(self.facts).failures
+        self.fact(slot).failures
     }
 
     fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
-        (slot.get)(self.facts).current(self.now.tick, slot.max_age)
+        self.fact(slot).current(self.now.tick, slot.max_age)
     }
 
     /// The last value outlives any error, up to its maximum age.
     fn read_through_errors<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
-        match &(slot.get)(self.facts).last {
+        match &self.fact(slot).last {
             Some(seen) if self.now.tick.since(seen.at) <= slot.max_age => Ok(&seen.value),
             _ => self.read(slot),
         }
@@ -139,7 +158,7 @@ impl<'a> View<'a> {
 
     /// What this run of the kubelet has served at `/configz`.
     pub fn configz(&self) -> Option<&'a Settings> {
-        let seen = self.facts.configz.last.as_ref()?;
+        let seen = self.fact(&slots::CONFIGZ).last.as_ref()?;
         let of_this_run = match self.kubelet_unit() {
             Some(unit) => unit.is_active() && seen.at >= unit.started,
             None => self.facts.configz.error.is_none(),
@@ -174,7 +193,7 @@ impl<'a> View<'a> {
         match self.kubelet_unit() {
             Some(unit) => {
                 let is_stable = self.now.tick.since(unit.started) >= STABLE_AFTER;
-                let has_answered = self.facts.healthz.last.as_ref().is_some_and(|seen| seen.at > unit.started);
+                let has_answered = self.fact(&slots::HEALTHZ).last.as_ref().is_some_and(|seen| seen.at > unit.started);
                 unit.is_active()
                     && (is_stable || (has_answered && unit.restarts == 0) || self.kubelet_outlasted_a_start())
             }
@@ -191,6 +210,7 @@ impl<'a> View<'a> {
 
     /// The Node, if there is one, while the API server answers.
     pub fn node(&self) -> Result<Option<&'a Node>, ProbeError> {
+        self.fact(&slots::NODES);
         match &self.layout.api {
             Some(Ok(_)) => match self.read(&slots::API) {
                 // A server that sheds new requests still feeds the watch, and must not turn a whole fleet red.

@@ -37,10 +37,10 @@ pub enum Command {
     Check {
         #[command(flatten)]
         question: Question,
-        /// Also save what was seen, for --from
+        /// Also save what was seen, for --from; - is stdout
         #[arg(long, value_name = "FILE", conflicts_with = "from")]
         record: Option<PathBuf>,
-        /// Judge a recording or a bundle instead of this host
+        /// Judge a recording or a bundle instead of this host; - is stdin
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
     },
@@ -66,6 +66,8 @@ pub enum Command {
         #[arg(long, short)]
         quiet: bool,
     },
+    /// Have the daemon read its config again, and fail if it cannot apply all of it
+    Reload,
     /// Say what a check or reason means and how to fix it, or list the checks
     Explain {
         #[arg(value_name = "CHECK|REASON")]
@@ -76,7 +78,7 @@ pub enum Command {
     },
     /// Write the report, a recording, the config and the logs of what fails to one tar.gz
     Inspect {
-        /// Where to write it [default: nodeready-NODE-TIME.tar.gz]
+        /// Where to write it; - is stdout [default: nodeready-NODE-TIME.tar.gz]
         file: Option<PathBuf>,
     },
     /// Make a service wait before it starts, with a drop-in
@@ -84,6 +86,9 @@ pub enum Command {
         #[command(subcommand)]
         action: GateAction,
     },
+    /// Removes the Node's condition, for a package that is being removed
+    #[command(hide = true)]
+    Unpublish,
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
     Manuals { directory: PathBuf },
@@ -101,9 +106,9 @@ pub enum GateAction {
         /// host, runtime, kubelet, control-plane or node [default: the latest that does not need the unit]
         #[arg(long, value_parser = Stage::named)]
         stage: Option<Stage>,
-        /// Let the unit start after this long, whatever is wrong
-        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
-        timeout: Duration,
+        /// Let the unit start after this long, whatever is wrong [default: as it was, or 5m for Kubernetes' units and none for others]
+        #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+        timeout: Option<Duration>,
         /// Have no timeout
         #[arg(long, conflicts_with = "timeout")]
         strict: bool,

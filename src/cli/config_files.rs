@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::installation::Installation;
 use crate::base::text::{one_line, shell_word};
 use crate::check;
-use crate::config::{Config, merge};
+use crate::config::{Config, keys, merge};
 use crate::host::{HostFs, read_regular_file, writable_by_others};
 
 const SIZE_LIMIT: u64 = 1 << 20;
@@ -29,6 +29,11 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
                 if error.kind() == ErrorKind::NotFound && file.is_none() && path == main && !main.is_symlink() => {}
             Err(error) => return Err(format!("{}: {error}", shown(&path))),
         }
+    }
+    if let Some((root, setting)) = config.text(&keys::HOST_ROOT).zip(config.get(&keys::HOST_ROOT))
+        && !Path::new(root).is_dir()
+    {
+        return Err(format!("{}: `host.root` must be a directory, and {root} is none", setting.origin));
     }
     Ok(config)
 }

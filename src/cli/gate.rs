@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::installation::Installation;
-use super::print;
+use super::output::print;
 use crate::base::clock::parse_duration;
 use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
@@ -20,10 +20,14 @@ const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
 /// systemd's own default, for a unit that it cannot be asked about.
 const USUAL_START_LIMIT: Duration = Duration::from_secs(90);
 
+/// For one of Kubernetes' own units, which a wrong verdict must not keep down for ever.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
+
 pub struct Request<'a> {
     pub unit: &'a str,
     pub stage: Option<Stage>,
-    pub opens_after: Option<Duration>,
+    pub timeout: Option<Duration>,
+    pub is_strict: bool,
     /// The one given with `--config`.
     pub config_file: Option<&'a Path>,
 }
@@ -64,8 +68,10 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
         None if precedes_kubernetes(&fs, config, &unit) => Subject::Prerequisite,
         None => Subject::Workload,
     };
-    let gate = Gate::new(&unit, subject, request.stage, request.opens_after)?;
     let earlier = fs.text(&drop_in::path(&unit)).unwrap_or_default();
+    let usual = drop_in::parse(&earlier)
+        .map_or((subject != Subject::Workload).then_some(USUAL_TIMEOUT), |gate| gate.opens_after);
+    let gate = Gate::new(&unit, subject, request.stage, request.timeout.or(usual).filter(|_| !request.is_strict))?;
     let start_limit = match drop_in::own_start_limit(&earlier).or(property("TimeoutStartUSec")) {
         Some("infinity") => None,
         limit => limit.and_then(|limit| parse_duration(limit).ok()).or(Some(USUAL_START_LIMIT)),
@@ -78,11 +84,11 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
     let path = drop_in::path(&unit);
     write(&fs.locate(&path), &drop_in::render(&gate, &program, start_limit)).map_err(|error| refusal(&path, &error))?;
     systemctl(&fs, &["daemon-reload"]);
-    print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()));
+    print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()))?;
     if gate.subject == Subject::Workload && gate.opens_after.is_none() {
         print(
             "If multi-user.target wants it, that waits too, and so does cloud-init's last stage, which may be what joins this host.\n",
-        );
+        )?;
     }
     Ok(())
 }
@@ -97,15 +103,14 @@ pub fn remove(config: &Config, unit: &str) -> Result<(), String> {
             // This fails, as it should, where the directory holds other drop-ins.
             let _ = std::fs::remove_dir(fs.locate(parent(&path)));
             systemctl(&fs, &["daemon-reload"]);
-            print(&format!("removed {path}\n"));
+            print(&format!("removed {path}\n"))
         }
         Err(error) if error.kind() == ErrorKind::NotFound => print(&format!("{unit} has no gate\n")),
-        Err(error) => return Err(refusal(&path, &error)),
+        Err(error) => Err(refusal(&path, &error)),
     }
-    Ok(())
 }
 
-pub fn list(config: &Config, only: Option<&str>) {
+pub fn list(config: &Config, only: Option<&str>) -> Result<(), String> {
     let fs = own_root(config);
     let directories = fs.list(drop_in::DIRECTORY).unwrap_or_default();
     let units = directories.iter().filter_map(|directory| file_name(directory).strip_suffix(".d"));

@@ -6,12 +6,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::gate::own_root;
 use super::installation::Installation;
-use super::print;
+use super::output::print;
 use super::source::Source;
 use crate::base::Subject;
 use crate::base::clock::Moment;
 use crate::config::{Config, Value, keys};
 use crate::discover::distribution_of;
+use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::render;
@@ -24,17 +25,18 @@ const FIRST_RUN_LIMIT: Duration = Duration::from_secs(20);
 /// A snap's path is gone for a while in each refresh.
 const REFRESH_LIMIT: Duration = Duration::from_secs(30);
 
-pub async fn hold(config: &Config, unit: &str, gate: &Gate) -> Result<(), String> {
-    let mut said = String::new();
+pub async fn hold(daemon: Client<'_>, unit: &str, gate: &Gate) -> Result<(), String> {
+    let (config, mut said) = (daemon.config, String::new());
     let say = |cause: String| {
         if cause != said {
-            print(&format!("{unit} waits for {cause}\n"));
+            // A journal that takes no line must not open the gate.
+            let _ = print(&format!("{unit} waits for {cause}\n"));
             said = cause;
         }
     };
     let clear = async {
         match gate.subject {
-            Subject::Workload => until_ready(config, gate, say).await,
+            Subject::Workload => until_ready(daemon, gate, say).await,
             _ => until_startable(&for_own_installation(config, unit), gate, say).await,
         }
     };
@@ -45,12 +47,11 @@ pub async fn hold(config: &Config, unit: &str, gate: &Gate) -> Result<(), String
         },
         () = withdrawal(config, unit) => "its gate was removed",
     };
-    print(&format!("{unit} may start: {why}\n"));
-    Ok(())
+    print(&format!("{unit} may start: {why}\n"))
 }
 
-async fn until_ready(config: &Config, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
-    let mut source = Source::new(config, Selection { target: Target::Stage(gate.stage), ..Selection::default() });
+async fn until_ready(daemon: Client<'_>, gate: &Gate, mut say: impl FnMut(String)) -> Result<(), String> {
+    let mut source = Source::new(daemon, Selection { target: Target::Stage(gate.stage), ..Selection::default() }, None);
     loop {
         let verdict = source.next_verdict().await?;
         if verdict.report.ready {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{bundle, check, save, settings};
+use super::output::{self, Channel};
+use super::{bundle, check, settings};
 use crate::check::Status;
 use crate::config::Config;
 use crate::facts::{Facts, ProbeError};
@@ -13,6 +14,7 @@ use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::probe::excerpt::{self, ReadExcerpt};
 use crate::render;
+use crate::render::Document;
 use crate::report::{Report, Selection};
 
 /// For all excerpts together, so that a hung disk costs the logs and not the bundle.
@@ -23,12 +25,12 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
     let monitor = Monitor::start(&config, Mode::Once)?;
     let recording = check::observe(&monitor, config).await;
     let (verdict, facts) = (Selection::default().apply(&recording.replay()), monitor.facts());
-    let plain = anstream::adapter::strip_str(&render::checklist(&verdict)).to_string();
+
     let mut files = vec![
-        (bundle::RECORDING.to_owned(), render::json(&recording)),
-        ("report.json".to_owned(), render::json(&verdict.report)),
-        ("report.txt".to_owned(), plain),
-        ("config.toml".to_owned(), settings::effective(&recording.config, &facts)),
+        (bundle::RECORDING.to_owned(), output::recording_of(&recording)),
+        ("report.json".to_owned(), Document::report(&verdict.report)),
+        ("report.txt".to_owned(), Document::checklist(&verdict).without_colour()),
+        ("config.toml".to_owned(), Document::text(&settings::effective(&recording.config, &facts))),
     ];
     let host = monitor.host.for_caller("inspect", excerpt::JOBS);
     let deadline = Instant::now() + EXCERPT_DEADLINE;
@@ -38,7 +40,7 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
             Ok(Err(error)) => format!("not read: {}\n", ProbeError::from(error).detail),
             Err(_) => "not read in time\n".to_owned(),
         };
-        files.push((name, text));
+        files.push((name, Document::text(&text)));
     }
     let now = jiff::Timestamp::now();
     let usual = || {
@@ -49,12 +51,15 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         ))
     };
     let file = file.map_or_else(usual, Path::to_owned);
-    let files: Vec<(String, Vec<u8>)> = files.into_iter().map(|(name, text)| (name, text.into_bytes())).collect();
+
     let packed = bundle::pack(&files, now.as_second().try_into().unwrap_or_default())
         .map_err(|error| format!("cannot pack the bundle: {error}"))?;
-    save::privately(&file, &packed)?;
-    super::print(&format!("{}\nwrote {}\n", render::headline(&verdict), file.display()));
-    Ok(())
+    output::save_bundle(&file, &packed)?;
+    Channel::beside(Some(&file)).write(&Document::text(&format!(
+        "{}\nwrote {}\n",
+        render::headline(&verdict),
+        file.display()
+    )))
 }
 
 fn safe_name(name: &str) -> String {

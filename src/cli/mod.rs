@@ -9,26 +9,27 @@ mod hold;
 mod inspect;
 mod installation;
 mod manuals;
+mod output;
 mod replay;
-mod save;
 mod settings;
 mod source;
 mod wait;
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, GateAction, Output, Question};
+use self::arguments::{Arguments, Command, GateAction, Question};
 use self::installation::Installation;
+use self::output::{Channel, complain, print};
 use crate::config::{Config, Value, keys};
+use crate::http::client::{Client, Refusal};
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::report::gate::Gate;
-use crate::report::{Readiness, Report, Verdict};
+use crate::report::{Readiness, Report};
 use crate::{daemon, host, http, probe, render};
 
 #[derive(Clone, Copy)]
@@ -61,18 +62,19 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         Command::Check { question, from: Some(file), .. } => {
             // A recording brings its own config, so that it gives the same report on any machine.
             let mut recording = replay::load(file)?;
-            if arguments.config.is_some() {
-                recording.config = config()?;
-            }
-            answer(question, &recording.replay())
+            recording.config =
+                if arguments.config.is_some() { config()? } else { recording.config.with_quoted_fixes() };
+            answer(question, &recording.replay(), Channel::Stdout)
         }
         Command::Check { question, record, .. } => block_on(check_here(config()?, question, record.as_deref())),
-        Command::Status { question } => block_on(async { status(&config()?, question).await }),
+        Command::Status { question } => block_on(async { status(arguments.daemon(&config()?), question).await }),
         Command::Wait { question, timeout, stable_for } => {
-            block_on(wait::wait(&config()?, question, *timeout, *stable_for))
+            block_on(wait::wait(arguments.daemon(&config()?), question, *timeout, *stable_for))
         }
         Command::Config { quiet: true } => config().map(drop).map(done),
         Command::Config { quiet: false } => block_on(settings::show(&config()?)).map(done),
+        Command::Reload => block_on(reload(config(), arguments.config.is_none())).map(done),
+        Command::Unpublish => block_on(daemon::unpublish(&config()?)).map(done),
         Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
         Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
         Command::Gate { action } => {
@@ -83,8 +85,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
             run_gate(arguments, &config, action).map(done)
         }
         Command::Explain { name, markdown } => {
-            print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? });
-            Ok(Exit::Ready)
+            print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? }).map(done)
         }
         Command::Manuals { directory } => {
             manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
@@ -95,20 +96,23 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
     }
 }
 
+impl Arguments {
+    fn daemon<'a>(&self, config: &'a Config) -> Client<'a> {
+        Client { config, needs_same_config: self.config.is_some() }
+    }
+}
+
 fn run_gate(arguments: &Arguments, config: &Config, action: &GateAction) -> Result<(), String> {
     match *action {
-        GateAction::Add { ref unit, stage, timeout, strict } => {
-            let (opens_after, config_file) = ((!strict).then_some(timeout), arguments.config.as_deref());
-            gate::add(config, &gate::Request { unit, stage, opens_after, config_file })
-        }
+        GateAction::Add { ref unit, stage, timeout, strict } => gate::add(
+            config,
+            &gate::Request { unit, stage, timeout, is_strict: strict, config_file: arguments.config.as_deref() },
+        ),
         GateAction::Remove { ref unit } => gate::remove(config, unit),
-        GateAction::List { ref unit } => {
-            gate::list(config, unit.as_deref());
-            Ok(())
-        }
+        GateAction::List { ref unit } => gate::list(config, unit.as_deref()),
         GateAction::Hold { ref unit, subject, stage, timeout } => {
             let opens_after = Some(timeout).filter(|timeout| !timeout.is_zero());
-            block_on(hold::hold(config, unit, &Gate { subject, stage, opens_after }))
+            block_on(hold::hold(arguments.daemon(config), unit, &Gate { subject, stage, opens_after }))
         }
     }
 }
@@ -123,8 +127,8 @@ async fn check_here(config: Config, question: &Question, record: Option<&Path>) 
         return Ok(Exit::CannotTell);
     };
     let recording = check::observe(&monitor, config).await;
-    let exit = answer(question, &recording.replay())?;
-    record.map_or(Ok(()), |file| save::privately(file, render::json(&recording).as_bytes())).map(|()| exit)
+    let exit = answer(question, &recording.replay(), Channel::beside(record))?;
+    record.map_or(Ok(()), |file| output::save_document(file, &output::recording_of(&recording))).map(|()| exit)
 }
 
 fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
@@ -135,10 +139,32 @@ fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, Str
     Ok(config)
 }
 
-async fn status(config: &Config, question: &Question) -> Result<Exit, String> {
-    match http::client::fetch_report(config, false).await {
-        Ok(report) => answer(question, &report),
-        Err(why) => {
+/// The daemon judges the config. Ours only says where its socket may be.
+async fn reload(config: Result<Config, String>, is_usual_file: bool) -> Result<(), String> {
+    if !is_usual_file && let Err(why) = &config {
+        return Err(why.clone());
+    }
+    let order = async |config: &Config| {
+        http::client::order(config.control_socket(), http::control::RELOAD, Default::default()).await
+    };
+    let (mut answer, is_named) = (
+        order(&config.clone().unwrap_or_default()).await,
+        config.is_ok_and(|it| it.get(&keys::HTTP_CONTROL_SOCKET).is_some()),
+    );
+    // The edit may be what names another socket.
+    if answer.is_err() && is_named && is_usual_file {
+        answer = order(&Config::default()).await;
+    }
+    answer
+        .map_err(|why| format!("the daemon does not answer at {why}. Run this as root, or send it SIGHUP"))?
+        .map_err(|why| format!("the daemon keeps its old config: {why}"))
+}
+
+async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String> {
+    match daemon.report().await {
+        Ok(report) => answer(question, &report, Channel::Stdout),
+Err(Refusal::OtherConfig) => Err("the daemon runs with another config, and status cannot apply this one. Use check or wait, or leave --config out".to_owned()),
+Err(Refusal::NoDaemon(why)) => {
             complain(&format!(
                 "the daemon does not answer at {why}. Start {}, or probe without it: nodeready check",
                 Installation::detect().service
@@ -148,30 +174,13 @@ async fn status(config: &Config, question: &Question) -> Result<Exit, String> {
     }
 }
 
-fn answer(question: &Question, report: &Report) -> Result<Exit, String> {
+fn answer(question: &Question, report: &Report, channel: Channel) -> Result<Exit, String> {
     question.selection().verify(report)?;
     let verdict = question.selection().apply(report);
-    show(&verdict, question.output);
+    channel.show(&verdict, question.output)?;
     Ok(match verdict.state {
         Readiness::Ready => Exit::Ready,
         Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,
         Readiness::CannotTell => Exit::CannotTell,
     })
-}
-
-fn show(verdict: &Verdict, output: Output) {
-    print(&match output {
-        Output::Text => render::checklist(verdict),
-        Output::Json => render::json(&verdict.report),
-        Output::Brief => render::brief(verdict),
-    });
-}
-
-/// A reader that has gone, such as `head`, does not change the exit status.
-fn print(text: &str) {
-    let _ = anstream::stdout().write_all(text.as_bytes());
-}
-
-fn complain(why: &str) {
-    let _ = writeln!(anstream::stderr(), "nodeready: {why}");
 }

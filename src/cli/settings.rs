@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::output::{complain, print};
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, keys};
 use crate::facts::layout::Layout;
@@ -18,14 +19,13 @@ pub async fn show(config: &Config) -> Result<(), String> {
     let mut snapshots = monitor.subscribe();
     let detect = async { while monitor.facts().layout.last.is_none() && snapshots.changed().await.is_ok() {} };
     if timeout(DETECTION_LIMIT, detect).await.is_err() {
-        super::complain("this host's files could not be read in time, so detected values are left out");
+        complain("this host's files could not be read in time, so detected values are left out");
     }
     let facts = monitor.facts();
     for error in facts.layout.known().into_iter().flat_map(unparsed) {
-        super::complain(&format!("{}, so its settings are unknown", error.detail));
+        complain(&format!("{}, so its settings are unknown", error.detail));
     }
-    super::print(&effective(config, &facts));
-    Ok(())
+    print(&effective(config, &facts))
 }
 
 fn unparsed(layout: &Layout) -> impl Iterator<Item = &ProbeError> {

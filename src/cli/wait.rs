@@ -1,6 +1,6 @@
 //! `nodeready wait`: asks for fresh facts until the answer has been yes for long enough.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -8,15 +8,17 @@ use tokio::time::Instant;
 
 use super::Exit;
 use super::arguments::{Output, Question};
+use super::output::{Channel, complain};
 use super::source::Source;
-use crate::config::Config;
+use crate::http::client::Client;
 use crate::render;
+use crate::render::Document;
 use crate::report::Verdict;
 
 const SPINNER_TICK: Duration = Duration::from_millis(120);
 
 pub async fn wait(
-    config: &Config,
+    daemon: Client<'_>,
     question: &Question,
     timeout: Duration,
     stable_for: Duration,
@@ -25,7 +27,7 @@ pub async fn wait(
         return Err(format!("--stable-for {stable_for:?} cannot be met within --timeout {timeout:?}"));
     }
     let mut waiter = Waiter {
-        source: Source::new(config, question.selection()),
+        source: Source::new(daemon, question.selection(), (!timeout.is_zero()).then(|| Instant::now() + timeout)),
         last: None,
         progress: Progress::new(question.output),
     };
@@ -45,12 +47,12 @@ pub async fn wait(
             } else {
                 String::new()
             };
-            super::complain(&format!("timed out after {timeout:?}{note}"));
+            complain(&format!("timed out after {timeout:?}{note}"));
             Exit::NotReady
         }
     };
     if let Some(verdict) = &waiter.last {
-        super::show(verdict, question.output);
+        Channel::Stdout.show(verdict, question.output)?;
     }
     Ok(exit)
 }
@@ -66,6 +68,9 @@ impl Waiter<'_> {
         let mut ready_since = None;
         loop {
             let verdict = self.source.next_verdict().await?;
+            if verdict.report.ready && !stable_for.is_zero() && self.source.has_broken(&verdict).await {
+                ready_since = None;
+            }
             ready_since = verdict.report.ready.then(|| ready_since.unwrap_or_else(Instant::now));
             let headline = render::headline(&verdict);
             self.last = Some(verdict);
@@ -102,7 +107,9 @@ impl Progress {
         }
         match &self.spinner {
             Some(spinner) => spinner.set_message(line.clone()),
-            None if line != self.said && !self.quiet => drop(writeln!(anstream::stderr(), "waiting: {line}")),
+            None if line != self.said && !self.quiet => {
+                drop(Channel::Stderr.write(&Document::text(&format!("waiting: {line}"))))
+            }
             None => {}
         }
         self.said = line;

@@ -8,7 +8,7 @@ use super::keys::Kind;
 use super::{Config, Setting, Severity, Value};
 use crate::base::Stage;
 use crate::base::clock::parse_duration;
-use crate::base::redact::redact;
+use crate::base::text::shell_word;
 
 pub const TABLE: &str = "check";
 pub const ID_PREFIX: &str = "custom.";
@@ -113,8 +113,18 @@ impl Config {
                     argv.iter_mut().skip(1).for_each(|word| *word = "[redacted]".into())
                 }
                 (Some((_, "url")), Value::Text(url)) => *url = without_query(url).to_owned(),
-                (Some((_, "fix")), Value::Text(fix)) => *fix = redact(fix),
+
                 _ => {}
+            }
+        }
+        self.settings.into()
+    }
+
+    /// For a config that came in a recording, which may be somebody else's.
+    pub fn with_quoted_fixes(mut self) -> Config {
+        for (key, setting) in &mut self.settings {
+            if let (Some((_, "fix")), Value::Text(fix)) = (split(key), &mut setting.value) {
+                *fix = format!("The recorded config advises {}", shell_word(fix));
             }
         }
         self.settings.into()

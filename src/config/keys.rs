@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::custom::LONGEST_TIMEOUT;
+use super::pattern::{PATTERN_LIMIT, Pattern};
 
 pub const UNIT_KINDS: [&str; 11] =
     ["service", "socket", "target", "timer", "mount", "automount", "swap", "path", "slice", "scope", "device"];
@@ -121,8 +122,12 @@ impl Kind {
             Kind::OneOf(words) => format!("one of \"{}\"", words.join("\", \"")),
             Kind::Urls => "a list of http:// or https:// URLs without passwords".into(),
             Kind::Addresses => "a list of addresses such as [\"127.0.0.1:9440\"]".into(),
-            Kind::PodPatterns => "a list of patterns such as [\"kube-system/cilium-*\"]".into(),
-            Kind::Patterns => "a list of patterns such as [\"example.com/*\"]".into(),
+            Kind::PodPatterns => format!(
+                "a list of up to {PATTERN_LIMIT} patterns of namespace/name, such as [\"kube-system/cilium-*\"]"
+            ),
+            Kind::Patterns => {
+                format!("a list of up to {PATTERN_LIMIT} patterns of KEY[=VALUE][:EFFECT], such as [\"example.com/*\"]")
+            }
         }
     }
 
@@ -135,7 +140,9 @@ impl Kind {
             }
             Value::Text(text) => !is_list && self.accepts_word(text),
             Value::List(items) if items.is_empty() => matches!(self, Kind::PodPatterns | Kind::Patterns),
-            Value::List(items) => is_list && items.iter().all(|item| self.accepts_word(item)),
+            Value::List(items) => {
+                is_list && items.len() <= PATTERN_LIMIT && items.iter().all(|item| self.accepts_word(item))
+            }
         }
     }
 
@@ -162,8 +169,7 @@ impl Kind {
             Kind::Url | Kind::Urls => crate::base::Url::parse(word).is_some() && !word.contains('@'),
             Kind::OneOf(words) => words.contains(&word),
             Kind::Addresses => word.parse::<SocketAddr>().is_ok(),
-            Kind::PodPatterns => word.contains('/') && glob::Pattern::new(word).is_ok(),
-            Kind::Patterns => glob::Pattern::new(word).is_ok(),
+            Kind::PodPatterns | Kind::Patterns => Pattern::parse(word, self).is_some(),
         }
     }
 }

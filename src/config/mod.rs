@@ -3,14 +3,17 @@
 pub mod custom;
 pub mod keys;
 mod parse;
+mod pattern;
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
 pub use keys::{Key, Value};
 pub use parse::merge;
+pub use pattern::{PATTERN_LIMIT, Pattern};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -25,11 +28,14 @@ pub struct Config {
     settings: BTreeMap<String, Setting>,
     /// What the `check.*` settings add up to.
     custom: Vec<custom::CustomCheck>,
+    /// By key.
+    patterns: BTreeMap<&'static str, Vec<Pattern>>,
 }
 
 impl From<BTreeMap<String, Setting>> for Config {
     fn from(settings: BTreeMap<String, Setting>) -> Config {
-        let mut config = Config { settings, custom: Vec::new() };
+        let mut config = Config { settings, ..Config::default() };
+        keys::ALL.iter().for_each(|(name, _)| config.compile_patterns(name));
         config.parse_custom_checks();
         config
     }
@@ -61,6 +67,31 @@ impl Severity {
 impl Config {
     pub fn set(&mut self, name: &str, value: Value, origin: impl Into<String>) {
         self.settings.insert(name.to_owned(), Setting { value, origin: origin.into() });
+        self.compile_patterns(name);
+    }
+
+    fn compile_patterns(&mut self, name: &str) {
+        let key = keys::ALL
+            .iter()
+            .find(|(known, kind)| *known == name && matches!(kind, keys::Kind::PodPatterns | keys::Kind::Patterns));
+        if let (Some(&(name, kind)), Some(Setting { value: Value::List(texts), .. })) = (key, self.settings.get(name)) {
+            self.patterns
+                .insert(name, texts.iter().take(PATTERN_LIMIT).filter_map(|text| Pattern::parse(text, kind)).collect());
+        }
+    }
+
+    pub fn patterns(&self, key: &Key<Vec<String>>) -> &[Pattern] {
+        self.patterns.get(key.name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The same for two configs that give the same verdicts, wherever their daemons listen.
+    pub fn digest(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        let settings = self.clone().without_secrets().settings.into_iter();
+        settings
+            .filter(|(name, _)| !name.starts_with("http.") && !name.starts_with("publish."))
+            .for_each(|(name, setting)| (name, setting.value.to_string()).hash(&mut hasher));
+        format!("{:016x}", hasher.finish())
     }
 
     pub fn settings(&self) -> &BTreeMap<String, Setting> {
@@ -86,7 +117,7 @@ impl Config {
     }
 
     pub fn matches(&self, key: &Key<Vec<String>>, name: &str) -> bool {
-        self.list(key).iter().any(|pattern| crate::base::text::fits(pattern, name))
+        self.patterns(key).iter().any(|pattern| pattern.matches(name))
     }
 
     pub fn severity(&self, check: &str) -> Severity {

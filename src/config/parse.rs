@@ -29,6 +29,12 @@ pub fn merge(config: &mut Config, file: &str, text: &str, check_ids: &[&str]) ->
         if raw.is_table() && known.iter().any(|(key, _)| key.starts_with(&format!("{name}."))) {
             continue;
         }
+        if name.starts_with("checks.custom.") {
+            return Err(format!(
+                "{place}: `{}` is a check of your own; set `severity` in its [[check]]",
+                one_line(&name)
+            ));
+        }
         let Some((_, kind)) = known.iter().find(|(key, _)| *key == name) else {
             let names = || known.iter().map(|(key, _)| key.as_str());
             let misplaced = names().find(|key| key.ends_with(&format!(".{name}")));

@@ -39,7 +39,7 @@ impl Events {
         while let Some((condition, changed)) = self.unsent.front() {
             if let Err(error) = writer.post_event(target, condition, changed.wall).await {
                 if self.failures == 0 {
-                    tracing::warn!("cannot post an Event, and will try again: {}", error.detail);
+                    tracing::warn!("cannot post an Event, and will try again: {error}");
                 }
                 self.failures = self.failures.saturating_add(1);
                 self.retry_at = Some(Instant::now() + backoff(self.failures));

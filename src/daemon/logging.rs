@@ -9,6 +9,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
+use crate::base::Redacted;
+
 /// More than this many waiting messages are dropped.
 const QUEUE_LIMIT: usize = 256;
 
@@ -45,17 +47,31 @@ impl Write for NonBlockingWriter {
     }
 }
 
+/// It is given each message whole.
+struct RedactingStderr;
+
+impl Write for RedactingStderr {
+    fn write(&mut self, message: &[u8]) -> std::io::Result<usize> {
+        let line = Redacted::whole(String::from_utf8_lossy(message).trim_end());
+        std::io::stderr().write_all(format!("{line}\n").as_bytes()).map(|()| message.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn start_logging() -> Result<(), String> {
-    let log = NonBlockingWriter::start("log", |line| drop(std::io::stderr().write_all(line)))?;
+    let log = NonBlockingWriter::start("log", |line| drop(RedactingStderr.write(line)))?;
     log_to(move || log.clone());
-    std::panic::set_hook(Box::new(|panic| tracing::error!("{}", crate::base::redact::redact(&panic.to_string()))));
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{}", panic.to_string().replace('\n', " "))));
     Ok(())
 }
 
 /// A command is silent unless `RUST_LOG` is set.
 pub fn log_if_asked() {
     if std::env::var_os("RUST_LOG").is_some() {
-        log_to(std::io::stderr);
+        log_to(|| RedactingStderr);
     }
 }
 

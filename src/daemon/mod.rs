@@ -3,8 +3,9 @@
 mod events;
 mod logging;
 mod publisher;
-mod reload;
 mod service;
+mod supervisor;
 
 pub use logging::log_if_asked;
+pub use publisher::unpublish;
 pub use service::serve;

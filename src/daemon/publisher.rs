@@ -8,13 +8,17 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Events;
 use crate::base::clock::{Moment, between};
-use crate::config::keys;
+use crate::config::{Config, keys};
 use crate::facts::cluster::{Condition, Node};
-use crate::facts::{Facts, ProbeError};
+use crate::facts::{Facts, ProbeError, if_present};
 use crate::monitor::Monitor;
 use crate::net::backoff::{backoff, jittered};
+use crate::net::within;
+use crate::probe::Mode;
 use crate::probe::api::{Target, Writer};
+use crate::probe::systemd::is_restarting;
 use crate::render;
+use crate::report::Report;
 
 /// With its jitter, a heartbeat comes every five to ten minutes.
 const HEARTBEAT: Duration = Duration::from_secs(600);
@@ -27,6 +31,9 @@ const WRITE_SPACING: Duration = Duration::from_secs(10);
 /// The same where only the message is new.
 const REWORDING_SPACING: Duration = Duration::from_secs(60);
 
+/// Three of these fit well into the time that the unit has to stop.
+const SIGN_OFF_STEP: Duration = Duration::from_secs(2);
+
 struct Publisher {
     writer: Writer,
     /// The Node as our last write returned it, for as long as the watch has not caught up.
@@ -37,13 +44,13 @@ struct Publisher {
     events: Events,
 }
 
-pub async fn publish(monitor: Monitor) {
-    while AssertUnwindSafe(follow(&monitor)).catch_unwind().await.is_err() {
+pub async fn publish(monitor: Monitor, mode: Mode) {
+    while AssertUnwindSafe(follow(&monitor, mode)).catch_unwind().await.is_err() {
         sleep(WRITE_SPACING).await;
     }
 }
 
-async fn follow(monitor: &Monitor) {
+async fn follow(monitor: &Monitor, mode: Mode) {
     let writer = Writer::new(&monitor.host, &monitor.retry_after);
     let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0, events: Events::default() };
     let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
@@ -54,6 +61,16 @@ async fn follow(monitor: &Monitor) {
     };
     while timeout(patience(steady), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
+        if !monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION) {
+            steady = None;
+            // A daemon that somebody runs by hand must not remove the service's condition.
+            if let Some((target, node)) =
+                monitor.with_facts(reachable_node).filter(|_| mode == Mode::Service || publisher.heartbeat.is_some())
+            {
+                sleep(publisher.withdraw(&target, node).await).await;
+            }
+            continue;
+        }
         let Some((target, node)) =
             monitor.with_facts(reachable_node).filter(|_| snapshot.is_informed() || steady.is_some())
         else {
@@ -66,25 +83,78 @@ async fn follow(monitor: &Monitor) {
         let since = steady.filter(|(was_true, _)| *was_true == is_true).map_or_else(Instant::now, |(_, since)| since);
         steady = Some((is_true, since));
         if since.elapsed() >= if wanted.status == "Unknown" { UNKNOWN_FOR } else { STEADY_FOR } {
-            sleep(publisher.reconcile(&target, node, wanted).await).await;
+            sleep(publisher.reconcile(&target, node, wanted, &snapshot.report).await).await;
         }
     }
 }
 
 fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
-    if !facts.config.is_on(&keys::PUBLISH_NODE_CONDITION) || facts.api.error.is_some() {
-        return None;
+    Target::of(facts).zip(facts.node().cloned()).filter(|_| facts.api.error.is_none())
+}
+
+/// Repairers do not read the heartbeat, so a daemon that stops says that it no longer knows. One that restarts says nothing.
+pub async fn sign_off(monitor: &Monitor, mode: Mode) {
+    let known = monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned()));
+    let Some((target, node)) = known.filter(|_| monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION)) else { return };
+    if mode == Mode::Service && timeout(SIGN_OFF_STEP, is_restarting(&monitor.host)).await == Ok(Ok(true)) {
+        return;
     }
-    Target::of(facts).zip(facts.node().cloned())
+    let now = Some(Moment::now().whole_second());
+    let condition = Condition {
+        status: "Unknown".to_owned(),
+        reason: "DaemonStopped".to_owned(),
+        message: "nodeready is stopped on this node".to_owned(),
+        heartbeat: now,
+        since: node.checks.filter(|present| present.status == "Unknown").map_or(now, |present| present.since),
+    };
+    let mut writer = Writer::new(&monitor.host, &monitor.retry_after);
+    if let Err(error) = within(2 * SIGN_OFF_STEP, "the API server", writer.set_condition(&target, &condition)).await {
+        tracing::warn!("cannot mark the Node's condition as unknown: {error}");
+    }
+}
+
+/// For a package that is being removed.
+pub async fn unpublish(config: &Config) -> Result<(), String> {
+    if !config.is_on(&keys::PUBLISH_NODE_CONDITION) {
+        return Ok(());
+    }
+    let monitor = Monitor::start(config, Mode::Detect)?;
+    monitor.refresh(Duration::ZERO).await;
+    let Some(target) = monitor.with_facts(Target::of) else { return Ok(()) };
+    let removed = Writer::new(&monitor.host, &monitor.retry_after).remove_condition(&target).await;
+    if_present(removed).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
 }
 
 impl Publisher {
     /// Returns how long to leave the server alone.
-    async fn reconcile(&mut self, target: &Target, seen: Node, wanted: Condition) -> Duration {
+    async fn withdraw(&mut self, target: &Target, seen: Node) -> Duration {
+        self.written.take_if(|written| written.version <= seen.version);
+        if self.written.as_ref().unwrap_or(&seen).checks.is_none() {
+            return Duration::ZERO;
+        }
+        let outcome = self.writer.remove_condition(target).await.map(|node| self.written = Some(node));
+        self.pause_after(outcome)
+    }
+
+    fn pause_after(&mut self, outcome: Result<(), ProbeError>) -> Duration {
+        self.writer.hang_up();
+        let Err(error) = outcome else {
+            self.failures = 0;
+            return WRITE_SPACING;
+        };
+        if self.failures == 0 {
+            tracing::warn!("cannot write the Node's condition, and will go on trying: {error}");
+        }
+        self.failures = self.failures.saturating_add(1);
+        backoff(self.failures).max(WRITE_SPACING)
+    }
+
+    /// Returns how long to leave the server alone.
+    async fn reconcile(&mut self, target: &Target, seen: Node, wanted: Condition, report: &Report) -> Duration {
         self.written.take_if(|written| written.version <= seen.version);
         let (present, now) = (self.written.as_ref().unwrap_or(&seen).checks.clone(), Moment::now());
-        // A message is redacted as it is read back.
-        let wording = (&wanted.status, &wanted.reason, &crate::base::redact::redact(&wanted.message));
+
+        let wording = (&wanted.status, &wanted.reason, &wanted.message);
         let is_change = present.as_ref().is_none_or(|it| (&it.status, &it.reason, &it.message) != wording);
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
         let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);
@@ -99,29 +169,22 @@ impl Publisher {
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
         let dated =
             Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
-        let outcome = self.write(target, &dated, is_change.then_some(now)).await;
-        self.writer.hang_up();
-        let Err(error) = outcome else {
-            self.failures = 0;
-            return WRITE_SPACING;
-        };
-        if self.failures == 0 {
-            tracing::warn!("cannot publish the Node's condition, and will go on trying: {}", error.detail);
-        }
-        self.failures = self.failures.saturating_add(1);
-        backoff(self.failures).max(WRITE_SPACING)
+        let event =
+            is_change.then(|| (Condition { message: render::event_message(report).to_string(), ..dated.clone() }, now));
+        let outcome = self.write(target, &dated, event).await;
+        self.pause_after(outcome)
     }
 
     async fn write(
         &mut self,
         target: &Target,
         condition: &Condition,
-        changed: Option<Moment>,
+        event: Option<(Condition, Moment)>,
     ) -> Result<(), ProbeError> {
         self.written = Some(self.writer.set_condition(target, condition).await?);
         self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
-        if let Some(now) = changed {
-            self.events.add(condition.clone(), now);
+        if let Some((event, now)) = event {
+            self.events.add(event, now);
         }
         self.events.post(&mut self.writer, target).await;
         Ok(())

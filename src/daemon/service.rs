@@ -1,52 +1,59 @@
 //! `nodeready serve`: the listeners, and what the journal and systemd are told.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
 use super::logging::{NonBlockingWriter, start_logging};
-use super::{publisher, reload};
+use super::publisher;
+use super::supervisor::Supervisor;
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
-use crate::http::Listeners;
 use crate::monitor::{Monitor, changes};
+use crate::net::AbortOnDrop;
 use crate::probe::Mode;
 use crate::render;
 use crate::report::{Report, Selection};
 
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
-const REFUSED_NOTE: &str = " (with the old config, since the new one is wrong: see nodeready config)";
 
-pub async fn serve(load: impl Fn() -> Result<Config, String> + Clone + Send + 'static) -> Result<(), String> {
+pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'static) -> Result<(), String> {
     let config = &load()?;
     start_logging()?;
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let hangups = listen_for(SignalKind::hangup())?;
-    let listeners = Listeners::bind(config).await?;
+
     let mode = if std::env::var_os("NOTIFY_SOCKET").is_some() { Mode::Service } else { Mode::Command };
     if mode == Mode::Service {
         hardening::secure();
     }
     let (systemd, monitor) = (NonBlockingWriter::to_systemd()?, Monitor::start(config, mode)?);
-    let _control_socket = listeners.serve(&monitor, config);
-    tokio::spawn(reload::on_hangup(monitor.clone(), hangups, load));
-    tokio::spawn(publisher::publish(monitor.clone()));
+    let mut supervisor = Supervisor::start(&monitor, mode, Arc::new(load)).await?;
+    let (publishing, note) =
+        (AbortOnDrop::spawn(publisher::publish(monitor.clone(), mode)), supervisor.note.subscribe());
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
     tokio::select! {
-        () = announce(&monitor, &systemd) => Err("the checks have stopped, which is a bug in nodeready".to_owned()),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = announce(&monitor, &systemd, &note) => return Err("the checks have stopped, which is a bug in nodeready".to_owned()),
+        () = supervisor.run(hangups) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
+    drop(publishing);
+    publisher::sign_off(&monitor, mode).await;
+    Ok(())
 }
 
 /// The watchdog is fed only by new snapshots, so systemd restarts a daemon that has stopped judging.
-async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter) {
+async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter, note: &watch::Receiver<String>) {
     let mut snapshots = monitor.subscribe();
+    let mut noted = String::new();
     let (mut logged, mut status, mut fed) = (None::<Report>, String::new(), Tick::default());
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
@@ -54,10 +61,10 @@ async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter) {
             fed = snapshot.made;
             systemd.notify(NotifyState::Watchdog);
         }
-        let note = if *monitor.config_is_current.borrow() { "" } else { REFUSED_NOTE };
-        let is_news = logged.as_ref().map_or(snapshot.is_informed(), |logged| {
-            logged.checks != snapshot.report.checks || status.ends_with(REFUSED_NOTE) == note.is_empty()
-        });
+        let note = note.borrow().clone();
+        let is_news = logged
+            .as_ref()
+            .map_or(snapshot.is_informed(), |logged| logged.checks != snapshot.report.checks || note != noted);
         if !is_news {
             continue;
         }
@@ -65,7 +72,8 @@ async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter) {
         for change in news.iter().filter(|change| change.to != Status::Blocked) {
             tracing::info!("{}: {}: {}", change.check, change.to.name(), change.summary);
         }
-        let headline = render::headline(&Selection::default().apply(&snapshot.report)) + note;
+        let headline = render::headline(&Selection::default().apply(&snapshot.report)) + &note;
+        noted = note;
         if headline != status {
             if snapshot.report.ready {
                 tracing::info!("{headline}")

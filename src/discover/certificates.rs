@@ -2,7 +2,6 @@
 
 use super::command::Flags;
 use super::control_plane::COMPONENTS;
-use super::distribution::kubeadm;
 use super::plan::Launch;
 use crate::base::text::join;
 use crate::facts::kubelet::{SERVER_TLS_BOOTSTRAP, TLS_CERT_FILE};
@@ -41,16 +40,6 @@ pub fn in_use(layout: &Layout, control_plane: &[Option<Launch>; 3], etcd: &Flags
     }
     let local = layout.etcd.clients.first().filter(|_| layout.etcd.mode != EtcdMode::Remote);
     uses.extend(named("etcd", etcd, ETCD_FLAGS, local.map(|endpoint| &endpoint.url)));
-    if layout.distribution == kubeadm::KUBEADM.name {
-        for usage in &mut uses {
-            usage.renewal = match (usage.owner.as_str(), usage.purpose) {
-                (KUBELET, Purpose::Client) => {
-                    Some(format!("{}{}", kubeadm::KUBELET_RENEWAL, crate::base::text::shell_word(&layout.node)))
-                }
-                _ => kubeadm::renewal(&usage.path),
-            };
-        }
-    }
     uses
 }
 
@@ -80,7 +69,7 @@ fn named(owner: &str, flags: &Flags, table: &[(&str, Purpose)], url: Option<&Str
     let usage = |&(flag, purpose): &(&str, Purpose)| {
         let path = flags.owned(flag)?;
         let url = url.filter(|url| purpose == Purpose::Serving && url.starts_with("https:")).cloned();
-        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url, renewal: None })
+        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url })
     };
     table.iter().filter_map(usage).collect()
 }

@@ -53,7 +53,7 @@ pub fn add(
         Some(Component {
             endpoint: fingerprinted(discovery.fs, endpoint),
             fallback_identity: None,
-            pod: is_pod.then(|| manifests.expect(name, &plan.advice)),
+            pod: is_pod.then(|| manifests.expect(name)),
             unit: discovery.choose(unit_key, [candidate(Some(&launch.unit).filter(|unit| !unit.is_empty()), USUAL)]),
             flag_file: launch.flag_file.clone(),
         })

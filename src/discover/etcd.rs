@@ -8,7 +8,7 @@ use super::distribution::kubeadm;
 use super::manifest::Manifests;
 use super::plan::{Datastore, Launch, Manner, Plan};
 use crate::base::Url;
-use crate::base::text::{join, parent, shell_word};
+use crate::base::text::{join, parent};
 use crate::config::{Value, keys};
 use crate::facts::layout::{Endpoint, Etcd, EtcdMode, Identity, Role, Trust};
 
@@ -79,7 +79,7 @@ pub fn find(
         }
         EtcdMode::Unit => unit_settings(discovery, &etcd.unit),
         EtcdMode::StaticPod => {
-            etcd.pod = Some(manifests.expect("etcd", &plan.advice));
+            etcd.pod = Some(manifests.expect("etcd"));
             manifests.flags("etcd")
         }
     };
@@ -94,7 +94,9 @@ pub fn find(
             .map_or_else(|| (vec![Url::local(mode == EtcdMode::StaticPod, "", 2379)], USUAL), |urls| (urls, OWN)),
     };
     let (ca, identity) = credentials(discovery, apiserver, &own);
-    etcd.etcdctl = etcdctl(&clients, ca.as_deref(), identity.as_ref());
+    if own.get("listen-client-http-urls").is_some() {
+        etcd.grpc_urls = clients.iter().map(Url::to_string).collect();
+    }
     // The metrics listener serves health too, and takes no key.
     let metrics = listening("listen-metrics-urls").filter(|urls| configured.is_empty() && !urls[0].tls);
     let (urls, origin) = metrics.map_or((clients.clone(), origin), |urls| (urls, OWN));
@@ -171,18 +173,4 @@ fn credentials(discovery: &mut Discovery<'_>, apiserver: &Flags, own: &Flags) ->
         .or(named(apiserver, "etcd-certfile", "etcd-keyfile").map(|pair| (pair, APISERVER)))
         .or(named(own, "cert-file", "key-file").map(|pair| (pair, OWN)));
     (ca, discovery.choose_identity([&keys::ETCD_CLIENT_CERTIFICATE, &keys::ETCD_CLIENT_KEY], found))
-}
-
-fn etcdctl(clients: &[Url], ca: Option<&str>, identity: Option<&Identity>) -> String {
-    let endpoints = clients.iter().map(Url::to_string).collect::<Vec<_>>().join(",");
-    let mut flags = vec![("endpoints", endpoints.as_str())];
-    if clients.iter().any(|url| url.tls) {
-        flags.extend(ca.map(|ca| ("cacert", ca)));
-        if let Some(Identity::Files { certificate, key }) = identity {
-            flags.extend([("cert", certificate.as_str()), ("key", key.as_str())]);
-        }
-    }
-    flags
-        .into_iter()
-        .fold("etcdctl".to_owned(), |command, (flag, value)| format!("{command} --{flag}={}", shell_word(value)))
 }

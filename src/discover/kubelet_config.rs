@@ -5,8 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Map, Value};
 
 use super::command::Flags;
+use crate::base::quantity;
 use crate::base::text::{file_name, join, parent};
-use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, STATIC_POD_PATH, Settings, TLS_CERT_FILE};
+use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, Field, STATIC_POD_PATH, Settings, Shape, TLS_CERT_FILE};
 use crate::facts::layout::KubeletConfig;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
@@ -28,7 +29,10 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
                 let why = format!("{file}: its first document is of the kind {}, and not a {KIND}", patch["kind"]);
                 config.problem.get_or_insert(ProbeError::new(ErrorKind::Invalid, why));
             }
-            Ok(patch) => merge_patch(&mut merged, patch),
+            Ok(patch) => {
+                config.flaws.extend(flaws(&patch).into_iter().map(|flaw| format!("{file}: {flaw}")));
+                merge_patch(&mut merged, patch);
+            }
             Err(error) => config.problem = config.problem.or(Some(error)),
         }
     }
@@ -45,6 +49,32 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
     let public = fields.chain(flags).filter(|(name, _)| !SECRET_FIELDS.contains(&name.as_str()));
     config.digests = public.map(|(name, value)| (name, digest(&value))).collect();
     config
+}
+
+/// The kubelet decodes a file strictly, though configz may change a field's type.
+fn flaws(file: &Value) -> Vec<String> {
+    let unnamed =
+        ["kind", "apiVersion"].into_iter().filter(|name| file[name].is_null()).map(|name| format!("it has no {name}"));
+    let of_field = |field: &Field| {
+        let (name, value) = (field.name, file.pointer(&format!("/{}", field.name))?);
+        let wanted = match (field.shape, value) {
+            (_, Value::Null)
+            | (Shape::Text(_) | Shape::OptionalText(_), Value::String(_))
+            | (Shape::Switch(_), Value::Bool(_)) => return None,
+            (Shape::Number(_), value) if value.is_i64() => return None,
+            (Shape::Thresholds, Value::Object(levels)) => {
+                let (signal, level) =
+                    levels.iter().find(|(_, it)| it.as_str().and_then(|text| quantity::level(text, 1)).is_none())?;
+                return Some(format!("{signal} of {name} is {level}, and not a quantity such as \"100Mi\" or \"10%\""));
+            }
+            (Shape::Text(_) | Shape::OptionalText(_), _) => "text",
+            (Shape::Switch(_), _) => "true or false",
+            (Shape::Number(_), _) => "a whole number",
+            (Shape::Thresholds, _) => "a map",
+        };
+        Some(format!("{name} is not {wanted}"))
+    };
+    unnamed.chain(FIELDS.iter().filter_map(of_field)).collect()
 }
 
 fn apply_flags(settings: &mut Settings, flags: &Flags) {

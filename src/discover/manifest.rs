@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::command::Flags;
 use crate::base::text::{file_name, join};
-use crate::facts::layout::{Advice, Manifest, StaticPod};
+use crate::facts::layout::{Manifest, StaticPod};
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
@@ -50,13 +50,12 @@ impl Manifests {
     }
 
     /// The static pod of a component that this host must run, whether or not its manifest is there.
-    pub fn expect(&self, component: &str, advice: &Advice) -> StaticPod {
+    pub fn expect(&self, component: &str) -> StaticPod {
         let mut pod = StaticPod {
             name: format!("{component}-{}", self.node),
             container: component.to_owned(),
             manifest: join(&self.directory, &format!("{component}.yaml")),
             problem: None,
-            restore_advice: advice.restore.clone(),
         };
         let Some((manifest, _)) = self.of(component) else {
             let missing = ProbeError::new(ErrorKind::Missing, format!("{} does not exist", pod.manifest));
@@ -86,7 +85,11 @@ fn parse(path: &str, pod: Result<Value, ProbeError>, node: &str) -> (Manifest, F
     let words: Vec<String> = words.filter_map(|word| word.as_str().map(String::from)).collect();
     let manifest = Manifest {
         path: path.to_owned(),
-        namespace: pod["metadata"]["namespace"].as_str().unwrap_or("default").to_owned(),
+        namespace: pod["metadata"]["namespace"]
+            .as_str()
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or("default")
+            .to_owned(),
         name: format!("{name}-{node}"),
         containers: containers.iter().filter_map(|container| container["name"].as_str().map(String::from)).collect(),
         finishes: matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")),

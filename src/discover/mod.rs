@@ -39,7 +39,7 @@ impl Job for Discover {
 
     fn run(self, fs: &HostFs) -> Result<Layout, ProbeError> {
         let mut discovery = Discovery::new(fs, &self);
-        let Choice { name, mut plan, error, rivals } = distribution::choose(&mut discovery);
+        let Choice { name, plan, error, rivals } = distribution::choose(&mut discovery);
         let (mut kubelet, flags) = kubelet::find(&mut discovery, &plan);
         let (api, node) = kubelet::cluster(&mut discovery, &mut kubelet, &flags);
         let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
@@ -53,10 +53,9 @@ impl Job for Discover {
             None => name,
         };
         if [UNKNOWN_DISTRIBUTION, "custom"].contains(&distribution) {
-            plan.advice = kubeadm::advice_for_others();
             discovery.settings.remove(keys::NODE_DISTRIBUTION.name);
         }
-        (kubelet.install_advice, kubelet.join_advice) = (plan.advice.install.clone(), plan.advice.join.clone());
+
         let launches = control_plane::launches(&discovery, &plan, role, &manifests);
         let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
         kubelet::add_endpoints(&mut discovery, &mut kubelet, &apiserver, &node);
@@ -74,7 +73,7 @@ impl Job for Discover {
             ..Layout::default()
         };
         control_plane::add(&mut discovery, &mut layout, &plan, &launches, &manifests);
-        (layout.services, layout.advice) = (plan.services, plan.advice);
+        (layout.services, layout.installation) = (plan.services, plan.installation);
         layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
         layout.data_dirs = data_dirs(&layout);
         if layout.kubelet.manifest_directory.is_some() {

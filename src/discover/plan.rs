@@ -1,7 +1,7 @@
 //! What a distribution says of one host, before the components' real flags and the operator's config refine it.
 
 use super::command::Flags;
-use crate::facts::layout::{Advice, Role, Service};
+use crate::facts::layout::{Installation, Role, Service};
 
 #[derive(Default)]
 pub struct Plan {
@@ -28,7 +28,7 @@ pub struct Plan {
     pub datastore: Datastore,
     pub ca: String,
     pub services: Vec<Service>,
-    pub advice: Advice,
+    pub installation: Installation,
 }
 
 /// How a component is started.

@@ -60,9 +60,7 @@ fn unknown(discovery: &Discovery<'_>, socket: String) -> Runtime {
         unit: unit.map_or_else(|| format!("{name}.service"), String::from),
         unit_is_guessed: unit.is_none(),
         installed: true,
-        settings_place: Some(
-            config.text(&keys::RUNTIME_CONFIG_FILE).map_or_else(|| format!("{name}'s config"), String::from),
-        ),
+        config_file: config.text(&keys::RUNTIME_CONFIG_FILE).unwrap_or_default().to_owned(),
         search_path: DEFAULT_PATH.split(':').map(String::from).collect(),
         cni: cni_settings(&RuntimeConfig::default(), false),
         name,

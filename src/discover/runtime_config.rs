@@ -4,8 +4,7 @@ use toml::{Table, Value};
 
 use super::command::Flags;
 use super::discovery::Discovery;
-use crate::base::redact::redact;
-use crate::base::text::{fits, join, line_number, parent};
+use crate::base::text::{bounded, fits, join, line_number, parent};
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
@@ -73,7 +72,7 @@ pub fn cri_dockerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runt
         data_directory: discovery.optional(main, read_json)["data-root"]
             .as_str()
             .filter(|it| !it.is_empty())
-            .map(redact),
+            .map(bounded),
         sandbox_image: flags.owned("pod-infra-container-image"),
         cni_directory: flags.owned("cni-conf-dir"),
         cni_program_directories: flags.list("cni-bin-dir").iter().map(ToString::to_string).collect(),
@@ -133,7 +132,7 @@ fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) -> Option<&
 fn texts(files: &[(String, Table)], paths: &[&[&str]]) -> Vec<String> {
     let values =
         last_setting(files, paths).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-    values.into_iter().flatten().filter_map(Value::as_str).filter(|text| !text.is_empty()).map(redact).collect()
+    values.into_iter().flatten().filter_map(Value::as_str).filter(|text| !text.is_empty()).map(bounded).collect()
 }
 
 fn text(files: &[(String, Table)], paths: &[&[&str]]) -> Option<String> {

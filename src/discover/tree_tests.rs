@@ -130,7 +130,6 @@ fn a_healthy_kubelet_is_found_running_with_its_settings_and_without_drift() {
         assert_eq!((&kubelet.on_disk.problem, &kubelet.on_disk.digests), (&None, &running.config.digests), "{name}");
         assert_eq!(kubelet.settings().switch(&FAIL_SWAP_ON), Some(name.starts_with("kubeadm")), "{name}");
         assert!(matches!(kubelet.server.as_ref().unwrap().trust, Trust::Files(_)), "{name}");
-        assert_eq!(serde_json::to_string(&layout).unwrap().contains("kubeadm "), name.starts_with("kubeadm"), "{name}");
     }
 }
 
@@ -216,7 +215,7 @@ fn an_unknown_installation_says_so_and_can_be_described() {
          -- unit api.service active enabled --\n/opt/kube-apiserver --secure-port 8443 --etcd-servers=http://127.0.0.1:4001",
     );
     let layout = tree.discover();
-    assert_eq!((layout.distribution.as_str(), layout.kubelet.join_advice.contains("kubeadm")), ("unknown", false));
+    assert_eq!(layout.distribution, "unknown");
     for (key, value) in [("node.distribution", "custom"), ("control-plane.apiserver-unit", "api.service")] {
         tree.config.set(key, Value::Text(value.into()), "test");
     }

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::runtime::Run;
 use super::{ProbeError, Reply};
-use crate::base::text::fits;
-use crate::config::{Config, keys};
+use crate::config::Pattern;
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 /// The type of the Node's condition that nodeready publishes.
@@ -111,16 +110,23 @@ impl Pod {
         self.deleting || self.has_finished()
     }
 
-    /// Whether the node needs this pod, as opposed to merely hosting it.
-    pub fn is_required(&self, config: &Config) -> bool {
-        self.is_required_with(config.list(&keys::PODS_REQUIRE))
+    /// The DaemonSet of which the node needs this pod, as `namespace/name`.
+    ///
+    /// Any user can give a pod a priority class or an owner, but only a privileged one a host path or `kube-system`.
+    pub fn required_daemon_set(&self) -> Option<String> {
+        let is_required = self.mounts_cni || (self.node_critical && self.namespace == SYSTEM_NAMESPACE);
+        self.daemon_set.as_ref().filter(|_| is_required).map(|name| format!("{}/{name}", self.namespace))
     }
 
-    /// The same, given the patterns of `pods.require`.
-    pub fn is_required_with(&self, patterns: &[String]) -> bool {
-        self.node_critical
-            || self.mirror_of.is_some()
-            || patterns.iter().any(|pattern| fits(pattern, &self.full_name()))
+    /// Whether the node needs this pod, if it is not a static one. `patterns` are those of `pods.require`.
+    pub fn is_required(&self, patterns: &[Pattern]) -> bool {
+        self.required_daemon_set().is_some() || patterns.iter().any(|pattern| pattern.matches(&self.full_name()))
+    }
+}
+
+impl std::fmt::Display for Taint {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}={}:{}", self.key, self.value, self.effect)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -40,11 +40,27 @@ pub enum ErrorKind {
 pub struct ProbeError {
     pub kind: ErrorKind,
     pub detail: String,
+    /// What the peer itself wrote, which only root may see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+}
+
+impl std::fmt::Display for ProbeError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.quote {
+            Some(quote) => write!(out, "{}: {quote}", self.detail),
+            None => out.write_str(&self.detail),
+        }
+    }
 }
 
 impl ProbeError {
     pub fn new(kind: ErrorKind, detail: impl AsRef<str>) -> ProbeError {
-        ProbeError { kind, detail: redact(detail.as_ref()) }
+        ProbeError { kind, detail: bounded(detail.as_ref()), quote: None }
+    }
+
+    pub fn quoting(self, words: &str) -> ProbeError {
+        ProbeError { quote: Some(bounded(words)).filter(|quote| !quote.is_empty()), ..self }
     }
 
     pub fn io(subject: &str, error: &std::io::Error) -> ProbeError {

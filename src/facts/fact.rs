@@ -79,7 +79,7 @@ impl<T> Fact<T> {
 
     /// The value as it stands now. A first timeout leaves the previous value in force.
     pub fn current(&self, now: Tick, max_age: Duration) -> Result<&T, ProbeError> {
-        let without = |kind, detail: &str| Err(ProbeError { kind, detail: detail.to_owned() });
+        let without = |kind, detail: &str| Err(ProbeError { kind, detail: detail.to_owned(), quote: None });
         if self.is_not_recorded() {
             return without(ErrorKind::NotRecorded, "");
         }

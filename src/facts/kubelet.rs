@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -103,7 +103,7 @@ impl Field {
 
     pub fn parse_flag(&self, text: &str) -> Option<Value> {
         match self.shape {
-            Shape::Text(_) | Shape::OptionalText(_) => Some(redact(text).into()),
+            Shape::Text(_) | Shape::OptionalText(_) => Some(bounded(text).into()),
             Shape::Thresholds => {
                 let pairs = text.split(',').filter_map(|pair| pair.split_once('<'));
                 Some(Value::Object(
@@ -129,7 +129,7 @@ impl Settings {
                 (None | Some(Value::Null), _) => continue,
                 // The kubelet gives an empty string its default.
                 (Some(Value::String(text)), Shape::Text(_)) if text.is_empty() => continue,
-                (Some(Value::String(text)), Shape::Text(_) | Shape::OptionalText(_)) => redact(text).into(),
+                (Some(Value::String(text)), Shape::Text(_) | Shape::OptionalText(_)) => bounded(text).into(),
                 (Some(thresholds @ Value::Object(_)), Shape::Thresholds) => thresholds.clone(),
                 (Some(Value::Bool(switch)), Shape::Switch(_)) => (*switch).into(),
                 (Some(number), Shape::Number(_)) if number.as_u64().is_some_and(|n| n <= u16::MAX.into()) => {

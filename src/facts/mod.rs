@@ -1,4 +1,4 @@
-//! What the probes saw, as plain data with no secrets.
+//! What the probes saw, as plain data. Other programs' words are kept as they were, and redacted on the way out.
 //!
 //! These types are the recording format. No recorded name may change, and a new field is an `Option`,
 //! since an older recording lacks it and a default would look healthy.
@@ -29,7 +29,7 @@ use self::layout::Layout;
 use crate::config::Config;
 
 /// Room for the longest period of most probes, and both tries of a slow run.
-const USUAL_AGE: Duration = Duration::from_secs(45);
+pub const USUAL_AGE: Duration = Duration::from_secs(45);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_AGE: Duration = Duration::from_secs(60);
 const API_AGE: Duration = Duration::from_secs(150);
@@ -47,13 +47,19 @@ macro_rules! facts {
                 #[serde(default = "Fact::not_recorded", skip_serializing_if = "Fact::is_not_recorded")]
                 pub $field: Fact<$type>,
             )*
+            /// By the name of the operator's check.
+            #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+            pub custom_checks: BTreeMap<String, Fact<custom::Outcome>>,
         }
+
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "each only numbers the slot of its name")]
+        enum Number { $($slot),* }
 
         pub mod slots {
             use crate::facts::*;
 
             $(pub const $slot: Slot<$type> =
-                Slot { label: $label, max_age: $max_age, get: |facts| &facts.$field, get_mut: |facts| &mut facts.$field };)*
+                Slot { set: SlotSet(1 << Number::$slot as u32), label: $label, max_age: $max_age, get: |facts| &facts.$field, get_mut: |facts| &mut facts.$field };)*
         }
     };
 }
@@ -87,16 +93,31 @@ facts! {
     SERVED served: Vec<certificate::Served>, "served-certificates", ANY_AGE;
     ETCD_VOTERS etcd_voters: Vec<cluster::Voter>, "etcd-members", USUAL_AGE;
     SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", USUAL_AGE;
-    /// By the name of the operator's check.
-    CUSTOM custom: BTreeMap<String, Result<custom::Outcome, ProbeError>>, "custom", USUAL_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.
 pub struct Slot<T> {
+    /// It alone.
+    pub set: SlotSet,
     pub label: &'static str,
     pub max_age: Duration,
     pub get: fn(&Facts) -> &Fact<T>,
     pub get_mut: fn(&mut Facts) -> &mut Fact<T>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SlotSet(u64);
+
+impl SlotSet {
+    pub const NONE: SlotSet = SlotSet(0);
+
+    pub const fn and(self, other: SlotSet) -> SlotSet {
+        SlotSet(self.0 | other.0)
+    }
+
+    pub fn overlaps(self, other: SlotSet) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
 /// The answer of a health endpoint.

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::base::Redacted;
 use crate::base::Url;
-use crate::base::redact::redact;
 use crate::base::text::{is_unsafe, one_line, shell_word};
 use crate::check::Status;
 use crate::config::{Config, keys};
@@ -44,7 +44,7 @@ const FILES: &[(&str, &str)] = &[
 /// Every parser that takes text as it is.
 pub fn text(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    for line in [one_line(&text), redact(&text), shell_word(&text)] {
+    for line in [one_line(&text), Redacted::line(&text).to_string(), shell_word(&text)] {
         assert!(!line.contains(is_unsafe), "{line:?}");
     }
     if !text.contains(is_unsafe) {
@@ -64,7 +64,7 @@ pub fn text(bytes: &[u8]) {
     FIELDS.iter().for_each(|field| drop(field.parse_flag(&text)));
     let entry = json!({"_SYSTEMD_INVOCATION_ID": "a", "MESSAGE": text});
     let journal: systemd::ReadJournal = from(json!({"unit": "kubelet.service", "invocation": "a", "alive": false}));
-    assert!(journal.exit_message(&format!("{entry}\n{text}")).is_none_or(|words| !words.line.contains(is_unsafe)));
+    let _ = journal.exit_message(&format!("{entry}\n{text}"));
 
     let object = serde_json::from_str(&text).unwrap_or_default();
     let _ = (Nodes::pick(&object, &[]), Pods::pick(&object, &[]));

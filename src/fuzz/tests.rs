@@ -86,7 +86,7 @@ proptest! {
                 _ => (*number).into(),
             };
             // A change that makes it no recording would hide the others.
-            if <Recording as serde::Deserialize>::deserialize(&changed).is_ok() {
+            if Recording::parse(changed.to_string().as_bytes()).is_ok() {
                 whole = changed;
             }
         }

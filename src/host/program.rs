@@ -1,9 +1,10 @@
 //! Runs a program under a deadline and a size limit, in a process group of its own, which ends with it.
 
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ use crate::facts::{ErrorKind, ProbeError};
 const TOOL_OUTPUT_LIMIT: usize = 4 << 20;
 const LONGEST_POLL_MILLISECONDS: u8 = 20;
 
+const ERRORS_LIMIT: usize = 8 << 10;
+
 static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 pub enum Ending {
@@ -30,6 +33,8 @@ pub struct Output {
     pub ending: Ending,
     /// What it had printed by then.
     pub text: String,
+    /// The start of its stderr.
+    pub errors: String,
 }
 
 /// Runs one of the host's own tools. One that is not installed is `Missing`.
@@ -43,21 +48,24 @@ pub fn run_tool(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) ->
 
 pub fn run(command: &mut Command, limit: Duration, output_limit: usize) -> io::Result<Output> {
     let mut child =
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let group = Pid::from_raw(child.id().cast_signed());
     groups().push(group);
     // It must not share the daemon's protection from the OOM killer.
     let _ = std::fs::write(format!("/proc/{group}/oom_score_adj"), "0");
-    let (mut pipe, mut output, deadline) = (child.stdout.take(), Vec::new(), Instant::now() + limit);
+    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    let (mut pipes, mut printed, deadline) =
+        (pipes.map(|pipe| pipe.map(File::from)), [Vec::new(), Vec::new()], Instant::now() + limit);
     let mut patience = 0;
     let cut_short = loop {
         // It stays a zombie for now, so that its pid cannot pass to another group before the kill.
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         let has_exited = waitid(Id::Pid(group), flags) != Ok(WaitStatus::StillAlive);
-        let has_more = read_some(&mut pipe, &mut output, patience);
+        let has_more = read_some(&mut pipes, &mut printed, patience);
+        printed[1].truncate(ERRORS_LIMIT);
         patience = if has_more { 0 } else { LONGEST_POLL_MILLISECONDS.min(patience + 1) };
         match () {
-            () if output.len() > output_limit => break Some(Ending::Flooded),
+            () if printed[0].len() > output_limit => break Some(Ending::Flooded),
             () if has_exited && !has_more => break None,
             () if Instant::now() >= deadline => break (!has_exited).then_some(Ending::TimedOut),
             () => {}
@@ -67,10 +75,8 @@ pub fn run(command: &mut Command, limit: Duration, output_limit: usize) -> io::R
     let _ = child.kill();
     groups().retain(|other| *other != group);
     let status = child.wait()?;
-    Ok(Output {
-        ending: cut_short.unwrap_or(Ending::Exited(status)),
-        text: String::from_utf8_lossy(&output).into_owned(),
-    })
+    let [text, errors] = printed.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Output { ending: cut_short.unwrap_or(Ending::Exited(status)), text, errors })
 }
 
 /// For a helper that is about to exit.
@@ -85,14 +91,33 @@ fn groups() -> MutexGuard<'static, Vec<Pid>> {
 }
 
 /// Waits for output, and says whether any came.
-fn read_some(pipe: &mut Option<ChildStdout>, output: &mut Vec<u8>, milliseconds: u8) -> bool {
-    let mut watched: Vec<PollFd<'_>> = pipe.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-    let (Ok(1), Some(open)) = (poll(&mut watched, milliseconds), pipe.as_mut()) else { return false };
-    let mut chunk = [0; 16384];
-    let count = open.read(&mut chunk).unwrap_or_default();
-    output.extend(&chunk[..count]);
-    if count == 0 {
-        *pipe = None;
+fn read_some(pipes: &mut [Option<File>; 2], printed: &mut [Vec<u8>; 2], milliseconds: u8) -> bool {
+    let mut watched: Vec<PollFd<'_>> =
+        pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+    let _ = poll(&mut watched, milliseconds);
+    let ready: Vec<bool> = watched.iter().map(|pipe| pipe.any() == Some(true)).collect();
+    let (mut chunk, mut has_come) = ([0; 16384], false);
+    let open = pipes.iter_mut().zip(printed).filter(|(pipe, _)| pipe.is_some());
+    for ((pipe, bytes), _) in open.zip(ready).filter(|(_, is_ready)| *is_ready) {
+        match pipe.as_mut().map(|open| open.read(&mut chunk)) {
+            Some(Ok(count @ 1..)) => {
+                bytes.extend(&chunk[..count]);
+                has_come = true;
+            }
+            _ => *pipe = None,
+        }
     }
-    count > 0
+    has_come
+}
+
+/// Why a file that exists cannot be started with "No such file": what it names on its first line is not there.
+pub fn missing_interpreter(fs: &HostFs, program: &str) -> Option<String> {
+    let mut head = Vec::new();
+    File::open(fs.locate(program)).ok()?.take(256).read_to_end(&mut head).ok()?;
+    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned();
+    let interpreter = line.split_whitespace().next()?;
+    if line.ends_with('\r') {
+        return Some(format!("{program} has Windows line endings (CRLF); save it with LF"));
+    }
+    fs.lacks(interpreter).then(|| format!("{program} needs the interpreter {interpreter}, which is missing"))
 }

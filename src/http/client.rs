@@ -1,53 +1,114 @@
-//! Asks a running daemon for its report.
+//! Asks a running daemon.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::Request;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
+use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
+use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
+use super::CONFIG_HEADER;
+use super::listen::is_root_or_own;
+use super::query::Query;
 use crate::base::text::is_unsafe;
 use crate::config::{Config, keys};
-use crate::report::{Entry, Report};
+use crate::monitor::FRESH_LIMIT;
+use crate::monitor::changes::Change;
+use crate::report::{Entry, Report, Selection};
 
 const DEADLINE: Duration = Duration::from_secs(5);
-/// Longer than the daemon takes to give up on fresh facts.
-const FRESH_DEADLINE: Duration = Duration::from_secs(30);
-const REPORT_LIMIT: usize = 8 << 20;
+/// Longer than the daemon takes to give up on an order.
+const ORDER_DEADLINE: Duration = Duration::from_secs(15);
+const REPLY_LIMIT: usize = 8 << 20;
 const CHECK_LIMIT: usize = 1000;
 const ID_LIMIT: usize = 200;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-/// Tries the control socket, which alone gives log lines, and then each port.
-pub async fn fetch_report(config: &Config, fresh: bool) -> Result<Report, String> {
-    let (path, limit) = if fresh { ("/v1/report?fresh", FRESH_DEADLINE) } else { ("/v1/report", DEADLINE) };
-    // Whoever gives an address means that daemon, and not the one behind the usual socket.
-    let is_flag = config.get(&keys::HTTP_LISTEN).is_some_and(|setting| setting.origin.starts_with("--"));
-    let silent = |place: &dyn std::fmt::Display| format!("{place}: no answer in {} s", limit.as_secs());
-    if !is_flag {
-        let socket = config.control_socket();
-        let asked = timeout(limit, async { ask(UnixStream::connect(socket).await?, path).await }).await;
-        if let Ok(report) = asked.map_err(|_| silent(&socket))? {
-            return Ok(report);
+#[derive(Clone, Copy)]
+pub struct Client<'a> {
+    pub config: &'a Config,
+    /// The caller has named its config, so a daemon that has another is of no use.
+    pub needs_same_config: bool,
+}
+
+pub enum Refusal {
+    /// With where, and why.
+    NoDaemon(String),
+    OtherConfig,
+}
+
+#[derive(Deserialize)]
+struct History {
+    changes: Vec<Change>,
+}
+
+impl Client<'_> {
+    pub async fn report(self) -> Result<Report, Refusal> {
+        self.report_at("/v1/report", DEADLINE).await
+    }
+
+    pub async fn fresh_report(self, selection: &Selection, limit: Duration) -> Result<Report, Refusal> {
+        let limit = limit.min(FRESH_LIMIT);
+        self.report_at(&format!("/v1/report?{}", Query::fresh_for(selection, limit)), limit + DEADLINE).await
+    }
+
+    async fn report_at(self, path: &str, limit: Duration) -> Result<Report, Refusal> {
+        let (place, reply) = self.get(path, limit).await.map_err(Refusal::NoDaemon)?;
+        if self.needs_same_config
+            && reply.headers().get(CONFIG_HEADER).is_some_and(|digest| *digest != self.config.digest())
+        {
+            return Err(Refusal::OtherConfig);
         }
+        parse_report(reply.body())
+            .ok_or_else(|| Refusal::NoDaemon(format!("{place}: what answers there is not nodeready")))
     }
-    let mut first_failure = None;
-    for address in config.listen().into_iter().map(reachable) {
-        let asked = timeout(limit, async { ask(TcpStream::connect(address).await?, path).await }).await;
-        match asked.map_err(|_| silent(&address))? {
-            Ok(report) => return Ok(report),
-            Err(error) => {
-                first_failure.get_or_insert(format!("{address}: {}", crate::base::text::one_line(&error.to_string())))
+
+    pub async fn changes(self) -> Option<Vec<Change>> {
+        let (_, reply) = self.get("/v1/history", DEADLINE).await.ok()?;
+        serde_json::from_slice::<History>(reply.body()).ok().map(|history| history.changes)
+    }
+
+    /// Tries the control socket, and then each port. Returns where the reply came from.
+    async fn get(self, path: &str, limit: Duration) -> Result<(String, Response<Bytes>), String> {
+        let silent = |place: &dyn std::fmt::Display| format!("{place}: no answer in {} s", limit.as_secs());
+        // Whoever gives an address means that daemon, and not the one behind the usual socket.
+        if !self.config.get(&keys::HTTP_LISTEN).is_some_and(|setting| setting.origin.starts_with("--")) {
+            let socket = self.config.control_socket();
+            match timeout(limit, ask_socket(socket, Method::GET, path, Bytes::new()))
+                .await
+                .map_err(|_| silent(&socket))?
+            {
+                Ok(reply) => return Ok((socket.to_owned(), reply)),
+                // Any user can take a port while the daemon is down.
+                Err(error) if nix::unistd::geteuid().is_root() => return Err(format!("{socket}: {error}")),
+                Err(_) => {}
             }
-        };
+        }
+        let mut first_failure = None;
+        for address in self.config.listen().into_iter().map(reachable) {
+            let asked = timeout(limit, async {
+                ask(TcpStream::connect(address).await?, Method::GET, path, Bytes::new()).await
+            });
+            match asked.await.map_err(|_| silent(&address))? {
+                Ok(reply) => return Ok((address.to_string(), reply)),
+                Err(error) => first_failure.get_or_insert(format!("{address}: {error}")),
+            };
+        }
+        Err(first_failure.unwrap_or_default())
     }
-    Err(first_failure.unwrap_or_default())
+}
+
+/// The outer error says that no daemon answers, and the inner one that it refuses.
+pub async fn order(socket: &str, path: &str, body: Bytes) -> Result<Result<(), String>, String> {
+    let reply = timeout(ORDER_DEADLINE, ask_socket(socket, Method::POST, path, body)).await;
+    let reply = reply.unwrap_or_else(|late| Err(late.into())).map_err(|error| format!("{socket}: {error}"))?;
+    Ok(if reply.status().is_success() { Ok(()) } else { Err(String::from_utf8_lossy(reply.body()).into_owned()) })
 }
 
 fn reachable(mut address: SocketAddr) -> SocketAddr {
@@ -57,28 +118,31 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-async fn ask(stream: impl AsyncRead + AsyncWrite + Unpin, path: &str) -> Result<Report, Error> {
+async fn ask_socket(socket: &str, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>, Error> {
+    let stream = Some(UnixStream::connect(socket).await?).filter(is_root_or_own).ok_or("another user listens there")?;
+    ask(stream, method, path, body).await
+}
+
+async fn ask(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    method: Method,
+    path: &str,
+    body: Bytes,
+) -> Result<Response<Bytes>, Error> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let exchange = async move {
-        let request = Request::get(path).header("host", "localhost").body(Empty::<Bytes>::new())?;
-        let body =
-            Limited::new(sender.send_request(request).await?.into_body(), REPORT_LIMIT).collect().await?.to_bytes();
-        parse_report(&body).ok_or_else(|| Error::from("what answers there is not nodeready"))
+        let request = Request::builder().method(method).uri(path).header("host", "localhost").body(Full::new(body))?;
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        Ok(Response::from_parts(head, Limited::new(body, REPLY_LIMIT).collect().await?.to_bytes()))
     };
     tokio::join!(exchange, connection).0
 }
 
-/// Any local user can hold the port while the daemon is down, so what comes from it may not drive a terminal.
+/// What comes from a port may not drive a terminal. Reading `Redacted` sees to all but the names.
 pub fn parse_report(body: &[u8]) -> Option<Report> {
     let report: Report = serde_json::from_slice(body).ok()?;
-    let is_plain = |text: &String| !text.contains(is_unsafe);
-    let is_sound = |entry: &Entry| {
-        let lines = [&entry.evidence, &entry.fix, &entry.quotes].into_iter().flatten();
-        entry.id.len() <= ID_LIMIT
-            && lines.chain([&entry.id, &entry.summary]).chain(&entry.reason).chain(&entry.blocked_by).all(is_plain)
-    };
-    let is_ours = report.checks.len() <= CHECK_LIMIT
-        && report.checks.iter().all(is_sound)
-        && [&report.node, &report.layout, &report.role].into_iter().all(is_plain);
-    is_ours.then_some(report)
+    let is_name = |text: &String| text.len() <= ID_LIMIT && !text.contains(is_unsafe);
+    let is_sound = |entry: &Entry| [&entry.id].into_iter().chain(&entry.reason).chain(&entry.blocked_by).all(is_name);
+    (report.checks.len() <= CHECK_LIMIT && report.checks.iter().all(is_sound) && is_name(&report.role))
+        .then_some(report)
 }

@@ -1,108 +1,148 @@
 //! The TCP ports and the control socket.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::{FutureExt, future};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use nix::sys::socket::{setsockopt, sockopt};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
-use tokio::task::AbortHandle;
+use tokio::task::{JoinHandle, yield_now};
+use tokio::time::sleep;
 
 use super::Audience;
+use super::connections::Connections;
+use super::control::Orders;
 use super::routes::Routes;
 use crate::config::{Config, keys};
 use crate::monitor::Monitor;
+use crate::net::AbortOnDrop;
 
-/// For each listener. Together they stay below the usual limit of 1,024 descriptors, so probes never go short.
-const CONNECTION_LIMIT: usize = 256;
-/// Also how long a kept-alive connection may be idle.
-const HEADER_DEADLINE: Duration = Duration::from_secs(5);
-const HEADER_LIMIT: usize = 16 << 10;
 const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listeners {
-    ports: Vec<TcpListener>,
-    control: Option<(UnixListener, SocketFile)>,
+    remote: Routes,
+    local: Routes,
+    root: Routes,
+    on_ports: Connections,
+    on_control: Connections,
+    /// `None` while another program holds it.
+    ports: BTreeMap<SocketAddr, Option<JoinHandle<()>>>,
+    control: Option<ControlSocket>,
 }
 
-/// Removes the control socket when the daemon ends.
-pub struct SocketFile(PathBuf);
+struct ControlSocket {
+    path: PathBuf,
+    _task: AbortOnDrop,
+}
 
-impl Drop for SocketFile {
+impl Drop for ControlSocket {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
+        let _ = std::fs::remove_file(&self.path);
     }
 }
 
 impl Listeners {
-    pub async fn bind(config: &Config) -> Result<Listeners, String> {
-        let mut ports = Vec::new();
-        for address in config.listen() {
-            match bind(address, &config.listen()) {
-                Ok(listener) => ports.push(listener),
-                Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                    return Err(format!(
-                        "cannot listen on {address}: it is in use. Stop what listens there, or give another with --listen"
-                    ));
-                }
+    pub fn new(monitor: &Monitor, orders: &Orders) -> Listeners {
+        let [remote, local, root] =
+            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| Routes::new(monitor, audience, orders));
+        let [on_ports, on_control] = Connections::budgets();
+        Listeners { remote, local, root, on_ports, on_control, ports: BTreeMap::new(), control: None }
+    }
+
+    /// Listens where `config` says, and nowhere else. A port that is in use is no error here, but shows in `taken`.
+    pub async fn apply(&mut self, config: &Config) -> Result<(), String> {
+        let wanted = config.listen();
+        let unwanted: Vec<_> = self.ports.extract_if(.., |address, _| !wanted.contains(address)).collect();
+        for (address, task) in unwanted {
+            self.on_ports.close_all_on(address);
+            if let Some(task) = task {
+                // It has to be closed before the same port can be bound on another address.
+                task.abort();
+                let _ = task.await;
+            }
+        }
+        for &address in &wanted {
+            if matches!(self.ports.get(&address), Some(Some(_))) {
+                continue;
+            }
+            match bind(address, &wanted) {
+                Ok(listener) => drop(self.ports.insert(address, Some(self.accept_on(address, listener)))),
+                Err(error) if error.kind() == ErrorKind::AddrInUse => drop(self.ports.insert(address, None)),
                 // Many hosts have IPv6 turned off.
                 Err(_) if address.is_ipv6() && config.get(&keys::HTTP_LISTEN).is_none() => {}
                 Err(error) => return Err(format!("cannot listen on {address}: {error}")),
             }
         }
-        let path = Path::new(config.control_socket());
-        let control = match bind_control(path).await {
-            Ok(listener) => Some((listener, SocketFile(path.to_owned()))),
-            Err(error) if config.get(&keys::HTTP_CONTROL_SOCKET).is_none() => {
-                tracing::warn!("no control socket at {}, so status will show no log lines: {error}", path.display());
-                None
-            }
-            Err(error) => return Err(format!("cannot listen on {}: {error}", path.display())),
-        };
-        Ok(Listeners { ports, control })
+        Ok(())
     }
 
-    pub fn serve(self, monitor: &Monitor, config: &Config) -> Option<SocketFile> {
-        let [remote, local, root] =
-            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| Routes::new(monitor, audience));
-        let remote = if config.is_on(&keys::HTTP_REMOTE_DETAIL) { local.clone() } else { remote };
-        for port in self.ports {
-            if let Ok(address) = port.local_addr() {
-                tracing::info!("listening on {address}");
-            }
-            let (port, local, remote) = (Arc::new(port), local.clone(), remote.clone());
-            tokio::spawn(accept_all(move || {
-                let (port, local, remote) = (port.clone(), local.clone(), remote.clone());
-                async move {
-                    port.accept().await.map(|(stream, peer)| (stream, if is_loopback(peer) { local } else { remote }))
-                }
-            }));
+    pub async fn apply_control(&mut self, config: &Config) -> Result<(), String> {
+        let path = Path::new(config.control_socket());
+        if self.control.as_ref().is_some_and(|control| control.path == path) {
+            return Ok(());
         }
-        let (listener, file) = self.control?;
-        let listener = Arc::new(listener);
-        tokio::spawn(accept_all(move || {
-            let (listener, local, root) = (listener.clone(), local.clone(), root.clone());
-            async move {
-                let (stream, _) = listener.accept().await?;
-                let is_owner =
-                    stream.peer_cred().is_ok_and(|peer| [0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()));
-                Ok((stream, if is_owner { root } else { local }))
+        match bind_control(path).await {
+            Ok(listener) => {
+                self.control = Some(ControlSocket { path: path.to_owned(), _task: self.accept_root(listener) })
             }
-        }));
-        Some(file)
+            Err(error) if config.get(&keys::HTTP_CONTROL_SOCKET).is_none() => {
+                tracing::warn!(
+                    "no control socket at {}, so root needs --listen to ask this daemon: {error}",
+                    path.display()
+                );
+            }
+            Err(error) => return Err(format!("cannot listen on {}: {error}", path.display())),
+        }
+        Ok(())
     }
+
+    pub fn taken(&self) -> Vec<SocketAddr> {
+        self.ports.iter().filter(|(_, task)| task.is_none()).map(|(address, _)| *address).collect()
+    }
+
+    fn accept_on(&self, address: SocketAddr, listener: TcpListener) -> JoinHandle<()> {
+        tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
+        let (connections, local, remote) = (self.on_ports.clone(), self.local.clone(), self.remote.clone());
+        tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, peer)) => connections.serve(
+                        Some(address),
+                        stream,
+                        if is_loopback(peer) { &local } else { &remote }.clone(),
+                    ),
+                    Err(_) => sleep(ACCEPT_RETRY).await,
+                }
+                // The newcomer gets its turn before a flood behind it can push it out.
+                yield_now().await;
+            }
+        })
+    }
+
+    fn accept_root(&self, listener: UnixListener) -> AbortOnDrop {
+        let (connections, local, root) = (self.on_control.clone(), self.local.clone(), self.root.clone());
+        AbortOnDrop::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => {
+                        let routes = if is_root_or_own(&stream) { &root } else { &local };
+                        connections.serve(None, stream, routes.clone());
+                    }
+                    Err(_) => sleep(ACCEPT_RETRY).await,
+                }
+                yield_now().await;
+            }
+        })
+    }
+}
+
+pub fn is_root_or_own(peer: &UnixStream) -> bool {
+    peer.peer_cred().is_ok_and(|peer| [0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()))
 }
 
 fn bind(address: SocketAddr, all: &[SocketAddr]) -> std::io::Result<TcpListener> {
@@ -132,62 +172,6 @@ async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
     let listener = UnixListener::bind(path)?;
     std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
     Ok(listener)
-}
-
-async fn accept_all<S, F>(accept: impl Fn() -> F)
-where
-    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    F: Future<Output = std::io::Result<(S, Routes)>>,
-{
-    let mut open = VecDeque::<Connection>::new();
-    loop {
-        let Ok((stream, routes)) = accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-            continue;
-        };
-        if open.len() >= CONNECTION_LIMIT {
-            make_room(&mut open);
-        }
-        open.push_back(Connection::serve(stream, routes));
-        // The newcomer gets its turn before a flood behind it can push it out.
-        tokio::task::yield_now().await;
-    }
-}
-
-/// Closes the oldest connection that has no request under way, or else the oldest, so that a new caller is always served.
-fn make_room(open: &mut VecDeque<Connection>) {
-    open.retain(|connection| !connection.task.is_finished());
-    if open.len() >= CONNECTION_LIMIT {
-        // The newest may not have had time to send its request.
-        let idle = open.iter().take(CONNECTION_LIMIT / 2).position(|it| !it.is_answering.load(Ordering::Relaxed));
-        open.remove(idle.unwrap_or_default()).inspect(|connection| connection.task.abort());
-    }
-}
-
-struct Connection {
-    task: AbortHandle,
-    is_answering: Arc<AtomicBool>,
-}
-
-impl Connection {
-    fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Routes) -> Connection {
-        let is_answering = Arc::new(AtomicBool::new(false));
-        let flag = is_answering.clone();
-        let service = service_fn(move |request| {
-            if let Some(response) = routes.usual_answer(&request) {
-                return future::ok(response).left_future();
-            }
-            let flag = flag.clone();
-            flag.store(true, Ordering::Relaxed);
-            routes.answer(request).inspect(move |_| flag.store(false, Ordering::Relaxed)).boxed().right_future()
-        });
-        let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT).writev(false);
-        Connection {
-            task: tokio::spawn(builder.serve_connection(TokioIo::new(stream), service)).abort_handle(),
-            is_answering,
-        }
-    }
 }
 
 #[cfg(test)]

@@ -4,18 +4,21 @@ use std::time::Duration;
 
 use crate::base::clock::parse_duration;
 use crate::base::text::one_line;
-use crate::report::{Selection, check_named};
+use crate::report::{Selection, Target, check_named};
+
+const KEYS: [&str; 8] = ["verbose", "fresh", "fresh-limit", "wait", "stage", "exclude", "strict", "scope"];
 
 #[derive(Debug, Default)]
 pub struct Query {
     pub selection: Selection,
     pub verbose: bool,
     pub fresh: bool,
+    pub fresh_limit: Option<Duration>,
     pub wait: Duration,
 }
 
 impl Query {
-    /// Unknown keys are left alone, since callers add their own to defeat caches. A wrong value is an error.
+    /// A wrong value is an error, and so is a key that is nearly one of ours. Callers add others to defeat caches.
     pub fn parse(text: &str) -> Result<Query, String> {
         let mut query = Query::default();
         for (key, value) in form_urlencoded::parse(text.as_bytes()) {
@@ -24,14 +27,34 @@ impl Query {
             match (&*key, &*value) {
                 ("verbose", _) => query.verbose = is_on,
                 ("fresh", _) => query.fresh = is_on,
+                ("fresh-limit", _) => query.fresh_limit = Some(parse_duration(&one_line(&value))?),
                 ("wait", _) => query.wait = parse_duration(&one_line(&value))?,
+                ("stage", name) => query.selection.target = Target::named(name).map_err(|why| one_line(&why))?,
                 ("exclude", _) => query.selection.exclude.extend(checks()?),
                 ("strict", _) => query.selection.strict.extend(checks()?),
                 ("scope", scope @ ("host" | "cluster")) => query.selection.host_only = scope == "host",
                 ("scope", other) => return Err(format!("scope must be host or cluster, not `{}`", one_line(other))),
+                (other, _) if let Some(meant) = meant(other) => {
+                    return Err(format!("unknown key `{}`; the nearest is `{meant}`", one_line(other)));
+                }
                 _ => {}
             }
         }
         Ok(query)
     }
+
+    /// What asks for fresh facts for `selection`.
+    pub fn fresh_for(selection: &Selection, limit: Duration) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_key_only("fresh").append_pair("fresh-limit", &format!("{}ms", limit.as_millis()));
+        query.append_pair("stage", selection.target.name());
+        query.append_pair("scope", if selection.host_only { "host" } else { "cluster" });
+        query.extend_pairs(selection.exclude.iter().map(|id| ("exclude", id)));
+        query.extend_pairs(selection.strict.iter().map(|id| ("strict", id))).finish()
+    }
+}
+
+fn meant(key: &str) -> Option<&'static str> {
+    let key = Some(key).filter(|key| key.len() < 20)?.trim_matches(['-', '?', '[', ']', ' ']).to_lowercase();
+    KEYS.into_iter().find(|known| strsim::osa_distance(&key, known) <= if known.len() > 6 { 2 } else { 1 })
 }

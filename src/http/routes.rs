@@ -8,7 +8,7 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get};
 use hyper::body::Incoming;
@@ -17,9 +17,11 @@ use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::Audience;
+use super::control::{self, Orders};
 use super::query::Query;
+use super::{Audience, CONFIG_HEADER};
 use crate::base::clock::{Moment, Tick};
+use crate::config::keys;
 use crate::monitor::{Monitor, Snapshot};
 use crate::render;
 use crate::render::metrics::Detail;
@@ -43,14 +45,16 @@ pub struct Routes(Arc<Shared>);
 struct Shared {
     caller: Caller,
     router: TowerToHyperService<Router>,
-    /// The answer to a bare `/ready`, and the time of the snapshot that it is from.
-    usual: Mutex<(Tick, StatusCode, Bytes)>,
+    /// The answer to a bare `/ready`, with the time of the snapshot and the audience that it is for.
+    usual: Mutex<(Option<(Tick, Audience)>, StatusCode, Bytes)>,
 }
 
 impl Routes {
-    pub fn new(monitor: &Monitor, audience: Audience) -> Routes {
+    pub fn new(monitor: &Monitor, audience: Audience, orders: &Orders) -> Routes {
         let caller = Caller { monitor: monitor.clone(), audience };
-        Routes(Arc::new(Shared { router: TowerToHyperService::new(router(&caller)), caller, usual: Mutex::default() }))
+        let router =
+            if audience == Audience::Root { router(&caller).merge(control::router(orders)) } else { router(&caller) };
+        Routes(Arc::new(Shared { router: TowerToHyperService::new(router), caller, usual: Mutex::default() }))
     }
 
     /// Nearly every request is a bare `/ready`, so that one is worded once a snapshot and skips the router.
@@ -62,9 +66,10 @@ impl Routes {
             return None;
         }
         let mut usual = usual.lock().unwrap_or_else(PoisonError::into_inner);
-        if usual.0 != snapshot.made {
+        let key = Some((snapshot.made, caller.audience()));
+        if usual.0 != key {
             let verdict = caller.reveal(Selection::default().apply(&snapshot.report));
-            *usual = (snapshot.made, code_of(&verdict), render::body(&verdict).into());
+            *usual = (key, code_of(&verdict), render::body(&verdict).into());
         }
         Some(text(usual.1, usual.2.clone()))
     }
@@ -129,7 +134,7 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
         target.verify(&caller.monitor.latest().report).map(|()| target)
     };
     query.selection.target = match name.map(target).transpose() {
-        Ok(target) => target.unwrap_or_default(),
+        Ok(target) => target.unwrap_or(query.selection.target),
         Err(why) => return text(StatusCode::NOT_FOUND, why + "\n"),
     };
     let verdict = caller.answer(&query).await;
@@ -142,29 +147,35 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
 
 async fn report(State(caller): State<Caller>, uri: Uri) -> Response {
     match caller.read_query(&uri) {
-        Ok(query) => json(StatusCode::OK, &caller.answer(&query).await.report),
+        Ok(query) => {
+            let mut response = json(StatusCode::OK, &caller.answer(&query).await.report);
+            let digest = HeaderValue::try_from(caller.monitor.config().digest()).ok();
+            response.headers_mut().extend(
+                digest
+                    .map(|digest| (HeaderName::from_static(CONFIG_HEADER), digest))
+                    .filter(|_| caller.audience() != Audience::Remote),
+            );
+            response
+        }
         Err(why) => text(StatusCode::BAD_REQUEST, why + "\n"),
     }
 }
 
 async fn history(State(caller): State<Caller>) -> Response {
     let mut changes = (*caller.monitor.latest().changes).clone();
-    for change in changes.iter_mut().filter(|_| caller.audience == Audience::Remote) {
+    for change in changes.iter_mut().filter(|_| caller.audience() == Audience::Remote) {
         (change.summary, change.reason) = Default::default();
     }
     json(StatusCode::OK, &json!({ "schema": 1, "changes": changes }))
 }
 
-async fn metrics(State(Caller { monitor, audience }): State<Caller>) -> Response {
+async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
     let snapshot = monitor.latest();
     let doubted = (!is_current(&snapshot)).then(|| snapshot.report.doubted());
     let (timings, config_is_current) = (monitor.timings(), *monitor.config_is_current.borrow());
     let body = monitor.with_facts(|facts| {
         let detail = Detail { facts, timings, config_is_current, now: Moment::now() };
-        render::metrics::metrics(
-            doubted.as_ref().unwrap_or(&snapshot.report),
-            (audience != Audience::Remote).then_some(&detail),
-        )
+        render::metrics::metrics(doubted.as_ref().unwrap_or(&snapshot.report), Some(&detail))
     });
     respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body)
 }
@@ -182,21 +193,31 @@ fn is_current(snapshot: &Snapshot) -> bool {
 }
 
 impl Caller {
+    /// It follows a reload at once, on open connections too.
+    fn audience(&self) -> Audience {
+        match self.audience {
+            Audience::Remote if self.monitor.config().is_on(&keys::HTTP_REMOTE_DETAIL) => Audience::Local,
+            audience => audience,
+        }
+    }
+
     fn read_query(&self, uri: &Uri) -> Result<Query, String> {
         let query = Query::parse(uri.query().unwrap_or_default())?;
         query.selection.verify(&self.monitor.latest().report).map(|()| query)
     }
 
     async fn answer(&self, query: &Query) -> Verdict {
-        let deadline = Instant::now() + query.wait;
+        let (deadline, selection) = (Instant::now() + query.wait, &query.selection);
         let mut snapshots = self.monitor.subscribe();
-        let mut is_fresh_enough = !query.fresh;
+        let mut asked = None;
+        if query.fresh {
+            asked = Some(self.monitor.refresh_for(selection, query.fresh_limit.unwrap_or(Duration::MAX)).await);
+        }
         // Hundreds may be waiting, so none of them copies a report until it has its answer.
         let snapshot = loop {
-            is_fresh_enough = is_fresh_enough || self.monitor.refresh_for_caller().await;
             let snapshot = snapshots.borrow_and_update().clone();
-            let is_ready =
-                is_fresh_enough && is_current(&snapshot) && query.selection.state(&snapshot.report) == Readiness::Ready;
+            let is_fresh = asked.is_none_or(|asked| snapshot.is_fresh_for(selection, asked));
+            let is_ready = is_fresh && is_current(&snapshot) && selection.state(&snapshot.report) == Readiness::Ready;
             if is_ready
                 || Instant::now() >= deadline
                 || !matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(())))
@@ -204,12 +225,15 @@ impl Caller {
                 break snapshot;
             }
         };
-        let doubted = (!is_fresh_enough || !is_current(&snapshot)).then(|| snapshot.report.doubted());
-        self.reveal(query.selection.apply(doubted.as_ref().unwrap_or(&snapshot.report)))
+        self.reveal(match asked {
+            _ if !is_current(&snapshot) => selection.apply(&snapshot.report.doubted()),
+            Some(asked) => selection.apply(&snapshot.report_since(asked, selection)),
+            None => selection.apply(&snapshot.report),
+        })
     }
 
     fn reveal(&self, verdict: Verdict) -> Verdict {
-        Verdict { report: reveal(verdict.report, self.audience), ..verdict }
+        Verdict { report: reveal(verdict.report, self.audience()), ..verdict }
     }
 }
 
@@ -238,10 +262,25 @@ mod tests {
         let mut world = World::healthy();
         world.die(KUBELET, "Error: unknown flag: --private");
         let report = world.report();
-        let shown = render::json(&reveal(report.clone(), Audience::Remote)) + &render::metrics::metrics(&report, None);
-        assert!(shown.contains(r#"{check="kubelet.unit",status="fail"} 1"#), "{shown}");
+        let shown = render::json(&reveal(report.clone(), Audience::Remote));
+        assert!(shown.contains(r#""status": "fail""#), "{shown}");
         for detail in ["private", "UnknownFlag", "n1", "kubeadm", ".service\"", "127.0.0.1"] {
             assert!(render::json(&report).contains(detail) && !shown.contains(detail), "{detail}");
         }
+    }
+
+    #[tokio::test]
+    async fn another_host_gets_every_metric_and_loses_detail_at_a_reload() {
+        let with = |is_on| {
+            let mut config = crate::config::Config::default();
+            config.set(keys::HTTP_REMOTE_DETAIL.name, crate::config::Value::Switch(is_on), "test");
+            config
+        };
+        let caller = Caller { monitor: Monitor::without_probes(&with(true)), audience: Audience::Remote };
+        assert_eq!(caller.audience(), Audience::Local);
+        caller.monitor.reconfigure(with(false));
+        assert_eq!(caller.audience(), Audience::Remote);
+        let body = axum::body::to_bytes(metrics(State(caller)).await.into_body(), usize::MAX).await.unwrap();
+        assert!(String::from_utf8_lossy(&body).contains("nodeready_config_reload_successful 1"));
     }
 }

@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::check::Status;
-use crate::report::{Entry, Report};
+use crate::base::Redacted;
+use crate::check::{Scope, Status};
+use crate::report::{Entry, Readiness, Report, Selection};
 
 const LIMIT: usize = 256;
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Change {
+    /// Counts from 1 in each run of the daemon.
+    pub seq: u64,
     pub time: Timestamp,
     pub check: String,
     pub from: Status,
@@ -20,13 +23,27 @@ pub struct Change {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
-    pub summary: String,
+    pub scope: Scope,
+    pub summary: Redacted,
     /// Whether the node was ready after the change.
     pub ready: bool,
 }
 
+impl Change {
+    /// Whether this change alone would have made the answer no, in a report that says yes.
+    pub fn breaks(&self, report: &Report, selection: &Selection) -> bool {
+        let mut report = report.clone();
+        for entry in report.checks.iter_mut().filter(|entry| entry.id == self.check) {
+            (entry.status, entry.reason, entry.scope) = (self.to, self.reason.clone(), self.scope);
+        }
+        selection.state(&report) != Readiness::Ready
+    }
+}
+
 pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
     let change = |(old, new): (&Entry, &Entry)| Change {
+        seq: 0,
+        scope: new.scope,
         time: new.since,
         check: new.id.clone(),
         from: old.status,
@@ -41,6 +58,7 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
 }
 
 pub fn append(recent: &mut VecDeque<Change>, changes: Vec<Change>) {
-    recent.extend(changes);
+    let next = recent.back().map_or(1, |last| last.seq + 1);
+    recent.extend(changes.into_iter().zip(next..).map(|(change, seq)| Change { seq, ..change }));
     recent.drain(..recent.len().saturating_sub(LIMIT));
 }

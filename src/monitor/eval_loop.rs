@@ -8,10 +8,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::shared::{Freshness, FreshnessFn, Shared};
-use super::{Snapshot, changes};
+use super::{Snapshot, changes, custom};
 use crate::base::clock::Moment;
 use crate::check::Focus;
-use crate::facts::Facts;
+use crate::config::Severity;
+use crate::facts::{Facts, SlotSet, slots};
 use crate::probe::Mode;
 use crate::report::{Evaluator, Report, State};
 
@@ -23,9 +24,12 @@ const TICK_WHEN_READY: Duration = Duration::from_secs(25);
 const REST_FACTOR: u32 = 3;
 const REST_LIMIT: Duration = Duration::from_millis(50);
 
+/// Every check rests on these.
+const ALWAYS_READ: SlotSet = slots::KNOWN_UNITS.set.and(slots::SYSTEMD.set).and(slots::LAYOUT.set);
+
 struct EvalLoop {
     shared: Arc<Shared>,
-    probes: Vec<FreshnessFn>,
+    probes: Vec<(SlotSet, FreshnessFn)>,
     mode: Mode,
     focus: Focus,
     state: State,
@@ -33,7 +37,7 @@ struct EvalLoop {
 
 pub fn spawn(
     shared: &Arc<Shared>,
-    probes: Vec<FreshnessFn>,
+    probes: Vec<(SlotSet, FreshnessFn)>,
     mode: Mode,
     focus: Focus,
 ) -> watch::Receiver<Arc<Snapshot>> {
@@ -68,12 +72,32 @@ impl EvalLoop {
         }
         // It matters only until the last caller who wanted fresh facts has them.
         let asked = *self.shared.demand.borrow();
-        let is_served = |it: &&Snapshot| it.freshness.settled && it.freshness.covers > asked && it.made > asked;
-        let freshness = match previous.filter(is_served) {
-            Some(served) => served.freshness,
-            None => self.probes.iter().fold(Freshness::IDLE, |all, probe| all.and(probe(facts))),
+        let is_served = |it: &&Snapshot| {
+            it.freshness.settled
+                && it.freshness.covers > asked
+                && it.made > asked
+                && it.checks.len() == report.checks.len()
         };
-        Snapshot { report, made: now.tick, changes: recent, freshness }
+        let (freshness, checks) = previous
+            .filter(is_served)
+            .map_or_else(|| self.freshness(facts, &report), |served| (served.freshness, served.checks.clone()));
+        Snapshot { report, made: now.tick, changes: recent, freshness, checks }
+    }
+
+    fn freshness(&self, facts: &Facts, report: &Report) -> (Freshness, Vec<(Freshness, bool)>) {
+        let probes: Vec<(SlotSet, Freshness)> = self.probes.iter().map(|(slot, probe)| (*slot, probe(facts))).collect();
+        let of = |reads: SlotSet| {
+            let read = probes.iter().filter(|(slot, _)| slot.overlaps(reads.and(ALWAYS_READ)));
+            read.fold(Freshness::IDLE, |all, (_, freshness)| all.and(*freshness))
+        };
+        let own = facts.config.custom_checks().iter().filter(|_| self.mode >= Mode::Once);
+        let own: Vec<(Freshness, bool)> = own
+            .map(|check| (custom::freshness(facts, check).and(of(SlotSet::NONE)), check.severity == Severity::On))
+            .collect();
+        let all =
+            probes.iter().map(|(_, it)| *it).chain(own.iter().map(|(it, _)| *it)).fold(Freshness::IDLE, Freshness::and);
+        let built_in = report.reads.iter().map(|reads| (of(*reads), true));
+        (all, built_in.chain(own).take(report.checks.len()).collect())
     }
 
     /// `None` after a panic outside the checks, which costs this round and the state.

@@ -1,14 +1,16 @@
 //! Starts every probe, and turns each change of the facts into a new snapshot.
 
 pub mod changes;
+mod custom;
 mod eval_loop;
 mod scheduler;
 mod shared;
+mod snapshot;
 mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,35 +18,21 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use self::changes::Change;
-use self::shared::{Freshness, FreshnessFn, Shared};
+use self::shared::{FreshnessFn, Shared};
+pub use self::snapshot::Snapshot;
 use crate::base::clock::Tick;
 use crate::check::Focus;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
-use crate::facts::Facts;
+use crate::facts::{Facts, SlotSet};
 use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
 use crate::probe::all::{self, Visitor};
 use crate::probe::{Context, Mode, Probe, Stream};
-use crate::report::{Report, Timing};
+use crate::report::{Selection, Timing};
 
 /// The longest wait for fresh facts: a run in progress, and then a new one.
-const FRESH_LIMIT: Duration = Duration::from_secs(25);
-
-pub struct Snapshot {
-    pub report: Report,
-    pub made: Tick,
-    pub changes: Arc<VecDeque<Change>>,
-    freshness: Freshness,
-}
-
-impl Snapshot {
-    /// Every probe has had its first run.
-    pub fn is_informed(&self) -> bool {
-        self.freshness.covers != Freshness::UNTRIED.covers
-    }
-}
+pub const FRESH_LIMIT: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -71,8 +59,25 @@ impl Monitor {
         let context = Context { host: host.clone(), retry_after: retry_after.clone(), mode, focus };
         let mut starter = Starter { shared: &shared, context, started: Vec::new() };
         all::visit(&mut starter);
+        if mode >= Mode::Once {
+            tokio::spawn(custom::follow(shared.clone(), host.clone()));
+        }
         let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
         Ok(Monitor { host, retry_after, config_is_current: watch::Sender::new(true), shared, snapshots })
+    }
+
+    #[cfg(test)]
+    pub fn without_probes(config: &Config) -> Monitor {
+        let shared = Arc::new(Shared::default());
+        shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
+        let snapshots = eval_loop::spawn(&shared, Vec::new(), Mode::Command, Focus::ALL);
+        Monitor {
+            host: Host::without_helper(),
+            retry_after: RetryAfter::default(),
+            config_is_current: watch::Sender::new(true),
+            shared,
+            snapshots,
+        }
     }
 
     pub fn latest(&self) -> Arc<Snapshot> {
@@ -91,6 +96,10 @@ impl Monitor {
         read(&self.shared.facts.borrow())
     }
 
+    pub fn config(&self) -> Arc<Config> {
+        self.shared.facts.borrow().config.clone()
+    }
+
     pub fn timings(&self) -> BTreeMap<&'static str, Timing> {
         self.shared.timings.borrow().clone()
     }
@@ -102,9 +111,7 @@ impl Monitor {
             let subject = |checks: &[CustomCheck], name: &str| {
                 checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
             };
-            if let Some(seen) = &mut facts.custom.last {
-                seen.value.retain(|name, _| subject(old, name) == subject(new, name));
-            }
+            facts.custom_checks.retain(|name, _| subject(old, name) == subject(new, name));
             facts.config = Arc::new(config);
         });
     }
@@ -114,34 +121,28 @@ impl Monitor {
     }
 
     /// Waits until every probe has run again, and then up to `patience` for the runs that those lead to.
-    /// Callers share the runs. Returns whether all of them came in time.
-    pub async fn refresh(&self, patience: Duration) -> bool {
-        let (asked, deadline) = (Tick::now(), Instant::now() + FRESH_LIMIT);
+    pub async fn refresh(&self, patience: Duration) {
+        self.run_again(None, FRESH_LIMIT, patience).await;
+    }
+
+    /// The same for the probes that count for a question, for `limit` at most. Returns when it began, for `report_since`.
+    pub async fn refresh_for(&self, selection: &Selection, limit: Duration) -> Tick {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        self.run_again(Some(selection), limit.min(FRESH_LIMIT), PATIENCE).await
+    }
+
+    /// Callers share the runs.
+    async fn run_again(&self, question: Option<&Selection>, limit: Duration, patience: Duration) -> Tick {
+        let (asked, deadline) = (Tick::now(), Instant::now() + limit);
         self.shared.demand.send_replace(asked);
         let mut snapshots = self.subscribe();
-        let covers = |snapshot: &Snapshot| snapshot.made >= asked && snapshot.freshness.covers >= asked;
-        let covered = matches!(
-            timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(|found| found.is_ok())).await,
-            Ok(true)
-        );
-
-        let settled = snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.freshness.settled).map(drop);
+        let covers =
+            |snapshot: &Snapshot| snapshot.made >= asked && snapshot.holds_for(question, |it| it.covers >= asked);
+        let _ = timeout_at(deadline, snapshots.wait_for(|snapshot| covers(snapshot)).map(drop)).await;
+        let settled =
+            snapshots.wait_for(|snapshot| covers(snapshot) && snapshot.holds_for(question, |it| it.settled)).map(drop);
         let _ = timeout_at(deadline.min(Instant::now() + patience), settled).await;
-        covered
-    }
-
-    pub async fn refresh_for_caller(&self) -> bool {
-        const PATIENCE: Duration = Duration::from_secs(5);
-        self.refresh(PATIENCE).await
-    }
-
-    /// A report from facts gathered after this call. If they do not come in time, one in which nothing passes.
-    pub async fn fresh_report(&self) -> Result<Report, Report> {
-        if self.refresh_for_caller().await {
-            Ok(self.latest().report.clone())
-        } else {
-            Err(self.latest().report.doubted())
-        }
+        asked
     }
 }
 
@@ -149,7 +150,7 @@ impl Monitor {
 struct Starter<'a> {
     shared: &'a Arc<Shared>,
     context: Context,
-    started: Vec<FreshnessFn>,
+    started: Vec<(SlotSet, FreshnessFn)>,
 }
 
 impl Starter<'_> {
@@ -161,13 +162,14 @@ impl Starter<'_> {
 impl Visitor for Starter<'_> {
     fn probe<P: Probe>(&mut self, least: Mode) {
         if self.context.mode >= least {
-            self.started.push(scheduler::spawn(self.shared, P::new(&self.context(P::SLOT.label, P::JOBS))));
+            self.started
+                .push((P::SLOT.set, scheduler::spawn(self.shared, P::new(&self.context(P::SLOT.label, P::JOBS)))));
         }
     }
 
     fn stream<S: Stream>(&mut self, least: Mode) {
         if self.context.mode >= least {
-            self.started.push(stream::spawn::<S>(self.shared, self.context(S::SLOT.label, S::JOBS)));
+            self.started.push((S::SLOT.set, stream::spawn::<S>(self.shared, self.context(S::SLOT.label, S::JOBS))));
         }
     }
 }

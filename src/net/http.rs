@@ -21,7 +21,7 @@ use super::resolve::Resolve;
 use super::tls::{LoadCredentials, client_config};
 use super::{AbortOnDrop, root_cause, within};
 use crate::base::Url;
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::{ErrorKind, ProbeError, Reply};
 use crate::host::{Host, JobKind};
@@ -78,7 +78,7 @@ impl Client {
         Ok(Reply {
             url: format!("{}{path}", endpoint.url),
             code,
-            complaints: lines.take(COMPLAINT_LIMIT).map(redact).collect(),
+            complaints: lines.take(COMPLAINT_LIMIT).map(bounded).collect(),
         })
     }
 
@@ -306,6 +306,5 @@ pub fn refusal(url: &str, code: u16, body: &[u8]) -> ProbeError {
         _ => ErrorKind::Failed,
     };
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let message = status["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
-    ProbeError::new(kind, format!("{url} answers {code}{message}"))
+    ProbeError::new(kind, format!("{url} answers {code}")).quoting(status["message"].as_str().unwrap_or_default())
 }

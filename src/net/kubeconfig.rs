@@ -26,6 +26,7 @@ pub struct Kubeconfig {
     pub server: String,
     pub server_name: Option<String>,
     pub ca: Option<Source>,
+    pub skips_verifying: bool,
     pub certificate: Option<Source>,
     pub key: Option<Source>,
     pub token: Option<Source>,
@@ -62,6 +63,7 @@ impl Kubeconfig {
             server: text(&cluster["server"]).ok_or_else(|| invalid("its current context names no server"))?,
             server_name: text(&cluster["tls-server-name"]),
             ca: source(&cluster, "certificate-authority")?,
+            skips_verifying: cluster["insecure-skip-tls-verify"] == true,
             certificate: source(&user, "client-certificate")?,
             key: source(&user, "client-key")?,
             token: file_at(&user["tokenFile"])

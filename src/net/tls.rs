@@ -17,6 +17,9 @@ use crate::facts::layout::{Endpoint, Identity, Trust};
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::{HostFs, Job};
 
+pub const SYSTEM_AUTHORITIES: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
+
 /// PEM text and a token. It goes from the helper to a connection, and never into the facts.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Credentials {
@@ -40,14 +43,19 @@ impl Job for LoadCredentials {
         let mut credentials = Credentials::default();
         match &self.0.trust {
             Trust::LocalOnly => return Ok(credentials),
-            Trust::Kubeconfig(path) => credentials.trusted = read(Kubeconfig::read(fs, path)?.ca)?,
-            Trust::Files(files) => {
-                let (found, errors): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
-                if let (true, Some(Err(error))) = (found.is_empty(), errors.into_iter().next()) {
-                    return Err(error);
+            Trust::Kubeconfig(path) => {
+                credentials.trusted = match Kubeconfig::read(fs, path)? {
+                    Kubeconfig { ca: None, skips_verifying: true, .. } => {
+                        let why =
+                            format!("{path} sets insecure-skip-tls-verify, and nodeready does not connect unverified");
+                        return Err(ProbeError::new(ErrorKind::Unimplemented, why));
+                    }
+                    // As for client-go.
+                    Kubeconfig { ca: None, .. } => read_any(fs, &SYSTEM_AUTHORITIES.map(String::from))?,
+                    Kubeconfig { ca, .. } => read(ca)?,
                 }
-                credentials.trusted = found.into_iter().flatten().collect::<Vec<_>>().join("\n");
             }
+            Trust::Files(files) => credentials.trusted = read_any(fs, files)?,
         }
         match &self.0.identity {
             None => {}
@@ -65,6 +73,15 @@ impl Job for LoadCredentials {
             }
         }
         Ok(credentials)
+    }
+}
+
+/// The text of those files that can be read, if any can.
+fn read_any(fs: &HostFs, files: &[String]) -> Result<String, ProbeError> {
+    let (found, errors): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
+    match errors.into_iter().next() {
+        Some(error) if found.is_empty() => error,
+        _ => Ok(found.into_iter().flatten().collect::<Vec<_>>().join("\n")),
     }
 }
 

@@ -35,7 +35,7 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<certificates::ServedProbe>(Mode::Once);
     all.probe::<etcd_peers::PeersProbe>(Mode::Once);
     all.probe::<cri::SandboxImageProbe>(Mode::Once);
-    all.probe::<custom::CustomProbe>(Mode::Once);
+
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);
@@ -55,7 +55,7 @@ pub fn jobs() -> Vec<JobKind> {
         }
     }
 
-    let mut jobs = Jobs(excerpt::JOBS.to_vec());
+    let mut jobs = Jobs([excerpt::JOBS, custom::JOBS, resources::FIND_HOLDER].concat());
     visit(&mut jobs);
     jobs.0
 }

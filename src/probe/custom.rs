@@ -1,74 +1,48 @@
 //! The URLs, files and commands of the operator's own checks. Their units are read with all the others.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Probe, RUN_LIMIT, Schedule, Strikes};
+use super::RUN_LIMIT;
 use crate::base::Url;
-use crate::base::redact::redact;
-use crate::base::text::file_name;
-use crate::config::Severity;
+use crate::base::text::{bounded, file_name};
 use crate::config::custom::{CustomCheck, CustomSubject};
+use crate::config::{Config, Severity};
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
 use crate::facts::layout::{Endpoint, Trust};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::program::{self, Ending};
 use crate::host::{Host, HostFs, Job, JobKind, writable_by_others};
 use crate::net::http::Client;
 use crate::net::resolve::Resolve;
-use crate::net::tls::LoadCredentials;
+use crate::net::tls::{LoadCredentials, SYSTEM_AUTHORITIES};
 
-const SYSTEM_AUTHORITIES: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 const INTERPRETERS: [&str; 8] = ["env", "sh", "bash", "dash", "zsh", "python", "perl", "ruby"];
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin";
 /// For the helper to kill a command and say so.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub struct CustomProbe {
-    host: Host,
-    strikes: Strikes<String>,
+pub const LABEL: &str = "custom";
+pub const PERIOD: Duration = Duration::from_secs(10);
+pub const JOBS: &[JobKind] = &[JobKind::of::<Attempt>(), JobKind::of::<LoadCredentials>(), JobKind::of::<Resolve>()];
+
+/// Those that have something to probe here.
+pub fn checks(config: &Config) -> impl Iterator<Item = &CustomCheck> {
+    let checks = config.custom_checks().iter();
+    checks.filter(|check| check.severity != Severity::Off && !matches!(check.subject, CustomSubject::Unit(_)))
 }
 
-impl Probe for CustomProbe {
-    type Input = Vec<CustomCheck>;
-    type Output = BTreeMap<String, Result<Outcome, ProbeError>>;
-    const SLOT: Slot<Self::Output> = slots::CUSTOM;
-    const SCHEDULE: Schedule = Schedule::every(10);
-    const JOBS: &[JobKind] = &[JobKind::of::<Attempt>(), JobKind::of::<LoadCredentials>(), JobKind::of::<Resolve>()];
-
-    fn new(context: &Context) -> Self {
-        CustomProbe { host: context.host.clone(), strikes: Strikes::default() }
-    }
-
-    fn input(facts: &Facts) -> Option<Vec<CustomCheck>> {
-        let mut checks = facts.config.custom_checks().to_vec();
-        checks.retain(|check| check.severity != Severity::Off && !matches!(check.subject, CustomSubject::Unit(_)));
-        Some(checks).filter(|checks| !checks.is_empty())
-    }
-
-    async fn run(&mut self, checks: &Vec<CustomCheck>, _full: bool) -> Result<Self::Output, ProbeError> {
-        let outcomes =
-            join_all(checks.iter().map(async |check| (check.name.clone(), try_one(&self.host, check).await))).await;
-        self.strikes
-            .confirm(outcomes.iter().filter_map(|(name, outcome)| Some((name.clone(), outcome.as_ref().err()?))))?;
-        Ok(outcomes.into_iter().collect())
-    }
-}
-
-async fn try_one(host: &Host, check: &CustomCheck) -> Result<Outcome, ProbeError> {
+pub async fn run(host: &Host, check: &CustomCheck) -> Result<Outcome, ProbeError> {
     let (host, timeout) = (host.for_target(&check.name), check.timeout);
     let CustomSubject::Url { url, ca } = &check.subject else {
         let attempt = Attempt { subject: check.subject.clone(), timeout };
         return host.run(attempt).await.map_err(|error| error.blaming(&check.name));
     };
-    // The request keeps its own timeout. With the helper's jobs before it, it must still not cost the other checks.
+    // The request keeps its own timeout. This one is for the helper's jobs before it.
     let outcome = tokio::time::timeout(RUN_LIMIT - GRACE, ask(&host, url, ca.as_ref(), timeout)).await;
     outcome.unwrap_or_else(|_| Err(ProbeError::internal("nodeready took too long to prepare the request")))
 }
@@ -130,11 +104,25 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
     let mut command = Command::new(fs.locate(program));
     // Programs such as busybox go by the name that they are called.
     command.arg0(program).args(arguments).env_clear().env("PATH", PATH).current_dir("/");
-    let output = program::run(&mut command, limit, OUTPUT_LIMIT).map_err(|error| ProbeError::io(program, &error))?;
+    let unusable = || program::missing_interpreter(fs, program).map(|why| ProbeError::new(ErrorKind::Invalid, why));
+    let output = program::run(&mut command, limit, OUTPUT_LIMIT)
+        .map_err(|error| unusable().unwrap_or_else(|| ProbeError::io(program, &error)))?;
     match output.ending {
+        // `env` finds no interpreter whose name ends in a carriage return.
+        Ending::Exited(status)
+            if status.code() == Some(127)
+                && let Some(error) = unusable() =>
+        {
+            Err(error)
+        }
         Ending::Exited(status) => {
-            let first = output.text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-            Ok(Outcome::Exited { code: status.code(), message: redact(first) })
+            let first = output
+                .text
+                .lines()
+                .chain(output.errors.lines())
+                .find(|line| !line.trim().is_empty())
+                .unwrap_or_default();
+            Ok(Outcome::Exited { code: status.code(), message: bounded(first) })
         }
         Ending::Flooded => Ok(Outcome::Flooded),
         Ending::TimedOut => Err(ProbeError::new(ErrorKind::Timeout, format!("{program} was killed after {limit:?}"))),

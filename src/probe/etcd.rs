@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
 use super::{Context, Probe, Schedule, Strikes, UnitRun, unit_run};
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 use crate::facts::cluster::EtcdMember;
 use crate::facts::layout::Endpoint;
 use crate::facts::{Facts, ProbeError, Reply, Slot, slots};
@@ -84,7 +84,7 @@ async fn health(client: &mut Client, endpoint: &Endpoint) -> Result<Reply, Probe
     let complaint = match (&body["health"], body["reason"].as_str()) {
         (healthy, _) if healthy == "true" || healthy == true => None,
         (Value::Null, _) => Some("the reply is not etcd's".to_owned()),
-        (_, reason) => Some(redact(reason.filter(|reason| !reason.is_empty()).unwrap_or("no reason given"))),
+        (_, reason) => Some(bounded(reason.filter(|reason| !reason.is_empty()).unwrap_or("no reason given"))),
     };
     Ok(Reply { url: format!("{}/health", endpoint.url), code, complaints: complaint.into_iter().collect() })
 }

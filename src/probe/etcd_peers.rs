@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Context, Probe, Schedule};
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 use crate::facts::cluster::Voter;
 use crate::facts::layout::Endpoint;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
@@ -61,7 +61,7 @@ impl Probe for PeersProbe {
             let id = format!("{:x}", listed["ID"].as_str().and_then(|id| id.parse::<u64>().ok()).unwrap_or_default());
             let is_linked = links.iter().any(|line| line.contains(&format!("Remote=\"{id}\"")));
             Voter {
-                name: redact(listed["name"].as_str().or(listed["peerURLs"][0].as_str()).unwrap_or(&id)),
+                name: bounded(listed["name"].as_str().or(listed["peerURLs"][0].as_str()).unwrap_or(&id)),
                 in_touch: is_linked || listed["ID"] == list["header"]["member_id"],
             }
         };

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cri::log_lines;
 use super::systemd::journal_lines;
-use crate::base::redact::{drop_keys, redact};
+use crate::base::redact::blank_across_lines;
+use crate::base::text::bounded;
 use crate::facts::ProbeError;
 use crate::host::{HostFs, Job, JobKind};
 
@@ -29,7 +30,7 @@ impl Job for ReadExcerpt {
                 log_lines(&fs.tail(&file, TAIL_BYTES).map_err(|error| ProbeError::io(&file, &error))?)
             }
         };
-        drop_keys(&mut lines);
-        Ok(lines[lines.len().saturating_sub(LINE_LIMIT)..].iter().map(|line| redact(line) + "\n").collect())
+        blank_across_lines(&mut lines);
+        Ok(lines[lines.len().saturating_sub(LINE_LIMIT)..].iter().map(|line| bounded(line) + "\n").collect())
     }
 }

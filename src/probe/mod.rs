@@ -6,7 +6,7 @@ mod certificates;
 mod cgroup;
 mod control_plane;
 pub mod cri;
-mod custom;
+pub mod custom;
 mod etcd;
 mod etcd_peers;
 pub mod excerpt;

@@ -52,7 +52,7 @@ pub fn checklist(verdict: &Verdict) -> String {
     let width = listed().map(|entry| entry.id.len()).max().unwrap_or_default();
     for entry in listed() {
         let colour = style(entry.status);
-        let words = entry.blocked_by.as_ref().map_or_else(|| entry.summary.clone(), |cause| format!("by {cause}"));
+        let words = entry.blocked_by.as_ref().map_or_else(|| entry.summary.to_string(), |cause| format!("by {cause}"));
         let is_left_out = entry.status > Status::Warn && !selection.counts(entry) && !obstacles.contains(&entry);
         let note = if is_left_out { " (not counted)" } else { "" };
         out += &format!("  {colour}{:7}{colour:#}  {:width$}  {words}{note}\n", entry.status.name(), entry.id);

@@ -16,7 +16,7 @@ use crate::report::{Readiness, Report, Selection, Target, Timing};
 
 type Labels = Vec<(&'static str, String)>;
 
-/// What callers from other hosts do not see.
+/// What the daemon knows besides the report.
 pub struct Detail<'a> {
     pub facts: &'a Facts,
     pub timings: BTreeMap<&'static str, Timing>,

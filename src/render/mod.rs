@@ -2,11 +2,13 @@
 
 mod checklist;
 mod condition;
+mod document;
 mod explain;
 pub mod metrics;
 
-pub use checklist::checklist;
-pub use condition::condition;
+use checklist::checklist;
+pub use condition::{condition, event_message};
+pub use document::Document;
 pub use explain::{explain, manual};
 
 use crate::check::Status;

@@ -3,12 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Entry, Report, Selection, State, link};
+use crate::base::Redacted;
 use crate::base::clock::Moment;
-use crate::base::text::one_line;
 use crate::check::{CHECKS, Check, Finding, Focus, Importance, Reason, Status, Unknown, View, custom, defaults};
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
-use crate::facts::{Facts, ProbeError};
+use crate::facts::{Facts, ProbeError, SlotSet};
 
 const SCHEMA: u32 = 1;
 
@@ -27,7 +27,12 @@ impl<'a> Evaluator<'a> {
     pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
         state.history.observe(facts, now.tick);
         let view = View::new(facts, self.config, &state.history, self.focus, now);
-        let findings: Vec<Vec<Finding>> = CHECKS.iter().map(|check| self.run(check, &view)).collect();
+        let judge = |check: &Check| {
+            let mut findings = self.run(check, &view);
+            state.measures.steady(check.id, &mut findings, now.tick);
+            (findings, view.as_ref().map_or(SlotSet::NONE, View::take_reads))
+        };
+        let (findings, reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
         let provisional = findings.iter().flatten().any(|finding| finding.provisional);
         let mut checks = link::link(findings, now.whole_second());
         checks.extend(self.config.custom_checks().iter().map(|check| Entry {
@@ -38,11 +43,12 @@ impl<'a> Evaluator<'a> {
         let layout = facts.layout.known();
         let report = Report {
             schema: SCHEMA,
-            node: layout.map(|layout| one_line(&layout.node)).unwrap_or_default(),
-            layout: layout.map_or("unknown".to_owned(), |layout| one_line(&layout.distribution)),
+            node: layout.map(|layout| Redacted::line(&layout.node)).unwrap_or_default(),
+            layout: Redacted::line(layout.map_or("unknown", |layout| &layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
             checks,
             provisional,
+            reads,
             ..Report::default()
         };
         (state, Selection::default().apply(&report).report)
@@ -107,6 +113,6 @@ mod tests {
         let view = View::new(&world.facts, &world.config, &history, Focus::ALL, world.now);
         let check = Check { judge: |_| panic!("on purpose"), ..CHECKS[0] };
         let [finding] = &Evaluator::new(&world.config).run(&check, &view)[..] else { panic!() };
-        assert_eq!((finding.status, finding.summary.as_str()), (Status::Unknown, "nodeready could not probe this"));
+        assert_eq!((finding.status, &*finding.summary), (Status::Unknown, "nodeready could not probe this"));
     }
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::Entry;
+use crate::base::Redacted;
 use crate::check::{CHECKS, Finding, Reason, Status};
 
 /// More than this many faults of one check are named in its evidence only.
@@ -63,7 +64,7 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
         if status(index) == status(first) && count + 1 < SUMMARY_LIMIT {
             absorb(&mut finding, other);
         } else {
-            finding.evidence.push(format!("also: {}", other.summary));
+            finding.evidence.push(Redacted::line(format!("also: {}", other.summary)));
         }
     }
     if status(first) != Status::Blocked {
@@ -75,8 +76,8 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
 }
 
 fn absorb(finding: &mut Finding, other: &Finding) {
-    if !finding.summary.split("; ").any(|part| part == other.summary) {
-        finding.summary = format!("{}; {}", finding.summary, other.summary);
+    if !finding.summary.split("; ").any(|part| other.summary == part) {
+        finding.summary = Redacted::whole(format!("{}; {}", finding.summary, other.summary));
     }
     for (lines, more) in
         [(&mut finding.evidence, &other.evidence), (&mut finding.fix, &other.fix), (&mut finding.quotes, &other.quotes)]

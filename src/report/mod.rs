@@ -3,6 +3,8 @@
 mod evaluate;
 pub mod gate;
 mod link;
+mod measures;
+mod migrate;
 mod recording;
 mod select;
 mod state;
@@ -15,9 +17,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::base::Redacted;
 use crate::base::clock::Tick;
 use crate::check::{Finding, Scope, Status};
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use evaluate::Evaluator;
 pub use recording::{Recording, Round};
 pub use select::{Readiness, Selection, Target, Verdict, check_named};
@@ -26,8 +29,8 @@ pub use state::State;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub schema: u32,
-    pub node: String,
-    pub layout: String,
+    pub node: Redacted,
+    pub layout: Redacted,
     pub role: String,
     pub ready: bool,
     pub stages: BTreeMap<crate::base::Stage, bool>,
@@ -36,6 +39,9 @@ pub struct Report {
     /// A fault was seen once that counts only when seen twice.
     #[serde(skip)]
     pub provisional: bool,
+    /// The facts that each built-in check has read, in the table's order.
+    #[serde(skip)]
+    pub reads: Vec<SlotSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,10 +51,10 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub scope: Scope,
-    pub summary: String,
-    pub evidence: Vec<String>,
-    pub fix: Vec<String>,
-    pub quotes: Vec<String>,
+    pub summary: Redacted,
+    pub evidence: Vec<Redacted>,
+    pub fix: Vec<Redacted>,
+    pub quotes: Vec<Redacted>,
     /// When the status and reason became what they are.
     pub since: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -74,12 +80,19 @@ impl Report {
         self
     }
 
-    /// For a caller who wanted newer facts than these: nothing in it may count as seen passing.
+    /// Nothing in it counts as seen passing.
     pub fn doubted(&self) -> Report {
+        self.doubted_where(|_| true)
+    }
+
+    /// For a caller who wanted newer facts than some checks have. `is_late` is given a check's place in the report.
+    pub fn doubted_where(&self, is_late: impl Fn(usize) -> bool) -> Report {
         let mut report = self.clone();
         let stale = Finding::unavailable("this", &ProbeError::new(ErrorKind::Stale, ""));
-        for entry in report.checks.iter_mut().filter(|entry| matches!(entry.status, Status::Pass | Status::Warn)) {
-            *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), entry.since) };
+        for (index, entry) in report.checks.iter_mut().enumerate() {
+            if matches!(entry.status, Status::Pass | Status::Warn) && is_late(index) {
+                *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), entry.since) };
+            }
         }
         Selection::default().apply(&report).report
     }

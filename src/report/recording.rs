@@ -2,19 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Evaluator, Report, State};
+use super::{Evaluator, Report, State, migrate};
 use crate::base::clock::Moment;
 use crate::check::CHECKS;
-use crate::config::Config;
+use crate::config::custom::COUNT_LIMIT;
+use crate::config::{Config, PATTERN_LIMIT, Value};
 use crate::facts::Facts;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+const SIZE_LIMIT: usize = 16 << 20;
 /// Three bytes of JSON can become hundreds in memory, so these are counted first.
 const OBJECT_LIMIT: usize = 40_000;
 const VALUE_LIMIT: usize = 1_000_000;
 const ROUND_LIMIT: usize = 16;
 /// Each of these is compared with every other, or with every pod.
 const MANIFEST_LIMIT: usize = 500;
+const LINE_LIMIT: usize = 50_000;
 const SETTING_LIMIT: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -62,15 +65,29 @@ impl Recording {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let damaged = |error: serde_json::Error| format!("not a recording, or a damaged one: {error}");
         let Header { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-        if format != FORMAT {
+        if !(1..=FORMAT).contains(&format) {
             return Err(format!(
-                "this recording has format {format}, and this nodeready reads format {FORMAT}; use a newer one"
+                "this recording has format {format}, and this nodeready reads up to format {FORMAT}; use a newer one"
             ));
         }
         let count = |mark: u8| bytes.iter().filter(|&&byte| byte == mark).count();
         at_most(OBJECT_LIMIT, "objects", count(b'{'))?;
         at_most(VALUE_LIMIT, "values", count(b','))?;
-        let recording: Recording = serde_json::from_slice(bytes).map_err(damaged)?;
+        at_most(SIZE_LIMIT, "bytes", bytes.len())?;
+        let mut recording: Recording = serde_json::from_slice(bytes).map_err(damaged)?;
+        if format == 1 {
+            migrate::from_format_1(bytes, &mut recording).map_err(damaged)?;
+        }
+        for setting in recording.config.settings().values() {
+            if let Value::List(items) = &setting.value {
+                at_most(PATTERN_LIMIT, "entries in a setting", items.len())?;
+            }
+        }
+        at_most(COUNT_LIMIT, "checks of the operator's", recording.config.custom_checks().len())?;
+        for facts in recording.rounds.iter().map(|round| &round.facts) {
+            let runs = facts.sandboxes.known().into_iter().flatten().flat_map(|sandbox| &sandbox.runs);
+            at_most(LINE_LIMIT, "lines of logs", runs.map(|run| run.last_lines.len()).sum())?;
+        }
         at_most(ROUND_LIMIT, "rounds", recording.rounds.len())?;
         at_most(SETTING_LIMIT, "settings", recording.config.settings().len())?;
         for layout in recording.rounds.iter().filter_map(|round| round.facts.layout.known()) {

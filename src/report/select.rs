@@ -118,7 +118,7 @@ impl Selection {
         self.strict.contains(&entry.id)
     }
 
-    fn is_named(&self, entry: &Entry) -> bool {
+    pub fn is_named(&self, entry: &Entry) -> bool {
         self.is_strict(entry) || matches!(&self.target, Target::Check(id) if entry.id == *id)
     }
 

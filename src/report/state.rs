@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use crate::base::text::one_line;
+use super::measures::Measures;
+use crate::base::Redacted;
 use crate::check::{History, Reason, Status};
 
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
@@ -15,6 +16,7 @@ const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
 #[serde(default)]
 pub struct State {
     pub(super) history: History,
+    pub(super) measures: Measures,
     /// By check id.
     verdicts: BTreeMap<String, Past>,
 }
@@ -27,7 +29,7 @@ struct Past {
     since: Timestamp,
     /// The summary of its last failure, until it is seen not to fail.
     #[serde(default)]
-    failure: Option<String>,
+    failure: Option<Redacted>,
     /// Since when its probe has given no answer.
     #[serde(default)]
     lost_since: Option<Timestamp>,
@@ -57,10 +59,10 @@ impl State {
                 Status::Skipped | Status::Pass | Status::Warn => None,
             };
             if let Some(lost_since) = lost_since.filter(|_| past.is_some()) {
-                entry.evidence.push(format!("it could not be probed since {lost_since}"));
+                entry.evidence.push(Redacted::line(format!("it could not be probed since {lost_since}")));
                 entry
                     .evidence
-                    .extend(failure.iter().map(|summary| one_line(&format!("before that it failed: {summary}"))));
+                    .extend(failure.iter().map(|summary| Redacted::line(format!("before that it failed: {summary}"))));
             }
             let present = Past {
                 status,

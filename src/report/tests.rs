@@ -51,11 +51,10 @@ fn host_scope_ignores_cluster_causes_and_what_they_block_but_no_fault_of_the_hos
     assert_eq!(ask(&world.report(), "node", |_| {}), (Readiness::NotReady, vec!["node.api".into()]));
     assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (Readiness::Ready, vec![]));
     assert_eq!(ask(&world.report(), "node.api", |it| it.host_only = true).0, Readiness::NotReady);
-    world.end("cni", 1, [1, 1], "no bpf");
-    assert_eq!(
-        ask(&world.report(), "node", |it| it.host_only = true),
-        (Readiness::NotReady, vec!["pods.system".into()])
-    );
+    world.end("cni", 1, [1, 1], "no space left on device");
+    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (Readiness::Ready, vec![]));
+    value(&mut world.facts.storage)[0].usage.as_mut().unwrap().bytes.free = 0;
+    assert_eq!(ask(&world.report(), "node", |it| it.host_only = true), (Readiness::NotReady, vec!["host.disk".into()]));
 }
 
 #[test]

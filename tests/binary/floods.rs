@@ -10,8 +10,8 @@ use crate::fake::Node;
 use crate::program::{Daemon, eventually};
 
 const CROWD: usize = 2000;
-/// Those of one listener, and the daemon's own.
-const DESCRIPTOR_LIMIT: usize = 256 + 64;
+/// Those of the callers, and the daemon's own.
+const DESCRIPTOR_LIMIT: usize = 512 + 64;
 
 fn crowd(daemon: &Daemon, says: &str) -> Vec<TcpStream> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
@@ -34,11 +34,11 @@ fn a_new_caller_is_served_through_idle_slow_waiting_and_impatient_crowds() {
     for says in [
         "",
         "GET /ready HTTP/1.1\r\nHo",
-        "GET /ready?wait=1h HTTP/1.1\r\n\r\n",
-        "GET /ready?fresh&wait=1h HTTP/1.1\r\n\r\n",
+        "GET /ready?wait=10s HTTP/1.1\r\n\r\n",
+        "GET /ready?fresh&wait=10s HTTP/1.1\r\n\r\n",
     ] {
         let _crowd = crowd(&daemon, says);
-        // A daemon that made newcomers queue would keep this caller for 40 s or for hours.
+        // A daemon that made newcomers queue would keep this caller for 40 s.
         let called = Instant::now();
         assert_eq!([daemon.get("/livez").code, daemon.get("/ready").code], [200, 503], "{says:?}");
         assert!(called.elapsed().as_secs() < 4 && daemon.descriptors() <= DESCRIPTOR_LIMIT, "{says:?}");

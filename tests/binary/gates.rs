@@ -128,3 +128,13 @@ fn a_workload_waits_for_its_whole_stage() {
     node.healthz.answer("/healthz", 200, "ok");
     assert!(lines.last().unwrap().ends_with("nothing is in its way") && child.wait().unwrap().success());
 }
+
+#[test]
+fn a_workloads_gate_holds_unless_it_is_or_was_given_a_timeout() {
+    let host = host();
+    let add = |arguments: &[&str]| host.run(&[&["gate", "add"], arguments].concat()).out;
+    assert!(add(&["app"]).contains("however long that takes"));
+    assert!(add(&["kubelet"]).contains("for 300 s at most"));
+    assert!(add(&["app", "--timeout", "2m"]).contains("for 120 s at most"));
+    assert!(add(&["app", "--stage", "host"]).contains("for 120 s at most"));
+}

@@ -90,7 +90,7 @@ fn a_stranger_on_the_port_cannot_drive_the_terminal() {
     let (host, listener) = (Directory::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
     let report = run(&["check", "--from", "tests/recordings/healthy.json", "--output", "json"]).out;
     let address = listener.local_addr().unwrap().to_string();
-    let replies = [report.clone(), report.replace("swap is off", "\\u001b]0;x\\u0007")];
+    let replies = [report.clone(), report.replace("host.swap", "\\u001b]0;x\\u0007")];
     std::thread::spawn(move || {
         for reply in replies {
             let (mut stream, _) = listener.accept().unwrap();

@@ -3,6 +3,7 @@
 mod api_load;
 mod commands;
 mod custom;
+mod defaults;
 mod fake;
 mod floods;
 mod gates;
@@ -21,5 +22,7 @@ mod recipes;
 mod recordings;
 mod released;
 mod routes;
+mod secrets;
 mod stalls;
+mod stress;
 mod watches;

@@ -150,12 +150,13 @@ fn the_node_and_its_pods_are_watched_and_not_polled() {
     let tainted = fake::node_object(2, json!([{"key": "readiness.k8s.io/x", "effect": "NoSchedule"}]));
     node.api.announce("/api/v1/nodes", json!({"type": "MODIFIED", "object": tainted}));
     let status = json!({"name": "agent", "state": {"waiting": {"reason": "ErrImagePull", "message": "not found"}}});
-    let pod = json!({"metadata": {"namespace": "net", "name": "cni-x"}, "status": {"containerStatuses": [status]},
+    let pod = json!({"metadata": {"namespace": "kube-system", "name": "cni-x", "ownerReferences": [{"kind": "DaemonSet", "name": "cni"}]}, "status": {"containerStatuses": [status]},
         "spec": {"priorityClassName": "system-node-critical", "containers": [{"name": "agent"}]}});
     node.api.announce("/api/v1/pods", json!({"type": "ADDED", "object": pod}));
     eventually("the pod explains the taint", || daemon.report("").check("node.taints")["blocked_by"] == "pods.system");
     node.api.announce("/api/v1/pods", json!({"type": "DELETED", "object": pod}));
-    eventually("the taint remains", || daemon.report("").troubles() == "node.taints fail Tainted");
+    let left = "pods.system warn PodMissing, node.taints fail Tainted";
+    eventually("the taint remains", || daemon.report("").troubles() == left);
     assert_eq!(node.api.count("/api/v1"), asked);
 
     node.api.announce("/api/v1/nodes", json!({"type": "ERROR", "object": {"code": 410}}));
@@ -236,11 +237,11 @@ fn many_pods_that_do_not_matter_change_nothing() {
     node.cri.add_pods(&uids);
     let pod =
         |uid| json!({"metadata": {"namespace": "default", "name": uid, "annotations": {"a": "}]\"".repeat(500)}}});
-    let critical = json!({"metadata": {"namespace": "net", "name": "last"}, "spec": {"priorityClassName": "system-node-critical"}});
+    let critical = json!({"metadata": {"namespace": "kube-system", "name": "last", "ownerReferences": [{"kind": "DaemonSet", "name": "cni"}]}, "spec": {"priorityClassName": "system-node-critical"}});
     node.api.answer("/api/v1/pods", 200, fake::list(&uids.iter().map(pod).collect::<Vec<_>>()));
     node.host.check().says("", "running and ready");
     node.api.answer("/api/v1/pods", 200, fake::list(&uids.iter().map(pod).chain([critical]).collect::<Vec<_>>()));
-    assert!(node.host.check().check("pods.system")["summary"].as_str().unwrap().contains("net/last"));
+    assert!(node.host.check().check("pods.system")["summary"].as_str().unwrap().contains("kube-system/last"));
 }
 
 #[test]

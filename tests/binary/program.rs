@@ -96,9 +96,11 @@ pub struct Answer {
 
 impl Daemon {
     pub fn start(config: &str, notify: Option<&Path>) -> Daemon {
-        let mut serve = command(&["serve", "--config", config]);
-        let mut process =
-            serve.envs(notify.map(|path| ("NOTIFY_SOCKET", path))).stderr(Stdio::piped()).spawn().unwrap();
+        Daemon::of(command(&["serve", "--config", config]).envs(notify.map(|path| ("NOTIFY_SOCKET", path))))
+    }
+
+    pub fn of(serve: &mut Command) -> Daemon {
+        let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned())).unwrap();
         let log = Arc::new(Mutex::new(String::new()));
@@ -141,6 +143,12 @@ impl Daemon {
 
     pub fn reload(&self) {
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.process.id() as i32), nix::sys::signal::SIGHUP).unwrap();
+    }
+
+    pub fn stop(&mut self) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.process.id() as i32), nix::sys::signal::SIGTERM)
+            .unwrap();
+        assert!(self.process.wait().unwrap().success());
     }
 
     pub fn request(&self, method: &str, path: &str, headers: &str) -> Answer {

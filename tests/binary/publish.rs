@@ -13,7 +13,8 @@ const QUIET: Duration = Duration::from_secs(5);
 
 fn with_condition(patch: Value) -> Value {
     let mut node = node_object(5, json!([{"key": "readiness.k8s.io/nodeready", "effect": "NoSchedule"}]));
-    node["status"]["conditions"].as_array_mut().unwrap().push(patch["status"]["conditions"][0].clone());
+    let ours = Some(patch["status"]["conditions"][0].clone()).filter(|it| it["$patch"] != "delete");
+    node["status"]["conditions"].as_array_mut().unwrap().extend(ours);
     node
 }
 
@@ -52,7 +53,7 @@ fn only_changes_are_written_and_a_taint_that_waits_for_the_condition_does_not_ho
             ["NodeReadyChecks", status, reason]
         );
         assert!(condition["message"].as_str().unwrap().contains(words), "{condition}");
-        assert!(event_head.starts_with("POST"));
+        assert!(event_head.starts_with("POST") && !event["message"].as_str().unwrap().contains("systemctl"), "{event}");
         assert_eq!([&event["type"], &event["reason"], &event["involvedObject"]["name"]], [kind, reason, "n1"]);
     }
 
@@ -93,4 +94,37 @@ fn an_event_that_is_refused_is_sent_again_under_the_same_name() {
     eventually("it is sent again", || daemon.get("/ready?fresh").code == 200 && node.api.count(EVENTS) == 2);
     let writes = node.api.writes();
     assert_eq!((writes.len(), &writes[1]), (3, &writes[2]));
+}
+
+fn last_condition(node: &Node) -> Value {
+    let mut patches = node.api.writes().into_iter().filter(|(head, _)| head.starts_with("PATCH"));
+    patches.next_back().map(|(_, patch)| patch["status"]["conditions"][0].clone()).unwrap_or_default()
+}
+
+#[test]
+fn a_stop_turns_the_condition_unknown_and_a_restart_does_not() {
+    for (is_restart, status) in [(true, "True"), (false, "Unknown")] {
+        let node = Node::healthy();
+        accept_conditions(&node);
+        let mut daemon = crate::program::Daemon::start(&node.host.config, Some(&node.host.path("/notify")));
+        eventually("it is published", || last_condition(&node)["status"] == "True");
+        node.bus.is_restarting.store(is_restart, std::sync::atomic::Ordering::Relaxed);
+        daemon.stop();
+        assert_eq!(last_condition(&node)["status"], status);
+    }
+}
+
+#[test]
+fn turning_it_off_or_uninstalling_removes_the_condition() {
+    let (node, removal) = (Node::healthy(), json!({"type": "NodeReadyChecks", "$patch": "delete"}));
+    accept_conditions(&node);
+    let daemon = node.host.serve();
+    eventually("it is published", || last_condition(&node)["status"] == "True");
+    node.host.configure("");
+    daemon.reload();
+    eventually("it is removed", || last_condition(&node) == removal);
+
+    let node = Node::healthy();
+    accept_conditions(&node);
+    assert_eq!((node.host.run(&["unpublish"]).code, last_condition(&node)), (0, removal));
 }

@@ -25,8 +25,12 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
     let monitor: Value = serde_json::from_str(recipe("node-problem-detector")).unwrap();
     let arguments: Vec<&str> =
         monitor["rules"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
+    let address = std::cell::OnceCell::new();
     let says = |code: i32, status: &str| {
-        let plugin = node.host.run(&arguments);
+        let address = address.get().map_or("127.0.0.1:0", String::as_str);
+        let plugin = node.host.run(
+            &arguments.iter().map(|word| if word.ends_with(":9440") { address } else { word }).collect::<Vec<_>>(),
+        );
         assert!(
             plugin.code == code && plugin.out.lines().count() <= 1 && plugin.out.trim_end().len() <= 80,
             "{}",
@@ -37,6 +41,7 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
     };
     says(3, "waiting: ");
     let daemon = node.host.serve_until_ready();
+    address.set(daemon.address.clone()).unwrap();
     says(0, "active: ready");
     node.bus.set("containerd", "inactive", "dead");
     eventually("it is broken", || daemon.get("/ready").code == 503);
@@ -54,15 +59,15 @@ impl Drop for Running {
 
 #[test]
 #[ignore = "needs tests/tools"]
-fn haproxy_drops_a_broken_node_and_keeps_one_whose_api_server_is_away() {
+fn haproxy_drops_an_api_server_that_is_not_ready_and_keeps_one_whose_kubelet_is_down() {
     let node = Node::healthy();
     let (daemon, socket) = (node.host.serve(), node.host.path("/haproxy.sock"));
     let backend = recipe("HAProxy")
-        .replace("192.0.2.11:443", &daemon.address)
+        .replace("192.0.2.11:6443", &daemon.address)
         .replace("9440", daemon.address.rsplit(':').next().unwrap());
     let frame = "defaults\n timeout connect 5s\n timeout client 5s\n timeout server 5s";
     let front = format!(
-        "frontend all\n bind unix@{0}.in\n default_backend ingress\nglobal\n stats socket {0}",
+        "frontend all\n bind unix@{0}.in\n default_backend apiservers\nglobal\n stats socket {0}",
         socket.display()
     );
     node.host.write("/haproxy.cfg", &format!("{frame}\n{front}\n{backend}"));
@@ -72,15 +77,14 @@ fn haproxy_drops_a_broken_node_and_keeps_one_whose_api_server_is_away() {
         let Ok(mut stream) = UnixStream::connect(&socket) else { return false };
         let mut stats = String::new();
         stream.write_all(b"show stat\n").and_then(|()| stream.read_to_string(&mut stats)).unwrap();
-        stats.lines().any(|line| line.starts_with("ingress,node1,") && line.contains(state) && line.contains(code))
+        stats.lines().any(|line| line.starts_with("apiservers,node1,") && line.contains(state) && line.contains(code))
     };
     eventually("it is up", || is(",UP,", "L7OK,200"));
-    node.bus.set("kubelet", "inactive", "dead");
+    node.api.answer("/readyz", 500, "[-]shutdown failed");
     eventually("it is down", || is(",DOWN,", "L7STS,503"));
-    node.api.answer("/api/v1/nodes/n1", 500, "");
-    assert!(daemon.get("/ready?fresh").body.contains("node.api"));
-    node.bus.set("kubelet", "active", "running");
-    eventually("it is up while the API server is away", || is(",UP,", "L7OK,200"));
+    node.bus.set("kubelet", "inactive", "dead");
+    node.api.answer("/readyz", 200, "ok");
+    eventually("it is up while the kubelet is down", || is(",UP,", "L7OK,200"));
     assert_eq!(daemon.get("/ready").code, 503);
 }
 

@@ -75,3 +75,10 @@ fn a_gates_drop_in_is_listed_and_its_line_runs() {
     let outcome = host.run(&line.replace("%n", "kubelet.service").split(' ').collect::<Vec<_>>());
     assert_eq!((outcome.code, outcome.out.as_str()), (0, "kubelet.service may start: nothing is in its way\n"));
 }
+
+#[test]
+fn the_operators_checks_in_a_recording_keep_their_outcomes() {
+    let report = replay("own-checks.json");
+    let own = ["gone", "here", "slow"].map(|name| report.check(&format!("custom.{name}")));
+    assert_eq!(own.map(|check| check["reason"].as_str()), [Some("CheckFailed"), None, Some("CheckTimedOut")]);
+}

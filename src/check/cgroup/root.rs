@@ -2,7 +2,7 @@
 
 use super::{cgroups, mounted};
 use crate::base::Stage;
-use crate::base::text::list;
+use crate::base::text::{list, shell_word};
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
 use crate::facts::kubelet::{CPU_MANAGER_POLICY, FAIL_CGROUP_V1};
@@ -104,7 +104,7 @@ fn missing(cgroups: &Cgroups, name: &str) -> Finding {
     };
     match cgroups.v1_mount(name) {
         Some(mount) => finding(&format!("is held by a v1 hierarchy at {}", mount.path))
-            .fix(format!("Remove whatever mounts {}", mount.path))
+            .fix(format!("Remove whatever mounts {}", shell_word(&mount.path)))
             .fix(REBOOT),
         None if cgroups.nested => finding("is not delegated by the outer host")
             .fix(format!("On the outer host, add {name} to Delegate= of the unit that runs this node, and restart it")),

@@ -43,14 +43,14 @@ fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
     let (file, left) = (&limit.file, limit.limit.saturating_sub(limit.used));
     let is_kernels = file.starts_with("/proc/");
     let crossed =
-        threshold(view, "pid.available", limit.limit).filter(|threshold| is_kernels && left < threshold.level);
+        threshold(view, "pid.available", limit.limit).filter(|threshold| is_kernels && threshold.is_near(left));
     let finding = match crossed {
         _ if left < TASKS_FOR_A_POD => {
             Finding::fail(Reason::PidsExhausted, format!("{file} leaves no room for a new pod's processes"))
         }
         Some(crossed) => {
             let summary = format!("free process ids are below the kubelet's eviction threshold {}", crossed.text);
-            once_configured(view, Finding::fail(Reason::PidsExhausted, summary))
+            once_configured(view, Finding::fail(Reason::PidsExhausted, summary)).measured(left < crossed.level)
         }
         None if left < limit.limit / 10 => Finding::warn(Reason::PidsExhausted, format!("{file} is nearly reached")),
         None => return None,

@@ -4,7 +4,7 @@ use super::eviction::threshold;
 use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measure, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
@@ -29,25 +29,26 @@ fn memory(view: &View<'_>) -> Findings {
     let Some(memory) = &resources.memory else {
         return Finding::nothing_to_probe("there is no /proc/meminfo that gives the total").into();
     };
-    let crossed =
-        threshold(view, "memory.available", memory.total).filter(|threshold| memory.available < threshold.level);
-    let finding = match crossed {
-        Some(crossed) => {
-            let summary = format!("available memory is below the kubelet's eviction threshold {}", crossed.text);
-            once_configured(view, Finding::fail(Reason::MemoryLow, summary))
-        }
-        None if memory.stalled.is_some_and(|share| share >= STALL_WARNING) => {
-            Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory")
-        }
-        None => return Finding::pass("enough memory is available").into(),
+    let near =
+        threshold(view, "memory.available", memory.total).filter(|threshold| threshold.is_near(memory.available));
+    let low = near.map(|threshold| {
+        let summary = format!("available memory is below the kubelet's eviction threshold {}", threshold.text);
+        once_configured(view, Finding::fail(Reason::MemoryLow, summary)).measured(memory.available < threshold.level)
+    });
+    let is_low = low.as_ref().is_some_and(|low| low.measure == Some(Measure::Past));
+    let stalls = (!is_low && memory.stalled.is_some_and(|share| share >= STALL_WARNING))
+        .then(|| Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory"));
+    let explain = |finding: Finding| {
+        finding
+            .evidence(format!("{} of {} is available", size(memory.available), size(memory.total)))
+            .evidence_from(
+                memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")),
+            )
+            .evidence_from(biggest(memory.biggest.as_ref(), size))
+            .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
+            .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
     };
-    finding
-        .evidence(format!("{} of {} is available", size(memory.available), size(memory.total)))
-        .evidence_from(memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")))
-        .evidence_from(biggest(memory.biggest.as_ref(), size))
-        .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
-        .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
-        .into()
+    Ok(low.into_iter().chain(stalls).map(explain).chain([Finding::pass("enough memory is available")]).collect())
 }
 
 pub const SWAP: Check = Check {

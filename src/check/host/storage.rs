@@ -6,7 +6,7 @@ use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measure, Parts, Reason, Status, Unknown, View, applies};
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
 use crate::facts::{ErrorKind, slots};
@@ -32,9 +32,10 @@ fn left_out(view: &View<'_>) -> Option<String> {
 /// A check's findings, one for each filesystem: the worst among the directories that it holds.
 fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
     let mut worst: Vec<(K, Finding)> = Vec::new();
+    let weight = |it: &Finding| (it.measure != Some(Measure::WithinMargin), it.status, it.measure.is_none());
     for (key, finding) in findings {
         match worst.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, known)) if finding.status > known.status => *known = finding,
+            Some((_, known)) if weight(&finding) > weight(known) => *known = finding,
             Some(_) => {}
             None => worst.push((key, finding)),
         }
@@ -95,7 +96,7 @@ pub fn disk_headroom(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes:
 fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
     let (Amount { free, total }, least, threshold) = bounds(view, data_dir, usage, inodes)?;
     let (what, reason) = if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) };
-    let crossed = threshold.filter(|threshold| free < threshold.level);
+    let crossed = threshold.filter(|threshold| threshold.is_near(free));
     let place = format!("the filesystem of {}", data_dir.path);
     let finding = match crossed {
         // A quota, or btrfs out of metadata, refuses a write while room is reported.
@@ -106,9 +107,10 @@ fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) ->
             Finding::fail(reason, format!("{place} is out of space or quota"))
         }
         _ if free < least => Finding::fail(reason, format!("{place} is out of {what}")),
-        Some(Threshold { text, .. }) => {
+        Some(Threshold { text, level }) => {
             let finding =
-                Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"));
+                Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"))
+                    .measured(free < level);
             // The kubelet watches only these two, so pods still start when another is merely low.
             if matches!(data_dir.kind, DirKind::Kubelet | DirKind::Images) {
                 once_configured(view, finding)
@@ -162,7 +164,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         Err(error) if error.kind.is_ours() => return Some(Finding::unavailable(path, error)),
         Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix(format!(
                     "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
                     shell_word(path)

@@ -1,6 +1,6 @@
 //! Why a kubelet exits. A rule needs its exit message to say so; otherwise it is only quoted.
 
-use crate::base::text::{list, mentions, shell_word};
+use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::check::advice::restart;
 use crate::check::container::unknown_flag;
 use crate::check::{Finding, Parts, Reason, View, symptoms};
@@ -41,7 +41,7 @@ fn exits(view: &View<'_>, reason: Reason, why: &str) -> Finding {
 
 fn bad_flag(view: &View<'_>, line: &str) -> Option<Finding> {
     let (kubelet, flag) = (&view.layout.kubelet, unknown_flag(line)?);
-    let place = kubelet.flag_files.get(flag).cloned();
+    let place = view.advice().kubelet_flags.or(kubelet.flag_files.get(flag).map(|file| shell_word(file)));
     let place = place.unwrap_or_else(|| format!("the unit, which systemctl cat {} shows", shell_word(&kubelet.unit)));
     Some(
         exits(view, Reason::UnknownFlag, &format!("the kubelet has no flag --{flag}"))
@@ -111,7 +111,7 @@ fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {
         || {
             exits(view, Reason::ConfigInvalid, "it rejects its configuration")
                 .evidence_from(on_disk.problem.iter().map(|error| &error.detail))
-                .fix(format!("Fix what its last log line names, in {} or in its flags", list(&on_disk.files)))
+                .fix(format!("Fix what its last log line names, in {} or in its flags", quoted_list(&on_disk.files)))
         },
     )
 }

@@ -6,7 +6,7 @@ pub mod static_pods;
 use super::advice::restart;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, unit};
 use crate::base::Stage;
-use crate::base::text::{list, mentions};
+use crate::base::text::{list, mentions, quoted_list};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
 use crate::facts::{ErrorKind, ProbeError, Reply, slots};
 
@@ -54,13 +54,13 @@ fn unit(view: &View<'_>) -> Findings {
     if !kubelet.installed {
         return Finding::fail(Reason::NotInstalled, "Kubernetes is not installed on this host")
             .evidence(format!("found no {}, no kubelet program and no {}", kubelet.unit, kubelet.kubeconfig))
-            .fix(&kubelet.install_advice)
+            .fix(view.advice().install)
             .into();
     }
     if !kubelet.joined {
         let finding = Finding::fail(Reason::NotJoined, "this host has not joined a cluster")
             .evidence(format!("{} does not exist", kubelet.kubeconfig))
-            .fix(&kubelet.join_advice);
+            .fix(view.advice().join);
         return unit::with_contents(view, &kubelet.unit, finding).into();
     }
     let finding = match unit::judge(view, &kubelet.unit) {
@@ -112,7 +112,7 @@ fn answered(view: &View<'_>, reply: &Reply) -> Finding {
             reply.url
         )),
         code => Finding::fail(Reason::Unhealthy, format!("the kubelet answers {code} at {}", reply.url))
-            .evidence_from(&reply.complaints)
+            .quoting(&reply.complaints)
             .fix(format!("See why: {}", view.read_kubelet_log()))
             .suspects(if mentions(&reply.complaints.concat(), &["syncloop", "pleg"]) {
                 Parts::RUNTIME
@@ -128,13 +128,13 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     match error.kind {
         ErrorKind::Timeout | ErrorKind::Closed => {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix(restart(&kubelet.unit))
                 .suspects(Parts::FILESYSTEM.and(Parts::MEMORY))
         }
         // It opens its ports only once it has reached the runtime.
         ErrorKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
-            .evidence(&error.detail)
+            .with_error(&error)
             .fix(format!("If it has not just started, see what it waits for: {}", view.read_kubelet_log()))
             .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
             .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
@@ -166,8 +166,14 @@ fn config(view: &View<'_>) -> Findings {
             Reason::ConfigUnreadable,
             "the kubelet's configuration on disk cannot be read, so its next start will fail",
         )
-        .evidence(&error.detail)
-        .fix(format!("Fix or restore {}", list(&kubelet.on_disk.files))),
+        .with_error(&error)
+        .fix(format!("Fix or restore {}", quoted_list(&kubelet.on_disk.files))),
+        None if !kubelet.on_disk.flaws.is_empty() && !kubelet.generated => Finding::warn(
+            Reason::ConfigUnreadable,
+            "the kubelet would refuse its configuration on disk, so its next start will fail",
+        )
+        .evidence_from(&kubelet.on_disk.flaws)
+        .fix(format!("Fix {}", quoted_list(&kubelet.on_disk.files))),
         None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
     };
     let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));

@@ -28,7 +28,7 @@ fn static_pods(view: &View<'_>) -> Findings {
     let manifests = &view.layout.manifests;
     let mut findings: Vec<Finding> = manifests
         .iter()
-        .filter_map(|it| unusable(it).or_else(|| duplicate(manifests, it)).or_else(|| unstarted(view, it)))
+        .filter_map(|it| unusable(view, it).or_else(|| duplicate(manifests, it)).or_else(|| unstarted(view, it)))
         .collect();
     if !manifests.is_empty() {
         let unknown = view.value(&slots::SANDBOXES, "the runtime's pods").err();
@@ -50,15 +50,32 @@ fn move_out(manifest: &Manifest) -> String {
     format!("mv -n {} {}", shell_word(&manifest.path), shell_word(parent(parent(&manifest.path))))
 }
 
-fn unusable(manifest: &Manifest) -> Option<Finding> {
+fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     let (path, error) = (&manifest.path, manifest.problem.as_ref()?);
     if error.kind.is_ours() || error.is_io() {
         return Some(Finding::unavailable(path, error));
     }
+    if may_be_running(view) {
+        let summary = format!("nodeready cannot read {path}, though a static pod runs that may be its");
+        return Some(
+            Finding::warn(Reason::ManifestInvalid, summary)
+                .with_error(error)
+                .fix("Fix it before the kubelet next starts, or write that line more plainly"),
+        );
+    }
     let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
-        .evidence(&error.detail)
+        .with_error(&error)
         .fix(format!("Fix it, or move it out of the directory: {}", move_out(manifest)));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
+}
+
+/// The kubelet's parser takes more than ours, and it keeps the pod of a file that breaks later.
+fn may_be_running(view: &View<'_>) -> bool {
+    let manifests = &view.layout.manifests;
+    let running = view.last(&slots::SANDBOXES).into_iter().flatten().filter(|it| it.is_static && it.ready);
+    let unclaimed = running
+        .filter(|it| !manifests.iter().any(|known| (&known.namespace, &known.name) == (&it.namespace, &it.name)));
+    unclaimed.count() >= manifests.iter().filter(|it| it.problem.is_some() && looks_meant(it)).count().max(1)
 }
 
 fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {

@@ -2,7 +2,7 @@
 
 use super::network;
 use crate::base::Stage;
-use crate::base::text::{list, shell_word};
+use crate::base::text::{list, quoted_list, shell_word};
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
@@ -39,29 +39,38 @@ fn cni(view: &View<'_>) -> Findings {
         (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),
         (Some(error), _) if error.kind == ErrorKind::Missing => {
             Finding::fail(Reason::CniConfigInvalid, format!("a file that the CNI config {winner} needs does not exist"))
-                .evidence(&error.detail)
+                .with_error(&error)
                 .fix(format!(
                     "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
-                    cni.directory
+                    shell_word(&cni.directory),
+                    winner = shell_word(winner)
                 ))
                 .suspects(Parts::NETWORK_AGENT)
         }
         (Some(error), _) => Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
-            .evidence(&error.detail)
-            .fix(format!("Fix {winner}, or move it out of {}", cni.directory)),
+            .with_error(&error)
+            .fix(format!(
+                "Fix {winner}, or move it out of {}",
+                shell_word(&cni.directory),
+                winner = shell_word(winner)
+            )),
         (None, Some(first)) => {
-            let names = list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
+            let names = quoted_list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
             let finding = Finding::fail(
                 Reason::CniPluginMissing,
                 format!("{winner} needs the CNI plugin {names}, which is missing or not executable"),
             )
-            .fix(format!("Install {names} in {}", first.searched.join(" or ")));
+            .fix(format!(
+                "Install {names} in {}",
+                first.searched.iter().map(|it| shell_word(it)).collect::<Vec<_>>().join(" or ")
+            ));
             if losers.is_empty() {
                 finding
             } else {
                 finding.fix(format!(
                     "Or, if {winner} is left over from another network plugin, move it out of {}",
-                    cni.directory
+                    shell_word(&cni.directory),
+                    winner = shell_word(winner)
                 ))
             }
         }

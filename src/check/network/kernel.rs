@@ -2,6 +2,7 @@
 
 use super::network;
 use crate::base::Stage;
+use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 
@@ -68,7 +69,7 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
     };
     Some(match &sysctl.at_boot {
         Some((file, value)) if value == "0" => {
-            finding.fix(format!("Set {key} = 1 in {file}, which has the last word at boot"))
+            finding.fix(format!("Set {key} = 1 in {file}, which has the last word at boot", file = shell_word(file)))
         }
         Some((file, value)) => finding.evidence(format!("{file} sets it to {value} at boot")),
         None => finding.fix(format!("echo '{key} = 1' >> /etc/sysctl.d/90-kubernetes.conf")),
@@ -93,19 +94,25 @@ fn conntrack(view: &View<'_>) -> Findings {
         return Finding::skip("the kernel tracks no connections, or any number").into();
     };
     // A full table drops entries to make room, so its count hovers just under the limit.
-    let finding = match limit.saturating_sub(count) {
-        left if left <= limit / 100 => Finding::fail(
-            Reason::ConntrackFull,
-            "the connection tracking table is full, so new connections are dropped",
-        ),
-        left if left <= limit / 10 => {
-            Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full")
-        }
-        _ => return Finding::pass("the connection tracking table has room").into(),
-    };
-    finding
-        .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
-        .fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
-        .fix("Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts")
-        .into()
+    let left = limit.saturating_sub(count);
+    let is_full = left <= limit / 100;
+    let full = (left <= limit / 20).then(|| {
+        Finding::fail(Reason::ConntrackFull, "the connection tracking table is full, so new connections are dropped")
+            .measured(is_full)
+    });
+    let nearly = (!is_full && left <= limit / 10)
+        .then(|| Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full"));
+    let explain =
+        |finding: Finding| {
+            finding
+.evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
+.fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
+.fix("Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts")
+        };
+    Ok(full
+        .into_iter()
+        .chain(nearly)
+        .map(explain)
+        .chain([Finding::pass("the connection tracking table has room")])
+        .collect())
 }

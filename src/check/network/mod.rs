@@ -37,8 +37,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
         // A kubelet that runs is not harmed by a file that was broken after its start, and `kubelet.config` warns of that.
         let finding = match error.kind {
             ErrorKind::Invalid | ErrorKind::Missing => {
-                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf")
-                    .evidence(&error.detail)
+                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf").with_error(&error)
             }
             _ => Finding::unavailable("the kubelet's resolvConf", error),
         };
@@ -60,7 +59,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                 Reason::ResolvConfMissing,
                 format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
             );
-            repoint(finding.evidence(&error.detail), "a file that exists, or start what writes this one")
+            repoint(finding.with_error(&error), "a file that exists, or start what writes this one")
         }
         Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
             [] => Finding::pass(format!("{path} names no loopback resolver")),

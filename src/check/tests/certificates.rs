@@ -53,7 +53,7 @@ fn the_kubelets() {
 fn the_control_planes_on_disk_and_on_the_wire() {
     expect(&[
         (|w| { date(w, APISERVERS, 365 * DAY, -1); lose(&mut w.facts.apiserver, ErrorKind::Tls) },
-         "control-plane.certificates fail Expired, control-plane.apiserver < control-plane.certificates", "renew the API server's"),
+         "control-plane.certificates fail Expired, control-plane.apiserver < control-plane.certificates", "Issue /apiserver.crt again"),
         (|w| { date(w, APISERVERS, 365 * DAY, -1); serve(w, 300 * DAY) }, "control-plane.certificates warn Expired", "still serves is valid"),
         (|w| serve(w, -1), "control-plane.certificates fail Expired", "though /apiserver.crt is renewed"),
         (|w| serve(w, DAY), "control-plane.certificates warn ExpiresSoon", "Restart kube-apiserver"),

@@ -68,6 +68,8 @@ fn memory() {
     expect(&[
         (|w| leave(w, 99 << 20), "host.memory fail MemoryLow", "hog (pid 9), with 7.0 GiB"),
         (|w| leave(w, 100 << 20), "", "enough memory"),
+        (|w| { w.pass(1); leave(w, 99 << 20); w.pass(5) }, "host.memory warn MemoryLow", "below"),
+        (|w| { leave(w, 99 << 20); w.pass(5); leave(w, 105 << 20) }, "host.memory fail MemoryLow", "only just clear"),
         (|w| { leave(w, GIB); w.configure_kubelet("evictionSoft", json!({"memory.available": "20%"})) }, "host.memory fail MemoryLow", "memory.available<20%"),
         (|w| resources(w).memory.as_mut().unwrap().stalled = Some(25.0), "host.memory warn MemoryPressure", "25% of the last minute"),
     ]);

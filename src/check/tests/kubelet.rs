@@ -32,7 +32,10 @@ fn an_exit_message_gives_a_sharper_reason_only_where_a_rule_knows_it() {
         world.die(KUBELET, exit_message);
         let report = world.report();
         let entry = report.entry("kubelet.unit").unwrap();
-        assert_eq!((entry.reason.as_deref(), &entry.quotes[..]), (Some(reason), &[exit_message.to_owned()][..]));
+        assert_eq!(
+            (entry.reason.as_deref(), &entry.quotes[..]),
+            (Some(reason), &[crate::base::Redacted::line(exit_message)][..])
+        );
         assert!(serde_json::to_string(entry).unwrap().contains(words), "{entry:?}");
     }
 }

@@ -8,6 +8,7 @@ mod host;
 mod kubelet;
 mod lost_evidence;
 mod network;
+mod outside_text;
 mod pods;
 mod services;
 mod world;
@@ -24,6 +25,7 @@ pub fn expect(cases: &[Case]) {
     for (row, (change, troubles, words)) in cases.iter().enumerate() {
         let mut world = World::healthy();
         change(&mut world);
+        outside_text::stays_quoted_in_fixes(&outside_text::recording_of(&world));
         let report = world.report();
         assert_eq!(world::troubles(&report), *troubles, "row {row}");
         let said = serde_json::to_string(&report).unwrap();

@@ -73,3 +73,24 @@ fn a_setting_that_is_absent_only_warns_before_the_join() {
     world.layout().kubelet.joined = false;
     assert!(troubles(&world.report()).contains("network.forwarding warn NothingToProbe"));
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_quantity_fails_when_it_lasts_and_clears_with_a_margin() {
+    fn track(world: &mut World, samples: &[(u64, u64)]) {
+        world.pass(1);
+        for &(count, seconds) in samples {
+            network(world).conntrack = Some((count, 1000));
+            world.pass(seconds);
+        }
+    }
+    expect(&[
+        (|w| track(w, &[(999, 9)]), "network.conntrack warn ConntrackFull", "is full"),
+        (|w| track(w, &[(999, 9), (10, 1), (999, 9)]), "network.conntrack warn ConntrackFull", "is full"),
+        (|w| track(w, &[(999, 10)]), "network.conntrack fail ConntrackFull", "is full"),
+        (|w| track(w, &[(999, 10), (999, 1), (970, 30)]), "network.conntrack fail ConntrackFull", "only just clear"),
+        (|w| track(w, &[(999, 10), (999, 1), (970, 60)]), "network.conntrack warn ConntrackFull", "nearly full"),
+        (|w| track(w, &[(999, 10), (999, 1), (940, 1)]), "network.conntrack warn ConntrackFull", "nearly full"),
+        (|w| track(w, &[(970, 30)]), "network.conntrack warn ConntrackFull", "nearly full"),
+    ]);
+}

@@ -19,6 +19,12 @@ fn add_crashing<'a>(world: &'a mut World, phase: &str) -> &'a mut Pod {
     world.pods().last_mut().unwrap()
 }
 
+fn add_daemon<'a>(world: &'a mut World, namespace: &str) -> &'a mut Pod {
+    let pod = add_crashing(world, "Running");
+    (pod.namespace, pod.daemon_set) = (namespace.into(), Some("set".into()));
+    pod
+}
+
 fn replace(world: &mut World) {
     let created = world.ago(0);
     let pod = &mut world.pods()[0];
@@ -34,7 +40,12 @@ fn only_the_pods_that_the_node_needs_decide() {
         (|w| add_crashing(w, "Failed").node_critical = true, "", "running and ready"),
         (|w| add_crashing(w, "Running").deleting = true, "", "running and ready"),
         (|w| { add_crashing(w, "Running"); }, "pods.system warn CrashLoop", "kube-system/extra"),
-        (|w| add_crashing(w, "Running").node_critical = true, "pods.system fail CrashLoop", "kube-system/extra"),
+        (|w| add_crashing(w, "Running").node_critical = true, "pods.system warn CrashLoop", "kube-system/extra"),
+        (|w| add_daemon(w, "kube-system").node_critical = true, "pods.system fail CrashLoop", r#""reason":"CrashLoop","scope":"cluster""#),
+        (|w| add_daemon(w, "calico-system").mounts_cni = true, "pods.system fail CrashLoop", "calico-system/extra"),
+        (|w| add_daemon(w, "shop").node_critical = true, "pods.system warn CrashLoop", "shop/extra"),
+        (|w| { add_daemon(w, "shop").node_critical = true; w.pass(1); w.pods().pop(); w.pass(200) }, "", "running and ready"),
+        (|w| add_daemon(w, "shop").mirror_of = Some("kube-scheduler-n1".into()), "", "running and ready"),
         (|w| { add_crashing(w, "Running"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail CrashLoop", "kube-system/extra"),
         (|w| { w.end("cni", 1, [1, 1], ""); w.set("pods.ignore", json!(["kube-system/cni-*"])) }, "", "running and ready"),
         (|w| { add_crashing(w, "Failed"); w.set("pods.require", json!(["kube-system/ex*"])) }, "pods.system fail PodMissing", "kube-system/ex*"),

@@ -65,9 +65,8 @@ fn healthy_host() -> Value {
             "cni": {"folder": "/net.d", "files": ["/net.d/10-a.conf"], "pools": [{"subnets": ["10.1.0.0/24"], "size": 253}],
                 "plugins": [{"name": "bridge", "found": "/cni/bin/bridge", "searched": ["/cni/bin"]}]}},
         "certificates": [
-            certificate("/client.pem", json!({"owner": "kubelet", "renewal": "renew the kubelet's"})),
-            certificate("/apiserver.crt", json!({"owner": "kube-apiserver", "purpose": "serving", "url": "https://127.0.0.1:6443",
-                "renewal": "renew the API server's"})),
+            certificate("/client.pem", json!({"owner": "kubelet"})),
+            certificate("/apiserver.crt", json!({"owner": "kube-apiserver", "purpose": "serving", "url": "https://127.0.0.1:6443"})),
         ],
         "served": [], "etcd_voters": [{"name": "e1", "in_touch": true}], "has_sandbox_image": true,
     })
@@ -79,7 +78,7 @@ fn healthy_facts() -> Value {
         "main_pid": 7, "started": 5_000_000, "changed": 5_000_000});
     let component = |name: &str, port| {
         json!({"endpoint": {"url": format!("https://127.0.0.1:{port}")},
-        "pod": {"name": format!("{name}-n1"), "container": name, "manifest": format!("/manifests/{name}.yaml"), "restore_advice": "restore"}})
+        "pod": {"name": format!("{name}-n1"), "container": name, "manifest": format!("/manifests/{name}.yaml")}})
     };
     let run =
         |name: &str| json!({"container": name, "id": "1d", "state": "running", "started": "2026-01-01T08:00:00Z"});
@@ -95,10 +94,10 @@ fn healthy_facts() -> Value {
             "distribution": "kubeadm", "role": "control-plane", "node": "n1",
             "kubelet": {"unit": KUBELET, "installed": true, "joined": true, "kubeconfig": "/kubelet.conf", "on_disk": kubelet_config,
                 "running": {"pid": 7, "config": kubelet_config}, "healthz": {"url": "http://127.0.0.1:10248/healthz"},
-                "root_folder": "/k", "install_advice": "install", "join_advice": "join"},
+                "root_folder": "/k"},
             "runtime": {"name": "containerd", "unit": CONTAINERD, "socket": "/run/c.sock", "installed": true, "config_file": "/c.toml",
                 "data_folder": "/var/lib/containerd"},
-            "etcd": {"mode": "unit", "unit": ETCD, "etcdctl": "etcdctl"},
+            "etcd": {"mode": "unit", "unit": ETCD},
             "apiserver": component(statics[0], 6443), "controller_manager": component(statics[1], 10257), "scheduler": component(statics[2], 10259),
             "api": {"Ok": {"url": "https://api:6443"}},
             "manifests": statics.map(|name| json!({"path": format!("/manifests/{name}.yaml"), "namespace": "kube-system",

@@ -7,7 +7,7 @@ use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, Plan};
-use crate::facts::layout::{Advice, Role, Serves, Service};
+use crate::facts::layout::{Role, Serves, Service};
 
 const KUBELET: &str = "snap.kubelet.daemon.service";
 const APISERVER: &str = "snap.kube-apiserver.daemon.service";
@@ -46,15 +46,10 @@ fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
         [false, ..] => (Role::Worker, KUBELET),
     };
     let etcd = Launch::new(Manner::Wrapped, ETCD, Flags::of([("config-file", Snap("etcd").common("etcd.conf.yml"))]));
-    let charm = if role == Role::Worker { "kubernetes-worker" } else { "kubernetes-control-plane" };
-    let renew = "Have the charm that signs the certificates, easyrsa or vault, issue them again";
     let services = [(PROXY, Serves::ServiceTraffic), (WEBHOOK, Serves::ApiAccess)];
     Plan {
         role: Some((role, sign.to_owned())),
-        kubelet: Launch {
-            flag_file: Some(format!("kubelet-extra-args of `juju config {charm}`")),
-            ..launch("kubelet")
-        },
+        kubelet: launch("kubelet"),
         kubeconfig: "/root/cdk/kubeconfig".into(),
         kubelet_config: Some("/root/cdk/kubelet/config.yaml".into()),
         control_plane: COMPONENTS.map(|name| Some(launch(name))),
@@ -67,14 +62,7 @@ fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
         services: Service::those_used(
             services.map(|(unit, serves)| (unit.to_owned(), serves, discovery.unit_in_use(unit))),
         ),
-        advice: Advice {
-            install: format!("juju add-unit {charm}"),
-            join: format!("See what the charm waits for: juju status {charm}"),
-            kubelet_settings: Some(format!("kubelet-extra-config of `juju config {charm}`")),
-            renew: Some(renew.into()),
-            renew_kubelet: Some(renew.into()),
-            ..Advice::default()
-        },
+
         ..Plan::default()
     }
 }

@@ -7,7 +7,7 @@ use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
-use crate::facts::layout::{Advice, Role};
+use crate::facts::layout::Role;
 use crate::host::HostFs;
 
 const CONTROLLER: &str = "k0scontroller.service";
@@ -53,7 +53,6 @@ fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
     let etcd =
         child(Flags::of([("listen-client-urls", "https://127.0.0.1:2379".to_owned()), ("data-dir", path("etcd"))]));
     let storage = spec["storage"]["type"].as_str().unwrap_or(if options.is_on("single") { "kine" } else { "etcd" });
-    let restart = format!("systemctl restart {unit}");
     Plan {
         role: Some((role, format!("the command of {unit}"))),
         kubelet: child(kubelet_flags(discovery.fs, &options, data)),
@@ -67,7 +66,7 @@ fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
             config_file: "/etc/k0s/containerd.toml".into(),
             data_directory: path("containerd"),
             program_directory: path("bin"),
-            settings_place: Some("a file in /etc/k0s/containerd.d".into()),
+            settings_place: Some("/etc/k0s/containerd.d".into()),
         }),
         control_plane: {
             let flags = [apiserver, Flags::default(), scheduler];
@@ -79,18 +78,7 @@ fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
             _ => Datastore::Opaque,
         },
         ca: path("pki/ca.crt"),
-        advice: Advice {
-            install: "Run k0s install controller, or k0s install worker --token-file FILE".into(),
-            join: "k0s start".into(),
-            kubectl: Some("k0s kubectl".into()),
-            kubelet_settings: Some("the node's worker profile, in spec.workerProfiles of k0s.yaml".into()),
-            renew: Some(restart.clone()),
-            renew_kubelet: Some(format!(
-                "Move {} aside, put a token from `k0s token create --role=worker` in the unit's token file, and run {restart}",
-                path("kubelet.conf")
-            )),
-            ..Advice::default()
-        },
+
         ..Plan::default()
     }
 }

@@ -8,7 +8,7 @@ use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
-use crate::facts::layout::{Advice, Role, Serves, Service};
+use crate::facts::layout::{Role, Serves, Service};
 use crate::host::HostFs;
 
 const SNAP: Snap = Snap("k8s");
@@ -58,13 +58,12 @@ fn plan(discovery: &Discovery<'_>) -> Plan {
     ];
     let containerd = launch("containerd");
     let setting = |flag: &str, usual: &str| containerd.flags.get(flag).unwrap_or(usual).to_owned();
-    let renew = "k8s refresh-certs --expires-in 1y";
     Plan {
         role: Some(role),
         kubelet: launch("kubelet"),
         kubeconfig: "/etc/kubernetes/kubelet.conf".into(),
         kubelet_awaits_api: true,
-resolv_conf: usable_resolv_conf(fs),
+        resolv_conf: usable_resolv_conf(fs),
         runtime: Some(OwnRuntime {
             socket: setting("address", "/run/containerd/containerd.sock"),
             config_file: setting("config", "/etc/containerd/config.toml"),
@@ -77,16 +76,7 @@ resolv_conf: usable_resolv_conf(fs),
         datastore: Datastore::IfUsed(launch("etcd")),
         ca: "/etc/kubernetes/pki/ca.crt".into(),
         services: Service::those_used(services.map(|(name, serves, is_used)| (unit(name), serves, is_used))),
-        advice: Advice {
-            install: "snap install k8s --classic".into(),
-            join: "Run k8s bootstrap, or k8s join-cluster with the token that `k8s get-join-token` prints on a control plane".into(),
-            kubectl: Some("k8s kubectl".into()),
-            kubelet_settings: Some(arguments("kubelet")),
-takes_flags: true,
-            renew: Some(renew.into()),
-            renew_kubelet: Some(renew.into()),
-            ..Advice::default()
-        },
+
         ..Plan::default()
     }
 }

@@ -5,7 +5,6 @@ use crate::base::Subject;
 use crate::discover::command::Flags;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Plan};
-use crate::facts::layout::Advice;
 use crate::host::HostFs;
 
 const KUBELET_UNIT: &str = "kubelet.service";
@@ -19,18 +18,6 @@ pub const ETCD_CA: &str = "/etc/kubernetes/pki/etcd/ca.crt";
 pub const ETCD_POD_MARK: &str = "/etc/kubernetes/pki/etcd/peer.crt";
 /// Files that remain when a control plane's manifests are moved aside.
 pub const CONTROL_PLANE_MARKS: &[&str] = &["/etc/kubernetes/controller-manager.conf", "/etc/kubernetes/scheduler.conf"];
-pub const KUBELET_RENEWAL: &str = "kubeadm kubeconfig user --org system:nodes --client-name system:node:";
-/// The name that `kubeadm certs renew` takes for each file.
-const RENEWABLE: &[(&str, &str)] = &[
-    ("/etc/kubernetes/pki/apiserver.crt", "apiserver"),
-    ("/etc/kubernetes/pki/apiserver-kubelet-client.crt", "apiserver-kubelet-client"),
-    ("/etc/kubernetes/pki/apiserver-etcd-client.crt", "apiserver-etcd-client"),
-    ("/etc/kubernetes/pki/front-proxy-client.crt", "front-proxy-client"),
-    ("/etc/kubernetes/pki/etcd/server.crt", "etcd-server"),
-    ("/etc/kubernetes/pki/etcd/peer.crt", "etcd-peer"),
-    ("/etc/kubernetes/controller-manager.conf", "controller-manager.conf"),
-    ("/etc/kubernetes/scheduler.conf", "scheduler.conf"),
-];
 
 pub const KUBEADM: Distribution = Distribution {
     name: "kubeadm",
@@ -50,12 +37,7 @@ pub fn plan(discovery: &Discovery<'_>) -> Plan {
         control_plane: std::array::from_fn(|_| Some(Launch::static_pod())),
         datastore: Datastore::IfUsed(Launch { unit: ETCD_UNIT.into(), ..etcd }),
         ca: "/etc/kubernetes/pki/ca.crt".into(),
-        advice: Advice {
-            install: "Install the kubelet and kubeadm packages, then run kubeadm init or kubeadm join".into(),
-            join: "Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane".into(),
-            restore: "If no copy is left, write it again with `kubeadm init phase` and this cluster's --config".into(),
-            ..Advice::default()
-        },
+
         ..Plan::default()
     }
 }
@@ -63,19 +45,4 @@ pub fn plan(discovery: &Discovery<'_>) -> Plan {
 /// Whether something other than kubeadm has set up the kubelet that has these flags.
 pub fn is_foreign(fs: &HostFs, kubelet: &Flags) -> bool {
     kubelet.get("kubeconfig").is_some_and(|file| file != KUBECONFIG) && fs.lacks("/var/lib/kubelet/kubeadm-flags.env")
-}
-
-pub fn advice_for_others() -> Advice {
-    Advice {
-        install: "Install the kubelet, or name its unit in kubelet.unit of nodeready's config".into(),
-        join:
-            "Join the host to its cluster, or name the kubelet's kubeconfig in kubelet.kubeconfig of nodeready's config"
-                .into(),
-        restore: "If no copy is left, write it again with the tool that set this host up".into(),
-        ..Advice::default()
-    }
-}
-
-pub fn renewal(path: &str) -> Option<String> {
-    RENEWABLE.iter().find(|(file, _)| *file == path).map(|(_, name)| format!("kubeadm certs renew {name}"))
 }

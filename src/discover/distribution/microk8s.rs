@@ -6,7 +6,7 @@ use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
-use crate::facts::layout::{Advice, Role, Serves, Service};
+use crate::facts::layout::{Installation, Role, Serves, Service};
 
 const SNAP: Snap = Snap("microk8s");
 const KUBELITE: &str = "snap.microk8s.daemon-kubelite.service";
@@ -70,20 +70,7 @@ fn plan(discovery: &Discovery<'_>) -> Plan {
         datastore: Datastore::IfUsed(wrapped("etcd")),
         ca: SNAP.data("certs/ca.crt"),
         services: Service::those_used(services.map(|(name, serves, is_used)| (unit(name), serves, is_used))),
-        advice: Advice {
-            install: "snap install microk8s --classic".into(),
-            join: "Run microk8s start, or the command that `microk8s add-node` prints on a control plane".into(),
-            start: fs.exists(&lock("stopped.lock")).then(|| "microk8s start".into()),
-            kubectl: Some("microk8s kubectl".into()),
-            kubelet_settings: Some(arguments("kubelet")),
-            takes_flags: true,
-            renew: Some(
-                "Renew it with microk8s refresh-certs --cert NAME; `microk8s refresh-certs --check` lists the names"
-                    .into(),
-            ),
-            renew_kubelet: Some("Drain the node, run microk8s leave, and join it again".into()),
-            ..Advice::default()
-        },
+        installation: Installation { is_stopped: fs.exists(&lock("stopped.lock")), ..Installation::default() },
         ..Plan::default()
     }
 }

@@ -3,12 +3,12 @@
 use super::Distribution;
 use super::rancher_options::Options;
 use crate::base::Subject;
-use crate::base::text::{file_name, shell_word};
+use crate::base::text::file_name;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
 use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
-use crate::facts::layout::{Advice, Role};
+use crate::facts::layout::{Installation, Role};
 use crate::host::HostFs;
 
 pub const K3S: Distribution = Distribution {
@@ -104,7 +104,11 @@ impl<'a> Host<'a> {
             control_plane: COMPONENTS.map(|name| self.component(name)),
             datastore: self.datastore(),
             ca: self.path("server/tls/server-ca.crt"),
-            advice: self.advice(),
+            installation: Installation {
+                config_file: Some(self.options.file.clone()),
+                data_directory: self.options.text("data-dir").map(String::from),
+                is_stopped: false,
+            },
             ..Plan::default()
         }
     }
@@ -221,38 +225,6 @@ impl<'a> Host<'a> {
                 Datastore::Member(launch, format!("the options of {}", self.unit))
             }
             () => Datastore::Opaque,
-        }
-    }
-
-    fn advice(&self) -> Advice {
-        let (program, unit, file) = (self.program, shell_word(self.unit), &self.options.file);
-        let tool = |name: &str| {
-            if self.is_k3s() { format!("k3s {name}") } else { shell_word(&self.path(&format!("bin/{name}"))) }
-        };
-        let directory =
-            self.options.text("data-dir").map(|it| format!(" --data-dir {}", shell_word(it))).unwrap_or_default();
-        // An agent gets new certificates at each start.
-        let restart = format!("systemctl restart {unit}");
-        let rotate =
-            format!("systemctl stop {unit} && {program} certificate rotate{directory} && systemctl start {unit}");
-        let start = if self.is_k3s() { unit.as_str() } else { "rke2-agent, or rke2-server on a server" };
-        Advice {
-            install: format!("Install {program}"),
-            join: format!(
-                "Unless it is the first server, set server and token in {file}. Then: systemctl enable --now {start}"
-            ),
-            restore: format!("{program} writes it again at its start: {restart}"),
-            kubectl: Some(if self.is_k3s() {
-                tool("kubectl")
-            } else {
-                format!("{} --kubeconfig /etc/rancher/rke2/rke2.yaml", tool("kubectl"))
-            }),
-            crictl: Some(tool("crictl")),
-            kubelet_settings: Some(format!("kubelet-arg of {file}")),
-            takes_flags: true,
-            renew: self.is_server.then_some(rotate),
-            renew_kubelet: Some(restart),
-            start: None,
         }
     }
 }

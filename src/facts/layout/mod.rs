@@ -1,15 +1,15 @@
 //! Where things are on this host: its role, units, sockets, paths and credentials.
 
-mod advice;
 mod endpoint;
+mod service;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use advice::{Advice, Serves, Service};
 pub use endpoint::{Endpoint, Identity, Trust};
+pub use service::{Serves, Service};
 
 use super::ProbeError;
 use super::kubelet::Settings;
@@ -36,7 +36,7 @@ pub struct Layout {
     pub api: Option<Result<Endpoint, ProbeError>>,
     pub manifests: Vec<Manifest>,
     pub services: Vec<Service>,
-    pub advice: Advice,
+    pub installation: Installation,
     #[serde(rename = "stores")]
     pub data_dirs: Vec<DataDir>,
     pub certificates: Vec<CertificateUse>,
@@ -102,8 +102,7 @@ pub struct Kubelet {
     pub server: Option<Endpoint>,
     #[serde(rename = "manifest_folder")]
     pub manifest_directory: Option<String>,
-    pub install_advice: String,
-    pub join_advice: String,
+
     /// Where it logs, if not to its unit's journal.
     pub log_file: Option<String>,
     /// Its distribution writes its config at each start, so the files say nothing of the next one.
@@ -140,6 +139,8 @@ pub struct KubeletConfig {
     pub files: Vec<String>,
     /// A file that could not be used.
     pub problem: Option<ProbeError>,
+    /// What the kubelet would refuse in a file that we could read.
+    pub flaws: Vec<String>,
     /// A hash of each top-level field and each flag, to tell which changed without keeping its value.
     pub digests: BTreeMap<String, String>,
 }
@@ -159,7 +160,7 @@ pub struct Runtime {
     pub socket: String,
     pub installed: bool,
     pub config_file: String,
-    /// What to edit, where that is not `config_file`.
+    /// The file or directory to edit, where that is not `config_file`.
     pub settings_place: Option<String>,
     /// It comes with the distribution, which starts it when the host joins.
     pub bundled: bool,
@@ -183,12 +184,6 @@ pub struct Runtime {
     pub unit_is_guessed: bool,
 }
 
-impl Runtime {
-    pub fn settings_place(&self) -> &str {
-        self.settings_place.as_ref().unwrap_or(&self.config_file)
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Etcd {
@@ -202,8 +197,8 @@ pub struct Etcd {
     pub clients: Vec<Endpoint>,
     #[serde(rename = "data_folder")]
     pub data_directory: Option<String>,
-    /// An etcdctl command that reaches it, up to the subcommand.
-    pub etcdctl: String,
+    /// Where it serves gRPC, if not at `clients`.
+    pub grpc_urls: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -235,7 +230,6 @@ pub struct StaticPod {
     pub container: String,
     pub manifest: String,
     pub problem: Option<ProbeError>,
-    pub restore_advice: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -282,8 +276,6 @@ pub struct CertificateUse {
     pub in_kubeconfig: bool,
     /// For a serving certificate: where it should be seen.
     pub url: Option<String>,
-    /// The distribution's command that renews it.
-    pub renewal: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -296,3 +288,14 @@ pub enum Purpose {
 }
 
 pub const KUBELET: &str = "kubelet";
+
+/// What a distribution's own commands need to be told.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Installation {
+    pub config_file: Option<String>,
+    /// Where it is not the usual one.
+    pub data_directory: Option<String>,
+    /// Its own command has stopped every unit.
+    pub is_stopped: bool,
+}

@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::base::redact::redact;
-use crate::base::text::one_line;
+use crate::base::text::{bounded, one_line};
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, Pod, Taint};
 use crate::facts::runtime::{Run, RunState};
 
@@ -15,7 +14,7 @@ fn text(value: &Value) -> String {
 }
 
 fn prose(value: &Value) -> String {
-    value.as_str().map(redact).unwrap_or_default()
+    value.as_str().map(bounded).unwrap_or_default()
 }
 
 fn date(value: &Value) -> Option<Timestamp> {
@@ -79,7 +78,9 @@ pub fn pod(object: &Value) -> Pod {
             .map(|owner| text(&owner["name"])),
         phase: text(&status["phase"]),
         host_network: spec["hostNetwork"] == true,
-        mounts_cni: items(&spec["volumes"]).iter().any(|volume| text(&volume["hostPath"]["path"]).contains("cni")),
+        mounts_cni: items(&spec["volumes"])
+            .iter()
+            .any(|volume| text(&volume["hostPath"]["path"]).split(['/', '-']).any(|part| part == "cni")),
         awaits_sandbox: condition(object, "PodReadyToStartContainers")
             .filter(|it| it["status"] == "False")
             .and_then(|it| date(&it["lastTransitionTime"])),

@@ -3,6 +3,7 @@
 /// Of one object, and of all that lies outside them.
 pub const OBJECT_LIMIT: usize = 4 << 20;
 
+/// What lies outside the objects is past the limit.
 #[derive(Debug, PartialEq)]
 pub struct TooLarge;
 
@@ -41,16 +42,16 @@ impl Splitter {
         }
     }
 
-    /// Takes from `bytes` up to the end of the next object, or all of them.
+    /// Takes from `bytes` up to the end of the next object, or all of them. An object past the limit is cut there.
     pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Vec<u8>>, TooLarge> {
         while let Some(&byte) = bytes.split_off_first() {
             let begins = !self.in_text && byte == b'{' && self.depth == self.around.len() && self.open == self.around;
             if begins || !self.object.is_empty() {
-                self.object.push(byte);
+                self.object.extend((self.object.len() <= OBJECT_LIMIT).then_some(byte));
             } else if self.in_text || !byte.is_ascii_whitespace() {
                 self.rest.push(byte);
             }
-            if self.object.len().max(self.rest.len()) > OBJECT_LIMIT {
+            if self.rest.len() > OBJECT_LIMIT {
                 return Err(TooLarge);
             }
             self.note(byte);

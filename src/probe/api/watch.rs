@@ -7,12 +7,12 @@ use http_body_util::BodyExt;
 use hyper::Method;
 use hyper::body::{Buf, Bytes, Incoming};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
-use crate::config::keys;
+use crate::config::{Pattern, keys};
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::JobKind;
@@ -23,6 +23,7 @@ use crate::probe::{Context, Next, Stream};
 
 const LIST_LIMIT: usize = 256 << 20;
 const LIST_DEADLINE: Duration = Duration::from_secs(15);
+const HEAD_LIMIT: usize = 1024;
 /// Of those that are kept.
 const ITEM_LIMIT: usize = 10_000;
 /// The server sends a bookmark about once a minute, so this much silence means a dead connection.
@@ -33,9 +34,16 @@ pub trait Resource: Send + 'static {
     const SLOT: Slot<Vec<Self::Item>>;
     /// The path and selector, up to the node's name.
     const QUERY: &'static str;
+    /// More of the selector, for when the whole list cannot be read.
+    const FEWER: &'static str = "";
 
     /// `None` for an object that has no bearing on readiness. `required` holds the patterns of `pods.require`.
-    fn pick(object: &Value, required: &[String]) -> Option<Self::Item>;
+    fn pick(object: &Value, required: &[Pattern]) -> Option<Self::Item>;
+
+    /// False for an object that any user could have made, which must never cost the others.
+    fn is_vital(_item: &Self::Item, _required: &[Pattern]) -> bool {
+        true
+    }
 }
 
 pub struct Nodes;
@@ -46,7 +54,7 @@ impl Resource for Nodes {
     const SLOT: Slot<Vec<Node>> = slots::NODES;
     const QUERY: &'static str = "/api/v1/nodes?fieldSelector=metadata.name%3D";
 
-    fn pick(object: &Value, _: &[String]) -> Option<Node> {
+    fn pick(object: &Value, _: &[Pattern]) -> Option<Node> {
         Some(objects::node(object))
     }
 }
@@ -55,28 +63,33 @@ impl Resource for Pods {
     type Item = Pod;
     const SLOT: Slot<Vec<Pod>> = slots::PODS;
     const QUERY: &'static str = "/api/v1/pods?fieldSelector=spec.nodeName%3D";
+    /// Any user can bind any number of pods to a node, which then fail for lack of room and stay.
+    const FEWER: &'static str = ",status.phase!%3DFailed,status.phase!%3DSucceeded";
 
-    fn pick(object: &Value, required: &[String]) -> Option<Pod> {
+    fn pick(object: &Value, required: &[Pattern]) -> Option<Pod> {
         Some(objects::pod(object)).filter(|pod| {
-            pod.namespace == SYSTEM_NAMESPACE
-                || pod.is_required_with(required)
-                || (pod.awaits_sandbox.is_some() && !pod.is_over())
+            Pods::is_vital(pod, required) || ((pod.node_critical || pod.awaits_sandbox.is_some()) && !pod.is_over())
         })
+    }
+
+    fn is_vital(pod: &Pod, required: &[Pattern]) -> bool {
+        pod.namespace == SYSTEM_NAMESPACE || pod.is_required(required)
     }
 }
 
 #[derive(Clone, PartialEq)]
 pub struct WatchInput {
     target: Target,
-    required: Vec<String>,
+    required: Vec<Pattern>,
 }
 
 pub struct Watch<R: Resource> {
     client: Client,
     retry_after: RetryAfter,
     target: Target,
-    required: Vec<String>,
+    required: Vec<Pattern>,
     items: BTreeMap<String, R::Item>,
+    selector: &'static str,
     version: String,
     events: Option<Objects>,
 }
@@ -114,13 +127,14 @@ impl<R: Resource> Stream for Watch<R> {
             target,
             required,
             items: BTreeMap::new(),
+            selector: "",
             version: String::new(),
             events: None,
         }
     }
 
     fn input(facts: &Facts) -> Option<WatchInput> {
-        Some(WatchInput { target: Target::of(facts)?, required: facts.config.list(&keys::PODS_REQUIRE).to_vec() })
+        Some(WatchInput { target: Target::of(facts)?, required: facts.config.patterns(&keys::PODS_REQUIRE).to_vec() })
     }
 
     /// Through an outage the request for the Node is the only one, and its backoff spreads the fleet's return.
@@ -134,23 +148,31 @@ impl<R: Resource> Stream for Watch<R> {
 
     /// Version 0 lets the server answer from its cache.
     async fn read(&mut self) -> Result<(), ProbeError> {
-        let (endpoint, path) =
-            (self.target.endpoint.clone(), format!("{}{}&resourceVersion=0", R::QUERY, self.target.node));
+        let (endpoint, path) = (
+            self.target.endpoint.clone(),
+            format!("{}{}{}&resourceVersion=0", R::QUERY, self.target.node, self.selector),
+        );
         let response = self.client.open(Method::GET, &endpoint, &path, DEADLINE).await?;
         if response.status() != 200 {
             let (code, body) = self.client.read(response, &endpoint, DEADLINE).await?;
             return Err(refusal(&endpoint.url, code, &body));
         }
         let list = Objects::new(response.into_body(), Splitter::of_list());
-        within(LIST_DEADLINE, &endpoint.url, self.read_list(list)).await.inspect_err(|_| self.client.close())
+        within(LIST_DEADLINE, &endpoint.url, self.read_list(list)).await.inspect_err(|error| {
+            self.client.close();
+            if matches!(error.kind, ErrorKind::Timeout | ErrorKind::Invalid) {
+                self.selector = R::FEWER;
+            }
+        })
     }
 
     async fn open(&mut self) -> Result<Next, ProbeError> {
         let Target { endpoint, node } = &self.target;
         let (lifetime, version) = (fastrand::u32(1800..3600), &self.version);
         let path = format!(
-            "{}{node}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}",
-            R::QUERY
+            "{}{node}{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}",
+            R::QUERY,
+            self.selector
         );
         let response = self.client.open(Method::GET, endpoint, &path, DEADLINE).await?;
         if response.status() == 200 {
@@ -183,7 +205,9 @@ impl<R: Resource> Watch<R> {
     async fn read_list(&mut self, mut list: Objects) -> Result<(), ProbeError> {
         self.items.clear();
         while let Some(item) = list.next(&self.target).await? {
-            self.store(&item, true)?;
+            if let Some(item) = self.parse(&item)? {
+                self.store(&item, true)?;
+            }
         }
         let list: List = serde_json::from_slice(list.splitter.rest()).map_err(|_| self.target.unreadable())?;
         self.note_version(Some(&list.metadata.version));
@@ -200,6 +224,7 @@ impl<R: Resource> Watch<R> {
             Ok(None) | Err(ProbeError { kind: ErrorKind::Closed, .. }) => return Ok(Next::Ended),
             Err(error) => return Err(error),
         };
+        let Some(event) = self.parse(&event)? else { return Ok(Next::Event) };
         match event["type"].as_str() {
             Some("BOOKMARK") => {}
             Some(kind @ ("ADDED" | "MODIFIED" | "DELETED")) => self.store(&event["object"], kind != "DELETED")?,
@@ -209,9 +234,27 @@ impl<R: Resource> Watch<R> {
         Ok(Next::Event)
     }
 
+    /// `None` for a user's pod that is too large or too deep to read.
+    fn parse(&mut self, bytes: &[u8]) -> Result<Option<Value>, ProbeError> {
+        if let Ok(object) = serde_json::from_slice(bytes) {
+            return Ok(Some(object));
+        }
+        // The server writes an object's name and namespace before anything that a user can fill.
+        let head = String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_LIMIT)]);
+        let field = |name: &str| head.split_once(&format!("\"{name}\":\""))?.1.split('"').next();
+        let stub =
+            field("namespace").map(|namespace| json!({"metadata": {"namespace": namespace, "name": field("name")}}));
+        match stub.filter(|stub| R::pick(stub, &self.required).is_none()) {
+            Some(stub) => self.store(&stub, false).map(|()| None),
+            None if bytes.len() > OBJECT_LIMIT => Err(too_large(&self.target, "an object", OBJECT_LIMIT)),
+            None => Err(self.target.unreadable()),
+        }
+    }
+
     fn store(&mut self, object: &Value, exists: bool) -> Result<(), ProbeError> {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
-        match R::pick(object, &self.required).filter(|_| exists) {
+        let has_room = |item: &R::Item| self.items.len() < ITEM_LIMIT / 2 || R::is_vital(item, &self.required);
+        match R::pick(object, &self.required).filter(|item| exists && has_room(item)) {
             Some(item) => self.items.insert(key, item),
             None => self.items.remove(&key),
         };
@@ -235,13 +278,13 @@ impl Objects {
         Objects { body, splitter, unread: Bytes::new(), size: 0 }
     }
 
-    async fn next(&mut self, target: &Target) -> Result<Option<Value>, ProbeError> {
+    async fn next(&mut self, target: &Target) -> Result<Option<Vec<u8>>, ProbeError> {
         loop {
             let mut rest = &self.unread[..];
             let object = self.splitter.next(&mut rest).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
             self.unread.advance(self.unread.len() - rest.len());
-            if let Some(object) = object {
-                return serde_json::from_slice(&object).map(Some).map_err(|_| target.unreadable());
+            if object.is_some() {
+                return Ok(object);
             }
             // A long list must not keep callers waiting.
             tokio::task::yield_now().await;

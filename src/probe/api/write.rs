@@ -21,14 +21,26 @@ impl Writer {
 
     /// A strategic merge goes by the condition's type, so it leaves the others alone. Returns the Node as it is then.
     pub async fn set_condition(&mut self, target: &Target, condition: &Condition) -> Result<Node, ProbeError> {
-        let patch = json!({"status": {"conditions": [{
-            "type": CHECKS_CONDITION,
-            "status": condition.status,
-            "reason": condition.reason,
-            "message": condition.message,
-            "lastHeartbeatTime": condition.heartbeat,
-            "lastTransitionTime": condition.since,
-        }]}});
+        self.patch_condition(
+            target,
+            json!({
+                "type": CHECKS_CONDITION,
+                "status": condition.status,
+                "reason": condition.reason,
+                "message": condition.message,
+                "lastHeartbeatTime": condition.heartbeat,
+                "lastTransitionTime": condition.since,
+            }),
+        )
+        .await
+    }
+
+    pub async fn remove_condition(&mut self, target: &Target) -> Result<Node, ProbeError> {
+        self.patch_condition(target, json!({"type": CHECKS_CONDITION, "$patch": "delete"})).await
+    }
+
+    async fn patch_condition(&mut self, target: &Target, condition: Value) -> Result<Node, ProbeError> {
+        let patch = json!({"status": {"conditions": [condition]}});
         let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
         let body = self.send(Method::PATCH, target, &path, "application/strategic-merge-patch+json", &patch).await?;
         serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())

@@ -95,5 +95,5 @@ fn error(socket: &str, status: &Status) -> ProbeError {
         Code::DeadlineExceeded | Code::Cancelled => ErrorKind::Timeout,
         _ => ErrorKind::Failed,
     };
-    ProbeError::new(kind, format!("{socket}: {}", status.message()))
+    ProbeError::new(kind, format!("{socket} answers {:?}", status.code())).quoting(status.message())
 }

@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
 use super::{Client, with_runtime};
 use crate::base::clock::Tick;
-use crate::base::redact::redact;
-use crate::base::text::join;
+use crate::base::text::{bounded, join};
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
@@ -81,8 +80,8 @@ impl RuntimeProbe {
             .as_ref()
             .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
         Ok(Runtime {
-            name: redact(&version.runtime_name),
-            version: redact(&version.runtime_version),
+            name: bounded(&version.runtime_name),
+            version: bounded(&version.runtime_version),
             not_ready: complaint(&status),
             driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
             announces_driver: announced.is_some(),
@@ -103,13 +102,13 @@ impl RuntimeProbe {
 /// The other conditions are false on healthy nodes too, or are the network's business.
 fn complaint(status: &StatusResponse) -> Option<String> {
     match status.status.iter().flat_map(|status| &status.conditions).find(|it| it.kind == "RuntimeReady") {
-        Some(condition) => (!condition.status).then(|| redact(&format!("{} {}", condition.reason, condition.message))),
+        Some(condition) => (!condition.status).then(|| bounded(&format!("{} {}", condition.reason, condition.message))),
         None => Some("its status has no RuntimeReady condition".to_owned()),
     }
 }
 
 fn text(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(redact)
+    value.as_str().filter(|text| !text.is_empty()).map(bounded)
 }
 
 fn cni_settings(cni: &Value) -> Option<CniSettings> {
@@ -153,7 +152,7 @@ impl Handler {
         };
         Some(Handler {
             driver: is_runc.then(|| driver(handler["options"]["SystemdCgroup"] == true)),
-            table: redact(&format!("[plugins.\"{plugin}\".containerd.runtimes.{name}.options]")),
+            table: bounded(&format!("[plugins.\"{plugin}\".containerd.runtimes.{name}.options]")),
             programs: oci.into_iter().chain(shim).collect(),
         })
     }

@@ -9,7 +9,7 @@ use super::log::ReadLog;
 use super::messages::{self as cri, Container, Empty, PodSandbox};
 use super::{Client, with_runtime};
 use crate::base::clock::Tick;
-use crate::base::redact::redact;
+use crate::base::text::bounded;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
@@ -40,14 +40,14 @@ impl SandboxProbe {
         };
         let date = |nanos: i64| Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0);
         let mut run = Run {
-            container: redact(&container.metadata.name),
+            container: bounded(&container.metadata.name),
             id: container.id.chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
             attempt: container.metadata.attempt,
             state: state(status.state),
             started: date(status.started_at),
             finished: date(status.finished_at),
             exit_code: status.exit_code,
-            reason: redact(&status.reason),
+            reason: bounded(&status.reason),
             log_file: crate::base::text::one_line(&status.log_path),
             ..Run::default()
         };
@@ -56,7 +56,7 @@ impl SandboxProbe {
                 Ok(lines) => run.last_lines = lines,
                 Err(error) => run.log_error = Some(error),
             }
-            run.last_lines.extend((!status.message.is_empty()).then(|| redact(&status.message)));
+            run.last_lines.extend((!status.message.is_empty()).then(|| bounded(&status.message)));
         }
         Ok(Some(run))
     }
@@ -90,7 +90,14 @@ impl Probe for SandboxProbe {
         if facts.pods.tried == Tick::default() && Target::of(facts).is_some() {
             return None;
         }
-        let critical = facts.pods.known().into_iter().flatten().filter(|pod| pod.node_critical).cloned().collect();
+        let critical = facts
+            .pods
+            .known()
+            .into_iter()
+            .flatten()
+            .filter(|pod| pod.required_daemon_set().is_some())
+            .cloned()
+            .collect();
         Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit)))
     }
 

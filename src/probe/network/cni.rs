@@ -1,26 +1,24 @@
-//! The CNI config that the runtime uses, its plugins, and host-local's reservations.
-
-use std::net::IpAddr;
+//! The CNI config that the runtime uses, and its plugins.
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use crate::base::redact::redact;
-use crate::base::text::{file_name, join};
-use crate::facts::network::{Cni, Pool};
+use super::host_local;
+use crate::base::text::bounded;
+use crate::facts::network::Cni;
 use crate::facts::runtime::CniSettings;
-use crate::facts::{ErrorKind, ProbeError, if_present};
+use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 use crate::probe::cri::find_program;
 
-const RESERVATIONS: &str = "/var/lib/cni/networks";
-/// Enough for a /16 that has leaked whole, in each family.
-const RESERVATION_LIMIT: usize = 200_000;
 const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
 
 pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
     let mut cni = Cni { directory: settings.directory.clone(), ..Cni::default() };
-    let is_config = |file: &String| [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending));
+    let is_config = |file: &String| {
+        [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending))
+            && !fs.metadata(file).is_ok_and(|meta| meta.is_dir())
+    };
     match fs.list(&settings.directory) {
         Ok(files) => cni.files = files.into_iter().filter(is_config).collect(),
         Err(error) => cni.problem = Some(error).filter(|error| error.kind != ErrorKind::Missing),
@@ -48,12 +46,16 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
         named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
     programs.sort_unstable();
     programs.dedup();
-    match programs.into_iter().map(|name| find_program(fs, redact(name), &settings.program_directories)).collect() {
+    match programs.into_iter().map(|name| find_program(fs, bounded(name), &settings.program_directories)).collect() {
         Ok(found) => cni.plugins = found,
         Err(error) => return Cni { problem: Some(error), ..cni },
     }
-    let host_local = plugins.iter().map(|plugin| &plugin["ipam"]).filter(|ipam| ipam["type"] == "host-local");
-    cni.pools = host_local.flat_map(|ipam| pools(fs, &name, ipam, pod_subnets)).collect();
+    for plugin in plugins.iter().filter(|plugin| plugin["ipam"]["type"] == "host-local") {
+        match host_local::pools(fs, &name, plugin, pod_subnets) {
+            Ok(pools) => cni.pools.extend(pools),
+            Err(why) => cni.problem = Some(ProbeError::new(ErrorKind::Invalid, format!("{}: {why}", cni.files[0]))),
+        }
+    }
     cni
 }
 
@@ -84,72 +86,12 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
     let subnets = text
         .lines()
         .filter_map(|line| line.strip_prefix("FLANNEL_SUBNET=").or(line.strip_prefix("FLANNEL_IPV6_SUBNET=")));
-    let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": subnet}])).collect();
+    // Its agent writes the gateway's address, and the plugin takes the network of that.
+    let network =
+        |text: &str| text.trim().parse::<IpNet>().map_or(text.to_owned(), |subnet| subnet.trunc().to_string());
+    let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": network(subnet)}])).collect();
     let kind = plugin["delegate"]["type"].as_str().unwrap_or("bridge");
     Ok(json!({"type": kind, "ipam": {"type": "host-local", "ranges": ranges}}))
-}
-
-/// A pod gets one address from each set of ranges.
-fn pools(fs: &HostFs, network: &str, ipam: &Value, pod_subnets: &[String]) -> Vec<Pool> {
-    let directory = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
-    let mut reserved: Vec<IpAddr> = Vec::new();
-    // The directory is made with the first reservation.
-    let error =
-        if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
-    let sets = ipam["ranges"].as_array().into_iter().flatten().filter_map(Value::as_array).map(Vec::as_slice);
-    let pool = |set: &[Value]| {
-        let ranges: Vec<Range> = set.iter().filter_map(|range| Range::parse(range, pod_subnets)).collect();
-        (!ranges.is_empty()).then(|| Pool {
-            subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
-            directory: redact(&directory),
-            error: error.clone(),
-            size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
-            reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
-                as u64,
-        })
-    };
-    [std::slice::from_ref(ipam)].into_iter().chain(sets).filter_map(pool).collect()
-}
-
-struct Range {
-    subnet: IpNet,
-    span: std::ops::RangeInclusive<u128>,
-    gateway: u128,
-}
-
-fn number(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    }
-}
-
-impl Range {
-    fn parse(range: &Value, pod_subnets: &[String]) -> Option<Range> {
-        let subnet = match range["subnet"].as_str()? {
-            "usePodCidr" => pod_subnets.iter().find(|subnet| !subnet.contains(':'))?,
-            "usePodCidrIPv6" => pod_subnets.iter().find(|subnet| subnet.contains(':'))?,
-            subnet => subnet,
-        };
-        let subnet = subnet.parse::<IpNet>().ok()?.trunc();
-        let given = |key: &str| range[key].as_str().and_then(|address| address.parse().ok()).map(number);
-        let first = number(subnet.network()).saturating_add(1);
-        let last = number(subnet.broadcast()).saturating_sub(subnet.addr().is_ipv4().into());
-        Some(Range {
-            subnet,
-            span: given("rangeStart").unwrap_or(first)..=given("rangeEnd").unwrap_or(last),
-            gateway: given("gateway").unwrap_or(first),
-        })
-    }
-
-    fn size(&self) -> u64 {
-        let span = self.span.end().saturating_add(1).saturating_sub(*self.span.start());
-        u64::try_from(span.saturating_sub(self.span.contains(&self.gateway).into())).unwrap_or(u64::MAX)
-    }
-
-    fn offers(&self, address: IpAddr) -> bool {
-        self.subnet.contains(&address) && self.span.contains(&number(address)) && number(address) != self.gateway
-    }
 }
 
 #[cfg(test)]

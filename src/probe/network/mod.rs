@@ -1,6 +1,7 @@
 //! The files and kernel settings that the pod network needs.
 
 mod cni;
+mod host_local;
 mod sysctl;
 
 use serde::{Deserialize, Serialize};
@@ -46,7 +47,7 @@ impl Job for ReadNetwork {
         let name_servers = |text: String| {
             let servers =
                 text.lines().filter_map(|line| line.trim_start().strip_prefix("nameserver")?.split_whitespace().next());
-            servers.map(crate::base::redact::redact).collect()
+            servers.map(crate::base::text::bounded).collect()
         };
         Ok(Network {
             cni: cni::read(fs, &self.cni, &self.pod_subnets),

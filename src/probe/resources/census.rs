@@ -18,7 +18,7 @@ pub struct Census<'a> {
 }
 
 fn user(process: &Stat, amount: u64) -> User {
-    User { name: crate::base::redact::redact(&process.comm), pid: process.pid, amount }
+    User { name: crate::base::text::bounded(&process.comm), pid: process.pid, amount }
 }
 
 fn biggest(users: impl Iterator<Item = User>) -> Option<User> {

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use self::census::Census;
 use super::{ProbeJob, Schedule};
 use crate::facts::cgroup::MOUNT;
-use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit};
+use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit, User};
 use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
 use crate::facts::{Facts, ProbeError, Slot, if_present, slots};
-use crate::host::{HostFs, Job};
+use crate::host::{HostFs, Job, JobKind};
 
 /// Counting processes is costly, so it is done only when less than one part in this many is left.
 const SCARCE: u64 = 5;
@@ -141,6 +141,22 @@ fn try_inotify(fs: &HostFs, census: &Census<'_>, wants_users: bool) -> Result<In
         instances: quota("max_user_instances", lacks_instance, instances)?,
         watches: quota("max_user_watches", lacks_watch, watches)?,
     })
+}
+
+pub const FIND_HOLDER: &[JobKind] = &[JobKind::of::<FindHolder>()];
+
+/// Finds who listens on a port.
+#[derive(Serialize, Deserialize)]
+pub struct FindHolder(pub u16);
+
+impl Job for FindHolder {
+    const NAME: &'static str = "holder";
+    type Output = Option<User>;
+
+    /// A port is this process's business, so `host.root` has no say in it.
+    fn run(self, _: &HostFs) -> Result<Option<User>, ProbeError> {
+        Ok(Census::new(&HostFs::new(Some("/"))).port_holders(&[self.0]).pop().map(|(_, user)| user))
+    }
 }
 
 #[cfg(test)]

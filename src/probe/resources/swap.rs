@@ -1,7 +1,6 @@
 //! The swap that is on, and what turns it on at boot.
 
-use crate::base::redact::redact;
-use crate::base::text::file_name;
+use crate::base::text::{bounded, file_name};
 use crate::facts::host::Swap;
 use crate::facts::{ProbeError, if_present};
 use crate::host::HostFs;
@@ -43,7 +42,7 @@ fn fstab_line(fs: &HostFs, device: &str) -> Option<(usize, String)> {
             }
             _ => false,
         })?;
-    Some((index + 1, redact(line)))
+    Some((index + 1, bounded(line)))
 }
 
 fn unit(fs: &HostFs, device: &str) -> Option<String> {

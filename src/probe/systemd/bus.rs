@@ -127,6 +127,12 @@ impl Bus {
         Ok(self.properties(&format!("{MANAGER_PATH}/unit/self")).await?.cgroup_delegated_to(std::process::id()))
     }
 
+    /// Whether our own unit is being stopped only to be started again.
+    pub async fn is_restarting(&self) -> Result<bool, ProbeError> {
+        let Some(job) = self.properties(&format!("{MANAGER_PATH}/unit/self")).await?.job() else { return Ok(false) };
+        Ok(self.properties(&job).await?.text("JobType").contains("restart"))
+    }
+
     /// Every interface in one call, so that the values belong together. Asking loads the unit.
     async fn properties(&self, path: &str) -> Result<Properties, ProbeError> {
         let reply =
@@ -178,6 +184,8 @@ fn failure(error: zbus::Error) -> ProbeError {
     match error {
         zbus::Error::InputOutput(error) => ProbeError::io(SOCKET, &error),
         // systemd is off the bus for a moment while it re-executes or the bus restarts.
-        error => ProbeError::new(ErrorKind::Closed, format!("systemd on D-Bus: {error}")),
+        error => {
+            ProbeError::new(ErrorKind::Closed, "a call to systemd on D-Bus has failed").quoting(&error.to_string())
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::redact::redact;
-use crate::base::text::{mentions, without_escapes};
+use crate::base::redact::blank_across_lines;
+use crate::base::text::{bounded, mentions, without_escapes};
 use crate::facts::unit::ExitMessage;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::program::{Ending, run_tool};
@@ -85,7 +85,7 @@ impl Job for ReadJournal {
     }
 }
 
-/// The unit's latest messages, oldest first and not yet redacted.
+/// The unit's latest messages, oldest first.
 pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, ProbeError> {
     let entries = entries(fs, unit)?;
     let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -112,8 +112,10 @@ impl ReadJournal {
     /// `entries` is journalctl's JSON, newest first.
     pub fn exit_message(&self, entries: &str) -> Option<ExitMessage> {
         let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let entries: Vec<(String, String)> =
-            entries.filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).collect();
+        let (runs, mut messages): (Vec<String>, Vec<String>) =
+            entries.rev().filter(|entry| entry["_PID"] != "1").filter_map(parse_entry).unzip();
+        blank_across_lines(&mut messages);
+        let entries: Vec<(String, String)> = runs.into_iter().zip(messages).rev().collect();
         let run = match self.invocation.as_str() {
             current if self.alive || current.is_empty() => {
                 entries.iter().map(|(run, _)| run.as_str()).find(|run| *run != current)?
@@ -122,7 +124,7 @@ impl ReadJournal {
         };
         let lines = || entries.iter().filter(|(of, _)| of == run).map(|(_, line)| line.as_str());
         let fatal = lines().find(|line| is_fatal(line, &self.unit));
-        Some(ExitMessage { fatal: fatal.is_some(), line: redact(fatal.or_else(|| lines().next())?) })
+        Some(ExitMessage { fatal: fatal.is_some(), line: bounded(fatal.or_else(|| lines().next())?) })
     }
 }
 

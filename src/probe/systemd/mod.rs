@@ -119,3 +119,8 @@ impl Probe for SystemdProbe {
         self.signal.notified().await;
     }
 }
+
+pub async fn is_restarting(host: &Host) -> Result<bool, ProbeError> {
+    let socket = bus::locate(&host.for_caller("stop", SystemdProbe::JOBS)).await?;
+    Bus::connect(&socket, Arc::default()).await?.is_restarting().await
+}

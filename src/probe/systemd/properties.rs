@@ -54,11 +54,19 @@ impl Properties {
         Some(self.text("ControlGroup")).filter(|cgroup| ours && cgroup.len() > 1)
     }
 
+    /// The object path of the unit's job, if it has one.
+    pub fn job(&self) -> Option<String> {
+        match self.items("Job") {
+            [Value::U32(1..), Value::ObjectPath(path)] => Some(path.to_string()),
+            _ => None,
+        }
+    }
+
     fn plain<T: Default + for<'a> TryFrom<&'a OwnedValue>>(&self, name: &str) -> T {
         self.0.get(name).and_then(|value| T::try_from(value).ok()).unwrap_or_default()
     }
 
-    fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: &str) -> String {
         texts(self.0.get(name).map(|value| &**value)).pop().unwrap_or_default()
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
@@ -32,6 +32,7 @@ pub struct Bus {
     pub subscriptions: Arc<Mutex<usize>>,
     /// How often the caller's own unit was asked for. The first time gives an error, as a re-executing systemd does.
     own_unit_calls: Arc<AtomicUsize>,
+    pub is_restarting: Arc<AtomicBool>,
     pub saboteur: Saboteur,
     events: broadcast::Sender<Event>,
 }
@@ -47,6 +48,7 @@ impl Bus {
             units: Arc::default(),
             subscriptions: Arc::default(),
             own_unit_calls: Arc::default(),
+            is_restarting: Arc::default(),
             saboteur: Saboteur::default(),
             events: broadcast::channel(64).0,
         };
@@ -104,6 +106,11 @@ impl Bus {
         let header = call.header();
         match header.member().unwrap().as_str() {
             "Hello" => connection.reply(&header, &":1.7").await,
+            "GetAll" if self.is_restarting.load(Ordering::Relaxed) && !header.path().unwrap().contains("_2e") => {
+                let job = (7_u32, zbus::zvariant::ObjectPath::try_from("/org/freedesktop/systemd1/job/7").unwrap());
+                let both: [(&str, Value<'_>); 2] = [("Job", job.into()), ("JobType", "restart".into())];
+                connection.reply(&header, &HashMap::from(both)).await
+            }
             "GetAll" if header.path().unwrap().ends_with("/unit/self") => {
                 if self.own_unit_calls.fetch_add(1, Ordering::Relaxed) == 0 {
                     return connection

@@ -30,8 +30,17 @@ impl Directory {
     }
 
     pub fn configure(&self, more: &str) {
+        self.configure_on("'127.0.0.1:0'", more);
+    }
+
+    pub fn configure_on(&self, addresses: &str, more: &str) {
         let root = self.root.path().display();
-        self.write("/config.toml", &format!("host.root = '{root}'\nhttp.listen = ['127.0.0.1:0']\nhttp.control-socket = '{root}/control.sock'\n{more}"));
+        self.write(
+            "/config.toml",
+            &format!(
+                "host.root = '{root}'\nhttp.listen = [{addresses}]\nhttp.control-socket = '{root}/control.sock'\n{more}"
+            ),
+        );
     }
 
     /// Makes the directory that holds it, too.

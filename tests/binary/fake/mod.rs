@@ -117,7 +117,7 @@ impl Node {
         let ports = format!("healthzPort: {healthz_port}\nport: {}", self.kubelet.port);
         self.host.write(
             KUBELET_CONFIG,
-            &format!("{ports}\ncgroupDriver: systemd\nstaticPodPath: /etc/kubernetes/manifests\n{more}"),
+            &format!("kind: KubeletConfiguration\napiVersion: kubelet.config.k8s.io/v1beta1\n{ports}\ncgroupDriver: systemd\nstaticPodPath: /etc/kubernetes/manifests\n{more}"),
         );
     }
 

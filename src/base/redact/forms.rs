@@ -1,0 +1,99 @@
+//! Secrets that show by their own form.
+
+use std::ops::Range;
+
+use super::rules::{LEAD_INS, PREFIXES, USER_FLAGS};
+use super::{MARK, words};
+
+pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    private_keys(text, secrets);
+    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || "_-.~".contains(c)) {
+        let word = word.trim_end_matches('.');
+        if word.len() >= 16 && (has_vendor_prefix(word) || is_bootstrap_token(&text[..start], word)) {
+            secrets.push(start..start + word.len());
+        }
+    }
+    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || "+/".contains(c)) {
+        if word.len() >= 40 && is_base64(word) {
+            secrets.push(start..start + word.len());
+        }
+    }
+    let mut previous = "";
+    for (start, word) in words(text, |c| !c.is_whitespace() && !"\"'\\".contains(c)) {
+        let secret = user_info(word).or_else(|| after_lead_in(word)).or_else(|| after_word(previous, word));
+        secrets.extend(secret.map(|secret| start + secret.start..start + secret.end));
+        previous = word;
+    }
+}
+
+/// Either end of one may be cut off.
+fn private_keys(text: &str, secrets: &mut Vec<Range<usize>>) {
+    const EDGE: &str = "PRIVATE KEY";
+    let mut begun = None;
+    for (at, _) in text.match_indices(EDGE) {
+        let Some(dashes) = text[..at].rfind("-----") else { continue };
+        if text[dashes..].starts_with("-----BEGIN") {
+            begun = begun.or(Some(dashes));
+        } else if text[dashes..].starts_with("-----END") {
+            let end = text[at..].find("-----").map_or(text.len(), |dashes| at + dashes + 5);
+            secrets.push(begun.take().unwrap_or(dashes)..end);
+        }
+    }
+    secrets.extend(begun.map(|begun| begun..text.len()));
+}
+
+/// A name such as `sk-learn-worker-5d8f7` only begins like one.
+fn has_vendor_prefix(word: &str) -> bool {
+    let fits = |&(prefix, least): &(&str, usize)| {
+        let is_distinct = prefix.len() > 4 || !prefix.ends_with(['-', '_']) || prefix.starts_with("gh");
+        word.starts_with(prefix) && word.len() >= least && (is_distinct || word.contains(char::is_uppercase))
+    };
+    PREFIXES.iter().any(fits)
+}
+
+fn is_bootstrap_token(before: &str, word: &str) -> bool {
+    let is_part = |part: &str, length| {
+        part.len() == length && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    !before.ends_with('/') && word.split_once('.').is_some_and(|(id, secret)| is_part(id, 6) && is_part(secret, 16))
+}
+
+/// Paths, digests and names in camel case have far fewer capitals than random bytes give.
+pub fn is_base64(word: &str) -> bool {
+    let count = |kind: fn(&u8) -> bool| word.bytes().filter(kind).count();
+    count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) * 5 >= word.len()
+        && word.contains(|c: char| c.is_ascii_digit() || c == '+')
+}
+
+/// `scheme://user:password@host`, or the same with no scheme, as in a proxy's address or MySQL's.
+fn user_info(word: &str) -> Option<Range<usize>> {
+    let at = word.rmatch_indices('@').map(|(at, _)| at).find(|&at| !word[at..].starts_with("@sha"))?;
+    if let Some(start) = word[..at].find("://").map(|scheme| scheme + 3) {
+        let authority = word[start..at].split('/').next()?;
+        let has_password = authority.split_once(':').is_some_and(|(_, rest)| rest.parse::<u16>().is_err());
+        return (authority.len() == at - start || (has_password && !authority.starts_with('['))).then_some(start..at);
+    }
+    let colon = word[..at].find(':')?;
+    let is_address = ["@tcp(", "@unix("].iter().any(|protocol| word[at..].starts_with(protocol));
+    let is_path = word[colon..at].contains('/') && !word[..colon].to_ascii_lowercase().contains("proxy");
+    (is_address || !(is_path || word.ends_with(".service"))).then_some(colon + 1..at)
+}
+
+fn after_lead_in(word: &str) -> Option<Range<usize>> {
+    let lead_ins = LEAD_INS.iter().filter(|lead_in| word.len() > lead_in.len());
+    lead_ins.filter_map(|lead_in| Some(word.find(lead_in)? + lead_in.len()..word.len())).next()
+}
+
+fn after_word(previous: &str, word: &str) -> Option<Range<usize>> {
+    if USER_FLAGS.contains(&previous) {
+        return word
+            .split_once(':')
+            .filter(|(user, _)| user.parse::<u32>().is_err())
+            .map(|(user, _)| user.len() + 1..word.len());
+    }
+    let scheme = previous.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
+    let is_scheme = scheme.eq_ignore_ascii_case("bearer") || scheme.eq_ignore_ascii_case("basic");
+    let is_word = || word.trim_end_matches([':', ',', '.', ')']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    (is_scheme && word.len() >= 8 && !word.starts_with(MARK) && !word.starts_with("realm=") && !is_word())
+        .then_some(0..word.len())
+}

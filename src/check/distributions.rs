@@ -1,0 +1,178 @@
+//! The words and commands in which fixes differ between distributions.
+//!
+//! A recording may be somebody else's, so these follow from its distribution's id, and its text is only ever quoted.
+
+use crate::base::text::{join, shell_word};
+use crate::facts::layout::{EtcdMode, Layout, Role};
+
+/// A field that is `None` has the same words everywhere.
+#[derive(Debug, Default)]
+pub struct Advice {
+    pub install: String,
+    pub join: String,
+    /// For a control-plane manifest that is gone.
+    pub restore: String,
+    /// Starts every unit, after the distribution's own command has stopped them.
+    pub start: Option<&'static str>,
+    pub kubectl: Option<String>,
+    pub crictl: Option<String>,
+    /// Where the operator changes the kubelet's settings.
+    pub kubelet_settings: Option<String>,
+    /// That place takes flags, and not the fields of a config file.
+    pub takes_flags: bool,
+    /// Where the operator changes the kubelet's flags, if that is no file.
+    pub kubelet_flags: Option<String>,
+    /// Renews any of the control plane's certificates, and has it loaded.
+    pub renew: Option<String>,
+    pub renew_kubelet: Option<String>,
+}
+
+/// The name that `kubeadm certs renew` takes for each file.
+const KUBEADM_CERTIFICATES: &[(&str, &str)] = &[
+    ("/etc/kubernetes/pki/apiserver.crt", "apiserver"),
+    ("/etc/kubernetes/pki/apiserver-kubelet-client.crt", "apiserver-kubelet-client"),
+    ("/etc/kubernetes/pki/apiserver-etcd-client.crt", "apiserver-etcd-client"),
+    ("/etc/kubernetes/pki/front-proxy-client.crt", "front-proxy-client"),
+    ("/etc/kubernetes/pki/etcd/server.crt", "etcd-server"),
+    ("/etc/kubernetes/pki/etcd/peer.crt", "etcd-peer"),
+    ("/etc/kubernetes/controller-manager.conf", "controller-manager.conf"),
+    ("/etc/kubernetes/scheduler.conf", "scheduler.conf"),
+];
+
+pub fn advice(layout: &Layout) -> Advice {
+    match layout.distribution.as_str() {
+        "kubeadm" | "none" => kubeadm(),
+        "k8s-snap" => k8s_snap(),
+        "microk8s" => microk8s(layout),
+        "k3s" => rancher(layout, "k3s"),
+        "rke2" => rancher(layout, "rke2"),
+        "k0s" => k0s(layout),
+        "charmed" => charmed(layout),
+        _ => unknown(),
+    }
+}
+
+/// The command that renews one of the control plane's certificates.
+pub fn renewal(layout: &Layout, path: &str) -> Option<String> {
+    let known = KUBEADM_CERTIFICATES.iter().find(|(file, _)| *file == path && layout.distribution == "kubeadm");
+    known.map(|(_, name)| format!("kubeadm certs renew {name}"))
+}
+
+/// The command that prints a new kubeconfig for the kubelet.
+pub fn kubelet_renewal(layout: &Layout) -> Option<String> {
+    let user = shell_word(&format!("system:node:{}", layout.node));
+    (layout.distribution == "kubeadm")
+        .then(|| format!("kubeadm kubeconfig user --org system:nodes --client-name {user}"))
+}
+
+fn kubeadm() -> Advice {
+    Advice {
+        install: "Install the kubelet and kubeadm packages, then run kubeadm init or kubeadm join".into(),
+        join: "Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane".into(),
+        restore: "If no copy is left, write it again with `kubeadm init phase` and this cluster's --config".into(),
+        ..Advice::default()
+    }
+}
+
+fn unknown() -> Advice {
+    Advice {
+        install: "Install the kubelet, or name its unit in kubelet.unit of nodeready's config".into(),
+        join:
+            "Join the host to its cluster, or name the kubelet's kubeconfig in kubelet.kubeconfig of nodeready's config"
+                .into(),
+        restore: "If no copy is left, write it again with the tool that set this host up".into(),
+        ..Advice::default()
+    }
+}
+
+fn k8s_snap() -> Advice {
+    let renew = "k8s refresh-certs --expires-in 1y";
+    Advice {
+        install: "snap install k8s --classic".into(),
+        join:
+            "Run k8s bootstrap, or k8s join-cluster with the token that `k8s get-join-token` prints on a control plane"
+                .into(),
+        kubectl: Some("k8s kubectl".into()),
+        kubelet_settings: Some("/var/snap/k8s/common/args/kubelet".into()),
+        takes_flags: true,
+        renew: Some(renew.into()),
+        renew_kubelet: Some(renew.into()),
+        ..unknown()
+    }
+}
+
+fn microk8s(layout: &Layout) -> Advice {
+    Advice {
+        install: "snap install microk8s --classic".into(),
+        join: "Run microk8s start, or the command that `microk8s add-node` prints on a control plane".into(),
+        start: layout.installation.is_stopped.then_some("microk8s start"),
+        kubectl: Some("microk8s kubectl".into()),
+        kubelet_settings: Some("/var/snap/microk8s/current/args/kubelet".into()),
+        takes_flags: true,
+        renew: Some(
+            "Renew it with microk8s refresh-certs --cert NAME; `microk8s refresh-certs --check` lists the names".into(),
+        ),
+        renew_kubelet: Some("Drain the node, run microk8s leave, and join it again".into()),
+        ..unknown()
+    }
+}
+
+fn rancher(layout: &Layout, program: &str) -> Advice {
+    let (own, unit, is_k3s) = (&layout.installation, shell_word(&layout.kubelet.unit), program == "k3s");
+    let file = shell_word(&own.config_file.clone().unwrap_or(format!("/etc/rancher/{program}/config.yaml")));
+    let tool = |name: &str| match &own.data_directory {
+        _ if is_k3s => format!("k3s {name}"),
+        // A recording must not choose the program that a fix runs.
+        Some(_) => name.to_owned(),
+        None => join("/var/lib/rancher/rke2/bin", name),
+    };
+    let directory = own.data_directory.as_ref().map(|it| format!(" --data-dir {}", shell_word(it))).unwrap_or_default();
+    let restart = format!("systemctl restart {unit}");
+    let rotate = format!("systemctl stop {unit} && {program} certificate rotate{directory} && systemctl start {unit}");
+    let start = if is_k3s { unit.as_str() } else { "rke2-agent, or rke2-server on a server" };
+    Advice {
+        install: format!("Install {program}"),
+        join: format!(
+            "Unless it is the first server, set server and token in {file}. Then: systemctl enable --now {start}"
+        ),
+        restore: format!("{program} writes it again at its start: {restart}"),
+        kubectl: Some(tool("kubectl") + if is_k3s { "" } else { " --kubeconfig /etc/rancher/rke2/rke2.yaml" }),
+        crictl: Some(tool("crictl")),
+        kubelet_settings: Some(format!("kubelet-arg of {file}")),
+        takes_flags: true,
+        renew: (layout.role != Role::Worker || layout.etcd.mode != EtcdMode::None).then_some(rotate),
+        // An agent gets new certificates at each start.
+        renew_kubelet: Some(restart),
+        ..Advice::default()
+    }
+}
+
+fn k0s(layout: &Layout) -> Advice {
+    let restart = format!("systemctl restart {}", shell_word(&layout.kubelet.unit));
+    Advice {
+        install: "Run k0s install controller, or k0s install worker --token-file FILE".into(),
+        join: "k0s start".into(),
+        kubectl: Some("k0s kubectl".into()),
+        kubelet_settings: Some("the node's worker profile, in spec.workerProfiles of k0s.yaml".into()),
+        renew_kubelet: Some(format!(
+            "Move {} aside, put a token from `k0s token create --role=worker` in the unit's token file, and run {restart}",
+            shell_word(&layout.kubelet.kubeconfig)
+        )),
+        renew: Some(restart),
+        ..unknown()
+    }
+}
+
+fn charmed(layout: &Layout) -> Advice {
+    let charm = if layout.role == Role::Worker { "kubernetes-worker" } else { "kubernetes-control-plane" };
+    let renew = "Have the charm that signs the certificates, easyrsa or vault, issue them again";
+    Advice {
+        install: format!("juju add-unit {charm}"),
+        join: format!("See what the charm waits for: juju status {charm}"),
+        kubelet_settings: Some(format!("kubelet-extra-config of `juju config {charm}`")),
+        kubelet_flags: Some(format!("kubelet-extra-args of `juju config {charm}`")),
+        renew: Some(renew.into()),
+        renew_kubelet: Some(renew.into()),
+        ..unknown()
+    }
+}

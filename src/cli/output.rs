@@ -1,0 +1,100 @@
+//! The only way from a command to a terminal or a file. It takes only what has passed the rules for secrets.
+
+use std::fs::OpenOptions;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::arguments::Output;
+use super::bundle::Bundle;
+use crate::render::Document;
+use crate::report::{Recording, Verdict};
+
+/// Where a command's messages go.
+#[derive(Clone, Copy)]
+pub enum Channel {
+    Stdout,
+    Stderr,
+}
+
+impl Channel {
+    /// For a command that writes data to `file`, which must not mix with them.
+    pub fn beside(file: Option<&Path>) -> Channel {
+        if file.is_some_and(is_stdout) { Channel::Stderr } else { Channel::Stdout }
+    }
+
+    /// A reader that has gone, such as `head`, does not change the exit status.
+    pub fn write(self, document: &Document) -> Result<(), String> {
+        let write = |out: &mut dyn Write| out.write_all(document.as_bytes()).and_then(|()| out.flush());
+        let outcome = match self {
+            Channel::Stdout => write(&mut anstream::stdout()),
+            Channel::Stderr => write(&mut anstream::stderr()),
+        };
+        outcome.or_else(|error| {
+            if error.kind() == ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(format!("cannot write the output: {error}"))
+            }
+        })
+    }
+
+    pub fn show(self, verdict: &Verdict, output: Output) -> Result<(), String> {
+        self.write(&match output {
+            Output::Text => Document::checklist(verdict),
+            Output::Json => Document::report(&verdict.report),
+            Output::Brief => Document::brief(verdict),
+        })
+    }
+}
+
+pub fn print(text: &str) -> Result<(), String> {
+    Channel::Stdout.write(&Document::text(text))
+}
+
+pub fn complain(why: &str) {
+    let _ = Channel::Stderr.write(&Document::text(&format!("nodeready: {why}")));
+}
+
+/// What is past the limits of `check --from` is still worth keeping, but its writer has to know.
+pub fn recording_of(recording: &Recording) -> Document {
+    let document = Document::recording(recording);
+    if let Err(why) = Recording::parse(document.as_bytes()) {
+        complain(&format!("check --from will refuse it, since {why}"));
+    }
+    document
+}
+
+pub fn save_document(path: &Path, document: &Document) -> Result<(), String> {
+    save(path, document.as_bytes())
+}
+
+pub fn save_bundle(path: &Path, bundle: &Bundle) -> Result<(), String> {
+    save(path, bundle.as_bytes())
+}
+
+fn is_stdout(path: &Path) -> bool {
+    ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == Path::new(name))
+}
+
+/// Only the owner may read it. A failed write leaves an older file as it was.
+fn save(path: &Path, content: &[u8]) -> Result<(), String> {
+    let write = |file: &Path, is_new: bool| {
+        OpenOptions::new().write(true).create_new(is_new).mode(0o600).open(file)?.write_all(content)
+    };
+    let is_device = path.starts_with("/dev")
+        && !path.starts_with("/dev/shm")
+        && path.symlink_metadata().is_ok_and(|meta| !meta.is_file());
+    let saved = if is_stdout(path) {
+        io::stdout().write_all(content).and_then(|()| io::stdout().flush())
+    } else if is_device {
+        // It must not be replaced. Anywhere else, a link or pipe may be another user's trap.
+        write(path, false)
+    } else {
+        let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
+        write(&draft, true)
+            .and_then(|()| std::fs::rename(&draft, path))
+            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    };
+    saved.map_err(|error| format!("cannot write {}: {error}", path.display()))
+}

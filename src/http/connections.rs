@@ -1,0 +1,102 @@
+//! Callers' connections. All ports share one budget, since descriptors belong to the process and probes need some too.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::{FutureExt, future};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::AbortHandle;
+
+use super::routes::Routes;
+
+const PORT_LIMIT: u64 = 512;
+/// Root has a budget of its own, which no crowd on a port can use up.
+const CONTROL_LIMIT: u64 = 64;
+const FOR_PROBES: u64 = 128;
+/// Also how long a kept-alive connection may be idle.
+const HEADER_DEADLINE: Duration = Duration::from_secs(5);
+const HEADER_LIMIT: usize = 16 << 10;
+
+#[derive(Clone)]
+pub struct Connections {
+    open: Arc<Mutex<VecDeque<Connection>>>,
+    limit: usize,
+}
+
+struct Connection {
+    port: Option<SocketAddr>,
+    task: AbortHandle,
+    is_answering: Arc<AtomicBool>,
+}
+
+impl Connections {
+    /// For the ports, and for the control socket.
+    pub fn budgets() -> [Connections; 2] {
+        let wanted = PORT_LIMIT + CONTROL_LIMIT + FOR_PROBES;
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((wanted, wanted));
+        let raised = hard.min(2 * wanted);
+        let allowed =
+            if soft < raised && setrlimit(Resource::RLIMIT_NOFILE, raised, hard).is_ok() { raised } else { soft };
+        let spare = allowed.min(wanted).saturating_sub(FOR_PROBES);
+        [PORT_LIMIT, CONTROL_LIMIT].map(|limit| Connections {
+            open: Arc::default(),
+            limit: usize::try_from(spare * limit / (PORT_LIMIT + CONTROL_LIMIT)).unwrap_or_default().max(4),
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Connection>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn serve(
+        &self,
+        port: Option<SocketAddr>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        routes: Routes,
+    ) {
+        self.make_room();
+        let is_answering = Arc::new(AtomicBool::new(false));
+        let flag = is_answering.clone();
+        let service = service_fn(move |request| {
+            if let Some(response) = routes.usual_answer(&request) {
+                return future::ok(response).left_future();
+            }
+            let flag = flag.clone();
+            flag.store(true, Ordering::Relaxed);
+            routes.answer(request).inspect(move |_| flag.store(false, Ordering::Relaxed)).boxed().right_future()
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT).writev(false);
+        // A caller such as `nc -N` ends its side once it has asked.
+        builder.half_close(true);
+        let task = tokio::spawn(builder.serve_connection(TokioIo::new(stream), service)).abort_handle();
+        self.lock().push_back(Connection { port, task, is_answering });
+    }
+
+    pub fn close_all_on(&self, port: SocketAddr) {
+        self.lock()
+            .iter()
+            .filter(|connection| connection.port == Some(port))
+            .for_each(|connection| connection.task.abort());
+    }
+
+    /// Closes the oldest connection that has no request under way, or else the oldest, so that a new caller is always served.
+    fn make_room(&self) {
+        let mut open = self.lock();
+        if open.len() >= self.limit {
+            open.retain(|connection| !connection.task.is_finished());
+        }
+        if open.len() >= self.limit {
+            // The newest may not have had time to send its request.
+            let idle = open.iter().take(self.limit / 2).position(|it| !it.is_answering.load(Ordering::Relaxed));
+            open.remove(idle.unwrap_or_default()).inspect(|connection| connection.task.abort());
+        }
+    }
+}

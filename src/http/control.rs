@@ -1,0 +1,33 @@
+//! What root may tell the daemon, through the control socket alone.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::post;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::base::Redacted;
+
+pub const RELOAD: &str = "/v1/reload";
+
+pub enum Order {
+    Reload,
+}
+
+/// Each with where its outcome goes.
+pub type Orders = mpsc::Sender<(Order, oneshot::Sender<Result<(), String>>)>;
+
+pub fn router(orders: &Orders) -> Router {
+    Router::new()
+        .route(RELOAD, post(async |State(orders)| pass_on(orders, Order::Reload).await))
+        .with_state(orders.clone())
+}
+
+async fn pass_on(orders: Orders, order: Order) -> (StatusCode, String) {
+    let (sender, outcome) = oneshot::channel();
+    let _ = orders.send((order, sender)).await;
+    match outcome.await.unwrap_or_else(|_| Err("the daemon is stopping".to_owned())) {
+        Ok(()) => (StatusCode::OK, "ok".to_owned()),
+        Err(why) => (StatusCode::CONFLICT, Redacted::line(why).to_string()),
+    }
+}

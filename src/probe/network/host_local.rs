@@ -1,0 +1,113 @@
+//! The ranges of the host-local plugin, and its reservations in them.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use crate::base::text::{file_name, join};
+use crate::facts::if_present;
+use crate::facts::network::Pool;
+use crate::host::HostFs;
+
+const RESERVATIONS: &str = "/var/lib/cni/networks";
+/// Enough for a /16 that has leaked whole, in each family.
+const RESERVATION_LIMIT: usize = 200_000;
+/// These hand their config on as it is. Others may fill in the ranges first.
+const PLAIN_PLUGINS: &[&str] = &["bridge", "ptp", "macvlan", "ipvlan", "vlan"];
+
+/// A pod gets one address from each set of ranges. The error is why host-local would refuse them.
+pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String]) -> Result<Vec<Pool>, String> {
+    let ipam = &plugin["ipam"];
+    let is_plain =
+        PLAIN_PLUGINS.iter().any(|name| plugin["type"] == *name) && plugin["capabilities"]["ipRanges"] != true;
+    let misshapen = || "host-local's ranges are no list of lists".to_owned();
+    let mut sets: Vec<&[Value]> = Vec::from_iter(ipam.get("subnet").map(|_| std::slice::from_ref(ipam)));
+    if !ipam["ranges"].is_null() {
+        for set in ipam["ranges"].as_array().ok_or_else(misshapen)? {
+            sets.push(set.as_array().ok_or_else(misshapen)?);
+        }
+    }
+    if is_plain && sets.is_empty() {
+        return Err("host-local is given no subnet".to_owned());
+    }
+    let directory = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
+    let mut reserved: Vec<IpAddr> = Vec::new();
+    // The directory is made with the first reservation.
+    let error =
+        if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
+    let mut pools = Vec::new();
+    for set in sets {
+        let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, pod_subnets)?)));
+        let ranges = ranges.collect::<Result<Vec<Range>, String>>()?;
+        pools.extend((!ranges.is_empty()).then(|| Pool {
+            subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
+            directory: directory.clone(),
+            error: error.clone(),
+            size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
+            reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
+                as u64,
+        }));
+    }
+    Ok(pools)
+}
+
+/// `None` where Calico fills in the Node's range, and that is not known.
+fn subnet_of<'a>(range: &'a Value, pod_subnets: &'a [String]) -> Option<&'a str> {
+    let of_node = |is_v6| pod_subnets.iter().map(String::as_str).find(|subnet| subnet.contains(':') == is_v6);
+    match range["subnet"].as_str().unwrap_or_default() {
+        word if word.eq_ignore_ascii_case("usePodCidr") => of_node(false),
+        word if word.eq_ignore_ascii_case("usePodCidrIPv6") => of_node(true),
+        subnet => Some(subnet),
+    }
+}
+
+struct Range {
+    subnet: IpNet,
+    span: std::ops::RangeInclusive<u128>,
+    gateway: u128,
+}
+
+fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+impl Range {
+    fn parse(range: &Value, text: &str) -> Result<Range, String> {
+        let refused = |why: &str| format!("host-local's subnet {text:?} {why}");
+        let subnet = text.parse::<IpNet>().map_err(|_| refused("is no address with a prefix length"))?;
+        if subnet != subnet.trunc() {
+            return Err(refused(&format!("has host bits set; its network is {}", subnet.trunc())));
+        }
+        if subnet.prefix_len() + 2 > subnet.max_prefix_len() {
+            return Err(refused("is too small to give out an address"));
+        }
+        let given = |key: &str, usual: u128| match range[key].as_str().filter(|text| !text.is_empty()) {
+            None => Ok(usual),
+            Some(text) => {
+                let address =
+                    text.parse::<IpAddr>().ok().filter(|address| key == "gateway" || subnet.contains(address));
+                address.map(number).ok_or_else(|| refused(&format!("does not hold its {key} {text:?}")))
+            }
+        };
+        let first = number(subnet.network()).saturating_add(1);
+        let last = number(subnet.broadcast()).saturating_sub(subnet.addr().is_ipv4().into());
+        Ok(Range {
+            subnet,
+            span: given("rangeStart", first)?..=given("rangeEnd", last)?,
+            gateway: given("gateway", first)?,
+        })
+    }
+
+    fn size(&self) -> u64 {
+        let span = self.span.end().saturating_add(1).saturating_sub(*self.span.start());
+        u64::try_from(span.saturating_sub(self.span.contains(&self.gateway).into())).unwrap_or(u64::MAX)
+    }
+
+    fn offers(&self, address: IpAddr) -> bool {
+        self.subnet.contains(&address) && self.span.contains(&number(address)) && number(address) != self.gateway
+    }
+}

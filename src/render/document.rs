@@ -1,0 +1,49 @@
+//! What a command prints or stores. Each way to make one passes the rules for secrets.
+
+use serde_json::Value;
+
+use crate::base::Redacted;
+use crate::report::{Recording, Report, Verdict};
+
+pub struct Document(String);
+
+impl Document {
+    pub fn text(text: &str) -> Document {
+        Document(Redacted::lines(text).iter().flat_map(|line| [line, "\n"]).collect())
+    }
+
+    pub fn checklist(verdict: &Verdict) -> Document {
+        Document(super::checklist(verdict))
+    }
+
+    pub fn brief(verdict: &Verdict) -> Document {
+        Document(super::brief(verdict))
+    }
+
+    pub fn report(report: &Report) -> Document {
+        Document(super::json(report))
+    }
+
+    pub fn recording(recording: &Recording) -> Document {
+        let mut whole = serde_json::to_value(recording).unwrap_or_default();
+        redact(&mut whole);
+        Document(super::json(&whole))
+    }
+
+    pub fn without_colour(self) -> Document {
+        Document(anstream::adapter::strip_str(&self.0).to_string())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+fn redact(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = Redacted::keeping_controls(text),
+        Value::Array(items) => items.iter_mut().for_each(redact),
+        Value::Object(fields) => fields.values_mut().for_each(redact),
+        _ => {}
+    }
+}
