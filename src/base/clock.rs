@@ -38,8 +38,12 @@ impl Moment {
     }
 
     pub fn whole_second(self) -> Timestamp {
-        Timestamp::from_second(self.wall.as_second()).unwrap_or(self.wall)
+        whole_second(self.wall)
     }
+}
+
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// The time between two dates, or `None` if the clock was set back in between.

@@ -25,6 +25,13 @@ impl View<'_> {
             .map_or_else(|| read_journal(&kubelet.unit), |file| format!("tail -n 50 {}", shell_word(file)))
     }
 
+    pub fn search_kubelet_log(&self, text: &str) -> String {
+        match &self.layout.kubelet.log_file {
+            Some(file) => format!("grep {} {} | tail -n 50", shell_word(text), shell_word(file)),
+            None => format!("{} -g {}", self.read_kubelet_log(), shell_word(text)),
+        }
+    }
+
     pub fn advice(&self) -> Advice {
         distributions::advice(self.layout)
     }

@@ -94,10 +94,7 @@ impl<'a> Container<'a> {
     /// What is wrong with it, if anything. `pod` is `namespace/name`, and `manifest` a static pod's file.
     pub fn judge(&self, view: &View<'_>, pod: &str, manifest: Option<&str>) -> Option<Finding> {
         let subject = format!("container {} of pod {pod}", self.name);
-        let kubelet_log = match &view.layout.kubelet.log_file {
-            Some(file) => format!("grep {} {} | tail -n 50", shell_word(short(pod)), shell_word(file)),
-            None => format!("{} -g {}", view.read_kubelet_log(), shell_word(short(pod))),
-        };
+        let kubelet_log = view.search_kubelet_log(short(pod));
         let finding = match self.trouble(view)? {
             Trouble::Crashed(run) => self.crashed(view, run, &subject, pod, manifest),
             Trouble::Refused(reason, message) => {

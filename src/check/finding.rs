@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::starts::Failure;
 use super::{Parts, Reason};
 use crate::base::Redacted;
 use crate::facts::{ErrorKind, ProbeError};
@@ -58,6 +59,8 @@ pub struct Finding {
     /// It saw a fault once that counts only when seen twice.
     pub provisional: bool,
     pub measure: Option<Measure>,
+    /// To be remembered when its pod is gone.
+    pub start_failure: Option<Box<Failure>>,
 }
 
 /// Where a quantity stands to its threshold.
@@ -83,6 +86,7 @@ impl Finding {
             suspects: Parts::NONE,
             provisional: false,
             measure: None,
+            start_failure: None,
         }
     }
 

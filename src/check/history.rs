@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::clock::Tick;
+use super::StartsPast;
+use crate::base::clock::{Moment, Tick};
 use crate::facts::Facts;
 use crate::facts::cgroup::Level;
 
@@ -23,6 +24,7 @@ pub struct History {
     /// The pods' cgroups, at least `SECOND_SIGHTING` before the present scan.
     pub earlier_pod_cgroups: Option<Vec<Level>>,
     later_pod_cgroups: (Tick, Vec<Level>),
+    pub starts: StartsPast,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,7 +48,9 @@ pub struct DaemonSetPast {
 }
 
 impl History {
-    pub fn observe(&mut self, facts: &Facts, now: Tick) {
+    pub fn observe(&mut self, facts: &Facts, now: Moment) {
+        self.starts.observe(facts, now);
+        let now = now.tick;
         self.observe_units(facts);
         self.observe_cgroups(facts);
         for pod in facts.pods.known().into_iter().flatten().filter(|pod| !pod.is_over()) {

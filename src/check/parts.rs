@@ -47,6 +47,8 @@ parts! {
     STATIC_PODS,
     POD_NETWORK,
     NETWORK_AGENT,
+    /// systemd itself.
+    INIT,
 }
 
 impl Parts {

@@ -1,7 +1,7 @@
 //! The container runtime's checks.
 
 use super::advice::{read_journal, restart};
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, store, unit};
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::facts::kubelet::{CGROUP_DRIVER, DRIVER_FROM_CRI, Driver};
@@ -29,6 +29,7 @@ pub const UNIT: Check = Check {
         Reason::Failed,
         Reason::RestartLoop,
         Reason::StartLimit,
+        Reason::StoreDamaged,
         Reason::NotEnabled,
     ],
     judge: unit,
@@ -51,6 +52,12 @@ fn unit(view: &View<'_>) -> Findings {
         _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
             .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
             .fix("Install containerd or CRI-O"),
+        finding
+            if unit::tells_of_death(&finding)
+                && let Some(damaged) = store::damaged_database(view, &finding) =>
+        {
+            damaged
+        }
         finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
         finding

@@ -6,7 +6,9 @@ use super::{Check, Finding, Findings, Importance, Parts, Reason, View, applies, 
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::shell_word;
+use crate::facts::cluster::Pod;
 use crate::facts::slots;
+use crate::facts::starts::Demands;
 
 /// It is under a megabyte, so a pull that works is done by then.
 const PULL_GRACE: Duration = Duration::from_secs(30);
@@ -60,7 +62,20 @@ fn waiting_pod(view: &View<'_>) -> Option<String> {
     // While the API server is away, its last list still says who waits.
     let listed = if view.node().is_ok() { view.pods().ok() } else { view.last(&slots::PODS) };
     let listed = listed.into_iter().flatten().filter(|pod| !pod.is_over() && (pod.host_network || has_network));
-    let listed = listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old)).map(|pod| pod.full_name());
+    // A pod may also wait for a volume, or ask for a sandbox that no node could give it.
+    let starts = view.last(&slots::STARTS);
+    let has_asked = |pod: &Pod| {
+        starts.is_none_or(|starts| {
+            let is_plain = pod.request.as_ref().is_some_and(|request| request.demands != Demands::Special);
+            is_plain
+                && starts
+                    .pods
+                    .iter()
+                    .any(|it| it.uid == pod.uid && !it.has_sandbox && it.sandbox_asked.is_some_and(is_old))
+        })
+    };
+    let listed =
+        listed.filter(|pod| pod.awaits_sandbox.is_some_and(is_old) && has_asked(pod)).map(|pod| pod.full_name());
 
     let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(PULL_GRACE);
     let sandboxes = view.if_current(&slots::SANDBOXES).filter(|_| has_had_time);

@@ -35,7 +35,7 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
         Err(error) if error.kind == ErrorKind::Unimplemented => {
             Finding::skip(format!("systemd does not run here, so there is no {name} to check"))
         }
-        Err(error) => Finding::unavailable(&format!("{name} over D-Bus"), &error),
+        Err(error) => Finding::unavailable(&format!("{name} over D-Bus"), &error).suspects(Parts::INIT),
     }
 }
 

@@ -10,6 +10,7 @@ use crate::facts::cluster::{Node, Pod};
 use crate::facts::custom::Outcome;
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{DirKind, Layout};
+use crate::facts::starts::Canary;
 use crate::facts::unit::{ExitMessage, Systemd, Unit};
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet, USUAL_AGE, slots};
 
@@ -25,10 +26,13 @@ pub struct Focus {
     pub controllers: Option<&'static [&'static str]>,
     /// Whether units' exit messages count.
     pub logs: bool,
+    /// Whether the known causes of stuck pods count. Tests turn them off, to show that the outcome is enough.
+    pub causes: bool,
 }
 
 impl Focus {
-    pub const ALL: Focus = Focus { directories: None, controllers: None, logs: true };
+    pub const ALL: Focus =
+        Focus { directories: None, controllers: None, logs: true, causes: !cfg!(feature = "outcome-only") };
 
     pub fn has_directory(self, kind: DirKind) -> bool {
         self.directories.is_none_or(|kinds| kinds.contains(&kind))
@@ -137,6 +141,10 @@ impl<'a> View<'a> {
 
     pub fn last_node(&self) -> Option<&'a Node> {
         self.facts.node()
+    }
+
+    pub fn canary(&self) -> Option<&'a Canary> {
+        self.facts.canary.as_ref()
     }
 
     pub fn sandbox_image(&self) -> Option<&'a str> {

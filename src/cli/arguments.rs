@@ -43,6 +43,9 @@ pub enum Command {
         /// Judge a recording or a bundle instead of this host; - is stdin
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
+        /// Also start a pod and remove it again, to prove an idle or drained node; needs root
+        #[arg(long, conflicts_with = "from")]
+        canary: bool,
     },
     /// Show the daemon's report
     Status {
@@ -59,6 +62,9 @@ pub enum Command {
         /// Return only once it has been ready for this long
         #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
         stable_for: Duration,
+        /// Also wait until a pod that this starts and removes again has run; needs root
+        #[arg(long)]
+        canary: bool,
     },
     /// Validate the configuration, and print each effective value with where it came from
     Config {

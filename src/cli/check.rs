@@ -1,18 +1,62 @@
 //! `nodeready check`: as few rounds as it takes to be sure.
 
+use std::path::Path;
 use std::time::Duration;
 
+use super::arguments::Question;
+use super::canary::{self, Interrupts, NoResult};
+use super::output::{self, Channel, complain};
+use super::{Exit, answer};
 use crate::base::clock::Moment;
-use crate::check::SECOND_SIGHTING;
+use crate::check::{SECOND_SIGHTING, START};
 use crate::config::Config;
+use crate::facts::starts::CanaryOutcome;
 use crate::monitor::Monitor;
-use crate::report::{Recording, Round};
+use crate::probe::Mode;
+use crate::report::{Recording, Round, State};
 
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+pub async fn check(
+    config: Config,
+    question: &Question,
+    record: Option<&Path>,
+    with_canary: bool,
+) -> Result<Exit, String> {
+    let mut interrupts = with_canary.then(Interrupts::new).transpose()?;
+    let Ok(monitor) = Monitor::start(&config, Mode::Once).inspect_err(|why| complain(why)) else {
+        return Ok(Exit::CannotTell);
+    };
+    let (mut selection, mut at_best) = (question.selection(), Exit::Ready);
+    if let Some(interrupts) = &mut interrupts {
+        tokio::select! {
+            () = monitor.refresh(PATIENCE) => {}
+            () = interrupts.any() => return Ok(Exit::CannotTell),
+        }
+        match canary::run(&monitor, interrupts, None).await {
+            Ok(canary) if canary.outcome == CanaryOutcome::Started => {}
+            // It counts whatever the stage.
+            Ok(_) => {
+                selection.strict.push(START.id.to_owned());
+                at_best = Exit::NotReady;
+            }
+            Err(NoResult::Refused(why)) => {
+                complain(&format!("no canary was started, since {why}"));
+                at_best = Exit::CannotTell;
+            }
+            Err(NoResult::Interrupted | NoResult::OutOfTime) => return Ok(Exit::CannotTell),
+        }
+    }
+    let recording = observe(&monitor, config).await;
+    let exit = answer(&selection, question.output, &recording.replay(), Channel::beside(record))?;
+    record.map_or(Ok(()), |file| output::save_document(file, &output::recording_of(&recording)))?;
+    Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
+}
+
 pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
     let mut recording = Recording::new(config);
+    recording.state = State::remembering(monitor.latest().starts.clone());
     recording.rounds.push(round(monitor).await);
     if recording.replay().provisional {
         tokio::time::sleep(SECOND_SIGHTING).await;

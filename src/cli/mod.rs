@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bundle;
+mod canary;
 mod check;
 mod config_files;
 mod gate;
@@ -21,15 +22,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, GateAction, Question};
+use self::arguments::{Arguments, Command, GateAction, Output, Question};
 use self::installation::Installation;
 use self::output::{Channel, complain, print};
 use crate::config::{Config, Value, keys};
 use crate::http::client::{Client, Refusal};
-use crate::monitor::Monitor;
-use crate::probe::Mode;
 use crate::report::gate::Gate;
-use crate::report::{Readiness, Report};
+use crate::report::{Readiness, Report, Selection};
 use crate::{daemon, host, http, probe, render};
 
 #[derive(Clone, Copy)]
@@ -64,12 +63,14 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
             let mut recording = replay::load(file)?;
             recording.config =
                 if arguments.config.is_some() { config()? } else { recording.config.with_quoted_fixes() };
-            answer(question, &recording.replay(), Channel::Stdout)
+            answer(&question.selection(), question.output, &recording.replay(), Channel::Stdout)
         }
-        Command::Check { question, record, .. } => block_on(check_here(config()?, question, record.as_deref())),
+        Command::Check { question, record, canary, .. } => {
+            block_on(check::check(config()?, question, record.as_deref(), *canary))
+        }
         Command::Status { question } => block_on(async { status(arguments.daemon(&config()?), question).await }),
-        Command::Wait { question, timeout, stable_for } => {
-            block_on(wait::wait(arguments.daemon(&config()?), question, *timeout, *stable_for))
+        Command::Wait { question, timeout, stable_for, canary } => {
+            block_on(wait::wait(arguments.daemon(&config()?), question, *timeout, *stable_for, *canary))
         }
         Command::Config { quiet: true } => config().map(drop).map(done),
         Command::Config { quiet: false } => block_on(settings::show(&config()?)).map(done),
@@ -122,15 +123,6 @@ fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, Strin
     runtime.map_err(|error| format!("cannot start: {error}"))?.block_on(work)
 }
 
-async fn check_here(config: Config, question: &Question, record: Option<&Path>) -> Result<Exit, String> {
-    let Ok(monitor) = Monitor::start(&config, Mode::Once).inspect_err(|why| complain(why)) else {
-        return Ok(Exit::CannotTell);
-    };
-    let recording = check::observe(&monitor, config).await;
-    let exit = answer(question, &recording.replay(), Channel::beside(record))?;
-    record.map_or(Ok(()), |file| output::save_document(file, &output::recording_of(&recording))).map(|()| exit)
-}
-
 fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
     let mut config = config_files::load(file)?;
     if !listen.is_empty() {
@@ -162,7 +154,7 @@ async fn reload(config: Result<Config, String>, is_usual_file: bool) -> Result<(
 
 async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String> {
     match daemon.report().await {
-        Ok(report) => answer(question, &report, Channel::Stdout),
+        Ok(report) => answer(&question.selection(), question.output, &report, Channel::Stdout),
 Err(Refusal::OtherConfig) => Err("the daemon runs with another config, and status cannot apply this one. Use check or wait, or leave --config out".to_owned()),
 Err(Refusal::NoDaemon(why)) => {
             complain(&format!(
@@ -174,10 +166,10 @@ Err(Refusal::NoDaemon(why)) => {
     }
 }
 
-fn answer(question: &Question, report: &Report, channel: Channel) -> Result<Exit, String> {
-    question.selection().verify(report)?;
-    let verdict = question.selection().apply(report);
-    channel.show(&verdict, question.output)?;
+fn answer(selection: &Selection, output: Output, report: &Report, channel: Channel) -> Result<Exit, String> {
+    selection.verify(report)?;
+    let verdict = selection.apply(report);
+    channel.show(&verdict, output)?;
     Ok(match verdict.state {
         Readiness::Ready => Exit::Ready,
         Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,

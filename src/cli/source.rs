@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::base::clock::Tick;
 use crate::check::Scope;
+use crate::facts::starts::Canary;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
@@ -19,7 +20,7 @@ const LAST_WORD: Duration = Duration::from_millis(250);
 
 pub struct Source<'a> {
     daemon: Client<'a>,
-    selection: Selection,
+    pub selection: Selection,
     /// Once no daemon has answered.
     own: Option<Monitor>,
     began: Instant,
@@ -65,6 +66,11 @@ impl<'a> Source<'a> {
         Ok(verdict)
     }
 
+    /// The daemon is told by whoever runs it.
+    pub fn note_canary(&self, canary: Canary) {
+        self.own.iter().for_each(|monitor| monitor.note_canary(canary.clone()));
+    }
+
     /// `fresh` is how long to wait for fresh facts, if they are wanted.
     async fn ask(&mut self, fresh: Option<Duration>) -> Result<Verdict, String> {
         if self.own.is_none() {
@@ -79,7 +85,10 @@ impl<'a> Source<'a> {
         let monitor = self.own.take().map_or_else(|| Monitor::start(self.daemon.config, Mode::Command), Ok)?;
         let monitor = self.own.insert(monitor);
         let asked = match fresh {
-            Some(limit) => monitor.refresh_for(&self.selection, limit).await,
+            Some(limit) => {
+                monitor.note_root();
+                monitor.refresh_for(&self.selection, limit).await
+            }
             None => Tick::default(),
         };
         Ok(self.selection.apply(&monitor.latest().report_since(asked, &self.selection)))

@@ -1,6 +1,7 @@
 //! `nodeready serve`, and all that only the daemon does.
 
 mod events;
+mod housekeeping;
 mod logging;
 mod publisher;
 mod service;

@@ -37,6 +37,7 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
     let mut supervisor = Supervisor::start(&monitor, mode, Arc::new(load)).await?;
     let (publishing, note) =
         (AbortOnDrop::spawn(publisher::publish(monitor.clone(), mode)), supervisor.note.subscribe());
+    tokio::spawn(super::housekeeping::keep_house(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
     tokio::select! {

@@ -64,6 +64,10 @@ impl Supervisor {
     async fn obey(&mut self, order: Order) -> Result<(), String> {
         match order {
             Order::Reload => self.reload().await,
+            Order::NoteCanary(canary) => {
+                self.monitor.note_canary(canary);
+                Ok(())
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::command::Flags;
 use crate::base::text::{file_name, join};
 use crate::facts::layout::{Manifest, StaticPod};
+use crate::facts::starts::CANARY_PREFIX;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
@@ -14,6 +15,7 @@ pub struct Manifests {
     node: String,
     /// Each with the flags of its first container.
     pub found: Vec<(Manifest, Flags)>,
+    pub canaries: Vec<String>,
     unlisted: Option<ProbeError>,
 }
 
@@ -23,6 +25,8 @@ impl Manifests {
         let listing = if is_file(directory) { Ok(vec![directory.to_owned()]) } else { fs.list(directory) };
         // The kubelet loads every file that is not hidden, whatever its ending.
         let paths = listing.iter().flatten().filter(|path| !file_name(path).starts_with('.') && is_file(path));
+        let (canaries, paths): (Vec<&String>, Vec<&String>) =
+            paths.partition(|path| file_name(path).starts_with(CANARY_PREFIX));
         let read = |path: &String| {
             let (manifest, flags) = parse(path, fs.yaml(path), node);
             let modified =
@@ -34,7 +38,8 @@ impl Manifests {
         Manifests {
             directory: directory.to_owned(),
             node: node.to_owned(),
-            found: paths.map(read).chain(unknown).collect(),
+            canaries: canaries.into_iter().cloned().collect(),
+            found: paths.into_iter().map(read).chain(unknown).collect(),
             unlisted,
         }
     }
@@ -94,6 +99,7 @@ fn parse(path: &str, pod: Result<Value, ProbeError>, node: &str) -> (Manifest, F
         containers: containers.iter().filter_map(|container| container["name"].as_str().map(String::from)).collect(),
         finishes: matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")),
         host_network: pod["spec"]["hostNetwork"] == true,
+        demands: crate::facts::pod_spec::demands(&pod),
         ..Manifest::default()
     };
     (manifest, Flags::parse(&words))

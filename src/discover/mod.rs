@@ -77,6 +77,7 @@ impl Job for Discover {
         layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
         layout.data_dirs = data_dirs(&layout);
         if layout.kubelet.manifest_directory.is_some() {
+            layout.canaries = manifests.canaries;
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
         (layout.settings, layout.unparsed) = (discovery.settings, discovery.unparsed.into_inner());

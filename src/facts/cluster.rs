@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::runtime::Run;
+use super::starts::Request;
 use super::{ProbeError, Reply};
+use crate::base::clock::Tick;
 use crate::config::Pattern;
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
@@ -43,6 +45,7 @@ pub struct Node {
     pub checks: Option<Condition>,
     pub taints: Vec<Taint>,
     pub pod_subnets: Vec<String>,
+    pub pod_limit: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,6 +86,10 @@ pub struct Pod {
     /// Since when it has had no sandbox.
     pub awaits_sandbox: Option<Timestamp>,
     pub containers: Vec<Container>,
+    /// While it has no sandbox, or a container that has not started.
+    pub request: Option<Request>,
+    /// When its grace period ends, while the kubelet has yet to finish its deletion.
+    pub stop_by: Option<Tick>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

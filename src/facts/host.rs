@@ -102,3 +102,16 @@ pub struct Amount {
     pub free: u64,
     pub total: u64,
 }
+
+/// A sysctl that limits something of which each pod needs more.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelLimit {
+    pub key: String,
+    pub limit: u64,
+    pub used: u64,
+    /// What has most of it, and how much.
+    pub biggest: Option<(String, u64)>,
+}
+
+pub const MOUNT_MAX: &str = "fs.mount-max";

@@ -13,7 +13,10 @@ pub mod host;
 pub mod kubelet;
 pub mod layout;
 pub mod network;
+pub mod pod_spec;
+pub mod programs;
 pub mod runtime;
+pub mod starts;
 pub mod unit;
 
 use std::collections::BTreeMap;
@@ -42,6 +45,11 @@ macro_rules! facts {
             /// What the probes go by, here so that a reload reaches them as any other change does. A recording has its own.
             #[serde(skip)]
             pub config: Arc<Config>,
+            /// When root last asked for fresh facts, for which the host's programs are run again.
+            #[serde(skip)]
+            pub root_asked: crate::base::clock::Tick,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub canary: Option<starts::Canary>,
             $(
                 $(#[$doc])*
                 #[serde(default = "Fact::not_recorded", skip_serializing_if = "Fact::is_not_recorded")]
@@ -93,6 +101,11 @@ facts! {
     SERVED served: Vec<certificate::Served>, "served-certificates", ANY_AGE;
     ETCD_VOTERS etcd_voters: Vec<cluster::Voter>, "etcd-members", USUAL_AGE;
     SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", USUAL_AGE;
+    STARTS starts: starts::Starts, "pod-starts", API_AGE;
+    POD_ERRORS pod_errors: Vec<starts::PodError>, "kubelet-log", ANY_AGE;
+    PROGRAMS programs: programs::Programs, "programs", USUAL_AGE;
+    KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", USUAL_AGE;
+    LOST_LAYERS lost_layers: runtime::LostLayers, "layers", USUAL_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

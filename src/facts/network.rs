@@ -1,8 +1,10 @@
 //! What the pod network needs of the host.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ProbeError;
+use super::host::User;
 use super::runtime::Program;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +28,23 @@ pub struct Cni {
     pub problem: Option<ProbeError>,
     pub plugins: Vec<Program>,
     pub pools: Vec<Pool>,
+    /// The version of the specification that the config asks for.
+    pub version: Option<String>,
+    pub bridge: Option<Bridge>,
+    /// A kubeconfig that a plugin signs in with, and when its token expires.
+    pub token_expiry: Option<(String, Timestamp)>,
+    /// Each kernel module that a plugin needs and that cannot be loaded, with why.
+    pub unloadable_modules: Option<Vec<(String, String)>>,
+}
+
+/// One that the bridge plugin gives the gateway's address, and whose other addresses it will not replace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bridge {
+    pub name: String,
+    pub gateway: String,
+    /// Its IPv4 addresses, in the kernel's order.
+    pub addresses: Vec<String>,
 }
 
 /// The addresses from which host-local gives each pod one.
@@ -37,6 +56,10 @@ pub struct Pool {
     pub directory: String,
     pub size: u64,
     pub reserved: u64,
+    /// With its prefix length, where there is only one.
+    pub gateway: Option<String>,
+    /// An old process that holds host-local's lock. Its amount is its age in seconds.
+    pub lock_holder: Option<User>,
     /// Why the reservations could not be counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ProbeError>,

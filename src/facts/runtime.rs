@@ -89,3 +89,11 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_error: Option<ProbeError>,
 }
+
+/// The directories of images' layers that containers have mounted, and that are gone from the disk.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LostLayers {
+    pub of_sandbox: Vec<String>,
+    pub others: Vec<String>,
+}

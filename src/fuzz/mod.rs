@@ -67,7 +67,9 @@ pub fn text(bytes: &[u8]) {
     let _ = journal.exit_message(&format!("{entry}\n{text}"));
 
     let object = serde_json::from_str(&text).unwrap_or_default();
-    let _ = (Nodes::pick(&object, &[]), Pods::pick(&object, &[]));
+    let clock = crate::probe::api::ServerClock(Default::default());
+    let _ = (Nodes::pick(&object, &[], clock), Pods::pick(&object, &[], clock));
+    let _ = crate::probe::kubelet::parse_error(&text, Default::default());
     assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
 }
 

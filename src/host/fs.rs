@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::fs::{File, Metadata, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -18,6 +18,7 @@ use crate::base::yaml;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 
 const FILE_LIMIT: u64 = 4 << 20;
+const MOUNT_TABLE_LIMIT: u64 = 256 << 20;
 const ENTRY_LIMIT: usize = 20_000;
 /// The kernel's own limit.
 const LINK_LIMIT: usize = 40;
@@ -163,13 +164,24 @@ impl HostFs {
 
     /// The mounts in PID 1's namespace whose line of `mountinfo` holds `text`. A later one covers an earlier.
     pub fn mounts(&self, text: &str) -> Result<Vec<MountInfo>, ProbeError> {
-        let table =
-            self.text("/proc/1/mountinfo").or_else(|error| self.text("/proc/self/mountinfo").map_err(|_| error))?;
-        Ok(table
-            .lines()
-            .filter(|line| line.contains(text))
-            .filter_map(|line| MountInfo::from_line(line).ok())
-            .collect())
+        let mut mounts = Vec::new();
+        self.visit_mounts(|line| {
+            mounts
+                .extend(Some(line).filter(|line| line.contains(text)).and_then(|line| MountInfo::from_line(line).ok()))
+        })?;
+        Ok(mounts)
+    }
+
+    /// Calls `each` with every line of `mountinfo`, which on a host that leaks mounts is too large to hold.
+    pub fn visit_mounts(&self, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
+        const TABLE: &str = "/proc/1/mountinfo";
+        let failed = |error| ProbeError::io(TABLE, &error);
+        let table = open_regular_file(&self.locate(TABLE))
+            .or_else(|error| open_regular_file(&self.locate("/proc/self/mountinfo")).map_err(|_| error));
+        BufReader::new(table.map_err(failed)?.take(MOUNT_TABLE_LIMIT))
+            .split(b'\n')
+            .try_for_each(|line| line.map(|line| each(&String::from_utf8_lossy(&line))))
+            .map_err(failed)
     }
 
     /// The first document of a YAML or JSON file.

@@ -47,8 +47,11 @@ pub fn run_tool(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) ->
 }
 
 pub fn run(command: &mut Command, limit: Duration, output_limit: usize) -> io::Result<Output> {
-    let mut child =
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    run_with_input(command, Stdio::null(), limit, output_limit)
+}
+
+pub fn run_with_input(command: &mut Command, input: Stdio, limit: Duration, output_limit: usize) -> io::Result<Output> {
+    let mut child = command.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let group = Pid::from_raw(child.id().cast_signed());
     groups().push(group);
     // It must not share the daemon's protection from the OOM killer.

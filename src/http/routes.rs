@@ -211,6 +211,9 @@ impl Caller {
         let mut snapshots = self.monitor.subscribe();
         let mut asked = None;
         if query.fresh {
+            if self.audience == Audience::Root {
+                self.monitor.note_root();
+            }
             asked = Some(self.monitor.refresh_for(selection, query.fresh_limit.unwrap_or(Duration::MAX)).await);
         }
         // Hundreds may be waiting, so none of them copies a report until it has its answer.

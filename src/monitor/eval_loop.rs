@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::shared::{Freshness, FreshnessFn, Shared};
-use super::{Snapshot, changes, custom};
+use super::{Snapshot, changes, custom, state_file};
 use crate::base::clock::Moment;
 use crate::check::Focus;
 use crate::config::Severity;
@@ -41,7 +41,8 @@ pub fn spawn(
     mode: Mode,
     focus: Focus,
 ) -> watch::Receiver<Arc<Snapshot>> {
-    let mut task = EvalLoop { shared: shared.clone(), probes, mode, focus, state: State::default() };
+    let starts = if mode >= Mode::Once { state_file::load(&shared.facts.borrow().config) } else { Default::default() };
+    let mut task = EvalLoop { shared: shared.clone(), probes, mode, focus, state: State::remembering(starts) };
     let (publisher, snapshots) = watch::channel(Arc::new(task.snapshot(&shared.facts.borrow(), None)));
     tokio::spawn(task.run(shared.facts.subscribe(), publisher));
     snapshots
@@ -81,7 +82,7 @@ impl EvalLoop {
         let (freshness, checks) = previous
             .filter(is_served)
             .map_or_else(|| self.freshness(facts, &report), |served| (served.freshness, served.checks.clone()));
-        Snapshot { report, made: now.tick, changes: recent, freshness, checks }
+        Snapshot { report, made: now.tick, changes: recent, starts: self.state.starts().clone(), freshness, checks }
     }
 
     fn freshness(&self, facts: &Facts, report: &Report) -> (Freshness, Vec<(Freshness, bool)>) {

@@ -6,6 +6,7 @@ mod eval_loop;
 mod scheduler;
 mod shared;
 mod snapshot;
+pub mod state_file;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use crate::base::clock::Tick;
 use crate::check::Focus;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
+use crate::facts::starts::Canary;
 use crate::facts::{Facts, SlotSet};
 use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
@@ -114,6 +116,15 @@ impl Monitor {
             facts.custom_checks.retain(|name, _| subject(old, name) == subject(new, name));
             facts.config = Arc::new(config);
         });
+    }
+
+    pub fn note_canary(&self, canary: Canary) {
+        self.shared.facts.send_modify(|facts| facts.canary = Some(canary));
+    }
+
+    /// Has the host's programs run again, which only root may ask for.
+    pub fn note_root(&self) {
+        self.shared.facts.send_modify(|facts| facts.root_asked = Tick::now());
     }
 
     pub fn evaluate_again(&self) {

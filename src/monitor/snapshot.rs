@@ -6,12 +6,14 @@ use std::sync::Arc;
 use super::changes::Change;
 use super::shared::Freshness;
 use crate::base::clock::Tick;
+use crate::check::StartsPast;
 use crate::report::{Entry, Report, Selection};
 
 pub struct Snapshot {
     pub report: Report,
     pub made: Tick,
     pub changes: Arc<VecDeque<Change>>,
+    pub starts: StartsPast,
     /// Of every probe together.
     pub(super) freshness: Freshness,
     /// For each check of the report, and whether it can decide a question that does not name it.

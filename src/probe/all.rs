@@ -2,8 +2,8 @@
 
 use super::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use super::{
-    JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, excerpt, kubelet, layout,
-    network, resources, storage, systemd,
+    JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, excerpt, kernel_limits,
+    kubelet, layers, layout, network, programs, resources, storage, systemd,
 };
 use crate::host::JobKind;
 
@@ -36,6 +36,11 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<etcd_peers::PeersProbe>(Mode::Once);
     all.probe::<cri::SandboxImageProbe>(Mode::Once);
 
+    all.probe::<cri::StartsProbe>(Mode::Once);
+    all.probe::<kubelet::PodErrorsProbe>(Mode::Once);
+    all.probe::<programs::ProgramsProbe>(Mode::Once);
+    all.probe::<JobProbe<kernel_limits::ReadLimits>>(Mode::Once);
+    all.probe::<JobProbe<layers::FindLostLayers>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);
@@ -55,7 +60,7 @@ pub fn jobs() -> Vec<JobKind> {
         }
     }
 
-    let mut jobs = Jobs([excerpt::JOBS, custom::JOBS, resources::FIND_HOLDER].concat());
+    let mut jobs = Jobs([excerpt::JOBS, custom::JOBS, super::canary_manifest::JOBS, resources::FIND_HOLDER].concat());
     visit(&mut jobs);
     jobs.0
 }

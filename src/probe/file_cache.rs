@@ -43,7 +43,7 @@ impl<T: Clone> FileCache<T> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Fingerprint(Vec<String>);
+pub struct Fingerprint(pub Vec<String>);
 
 impl Job for Fingerprint {
     const NAME: &'static str = "stamp";

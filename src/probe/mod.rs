@@ -2,6 +2,7 @@
 
 pub mod all;
 pub mod api;
+pub mod canary_manifest;
 mod certificates;
 mod cgroup;
 mod control_plane;
@@ -12,9 +13,12 @@ mod etcd_peers;
 pub mod excerpt;
 mod file_cache;
 mod job_probe;
-mod kubelet;
+mod kernel_limits;
+pub mod kubelet;
+mod layers;
 mod layout;
 pub mod network;
+mod programs;
 pub mod resources;
 mod schedule;
 mod storage;

@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Entry, Report, Selection, State, link};
 use crate::base::Redacted;
 use crate::base::clock::Moment;
-use crate::check::{CHECKS, Check, Finding, Focus, Importance, Reason, Status, Unknown, View, custom, defaults};
+use crate::check::{
+    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Reason, Status, Unknown, View, custom, defaults,
+};
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
 use crate::facts::{Facts, ProbeError, SlotSet};
@@ -25,7 +27,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
-        state.history.observe(facts, now.tick);
+        state.history.observe(facts, now);
         let view = View::new(facts, self.config, &state.history, self.focus, now);
         let judge = |check: &Check| {
             let mut findings = self.run(check, &view);
@@ -34,11 +36,15 @@ impl<'a> Evaluator<'a> {
         };
         let (findings, reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
         let provisional = findings.iter().flatten().any(|finding| finding.provisional);
+        let start_failure = findings.iter().flatten().find_map(|finding| finding.start_failure.clone());
         let mut checks = link::link(findings, now.whole_second());
         checks.extend(self.config.custom_checks().iter().map(|check| Entry {
             stage: Some(check.stage),
             ..link::entry(&check.id(), run_custom(check, &view), now.whole_second())
         }));
+        if let Some(failure) = start_failure {
+            state.history.starts.failure = Some(*failure);
+        }
         state.carry_over(&mut checks);
         let layout = facts.layout.known();
         let report = Report {
@@ -61,6 +67,9 @@ impl<'a> Evaluator<'a> {
         let severity = self.config.severity(check.id);
         let findings = match view {
             _ if severity == Severity::Off => vec![Finding::skip("turned off in nodeready's config")],
+            _ if !self.focus.causes && CAUSES_OF_STUCK_PODS.contains(&check.id) => {
+                vec![Finding::skip("turned off in this build")]
+            }
             Err(error) => return vec![Finding::unavailable("this host's layout", error)],
             Ok(view) if !(check.applies)(view.layout) => {
                 vec![Finding::skip(format!("does not apply to this {} host", view.layout.role.name()))]

@@ -79,6 +79,7 @@ pub enum Readiness {
     Inapplicable,
 }
 
+#[derive(Clone)]
 pub struct Verdict {
     pub state: Readiness,
     pub selection: Selection,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Entry;
 use super::measures::Measures;
 use crate::base::Redacted;
-use crate::check::{History, Reason, Status};
+use crate::check::{History, Reason, StartsPast, Status};
 
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
 
@@ -36,6 +36,16 @@ struct Past {
 }
 
 impl State {
+    pub fn remembering(starts: StartsPast) -> State {
+        let mut state = State::default();
+        state.history.starts = starts;
+        state
+    }
+
+    pub fn starts(&self) -> &StartsPast {
+        &self.history.starts
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == State::default()
     }

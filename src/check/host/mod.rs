@@ -1,6 +1,8 @@
 //! The host's own resources.
 
 mod eviction;
+pub mod init;
+pub mod kernel_limits;
 pub mod limits;
 pub mod memory;
 pub mod storage;

@@ -2,6 +2,7 @@
 
 pub mod cni;
 pub mod kernel;
+pub mod plugins;
 
 use std::net::IpAddr;
 

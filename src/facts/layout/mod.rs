@@ -14,6 +14,7 @@ pub use service::{Serves, Service};
 use super::ProbeError;
 use super::kubelet::Settings;
 use super::runtime::CniSettings;
+use super::starts::Demands;
 use crate::config::Setting;
 
 pub const UNKNOWN_DISTRIBUTION: &str = "unknown";
@@ -35,6 +36,8 @@ pub struct Layout {
     /// The cluster's API server as the kubelet reaches it.
     pub api: Option<Result<Endpoint, ProbeError>>,
     pub manifests: Vec<Manifest>,
+    /// The manifests of canaries, which are no static pods of the node.
+    pub canaries: Vec<String>,
     pub services: Vec<Service>,
     pub installation: Installation,
     #[serde(rename = "stores")]
@@ -243,6 +246,7 @@ pub struct Manifest {
     /// Its pod is not always restarted, so it may finish.
     pub finishes: bool,
     pub host_network: bool,
+    pub demands: Demands,
     pub modified: Option<Timestamp>,
     pub problem: Option<ProbeError>,
 }

@@ -13,10 +13,10 @@ use crate::facts::layout::Endpoint;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
-#[cfg(any(test, fuzzing))]
-pub use watch::Resource;
 pub use watch::{Nodes, Pods, Watch};
 pub use write::Writer;
+#[cfg(any(test, fuzzing))]
+pub use {objects::ServerClock, watch::Resource};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

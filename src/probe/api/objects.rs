@@ -3,11 +3,28 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::base::clock::{Moment, Tick};
 use crate::base::text::{bounded, one_line};
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, Pod, Taint};
+use crate::facts::pod_spec::{demands, is_plain_container, items, volume_marks};
 use crate::facts::runtime::{Run, RunState};
+use crate::facts::starts::{Request, Unstarted};
 
 const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+const CONTAINER_LIMIT: usize = 16;
+
+/// The server's clock as one of its replies showed it. Ours may differ by any amount.
+#[derive(Clone, Copy)]
+pub struct ServerClock(pub Moment);
+
+impl ServerClock {
+    fn tick_at(self, date: Timestamp) -> Tick {
+        let micros = date.as_microsecond().saturating_sub(self.0.wall.as_microsecond());
+        Tick(self.0.tick.0.saturating_add_signed(micros))
+    }
+}
 
 fn text(value: &Value) -> String {
     one_line(value.as_str().unwrap_or_default())
@@ -19,10 +36,6 @@ fn prose(value: &Value) -> String {
 
 fn date(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok().filter(|date| *date > Timestamp::UNIX_EPOCH)
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
@@ -50,12 +63,13 @@ pub fn node(object: &Value) -> Node {
         cordoned: object["spec"]["unschedulable"] == true,
         pod_subnets: items(&object["spec"]["podCIDRs"]).iter().map(text).collect(),
         taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
+        pod_limit: text(&object["status"]["allocatable"]["pods"]).parse().ok(),
         ready: of_node("Ready"),
         checks: of_node(CHECKS_CONDITION),
     }
 }
 
-pub fn pod(object: &Value) -> Pod {
+pub fn pod(object: &Value, clock: ServerClock) -> Pod {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let always_restarted = spec["restartPolicy"].as_str().is_none_or(|policy| policy == "Always");
     let init = items(&spec["initContainers"])
@@ -69,7 +83,7 @@ pub fn pod(object: &Value) -> Pod {
         uid: text(&metadata["uid"]),
         created: date(&metadata["creationTimestamp"]),
         deleting: metadata["deletionTimestamp"].is_string(),
-        mirror_of: metadata["annotations"]["kubernetes.io/config.mirror"].as_str().map(one_line),
+        mirror_of: metadata["annotations"][MIRROR].as_str().map(one_line),
         node_critical: spec["priorityClassName"] == "system-node-critical"
             || spec["priority"] == NODE_CRITICAL_PRIORITY,
         daemon_set: items(&metadata["ownerReferences"])
@@ -86,7 +100,60 @@ pub fn pod(object: &Value) -> Pod {
             .and_then(|it| date(&it["lastTransitionTime"])),
         ready: condition(object, "Ready").is_some_and(|ready| ready["status"] == "True"),
         containers: init.chain(main).collect(),
+        request: request(object, clock),
+        // The kubelet's last act is to set the grace period to nothing. What is left then is held by a finalizer.
+        stop_by: date(&metadata["deletionTimestamp"])
+            .filter(|_| metadata["deletionGracePeriodSeconds"] != 0)
+            .map(|at| clock.tick_at(at)),
     }
+}
+
+fn request(object: &Value, clock: ServerClock) -> Option<Request> {
+    let (metadata, status) = (&object["metadata"], &object["status"]);
+    let lists = [("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")].into_iter();
+    let all = lists
+        .flat_map(|(specs, statuses)| items(&object["spec"][specs]).iter().map(move |spec| (spec, &status[statuses])));
+    let containers: Vec<Unstarted> =
+        all.filter_map(|(spec, statuses)| unstarted(object, spec, statuses)).take(CONTAINER_LIMIT).collect();
+    let has_failed = containers.iter().any(|it| it.error.is_some() || it.pull_error.is_some());
+    let is_waiting = match status["phase"].as_str() {
+        Some("Succeeded" | "Failed") => false,
+        Some("Running") => condition(object, "PodReadyToStartContainers").is_some_and(|it| it["status"] == "False"),
+        _ => true,
+    };
+    // The kubelet runs no mirror, nor a pod that it has turned away with a reason.
+    let is_wanted = metadata["deletionTimestamp"].is_null()
+        && metadata["annotations"][MIRROR].is_null()
+        && status["reason"].is_null();
+    let scheduled = condition(object, "PodScheduled").and_then(|it| date(&it["lastTransitionTime"]));
+    (is_wanted && (is_waiting || has_failed)).then(|| Request {
+        bound: scheduled
+            .or(date(&metadata["creationTimestamp"]))
+            .map_or(Tick::now(), |at| clock.tick_at(at).min(Tick::now())),
+        demands: demands(object),
+        volume_marks: volume_marks(object),
+        containers,
+    })
+}
+
+fn unstarted(pod: &Value, spec: &Value, statuses: &Value) -> Option<Unstarted> {
+    let status = items(statuses).iter().find(|status| status["name"] == spec["name"]).unwrap_or(&Value::Null);
+    let (state, waiting) = (&status["state"], &status["state"]["waiting"]);
+    let ended = if state["terminated"].is_object() { &state["terminated"] } else { &status["lastState"]["terminated"] };
+    let message_if = |reasons: [&str; 2]| {
+        reasons.iter().any(|reason| waiting["reason"] == *reason).then(|| prose(&waiting["message"]))
+    };
+    let start_error = (ended["reason"] == "StartError").then(|| (prose(&ended["message"]), date(&ended["finishedAt"])));
+    let error =
+        start_error.or(message_if(["CreateContainerError", "RunContainerError"]).map(|message| (message, None)));
+    let pull_error = message_if(["ErrImagePull", "ImagePullBackOff"]);
+    (!state["running"].is_object() && (ended.is_null() || error.is_some() || pull_error.is_some())).then(|| Unstarted {
+        name: text(&spec["name"]),
+        image: text(&spec["image"]),
+        is_plain: is_plain_container(pod, spec),
+        error,
+        pull_error,
+    })
 }
 
 fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {

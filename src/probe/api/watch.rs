@@ -10,10 +10,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::objects::ServerClock;
 use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
+use crate::base::clock::Moment;
 use crate::config::{Pattern, keys};
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
+use crate::facts::starts::is_canary;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::JobKind;
 use crate::net::backoff::RetryAfter;
@@ -38,7 +41,7 @@ pub trait Resource: Send + 'static {
     const FEWER: &'static str = "";
 
     /// `None` for an object that has no bearing on readiness. `required` holds the patterns of `pods.require`.
-    fn pick(object: &Value, required: &[Pattern]) -> Option<Self::Item>;
+    fn pick(object: &Value, required: &[Pattern], clock: ServerClock) -> Option<Self::Item>;
 
     /// False for an object that any user could have made, which must never cost the others.
     fn is_vital(_item: &Self::Item, _required: &[Pattern]) -> bool {
@@ -54,7 +57,7 @@ impl Resource for Nodes {
     const SLOT: Slot<Vec<Node>> = slots::NODES;
     const QUERY: &'static str = "/api/v1/nodes?fieldSelector=metadata.name%3D";
 
-    fn pick(object: &Value, _: &[Pattern]) -> Option<Node> {
+    fn pick(object: &Value, _: &[Pattern], _: ServerClock) -> Option<Node> {
         Some(objects::node(object))
     }
 }
@@ -66,9 +69,12 @@ impl Resource for Pods {
     /// Any user can bind any number of pods to a node, which then fail for lack of room and stay.
     const FEWER: &'static str = ",status.phase!%3DFailed,status.phase!%3DSucceeded";
 
-    fn pick(object: &Value, required: &[Pattern]) -> Option<Pod> {
-        Some(objects::pod(object)).filter(|pod| {
-            Pods::is_vital(pod, required) || ((pod.node_critical || pod.awaits_sandbox.is_some()) && !pod.is_over())
+    fn pick(object: &Value, required: &[Pattern], clock: ServerClock) -> Option<Pod> {
+        Some(objects::pod(object, clock)).filter(|pod| !is_canary(&pod.namespace, &pod.name)).filter(|pod| {
+            Pods::is_vital(pod, required)
+                || (pod.node_critical && !pod.is_over())
+                || pod.request.is_some()
+                || pod.stop_by.is_some()
         })
     }
 
@@ -89,6 +95,7 @@ pub struct Watch<R: Resource> {
     target: Target,
     required: Vec<Pattern>,
     items: BTreeMap<String, R::Item>,
+    clock: ServerClock,
     selector: &'static str,
     version: String,
     events: Option<Objects>,
@@ -127,6 +134,7 @@ impl<R: Resource> Stream for Watch<R> {
             target,
             required,
             items: BTreeMap::new(),
+            clock: ServerClock(Moment::now()),
             selector: "",
             version: String::new(),
             events: None,
@@ -157,6 +165,7 @@ impl<R: Resource> Stream for Watch<R> {
             let (code, body) = self.client.read(response, &endpoint, DEADLINE).await?;
             return Err(refusal(&endpoint.url, code, &body));
         }
+        self.clock = clock_of(&response);
         let list = Objects::new(response.into_body(), Splitter::of_list());
         within(LIST_DEADLINE, &endpoint.url, self.read_list(list)).await.inspect_err(|error| {
             self.client.close();
@@ -176,6 +185,7 @@ impl<R: Resource> Stream for Watch<R> {
         );
         let response = self.client.open(Method::GET, endpoint, &path, DEADLINE).await?;
         if response.status() == 200 {
+            self.clock = clock_of(&response);
             self.events = Some(Objects::new(response.into_body(), Splitter::of_stream()));
             return Ok(Next::Event);
         }
@@ -243,8 +253,8 @@ impl<R: Resource> Watch<R> {
         let head = String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_LIMIT)]);
         let field = |name: &str| head.split_once(&format!("\"{name}\":\""))?.1.split('"').next();
         let stub =
-            field("namespace").map(|namespace| json!({"metadata": {"namespace": namespace, "name": field("name")}}));
-        match stub.filter(|stub| R::pick(stub, &self.required).is_none()) {
+            field("namespace").map(|namespace| json!({"metadata": {"namespace": namespace, "name": field("name")}, "status": {"phase": "Running"}}));
+        match stub.filter(|stub| R::pick(stub, &self.required, self.clock).is_none()) {
             Some(stub) => self.store(&stub, false).map(|()| None),
             None if bytes.len() > OBJECT_LIMIT => Err(too_large(&self.target, "an object", OBJECT_LIMIT)),
             None => Err(self.target.unreadable()),
@@ -254,7 +264,7 @@ impl<R: Resource> Watch<R> {
     fn store(&mut self, object: &Value, exists: bool) -> Result<(), ProbeError> {
         let key = format!("{}/{}", object["metadata"]["namespace"], object["metadata"]["name"]);
         let has_room = |item: &R::Item| self.items.len() < ITEM_LIMIT / 2 || R::is_vital(item, &self.required);
-        match R::pick(object, &self.required).filter(|item| exists && has_room(item)) {
+        match R::pick(object, &self.required, self.clock).filter(|item| exists && has_room(item)) {
             Some(item) => self.items.insert(key, item),
             None => self.items.remove(&key),
         };
@@ -300,6 +310,15 @@ impl Objects {
             }
         }
     }
+}
+
+fn clock_of(response: &hyper::Response<Incoming>) -> ServerClock {
+    let date = response
+        .headers()
+        .get(hyper::header::DATE)
+        .and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
+    let now = Moment::now();
+    ServerClock(Moment { wall: date.map_or(now.wall, |date| date.timestamp()), ..now })
 }
 
 fn too_large(target: &Target, what: &str, limit: usize) -> ProbeError {

@@ -1,4 +1,4 @@
-//! The fields of `runtime.v1` that we read, with the tags of kubernetes/cri-api's `api.proto`.
+//! The fields of `runtime.v1` that we use, with the tags of kubernetes/cri-api's `api.proto`.
 
 use std::collections::HashMap;
 
@@ -82,6 +82,8 @@ pub struct PodSandbox {
     pub created_at: i64,
     #[prost(map = "string, string", tag = "6")]
     pub annotations: HashMap<String, String>,
+    #[prost(string, tag = "7")]
+    pub runtime_handler: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -111,8 +113,12 @@ pub struct Container {
     pub pod_sandbox_id: String,
     #[prost(message, required, tag = "3")]
     pub metadata: ContainerMetadata,
+    #[prost(string, tag = "5")]
+    pub image_ref: String,
     #[prost(int32, tag = "6")]
     pub state: i32,
+    #[prost(int64, tag = "7")]
+    pub created_at: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -179,8 +185,87 @@ pub struct ListImagesResponse {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Image {
+    #[prost(string, tag = "1")]
+    pub id: String,
     #[prost(string, repeated, tag = "2")]
     pub repo_tags: Vec<String>,
+    #[prost(string, repeated, tag = "3")]
+    pub repo_digests: Vec<String>,
     #[prost(bool, tag = "8")]
     pub pinned: bool,
+}
+
+/// The request to stop, remove or describe a sandbox, and the reply to one to run it.
+#[derive(Clone, PartialEq, Message)]
+pub struct SandboxId {
+    #[prost(string, tag = "1")]
+    pub id: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct PodSandboxStatusResponse {
+    #[prost(message, required, tag = "1")]
+    pub status: PodSandboxStatus,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct PodSandboxStatus {
+    #[prost(message, required, tag = "5")]
+    pub network: PodSandboxNetworkStatus,
+    #[prost(message, required, tag = "6")]
+    pub linux: LinuxPodSandboxStatus,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct PodSandboxNetworkStatus {
+    #[prost(string, tag = "1")]
+    pub ip: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LinuxPodSandboxStatus {
+    #[prost(message, required, tag = "1")]
+    pub namespaces: Namespace,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Namespace {
+    #[prost(message, required, tag = "2")]
+    pub options: NamespaceOption,
+}
+
+pub const NAMESPACE_OF_NODE: i32 = 2;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct NamespaceOption {
+    #[prost(int32, tag = "1")]
+    pub network: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RunPodSandboxRequest {
+    #[prost(message, required, tag = "1")]
+    pub config: PodSandboxConfig,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct PodSandboxConfig {
+    #[prost(message, required, tag = "1")]
+    pub metadata: PodSandboxMetadata,
+    #[prost(message, required, tag = "8")]
+    pub linux: LinuxPodSandboxConfig,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LinuxPodSandboxConfig {
+    #[prost(string, tag = "1")]
+    pub cgroup_parent: String,
+    #[prost(message, required, tag = "2")]
+    pub security_context: LinuxSandboxSecurityContext,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LinuxSandboxSecurityContext {
+    #[prost(message, required, tag = "1")]
+    pub namespace_options: NamespaceOption,
 }

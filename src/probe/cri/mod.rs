@@ -1,11 +1,14 @@
 //! The container runtime, over CRI.
 
+pub mod canary;
 mod counted;
 mod image;
 mod log;
 mod messages;
 mod runtime;
 mod sandboxes;
+mod starts;
+mod successes;
 
 use std::error::Error;
 use std::time::Duration;
@@ -22,6 +25,7 @@ pub use self::image::SandboxImageProbe;
 pub use self::log::log_lines;
 pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
+pub use self::starts::StartsProbe;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
 use crate::facts::{ErrorKind, Facts, ProbeError};
@@ -40,12 +44,13 @@ fn with_runtime(facts: &Facts) -> Option<&Layout> {
 struct Client {
     host: Host,
     service: &'static str,
+    deadline: Duration,
     open: Option<(String, Grpc<Channel>)>,
 }
 
 impl Client {
     fn new(host: &Host, service: &'static str) -> Client {
-        Client { host: host.clone(), service, open: None }
+        Client { host: host.clone(), service, deadline: DEADLINE, open: None }
     }
 
     async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, ProbeError>
@@ -77,7 +82,7 @@ impl Client {
             };
             reply.map_err(|status| error(socket, &status))?.into_inner().within_limit().ok_or_else(too_many)
         };
-        let outcome = within(DEADLINE, socket, exchange).await;
+        let outcome = within(self.deadline, socket, exchange).await;
         if !outcome.as_ref().is_err_and(ProbeError::needs_repeating) {
             self.open = Some((socket.to_owned(), grpc));
         }
@@ -96,4 +101,8 @@ fn error(socket: &str, status: &Status) -> ProbeError {
         _ => ErrorKind::Failed,
     };
     ProbeError::new(kind, format!("{socket} answers {:?}", status.code())).quoting(status.message())
+}
+
+fn date(nanos: i64) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0)
 }

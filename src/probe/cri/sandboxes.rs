@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::log::ReadLog;
 use super::messages::{self as cri, Container, Empty, PodSandbox};
-use super::{Client, with_runtime};
+use super::{Client, date, with_runtime};
 use crate::base::clock::Tick;
 use crate::base::text::bounded;
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
+use crate::facts::starts::is_canary;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, if_present, slots};
 use crate::host::JobKind;
 use crate::probe::api::Target;
@@ -38,7 +37,7 @@ impl SandboxProbe {
             Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
             reply => reply?.status,
         };
-        let date = |nanos: i64| Timestamp::from_nanosecond(nanos.into()).ok().filter(|_| nanos > 0);
+
         let mut run = Run {
             container: bounded(&container.metadata.name),
             id: container.id.chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
@@ -111,7 +110,8 @@ impl Probe for SandboxProbe {
         let is_static = |sandbox: &PodSandbox| {
             sandbox.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api")
         };
-        let wanted = listed.items.iter().filter(|sandbox| {
+        let own = listed.items.iter().filter(|sandbox| !is_canary(&sandbox.metadata.namespace, &sandbox.metadata.name));
+        let wanted = own.filter(|sandbox| {
             let pod = &sandbox.metadata;
             is_static(sandbox)
                 || critical.iter().any(|critical| critical.uid == pod.uid)

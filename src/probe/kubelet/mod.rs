@@ -1,9 +1,16 @@
-//! The kubelet's healthz and configz.
+//! The kubelet's healthz and configz, its pods' directories and its log.
+
+mod directories;
+mod error_line;
+mod log;
 
 use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::directories::{ReadPodDirectories, Waiting};
+pub use self::error_line::parse_error;
+pub use self::log::{PodErrorsProbe, ReadPodErrors};
 use super::{Context, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};

@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::host_local;
+use super::{host_local, needs};
 use crate::base::text::bounded;
 use crate::facts::network::Cni;
 use crate::facts::runtime::CniSettings;
@@ -36,7 +36,7 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
 }
 
 fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
-    let (name, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
+    let (config, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
         Some(Ok(config)) => config,
         Some(Err(error)) => return Cni { problem: Some(error), ..cni },
         None => return cni,
@@ -51,15 +51,31 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
         Err(error) => return Cni { problem: Some(error), ..cni },
     }
     for plugin in plugins.iter().filter(|plugin| plugin["ipam"]["type"] == "host-local") {
-        match host_local::pools(fs, &name, plugin, pod_subnets) {
+        match host_local::pools(fs, config["name"].as_str().unwrap_or_default(), plugin, pod_subnets) {
             Ok(pools) => cni.pools.extend(pools),
             Err(why) => cni.problem = Some(ProbeError::new(ErrorKind::Invalid, format!("{}: {why}", cni.files[0]))),
         }
     }
+    // With a list of versions, the runtime chooses.
+    cni.version =
+        config["cniVersion"].as_str().filter(|it| !it.is_empty() && config["cniVersions"].is_null()).map(bounded);
+    if let Err(error) = add_needs(fs, &mut cni, &plugins) {
+        cni.problem.get_or_insert(error);
+    }
     cni
 }
 
-fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), ProbeError> {
+fn add_needs(fs: &HostFs, cni: &mut Cni, plugins: &[Value]) -> Result<(), ProbeError> {
+    for plugin in plugins {
+        needs::require_files(fs, plugin)?;
+        cni.token_expiry = cni.token_expiry.take().or_else(|| needs::token_expiry(fs, plugin));
+        cni.bridge = cni.bridge.take().or(needs::bridge(plugin, &cni.pools)?);
+        cni.unloadable_modules.get_or_insert_default().extend(needs::unloadable_modules(fs, plugin)?);
+    }
+    Ok(())
+}
+
+fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
     let invalid = |why: String| ProbeError::new(ErrorKind::Invalid, format!("{file}: {why}"));
     let bytes = fs.bytes(file)?;
     if bytes.starts_with("\u{feff}".as_bytes()) {
@@ -77,7 +93,7 @@ fn parse(fs: &HostFs, file: &str) -> Result<(String, Vec<Value>), ProbeError> {
     }
     let flannel =
         plugins.iter().find(|plugin| plugin["type"] == "flannel").map(|plugin| delegate(fs, plugin)).transpose()?;
-    Ok((config["name"].as_str().unwrap_or_default().to_owned(), plugins.into_iter().chain(flannel).collect()))
+    Ok((config, plugins.into_iter().chain(flannel).collect()))
 }
 
 /// Flannel's plugin hands each pod to bridge and host-local, with the subnets that its agent has written down.
@@ -90,8 +106,14 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
     let network =
         |text: &str| text.trim().parse::<IpNet>().map_or(text.to_owned(), |subnet| subnet.trunc().to_string());
     let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": network(subnet)}])).collect();
-    let kind = plugin["delegate"]["type"].as_str().unwrap_or("bridge");
-    Ok(json!({"type": kind, "ipam": {"type": "host-local", "ranges": ranges}}))
+    let mut delegate = json!({"type": "bridge", "isGateway": true, "ipam": {"type": "host-local", "ranges": ranges}});
+    plugin["delegate"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "ipam")
+        .for_each(|(key, value)| delegate[key] = value.clone());
+    Ok(delegate)
 }
 
 #[cfg(test)]

@@ -1,11 +1,18 @@
 //! The ranges of the host-local plugin, and its reservations in them.
 
-use std::net::IpAddr;
+use std::fs::{File, TryLockError};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use ipnet::IpNet;
+use nix::sys::stat::{major, minor};
+use procfs::FromRead;
+use procfs::process::Stat;
 use serde_json::Value;
 
-use crate::base::text::{file_name, join};
+use crate::base::text::{bounded, file_name, join};
+use crate::facts::host::User;
 use crate::facts::if_present;
 use crate::facts::network::Pool;
 use crate::host::HostFs;
@@ -13,6 +20,7 @@ use crate::host::HostFs;
 const RESERVATIONS: &str = "/var/lib/cni/networks";
 /// Enough for a /16 that has leaked whole, in each family.
 const RESERVATION_LIMIT: usize = 200_000;
+const STUCK_SECONDS: u64 = 20;
 /// These hand their config on as it is. Others may fill in the ranges first.
 const PLAIN_PLUGINS: &[&str] = &["bridge", "ptp", "macvlan", "ipvlan", "vlan"];
 
@@ -36,7 +44,7 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
     // The directory is made with the first reservation.
     let error =
         if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
-    let mut pools = Vec::new();
+    let (mut pools, lock_holder) = (Vec::new(), lock_holder(fs, &join(&directory, "lock")));
     for set in sets {
         let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, pod_subnets)?)));
         let ranges = ranges.collect::<Result<Vec<Range>, String>>()?;
@@ -44,12 +52,37 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
             subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
             directory: directory.clone(),
             error: error.clone(),
+            gateway: if let [only] = &ranges[..] { only.gateway_address() } else { None },
+            lock_holder: lock_holder.clone(),
             size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
             reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
                 as u64,
         }));
     }
     Ok(pools)
+}
+
+/// host-local holds its lock for a moment, and lives no longer. The probe lets go of it at once.
+fn lock_holder(fs: &HostFs, path: &str) -> Option<User> {
+    let file = File::open(fs.locate(path)).ok()?;
+    let is_held = || file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err();
+    let holder = || {
+        let id = file
+            .metadata()
+            .ok()
+            .map(|meta| format!("{:02x}:{:02x}:{}", major(meta.dev()), minor(meta.dev()), meta.ino()))?;
+        fs.text("/proc/locks").ok()?.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, _, pid, locked, ..] if locked == id => pid.parse::<i32>().ok(),
+            _ => None,
+        })
+    };
+    let pid = is_held().then(holder)??;
+    let process = Stat::from_read(&fs.bytes(&format!("/proc/{pid}/stat")).ok()?[..]).ok()?;
+    let uptime: f64 = fs.text("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    let age = Some((uptime as u64).saturating_sub(process.starttime / procfs::ticks_per_second()))
+        .filter(|age| *age >= STUCK_SECONDS)?;
+    std::thread::sleep(Duration::from_secs(1));
+    (is_held() && holder() == Some(pid)).then(|| User { name: bounded(&process.comm), pid, amount: age })
 }
 
 /// `None` where Calico fills in the Node's range, and that is not known.
@@ -100,6 +133,15 @@ impl Range {
             span: given("rangeStart", first)?..=given("rangeEnd", last)?,
             gateway: given("gateway", first)?,
         })
+    }
+
+    fn gateway_address(&self) -> Option<String> {
+        let address: IpAddr = if self.subnet.addr().is_ipv4() {
+            Ipv4Addr::from_bits(self.gateway.try_into().ok()?).into()
+        } else {
+            Ipv6Addr::from_bits(self.gateway).into()
+        };
+        Some(format!("{address}/{}", self.subnet.prefix_len()))
     }
 
     fn size(&self) -> u64 {

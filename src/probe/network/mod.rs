@@ -2,6 +2,7 @@
 
 mod cni;
 mod host_local;
+mod needs;
 mod sysctl;
 
 use serde::{Deserialize, Serialize};

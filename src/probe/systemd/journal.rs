@@ -1,4 +1,4 @@
-//! The exit messages of units that have died. They only explain, so no verdict waits on journalctl.
+//! Units' journals, and the exit messages of those that have died.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,10 +13,12 @@ use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::program::{Ending, run_tool};
 use crate::host::{Host, HostFs, Job, JobKind};
 use crate::probe::{Context, Probe, Retry, Schedule};
+use jiff::Timestamp;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 /// Some programs follow the error with several hundred lines of usage or stack.
 const LINES: &str = "--lines=600";
+const FLOOD_LINES: &str = "--lines=3000";
 /// The journal may lag behind the unit's death, but not for long.
 const READS_PER_DEATH: u32 = 3;
 
@@ -81,23 +83,38 @@ impl Job for ReadJournal {
     type Output = Option<ExitMessage>;
 
     fn run(self, fs: &HostFs) -> Result<Option<ExitMessage>, ProbeError> {
-        Ok(self.exit_message(&entries(fs, &self.unit)?))
+        Ok(self.exit_message(&entries(fs, &self.unit, &[LINES])?))
     }
 }
 
 /// The unit's latest messages, oldest first.
 pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, ProbeError> {
-    let entries = entries(fs, unit)?;
+    let entries = entries(fs, unit, &[LINES])?;
     let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     Ok(parsed.filter_map(parse_entry).map(|(_, message)| message).collect())
 }
 
+/// The unit's messages from `since` on with their times, oldest first. Of a flood, only the newest.
+pub fn journal_since(fs: &HostFs, unit: &str, since: Timestamp) -> Result<Vec<(Timestamp, String)>, ProbeError> {
+    let entries = entries(fs, unit, &[FLOOD_LINES, &format!("--since=@{}", since.as_second().max(1))])?;
+    let dated = |entry: Value| {
+        Some((
+            Timestamp::from_microsecond(entry["__REALTIME_TIMESTAMP"].as_str()?.parse().ok()?).ok()?,
+            parse_entry(entry)?.1,
+        ))
+    };
+    let mut lines: Vec<_> = entries.lines().filter_map(|line| dated(serde_json::from_str(line).ok()?)).collect();
+    // With both limits, some versions of journalctl ignore the order that is asked for.
+    lines.sort_by_key(|(at, _)| *at);
+    Ok(lines)
+}
+
 /// journalctl's JSON, newest first.
-fn entries(fs: &HostFs, unit: &str) -> Result<String, ProbeError> {
+fn entries(fs: &HostFs, unit: &str, limits: &[&str]) -> Result<String, ProbeError> {
     let (fields, unit) =
         ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
-    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", LINES, fields, &unit];
-    let output = run_tool(fs, "journalctl", &arguments, DEADLINE)?;
+    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", fields, &unit];
+    let output = run_tool(fs, "journalctl", &[&arguments, limits].concat(), DEADLINE)?;
     match output.ending {
         Ending::Exited(status) if !status.success() => {
             Err(ProbeError::new(ErrorKind::Failed, format!("journalctl ended with {status}")))

@@ -50,6 +50,7 @@ pub fn focus(gate: &Gate) -> Focus {
         controllers: Some(&["memory"]),
         // Why the unit died last time may be fixed by now, and only a new start can show that.
         logs: false,
+        ..Focus::ALL
     }
 }
 

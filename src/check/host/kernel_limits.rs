@@ -1,0 +1,54 @@
+//! The kernel's limits that a new container runs into.
+
+use crate::base::Stage;
+use crate::base::text::shell_word;
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::facts::host::{KernelLimit, MOUNT_MAX};
+use crate::facts::slots;
+
+/// A container's namespace begins as a copy of the host's, and the runtime adds more than this to it.
+const MOUNTS_FOR_A_POD: u64 = 16;
+/// Of a keyring's name and links.
+const KEY_BYTES_FOR_A_POD: u64 = 70;
+
+pub const KERNEL_LIMITS: Check = Check {
+    id: "host.kernel-limits",
+    title: "The kernel allows a new container its mounts, namespaces and keyring",
+    why: "At these limits the runtime reports a full disk or quota, while the disk has room.",
+    stage: Stage::Host,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::SPAWNING,
+    reasons: &[Reason::KernelLimitReached],
+    judge: kernel_limits,
+};
+
+fn kernel_limits(view: &View<'_>) -> Findings {
+    let limits = view.value(&slots::KERNEL_LIMITS, "the kernel's limits")?;
+    Ok(limits
+        .iter()
+        .filter_map(judge)
+        .chain([Finding::pass("the kernel has room for more mounts, namespaces and keys")])
+        .collect())
+}
+
+fn judge(KernelLimit { key, limit, used, biggest }: &KernelLimit) -> Option<Finding> {
+    let (what, needed, ample) = match key.as_str() {
+        MOUNT_MAX => ("mounts", MOUNTS_FOR_A_POD, 100_000),
+        key if key.ends_with("maxbytes") => ("bytes of keys", KEY_BYTES_FOR_A_POD, 25_000_000),
+        key if key.ends_with("maxkeys") => ("keys", 1, 1_000_000),
+        _ => ("namespaces", 1, 65_536),
+    };
+    let finding = match limit.saturating_sub(*used) {
+        left if left < needed => {
+            Finding::fail(Reason::KernelLimitReached, format!("{key} leaves no room for a new pod's {what}"))
+        }
+        left if left < limit / 10 => Finding::warn(Reason::KernelLimitReached, format!("{key} is nearly reached")),
+        _ => return None,
+    };
+    let finding = finding
+        .evidence(format!("{used} {what} are in use, with {key} = {limit}"))
+        .evidence_from(biggest.iter().map(|(place, count)| format!("{count} of them are at {place}")))
+        .fix(format!("sysctl -w {}={}", shell_word(key), limit.saturating_mul(2).max(ample)));
+    Some(finding.fix("Stop what leaks them, or put the same setting in a file in /etc/sysctl.d"))
+}

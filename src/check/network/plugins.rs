@@ -1,0 +1,107 @@
+//! Whether the CNI plugins can do their work.
+
+use super::network;
+use crate::base::Stage;
+use crate::base::text::{file_name, list, shell_word};
+use crate::check::programs::{broken, unverified};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::facts::network::{Bridge, Cni, Pool};
+use crate::facts::programs::{Role, Trial, TrialOutcome};
+use crate::facts::slots;
+
+pub const PLUGINS: Check = Check {
+    id: "network.plugins",
+    title: "The CNI plugins run, and have what they need",
+    why: "A plugin that is installed can still refuse every pod. Each is asked which versions it supports.",
+    stage: Stage::Node,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::POD_NETWORK,
+    reasons: &[
+        Reason::ProgramBroken,
+        Reason::CniVersionUnsupported,
+        Reason::CniCredentialExpired,
+        Reason::BridgeAddressWrong,
+        Reason::IpamLocked,
+        Reason::KernelModuleMissing,
+    ],
+    judge: plugins,
+};
+
+fn plugins(view: &View<'_>) -> Findings {
+    let programs = view.value(&slots::PROGRAMS, "the CNI plugins").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
+    let cni = &network(view)?.cni;
+    let Some(config) = cni.files.first() else { return Finding::skip("no CNI config was read").into() };
+    let in_use = |trial: &&Trial| {
+        trial.role == Role::CniPlugin && cni.plugins.iter().any(|it| it.found.as_ref() == Some(&trial.path))
+    };
+    let trials = || programs.trials.iter().filter(in_use);
+    let mut findings: Vec<Finding> = trials().filter_map(|trial| broken(trial, "pods get no network")).collect();
+    findings.extend(trials().find_map(|trial| too_old(cni, config, trial)));
+    findings.extend(cni.bridge.as_ref().and_then(other_range));
+    findings.extend(cni.pools.iter().find_map(locked));
+    findings.extend(cni.token_expiry.iter().filter(|(_, expiry)| *expiry < view.now.wall).map(|(file, expiry)| {
+        Finding::fail(
+            Reason::CniCredentialExpired,
+            format!("pods get no network, since the CNI plugin's token in {file} has expired"),
+        )
+        .evidence(format!("it was valid until {expiry}"))
+        .fix("Restart the network plugin's pod on this node, so that it writes a new one")
+        .suspects(Parts::NETWORK_AGENT.and(Parts::API))
+    }));
+    findings.extend(cni.unloadable_modules.iter().flatten().map(|(module, why)| {
+        Finding::fail(
+            Reason::KernelModuleMissing,
+            format!("pods get no network, since the kernel module {module} cannot be loaded: {why}"),
+        )
+        .fix(format!("Allow or install the module, then: modprobe {}", shell_word(module)))
+    }));
+    findings.push(
+        Finding::pass("no CNI plugin fails to start, or lacks what it needs")
+            .evidence_from(trials().filter_map(unverified)),
+    );
+    Ok(findings)
+}
+
+fn too_old(cni: &Cni, config: &str, trial: &Trial) -> Option<Finding> {
+    let (wanted, TrialOutcome::Runs(known)) = (cni.version.as_ref()?, &trial.outcome) else { return None };
+    // The runtime has a config of its own for loopback.
+    let newest = known.iter().max().filter(|_| !known.contains(wanted) && file_name(&trial.path) != "loopback")?;
+    let summary = format!(
+        "pods get no network, since {config} has the cniVersion {wanted}, which {} does not support",
+        trial.path
+    );
+    let finding =
+        Finding::fail(Reason::CniVersionUnsupported, summary).evidence(format!("it supports {}", list(known)));
+    Some(finding.fix(format!(
+        "Set cniVersion to {} in {}, or upgrade the CNI plugins",
+        shell_word(newest),
+        shell_word(config)
+    )))
+}
+
+/// The plugin looks at the first address only.
+fn other_range(Bridge { name, gateway, addresses }: &Bridge) -> Option<Finding> {
+    let other = addresses.first().filter(|first| *first != gateway)?;
+    let summary = format!(
+        "pods get no network, since the bridge {name} has the address {other}, and the CNI config needs {gateway}"
+    );
+    let remove = format!("ip address del {} dev {}", shell_word(other), shell_word(name));
+    Some(
+        Finding::fail(Reason::BridgeAddressWrong, summary)
+            .fix(format!("Drain the node if pods still have addresses of the old range, then: {remove}")),
+    )
+}
+
+fn locked(pool: &Pool) -> Option<Finding> {
+    let (holder, lock) = (pool.lock_holder.as_ref()?, format!("{}/lock", pool.directory));
+    let finding = Finding::fail(
+        Reason::IpamLocked,
+        format!("new pods wait for an address for ever, since another process holds host-local's lock {lock}"),
+    );
+    Some(
+        finding
+            .evidence(format!("{} (pid {}) holds it", holder.name, holder.pid))
+            .fix(format!("End the process that holds it, which this shows: fuser -v {}", shell_word(&lock))),
+    )
+}

@@ -1,0 +1,103 @@
+//! What the runtime's errors mean. These rows name causes sooner; the verdict does not rest on them.
+
+use crate::base::text::mentions;
+use crate::facts::starts::Kind;
+
+/// Each says only where an error was passed on. `*` stands for an id or a name.
+#[rustfmt::skip]
+const WRAPPERS: &[&str] = &[
+    "Failed to create sandbox for pod \"*\": ", "rpc error: code = * desc = ", "failed to setup network for sandbox \"*\": ",
+    "failed to start sandbox \"*\": ", "failed to create pod network sandbox *: ", "failed to create containerd container: ",
+    "failed to create containerd task: ", "failed to start containerd task \"*\": ", "failed to create shim task: ",
+    "failed to generate container \"*\" spec: ", "failed to get container spec opts: ", "container create failed: ",
+    "OCI runtime create failed: ", "runc create failed: ", "unable to start container process: ", "error during container init: ",
+];
+
+/// The pod asks for what cannot be had. A pod may write any of these, which only makes it count less.
+#[rustfmt::skip]
+const OWN_FAULTS: &[&str] = &[
+    "exec: \"", "executable file", "no command specified", "oom-killed", "unable to find user", "unable to find group",
+    "no users found", "no groups found", "error mounting \"/var/lib/kubelet/pods", "chdir to cwd", "apparmor profile not found",
+    "cannot load seccomp profile", "no runtime for", "invalid environment variable", "argument list too long",
+    "mount options is too long", "file name too long",
+];
+
+pub struct Known {
+    /// One of these is in the error, in small letters.
+    words: &'static [&'static str],
+    /// For a container, the unwrapped error must also begin with one of these, since a pod can put text anywhere else.
+    steps: &'static [&'static str],
+    pub cause: &'static str,
+    pub fix: &'static str,
+}
+
+const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move the runtime's data directory aside, and reboot; images are then pulled again";
+
+/// The first that fits counts.
+#[rustfmt::skip]
+const KNOWN: &[Known] = &[
+    Known { words: &["no ip addresses available in range set"], steps: &[],
+        cause: "the CNI plugin has no address left", fix: "Free the addresses of pods that are gone, or give the node a larger subnet" },
+    Known { words: &["already has an ip address different from"], steps: &[],
+        cause: "the CNI bridge has an address of another range", fix: "Drain the node, and remove the bridge's old address with ip address flush dev BRIDGE" },
+    Known { words: &["failed to find plugin", "cni plugin not initialized"], steps: &[],
+        cause: "a CNI plugin or its config is missing", fix: "Install the plugin that the CNI config names" },
+    Known { words: &["incompatible cni versions", "unsupported cni result version"], steps: &[],
+        cause: "a plugin or the runtime does not know the config's cniVersion", fix: "Lower cniVersion in the CNI config, or upgrade the CNI plugins and the runtime" },
+    Known { words: &["check that the calico/node container is running", "subnet.env: no such file", "unable to connect to cilium", "dial tcp 127.0.0.1:50051"], steps: &[],
+        cause: "the network plugin's agent has not prepared this node", fix: "Restart the network plugin's pod on this node, or move its CNI config aside if that plugin is gone" },
+    Known { words: &["veth pair: operation not supported", "unknown device type", "table does not exist (do you need to insmod"], steps: &[],
+        cause: "the kernel lacks a feature that the CNI plugin needs", fix: "Install the modules of the running kernel, or drain the node and reboot into one that has them" },
+    Known { words: &["error while loading shared libraries", "did not terminate successfully: exit status 127", "exec format error", "failed to start shim"], steps: &["unable to retrieve oci runtime error", "failed to start shim"],
+        cause: "a program that the runtime calls cannot run", fix: "Install the runtime's shim and runc or crun again, in versions that are built for this host" },
+    Known { words: &["apparmor_parser", "apparmor profile", "apparmor failed to apply profile"], steps: &["get apparmor_parser version", "load apparmor profile", "failed to load default apparmor profile", "unable to apply apparmor profile"],
+        cause: "the runtime cannot apply its AppArmor profile", fix: "Install the apparmor package again, so that apparmor_parser works" },
+    Known { words: &["errno 524"], steps: &["unable to init seccomp"],
+        cause: "the kernel has no room for a seccomp filter, since net.core.bpf_jit_limit is used up", fix: "sysctl -w net.core.bpf_jit_limit=528482304" },
+    Known { words: &["seccomp is not supported", "seccomp not supported", "error loading seccomp filter"], steps: &["unable to init seccomp", "failed to generate seccomp spec opts: seccomp is not supported", "seccomp: config provided but"],
+        cause: "the runtime cannot apply its seccomp profile", fix: "Use a kernel and a runc or crun that are built with seccomp, and a libseccomp that they support" },
+    Known { words: &["session key"], steps: &["unable to join session keyring"],
+        cause: "root's quota of keys, kernel.keys.root_maxkeys or root_maxbytes, is used up", fix: "sysctl -w kernel.keys.root_maxkeys=1000000 kernel.keys.root_maxbytes=25000000" },
+    Known { words: &["unable to apply cgroup configuration", "cgroups exist and are correctly applied"], steps: &["unable to apply cgroup configuration"],
+        cause: "its cgroups cannot be made", fix: "See what systemd and the kernel say of it: journalctl -b -p warning -n 50 --no-pager" },
+    Known { words: &["failed to stat parent", "missing parent", "parent snapshot", "content digest sha256"], steps: &["failed to stat parent", "failed to create snapshot: missing parent", "parent snapshot", "content digest"],
+        cause: "the runtime's store has lost a snapshot or record of an image", fix: NEW_STORE },
+    Known { words: &["failed to create network namespace for sandbox"], steps: &[],
+        cause: "the runtime cannot make a network namespace", fix: "Check user.max_net_namespaces and fs.mount-max, and that /run/netns takes a mount" },
+    Known { words: &["failed to setup sandbox files", "failed to create sandbox root directory"], steps: &[],
+        cause: "the runtime cannot write a sandbox's files", fix: "Make the directory that its error names writable again" },
+];
+
+/// What a plugin says when it cannot reach the cluster or a registry, which all nodes would say at once.
+const REMOTE: &[&str] =
+    &["https://", "dial tcp", "unauthorized", "clusterinformation", "pod annotation", "failed to pull"];
+
+/// The part of an error that matters.
+pub fn unwrapped(mut error: &str) -> &str {
+    let strip = |error: &'_ str, wrapper: &str| -> Option<usize> {
+        let Some((start, end)) = wrapper.split_once('*') else {
+            return error.starts_with(wrapper).then_some(wrapper.len());
+        };
+        let (name, _) = error.strip_prefix(start)?.split_once(end).filter(|(name, _)| !name.contains(' '))?;
+        Some(start.len() + name.len() + end.len())
+    };
+    while let Some(length) = WRAPPERS.iter().find_map(|wrapper| strip(error, wrapper)) {
+        error = &error[length..];
+    }
+    error.trim_end_matches(": unknown")
+}
+
+/// A plain pod's sandbox has none of these, and `exec` there is the node's.
+pub fn is_own_fault(error: &str) -> bool {
+    mentions(error, OWN_FAULTS)
+}
+
+pub fn known(kind: Kind, error: &str) -> Option<&'static Known> {
+    let error = unwrapped(error).to_lowercase();
+    let is_at_step = |known: &Known| kind != Kind::Container || known.steps.iter().any(|step| error.starts_with(step));
+    KNOWN.iter().find(|known| is_at_step(known) && known.words.iter().any(|words| error.contains(words)))
+}
+
+pub fn may_be_remote(error: &str) -> bool {
+    mentions(error, REMOTE) && !error.contains("127.0.0.1")
+}

@@ -1,0 +1,186 @@
+//! Whether new pods start here, whatever the cause when they do not.
+
+mod errors;
+mod past;
+pub mod pulls;
+mod stuck;
+pub mod teardown;
+
+use std::time::Duration;
+
+pub use self::past::{Failure, StartsPast};
+use self::stuck::Stuck;
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, pods};
+use crate::base::Stage;
+use crate::base::text::{file_name, shell_word};
+use crate::config::keys;
+use crate::facts::slots;
+use crate::facts::starts::{CanaryOutcome, Demands, Kind};
+
+/// The kubelet has tried again by then, and a pod that met a passing fault has started.
+const AFTER_KNOWN_ERROR: Duration = Duration::from_secs(15);
+const AFTER_ANYTHING: Duration = Duration::from_secs(60);
+/// From here on the checks run each second, so that the verdict comes on time.
+const WATCHED_FROM: Duration = Duration::from_secs(30);
+/// A node that was fixed meanwhile must not be kept from the pod that would show it.
+const CANARY_HOLD: Duration = Duration::from_secs(600);
+
+pub const START: Check = Check {
+    id: "pods.start",
+    title: "New pods get a sandbox, and their containers start",
+    why: "The Node stays Ready while every new pod is stuck. This goes by the outcome, so it needs no rule for the cause. A pod's own fault never counts.",
+    stage: Stage::Node,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::SPAWNING,
+    reasons: &[Reason::SandboxFailing, Reason::ContainerFailing, Reason::PodsNotTakenUp, Reason::StartsUnproven],
+    judge: start,
+};
+
+fn start(view: &View<'_>) -> Findings {
+    let starts = match view
+        .value(&slots::STARTS, "the starts of pods")
+        .map_err(|it| it.suspects(Parts::RUNTIME.and(Parts::FILESYSTEM)))
+    {
+        Ok(starts) => starts,
+        Err(unknown) => return Ok([unknown.finding()].into_iter().chain(remembered(view)).collect()),
+    };
+    let mut stuck = stuck::find(view, starts);
+    stuck.retain(|it| !view.config.matches(&keys::PODS_IGNORE, &it.progress.pod));
+    stuck.sort_by_key(|it| (it.kind, it.error.is_none(), it.since));
+    let judged: Vec<(&Stuck<'_>, Finding)> = stuck.iter().filter_map(|it| Some((it, judge(view, it)?))).collect();
+    let worst = judged.iter().rev().max_by_key(|(_, finding)| finding.status);
+    let mut findings: Vec<Finding> = Vec::from_iter(worst.map(|(first, finding)| {
+        let alike = judged
+            .iter()
+            .filter(|(other, it)| it.status == finding.status && other.progress.uid != first.progress.uid)
+            .count();
+        finding.clone().evidence_from((alike > 0).then(|| format!("so do {alike} more")))
+    }));
+    if findings.iter().all(|finding| finding.status != Status::Fail) {
+        findings.extend(remembered(view));
+    }
+    // While the API server is away, `node.api` says so, and the last list stands.
+    if let (Ok(_), Err(error)) = (view.node(), view.pods()) {
+        findings.push(pods::unlisted(&error));
+    }
+    let is_due = |it: &Stuck<'_>| {
+        it.demands == Demands::Plain && it.waited < AFTER_ANYTHING && (it.error.is_some() || it.waited >= WATCHED_FROM)
+    };
+    findings.push(Finding { provisional: stuck.iter().any(is_due), ..all_well(view) });
+    Ok(findings)
+}
+
+fn all_well(view: &View<'_>) -> Finding {
+    let canary =
+        view.canary().filter(|it| it.outcome == CanaryOutcome::Started && view.now.tick.since(it.ended) < CANARY_HOLD);
+    match canary.map(|canary| canary.reached) {
+        Some(Kind::Container) => Finding::pass("a canary pod has started here"),
+        Some(_) => Finding::pass("a canary sandbox has started, which proves neither the kubelet nor the pod network"),
+        None => Finding::pass("no pod is stuck through a fault of this node"),
+    }
+}
+
+fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
+    let past = &view.history.starts;
+    let (error, success) = (stuck.error.map(|(text, _)| text), past.successes.of(stuck.kind));
+    let last_failed = stuck.error.map_or(stuck.since, |(_, at)| at);
+    let is_own =
+        (stuck.kind == Kind::Container || stuck.demands != Demands::Plain) && error.is_some_and(errors::is_own_fault);
+    if is_own || success > Some(last_failed) {
+        return None;
+    }
+    let is_known = view.focus.causes && error.is_some_and(|error| errors::known(stuck.kind, error).is_some());
+    // Others have started since it first failed, so something is wrong with this pod alone.
+    let is_alone = success > Some(stuck.since);
+    let has_lasted = |limit| stuck.waited >= limit || past.has_failed_on(&stuck.progress.uid);
+    let status = match stuck.demands {
+        Demands::Plain if is_known && has_lasted(AFTER_KNOWN_ERROR) => Status::Fail,
+        _ if !has_lasted(AFTER_ANYTHING) => return None,
+        _ if stuck.is_plain && !is_alone => Status::Fail,
+        _ if is_known => Status::Warn,
+        Demands::Special => return None,
+        _ if is_alone && !stuck.is_plain => return None,
+        _ => Status::Warn,
+    };
+    let name = &stuck.progress.pod;
+    let finding = describe(view, stuck.kind, error, stuck.is_before_runtime, status)
+        .evidence(format!("pod {name} waits since {}", crate::base::clock::whole_second(stuck.since)))
+        .fix(format!("The kubelet's log has each try: {}", view.search_kubelet_log(file_name(name))));
+    let failure = Failure {
+        kind: stuck.kind,
+        uid: Some(stuck.progress.uid.clone()),
+        error: error.map(String::from),
+        at: last_failed,
+        seen: view.now.tick,
+    };
+    Some(Finding { start_failure: (status == Status::Fail).then(|| Box::new(failure)), ..finding })
+}
+
+fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime: bool, status: Status) -> Finding {
+    let who = if status == Status::Fail { "new pods" } else { "some pods" };
+    let (reason, what) = match kind {
+        _ if is_before_runtime => (Reason::PodsNotTakenUp, format!("the kubelet does not start {who}")),
+        Kind::HostNetworkSandbox => (Reason::SandboxFailing, format!("{who} get no sandbox")),
+        Kind::PodNetworkSandbox => (Reason::SandboxFailing, format!("{who} get no sandbox on the pod network")),
+        Kind::Container => (Reason::ContainerFailing, format!("the containers of {who} do not start")),
+    };
+    let known = error.and_then(|error| errors::known(kind, error)).filter(|_| view.focus.causes);
+    let (why, fix) = match (known, error) {
+        (Some(known), _) => (known.cause, known.fix.to_owned()),
+        (None, Some(_)) => {
+            ("nodeready does not know the cause", "Fix the error that this quotes: sudo nodeready status".to_owned())
+        }
+        (None, None) if is_before_runtime => (
+            "it logs no error, and nodeready does not know the cause",
+            format!(
+                "If its log shows nothing that it waits for: {}",
+                super::advice::restart(&view.layout.kubelet.unit)
+            ),
+        ),
+        (None, None) => (
+            "a call to the runtime hangs, and nodeready does not know the cause",
+            format!(
+                "Find the plugin or program that hangs among the runtime's: systemctl status {}",
+                shell_word(&view.layout.runtime.unit)
+            ),
+        ),
+    };
+    let finding =
+        Finding::new(status, Some(reason), format!("{what}: {why}")).quoting(error.map(errors::unwrapped)).fix(fix);
+    let finding = if known.is_none() && error.is_some_and(errors::may_be_remote) {
+        finding.in_cluster().suspects(Parts::API)
+    } else {
+        finding
+    };
+    let finding = finding.suspects(Parts::CONTAINERS.and(Parts::INOTIFY)).suspects(if is_before_runtime {
+        Parts::API.and(Parts::REGISTRATION)
+    } else {
+        Parts::NONE
+    });
+    match kind {
+        Kind::PodNetworkSandbox => {
+            finding.suspects(Parts::POD_NETWORK.and(Parts::NETWORK_AGENT)).breaks(Parts::POD_NETWORK)
+        }
+        _ => finding,
+    }
+}
+
+/// A failure whose pods are gone, as after a drain, or that of a canary.
+fn remembered(view: &View<'_>) -> Option<Finding> {
+    let failure = view.history.starts.failure.as_ref()?;
+    let (error, retry) = (failure.error.as_deref(), "Then prove it: sudo nodeready check --canary");
+    let finding = describe(view, failure.kind, error, false, Status::Fail);
+    if failure.uid.is_none() && view.now.tick.since(failure.seen) < CANARY_HOLD {
+        return Some(finding.evidence("a canary has failed").fix(retry));
+    }
+    let warning = Finding::warn(
+        Reason::StartsUnproven,
+        "the last pod that tried could not start here, and none has started since",
+    );
+    Some(
+        Finding { fix: finding.fix, quotes: finding.quotes, ..warning }
+            .evidence(format!("then {}", finding.summary))
+            .fix(retry),
+    )
+}

@@ -1,0 +1,47 @@
+//! Pods that the kubelet cannot finish deleting.
+
+use std::time::Duration;
+
+use super::errors::unwrapped;
+use crate::base::Stage;
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::facts::cluster::Pod;
+use crate::facts::slots;
+
+const PATIENCE: Duration = Duration::from_secs(45);
+const NAMED_LIMIT: usize = 5;
+
+pub const TEARDOWN: Check = Check {
+    id: "pods.teardown",
+    title: "Deleted pods go away",
+    why: "A pod that stays Terminating hangs every drain. One that only a finalizer holds does not count.",
+    stage: Stage::Node,
+    importance: Importance::OnlyWarns,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::StuckTerminating],
+    judge: teardown,
+};
+
+fn teardown(view: &View<'_>) -> Findings {
+    let Ok(pods) = view.pods() else { return Finding::skip("there is no list of this node's pods").into() };
+    let is_late = |pod: &&Pod| pod.stop_by.is_some_and(|due| view.now.tick.since(due) >= PATIENCE);
+    let late: Vec<&Pod> =
+        pods.iter().filter(is_late).filter(|_| view.kubelet_is_older_than(PATIENCE)).take(NAMED_LIMIT).collect();
+    let Some(first) = late.first() else { return Finding::pass("no pod is overdue to stop").into() };
+    let errors = view.last(&slots::POD_ERRORS).into_iter().flatten().filter(|error| error.uid == first.uid);
+    Finding::warn(
+        Reason::StuckTerminating,
+        format!(
+            "pod {} is still being torn down long after its grace period, so a drain would hang",
+            first.full_name()
+        ),
+    )
+    .evidence_from(late[1..].iter().map(|pod| format!("so is {}", pod.full_name())))
+    .quoting(errors.max_by_key(|error| error.last).map(|error| unwrapped(&error.text)))
+    .fix(format!(
+        "Free the volume, process or network that the kubelet cannot remove: {}",
+        view.search_kubelet_log(&first.uid)
+    ))
+    .into()
+}

@@ -1,0 +1,130 @@
+//! Reads a pod's error from one line of the kubelet's log, as text or as JSON.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::base::text::bounded;
+use crate::facts::starts::{PodError, Step};
+
+const SYNC_ERROR: &str = "Error syncing pod, skipping";
+const SETUP_ERRORS: [&str; 3] =
+    ["failed to ensure that the pod", "error making pod data directories", "network is not ready"];
+
+/// A pod can get text into a line, so each part is taken only from its own place.
+pub fn parse_error(line: &str, at: Timestamp) -> Option<PodError> {
+    if !line.contains(SYNC_ERROR) && !line.contains("Volume.") {
+        return None;
+    }
+    let found = |uid: &str, pod: &str, (step, text): (Step, String)| PodError {
+        uid: bounded(uid),
+        pod: bounded(pod),
+        step,
+        text: bounded(&text),
+        first: at,
+        last: at,
+    };
+    let of_volume = |message: &str| volume_error(message).map(|(uid, error)| found(uid, "", error));
+    if line.starts_with('{') {
+        let entry: Value = serde_json::from_str(line).ok()?;
+        if entry["msg"] != SYNC_ERROR {
+            return of_volume(entry["msg"].as_str()?);
+        }
+        let pod = format!("{}/{}", entry["pod"]["namespace"].as_str()?, entry["pod"]["name"].as_str()?);
+        return Some(found(entry["podUID"].as_str()?, &pod, sync_error(entry["err"].as_str()?)?));
+    }
+    let (_, message) = line.strip_prefix('E')?.split_once("] ")?;
+    let Some(rest) = message.strip_prefix(&format!("\"{SYNC_ERROR}\" err=")) else { return of_volume(message) };
+    let (error, rest) = unquote(rest)?;
+    let field = |name: &str| Some(unquote(rest.split_once(name)?.1)?.0);
+    Some(found(&field(" podUID=")?, &field(" pod=")?, sync_error(&error)?))
+}
+
+/// `failed to "ACTION" for "TARGET" with REASON: "MESSAGE"`, or a list of those in brackets.
+fn sync_error(error: &str) -> Option<(Step, String)> {
+    if SETUP_ERRORS.iter().any(|start| error.starts_with(start)) {
+        return Some((Step::Setup, error.to_owned()));
+    }
+    let mut rest = error.trim_start_matches('[');
+    loop {
+        let (_, after) = unquote(rest.strip_prefix("failed to ")?)?;
+        let (target, after) = unquote(after.strip_prefix(" for ")?)?;
+        let (reason, after) = after.strip_prefix(" with ")?.split_once(": ")?;
+        let (message, after) = unquote(after)?;
+        match reason {
+            // The kubelet makes no new sandbox until it has cleaned up the one that failed.
+            "CreatePodSandboxError" | "ConfigPodSandboxError" | "KillPodSandboxError" => {
+                return Some((Step::Sandbox, message));
+            }
+            "CreateContainerError" | "RunContainerError" => return Some((Step::Container(bounded(&target)), message)),
+            "KillContainerError" => return Some((Step::Teardown, message)),
+            _ => rest = after.strip_prefix(", ")?,
+        }
+    }
+}
+
+/// The pod's uid and error. Of a volume's set-up, only the mount of the kubelet's own tmpfs is none of the pod's doing.
+fn volume_error(message: &str) -> Option<(&str, (Step, String))> {
+    let (_, failure) = message.strip_prefix("Operation for ")?.split_once("Error: ")?;
+    let (head, rest) = failure.split_once("(UID: \"")?;
+    let (uid, error) = rest.split_once("\") : ")?;
+    let is_own_mount = head.contains("(UniqueName: \"kubernetes.io/projected/") && error.starts_with("mount failed");
+    match head.split(' ').next()? {
+        "UnmountVolume.TearDown" => Some((uid, (Step::Teardown, error.to_owned()))),
+        "MountVolume.SetUp" if is_own_mount => Some((uid, (Step::Setup, format!("the volume of its token: {error}")))),
+        _ => None,
+    }
+}
+
+/// A string as Go's `%q` writes it, and what follows it. One that is cut short is taken as far as it goes.
+fn unquote(text: &str) -> Option<(String, &str)> {
+    let (mut chars, mut plain) = (text.strip_prefix('"')?.chars(), String::new());
+    while let Some(c) = chars.next() {
+        match c {
+            '"' => break,
+            '\\' => match chars.next()? {
+                'n' | 't' | 'r' => plain.push(' '),
+                c @ ('"' | '\\') => plain.push(c),
+                c => plain.extend(['\\', c]),
+            },
+            c => plain.push(c),
+        }
+    }
+    Some((plain, chars.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Option<(String, Step, String)> {
+        parse_error(line, Timestamp::UNIX_EPOCH).map(|error| (error.uid, error.step, error.text))
+    }
+
+    fn as_text(error: &str) -> String {
+        format!(r#"E1229 10:00:00.1 7 pod_workers.go:1324] "{SYNC_ERROR}" err={error:?} pod="shop/web" podUID="u1""#)
+    }
+
+    #[test]
+    fn an_error_reads_the_same_as_text_and_as_json() {
+        let error = format!(
+            r#"failed to "CreatePodSandbox" for "web_shop(u1)" with CreatePodSandboxError: {:?}"#,
+            "plugin type=\"bridge\" failed"
+        );
+        let json = serde_json::json!({"msg": SYNC_ERROR, "err": error, "pod": {"namespace": "shop", "name": "web"}, "podUID": "u1"});
+        for line in [as_text(&error), json.to_string()] {
+            assert_eq!(read(&line), Some(("u1".into(), Step::Sandbox, "plugin type=\"bridge\" failed".into())));
+        }
+    }
+
+    #[test]
+    fn text_of_a_pods_choice_changes_neither_the_step_nor_the_pod() {
+        let forged =
+            as_text(r#"failed to "CreatePodSandbox" for "x" with CreatePodSandboxError: "x""#).replace("u1", "u2");
+        let error = format!(
+            r#"[failed to "StartContainer" for "a" with ErrImagePull: {forged:?}, failed to "StartContainer" for "b" with RunContainerError: {forged:?}]"#
+        );
+        assert_eq!(read(&as_text(&error)), Some(("u1".into(), Step::Container("b".into()), forged.clone())));
+        assert_eq!(read(&format!("I1229 10:00:00.1 7 prober.go:1] \"Probe failed\" output={forged:?}")), None);
+        assert_eq!(read(&format!("\t{forged}")), None);
+    }
+}

@@ -1,0 +1,127 @@
+//! The kubelet's errors for pods that do not start or stop. Its log is read only while there is such a pod.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::parse_error;
+use crate::facts::layout::Kubelet;
+use crate::facts::starts::{PodError, Progress};
+use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::host::{Host, HostFs, Job, JobKind};
+use crate::probe::systemd::journal_since;
+use crate::probe::{Context, Probe, Retry, Schedule};
+
+/// The kubelet tries a container again within five minutes.
+const WINDOW: Duration = Duration::from_secs(330);
+/// The journal may lag.
+const OVERLAP: Duration = Duration::from_secs(5);
+const TAIL_BYTES: u64 = 1 << 20;
+const ERROR_LIMIT: usize = 256;
+/// Most pods start sooner, and cost no read.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub struct PodErrorsProbe {
+    host: Host,
+    errors: Vec<PodError>,
+    /// Up to when the log was read, and for which pods.
+    read: Option<(Timestamp, BTreeSet<String>)>,
+}
+
+impl Probe for PodErrorsProbe {
+    type Input = ReadPodErrors;
+    type Output = Vec<PodError>;
+    const SLOT: Slot<Self::Output> = slots::POD_ERRORS;
+    const SCHEDULE: Schedule = Schedule::every(5).retry(Retry::Backoff).not_on_demand();
+    const JOBS: &[JobKind] = &[JobKind::of::<ReadPodErrors>()];
+
+    fn new(context: &Context) -> Self {
+        PodErrorsProbe { host: context.host.clone(), errors: Vec::new(), read: None }
+    }
+
+    fn input(facts: &Facts) -> Option<ReadPodErrors> {
+        let (pods, now) = (facts.pods.known().map_or(&[][..], Vec::as_slice), facts.starts.tried);
+        let is_new = |uid: &str| {
+            pods.iter()
+                .any(|pod| pod.uid == uid && pod.request.as_ref().is_some_and(|it| now.since(it.bound) < PATIENCE))
+        };
+        let is_stuck =
+            |it: &&Progress| (!it.has_sandbox || !it.containers.is_empty()) && !it.uid.is_empty() && !is_new(&it.uid);
+        let starting = facts.starts.known()?.pods.iter().filter(is_stuck).map(|it| &it.uid);
+        let stopping =
+            pods.iter().filter(|pod| pod.stop_by.is_some_and(|due| now.since(due) > PATIENCE)).map(|pod| &pod.uid);
+        let uids: BTreeSet<String> = starting.chain(stopping).take(ERROR_LIMIT).cloned().collect();
+        (!uids.is_empty()).then_some(ReadPodErrors::new(&facts.layout.known()?.kubelet, uids))
+    }
+
+    async fn run(&mut self, job: &ReadPodErrors, _full: bool) -> Result<Vec<PodError>, ProbeError> {
+        let now = Timestamp::now();
+        let read = self.read.take().filter(|(until, uids)| job.wanted.is_subset(uids) && *until <= now);
+        let since = read.map_or(now - WINDOW, |(until, _)| (until - OVERLAP).max(now - WINDOW));
+        for error in self.host.run(ReadPodErrors { since, ..job.clone() }).await? {
+            merge(&mut self.errors, error);
+        }
+        self.errors.retain(|error| job.wanted.contains(&error.uid));
+        self.read = Some((now, job.wanted.clone()));
+        Ok(self.errors.clone())
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReadPodErrors {
+    unit: String,
+    file: Option<String>,
+    /// Each is a pod's uid, or its `namespace/name`.
+    wanted: BTreeSet<String>,
+    pub since: Timestamp,
+}
+
+impl ReadPodErrors {
+    pub fn new(kubelet: &Kubelet, wanted: BTreeSet<String>) -> ReadPodErrors {
+        ReadPodErrors {
+            unit: kubelet.unit.clone(),
+            file: kubelet.log_file.clone(),
+            wanted,
+            since: Timestamp::UNIX_EPOCH,
+        }
+    }
+}
+
+impl Job for ReadPodErrors {
+    const NAME: &'static str = "pod-errors";
+    type Output = Vec<PodError>;
+
+    fn run(self, fs: &HostFs) -> Result<Vec<PodError>, ProbeError> {
+        let lines = match &self.file {
+            None => journal_since(fs, &self.unit, self.since)?,
+            // Its lines have neither a year nor a zone, so the file's own date stands for theirs.
+            Some(file) => {
+                let failed = |error| ProbeError::io(file, &error);
+                let written = fs
+                    .metadata(file)
+                    .and_then(|meta| meta.modified())
+                    .map_err(failed)?
+                    .try_into()
+                    .unwrap_or(self.since);
+                fs.tail(file, TAIL_BYTES).map_err(failed)?.lines().map(|line| (written, line.to_owned())).collect()
+            }
+        };
+        let mut errors = Vec::new();
+        let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at));
+        found
+            .filter(|it| self.wanted.contains(&it.uid) || self.wanted.contains(&it.pod))
+            .for_each(|error| merge(&mut errors, error));
+        Ok(errors)
+    }
+}
+
+fn merge(errors: &mut Vec<PodError>, new: PodError) {
+    let has_room = errors.len() < ERROR_LIMIT;
+    match errors.iter_mut().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step)) {
+        Some(known) if new.last >= known.last => *known = PodError { first: known.first.min(new.first), ..new },
+        None if has_room => errors.push(new),
+        _ => {}
+    }
+}

@@ -1,0 +1,253 @@
+//! Runs the programs that start a pod, each with a question that changes nothing.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use nix::errno::Errno;
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::file_cache::Fingerprint;
+use super::{Context, Probe, Schedule, UnitRun, unit_run};
+use crate::base::clock::Tick;
+use crate::base::text::{bounded, file_name};
+use crate::facts::pod_spec::items;
+use crate::facts::programs::{Programs, Role, Trial, TrialOutcome};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::program::{self, Ending};
+use crate::host::{Host, HostFs, Job, JobKind, writable_by_others};
+
+const RUN_DEADLINE: Duration = Duration::from_secs(8);
+const PERIOD: Duration = Duration::from_secs(600);
+/// What mends a program may be in another file.
+const PERIOD_WHEN_BROKEN: Duration = Duration::from_secs(15);
+/// However often root asks.
+const LEAST_PERIOD: Duration = Duration::from_secs(5);
+const PROGRAM_LIMIT: usize = 16;
+/// Changes whenever a package adds or removes a library.
+const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
+/// Our unit hides these.
+const HIDDEN: [&str; 3] = ["/home", "/root", "/run/user"];
+/// What glibc's and musl's loaders say of a library or symbol that is not there.
+const LOADER_ERRORS: [&str; 7] = [
+    "cannot open shared object file: No such file",
+    "' not found (required by",
+    "symbol lookup error",
+    "file too short",
+    "invalid ELF header",
+    "Error loading shared library",
+    "Error relocating",
+];
+
+pub struct ProgramsProbe {
+    host: Host,
+    /// Each with when it was run, and its files' fingerprint then.
+    cache: Vec<(Trial, Tick, u64)>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct ProgramsInput {
+    trials: Vec<Try>,
+    run: Option<UnitRun>,
+    root_asked: Tick,
+}
+
+impl Probe for ProgramsProbe {
+    type Input = ProgramsInput;
+    type Output = Programs;
+    const SLOT: Slot<Programs> = slots::PROGRAMS;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>()];
+
+    fn new(context: &Context) -> Self {
+        ProgramsProbe { host: context.host.clone(), cache: Vec::new() }
+    }
+
+    fn input(facts: &Facts) -> Option<ProgramsInput> {
+        let runtime = &facts.layout.known().filter(|layout| layout.role.runs_pods())?.runtime;
+        let role_of = |name: &str| if file_name(name).contains("shim") { Role::Shim } else { Role::OciRuntime };
+        let own = facts.runtime.known().into_iter().flat_map(|it| &it.programs).map(|it| (it, role_of(&it.name)));
+        let plugins = facts.network.known().into_iter().flat_map(|it| &it.cni.plugins).map(|it| (it, Role::CniPlugin));
+        let main_pid = facts.unit(&runtime.unit).map_or(0, |unit| unit.main_pid);
+        let trials = own.chain(plugins).filter_map(|(program, role)| {
+            Some(Try { path: program.found.clone()?, role, socket: runtime.socket.clone(), main_pid })
+        });
+        Some(ProgramsInput {
+            trials: trials.take(PROGRAM_LIMIT).collect(),
+            run: unit_run(facts, &runtime.unit),
+            root_asked: facts.root_asked,
+        })
+    }
+
+    /// A caller who wants fresh facts has the files looked at. Only root has the programs run.
+    async fn run(&mut self, input: &ProgramsInput, _full: bool) -> Result<Programs, ProbeError> {
+        let results = join_all(input.trials.iter().map(|job| self.try_one(job, input.root_asked))).await;
+        self.cache = results.into_iter().collect::<Result<_, _>>()?;
+        let trials = self.cache.iter().map(|(trial, ..)| trial.clone()).collect();
+        Ok(Programs { trials, lacks_apparmor_parser: self.host.run(FindParser).await? })
+    }
+}
+
+impl ProgramsProbe {
+    async fn try_one(&self, job: &Try, root_asked: Tick) -> Result<(Trial, Tick, u64), ProbeError> {
+        let (host, now) = (self.host.for_target(&job.path), Tick::now());
+        let fingerprint = host.run(Fingerprint(vec![job.path.clone(), LIBRARY_CACHE.to_owned()])).await?;
+        let holds = |(trial, at, known): &&(Trial, Tick, u64)| {
+            let period = match trial.outcome {
+                _ if root_asked > *at => LEAST_PERIOD,
+                TrialOutcome::CannotExecute(_) | TrialOutcome::CannotLoad(_) => PERIOD_WHEN_BROKEN,
+                _ => PERIOD,
+            };
+            trial.path == job.path && *known == fingerprint && now.since(*at) < period
+        };
+        match self.cache.iter().find(holds) {
+            Some(known) => Ok(known.clone()),
+            None => Ok((
+                Trial { path: job.path.clone(), role: job.role, outcome: host.run(job.clone()).await? },
+                now,
+                fingerprint,
+            )),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Try {
+    path: String,
+    role: Role,
+    /// The runtime, which is its real caller, is found by these.
+    socket: String,
+    main_pid: u32,
+}
+
+impl Job for Try {
+    const NAME: &'static str = "trial";
+    type Output = TrialOutcome;
+
+    fn run(self, fs: &HostFs) -> Result<TrialOutcome, ProbeError> {
+        let (path, unverified) = (&self.path, |why: &str| Ok(TrialOutcome::Unverified(why.to_owned())));
+        if let Some(why) = refusal(fs, path)? {
+            return Ok(TrialOutcome::CannotExecute(why));
+        }
+        if writable_by_others(fs, path).is_some() {
+            return unverified("others than root can change it, so it is not run");
+        }
+        let caller = self.caller(fs);
+        let identity = |meta: std::fs::Metadata| (meta.dev(), meta.ino());
+        let callers_root = std::fs::metadata(fs.locate(&format!("/proc/{caller}")).join("root")).map(identity);
+        match callers_root {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                return Err(ProbeError::io("the runtime's environment", &error));
+            }
+            Ok(root) if fs.metadata("/").map(identity).is_ok_and(|ours| ours != root) => {
+                return unverified("the runtime has other libraries than the host");
+            }
+            _ => {}
+        }
+        let words = fs.process_words(caller, "environ");
+        let environment: Vec<(&str, &str)> =
+            words.iter().filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "NOTIFY_SOCKET").collect();
+        let mut command = Command::new(fs.locate(path));
+        command.arg0(path).env_clear().envs(environment.iter().copied());
+        let (stdin, mut writer) = std::io::pipe().map_err(|error| ProbeError::internal(error.to_string()))?;
+        match self.role {
+            Role::OciRuntime => command.arg("--version"),
+            Role::Shim => command.arg("-v"),
+            Role::CniPlugin => command.env("CNI_COMMAND", "VERSION"),
+        };
+        let _ = writer.write_all(br#"{"cniVersion":"1.0.0"}"#);
+        drop(writer);
+        let may_be_hidden = environment
+            .iter()
+            .filter(|(name, _)| name.starts_with("LD_"))
+            .map(|(_, value)| *value)
+            .chain([path.as_str()])
+            .any(|text| HIDDEN.iter().any(|it| text.contains(it)));
+        let output = match program::run_with_input(&mut command, stdin.into(), RUN_DEADLINE, 64 << 10) {
+            Ok(output) => output,
+            Err(error) => {
+                return Ok(match error.raw_os_error().map(Errno::from_raw) {
+                    Some(Errno::ENOEXEC) => {
+                        TrialOutcome::CannotExecute("it is damaged, or built for another architecture".to_owned())
+                    }
+                    Some(Errno::ENOENT) if !may_be_hidden && fs.exists(path) => {
+                        TrialOutcome::CannotExecute("the loader that it names is missing".to_owned())
+                    }
+                    _ => TrialOutcome::Unverified(format!("nodeready could not start it: {error}")),
+                });
+            }
+        };
+        let complaint = output.errors.lines().find(|line| LOADER_ERRORS.iter().any(|words| line.contains(words)));
+        match (output.ending, complaint) {
+            (Ending::Exited(status), _) if status.success() => {
+                let reply: Value = serde_json::from_str(&output.text).unwrap_or_default();
+                Ok(TrialOutcome::Runs(
+                    items(&reply["supportedVersions"]).iter().filter_map(Value::as_str).take(32).map(bounded).collect(),
+                ))
+            }
+            (Ending::Exited(_), Some(line)) if !may_be_hidden => {
+                Ok(TrialOutcome::CannotLoad(bounded(line).replace(&*fs.locate(path).to_string_lossy(), path)))
+            }
+            (Ending::Exited(status), _) => unverified(&format!("asked for its version, it ends with {status}")),
+            _ => unverified("it does not tell its version in time"),
+        }
+    }
+}
+
+impl Try {
+    /// A distribution's unit may run the runtime as a child, and a socket that systemd made names PID 1.
+    fn caller(&self, fs: &HostFs) -> u32 {
+        let peer = UnixStream::connect(fs.locate(&self.socket))
+            .ok()
+            .and_then(|stream| getsockopt(&stream, PeerCredentials).ok());
+        peer.map(|peer| peer.pid().cast_unsigned()).filter(|pid| *pid > 1).unwrap_or(self.main_pid)
+    }
+}
+
+/// Why the kernel would not execute it, as far as that shows without trying.
+fn refusal(fs: &HostFs, path: &str) -> Result<Option<String>, ProbeError> {
+    let (located, mut head) = (fs.locate(path), Vec::new());
+    match File::open(&located)
+        .and_then(|file| file.take(4).read_to_end(&mut head))
+        .map_err(|error| ProbeError::io(path, &error))
+    {
+        // The probe that found it will say that it is gone.
+        Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
+        outcome => outcome?,
+    };
+    Ok(match &head[..] {
+        _ if statvfs(&located).is_ok_and(|stats| stats.flags().contains(FsFlags::ST_NOEXEC)) => {
+            Some("its filesystem is mounted with noexec".to_owned())
+        }
+        [] => Some("it is empty".to_owned()),
+        b"\x7fELF" | [b'#', b'!', ..] => None,
+        _ => Some("it is neither a program nor a script".to_owned()),
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+struct FindParser;
+
+impl Job for FindParser {
+    const NAME: &'static str = "apparmor";
+    type Output = bool;
+
+    /// A runtime that starts without the parser does without AppArmor, so only a package that has lost it counts.
+    fn run(self, fs: &HostFs) -> Result<bool, ProbeError> {
+        let is_on = crate::facts::if_present(fs.text("/sys/module/apparmor/parameters/enabled"))?
+            .is_some_and(|word| word.starts_with('Y'));
+        Ok(is_on
+            && fs.exists("/etc/apparmor/parser.conf")
+            && fs.exists("/usr/lib/apparmor/apparmor.systemd")
+            && fs.lacks("/sbin/apparmor_parser")
+            && fs.lacks("/usr/sbin/apparmor_parser"))
+    }
+}
