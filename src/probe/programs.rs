@@ -73,6 +73,10 @@ impl Probe for ProgramsProbe {
 
     fn input(facts: &Facts) -> Option<ProgramsInput> {
         let runtime = &facts.layout.known().filter(|layout| layout.role.runs_pods())?.runtime;
+        // An empty list before these have run would pass for a sound one.
+        if [facts.runtime.tried, facts.network.tried].contains(&Tick::default()) {
+            return None;
+        }
         let role_of = |name: &str| if file_name(name).contains("shim") { Role::Shim } else { Role::OciRuntime };
         let own = facts.runtime.known().into_iter().flat_map(|it| &it.programs).map(|it| (it, role_of(&it.name)));
         let plugins = facts.network.known().into_iter().flat_map(|it| &it.cni.plugins).map(|it| (it, Role::CniPlugin));

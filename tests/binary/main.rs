@@ -24,5 +24,6 @@ mod released;
 mod routes;
 mod secrets;
 mod stalls;
+mod starts;
 mod stress;
 mod watches;

@@ -16,7 +16,7 @@ const WRAPPERS: &[&str] = &[
 /// The pod asks for what cannot be had. A pod may write any of these, which only makes it count less.
 #[rustfmt::skip]
 const OWN_FAULTS: &[&str] = &[
-    "exec: \"", "executable file", "no command specified", "oom-killed", "unable to find user", "unable to find group",
+    "no command specified", "oom-killed", "unable to find user", "unable to find group",
     "no users found", "no groups found", "error mounting \"/var/lib/kubelet/pods", "chdir to cwd", "apparmor profile not found",
     "cannot load seccomp profile", "no runtime for", "invalid environment variable", "argument list too long",
     "mount options is too long", "file name too long",
@@ -89,7 +89,10 @@ pub fn unwrapped(mut error: &str) -> &str {
 
 /// A plain pod's sandbox has none of these, and `exec` there is the node's.
 pub fn is_own_fault(error: &str) -> bool {
-    mentions(error, OWN_FAULTS)
+    // While containerd makes a container's spec, it executes only programs of the node's.
+    let is_of_command = mentions(error, &["exec: \"", "executable file"])
+        && !error.starts_with("failed to create containerd container: ");
+    is_of_command || mentions(error, OWN_FAULTS)
 }
 
 pub fn known(kind: Kind, error: &str) -> Option<&'static Known> {

@@ -12,6 +12,7 @@ pub use self::past::{Failure, StartsPast};
 use self::stuck::Stuck;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, pods};
 use crate::base::Stage;
+use crate::base::clock::{between, whole_second};
 use crate::base::text::{file_name, shell_word};
 use crate::config::keys;
 use crate::facts::slots;
@@ -19,9 +20,10 @@ use crate::facts::starts::{CanaryOutcome, Demands, Kind};
 
 /// The kubelet has tried again by then, and a pod that met a passing fault has started.
 const AFTER_KNOWN_ERROR: Duration = Duration::from_secs(15);
-const AFTER_ANYTHING: Duration = Duration::from_secs(60);
+const AFTER_ANY_ERROR: Duration = Duration::from_secs(45);
+const AFTER_SILENCE: Duration = Duration::from_secs(70);
 /// From here on the checks run each second, so that the verdict comes on time.
-const WATCHED_FROM: Duration = Duration::from_secs(30);
+const WATCHED_FROM: Duration = Duration::from_secs(45);
 /// A node that was fixed meanwhile must not be kept from the pod that would show it.
 const CANARY_HOLD: Duration = Duration::from_secs(600);
 
@@ -65,7 +67,7 @@ fn start(view: &View<'_>) -> Findings {
         findings.push(pods::unlisted(&error));
     }
     let is_due = |it: &Stuck<'_>| {
-        it.demands == Demands::Plain && it.waited < AFTER_ANYTHING && (it.error.is_some() || it.waited >= WATCHED_FROM)
+        it.demands == Demands::Plain && it.waited < AFTER_SILENCE && (it.error.is_some() || it.waited >= WATCHED_FROM)
     };
     findings.push(Finding { provisional: stuck.iter().any(is_due), ..all_well(view) });
     Ok(findings)
@@ -94,9 +96,17 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
     // Others have started since it first failed, so something is wrong with this pod alone.
     let is_alone = success > Some(stuck.since);
     let has_lasted = |limit| stuck.waited >= limit || past.has_failed_on(&stuck.progress.uid);
+    // In a burst, a pod waits its turn behind others that began sooner.
+    let is_queued = error.is_none()
+        && past
+            .progress
+            .of(stuck.kind)
+            .and_then(|at| between(at, view.now.wall))
+            .is_some_and(|ago| ago < AFTER_SILENCE)
+        && !is_alone;
     let status = match stuck.demands {
         Demands::Plain if is_known && has_lasted(AFTER_KNOWN_ERROR) => Status::Fail,
-        _ if !has_lasted(AFTER_ANYTHING) => return None,
+        _ if !has_lasted(if error.is_some() { AFTER_ANY_ERROR } else { AFTER_SILENCE }) || is_queued => return None,
         _ if stuck.is_plain && !is_alone => Status::Fail,
         _ if is_known => Status::Warn,
         Demands::Special => return None,
@@ -105,7 +115,7 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
     };
     let name = &stuck.progress.pod;
     let finding = describe(view, stuck.kind, error, stuck.is_before_runtime, status)
-        .evidence(format!("pod {name} waits since {}", crate::base::clock::whole_second(stuck.since)))
+        .evidence(format!("pod {name} waits since {}", whole_second(stuck.since)))
         .fix(format!("The kubelet's log has each try: {}", view.search_kubelet_log(file_name(name))));
     let failure = Failure {
         kind: stuck.kind,

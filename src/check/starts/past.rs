@@ -15,6 +15,8 @@ const MEMORY: Duration = Duration::from_secs(86_400);
 #[serde(default)]
 pub struct StartsPast {
     pub successes: Successes,
+    /// When each of those came to be seen, which on a busy node is long after it began.
+    pub progress: Successes,
     /// The last failure, until something of its kind starts.
     pub failure: Option<Failure>,
     /// When the last canary that was taken in had ended.
@@ -39,8 +41,16 @@ impl StartsPast {
     }
 
     pub fn observe(&mut self, facts: &Facts, now: Moment) {
-        self.successes =
-            self.successes.and(facts.starts.known().map(|starts| starts.successes).unwrap_or_default(), now.wall);
+        let earlier = self.successes;
+        self.successes = earlier.and(facts.starts.known().map(|starts| starts.successes).unwrap_or_default(), now.wall);
+        let if_new =
+            |kind| (earlier != Successes::default() && self.successes.of(kind) > earlier.of(kind)).then_some(now.wall);
+        let seen = Successes {
+            host_network: if_new(Kind::HostNetworkSandbox),
+            pod_network: if_new(Kind::PodNetworkSandbox),
+            container: if_new(Kind::Container),
+        };
+        self.progress = self.progress.and(seen, now.wall);
         if let Some(canary) = facts.canary.as_ref().filter(|canary| canary.ended > self.canary) {
             self.take_in(canary, now);
         }

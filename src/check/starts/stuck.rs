@@ -10,6 +10,9 @@ use crate::facts::cluster::Pod;
 use crate::facts::slots;
 use crate::facts::starts::{Creation, Demands, Kind, PodError, Progress, Request, Starts, Step, Unstarted};
 
+/// A first error this soon after the first call is that call's.
+const ONE_TRY: Duration = Duration::from_secs(30);
+
 pub struct Stuck<'a> {
     pub progress: &'a Progress,
     pub kind: Kind,
@@ -150,6 +153,9 @@ impl<'a> Finder<'a, '_> {
         let error = logged.map(|error| (error.text.as_str(), error.last)).or(told);
         // The directory of a container that has run before dates its first start.
         let since = match (logged, told) {
+            (Some(error), _) if between(creation.asked, error.first).is_some_and(|took| took < ONE_TRY) => {
+                creation.asked
+            }
             (Some(error), _) => error.first,
             (None, Some((_, at))) => at,
             (None, None) => Some(creation.asked).filter(|_| creation.is_under_way && container.pull_error.is_none())?,

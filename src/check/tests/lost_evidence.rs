@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::Stage;
-use crate::facts::cluster::Pod;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::report::{Recording, Report};
 
@@ -85,8 +84,8 @@ fn refuse_pod_list(world: &mut World, seconds: u64) {
 
 fn await_missing_image(world: &mut World) {
     *value(&mut world.facts.has_sandbox_image) = false;
-    let awaits_sandbox = world.ago(60);
-    world.pods().push(Pod { namespace: "shop".into(), awaits_sandbox, ..Pod::default() });
+    let since = world.ago(35);
+    super::starts::wait(world, 35).awaits_sandbox = since;
 }
 
 #[test]

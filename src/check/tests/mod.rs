@@ -1,5 +1,6 @@
 //! Each check against a table of changes to a healthy node.
 
+mod causes;
 mod certificates;
 mod cgroup;
 mod cluster;
@@ -11,6 +12,7 @@ mod network;
 mod outside_text;
 mod pods;
 mod services;
+mod starts;
 mod world;
 
 pub use world::*;

@@ -68,6 +68,10 @@ fn healthy_host() -> Value {
             certificate("/client.pem", json!({"owner": "kubelet"})),
             certificate("/apiserver.crt", json!({"owner": "kube-apiserver", "purpose": "serving", "url": "https://127.0.0.1:6443"})),
         ],
+        "starts": {"successes": {"pod_network": "2026-01-01T08:00:00Z", "container": "2026-01-01T08:00:00Z"}},
+    "programs": {"trials": [{"path": "/bin/runc", "role": "oci-runtime", "outcome": {"runs": []}},
+            {"path": "/cni/bin/bridge", "role": "cni-plugin", "outcome": {"runs": ["0.4.0", "1.0.0"]}}]},
+        "kernel_limits": [{"key": "fs.mount-max", "limit": 100_000, "used": 50}], "lost_layers": {}, "pod_errors": [],
         "served": [], "etcd_voters": [{"name": "e1", "in_touch": true}], "has_sandbox_image": true,
     })
 }

@@ -123,6 +123,16 @@ impl Cri {
         }
     }
 
+    /// Lists one ready sandbox with an address, and its running container.
+    pub fn run_pod(&self, name: &str) {
+        let metadata = message(2, &[bytes(1, name), bytes(2, "uid"), bytes(3, "kube-system")]);
+        let mut replies = self.replies.lock().unwrap();
+        let mut extend = |method, entry| replies.get_mut(method).unwrap().as_mut().unwrap().extend(entry);
+        extend("ListPodSandbox", message(1, &[bytes(1, name), metadata]));
+        extend("ListContainers", message(1, &[bytes(1, "id"), bytes(2, name), number(6, 1)]));
+        replies.insert("PodSandboxStatus", Some(message(1, &[message(5, &[bytes(1, "10.1.0.2")])])));
+    }
+
     async fn respond(self, path: String) -> Result<Response<Body>, Infallible> {
         let reply = self.replies.lock().unwrap().get(path.rsplit('/').next().unwrap()).cloned();
         let (data, status) = match reply {
