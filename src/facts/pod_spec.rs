@@ -14,8 +14,15 @@ const HARMLESS_ANNOTATIONS: &[&str] = &[
     "openshift.io/scc", "components.gke.io/", "cni.projectcalico.org/containerID", "cni.projectcalico.org/podIP",
 ];
 const NETWORK_WORDS: &[&str] = &["cni", "network", "bandwidth", "apparmor", "seccomp"];
-const SPECIAL_FIELDS: &[&str] =
-    &["runtimeClassName", "dnsConfig", "setHostnameAsFQDN", "hostnameOverride", "resourceClaims", "resources"];
+const SPECIAL_FIELDS: &[&str] = &[
+    "runtimeClassName",
+    "dnsConfig",
+    "setHostnameAsFQDN",
+    "hostnameOverride",
+    "shareProcessNamespace",
+    "resourceClaims",
+    "resources",
+];
 const PLAIN_CONTAINER_FIELDS: &[&str] = &[
     "name",
     "image",
@@ -34,6 +41,7 @@ const PLAIN_CONTAINER_FIELDS: &[&str] = &[
 ];
 /// runc itself starts within the pod's limits, and the kernel refuses absurd ones. Memory is in bytes, and CPU in thousandths.
 const SANE_MEMORY: std::ops::Range<u64> = 32 << 20..1 << 50;
+const AMPLE_MEMORY: u64 = 128 << 20;
 const SANE_CPU: std::ops::Range<u64> = 100..1_024_000;
 /// The directory of its logs is called `NAMESPACE_NAME_UID`, and a file's name has 255 bytes at most.
 const NAME_LIMIT: usize = 255 - 2 - 36;
@@ -102,7 +110,10 @@ pub fn is_plain_container(pod: &Value, container: &Value) -> bool {
     fields.all(|(field, value)| PLAIN_CONTAINER_FIELDS.contains(&field.as_str()) || !is_set(value))
         && items(&container["volumeMounts"]).iter().all(|mount| is_token_mount(pod, mount))
         && container["terminationMessagePath"].as_str().is_none_or(|path| path == "/dev/termination-log")
-        && !is_set(&pod["spec"]["securityContext"])
+        // Another container, or files that an earlier run left in memory, can use up the pod's limits.
+&& items(&pod["spec"]["containers"]).len() + items(&pod["spec"]["initContainers"]).len() == 1
+&& container["resources"]["limits"]["memory"].as_str().is_none_or(|limit| quantity::level(limit, 0) >= Some(AMPLE_MEMORY))
+&& !is_set(&pod["spec"]["securityContext"])
         && !is_set(&pod["spec"]["hostAliases"])
         // The kernel and the runtime refuse a long or binary command in many different words.
         && ["command", "args"].iter().map(|list| container[list].to_string()).all(|text| text.len() < 4096 && !text.contains("\\u"))
@@ -160,5 +171,17 @@ mod tests {
         ] {
             assert_eq!(demands(&pod), expected, "{pod}");
         }
+    }
+
+    #[test]
+    fn a_container_is_plain_only_if_nothing_else_in_its_pod_can_starve_it() {
+        let is_plain = |containers: Value| {
+            let pod = json!({"spec": {"containers": containers}});
+            is_plain_container(&pod, &pod["spec"]["containers"][0])
+        };
+        assert!(is_plain(json!([{"name": "a", "command": ["sleep"]}])));
+        assert!(!is_plain(json!([{"name": "a"}, {"name": "b"}])));
+        assert!(!is_plain(json!([{"name": "a", "resources": {"limits": {"memory": "64Mi"}}}])));
+        assert!(!is_plain(json!([{"name": "a", "workingDir": "/x"}])));
     }
 }

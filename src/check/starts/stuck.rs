@@ -101,7 +101,12 @@ impl<'a> Finder<'a, '_> {
     }
 
     fn of_listed(&self, progress: &'a Progress, pod: &'a Pod, request: &'a Request) -> Vec<Stuck<'a>> {
-        let stuck: Vec<Stuck<'a>> = if progress.has_sandbox || pod.has_finished() {
+        // A sandbox that ends at once is there only now and then, and shows in its containers' errors.
+        let has_container_error =
+            request.containers.iter().any(|it| self.logged(progress, &Step::Container(it.name.clone())).is_some());
+        let got_sandbox =
+            progress.has_sandbox || (has_container_error && self.logged(progress, &Step::Sandbox).is_none());
+        let stuck: Vec<Stuck<'a>> = if got_sandbox || pod.has_finished() {
             let creation = |container: &Unstarted| progress.containers.iter().find(|it| it.name == container.name);
             request.containers.iter().filter_map(|it| self.of_container(progress, request, it, creation(it)?)).collect()
         } else {
