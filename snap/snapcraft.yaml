@@ -1,4 +1,4 @@
-# `packaging/build snap` packs all that stands above `build-base` as the snap's own meta/snap.yaml.
+# `packaging/build snap` packs all that stands above `adopt-info` as the snap's own meta/snap.yaml.
 name: nodeready
 summary: Says whether a Kubernetes host can run pods, and why not
 description: |
@@ -8,8 +8,8 @@ description: |
 grade: stable
 # It has to see the host as the kubelet does.
 confinement: classic
-# The program is statically linked.
-base: bare
+# The program needs no base, but under `bare` snapd refuses to run it for a user who has no D-Bus.
+base: core24
 
 apps:
   nodeready:
@@ -25,7 +25,6 @@ apps:
     stop-timeout: 10s
     watchdog-timeout: 60s
 
-build-base: core24
 adopt-info: nodeready
 parts:
   nodeready:

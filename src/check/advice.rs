@@ -1,8 +1,9 @@
 //! The commands and places that fixes name, in this host's own terms.
 
-use super::View;
 use super::distributions::{self, Advice};
+use super::{Finding, Reason, View};
 use crate::base::text::shell_word;
+use crate::facts::ErrorKind;
 use crate::facts::kubelet::{Field, POD_LOGS_DIR};
 use crate::facts::layout::{Endpoint, Identity, Trust};
 
@@ -32,6 +33,17 @@ impl View<'_> {
         }
     }
 
+    /// Distributions are found by their units, so without systemd one that is there may be missed.
+    pub fn not_installed(&self, summary: &str, fix: &str) -> Finding {
+        if self.systemd().is_err_and(|error| error.kind == ErrorKind::Unimplemented) {
+            let summary = format!(
+                "{summary}, as far as nodeready can tell: it supports only hosts that run systemd, and this one does not"
+            );
+            return Finding::fail(Reason::NotInstalled, summary).fix("Run nodeready on a Kubernetes host with systemd");
+        }
+        Finding::fail(Reason::NotInstalled, summary).fix(fix)
+    }
+
     pub fn advice(&self) -> Advice {
         distributions::advice(self.layout)
     }
@@ -46,7 +58,15 @@ impl View<'_> {
         let runtime = &self.layout.runtime;
         let file =
             Some(runtime.settings_place.as_ref().unwrap_or(&runtime.config_file)).filter(|file| !file.is_empty());
-        file.map_or("the runtime's config".to_owned(), |file| shell_word(file))
+        let place = file.map_or("the runtime's config".to_owned(), |file| shell_word(file));
+        if runtime.config_file.starts_with("/usr/share/") {
+            format!(
+                "a copy of {} at {place}, which the unit's --config then has to name",
+                shell_word(&runtime.config_file)
+            )
+        } else {
+            place
+        }
     }
 
     /// Up to the subcommand.
@@ -71,7 +91,7 @@ impl View<'_> {
     }
 
     pub fn kubectl(&self) -> String {
-        self.advice().kubectl.unwrap_or("kubectl".to_owned())
+        self.advice().kubectl.filter(|_| self.layout.role.runs_apiserver()).unwrap_or("kubectl".to_owned())
     }
 
     pub fn crictl(&self) -> String {

@@ -102,6 +102,7 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
         }
         seen.push(key);
         match &certificate.dates {
+            Ok(seed) if certificate.usage.is_seed => findings.extend(old_seed(view, certificate, *seed)),
             Ok(stored) => {
                 findings.extend(judge(view, certificate, *stored));
                 notes.push(format!("{} is valid until {}", certificate.file, stored.until));
@@ -129,6 +130,19 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
     };
     findings.push(all_well.evidence_from(notes));
     findings
+}
+
+/// With a bootstrap kubeconfig, an expired one stops the kubelet's next start.
+fn old_seed(view: &View<'_>, seed: &Certificate, dates: Dates) -> Option<Finding> {
+    let ((_, reason, verb), kubelet) = (lapse(view, dates)?, &view.layout.kubelet);
+    let [kubeconfig, stored] = [&kubelet.kubeconfig, kubelet.stored_certificate.as_ref()?].map(|path| shell_word(path));
+    let finding = Finding::warn(
+        reason,
+        format!("the client certificate in {} {verb}, though the kubelet signs in with a rotated one", seed.file),
+    );
+    Some(finding.fix(format!(
+        "Set client-certificate and client-key in {kubeconfig} to {stored}, and remove their -data forms"
+    )))
 }
 
 fn is_requested(view: &View<'_>, certificate: &Certificate) -> bool {

@@ -14,6 +14,9 @@ pub struct Advice {
     pub restore: String,
     /// Starts every unit, after the distribution's own command has stopped them.
     pub start: Option<&'static str>,
+    /// Its own boot scripts start the kubelet and the runtime, which are not enabled on purpose.
+    pub starts_units_itself: bool,
+    /// For a control plane. On a worker it lacks credentials, or does nothing.
     pub kubectl: Option<String>,
     pub crictl: Option<String>,
     /// Where the operator changes the kubelet's settings.
@@ -41,7 +44,11 @@ const KUBEADM_CERTIFICATES: &[(&str, &str)] = &[
 
 pub fn advice(layout: &Layout) -> Advice {
     match layout.distribution.as_str() {
-        "kubeadm" | "none" => kubeadm(),
+        "kubeadm" | "kind" | "none" => kubeadm(),
+        "kubespray" => kubespray(),
+        "eks" | "gke" => Advice { starts_units_itself: true, ..managed() },
+        "aks" => managed(),
+        "openshift" => openshift(),
         "k8s-snap" => k8s_snap(),
         "microk8s" => microk8s(layout),
         "k3s" => rancher(layout, "k3s"),
@@ -54,15 +61,16 @@ pub fn advice(layout: &Layout) -> Advice {
 
 /// The command that renews one of the control plane's certificates.
 pub fn renewal(layout: &Layout, path: &str) -> Option<String> {
-    let known = KUBEADM_CERTIFICATES.iter().find(|(file, _)| *file == path && layout.distribution == "kubeadm");
+    // Under Kubespray, `pki` is a link to `ssl`.
+    let path = path.replacen("/etc/kubernetes/ssl/", "/etc/kubernetes/pki/", 1);
+    let known = KUBEADM_CERTIFICATES.iter().find(|(file, _)| *file == path && has_kubeadm(layout));
     known.map(|(_, name)| format!("kubeadm certs renew {name}"))
 }
 
 /// The command that prints a new kubeconfig for the kubelet.
 pub fn kubelet_renewal(layout: &Layout) -> Option<String> {
     let user = shell_word(&format!("system:node:{}", layout.node));
-    (layout.distribution == "kubeadm")
-        .then(|| format!("kubeadm kubeconfig user --org system:nodes --client-name {user}"))
+    has_kubeadm(layout).then(|| format!("kubeadm kubeconfig user --org system:nodes --client-name {user}"))
 }
 
 fn kubeadm() -> Advice {
@@ -71,6 +79,42 @@ fn kubeadm() -> Advice {
         join: "Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane".into(),
         restore: "If no copy is left, write it again with `kubeadm init phase` and this cluster's --config".into(),
         ..Advice::default()
+    }
+}
+
+fn has_kubeadm(layout: &Layout) -> bool {
+    ["kubeadm", "kubespray", "kind"].contains(&layout.distribution.as_str())
+}
+
+fn kubespray() -> Advice {
+    let run = "Run Kubespray's scale.yml for this host, or cluster.yml for a control plane";
+    Advice {
+        install: run.into(),
+        join: run.into(),
+        restore: "If no copy is left, run Kubespray's cluster.yml".into(),
+        ..Advice::default()
+    }
+}
+
+fn managed() -> Advice {
+    let replace = "If it is not booting just now, drain the node and have its node pool replace it";
+    Advice {
+        install: replace.into(),
+        join: replace.into(),
+        restore: replace.into(),
+        renew_kubelet: Some(replace.into()),
+        ..Advice::default()
+    }
+}
+
+fn openshift() -> Advice {
+    let approve = "Find its request with oc get csr, and run oc adm certificate approve on it";
+    Advice {
+        join: approve.into(),
+        restore: "Its operator writes it again; see why it does not: oc get clusteroperators".into(),
+        kubelet_settings: Some("the KubeletConfig of this node's MachineConfigPool".into()),
+        renew_kubelet: Some(approve.into()),
+        ..unknown()
     }
 }
 

@@ -143,7 +143,7 @@ fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
         Ok(reply) if reply.code == 200 && reply.complaints.is_empty() => serving(member),
         Ok(reply) => complaining(view, reply, &log),
         Err(error) if member.answers_alone => {
-            no_quorum(view, url).with_error(&error).evidence("a read that needs no quorum is answered")
+            no_quorum(view, url).with_error(error).evidence("a read that needs no quorum is answered")
         }
         Err(error) => static_pod::silent("etcd", url, error, &log).suspects(static_pod::suspects_of(etcd.pod.as_ref())),
     };

@@ -123,15 +123,15 @@ impl Finding {
             ErrorKind::Pending => unknown(Reason::NotProbedYet, format!("still probing {subject}")),
             ErrorKind::Stale => unknown(Reason::Stale, format!("the last probe of {subject} is too old to trust")),
             ErrorKind::Internal => unknown(Reason::CannotProbe, format!("nodeready could not probe {subject}"))
-                .with_error(&error)
+                .with_error(error)
                 .fix("If this lasts, read nodeready's own log and restart it; the node itself may be healthy"),
             ErrorKind::Unimplemented => {
-                Finding::nothing_to_probe(format!("could not probe {subject}")).with_error(&error)
+                Finding::nothing_to_probe(format!("could not probe {subject}")).with_error(error)
             }
             ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to probe {subject}"))
-                .with_error(&error)
+                .with_error(error)
                 .fix("Run nodeready as root"),
-            _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).with_error(&error),
+            _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).with_error(error),
         }
     }
 

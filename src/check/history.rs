@@ -32,6 +32,10 @@ pub struct History {
 pub struct UnitPast {
     started: Tick,
     ended: Option<Tick>,
+    /// systemd's count when the present run began.
+    restarts: u32,
+    /// The present run began with that count unchanged, so somebody asked for it.
+    pub is_deliberate: bool,
     /// How long the run before the present one lasted.
     pub previous_run: Option<Duration>,
 }
@@ -45,6 +49,8 @@ pub struct DaemonSetPast {
     pub ready: Option<(Tick, String)>,
     /// When the pod before that one was last ready.
     pub predecessor_ready: Option<Tick>,
+    /// Pods need it for their network. Others come and go in routine work.
+    pub serves_network: bool,
 }
 
 impl History {
@@ -57,6 +63,7 @@ impl History {
             let Some(name) = pod.required_daemon_set() else { continue };
             let past = self.daemon_sets.entry(name).or_default();
             past.seen = now;
+            past.serves_network = pod.mounts_cni || pod.name.starts_with("kube-proxy");
             if pod.ready {
                 let earlier = past.ready.replace((now, pod.uid.clone())).filter(|(_, uid)| *uid != pod.uid);
                 past.predecessor_ready = earlier.map(|(when, _)| when).or(past.predecessor_ready);
@@ -71,7 +78,14 @@ impl History {
             if unit.started != past.started {
                 let lasted = past.ended.unwrap_or(unit.started).since(past.started);
                 let previous_run = (past.started != Tick::default()).then_some(lasted);
-                *past = UnitPast { started: unit.started, ended: None, previous_run };
+                let is_deliberate = previous_run.is_some() && unit.restarts == past.restarts;
+                *past = UnitPast {
+                    started: unit.started,
+                    ended: None,
+                    restarts: unit.restarts,
+                    is_deliberate,
+                    previous_run,
+                };
             }
             if unit.main_pid == 0 && unit.changed > unit.started {
                 past.ended.get_or_insert(unit.changed);

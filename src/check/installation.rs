@@ -71,6 +71,7 @@ fn judge(view: &View<'_>, service: &Service) -> Finding {
     let finding = unit::judge(view, &service.unit);
     match service.serves {
         Serves::Datastore => finding.breaks(Parts::ETCD_UNIT),
+        Serves::Containers => finding.breaks(Parts::RUNTIME_UNIT),
         Serves::ApiAccess => finding.breaks(Parts::APISERVER),
         // They exit while the API server is away.
         Serves::PodNetwork if unit::tells_of_death(&finding) => finding.breaks(Parts::POD_NETWORK).suspects(Parts::API),

@@ -48,7 +48,7 @@ fn api(view: &View<'_>) -> Findings {
             Reason::WatchFailing,
             format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
         )
-        .with_error(&error)
+        .with_error(error)
         .fix("Let watches through the load balancer or proxy before the API server, and read that server's log")
         .in_cluster(),
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
@@ -76,13 +76,13 @@ fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
     match error.kind {
         ErrorKind::Denied => Finding::unavailable("the API server with the kubelet's credentials", error),
 ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubelet's credentials", error)
-.fix("Set kubelet.kubeconfig in nodeready's config to one with a CA, and a certificate or token that may read this Node and its pods")
+.fix("Fix that, or set kubelet.kubeconfig in nodeready's config to one with a CA, and a certificate or token that may read this Node and its pods")
             .in_cluster(),
         _ => Finding::fail(
             Reason::KubeconfigInvalid,
             format!("the kubelet's credentials in {kubeconfig} cannot be used"),
         )
-        .with_error(&error)
+        .with_error(error)
         .fix(format!("Restore {kubeconfig} and the files that it names", kubeconfig = shell_word(kubeconfig))),
     }
 }
@@ -94,17 +94,17 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
         ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
         ErrorKind::Unauthorized | ErrorKind::Forbidden => {
             let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", shell_word(&view.layout.node), kubeconfig = shell_word(kubeconfig)));
             // An API server that has just started forbids much for a moment, on every node at once.
             if error.kind == ErrorKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
         }
         ErrorKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
-            .with_error(&error)
+            .with_error(error)
             .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}", kubeconfig = shell_word(kubeconfig)))
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
-            .with_error(&error)
+            .with_error(error)
             .fix("Run nodeready status on a control-plane host; if that is ready, fix the network or load balancer in between")
             .in_cluster(),
     };
@@ -190,7 +190,7 @@ fn ready(view: &View<'_>) -> Findings {
     finding.into()
 }
 
-/// For a kubelet that is not heard although our own, direct request works.
+/// For a kubelet that is not heard although our own request works, which may have gone the direct way.
 fn proxied(view: &View<'_>) -> Option<Finding> {
     let unit = &view.layout.kubelet.unit;
     let has_had_time = view.kubelet_is_older_than(FIRST_REPORT);
@@ -206,7 +206,8 @@ fn proxied(view: &View<'_>) -> Option<Finding> {
                 host = shell_word(host),
                 unit = shell_word(unit)
             ))
-            .fix(format!("systemctl daemon-reload && {}", restart(unit))),
+            .fix(format!("systemctl daemon-reload && {}", restart(unit)))
+            .fix("Or, if it is meant to go that way, fix the proxy"),
     )
 }
 

@@ -256,7 +256,7 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
         )
         .fix(format!("See why: {} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)))
         .fix("If it was removed on purpose, restart nodeready");
-        Finding { status: if was_well { Status::Warn } else { Status::Fail }, ..finding }
+        Finding { status: if was_well || !past.serves_network { Status::Warn } else { Status::Fail }, ..finding }
     });
     let unfinished: Vec<String> = sources.listed.iter().filter(|pod| !pod.has_finished()).map(Pod::full_name).collect();
     let is_met = |pattern: &&Pattern| unfinished.iter().any(|name| pattern.matches(name));

@@ -91,6 +91,7 @@ reasons! {
     CriPluginDisabled "The runtime runs but does not serve CRI." "Remove cri from disabled_plugins, and restart it.";
     OciRuntimeMissing "runc, or another program that starts containers, is missing." "Install it, or correct its path.";
     DriverMismatch "The runtime and the kubelet use different cgroup drivers." "Make the runtime's setting match, and restart it.";
+    NoSystemd "The host has another init system, which is not supported." "Do not rely on the verdict there.";
     ProgramBroken "A program that starts pods cannot be executed, or cannot load a library." "Install it again, built for this host, or install the library.";
     AppArmorBroken "AppArmor is on and installed, and its parser is missing." "Install the apparmor package again.";
     StoreDamaged "The runtime's database is damaged, or layers that it lists are gone." "Drain the node, move the runtime's data directory aside, and reboot.";

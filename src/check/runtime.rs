@@ -49,9 +49,9 @@ fn unit(view: &View<'_>) -> Findings {
         .into();
     }
     let finding = match unit::judge(view, &runtime.unit) {
-        _ if !runtime.installed && !answers => Finding::fail(Reason::NotInstalled, "no container runtime is installed")
-            .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
-            .fix("Install containerd or CRI-O"),
+        _ if !runtime.installed && !answers => view
+            .not_installed("no container runtime is installed", "Install containerd or CRI-O")
+            .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket)),
         finding
             if unit::tells_of_death(&finding)
                 && let Some(damaged) = store::damaged_database(view, &finding) =>
@@ -131,7 +131,7 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         }
         (ErrorKind::Unimplemented, None) => {
             Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!("If its config has changed since it started: {}", restart(unit)))
                 .fix(format!(
                     "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
@@ -140,7 +140,7 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         }
         (ErrorKind::Missing | ErrorKind::Refused, _) => {
             Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!(
                     "Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree",
                     name = shell_word(name)
@@ -149,11 +149,11 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         }
         (ErrorKind::Timeout | ErrorKind::Closed, _) => {
             Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(restart(unit))
         }
         _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
-            .with_error(&error)
+            .with_error(error)
             .fix(format!("See why: {}", read_journal(unit))),
     };
     finding.suspects(Parts::RUNTIME_UNIT).suspects(if error.needs_repeating() {

@@ -23,7 +23,7 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
             let finding = finding
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!("Fix {manifest}", manifest = shell_word(manifest)))
                 .suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
@@ -32,7 +32,7 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
         None => {}
     }
     let sandbox = view.last(&slots::SANDBOXES)?.iter().find(|sandbox| sandbox.is_static && sandbox.name == *name);
-    let namespace = sandbox.map_or(SYSTEM_NAMESPACE, |sandbox| &sandbox.namespace);
+    let namespace = sandbox.map_or(namespace_of(view, pod), |sandbox| &sandbox.namespace);
     let finding =
         Container::new(container, false, None, sandbox).judge(view, &format!("{namespace}/{name}"), Some(manifest));
     // The runtime's list may be a few seconds older than the answer.
@@ -45,12 +45,16 @@ pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding>
 }
 
 pub fn read_log(view: &View<'_>, pod: &StaticPod) -> String {
-    view.read_container_log(&format!("{SYSTEM_NAMESPACE}/{}", pod.name), &pod.container)
+    view.read_container_log(&format!("{}/{}", namespace_of(view, pod), pod.name), &pod.container)
+}
+
+fn namespace_of<'a>(view: &View<'a>, pod: &StaticPod) -> &'a str {
+    view.layout.manifests.iter().find(|it| it.name == pod.name).map_or(SYSTEM_NAMESPACE, |it| &it.namespace)
 }
 
 /// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.
 pub fn silent(name: &str, url: &str, error: &ProbeError, log: &str) -> Finding {
-    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).with_error(&error);
+    let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).with_error(error);
     match error.kind {
         ErrorKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
         ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Failed => {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::advice::{read_journal, restart};
-use super::view::STABLE_AFTER;
+use super::view::{LAST_START_CHECK, STABLE_AFTER};
 use super::{Finding, Parts, Reason, View, symptoms};
 use crate::base::text::shell_word;
-use crate::facts::ErrorKind;
 use crate::facts::layout::{Component, EtcdMode, Layout};
 use crate::facts::unit::Unit;
+use crate::facts::{ErrorKind, slots};
 
 /// A unit in a restart loop is through an open gate sooner.
 const GATE_PASSAGE: Duration = Duration::from_secs(10);
@@ -29,7 +29,10 @@ pub const REASONS: &[Reason] = &[
 
 pub fn judge(view: &View<'_>, name: &str) -> Finding {
     match view.systemd().map(|systemd| systemd.units.get(name)) {
-        Ok(Some(unit)) if unit.is_active() && !is_looping(view, name, unit) => running(name, unit),
+        Ok(Some(unit)) if unit.is_active() && !is_looping(view, name, unit) => running(view, name, unit),
+        Ok(Some(unit)) if unit.is_active() && may_be_fixed(view, name, unit) => {
+            down(view, name, unit).evidence(state(name, unit)).lowered()
+        }
         Ok(Some(unit)) => down(view, name, unit).evidence(state(name, unit)),
         Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
         Err(error) if error.kind == ErrorKind::Unimplemented => {
@@ -86,10 +89,26 @@ pub fn tells_of_death(finding: &Finding) -> bool {
 }
 
 fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {
-    // systemd counts only its own restarts, so a deliberate one is never a loop.
-    let recent = unit.restarts > 0 && view.now.tick.since(unit.started) < STABLE_AFTER;
+    // systemd counts only its own restarts. Before 257 a deliberate one keeps the count.
+    let is_deliberate = view.history.units.get(name).is_some_and(|past| past.is_deliberate);
+    let recent = unit.restarts > 0 && !is_deliberate && view.now.tick.since(unit.started) < STABLE_AFTER;
     let previous_run = view.history.units.get(name).and_then(|past| past.previous_run);
     recent && previous_run.map_or(unit.restarts > 1, |lasted| lasted < STABLE_AFTER)
+}
+
+/// With no memory of the run before, the count may be left from a loop that is over.
+fn may_be_fixed(view: &View<'_>, name: &str, unit: &Unit) -> bool {
+    let answers = match owner(view, name) {
+        Some(Parts::KUBELET_UNIT) => view.kubelet_answers(),
+        Some(Parts::RUNTIME_UNIT) => view.if_current(&slots::RUNTIME).is_some(),
+        Some(Parts::ETCD_UNIT) => {
+            view.if_current(&slots::ETCD).is_some_and(|members| members.iter().any(|it| it.health.is_ok()))
+        }
+        _ => false,
+    };
+    answers
+        && view.history.units.get(name).is_none_or(|past| past.previous_run.is_none())
+        && view.now.tick.since(unit.started) >= LAST_START_CHECK
 }
 
 fn is_masked(unit: &Unit) -> bool {
@@ -101,14 +120,14 @@ fn unmask(name: &str, unit: &Unit) -> String {
     format!("systemctl unmask{flag} {}", shell_word(name))
 }
 
-fn running(name: &str, unit: &Unit) -> Finding {
+fn running(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     if is_masked(unit) {
         Finding::warn(Reason::Masked, format!("{name} runs but is masked, so it cannot start again"))
             .fix(unmask(name, unit))
     } else if unit.load_state == "not-found" {
         Finding::warn(Reason::UnitMissing, format!("{name} runs but its unit file is gone, so it cannot start again"))
             .fix(format!("Install the package that provides {name} again", name = shell_word(name)))
-    } else if unit.file_state == "disabled" && !unit.pulled_in {
+    } else if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself {
         Finding::warn(Reason::NotEnabled, format!("{name} runs but is not enabled, so it will not start at boot"))
             .fix(format!("systemctl enable {}", shell_word(name)))
     } else {
@@ -176,7 +195,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
                 .fix(format!("Meet the condition that this names: systemctl status {word}"))
                 .fix(start)
         }
-        _ if unit.file_state == "disabled" && !unit.pulled_in => {
+        _ if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself => {
             Finding::fail(Reason::Stopped, format!("{name} is stopped and not enabled"))
                 .fix(format!("systemctl enable --now {word}"))
         }

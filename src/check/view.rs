@@ -17,6 +17,9 @@ use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet, USUAL_AGE,
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
 
+/// A component that gives up on its host has done so by then.
+pub const LAST_START_CHECK: Duration = Duration::from_secs(15);
+
 /// How much of the host counts. A gate narrows it to what could stop its unit.
 #[derive(Clone, Copy)]
 pub struct Focus {
@@ -211,9 +214,8 @@ impl<'a> View<'a> {
 
     /// A kubelet opens its health port a moment before the last of its own checks.
     fn kubelet_outlasted_a_start(&self) -> bool {
-        const LAST_CHECK: Duration = Duration::from_secs(15);
         self.kubelet_answers()
-            && self.kubelet_unit().is_some_and(|unit| self.now.tick.since(unit.started) >= LAST_CHECK)
+            && self.kubelet_unit().is_some_and(|unit| self.now.tick.since(unit.started) >= LAST_START_CHECK)
     }
 
     /// The Node, if there is one, while the API server answers.

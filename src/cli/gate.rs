@@ -11,14 +11,12 @@ use crate::base::clock::parse_duration;
 use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
 use crate::config::{Config, keys};
-use crate::discover::{known_units, subject_of};
+use crate::discover::{known_units, ordering, subject_of};
 use crate::host::HostFs;
 use crate::host::program::run_tool;
 use crate::report::gate::{Gate, drop_in};
 
 const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
-/// systemd's own default, for a unit that it cannot be asked about.
-const USUAL_START_LIMIT: Duration = Duration::from_secs(90);
 
 /// For one of Kubernetes' own units, which a wrong verdict must not keep down for ever.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -72,10 +70,10 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
     let usual = drop_in::parse(&earlier)
         .map_or((subject != Subject::Workload).then_some(USUAL_TIMEOUT), |gate| gate.opens_after);
     let gate = Gate::new(&unit, subject, request.stage, request.timeout.or(usual).filter(|_| !request.is_strict))?;
-    let start_limit = match drop_in::own_start_limit(&earlier).or(property("TimeoutStartUSec")) {
-        Some("infinity") => None,
-        limit => limit.and_then(|limit| parse_duration(limit).ok()).or(Some(USUAL_START_LIMIT)),
-    };
+    // A limit that is not known may be none at all, and a guess could end a slow start.
+    let start_limit = drop_in::own_start_limit(&earlier)
+        .or(property("TimeoutStartUSec"))
+        .and_then(|limit| parse_duration(limit).ok());
     let mut program = vec![installation.program.display().to_string()];
     if let Some(file) = request.config_file {
         let file = std::path::absolute(file).map_err(|error| format!("{}: {error}", file.display()))?;
@@ -131,9 +129,16 @@ pub fn list(config: &Config, only: Option<&str>) -> Result<(), String> {
 /// Whether one of Kubernetes' units is ordered after `unit`, however indirectly.
 fn precedes_kubernetes(fs: &HostFs, config: &Config, unit: &str) -> bool {
     let parts = known_units(fs, config);
-    let mut arguments = vec!["list-dependencies", "--after", "--all", "--plain", "--full", "--no-pager"];
-    arguments.extend(parts.iter().map(String::as_str));
-    systemctl(fs, &arguments).split_whitespace().any(|word| word == unit)
+    // Before systemd 245 it takes one unit at a time.
+    let earlier: String = parts
+        .iter()
+        .map(|part| systemctl(fs, &["list-dependencies", "--after", "--all", "--plain", "--full", "--no-pager", part]))
+        .collect();
+    if earlier.is_empty() {
+        ordering::precedes(fs, unit, &parts)
+    } else {
+        earlier.split_whitespace().any(|word| word == unit)
+    }
 }
 
 /// Empty where systemd does not run, as while an image is built. It will read the file when it starts.

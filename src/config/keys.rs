@@ -65,11 +65,12 @@ keys! {
     PUBLISH_NODE_CONDITION: bool, "publish.node-condition", Kind::Switch;
     HOST_ROOT: String, "host.root", Kind::Path;
     NODE_NAME: String, "node.name", Kind::Name;
-    NODE_DISTRIBUTION: String, "node.distribution", Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "custom"]);
+    NODE_DISTRIBUTION: String, "node.distribution", Kind::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "eks", "gke", "aks", "openshift", "kubespray", "kind", "custom"]);
     NODE_ROLE: String, "node.role", Kind::OneOf(&["worker", "control-plane", "controller", "etcd"]);
     KUBELET_UNIT: String, "kubelet.unit", Kind::Unit;
     KUBELET_CONFIG_FILE: String, "kubelet.config-file", Kind::Path;
     KUBELET_KUBECONFIG: String, "kubelet.kubeconfig", Kind::Path;
+    KUBELET_EXEC_PLUGIN: String, "kubelet.exec-plugin", Kind::OneOf(&["run", "off"]);
     KUBELET_MANIFESTS: String, "kubelet.manifests", Kind::Path;
     KUBELET_HEALTHZ_URL: String, "kubelet.healthz-url", Kind::Url;
     KUBELET_URL: String, "kubelet.url", Kind::Url;

@@ -52,12 +52,21 @@ struct RedactingStderr;
 
 impl Write for RedactingStderr {
     fn write(&mut self, message: &[u8]) -> std::io::Result<usize> {
-        let line = Redacted::whole(String::from_utf8_lossy(message).trim_end());
-        std::io::stderr().write_all(format!("{line}\n").as_bytes()).map(|()| message.len())
+        std::io::stderr().write_all(redacted(&String::from_utf8_lossy(message)).as_bytes()).map(|()| message.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+/// In `CHECK: pass: SUMMARY`, the status is not the name of a password.
+fn redacted(message: &str) -> String {
+    let is_check =
+        |start: &str| matches!(start.split_whitespace().collect::<Vec<_>>()[..], ["INFO", id] if id.contains('.'));
+    match message.trim_end().split_once(": pass: ").filter(|(start, _)| is_check(start)) {
+        Some((start, summary)) => format!("{}: pass: {}\n", Redacted::whole(start), Redacted::whole(summary)),
+        None => format!("{}\n", Redacted::whole(message.trim_end())),
     }
 }
 
@@ -90,5 +99,19 @@ fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     }
     if let Some(Err(error)) = asked {
         tracing::warn!("RUST_LOG is not used: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_passing_checks_summary_is_no_password() {
+        assert_eq!(
+            redacted(" INFO pods.start: pass: a pod has started\n"),
+            " INFO pods.start: pass: a pod has started\n"
+        );
+        assert!(!redacted(" WARN cannot sign in: pass: hunter2").contains("hunter2"));
     }
 }

@@ -55,6 +55,10 @@ fn of_kubelet(layout: &Layout) -> Vec<CertificateUse> {
         .map(|purpose| CertificateUse { in_kubeconfig: true, ..usage(purpose, &kubelet.kubeconfig) })
         .into();
 
+    if let Some(stored) = &kubelet.stored_certificate {
+        uses[0].is_seed = true;
+        uses.push(usage(Purpose::Client, stored));
+    }
     // The one that it makes for itself is never renewed and never verified, so it is left out.
     let requested = (settings.switch(&SERVER_TLS_BOOTSTRAP) == Some(true))
         .then(|| join(&kubelet.cert_directory, "kubelet-server-current.pem"));
@@ -69,7 +73,7 @@ fn named(owner: &str, flags: &Flags, table: &[(&str, Purpose)], url: Option<&Str
     let usage = |&(flag, purpose): &(&str, Purpose)| {
         let path = flags.owned(flag)?;
         let url = url.filter(|url| purpose == Purpose::Serving && url.starts_with("https:")).cloned();
-        Some(CertificateUse { owner: owner.to_owned(), purpose, path, in_kubeconfig: false, url })
+        Some(CertificateUse { owner: owner.to_owned(), purpose, path, url, ..CertificateUse::default() })
     };
     table.iter().filter_map(usage).collect()
 }

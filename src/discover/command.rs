@@ -8,7 +8,9 @@ use crate::host::HostFs;
 /// The kernel's limit on one argument.
 const WORD_LIMIT: usize = 128 << 10;
 
-/// Long flags by name. The last of a name wins, and one with no value has an empty one.
+const ADDING_UP: [&str; 3] = ["eviction-hard", "eviction-soft", "feature-gates"];
+
+/// Long flags by name. The last of a name wins, but for those that add up, and one with no value has an empty one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags(pub BTreeMap<String, String>);
 
@@ -18,7 +20,12 @@ impl Flags {
     }
 
     pub fn parse(words: &[String]) -> Flags {
-        Flags(Flags::pairs(words).into_iter().collect())
+        let mut flags = Flags::default();
+        for (name, value) in Flags::pairs(words) {
+            let earlier = flags.get(&name).filter(|_| ADDING_UP.contains(&name.as_str()));
+            flags.set(&name, earlier.map_or(value.clone(), |earlier| format!("{earlier},{value}")));
+        }
+        flags
     }
 
     /// Every flag in order, repeated ones too.

@@ -78,6 +78,9 @@ pub fn add(
 }
 
 fn with_cluster_ca(discovery: &mut Discovery<'_>, endpoint: Endpoint, plan: &Plan, flags: &Flags) -> Endpoint {
+    if plan.ca.is_empty() && discovery.job.config.get(&keys::CONTROL_PLANE_CA).is_none() {
+        return endpoint;
+    }
     // Some distributions sign clients with a CA of their own, so that flag is only the second choice.
     let candidates = [
         candidate(Some(&plan.ca).filter(|ca| discovery.fs.exists(ca)), USUAL),

@@ -45,10 +45,12 @@ pub fn find(
 
     let (mode, origin) = if let (Datastore::Member(_, sign), None) = (&plan.datastore, config.get(&keys::ETCD_UNIT)) {
         (if is_pod { EtcdMode::StaticPod } else { EtcdMode::Unit }, sign.as_str())
-    } else if role == Role::Worker {
-        (EtcdMode::None, "a worker has no datastore")
     } else if config.get(&keys::ETCD_UNIT).is_some() {
         (EtcdMode::Unit, "etcd.unit is set")
+    } else if role == Role::Worker && is_member(discovery, &unit) {
+        (EtcdMode::Unit, unit.as_str())
+    } else if role == Role::Worker {
+        (EtcdMode::None, "a worker has no datastore")
     } else if configured.is_empty()
         && (matches!(plan.datastore, Datastore::Opaque)
             || apiserver.get("etcd-servers").is_some_and(|it| it.starts_with("unix")))
@@ -119,6 +121,12 @@ pub fn find(
         own.owned("data-dir").filter(|directory| directory.starts_with('/')).unwrap_or("/var/lib/etcd".to_owned());
     etcd.data_directory = (mode != EtcdMode::Remote).then_some(data_directory);
     (etcd, own)
+}
+
+/// An etcd that only came with a package has no peers.
+fn is_member(discovery: &Discovery<'_>, unit: &str) -> bool {
+    discovery.unit_in_use(unit)
+        && with_config_file(discovery, unit_settings(discovery, unit)).list("initial-cluster").len() > 1
 }
 
 fn parse_urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {

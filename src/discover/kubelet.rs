@@ -1,4 +1,4 @@
-//! Finds the kubelet: its process, its configuration, its ports and its way to the cluster.
+//! Finds the kubelet: its process, its configuration and its ports.
 
 use jiff::Timestamp;
 
@@ -9,12 +9,10 @@ use super::kubelet_config::assemble;
 use super::plan::{Launch, Manner, Plan};
 use super::process::runs;
 use crate::base::Url;
-use crate::base::text::join;
+use crate::base::text::{file_name, join};
 use crate::config::keys;
 use crate::facts::kubelet::{self as field, Field, Settings};
-use crate::facts::layout::{Endpoint, Identity, Kubelet, RunningKubelet, Trust};
-use crate::facts::{ErrorKind, ProbeError};
-use crate::net::kubeconfig::Kubeconfig;
+use crate::facts::layout::{Endpoint, Kubelet, RunningKubelet, Trust};
 
 const FLAGS: &str = "the kubelet's flags";
 const CONFIG: &str = "the kubelet's configuration";
@@ -31,7 +29,7 @@ pub fn find(discovery: &mut Discovery<'_>, plan: &Plan) -> (Kubelet, Flags) {
         Manner::Unit => {
             let command = discovery.command(&unit);
             (
-                (runs(&command.argv, "kubelet") && command.complete).then(|| Flags::parse(&command.argv)),
+                (starts_kubelet(&command.argv) && command.complete).then(|| Flags::parse(&command.argv)),
                 command.flag_files,
             )
         }
@@ -98,6 +96,11 @@ pub fn find(discovery: &mut Discovery<'_>, plan: &Plan) -> (Kubelet, Flags) {
     (kubelet, flags)
 }
 
+/// A wrapper may come first.
+fn starts_kubelet(argv: &[String]) -> bool {
+    argv.iter().take_while(|word| !word.starts_with("--")).any(|word| file_name(word) == "kubelet")
+}
+
 /// The process that is the kubelet or holds it, and the flags that it has been given.
 fn process(discovery: &Discovery<'_>, launch: &Launch) -> Option<(u32, Flags)> {
     let main = discovery.unit(&launch.unit).map(|unit| unit.main_pid);
@@ -109,6 +112,14 @@ fn process(discovery: &Discovery<'_>, launch: &Launch) -> Option<(u32, Flags)> {
     let elsewhere = || discovery.process("kubelet").and_then(if_kubelet);
     match (launch.manner, main) {
         (_, Some(0)) => None,
+        // A wrapper may still add to the flags before it becomes the program.
+        (Manner::Embedded, Some(pid))
+            if ["snap", "snap-exec", "bash", "sh"]
+                .iter()
+                .any(|wrapper| runs(&discovery.fs.process_words(pid, "cmdline"), wrapper)) =>
+        {
+            None
+        }
         (Manner::Embedded, _) => Some((main?, launch.flags.clone())),
         (Manner::Unit, Some(pid)) => if_kubelet(pid),
         (Manner::Wrapped, Some(pid)) => if_kubelet(pid).or_else(elsewhere),
@@ -138,52 +149,13 @@ fn running(discovery: &Discovery<'_>, plan: &Plan, unit: &str, pid: u32, flags: 
     RunningKubelet { pid, config, rewritten, fingerprint }
 }
 
-/// The cluster's API server, and this node's name there.
-pub fn cluster(
+pub fn add_endpoints(
     discovery: &mut Discovery<'_>,
     kubelet: &mut Kubelet,
-    flags: &Flags,
-) -> (Result<Endpoint, ProbeError>, String) {
-    let (fs, path) = (discovery.fs, &kubelet.kubeconfig.clone());
-    let kubeconfig = Kubeconfig::read(fs, path);
-    let names = [
-        candidate(
-            kubeconfig.as_ref().ok().and_then(|kubeconfig| kubeconfig.node_name(fs)),
-            "the kubelet's client certificate",
-        ),
-        candidate(flags.get("hostname-override").map(str::to_lowercase), FLAGS),
-        candidate(discovery.host_name(), "the host name"),
-    ];
-    // A cloud provider inside the kubelet picks the name itself.
-    let picks_its_name =
-        flags.get("kubeconfig").is_some() && flags.get("cloud-provider").is_none_or(|provider| provider == "external");
-    if let ([Some((certified, _)), own @ ..], true) = (&names, picks_its_name) {
-        kubelet.other_name = own.iter().flatten().next().map(|(name, _)| name.clone()).filter(|name| name != certified);
-    }
-    let node = discovery.choose(&keys::NODE_NAME, names).unwrap_or_default();
-    let api = kubeconfig.and_then(|kubeconfig| {
-        let url = Url::parse(&kubeconfig.server).or_else(|| Url::parse(&format!("https://{}", kubeconfig.server)));
-        let endpoint = Endpoint {
-            url: url
-                .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{path}: its server is not a URL")))?
-                .to_string(),
-            fingerprint: fs.fingerprint(&kubeconfig.files()),
-            server_name: kubeconfig.server_name,
-            trust: Trust::Kubeconfig(path.clone()),
-            identity: Some(Identity::Kubeconfig(path.clone())),
-        };
-        Ok(fingerprinted(fs, endpoint))
-    });
-    let environment = kubelet.running.iter().flat_map(|running| fs.process_words(running.pid, "environ"));
-    let environment = environment
-        .filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
-        .collect();
-    let server = api.as_ref().ok().and_then(|endpoint| Url::parse(&endpoint.url));
-    kubelet.proxy = server.and_then(|url| Some((super::proxy::variable_for(&environment, &url.host)?, url.host)));
-    (api, node)
-}
-
-pub fn add_endpoints(discovery: &mut Discovery<'_>, kubelet: &mut Kubelet, apiserver: &Flags, node: &str) {
+    apiserver: &Flags,
+    node: &str,
+    api: Option<&Endpoint>,
+) {
     let settings = kubelet.settings();
     let healthz =
         bound(&settings, false, &field::HEALTHZ_ADDRESS, &field::HEALTHZ_PORT).map(|url| format!("{url}/healthz"));
@@ -211,13 +183,14 @@ pub fn add_endpoints(discovery: &mut Discovery<'_>, kubelet: &mut Kubelet, apise
         .or(discovery.pair(kubeadm::KUBELET_CLIENT).map(|pair| (pair, USUAL)));
     let client = discovery.choose_identity([&keys::KUBELET_CLIENT_CERTIFICATE, &keys::KUBELET_CLIENT_KEY], client);
     // The kubelet's own identity may read configz only where RBAC has been added for it.
-    let own = || discovery.fs.exists(&kubelet.kubeconfig).then(|| Identity::Kubeconfig(kubelet.kubeconfig.clone()));
+    let own = || api?.identity.clone();
     let endpoint = match chosen {
         Some(chosen) => Endpoint {
             url,
             server_name: Some(node.to_owned()),
             trust: Trust::Files([chosen].into_iter().chain(serving.into_iter().skip(1)).collect()),
             identity: client.or_else(own),
+            acts_as: api.and_then(|api| api.acts_as.clone()),
             fingerprint: 0,
         },
         None => Endpoint::plain(url),

@@ -7,7 +7,10 @@ use serde_json::{Map, Value};
 use super::command::Flags;
 use crate::base::quantity;
 use crate::base::text::{file_name, join, parent};
-use crate::facts::kubelet::{DRIVER_FROM_CRI, FIELDS, Field, STATIC_POD_PATH, Settings, Shape, TLS_CERT_FILE};
+use crate::facts::kubelet::{
+    DRIVER_FROM_CRI, EVICTION_DEFAULTS, EVICTION_HARD, FIELDS, Field, MERGE_EVICTION, STATIC_POD_PATH, Settings, Shape,
+    TLS_CERT_FILE,
+};
 use crate::facts::layout::KubeletConfig;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
@@ -21,8 +24,12 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
     let mut config = KubeletConfig { files: file.map(String::from).into_iter().collect(), ..KubeletConfig::default() };
     if let Some(directory) = flags.get("config-dir") {
         config.problem = add_drop_ins(fs, directory, DROP_IN_DEPTH, &mut config.files).err();
+        config
+            .flaws
+            .extend(fs.lacks(directory).then(|| format!("{directory}, which --config-dir names, does not exist")));
     }
     let mut merged = Value::Object(Map::new());
+    let main = file;
     for file in &config.files {
         match fs.yaml(file) {
             Ok(patch) if patch["kind"].as_str().is_some_and(|kind| kind != KIND) => {
@@ -32,6 +39,9 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
             Ok(patch) => {
                 config.flaws.extend(flaws(&patch).into_iter().map(|flaw| format!("{file}: {flaw}")));
                 merge_patch(&mut merged, patch);
+                if Some(file.as_str()) == main {
+                    add_eviction_defaults(&mut merged);
+                }
             }
             Err(error) => config.problem = config.problem.or(Some(error)),
         }
@@ -42,6 +52,10 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
             config.settings.values.insert(field.name.to_owned(), join(parent(file), &path).into());
         }
     }
+    // With no main file there are no defaults. With no flags either, nothing is known yet.
+    if file.is_none() && !flags.0.is_empty() {
+        config.settings.values.entry(EVICTION_HARD.name.to_owned()).or_insert(Value::Object(Map::new()));
+    }
     apply_flags(&mut config.settings, flags);
 
     let fields = merged.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value.to_string()));
@@ -49,6 +63,16 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
     let public = fields.chain(flags).filter(|(name, _)| !SECRET_FIELDS.contains(&name.as_str()));
     config.digests = public.map(|(name, value)| (name, digest(&value))).collect();
     config
+}
+
+/// The kubelet fills them in as it loads its main file, so drop-ins merge over them and a flag replaces them.
+fn add_eviction_defaults(main: &mut Value) {
+    let wants_them = main[EVICTION_HARD.name].is_null() || main[MERGE_EVICTION.name] == true;
+    if let (true, Some(fields)) = (wants_them, main.as_object_mut()) {
+        let mut levels: Value = EVICTION_DEFAULTS.iter().copied().collect();
+        merge_patch(&mut levels, fields.remove(EVICTION_HARD.name).unwrap_or(Value::Object(Map::new())));
+        fields.insert(EVICTION_HARD.name.to_owned(), levels);
+    }
 }
 
 /// The kubelet decodes a file strictly, though configz may change a field's type.
@@ -123,4 +147,35 @@ fn digest(text: &str) -> String {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
     format!("{:08x}", hasher.finish() >> 32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eviction_defaults_come_with_the_main_file_alone() {
+        let host = crate::host::fixture::Fixture::with(&[
+            ("/plain", "a: 1"),
+            ("/own", "evictionHard: {pid.available: '9'}"),
+            ("/merged", "mergeDefaultEvictionSettings: true\nevictionHard: {pid.available: '9'}"),
+            ("/d/1.conf", "evictionHard: {pid.available: '9'}"),
+        ]);
+        for (file, flags, memory) in [
+            (Some("/plain"), "--config-dir=/d", Some("100Mi")),
+            (Some("/own"), "--v=1", None),
+            (Some("/merged"), "--v=1", Some("100Mi")),
+            (Some("/merged"), "--eviction-hard=pid.available<9", None),
+            (Some("/plain"), "--eviction-hard=memory.available<1Gi --eviction-hard=pid.available<9", Some("1Gi")),
+            (None, "--v=1", None),
+        ] {
+            let levels = assemble(&host.fs, file, &Flags::parse(&shlex::split(flags).unwrap()))
+                .settings
+                .get(&EVICTION_HARD)
+                .unwrap();
+            assert_eq!(levels["memory.available"].as_str(), memory, "{file:?} {flags}");
+        }
+        let flaws = assemble(&host.fs, None, &Flags::of([("config-dir", "/gone".into())])).flaws;
+        assert_eq!(flaws, ["/gone, which --config-dir names, does not exist"]);
+    }
 }

@@ -13,7 +13,7 @@ use crate::host::HostFs;
 pub struct Manifests {
     directory: String,
     node: String,
-    /// Each with the flags of its first container.
+    /// Each with the flags of its main container.
     pub found: Vec<(Manifest, Flags)>,
     pub canaries: Vec<String>,
     unlisted: Option<ProbeError>,
@@ -28,25 +28,31 @@ impl Manifests {
         let (canaries, paths): (Vec<&String>, Vec<&String>) =
             paths.partition(|path| file_name(path).starts_with(CANARY_PREFIX));
         let read = |path: &String| {
-            let (manifest, flags) = parse(path, fs.yaml(path), node);
+            let (manifest, flags) = parse(path, fs.yaml_or_null(path), node);
             let modified =
                 fs.metadata(path).and_then(|meta| meta.modified()).ok().and_then(|time| time.try_into().ok());
             (Manifest { modified, ..manifest }, flags)
         };
         let unlisted = listing.as_ref().err().filter(|error| error.kind != ErrorKind::Missing).cloned();
         let unknown = unlisted.iter().map(|error| parse(directory, Err(error.clone()), node));
+        let mut found: Vec<(Manifest, Flags)> = paths.into_iter().map(read).chain(unknown).collect();
+        // A file that a component's flag names belongs where it is.
+        let named: Vec<String> = found.iter().flat_map(|(_, flags)| flags.0.values().cloned()).collect();
+        found.retain(|(manifest, _)| manifest.problem.is_none() || !named.contains(&manifest.path));
         Manifests {
             directory: directory.to_owned(),
             node: node.to_owned(),
             canaries: canaries.into_iter().cloned().collect(),
-            found: paths.into_iter().map(read).chain(unknown).collect(),
+            found,
             unlisted,
         }
     }
 
     pub fn of(&self, component: &str) -> Option<&(Manifest, Flags)> {
-        let (pod, file) = (format!("{component}-{}", self.node), format!("{component}.yaml"));
-        let by_file = self.found.iter().find(|(manifest, _)| file_name(&manifest.path) == file);
+        let (pod, files) =
+            (format!("{component}-{}", self.node), [".yaml", "-pod.yaml"].map(|ending| format!("{component}{ending}")));
+        let by_file =
+            self.found.iter().find(|(manifest, _)| files.iter().any(|file| file == file_name(&manifest.path)));
         by_file.or_else(|| self.found.iter().find(|(manifest, _)| manifest.name == pod))
     }
 
@@ -66,7 +72,9 @@ impl Manifests {
             let missing = ProbeError::new(ErrorKind::Missing, format!("{} does not exist", pod.manifest));
             return StaticPod { problem: Some(self.unlisted.clone().unwrap_or(missing)), ..pod };
         };
-        if let Some(container) = manifest.containers.first() {
+        if let Some(container) =
+            manifest.containers.iter().find(|name| *name == component).or(manifest.containers.first())
+        {
             (pod.name, pod.container) = (manifest.name.clone(), container.clone());
         }
         StaticPod { manifest: manifest.path.clone(), problem: manifest.problem.clone(), ..pod }
@@ -83,10 +91,15 @@ fn parse(path: &str, pod: Result<Value, ProbeError>, node: &str) -> (Manifest, F
     let (Some("Pod"), Some(name), Some(containers)) =
         (pod["kind"].as_str(), pod["metadata"]["name"].as_str(), pod["spec"]["containers"].as_array())
     else {
-        return unusable(ProbeError::new(ErrorKind::Invalid, format!("{path}: not a Pod with a name and containers")));
+        let (manifest, flags) =
+            unusable(ProbeError::new(ErrorKind::Invalid, format!("{path}: not a Pod with a name and containers")));
+        // A Pod whose kind is mistyped was still meant to run.
+        let is_stray = pod.is_null()
+            || (pod["kind"].as_str().is_some_and(|kind| kind != "Pod") && pod["spec"]["containers"].is_null());
+        return (Manifest { is_stray, ..manifest }, flags);
     };
-    let first = &pod["spec"]["containers"][0];
-    let words = ["command", "args"].iter().filter_map(|list| first[list].as_array()).flatten();
+    let main = containers.iter().find(|container| container["name"] == name).unwrap_or(&pod["spec"]["containers"][0]);
+    let words = ["command", "args"].iter().filter_map(|list| main[list].as_array()).flatten();
     let words: Vec<String> = words.filter_map(|word| word.as_str().map(String::from)).collect();
     let manifest = Manifest {
         path: path.to_owned(),

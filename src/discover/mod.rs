@@ -1,5 +1,6 @@
 //! Works out the layout from the units, the kubelet's flags, the files and the operator's config.
 
+mod api;
 mod argument_file;
 mod certificates;
 mod command;
@@ -10,9 +11,9 @@ mod etcd;
 mod kubelet;
 mod kubelet_config;
 mod manifest;
+pub mod ordering;
 mod plan;
 mod process;
-mod proxy;
 mod runtime;
 mod runtime_config;
 mod runtimes;
@@ -27,7 +28,7 @@ use self::distribution::{Choice, kubeadm};
 pub use self::distribution::{distribution_of, known_units, subject_of};
 use self::manifest::Manifests;
 use self::plan::Plan;
-use crate::config::keys;
+use crate::config::{Value, keys};
 use crate::facts::ProbeError;
 use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::layout::{DataDir, DirKind, Kubelet, Layout, Role, UNKNOWN_DISTRIBUTION};
@@ -41,13 +42,17 @@ impl Job for Discover {
         let mut discovery = Discovery::new(fs, &self);
         let Choice { name, plan, error, rivals } = distribution::choose(&mut discovery);
         let (mut kubelet, flags) = kubelet::find(&mut discovery, &plan);
-        let (api, node) = kubelet::cluster(&mut discovery, &mut kubelet, &flags);
+        let (api, node) = api::find(&mut discovery, &plan, &mut kubelet, &flags);
         let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
         let manifests = directory.map(|directory| Manifests::read(fs, directory, &node)).unwrap_or_default();
         let role = role(&mut discovery, &plan, &kubelet, &manifests);
         let distribution = match self.config.text(&keys::NODE_DISTRIBUTION) {
             Some(configured) => configured,
             None if name != kubeadm::KUBEADM.name => name,
+            None if let Some(variant) = plan.variant => {
+                discovery.note(&keys::NODE_DISTRIBUTION, Value::Text(variant.name.to_owned()), variant.mark);
+                variant.name
+            }
             None if !kubelet.installed && role == Role::Worker => "none",
             None if kubeadm::is_foreign(fs, &flags) => UNKNOWN_DISTRIBUTION,
             None => name,
@@ -58,7 +63,7 @@ impl Job for Discover {
 
         let launches = control_plane::launches(&discovery, &plan, role, &manifests);
         let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
-        kubelet::add_endpoints(&mut discovery, &mut kubelet, &apiserver, &node);
+        kubelet::add_endpoints(&mut discovery, &mut kubelet, &apiserver, &node, api.as_ref().ok());
         let (etcd, etcd_flags) = etcd::find(&mut discovery, &plan, role, &apiserver, &manifests, &node);
         let mut layout = Layout {
             distribution: distribution.to_owned(),
@@ -74,6 +79,7 @@ impl Job for Discover {
         };
         control_plane::add(&mut discovery, &mut layout, &plan, &launches, &manifests);
         (layout.services, layout.installation) = (plan.services, plan.installation);
+        layout.services.extend(runtime::engine(&discovery, &layout));
         layout.certificates = certificates::in_use(&layout, &launches, &etcd_flags);
         layout.data_dirs = data_dirs(&layout);
         if layout.kubelet.manifest_directory.is_some() {

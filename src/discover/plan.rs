@@ -1,10 +1,14 @@
 //! What a distribution says of one host, before the components' real flags and the operator's config refine it.
 
 use super::command::Flags;
+use super::distribution::variants::Variant;
 use crate::facts::layout::{Installation, Role, Service};
 
 #[derive(Default)]
 pub struct Plan {
+    pub variant: Option<&'static Variant>,
+    /// Its API server lets a kubelet have another name than its certificate.
+    pub ignores_certified_name: bool,
     /// With what shows it. `None` leaves it to the static pods.
     pub role: Option<(Role, String)>,
     pub kubelet: Launch,
@@ -26,6 +30,7 @@ pub struct Plan {
     /// The API server, the controller manager and the scheduler. `None` for one that is turned off.
     pub control_plane: [Option<Launch>; 3],
     pub datastore: Datastore,
+    /// Empty where no file on the host has it.
     pub ca: String,
     pub services: Vec<Service>,
     pub installation: Installation,
@@ -79,6 +84,8 @@ pub struct OwnRuntime {
     pub data_directory: String,
     /// Holds runc and the shim.
     pub program_directory: String,
+    /// Its CNI configs and plugins, where no config tells.
+    pub cni_directories: Option<(String, Vec<String>)>,
     /// What to edit, where `config_file` is written anew at each start.
     pub settings_place: Option<String>,
 }

@@ -4,11 +4,11 @@ use super::command::{Expanded, Flags};
 use super::discovery::{Discovery, USUAL, candidate};
 use super::plan::{OwnRuntime, Plan};
 use super::runtime_config::RuntimeConfig;
-use super::runtimes::{CONTAINERD, CRI_O, KnownRuntime, RUNTIMES};
+use super::runtimes::{CONTAINERD, CRI_DOCKERD, DOCKER_UNIT, KnownRuntime, RUNTIMES};
 use crate::base::text::{file_name, join, parent};
 use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
-use crate::facts::layout::{Kubelet, Runtime};
+use crate::facts::layout::{Kubelet, Layout, Runtime, Serves, Service};
 use crate::facts::runtime::CniSettings;
 
 /// What systemd gives a service.
@@ -33,6 +33,13 @@ pub fn find(discovery: &mut Discovery<'_>, plan: &Plan, kubelet: &Kubelet) -> Ru
         Some(known) => describe(discovery, known, own, socket),
         None => unknown(discovery, socket),
     }
+}
+
+/// cri-dockerd only passes calls on.
+pub fn engine(discovery: &Discovery<'_>, layout: &Layout) -> Option<Service> {
+    let is_used =
+        layout.role.runs_pods() && layout.runtime.name == CRI_DOCKERD.name && discovery.unit(DOCKER_UNIT).is_some();
+    is_used.then(|| Service { unit: DOCKER_UNIT.to_owned(), serves: Serves::Containers })
 }
 
 fn is_same_socket(one: &str, other: &str) -> bool {
@@ -85,7 +92,12 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
     ];
     let config_file = discovery.choose_or(&keys::RUNTIME_CONFIG_FILE, candidates, known.config_file);
     let search_path = search_path(discovery, &unit, &command, own);
-    let (config, config_error) = discovery.with_error(|| (known.read_config)(discovery, &config_file, &flags));
+    let (mut config, config_error) = discovery.with_error(|| (known.read_config)(discovery, &config_file, &flags));
+    if let Some((configs, programs)) = own.and_then(|own| own.cni_directories.clone()) {
+        (config.cni_directory, config.cni_program_directories) = (Some(configs), programs);
+    }
+    // A config that comes with a read-only system is overridden from /etc.
+    let beside_read_only = config_file.starts_with("/usr/share/").then(|| known.config_file.to_owned());
     let usual_directory =
         own.map(|own| own.data_directory.as_str()).or(config_error.is_none().then_some(known.data_directory));
     let data_directory =
@@ -93,12 +105,13 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
     let runtime = Runtime {
         name: known.name.to_owned(),
         bundled: own.is_some(),
-        settings_place: own_config.and_then(|own| own.settings_place.clone()),
+        settings_place: own_config.and_then(|own| own.settings_place.clone()).or(beside_read_only),
+        config_version: config.version,
         installed: discovery.unit(&unit).is_some()
             || !fs.lacks(&socket)
             || search_path.iter().any(|directory| fs.exists(&join(directory, known.program))),
         data_directory: data_directory.unwrap_or_default().to_owned(),
-        cni: cni_settings(&config, known.name == CRI_O.name),
+        cni: cni_settings(&config, known.name != CONTAINERD.name),
         sandbox_image: config.sandbox_image,
         cri_disabled_by: config.cri_disabled_by,
         oci_runtime: config.oci_runtime,
@@ -136,5 +149,6 @@ fn cni_settings(config: &RuntimeConfig, skips_unusable: bool) -> CniSettings {
         program_directories: set.unwrap_or_else(|| USUAL_CNI_PROGRAM_DIRECTORIES.map(String::from).into()),
         needs_loopback: false,
         skips_unusable,
+        network: config.cni_network.clone(),
     }
 }

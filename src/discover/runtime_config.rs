@@ -23,6 +23,9 @@ pub struct RuntimeConfig {
     pub cni_program_directories: Vec<String>,
     pub cri_disabled_by: Option<(String, String)>,
     pub oci_runtime: Option<String>,
+    pub version: Option<i64>,
+    /// The name of the CNI network to use, whatever sorts first.
+    pub cni_network: Option<String>,
 }
 
 /// Is given the main config file, and the runtime's flags.
@@ -30,12 +33,17 @@ pub type Reader = fn(&Discovery<'_>, &str, &Flags) -> RuntimeConfig;
 
 pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
     let files = with_imports(discovery, main);
+    let version = files.first().and_then(|(_, table)| table.get("version")?.as_integer());
     let images = ["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"];
     let cni = |plugin, key| ["plugins", plugin, "cni", key];
     RuntimeConfig {
         socket: flags.owned("address").or(text(&files, &[&["grpc", "address"]])),
         data_directory: flags.owned("root").or(text(&files, &[&["root"]])),
-        sandbox_image: text(&files, &[&["plugins", CRI_1, "sandbox_image"], &images]),
+        // The old key is carried over only from a file of an older version.
+        sandbox_image: text(&files, &[&images])
+            .or(text(&files, &[&["plugins", CRI_1, "sandbox_image"]]).filter(|_| version < Some(3))),
+        version,
+        cni_network: None,
         cni_directory: text(&files, &[&cni(CRI_1, "conf_dir"), &cni(CRI_2, "conf_dir")]),
         cni_program_directories: texts(
             &files,
@@ -47,7 +55,7 @@ pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runti
 }
 
 pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
-    let drop_ins = discovery.optional(&format!("{main}.d"), HostFs::list);
+    let drop_ins = discovery.optional(&flags.owned("config-dir").unwrap_or(format!("{main}.d")), HostFs::list);
     let drop_ins = drop_ins.into_iter().filter(|path| !discovery.fs.metadata(path).is_ok_and(|meta| meta.is_dir()));
     let read = |path: String| (path.clone(), discovery.optional(&path, read_toml));
     let files: Vec<_> = [main.to_owned()].into_iter().chain(drop_ins).take(FILE_LIMIT).map(read).collect();
@@ -58,8 +66,14 @@ pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeCon
         socket: flags.owned("listen").or(text(&files, &[&["crio", "api", "listen"]])),
         data_directory: flags.owned("root").or(text(&files, &[&["crio", "root"]])).or_else(shared),
         sandbox_image: text(&files, &[&["crio", "image", "pause_image"]]),
-        cni_directory: text(&files, &[&["crio", "network", "network_dir"]]),
-        cni_program_directories: texts(&files, &[&["crio", "network", "plugin_dirs"]]),
+        version: None,
+        cni_network: flags
+            .owned("cni-default-network")
+            .or(text(&files, &[&["crio", "network", "cni_default_network"]])),
+        cni_directory: flags.owned("cni-config-dir").or(text(&files, &[&["crio", "network", "network_dir"]])),
+        cni_program_directories: flags
+            .owned("cni-plugin-dir")
+            .map_or_else(|| texts(&files, &[&["crio", "network", "plugin_dirs"]]), |directory| vec![directory]),
         cri_disabled_by: None,
         oci_runtime: default_runtime
             .map(|name| text(&files, &[&["crio", "runtime", "runtimes", &name, "runtime_path"]]).unwrap_or(name)),

@@ -32,7 +32,9 @@ pub const CRI_O: KnownRuntime = KnownRuntime {
     read_config: runtime_config::cri_o,
 };
 
-const CRI_DOCKERD: KnownRuntime = KnownRuntime {
+pub const DOCKER_UNIT: &str = "docker.service";
+
+pub const CRI_DOCKERD: KnownRuntime = KnownRuntime {
     name: "cri-dockerd",
     unit: "cri-docker.service",
     socket: "/run/cri-dockerd.sock",

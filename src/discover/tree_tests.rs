@@ -128,7 +128,11 @@ fn a_healthy_kubelet_is_found_running_with_its_settings_and_without_drift() {
         let (kubelet, running) = (&layout.kubelet, layout.kubelet.running.as_ref().expect(name));
         assert!(api.is_ok() && kubelet.joined && layout.node == "n1", "{name}: {api:?}");
         assert_eq!((&kubelet.on_disk.problem, &kubelet.on_disk.digests), (&None, &running.config.digests), "{name}");
-        assert_eq!(kubelet.settings().switch(&FAIL_SWAP_ON), Some(name.starts_with("kubeadm")), "{name}");
+        assert_eq!(
+            kubelet.settings().switch(&FAIL_SWAP_ON),
+            Some(["kube", "aks", "eks", "gke", "openshift"].iter().any(|start| name.starts_with(start))),
+            "{name}"
+        );
         assert!(matches!(kubelet.server.as_ref().unwrap().trust, Trust::Files(_)), "{name}");
     }
 }
@@ -275,4 +279,86 @@ fn a_distributions_config_that_breaks_changes_nothing_until_it_restarts() {
     assert_eq!((&after.kubelet, after.unparsed.len()), (&before.kubelet, 1));
     tree.stop_all();
     assert_ne!(tree.discover_after(Some(after)).kubelet.healthz, before.kubelet.healthz);
+}
+
+#[test]
+fn a_stored_certificate_comes_before_the_plugin_and_before_the_seed() {
+    let identity = |tree: &Tree| tree.discover().api.unwrap().unwrap().identity.unwrap();
+    let files = |certificate: &str, key: &str| Identity::Files {
+        certificate: format!("/var/lib/kubelet/pki/{certificate}"),
+        key: format!("/var/lib/kubelet/pki/{key}"),
+    };
+    assert_eq!(identity(&Tree::of("eks-worker")), Identity::Plugin("/var/lib/kubelet/kubeconfig".into()));
+    assert_eq!(identity(&Tree::of("gke-worker")), files("kubelet-client.crt", "kubelet-client.key"));
+    let mut rotating = Tree::of("aks-worker");
+    assert_eq!(identity(&rotating), Identity::Kubeconfig("/var/lib/kubelet/kubeconfig".into()));
+    rotating.add("-- file /var/lib/kubelet/kubeconfig --\nclusters: [{cluster: {server: 'https://a'}}]\nusers: [{user: {client-certificate-data: b2xk}}]");
+    assert_eq!(identity(&rotating), files("kubelet-client-current.pem", "kubelet-client-current.pem"));
+}
+
+#[test]
+fn openshifts_pods_are_found_under_their_own_names() {
+    let layout = Tree::of("openshift-control-plane").discover();
+    let scheduler = layout.scheduler.unwrap().pod.unwrap();
+    assert_eq!((scheduler.name.as_str(), scheduler.problem), ("openshift-kube-scheduler-n1", None));
+    assert_eq!(layout.apiserver.unwrap().endpoint.trust, Trust::LocalOnly);
+}
+
+#[test]
+fn an_etcd_that_only_came_with_a_package_is_no_workers_datastore() {
+    let mut tree = Tree::of("kubespray-etcd-worker");
+    tree.add("-- file /etc/etcd.env --\n");
+    assert_eq!(tree.discover().etcd.mode, EtcdMode::None);
+}
+
+#[test]
+fn what_wrappers_and_other_units_add_is_seen() {
+    let mut microk8s = Tree::of("microk8s-ha");
+    let pid = microk8s.discover().kubelet.running.unwrap().pid;
+    microk8s.add(&format!("-- process {pid} --\n/bin/bash\nrun-kubelite-with-args"));
+    assert_eq!(microk8s.discover().kubelet.running, None);
+
+    let mut charmed = Tree::of("charmed-worker");
+    charmed.add("-- unit flannel.service failed enabled --\nflanneld");
+    assert!(outline(&charmed.discover()).ends_with(" flannel"));
+    let mut docker = Tree::of("kubeadm-docker-worker");
+    docker.add("-- unit docker.service failed enabled --\ndockerd");
+    assert!(outline(&docker.discover()).ends_with("| docker") && docker.discover().runtime.cni.skips_unusable);
+
+    let mut k3s = Tree::of("k3s-server-sqlite");
+    k3s.add("-- file /etc/rancher/k3s/config.yaml --\ndocker: true\n-- file /var/lib/rancher/k3s/agent/etc/cni/net.d/10-flannel.conflist --\n\
+        -- file /var/lib/rancher/k3s/agent/etc/kubelet.conf.d/99.conf --\ncontainerRuntimeEndpoint: unix:///run/k3s/cri-dockerd/cri-dockerd.sock");
+    assert_eq!(k3s.discover().runtime.cni.directory, "/var/lib/rancher/k3s/agent/etc/cni/net.d");
+}
+
+#[test]
+fn a_runtimes_version_and_flags_decide_which_settings_count() {
+    let image = |version: u8| {
+        let mut tree = Tree::of("kind-worker");
+        tree.add(&format!("-- file /etc/containerd/config.toml --\nversion = {version}\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'old'"));
+        tree.discover().runtime.sandbox_image
+    };
+    assert_eq!([image(2), image(3)], [Some("old".into()), None]);
+    let mut crio = Tree::of("kubeadm-crio-worker");
+    crio.add("-- unit crio.service active enabled 800 --\ncrio --config-dir /own --cni-config-dir /nets\n-- file /own/1 --\n[crio.network]\ncni_default_network = 'b'");
+    let cni = crio.discover().runtime.cni;
+    assert_eq!((cni.directory.as_str(), cni.network.as_deref()), ("/nets", Some("b")));
+}
+
+#[test]
+fn a_file_that_is_no_pod_is_stray_unless_a_flag_names_it() {
+    let mut tree = Tree::of("openshift-worker");
+    for (name, text) in [
+        ("a.yaml", "# all gone"),
+        ("b.yaml", "kind: Policy"),
+        ("c.yaml", "kind: pod\nspec: {containers: []}"),
+        ("named.yaml", "kind: Policy"),
+        (
+            "p.yaml",
+            "{kind: Pod, metadata: {name: p}, spec: {containers: [{args: [--policy=/etc/kubernetes/manifests/named.yaml]}]}}",
+        ),
+    ] {
+        tree.add(&format!("-- file /etc/kubernetes/manifests/{name} --\n{text}"));
+    }
+    assert_eq!(tree.discover().manifests.iter().map(|it| it.is_stray).collect::<Vec<_>>(), [true, true, false, false]);
 }

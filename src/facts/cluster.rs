@@ -83,6 +83,8 @@ pub struct Pod {
     pub host_network: bool,
     /// It mounts a CNI directory of the host, as a network plugin's agent does.
     pub mounts_cni: bool,
+    /// It asks the name servers of the kubelet's `resolvConf` from its own network.
+    pub uses_host_resolver: bool,
     /// Since when it has had no sandbox.
     pub awaits_sandbox: Option<Timestamp>,
     pub containers: Vec<Container>,

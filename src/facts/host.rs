@@ -30,7 +30,7 @@ pub struct Swap {
 #[serde(default)]
 pub struct Memory {
     pub total: u64,
-    /// As the kubelet counts it: all but the working set.
+    /// As the kubelet counts it: all but the working set and huge pages.
     pub available: u64,
     /// The percentage of the last minute in which every task waited for memory.
     pub stalled: Option<f32>,
@@ -90,6 +90,8 @@ pub struct Usage {
     pub device: u64,
     pub mount_point: String,
     pub bytes: Amount,
+    /// Free, and for root alone.
+    pub reserved_bytes: u64,
     pub inodes: Amount,
     pub read_only: bool,
     /// Why a nameless file could not be made there.

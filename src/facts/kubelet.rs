@@ -170,3 +170,11 @@ impl Settings {
         merged
     }
 }
+
+pub const EVICTION_DEFAULTS: &[(&str, &str)] = &[
+    ("memory.available", "100Mi"),
+    ("nodefs.available", "10%"),
+    ("nodefs.inodesFree", "5%"),
+    ("imagefs.available", "15%"),
+    ("imagefs.inodesFree", "5%"),
+];

@@ -21,6 +21,8 @@ pub struct Runtime {
     pub programs: Vec<Program>,
     pub sandbox_image: Option<String>,
     pub cni: Option<CniSettings>,
+    /// The directory whose filesystem the kubelet measures for images.
+    pub image_directory: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,8 @@ pub struct CniSettings {
     pub needs_loopback: bool,
     /// It passes over a config that is invalid or lacks a plugin, and takes the next.
     pub skips_unusable: bool,
+    /// It takes the config that has this name, wherever that sorts.
+    pub network: Option<String>,
 }
 
 /// A program without which the runtime starts no container.

@@ -45,9 +45,11 @@ pub struct Routes(Arc<Shared>);
 struct Shared {
     caller: Caller,
     router: TowerToHyperService<Router>,
-    /// The answer to a bare `/ready`, with the time of the snapshot and the audience that it is for.
-    usual: Mutex<(Option<(Tick, Audience)>, StatusCode, Bytes)>,
+    usual: Mutex<UsualAnswer>,
 }
+
+/// The answer to a bare `/ready`, after the time of the snapshot and the audience that it is for.
+type UsualAnswer = (Option<(Tick, Audience)>, StatusCode, Bytes);
 
 impl Routes {
     pub fn new(monitor: &Monitor, audience: Audience, orders: &Orders) -> Routes {

@@ -9,6 +9,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -17,8 +18,9 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 
 use super::backoff::RetryAfter;
+use super::proxy::Proxy;
 use super::resolve::Resolve;
-use super::tls::{LoadCredentials, client_config};
+use super::tls::{Credentials, LoadCredentials, client_config};
 use super::{AbortOnDrop, root_cause, within};
 use crate::base::Url;
 use crate::base::text::bounded;
@@ -38,6 +40,7 @@ pub struct Client {
     host: Host,
     open: Option<Connection>,
     retry_after: Option<RetryAfter>,
+    was_rejected: bool,
 }
 
 /// A request's body, and its content type.
@@ -47,10 +50,16 @@ pub struct Payload {
     pub bytes: Bytes,
 }
 
+/// Boxed, so that the program holds one copy of the client.
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
+
 struct Connection {
     endpoint: Endpoint,
     url: Url,
     token: String,
+    expiry: Option<Timestamp>,
     sender: SendRequest<Full<Bytes>>,
     /// Turns true when the connection ends after it has lasted.
     is_lost: watch::Receiver<bool>,
@@ -62,7 +71,7 @@ impl Client {
     pub const JOBS: &[JobKind] = &[JobKind::of::<LoadCredentials>(), JobKind::of::<Resolve>()];
 
     pub fn new(host: &Host) -> Client {
-        Client { host: host.clone(), open: None, retry_after: None }
+        Client { host: host.clone(), open: None, retry_after: None, was_rejected: false }
     }
 
     /// One that keeps the pauses that the server asks for.
@@ -151,6 +160,7 @@ impl Client {
     ) -> Result<Response<Incoming>, ProbeError> {
         self.retry_after.iter().try_for_each(|retry_after| retry_after.permit(&endpoint.url))?;
         let response = self.deliver(method, endpoint, path, payload, limit).await?;
+        self.was_rejected = response.status() == hyper::StatusCode::UNAUTHORIZED;
         self.retry_after.iter().for_each(|retry_after| retry_after.note(response.status(), response.headers()));
         Ok(response)
     }
@@ -163,7 +173,11 @@ impl Client {
         payload: Payload,
         limit: Duration,
     ) -> Result<Response<Incoming>, ProbeError> {
-        if let Some(mut kept) = self.open.take().filter(|kept| kept.endpoint == *endpoint) {
+        if let Some(mut kept) = self.open.take().filter(|kept| {
+            kept.endpoint == *endpoint
+                && !self.was_rejected
+                && kept.expiry.is_none_or(|expiry| Timestamp::now() < expiry)
+        }) {
             match within(limit, &endpoint.url, kept.send(method.clone(), path, payload.clone())).await {
                 Ok(response) => {
                     self.open = Some(kept);
@@ -177,15 +191,31 @@ impl Client {
         let url = Url::parse(&endpoint.url)
             .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
-        // The helper's jobs stay outside the server's deadline, since their delay is not the server's.
-        let addresses = self.addresses(&url).await?;
-        let exchange = async {
-            let mut fresh = Connection::establish(&addresses, endpoint, url, tls).await?;
-            Ok((fresh.send(method, path, payload).await?, fresh))
-        };
-        let (response, fresh) = within(limit, &endpoint.url, exchange).await?;
-        self.open = Some(fresh);
-        Ok(response)
+        let proxy = tls.as_ref().and_then(|(_, credentials)| Proxy::parse(credentials.proxy.as_ref()?));
+        let mut first_error = None;
+        // Where the proxy fails and the direct way works, `node.ready` can tell that the proxy is in the kubelet's way.
+        for proxy in proxy.iter().map(Some).chain([None]) {
+            // The helper's jobs stay outside the server's deadline, since their delay is not the server's.
+            let outcome = match self.addresses(proxy.map_or(&url, |proxy| &proxy.url)).await {
+                Ok(addresses) => {
+                    let exchange = async {
+                        let mut fresh =
+                            Connection::establish(&addresses, proxy, endpoint, url.clone(), tls.as_ref()).await?;
+                        Ok((fresh.send(method.clone(), path, payload.clone()).await?, fresh))
+                    };
+                    within(limit, &endpoint.url, exchange).await
+                }
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Ok((response, fresh)) => {
+                    self.open = Some(fresh);
+                    return Ok(response);
+                }
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| ProbeError::internal("no connection was tried")))
     }
 
     pub fn close(&mut self) {
@@ -214,30 +244,38 @@ impl Client {
         Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
     }
 
-    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, String), ProbeError> {
+    async fn prepare_tls(&self, endpoint: &Endpoint) -> Result<(TlsConnector, Credentials), ProbeError> {
         // A file that we cannot read says nothing about the server.
-        let credentials =
-            self.host.run(LoadCredentials(endpoint.clone())).await.map_err(ProbeError::from).map_err(|error| {
-                match error.kind {
-                    ErrorKind::Denied | ErrorKind::Internal | ErrorKind::Unimplemented => error,
-                    _ => ProbeError { kind: ErrorKind::Credentials, ..error },
-                }
+        let credentials = self
+            .host
+            .run(LoadCredentials { endpoint: endpoint.clone(), was_rejected: self.was_rejected })
+            .await
+            .map_err(ProbeError::from)
+            .map_err(|error| match error.kind {
+                ErrorKind::Denied | ErrorKind::Internal | ErrorKind::Unimplemented => error,
+                _ => ProbeError { kind: ErrorKind::Credentials, ..error },
             })?;
-        Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials.token))
+        Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials))
     }
 }
 
 impl Connection {
     async fn establish(
         addresses: &[SocketAddr],
+        proxy: Option<&Proxy>,
         endpoint: &Endpoint,
         url: Url,
-        tls: Option<(TlsConnector, String)>,
+        tls: Option<&(TlsConnector, Credentials)>,
     ) -> Result<Connection, ProbeError> {
         let subject = endpoint.url.as_str();
+        if let Some((proxy, tls)) = proxy.zip(tls) {
+            return Connection::secure(proxy.tunnel(addresses, &url).await?, endpoint, url, tls).await;
+        }
         let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(subject, &error))?;
         let _ = stream.set_nodelay(true);
-        let Some((connector, token)) = tls else { return Connection::over(stream, endpoint, url, String::new()).await };
+        let Some(tls) = tls else {
+            return Connection::over(Box::new(stream), endpoint, url, &Credentials::default()).await;
+        };
         let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
         let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
         if endpoint.trust == Trust::LocalOnly && !is_local {
@@ -246,17 +284,31 @@ impl Connection {
                 format!("{subject} is on another host, and no certificate vouches for it"),
             ));
         }
-        let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
-            .map_err(|error| ProbeError::new(ErrorKind::Credentials, format!("{subject}: {error}")))?;
-        let stream =
-            connector.connect(name, stream).await.map_err(|error| root_cause(subject, &error, ErrorKind::Tls))?;
-        Connection::over(stream, endpoint, url, token).await
+        Connection::secure(stream, endpoint, url, tls).await
     }
 
-    async fn over<S>(stream: S, endpoint: &Endpoint, url: Url, token: String) -> Result<Connection, ProbeError>
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
+    async fn secure(
+        stream: impl Stream,
+        endpoint: &Endpoint,
+        url: Url,
+        (connector, credentials): &(TlsConnector, Credentials),
+    ) -> Result<Connection, ProbeError> {
+        let subject = endpoint.url.as_str();
+        let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
+            .map_err(|error| ProbeError::new(ErrorKind::Credentials, format!("{subject}: {error}")))?;
+        let stream = connector
+            .connect(name, Box::new(stream) as Box<dyn Stream>)
+            .await
+            .map_err(|error| root_cause(subject, &error, ErrorKind::Tls))?;
+        Connection::over(Box::new(stream), endpoint, url, credentials).await
+    }
+
+    async fn over(
+        stream: Box<dyn Stream>,
+        endpoint: &Endpoint,
+        url: Url,
+        credentials: &Credentials,
+    ) -> Result<Connection, ProbeError> {
         let (sender, driver) = http1::Builder::new()
             .max_buf_size(BUFFER_LIMIT)
             .handshake(TokioIo::new(stream))
@@ -267,7 +319,15 @@ impl Connection {
             let _ = driver.await;
             lost.send_replace(opened.elapsed() >= LASTING);
         });
-        Ok(Connection { endpoint: endpoint.clone(), url, token, sender, is_lost, _driver: driver })
+        Ok(Connection {
+            endpoint: endpoint.clone(),
+            url,
+            token: credentials.token.clone(),
+            expiry: credentials.expiry,
+            sender,
+            is_lost,
+            _driver: driver,
+        })
     }
 
     async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, ProbeError> {

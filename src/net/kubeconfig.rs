@@ -14,6 +14,17 @@ pub enum Source {
 }
 
 impl Source {
+    /// The node that this client certificate speaks for.
+    pub fn node_name(&self, fs: &HostFs) -> Option<String> {
+        let bytes = self.read(fs).ok()?;
+        let block = x509_parser::pem::Pem::iter_from_buffer(&bytes)
+            .map_while(Result::ok)
+            .find(|block| block.label == "CERTIFICATE")?;
+        let certificate = block.parse_x509().ok()?;
+        let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
+        name.strip_prefix("system:node:").map(String::from)
+    }
+
     pub fn read(&self, fs: &HostFs) -> Result<Vec<u8>, ProbeError> {
         match self {
             Source::Inline(bytes) => Ok(bytes.clone()),
@@ -30,8 +41,12 @@ pub struct Kubeconfig {
     pub certificate: Option<Source>,
     pub key: Option<Source>,
     pub token: Option<Source>,
-    /// The user's credentials come from running a program, which we never do.
-    pub uses_plugin: bool,
+    /// The user's only credentials come from a plugin.
+    pub needs_plugin: bool,
+    pub exec: Value,
+    /// The cluster's.
+    pub extensions: Value,
+    pub proxy: Option<String>,
 }
 
 impl Kubeconfig {
@@ -68,7 +83,13 @@ impl Kubeconfig {
             key: source(&user, "client-key")?,
             token: file_at(&user["tokenFile"])
                 .or_else(|| text(&user["token"]).map(|token| Source::Inline(token.into()))),
-            uses_plugin: user["exec"].is_object() || user["auth-provider"].is_object(),
+            needs_plugin: (user["exec"].is_object() || user["auth-provider"].is_object())
+                && ["client-certificate", "client-certificate-data", "token", "tokenFile"]
+                    .iter()
+                    .all(|field| text(&user[field]).is_none()),
+            exec: user["exec"].clone(),
+            extensions: cluster["extensions"].clone(),
+            proxy: text(&cluster["proxy-url"]),
         })
     }
 
@@ -78,16 +99,5 @@ impl Kubeconfig {
             .into_iter()
             .filter_map(|source| if let Some(Source::File(path)) = source { Some(path.clone()) } else { None })
             .collect()
-    }
-
-    /// The node that the client certificate speaks for.
-    pub fn node_name(&self, fs: &HostFs) -> Option<String> {
-        let bytes = self.certificate.as_ref()?.read(fs).ok()?;
-        let block = x509_parser::pem::Pem::iter_from_buffer(&bytes)
-            .map_while(Result::ok)
-            .find(|block| block.label == "CERTIFICATE")?;
-        let certificate = block.parse_x509().ok()?;
-        let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
-        name.strip_prefix("system:node:").map(String::from)
     }
 }

@@ -1,8 +1,11 @@
 //! Asking a server: HTTP, TLS, name lookups, credentials and backoff.
 
 pub mod backoff;
+pub mod environment;
+mod exec_plugin;
 pub mod http;
 pub mod kubeconfig;
+pub mod proxy;
 pub mod resolve;
 pub mod tls;
 

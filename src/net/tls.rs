@@ -12,7 +12,10 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use serde::{Deserialize, Serialize};
 
+use super::exec_plugin::{self, Issued};
 use super::kubeconfig::{Kubeconfig, Source};
+use super::{environment, proxy};
+use crate::base::Url;
 use crate::facts::layout::{Endpoint, Identity, Trust};
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::{HostFs, Job};
@@ -27,10 +30,16 @@ pub struct Credentials {
     certificate: String,
     key: String,
     pub token: String,
+    pub expiry: Option<jiff::Timestamp>,
+    pub proxy: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct LoadCredentials(pub Endpoint);
+pub struct LoadCredentials {
+    pub endpoint: Endpoint,
+    /// The server has refused the last ones.
+    pub was_rejected: bool,
+}
 
 impl Job for LoadCredentials {
     const NAME: &'static str = "credentials";
@@ -41,10 +50,15 @@ impl Job for LoadCredentials {
             Ok(String::from_utf8_lossy(&source.map_or(Ok(Vec::new()), |source| source.read(fs))?).trim().to_owned())
         };
         let mut credentials = Credentials::default();
-        match &self.0.trust {
+        let environment = self.endpoint.acts_as.as_ref().map(|caller| environment::of(fs, caller)).unwrap_or_default();
+        match &self.endpoint.trust {
             Trust::LocalOnly => return Ok(credentials),
             Trust::Kubeconfig(path) => {
-                credentials.trusted = match Kubeconfig::read(fs, path)? {
+                let config = Kubeconfig::read(fs, path)?;
+                let variable =
+                    Url::parse(&self.endpoint.url).and_then(|url| proxy::variable_for(&environment, &url.host));
+                credentials.proxy = config.proxy.clone().or_else(|| environment.get(&variable?).cloned());
+                credentials.trusted = match config {
                     Kubeconfig { ca: None, skips_verifying: true, .. } => {
                         let why =
                             format!("{path} sets insecure-skip-tls-verify, and nodeready does not connect unverified");
@@ -57,15 +71,21 @@ impl Job for LoadCredentials {
             }
             Trust::Files(files) => credentials.trusted = read_any(fs, files)?,
         }
-        match &self.0.identity {
+        match &self.endpoint.identity {
             None => {}
             Some(Identity::Files { certificate, key }) => {
                 (credentials.certificate, credentials.key) = (fs.text(certificate)?, fs.text(key)?)
             }
+            Some(Identity::Plugin(path)) => {
+                let Issued { token, certificate, key, expiry } =
+                    exec_plugin::credentials(fs, path, &Kubeconfig::read(fs, path)?, &environment, self.was_rejected)?;
+                credentials = Credentials { token, certificate, key, expiry, ..credentials };
+            }
             Some(Identity::Kubeconfig(path)) => {
                 let user = Kubeconfig::read(fs, path)?;
-                if user.uses_plugin && user.certificate.is_none() && user.token.is_none() {
-                    let why = format!("{path} gets its credentials from a plugin, which nodeready does not run");
+                if user.needs_plugin {
+                    let why =
+                        format!("{path} gets its credentials from a plugin, which is turned off or is no exec plugin");
                     return Err(ProbeError::new(ErrorKind::Unimplemented, why));
                 }
                 (credentials.certificate, credentials.key) = (read(user.certificate)?, read(user.key)?);
@@ -114,7 +134,9 @@ pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<C
     }
 
     let named = match &endpoint.identity {
-        Some(Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path)) => path.as_str(),
+        Some(Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path) | Identity::Plugin(path)) => {
+            path.as_str()
+        }
         None => "",
     };
     let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes()).ok();

@@ -30,7 +30,7 @@ const PERIOD: Duration = Duration::from_secs(600);
 /// What mends a program may be in another file.
 const PERIOD_WHEN_BROKEN: Duration = Duration::from_secs(15);
 /// However often root asks.
-const LEAST_PERIOD: Duration = Duration::from_secs(5);
+const LEAST_PERIOD: Duration = Duration::from_secs(60);
 const PROGRAM_LIMIT: usize = 16;
 /// Changes whenever a package adds or removes a library.
 const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
@@ -106,8 +106,8 @@ impl ProgramsProbe {
         let fingerprint = host.run(Fingerprint(vec![job.path.clone(), LIBRARY_CACHE.to_owned()])).await?;
         let holds = |(trial, at, known): &&(Trial, Tick, u64)| {
             let period = match trial.outcome {
-                _ if root_asked > *at => LEAST_PERIOD,
                 TrialOutcome::CannotExecute(_) | TrialOutcome::CannotLoad(_) => PERIOD_WHEN_BROKEN,
+                _ if root_asked > *at => LEAST_PERIOD,
                 _ => PERIOD,
             };
             trial.path == job.path && *known == fingerprint && now.since(*at) < period

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Probe, Schedule, Strikes};
 use crate::check::Focus;
 use crate::facts::host::{Amount, Filesystem, Usage};
-use crate::facts::layout::DataDir;
+use crate::facts::layout::{DataDir, DirKind};
 use crate::facts::{Facts, ProbeError, Slot, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
 
@@ -42,7 +42,17 @@ impl Probe for StorageProbe {
     }
 
     fn input(facts: &Facts) -> Option<Vec<DataDir>> {
-        Some(facts.layout.known()?.data_dirs.clone())
+        let told = facts.runtime.known().and_then(|runtime| runtime.image_directory.clone());
+        let mut data_dirs = facts.layout.known()?.data_dirs.clone();
+        if let Some(path) = told.filter(|_| facts.layout.known().is_some_and(|layout| layout.role.runs_pods())) {
+            // The runtime still writes its database to its root.
+            data_dirs
+                .iter_mut()
+                .filter(|it| it.kind == DirKind::Images)
+                .for_each(|root| root.kind = DirKind::RuntimeRoot);
+            data_dirs.insert(data_dirs.len().min(1), DataDir { kind: DirKind::Images, path });
+        }
+        Some(data_dirs)
     }
 
     async fn run(&mut self, data_dirs: &Vec<DataDir>, full: bool) -> Result<Vec<Filesystem>, ProbeError> {
@@ -96,6 +106,7 @@ impl Job for Examine {
             device,
             mount_point: same_mount.map_or_else(|| mount_point(fs, &located), |earlier| earlier.mount_point),
             bytes: Amount { free: bytes(stats.blocks_available()), total: bytes(stats.blocks()) },
+            reserved_bytes: bytes(stats.blocks_free().saturating_sub(stats.blocks_available())),
             inodes: Amount { free: stats.files_free(), total: stats.files() },
             read_only,
             write_errno: if exists { write().err().and_then(|error| error.raw_os_error()) } else { None },

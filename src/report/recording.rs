@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evaluator, Report, State, migrate};
 use crate::base::clock::Moment;
-use crate::check::{CHECKS, Focus};
+use crate::check::CHECKS;
 use crate::config::custom::COUNT_LIMIT;
 use crate::config::{Config, PATTERN_LIMIT, Value};
 use crate::facts::Facts;
@@ -56,11 +56,7 @@ impl Recording {
 
     /// The report after the last round.
     pub fn replay(&self) -> Report {
-        self.replay_with(Focus::ALL)
-    }
-
-    pub fn replay_with(&self, focus: Focus) -> Report {
-        let evaluator = Evaluator { only: Some(&self.checks), focus, ..Evaluator::new(&self.config) };
+        let evaluator = Evaluator { only: Some(&self.checks), ..Evaluator::new(&self.config) };
         let start = (self.state.clone(), Report::default());
         self.rounds.iter().fold(start, |(state, _), round| evaluator.advance(state, &round.facts, round.now)).1
     }

@@ -67,7 +67,7 @@ fn an_outsize_or_alien_reply_costs_its_own_check() {
         (json!({"kind": "Status", "metadata": {}}), "not a Kubernetes object"),
     ] {
         node.api.answer("/api/v1/pods", 200, reply);
-        check().says("pods.system unknown CannotProbe", words);
+        check().says("pods.start unknown CannotProbe, pods.system unknown CannotProbe", words);
     }
     node.api.answer("/api/v1/pods", 200, list(&[]));
     node.cri.replies.lock().unwrap().insert("ListImages", Some(b"\x0a\0".repeat(4 << 20)));

@@ -18,6 +18,7 @@ mod probes;
 mod program;
 mod prompts;
 mod publish;
+mod real_nodes;
 mod recipes;
 mod recordings;
 mod released;

@@ -19,7 +19,10 @@ fn fail_a_pod(node: &Node, noise: usize) {
     let error = r#"failed to "CreatePodSandbox" for "web_shop(u1)" with CreatePodSandboxError: "rpc error: code = Unknown desc = a new fault, token=s3cret""#;
     let message = json!({"msg": "Error syncing pod, skipping", "err": error, "pod": {"namespace": "shop", "name": "web"}, "podUID": "u1"});
     let entry = |message: &str| {
-        format!("{}\n", json!({"__REALTIME_TIMESTAMP": then.as_microsecond().to_string(), "MESSAGE": message}))
+        format!(
+            "{}\n",
+            json!({"__REALTIME_TIMESTAMP": then.as_microsecond().to_string(), "_SYSTEMD_INVOCATION_ID": "abcd", "MESSAGE": message})
+        )
     };
     node.host.write("/journal", &(entry(&message.to_string()) + &entry("noise").repeat(noise)));
     node.host.program("/usr/bin/journalctl", &format!("exec /bin/cat {}", node.host.path("/journal").display()));

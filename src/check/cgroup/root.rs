@@ -49,7 +49,12 @@ fn legacy(view: &View<'_>, name: &str) -> Finding {
     } else {
         Finding::warn(Reason::CgroupV1, format!("this host uses {name}, which kubelets from 1.35 refuse by default"))
     };
-    finding.fix("Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line").fix(REBOOT)
+    let at_once = format!(
+        "Or, to keep v1 for now, set {} to false in {}",
+        view.kubelet_setting(&FAIL_CGROUP_V1),
+        view.kubelet_settings_place()
+    );
+    finding.fix("Add systemd.unified_cgroup_hierarchy=1 to the kernel's command line").fix(REBOOT).fix(at_once)
 }
 
 pub const CONTROLLERS: Check = Check {

@@ -4,15 +4,7 @@ use serde_json::Value;
 
 use crate::base::quantity::level;
 use crate::check::View;
-use crate::facts::kubelet::{EVICTION_HARD, EVICTION_SOFT, MERGE_EVICTION};
-
-const DEFAULTS: &[(&str, &str)] = &[
-    ("memory.available", "100Mi"),
-    ("nodefs.available", "10%"),
-    ("nodefs.inodesFree", "5%"),
-    ("imagefs.available", "15%"),
-    ("imagefs.inodesFree", "5%"),
-];
+use crate::facts::kubelet::{EVICTION_DEFAULTS, EVICTION_HARD, EVICTION_SOFT};
 
 pub struct Threshold {
     /// As the kubelet's flags write it, such as `nodefs.available<10%`.
@@ -31,10 +23,12 @@ impl Threshold {
 pub fn threshold(view: &View<'_>, signal: &str, total: u64) -> Option<Threshold> {
     let settings = view.kubelet_settings();
     let [hard, soft] = [EVICTION_HARD, EVICTION_SOFT].map(|field| settings.get(&field));
-    // Setting any hard threshold drops the defaults of all the others.
-    let has_defaults = hard.is_none() || settings.switch(&MERGE_EVICTION) == Some(true);
-    let default =
-        DEFAULTS.iter().find(|(name, _)| *name == signal && has_defaults).map(|(_, level)| (*level).to_owned());
+    // Where the configuration is known, it has them already.
+    let has_defaults = hard.is_none();
+    let default = EVICTION_DEFAULTS
+        .iter()
+        .find(|(name, _)| *name == signal && has_defaults)
+        .map(|(_, level)| (*level).to_owned());
     let of = |table: Option<Value>| {
         table?.get(signal).map(|level| level.as_str().map_or_else(|| level.to_string(), String::from))
     };

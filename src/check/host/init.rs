@@ -13,7 +13,7 @@ pub const INIT: Check = Check {
     importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SPAWNING.and(Parts::INIT),
-    reasons: &[Reason::NotResponding],
+    reasons: &[Reason::NotResponding, Reason::NoSystemd],
     judge: init,
 };
 
@@ -21,6 +21,15 @@ fn init(view: &View<'_>) -> Findings {
     let error = match view.answer(&slots::SYSTEMD, "systemd")? {
         Ok(_) => return Finding::pass("systemd answers").into(),
         Err(error) if error.kind == ErrorKind::Timeout => error,
+        Err(error) if error.kind == ErrorKind::Unimplemented && view.layout.kubelet.installed => {
+            let finding = Finding::warn(
+                Reason::NoSystemd,
+                "this host does not run systemd, and nodeready supports only hosts that do",
+            );
+            return finding
+                .fix("Do not rely on its verdict here: it checks no service, and may take one distribution for another")
+                .into();
+        }
         // The checks of the units tell of a bus that stays away.
         Err(_) => return Finding::skip("systemd cannot be asked").into(),
     };

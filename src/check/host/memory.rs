@@ -92,6 +92,12 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
     };
     let finding = finding.fix(format!("swapoff {}", shell_word(device)));
     let finding = match (&swap.fstab, &swap.unit) {
+        // With no swap line at all, systemd turns the boot disk's swap partitions on by itself.
+        (Some((number, line)), _) if device.starts_with("/dev/") => {
+            finding.evidence(format!("/etc/fstab:{number}: {line}")).fix(format!(
+                r"Keep it off after a reboot: sed -i -E '{number}s/^(\s*(\S+\s+){{3}}\S+)/\1,noauto/' /etc/fstab"
+            ))
+        }
         (Some((number, line)), _) => finding
             .evidence(format!("/etc/fstab:{number}: {line}"))
             .fix(format!("Keep it off after a reboot: sed -i '{number}s/^/#/' /etc/fstab")),

@@ -106,7 +106,15 @@ fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) ->
         {
             Finding::fail(reason, format!("{place} is out of space or quota"))
         }
-        _ if free < least => Finding::fail(reason, format!("{place} is out of {what}")),
+        _ if free < least => {
+            let finding = Finding::fail(reason, format!("{place} is out of {what}"));
+            // Root writes the logs, and may use the reserved blocks.
+            if !inodes && data_dir.kind == DirKind::Logs && usage.reserved_bytes >= least {
+                finding.lowered()
+            } else {
+                finding
+            }
+        }
         Some(Threshold { text, level }) => {
             let finding =
                 Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"))
@@ -151,7 +159,18 @@ fn filesystem(view: &View<'_>) -> Findings {
     let mount = |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
     let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
     if findings.iter().all(|finding| finding.status < Status::Unknown) {
-        findings.push(Finding::pass("each filesystem answers and is writable").evidence_from(left_out(view)));
+        let is_untried = |it: &&&Filesystem| {
+            it.usage.as_ref().is_ok_and(|usage| usage.write_errno == Some(Errno::EOPNOTSUPP as i32))
+        };
+        let untried: Vec<&String> = filesystems.iter().filter(is_untried).map(|it| &it.data_dir.path).collect();
+        let summary = if untried.is_empty() {
+            "each filesystem answers and is writable"
+        } else {
+            "each filesystem answers, and none is read-only"
+        };
+        let notes =
+            untried.iter().map(|path| format!("no write was tried in {path}, whose filesystem has no nameless files"));
+        findings.push(Finding::pass(summary).evidence_from(notes).evidence_from(left_out(view)));
     }
     Ok(findings)
 }
@@ -164,7 +183,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         Err(error) if error.kind.is_ours() => return Some(Finding::unavailable(path, error)),
         Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!(
                     "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
                     shell_word(path)

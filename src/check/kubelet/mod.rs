@@ -52,9 +52,9 @@ pub const UNIT: Check = Check {
 fn unit(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
     if !kubelet.installed {
-        return Finding::fail(Reason::NotInstalled, "Kubernetes is not installed on this host")
+        return view
+            .not_installed("Kubernetes is not installed on this host", &view.advice().install)
             .evidence(format!("found no {}, no kubelet program and no {}", kubelet.unit, kubelet.kubeconfig))
-            .fix(view.advice().install)
             .into();
     }
     if !kubelet.joined {
@@ -128,13 +128,13 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     match error.kind {
         ErrorKind::Timeout | ErrorKind::Closed => {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(restart(&kubelet.unit))
                 .suspects(Parts::FILESYSTEM.and(Parts::MEMORY))
         }
         // It opens its ports only once it has reached the runtime.
         ErrorKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
-            .with_error(&error)
+            .with_error(error)
             .fix(format!("If it has not just started, see what it waits for: {}", view.read_kubelet_log()))
             .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
             .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
@@ -166,7 +166,7 @@ fn config(view: &View<'_>) -> Findings {
             Reason::ConfigUnreadable,
             "the kubelet's configuration on disk cannot be read, so its next start will fail",
         )
-        .with_error(&error)
+        .with_error(error)
         .fix(format!("Fix or restore {}", quoted_list(&kubelet.on_disk.files))),
         None if !kubelet.on_disk.flaws.is_empty() && !kubelet.generated => Finding::warn(
             Reason::ConfigUnreadable,

@@ -55,6 +55,11 @@ fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     if error.kind.is_ours() || error.is_io() {
         return Some(Finding::unavailable(path, error));
     }
+    if manifest.is_stray {
+        let finding =
+            Finding::warn(Reason::ManifestInvalid, format!("{path} holds no Pod, so the kubelet passes over it"));
+        return Some(finding.fix("Unless a pod reads it there, move it out of the directory"));
+    }
     if may_be_running(view) {
         let summary = format!("nodeready cannot read {path}, though a static pod runs that may be its");
         return Some(
@@ -64,7 +69,7 @@ fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
         );
     }
     let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
-        .with_error(&error)
+        .with_error(error)
         .fix(format!("Fix it, or move it out of the directory: {}", move_out(manifest)));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
 }
@@ -75,7 +80,8 @@ fn may_be_running(view: &View<'_>) -> bool {
     let running = view.last(&slots::SANDBOXES).into_iter().flatten().filter(|it| it.is_static && it.ready);
     let unclaimed = running
         .filter(|it| !manifests.iter().any(|known| (&known.namespace, &known.name) == (&it.namespace, &it.name)));
-    unclaimed.count() >= manifests.iter().filter(|it| it.problem.is_some() && looks_meant(it)).count().max(1)
+    unclaimed.count()
+        >= manifests.iter().filter(|it| it.problem.is_some() && !it.is_stray && looks_meant(it)).count().max(1)
 }
 
 fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {

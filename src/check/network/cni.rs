@@ -39,7 +39,7 @@ fn cni(view: &View<'_>) -> Findings {
         (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),
         (Some(error), _) if error.kind == ErrorKind::Missing => {
             Finding::fail(Reason::CniConfigInvalid, format!("a file that the CNI config {winner} needs does not exist"))
-                .with_error(&error)
+                .with_error(error)
                 .fix(format!(
                     "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
                     shell_word(&cni.directory),
@@ -48,7 +48,7 @@ fn cni(view: &View<'_>) -> Findings {
                 .suspects(Parts::NETWORK_AGENT)
         }
         (Some(error), _) => Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
-            .with_error(&error)
+            .with_error(error)
             .fix(format!(
                 "Fix {winner}, or move it out of {}",
                 shell_word(&cni.directory),

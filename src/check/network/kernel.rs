@@ -5,7 +5,10 @@ use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
+use crate::facts::slots;
 
+/// Their pods' traffic bypasses the host's routing, or they turn forwarding on for single interfaces.
+const UNROUTED_PLUGINS: &[&str] = &["ovn-k8s-cni-overlay", "macvlan", "ipvlan", "sriov", "host-device"];
 /// Their pods share a Linux bridge, whose traffic meets kube-proxy's rules only through br_netfilter.
 const BRIDGED_PLUGINS: &[&str] = &["bridge", "weave-net"];
 
@@ -23,10 +26,20 @@ pub const FORWARDING: Check = Check {
 
 fn forwarding(view: &View<'_>) -> Findings {
     let network = network(view)?;
+    let uses = |names: &[&str]| network.cni.plugins.iter().any(|plugin| names.contains(&plugin.name.as_str()));
+    // OpenShift keeps its plugin behind Multus.
+    if (uses(UNROUTED_PLUGINS) || view.layout.distribution == "openshift") && !uses(BRIDGED_PLUGINS) {
+        return Finding::skip("the network plugin does not need the host to forward on every interface").into();
+    }
     let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
     // A host that has not joined runs no pod yet, and plugins turn IPv6 forwarding on with their first pod.
-    let has_pod = network.cni.pools.is_empty() || network.cni.pools.iter().any(|pool| pool.reserved > 0);
-    let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_pod || sysctl.key != FORWARD_V6);
+    let is_v6 = |subnet: &String| subnet.contains(':');
+    let has_v6_pod = match &network.cni.pools[..] {
+        // A plugin with its own addresses need not use both of a Node's ranges.
+        [] => view.last_node().is_some_and(|node| node.pod_subnets.iter().all(is_v6)),
+        pools => pools.iter().any(|pool| pool.reserved > 0 && pool.subnets.iter().any(is_v6)),
+    };
+    let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_v6_pod || sysctl.key != FORWARD_V6);
     let findings = needed.filter_map(|sysctl| {
         judge(sysctl).map(|finding| if matters_now(sysctl) { finding } else { finding.lowered() })
     });
@@ -102,11 +115,13 @@ fn conntrack(view: &View<'_>) -> Findings {
     });
     let nearly = (!is_full && left <= limit / 10)
         .then(|| Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full"));
+    let is_nested = view.last(&slots::CGROUPS).is_some_and(|cgroups| cgroups.nested);
+    let place = if is_nested { "On the outer host, which alone can set it: " } else { "" };
     let explain =
         |finding: Finding| {
             finding
 .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
-.fix(format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
+.fix(format!("{place}sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
 .fix("Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts")
         };
     Ok(full

@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use super::advice::restart;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
 use crate::base::Stage;
+use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::Network;
 use crate::facts::{ErrorKind, slots};
@@ -38,7 +39,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
         // A kubelet that runs is not harmed by a file that was broken after its start, and `kubelet.config` warns of that.
         let finding = match error.kind {
             ErrorKind::Invalid | ErrorKind::Missing => {
-                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf").with_error(&error)
+                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf").with_error(error)
             }
             _ => Finding::unavailable("the kubelet's resolvConf", error),
         };
@@ -60,7 +61,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                 Reason::ResolvConfMissing,
                 format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
             );
-            repoint(finding.with_error(&error), "a file that exists, or start what writes this one")
+            repoint(finding.with_error(error), "a file that exists, or start what writes this one")
         }
         Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
             [] => Finding::pass(format!("{path} names no loopback resolver")),
@@ -73,7 +74,26 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                     finding,
                     "a file with the real name servers, as /run/systemd/resolve/resolv.conf is under systemd-resolved",
                 );
-                if local.len() == servers.len() { finding.breaks(Parts::NONE) } else { finding.lowered() }
+                // Other pods get only the cluster's DNS.
+                let suffers = |pod: &&Pod| {
+                    pod.uses_host_resolver
+                        && pod.namespace == SYSTEM_NAMESPACE
+                        && !pod.is_over()
+                        && pod.containers.iter().flat_map(|it| &it.runs).any(|run| run.exit_code != 0)
+                        && !pod.ready
+                };
+                match view
+                    .last(&slots::PODS)
+                    .into_iter()
+                    .flatten()
+                    .find(suffers)
+                    .filter(|_| local.len() == servers.len())
+                {
+                    Some(pod) => {
+                        finding.evidence(format!("pod {} uses it, and crashes", pod.full_name())).breaks(Parts::NONE)
+                    }
+                    None => finding.lowered(),
+                }
             }
         },
     };

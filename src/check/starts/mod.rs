@@ -119,6 +119,7 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
         .fix(format!("The kubelet's log has each try: {}", view.search_kubelet_log(file_name(name))));
     let failure = Failure {
         kind: stuck.kind,
+        is_before_runtime: stuck.is_before_runtime,
         uid: Some(stuck.progress.uid.clone()),
         error: error.map(String::from),
         at: last_failed,
@@ -180,7 +181,7 @@ fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime:
 fn remembered(view: &View<'_>) -> Option<Finding> {
     let failure = view.history.starts.failure.as_ref()?;
     let (error, retry) = (failure.error.as_deref(), "Then prove it: sudo nodeready check --canary");
-    let finding = describe(view, failure.kind, error, false, Status::Fail);
+    let finding = describe(view, failure.kind, error, failure.is_before_runtime, Status::Fail);
     if failure.uid.is_none() && view.now.tick.since(failure.seen) < CANARY_HOLD {
         return Some(finding.evidence("a canary has failed").fix(retry));
     }

@@ -26,6 +26,9 @@ pub struct StartsPast {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: Kind,
+    /// The kubelet never asked the runtime.
+    #[serde(default)]
+    pub is_before_runtime: bool,
     /// The pod's uid, or `None` for a canary.
     pub uid: Option<String>,
     pub error: Option<String>,
@@ -62,7 +65,8 @@ impl StartsPast {
     fn take_in(&mut self, canary: &Canary, now: Moment) {
         self.canary = canary.ended;
         let (ended, kind) = (now.wall_at(canary.ended), canary.reached);
-        let failure = |error| Some(Failure { kind, uid: None, error, at: ended, seen: canary.ended });
+        let failure =
+            |error| Some(Failure { kind, is_before_runtime: false, uid: None, error, at: ended, seen: canary.ended });
         match &canary.outcome {
             CanaryOutcome::Started => {
                 let whole = (kind == Kind::Container).then_some(ended);

@@ -35,7 +35,8 @@ fn limit_tasks(world: &mut World, file: &str, limit: u64, used: u64) {
 #[rustfmt::skip]
 fn swap() {
     expect(&[
-        (|w| swap_on(w).fstab = Some((4, "/dev/sdb none swap".into())), "host.swap warn SwapOn", "sed -i '4s/^/#/' /etc/fstab"),
+        (|w| swap_on(w).fstab = Some((4, "/dev/sdb none swap".into())), "host.swap warn SwapOn", ",noauto/' /etc/fstab"),
+        (|w| *swap_on(w) = Swap { device: "/swapfile".into(), fstab: Some((4, String::new())), unit: None }, "host.swap warn SwapOn", "sed -i '4s/^/#/' /etc/fstab"),
         (|w| swap_on(w).unit = Some("dev-sdb.swap".into()), "host.swap warn SwapOn", "systemctl mask dev-sdb.swap"),
         (|w| { swap_on(w); w.configure_kubelet("failSwapOn", json!(false)) }, "", "accepts it"),
         (|w| { swap_on(w); lose(&mut w.facts.healthz, ErrorKind::Timeout) }, "host.swap warn SwapOn, kubelet.healthz fail NotResponding", "next start"),
@@ -84,7 +85,7 @@ fn disk() {
         (|w| usage(w, KUBELET_DIR).inodes.free = 400, "host.disk fail InodesLow", "nodefs.inodesFree<5%"),
         (|w| usage(w, KUBELET_DIR).inodes = Amount::default(), "", "to spare"),
         (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"memory.available": "1Mi"})) }, "", "to spare"),
-        (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({})); w.configure_kubelet("mergeDefaultEvictionSettings", json!(true)) },
+        (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"imagefs.available": "15%"})) },
          "host.disk fail DiskLow", "15%"),
         (|w| w.configure_kubelet("evictionHard", json!({"nodefs.available": "60Gi"})), "host.disk fail DiskLow", "nodefs.available<60Gi"),
         (|w| usage(w, RUN).bytes.free = GIB, "host.disk warn DiskLow", "/run is below"),
@@ -104,7 +105,7 @@ fn filesystem() {
         (|w| usage(w, KUBELET_DIR).read_only = true, "host.filesystem fail ReadOnly", "/var/lib/kubelet is read-only"),
         (|w| usage(w, IMAGES).write_errno = Some(libc::EROFS), "host.filesystem fail ReadOnly", "/var/lib/containerd is read-only"),
         (|w| usage(w, IMAGES).write_errno = Some(libc::EIO), "host.filesystem fail IoError", "gives errors"),
-        (|w| usage(w, IMAGES).write_errno = Some(libc::EOPNOTSUPP), "", "is writable"),
+        (|w| usage(w, IMAGES).write_errno = Some(libc::EOPNOTSUPP), "", "no write was tried"),
         (hang, "host.filesystem fail FilesystemHung, host.disk < host.filesystem", "fsfreeze"),
         (|w| { hang(w); lose(&mut w.facts.layout, ErrorKind::Timeout) }, "host.filesystem fail FilesystemHung, host.disk < host.filesystem", "/var/lib/kubelet"),
     ]);

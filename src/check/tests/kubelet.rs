@@ -1,5 +1,4 @@
 use super::*;
-use crate::facts::cluster::Pod;
 use crate::facts::host::User;
 use crate::facts::layout::Manifest;
 use crate::facts::{ErrorKind, ProbeError};
@@ -70,12 +69,13 @@ fn static_pods() {
 fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
     fn wait(world: &mut World, seconds: i64, has_image: bool) {
         *value(&mut world.facts.has_sandbox_image) = has_image;
-        let pod = Pod { namespace: "shop".into(), name: "web".into(), awaits_sandbox: world.ago(seconds), ..Pod::default() };
-        world.pods().push(pod);
+        let since = world.ago(seconds);
+        super::starts::wait(world, seconds).awaits_sandbox = since;
     }
     expect(&[
         (|w| wait(w, 5, false), "", "not pulled yet"),
-        (|w| wait(w, 900, true), "", "is present"),
+        (|w| wait(w, 60, true), "", "is present"),
+        (|w| { wait(w, 900, false); value(&mut w.facts.starts).pods[0].sandbox_asked = None }, "", "not pulled yet"),
         (|w| wait(w, 30, false), "runtime.sandbox-image fail SandboxImageMissing", "shop/web"),
     ]);
 }

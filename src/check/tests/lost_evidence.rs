@@ -94,8 +94,8 @@ fn a_check_that_loses_one_source_does_not_pass_on_the_rest() {
     expect(&[
         (|w| refuse_pod_list(w, 150), "", "running and ready"),
         (|w| { w.pods()[0].ready = false; refuse_pod_list(w, 150) }, "pods.system fail PodNotReady", "cni-a"),
-        (|w| refuse_pod_list(w, 151), "pods.system unknown CannotProbe", r#""reason":"CannotProbe","scope":"cluster""#),
-        (|w| { await_missing_image(w); refuse_pod_list(w, 151) }, "runtime.sandbox-image unknown CannotProbe, pods.system unknown CannotProbe", "list of this node's pods"),
+        (|w| refuse_pod_list(w, 151), "pods.start unknown CannotProbe, pods.system unknown CannotProbe", r#""reason":"CannotProbe","scope":"cluster""#),
+        (|w| { await_missing_image(w); refuse_pod_list(w, 151) }, "runtime.sandbox-image unknown CannotProbe, pods.start unknown CannotProbe, pods.system unknown CannotProbe", "list of this node's pods"),
         (|w| lose(&mut w.facts.sandboxes, ErrorKind::Timeout), "kubelet.static-pods unknown CannotProbe, pods.system unknown CannotProbe", "the probe's detail"),
         (|w| value(&mut w.facts.certificates)[0].dates = Err(ProbeError::new(ErrorKind::Failed, "I/O error")), "host.clock unknown CannotProbe, kubelet.certificates unknown CannotProbe", "I/O error"),
         (|w| value(&mut w.facts.network).cni.pools[0].error = Some(ProbeError::new(ErrorKind::Failed, "I/O error")), "network.addresses unknown CannotProbe", "I/O error"),

@@ -11,6 +11,7 @@ mod lost_evidence;
 mod network;
 mod outside_text;
 mod pods;
+mod real_nodes;
 mod services;
 mod starts;
 mod world;

@@ -46,7 +46,7 @@ fn forwarding_and_conntrack() {
         (|w| sysctl(w, V4, Some("1")).at_boot = Some(("/cis.conf".into(), "0".into())), "network.forwarding warn ForwardingOff", "at the next boot"),
         (|w| { sysctl(w, V6, Some("0")); }, "", "forwards the pods"),
         (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()) }, "network.forwarding warn ForwardingOff", "ipv6"),
-        (|w| { sysctl(w, V6, Some("0")); w.node().pod_subnets.push("fd00::/64".into()); network(w).cni.pools[0].reserved = 1 }, "network.forwarding fail ForwardingOff", "ipv6"),
+        (|w| { sysctl(w, V6, Some("0")); network(w).cni.pools[0].subnets.push("fd00::/64".into()); network(w).cni.pools[0].reserved = 1 }, "network.forwarding fail ForwardingOff", "ipv6"),
         (|w| { sysctl(w, BRIDGE, None); }, "network.forwarding fail BridgeFilterOff", "modprobe br_netfilter"),
         (|w| { sysctl(w, BRIDGE, None); network(w).cni.plugins[0].name = "cilium-cni".into() }, "", "forwards the pods"),
         (|w| network(w).conntrack = Some((995, 1000)), "network.conntrack fail ConntrackFull", "nf_conntrack_max=131072"),
@@ -60,7 +60,9 @@ fn forwarding_and_conntrack() {
 fn resolv_conf() {
     expect(&[
         (|w| network(w).resolver = Some(("/gone".into(), Err(ProbeError::new(ErrorKind::Missing, "")))), "kubelet.resolv-conf fail ResolvConfMissing", "/gone"),
-        (|w| resolve_with(w, &["127.0.0.53", "::1"]), "kubelet.resolv-conf fail LoopbackResolver", "127.0.0.53"),
+        (|w| resolve_with(w, &["127.0.0.53", "::1"]), "kubelet.resolv-conf warn LoopbackResolver", "127.0.0.53"),
+        (|w| { resolve_with(w, &["127.0.0.53"]); let pod = &mut w.pods()[0]; (pod.uses_host_resolver, pod.ready, pod.containers[0].runs[0].exit_code) = (true, false, 1) },
+         "kubelet.resolv-conf fail LoopbackResolver, pods.system fail PodNotReady", "uses it, and crashes"),
         (|w| resolve_with(w, &["192.0.2.1", "127.0.0.1"]), "kubelet.resolv-conf warn LoopbackResolver", "127.0.0.1"),
         (|w| network(w).resolver = None, "", "passes no resolver"),
     ]);

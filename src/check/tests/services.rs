@@ -32,7 +32,8 @@ fn units() {
 #[rustfmt::skip]
 fn a_loop_stays_failed_while_it_runs_and_a_single_restart_is_none() {
     expect(&[
-        (|w| restarted(w, 5, 59), "etcd.unit fail RestartLoop", "restarts: 5"),
+        (|w| restarted(w, 5, 14), "etcd.unit fail RestartLoop", "restarts: 5"),
+        (|w| restarted(w, 5, 59), "etcd.unit warn RestartLoop", "restarts: 5"),
         (|w| restarted(w, 5, 60), "", "etcd.service is running"),
         (|w| restarted(w, 0, 1), "", "etcd.service is running"),
         (|w| restarted(w, 1, 1), "", "etcd.service is running"),
@@ -48,7 +49,7 @@ fn a_lost_bus_changes_nothing_for_a_minute() {
         (|w| { lose(&mut w.facts.systemd, ErrorKind::Refused); w.pass(59) }, "", "kubelet.service is running"),
         (|w| { lose(&mut w.facts.systemd, ErrorKind::Refused); w.pass(61) },
          "runtime.unit unknown CannotProbe, kubelet.unit unknown CannotProbe, etcd.unit unknown CannotProbe", "over D-Bus"),
-        (|w| { lose(&mut w.facts.systemd, ErrorKind::Unimplemented); w.facts.systemd.last = None }, "", "systemd does not run here"),
+        (|w| { lose(&mut w.facts.systemd, ErrorKind::Unimplemented); w.facts.systemd.last = None }, "host.systemd warn NoSystemd", "supports only hosts that do"),
     ]);
 }
 

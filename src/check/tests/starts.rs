@@ -164,3 +164,28 @@ fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
         (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "do not all fail"),
     ]);
 }
+
+/// The lab's recordings of a new pod on a broken node, judged a minute later with no knowledge of any cause.
+#[test]
+fn the_outcome_alone_fails_each_recorded_node_on_which_a_new_pod_is_stuck() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let is_wanted = |file: &std::path::PathBuf| {
+        let scenario = std::fs::read_to_string(root.join("tests/lab/scenarios").join(file.file_stem().unwrap()))
+            .unwrap_or_default();
+        scenario.contains("\nnew_pod=yes")
+            && scenario.contains("\nverdict=not-ready")
+            && !scenario.contains("\ncause='runtime.unit'")
+    };
+    let files: Vec<_> = crate::fuzz::tests::recordings().into_iter().filter(is_wanted).collect();
+    assert!(files.len() >= 19);
+    for file in files {
+        let mut recording: crate::report::Recording = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        let last = recording.rounds.pop().unwrap();
+        let mut world = World { facts: last.facts, now: last.now, ..World::healthy() };
+        world.pass(60);
+        let focus = crate::check::Focus { causes: false, ..crate::check::Focus::ALL };
+        let evaluator = crate::report::Evaluator { focus, ..crate::report::Evaluator::new(&world.config) };
+        let (_, report) = evaluator.advance(Default::default(), &world.facts, world.now);
+        assert_eq!(report.causes, ["pods.start"], "{}", file.display());
+    }
+}

@@ -13,6 +13,7 @@ const KUBELET: &str = "snap.kubelet.daemon.service";
 const APISERVER: &str = "snap.kube-apiserver.daemon.service";
 const ETCD: &str = "snap.etcd.etcd.service";
 const PROXY: &str = "snap.kube-proxy.daemon.service";
+const FLANNEL: &str = "flannel.service";
 const WEBHOOK: &str = "cdk.master.auth-webhook.service";
 
 pub const CHARMED: Distribution = Distribution {
@@ -26,6 +27,7 @@ pub const CHARMED: Distribution = Distribution {
         ("snap.kube-scheduler.daemon.service", Subject::Prerequisite),
         (PROXY, Subject::Prerequisite),
         (WEBHOOK, Subject::Prerequisite),
+        (FLANNEL, Subject::Prerequisite),
     ],
     plan: |discovery, leads| Some(plan(discovery, leads)),
 };
@@ -46,7 +48,7 @@ fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
         [false, ..] => (Role::Worker, KUBELET),
     };
     let etcd = Launch::new(Manner::Wrapped, ETCD, Flags::of([("config-file", Snap("etcd").common("etcd.conf.yml"))]));
-    let services = [(PROXY, Serves::ServiceTraffic), (WEBHOOK, Serves::ApiAccess)];
+    let services = [(PROXY, Serves::ServiceTraffic), (WEBHOOK, Serves::ApiAccess), (FLANNEL, Serves::PodNetwork)];
     Plan {
         role: Some((role, sign.to_owned())),
         kubelet: launch("kubelet"),

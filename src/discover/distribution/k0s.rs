@@ -66,6 +66,7 @@ fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
             config_file: "/etc/k0s/containerd.toml".into(),
             data_directory: path("containerd"),
             program_directory: path("bin"),
+            cni_directories: None,
             settings_place: Some("/etc/k0s/containerd.d".into()),
         }),
         control_plane: {

@@ -70,6 +70,7 @@ fn plan(discovery: &Discovery<'_>) -> Plan {
             data_directory: setting("root", "/var/lib/containerd"),
             program_directory: SNAP.programs("bin"),
             unit: unit("containerd"),
+            cni_directories: None,
             settings_place: None,
         }),
         control_plane: COMPONENTS.map(|name| Some(launch(name))),

@@ -1,6 +1,6 @@
 //! kubeadm, whose names also stand in where no distribution is recognised.
 
-use super::Distribution;
+use super::{Distribution, variants};
 use crate::base::Subject;
 use crate::discover::command::Flags;
 use crate::discover::discovery::Discovery;
@@ -29,14 +29,24 @@ pub const KUBEADM: Distribution = Distribution {
 pub fn plan(discovery: &Discovery<'_>) -> Plan {
     let is_pod = discovery.fs.exists(ETCD_POD_MARK) && !discovery.unit_in_use(ETCD_UNIT);
     let etcd = if is_pod { Launch::static_pod() } else { Launch::default() };
+    let variant = variants::find(discovery);
+    // Its etcd's settings are in a script, and all its certificates at paths that only the containers have.
+    let is_opaque = variant.is_some_and(|variant| variant.name == variants::OPENSHIFT);
     Plan {
+        variant,
         kubelet: Launch::unit(KUBELET_UNIT),
-        kubeconfig: KUBECONFIG.into(),
-        kubelet_config: Some("/var/lib/kubelet/config.yaml".into()),
+        kubeconfig: variant.map_or(KUBECONFIG, |variant| variant.kubeconfig).into(),
+        kubelet_config: variant
+            .map_or(Some("/var/lib/kubelet/config.yaml"), |variant| variant.kubelet_config)
+            .map(String::from),
         manifests: Some("/etc/kubernetes/manifests".into()),
         control_plane: std::array::from_fn(|_| Some(Launch::static_pod())),
-        datastore: Datastore::IfUsed(Launch { unit: ETCD_UNIT.into(), ..etcd }),
-        ca: "/etc/kubernetes/pki/ca.crt".into(),
+        datastore: if is_opaque {
+            Datastore::Opaque
+        } else {
+            Datastore::IfUsed(Launch { unit: ETCD_UNIT.into(), ..etcd })
+        },
+        ca: if is_opaque { "" } else { "/etc/kubernetes/pki/ca.crt" }.into(),
 
         ..Plan::default()
     }

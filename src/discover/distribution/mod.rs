@@ -7,12 +7,13 @@ pub mod kubeadm;
 mod microk8s;
 mod rancher;
 mod rancher_options;
+pub mod variants;
 
 use std::collections::BTreeSet;
 
 use super::discovery::{Discovery, candidate};
 use super::plan::Plan;
-use super::runtimes::RUNTIMES;
+use super::runtimes::{CRI_DOCKERD, DOCKER_UNIT, RUNTIMES};
 use crate::base::Subject;
 use crate::base::text::{file_name, fits};
 use crate::config::custom::{CustomCheck, CustomSubject};
@@ -21,7 +22,7 @@ use crate::facts::ProbeError;
 use crate::facts::layout::Role;
 use crate::host::HostFs;
 
-const UNIT_DIRECTORIES: [&str; 5] = [
+pub const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system",
     "/run/systemd/system",
     "/usr/local/lib/systemd/system",
@@ -57,7 +58,7 @@ const OFTEN_NEEDED: [&str; 9] = [
     "haproxy.service",
     "keepalived.service",
     "kube-*.service",
-    "flanneld.service",
+    "flannel*.service",
     "calico-node.service",
     "kine.service",
     "tailscaled.service",
@@ -89,6 +90,9 @@ pub fn known_units(fs: &HostFs, config: &Config) -> Vec<String> {
     let mut units: BTreeSet<&str> = RUNTIMES.iter().map(|runtime| runtime.unit).collect();
     for pattern in patterns {
         if pattern.contains('*') { units.extend(installed(pattern)) } else { units.extend([pattern]) }
+    }
+    if installed(CRI_DOCKERD.unit).next().is_some() {
+        units.insert(DOCKER_UNIT);
     }
     units.extend(UNIT_KEYS.iter().filter_map(|(key, _)| config.text(key)));
     let checked = checked_units(config);
@@ -159,7 +163,10 @@ pub fn choose(discovery: &mut Discovery<'_>) -> Choice {
         |it: &Installed<'_>| discovery.unit_in_use(it.lead) && !matches!(it.plan.role, Some((Role::Etcd, _)));
     installations.sort_by_key(|it| {
         // Staying with the earlier choice keeps a failure from turning us to the other, healthy installation.
-        let was_chosen = job.previous.as_ref().is_some_and(|layout| layout.distribution == it.name);
+        let was_chosen = job
+            .previous
+            .as_ref()
+            .is_some_and(|layout| layout.distribution == it.plan.variant.map_or(it.name, |variant| variant.name));
         let has_joined = discovery.fs.exists(&it.plan.kubeconfig) && discovery.unit_in_use(it.lead);
         (has_joined && was_chosen, is_in_use(it), has_joined, discovery.unit_runs(it.lead), was_chosen)
     });

@@ -180,6 +180,9 @@ impl<'a> Host<'a> {
                 self.path("agent/containerd")
             },
             program_directory: self.path(if self.is_k3s() { "data/current/bin" } else { "bin" }),
+            cni_directories: Some(self.path("agent/etc/cni/net.d"))
+                .filter(|directory| self.options.is_on("docker") && self.fs.exists(directory))
+                .map(|directory| (directory, ["data/cni", "data/current/bin"].map(|below| self.path(below)).into())),
             settings_place: Some(self.path(&format!("agent/etc/containerd/{template}"))),
             config_file,
         }

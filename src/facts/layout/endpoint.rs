@@ -10,6 +10,9 @@ pub struct Endpoint {
     pub server_name: Option<String>,
     pub trust: Trust,
     pub identity: Option<Identity>,
+    /// Whose proxy and environment to use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acts_as: Option<Caller>,
     /// Changes when a credential file does, so that rotation opens a new connection.
     #[serde(rename = "stamp")]
     pub fingerprint: u64,
@@ -29,8 +32,22 @@ pub enum Trust {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Identity {
-    Files { certificate: String, key: String },
+    Files {
+        certificate: String,
+        key: String,
+    },
     Kubeconfig(String),
+    /// A kubeconfig whose exec plugin may be run.
+    Plugin(String),
+}
+
+/// The kubelet, whose environment may hold secrets and so is read only when it is needed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    /// 0 while it is stopped.
+    pub pid: u32,
+    /// In the kernel's ticks. It tells the kubelet from a later process with its pid.
+    pub started: Option<u64>,
 }
 
 impl Endpoint {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use endpoint::{Endpoint, Identity, Trust};
+pub use endpoint::{Caller, Endpoint, Identity, Trust};
 pub use service::{Serves, Service};
 
 use super::ProbeError;
@@ -116,6 +116,8 @@ pub struct Kubelet {
     pub root_directory: String,
     #[serde(rename = "cert_folder")]
     pub cert_directory: String,
+    /// The certificate that it signs in with, where that is not the kubeconfig's.
+    pub stored_certificate: Option<String>,
     /// The name that it would register, where its certificate is for another.
     pub other_name: Option<String>,
     /// The variable that sends it through a proxy to the API server, and that server's host.
@@ -167,6 +169,8 @@ pub struct Runtime {
     pub settings_place: Option<String>,
     /// It comes with the distribution, which starts it when the host joins.
     pub bundled: bool,
+    /// The `version` of containerd's config.
+    pub config_version: Option<i64>,
     /// The file and line that turn its CRI service off.
     pub cri_disabled_by: Option<(String, String)>,
     /// The OCI runtime's path, where only the config files tell it.
@@ -246,6 +250,8 @@ pub struct Manifest {
     /// Its pod is not always restarted, so it may finish.
     pub finishes: bool,
     pub host_network: bool,
+    /// It is empty or of another kind, so nobody meant it for a pod.
+    pub is_stray: bool,
     pub demands: Demands,
     pub modified: Option<Timestamp>,
     pub problem: Option<ProbeError>,
@@ -264,6 +270,8 @@ pub struct DataDir {
 pub enum DirKind {
     Kubelet,
     Images,
+    /// Where the runtime has told another directory for images.
+    RuntimeRoot,
     Logs,
     Etcd,
     RunState,
@@ -278,6 +286,8 @@ pub struct CertificateUse {
     /// A PEM file, or a kubeconfig.
     pub path: String,
     pub in_kubeconfig: bool,
+    /// It only began the kubelet's store, from which the kubelet signs in.
+    pub is_seed: bool,
     /// For a serving certificate: where it should be seen.
     pub url: Option<String>,
 }

@@ -15,6 +15,8 @@ pub enum Serves {
     Datastore,
     /// It stands between the kubelet and the API server.
     ApiAccess,
+    /// The runtime hands its work to it.
+    Containers,
     PodNetwork,
     ServiceTraffic,
     /// Joins and upgrades need it, and pods do not.

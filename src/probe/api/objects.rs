@@ -92,6 +92,7 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
             .map(|owner| text(&owner["name"])),
         phase: text(&status["phase"]),
         host_network: spec["hostNetwork"] == true,
+        uses_host_resolver: spec["dnsPolicy"] == "Default" && spec["hostNetwork"] != true,
         mounts_cni: items(&spec["volumes"])
             .iter()
             .any(|volume| text(&volume["hostPath"]["path"]).split(['/', '-']).any(|part| part == "cni")),

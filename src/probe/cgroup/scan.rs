@@ -61,7 +61,14 @@ impl Job for CgroupScan {
         }
         if cgroups.version != Version::V2 {
             let tree = |(driver, chain): &(Driver, Vec<String>)| {
-                let exists = cgroups.v1_mounts.iter().any(|mount| mount.trees.contains(driver));
+                let mut needed = cgroups
+                    .v1_mounts
+                    .iter()
+                    .filter(|mount| {
+                        mount.controllers.iter().any(|name| ["cpu", "cpuacct", "memory"].contains(&name.as_str()))
+                    })
+                    .peekable();
+                let exists = needed.peek().is_some() && needed.all(|mount| mount.trees.contains(driver));
                 Tree { driver: *driver, top: top(chain), exists, levels: Vec::new() }
             };
             cgroups.trees = chains.iter().map(tree).collect();

@@ -10,8 +10,8 @@ use crate::probe::{Context, Probe, Schedule};
 pub struct SandboxImageProbe(Client);
 
 impl Probe for SandboxImageProbe {
-    /// The socket, the image's name where known, and whether the runtime answers.
-    type Input = (String, Option<String>, bool);
+    /// The socket, the image's name where known, whether the runtime has told that name, and whether it answers.
+    type Input = (String, Option<String>, bool, bool);
     type Output = bool;
     const SLOT: Slot<Self::Output> = slots::SANDBOX_IMAGE;
     const SCHEDULE: Schedule = Schedule::every(15).when_ready(24);
@@ -23,20 +23,27 @@ impl Probe for SandboxImageProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let socket = with_runtime(facts)?.runtime.socket.clone();
-        Some((socket, facts.sandbox_image().map(String::from), facts.runtime.error.is_none()))
+        Some((
+            socket,
+            facts.sandbox_image().map(String::from),
+            facts.runtime.known().is_some_and(|it| it.sandbox_image.is_some()),
+            facts.runtime.error.is_none(),
+        ))
     }
 
-    async fn run(&mut self, (socket, name, _): &Self::Input, _full: bool) -> Result<bool, ProbeError> {
-        let Some(image) = name.clone() else {
-            // The runtime's built-in default changes with its version, but is always called pause.
-            let listed: ListImagesResponse = self.0.call(socket, "ListImages", Empty {}).await?;
-            return Ok(listed
-                .images
-                .iter()
-                .any(|image| image.pinned || image.repo_tags.iter().any(|tag| tag.contains("pause"))));
-        };
-        let status: ImageStatusResponse =
-            self.0.call(socket, "ImageStatus", ImageStatusRequest { image: ImageSpec { image } }).await?;
-        Ok(status.image.is_some())
+    async fn run(&mut self, (socket, name, is_told, _): &Self::Input, _full: bool) -> Result<bool, ProbeError> {
+        if let Some(image) = name.clone() {
+            let status: ImageStatusResponse =
+                self.0.call(socket, "ImageStatus", ImageStatusRequest { image: ImageSpec { image } }).await?;
+            if status.image.is_some() || *is_told {
+                return Ok(status.image.is_some());
+            }
+        }
+        // A name from its files may not be the one in use. Its built-in default changes with its version, but is always called pause.
+        let listed: ListImagesResponse = self.0.call(socket, "ListImages", Empty {}).await?;
+        Ok(listed
+            .images
+            .iter()
+            .any(|image| image.pinned || (name.is_none() && image.repo_tags.iter().any(|tag| tag.contains("pause")))))
     }
 }

@@ -269,3 +269,21 @@ pub struct LinuxSandboxSecurityContext {
     #[prost(message, required, tag = "1")]
     pub namespace_options: NamespaceOption,
 }
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ImageFsInfoResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub image_filesystems: Vec<FilesystemUsage>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FilesystemUsage {
+    #[prost(message, required, tag = "2")]
+    pub fs_id: FilesystemIdentifier,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FilesystemIdentifier {
+    #[prost(string, tag = "1")]
+    pub mountpoint: String,
+}

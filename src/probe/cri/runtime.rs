@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::messages::{DRIVER_SYSTEMD, Empty, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse};
+use super::messages::{
+    DRIVER_SYSTEMD, Empty, ImageFsInfoResponse, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse,
+};
 use super::{Client, with_runtime};
 use crate::base::clock::Tick;
 use crate::base::text::{bounded, join};
@@ -25,6 +27,8 @@ pub struct RuntimeProbe {
     cache: Option<Runtime>,
     program_names: Vec<String>,
     sought_programs: Tick,
+    /// With the run that was asked. CRI-O walks its whole store to answer, so each is asked once.
+    image_directory: Option<(Option<UnitRun>, Option<String>)>,
 }
 
 impl Probe for RuntimeProbe {
@@ -40,6 +44,7 @@ impl Probe for RuntimeProbe {
             cache: None,
             program_names: Vec::new(),
             sought_programs: Tick::default(),
+            image_directory: None,
         }
     }
 
@@ -48,7 +53,7 @@ impl Probe for RuntimeProbe {
         Some((runtime.clone(), unit_run(facts, &runtime.unit)))
     }
 
-    async fn run(&mut self, (layout, _): &Self::Input, full: bool) -> Result<Runtime, ProbeError> {
+    async fn run(&mut self, (layout, run): &Self::Input, full: bool) -> Result<Runtime, ProbeError> {
         let runtime = match self.cache.take().filter(|_| !full) {
             Some(cache) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
@@ -58,14 +63,18 @@ impl Probe for RuntimeProbe {
                 }
                 runtime
             }
-            None => self.read_all(layout).await?,
+            None => self.read_all(layout, run).await?,
         };
         Ok(self.cache.insert(runtime).clone())
     }
 }
 
 impl RuntimeProbe {
-    async fn read_all(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Runtime, ProbeError> {
+    async fn read_all(
+        &mut self,
+        layout: &crate::facts::layout::Runtime,
+        run: &Option<UnitRun>,
+    ) -> Result<Runtime, ProbeError> {
         let (client, socket) = (&mut self.client, layout.socket.as_str());
         let version: VersionResponse = client.call(socket, "Version", Empty {}).await?;
         let status: StatusResponse = client.call(socket, "Status", StatusRequest { verbose: true }).await?;
@@ -75,7 +84,10 @@ impl RuntimeProbe {
             Err(error) => return Err(error),
         };
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let handler = Handler::default_of(&config, &version.runtime_version);
+        // In an older file, containerd 2 drops the old table of runtimes once the new one is there.
+        let is_first_version = version.runtime_version.trim_start_matches('v').starts_with("1.");
+        let handler =
+            Handler::default_of(&config, is_first_version || layout.config_version.is_some_and(|version| version < 3));
         self.program_names = handler
             .as_ref()
             .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
@@ -88,8 +100,24 @@ impl RuntimeProbe {
             sandbox_image: text(&config["sandboxImage"]),
             cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
+            image_directory: self.image_directory(socket, run).await,
             programs: self.seek(layout).await?,
         })
+    }
+
+    /// Without an answer, the runtime's root stands for it.
+    async fn image_directory(&mut self, socket: &str, run: &Option<UnitRun>) -> Option<String> {
+        if self.image_directory.as_ref().is_none_or(|(asked, _)| asked != run) {
+            let reply = Client::new(&self.client.host, "ImageService")
+                .call::<_, ImageFsInfoResponse>(socket, "ImageFsInfo", Empty {})
+                .await;
+            let first = reply.ok().and_then(|reply| reply.image_filesystems.into_iter().next());
+            self.image_directory = Some((
+                run.clone(),
+                first.map(|usage| bounded(&usage.fs_id.mountpoint)).filter(|path| path.starts_with('/')),
+            ));
+        }
+        self.image_directory.clone()?.1
     }
 
     async fn seek(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Vec<Program>, ProbeError> {
@@ -117,7 +145,7 @@ fn cni_settings(cni: &Value) -> Option<CniSettings> {
         directory: text(&cni["confDir"])?,
         program_directories: directories.collect(),
         needs_loopback: cni["useInternalLoopback"] != true,
-        skips_unusable: false,
+        ..CniSettings::default()
     })
 }
 
@@ -133,25 +161,30 @@ struct Handler {
 }
 
 impl Handler {
-    fn default_of(config: &Value, version: &str) -> Option<Handler> {
+    fn default_of(config: &Value, has_old_tables: bool) -> Option<Handler> {
         let name = config["containerd"]["defaultRuntimeName"].as_str()?;
         let handler = &config["containerd"]["runtimes"][name];
 
         let kind = text(&handler["runtimeType"])?;
+        // They are echoed as they were typed, and containerd obeys them in small letters too.
+        let option = |name: &str| {
+            handler["options"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map_or(&Value::Null, |(_, value)| value)
+        };
         let is_runc = kind.starts_with("io.containerd.runc.");
         let shim = text(&handler["runtimePath"]).or_else(|| match kind.rsplit('.').collect::<Vec<_>>()[..] {
             _ if kind.starts_with('/') => Some(kind.clone()),
             [version, name, ..] if version.starts_with('v') => Some(format!("containerd-shim-{name}-{version}")),
             _ => None,
         });
-        let oci = is_runc.then(|| text(&handler["options"]["BinaryName"]).unwrap_or("runc".to_owned()));
-        let plugin = if version.trim_start_matches('v').starts_with("1.") {
-            "io.containerd.grpc.v1.cri"
-        } else {
-            "io.containerd.cri.v1.runtime"
-        };
+        let oci = is_runc.then(|| text(option("BinaryName")).unwrap_or("runc".to_owned()));
+        let plugin = if has_old_tables { "io.containerd.grpc.v1.cri" } else { "io.containerd.cri.v1.runtime" };
         Some(Handler {
-            driver: is_runc.then(|| driver(handler["options"]["SystemdCgroup"] == true)),
+            driver: is_runc.then(|| driver(option("SystemdCgroup") == true)),
             table: bounded(&format!("[plugins.\"{plugin}\".containerd.runtimes.{name}.options]")),
             programs: oci.into_iter().chain(shim).collect(),
         })
@@ -191,4 +224,21 @@ pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Result
         }
     }
     Ok(Program { found, searched: if name.starts_with('/') { Vec::new() } else { directories.to_vec() }, name })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handlers_options_count_in_any_case_and_its_table_follows_the_file() {
+        let runc = serde_json::json!({"runtimeType": "io.containerd.runc.v2", "options": {"systemdCgroup": true, "binaryName": "/own/runc"}});
+        let config = serde_json::json!({"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": runc}}});
+        let handler = Handler::default_of(&config, true).unwrap();
+        assert_eq!((handler.driver, handler.programs[0].as_str()), (Some(Driver::Systemd), "/own/runc"));
+        assert!(
+            handler.table.contains("grpc.v1.cri")
+                && Handler::default_of(&config, false).unwrap().table.contains("cri.v1.runtime")
+        );
+    }
 }

@@ -60,7 +60,7 @@ impl Probe for HealthzProbe {
             .is_some_and(|running| running.rewritten.is_some() || running.config.problem.is_some());
         let server = kubelet.server.clone().filter(|_| unsure || kubelet.healthz.is_none()).map(|server| Endpoint {
             // The kubelet would ask the API server about its own identity, only to refuse it.
-            identity: server.identity.filter(|identity| matches!(identity, Identity::Files { .. })),
+            identity: server.identity.filter(|identity| matches!(identity, Identity::Files { certificate, .. } if Some(certificate) != kubelet.stored_certificate.as_ref())),
             ..server
         });
         Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit) })

@@ -4,13 +4,16 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::{host_local, needs};
-use crate::base::text::bounded;
+use crate::base::text::{bounded, file_name, join, parent};
 use crate::facts::network::Cni;
+use crate::facts::pod_spec::items;
 use crate::facts::runtime::CniSettings;
-use crate::facts::{ErrorKind, ProbeError};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
 use crate::probe::cri::find_program;
 
+/// A plugin may serve any other type of IPAM itself.
+const IPAM_PROGRAMS: &[&str] = &["host-local", "static", "dhcp", "whereabouts", "calico-ipam", "azure-vnet-ipam"];
 const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
 
 pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
@@ -23,9 +26,15 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
         Ok(files) => cni.files = files.into_iter().filter(is_config).collect(),
         Err(error) => cni.problem = Some(error).filter(|error| error.kind != ErrorKind::Missing),
     }
+    // Such a runtime looks only at each plugin's own type, and not at what that plugin needs.
+    let is_installed = |plugin: &Value| {
+        find_program(fs, plugin["type"].as_str().map(bounded).unwrap_or_default(), &settings.program_directories)
+            .is_ok_and(|it| it.found.is_some())
+    };
     let is_usable = |file: &String| {
-        let tried = with_first(fs, Cni { files: vec![file.clone()], ..Cni::default() }, settings, pod_subnets);
-        tried.problem.is_none() && tried.plugins.iter().all(|plugin| plugin.found.is_some())
+        parse(fs, file).is_ok_and(|(config, plugins)| {
+            plugins.iter().all(is_installed) && settings.network.as_ref().is_none_or(|name| config["name"] == *name)
+        })
     };
     if settings.skips_unusable
         && let Some(chosen) = cni.files.iter().position(is_usable)
@@ -36,7 +45,7 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
 }
 
 fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
-    let (config, plugins) = match cni.files.first().map(|file| parse(fs, file)) {
+    let (config, plugins) = match cni.files.first().map(|file| with_delegate(fs, parse(fs, file)?)) {
         Some(Ok(config)) => config,
         Some(Err(error)) => return Cni { problem: Some(error), ..cni },
         None => return cni,
@@ -50,7 +59,12 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
         Ok(found) => cni.plugins = found,
         Err(error) => return Cni { problem: Some(error), ..cni },
     }
-    for plugin in plugins.iter().filter(|plugin| plugin["ipam"]["type"] == "host-local") {
+    let is_needed =
+        |name: &str| IPAM_PROGRAMS.contains(&name) || !plugins.iter().any(|plugin| plugin["ipam"]["type"] == name);
+    cni.plugins.retain(|program| program.found.is_some() || is_needed(&program.name));
+    // The first plugin gives the pod its address. A later one's ranges are for something else.
+    let addressing = plugins.last().filter(|_| plugins[0]["type"] == "flannel").or(plugins.first());
+    if let Some(plugin) = addressing.filter(|plugin| plugin["ipam"]["type"] == "host-local") {
         match host_local::pools(fs, config["name"].as_str().unwrap_or_default(), plugin, pod_subnets) {
             Ok(pools) => cni.pools.extend(pools),
             Err(why) => cni.problem = Some(ProbeError::new(ErrorKind::Invalid, format!("{}: {why}", cni.files[0]))),
@@ -84,13 +98,27 @@ fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
     let config: Value =
         serde_json::from_slice(&bytes).map_err(|error| invalid(format!("not valid JSON at line {}", error.line())))?;
     let plugins = if file.ends_with(".conflist") {
-        config["plugins"].as_array().cloned().unwrap_or_default()
+        [items(&config["plugins"]), &added_plugins(fs, file, &config)?].concat()
     } else {
         vec![config.clone()]
     };
     if plugins.is_empty() || plugins.iter().any(|plugin| !plugin["type"].is_string()) {
         return Err(invalid("it names no plugin type".to_owned()));
     }
+    Ok((config, plugins))
+}
+
+/// libcni adds the plugins in a directory that has the network's name.
+fn added_plugins(fs: &HostFs, file: &str, config: &Value) -> Result<Vec<Value>, ProbeError> {
+    // An older libcni does not, and then needs a list in the file.
+    let Some(name) = config["name"].as_str().filter(|_| items(&config["plugins"]).is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let files = if_present(fs.list(&join(parent(file), file_name(name))))?.unwrap_or_default();
+    files.iter().filter(|file| file.ends_with(".conf")).map(|file| fs.yaml(file)).collect()
+}
+
+fn with_delegate(fs: &HostFs, (config, plugins): (Value, Vec<Value>)) -> Result<(Value, Vec<Value>), ProbeError> {
     let flannel =
         plugins.iter().find(|plugin| plugin["type"] == "flannel").map(|plugin| delegate(fs, plugin)).transpose()?;
     Ok((config, plugins.into_iter().chain(flannel).collect()))
@@ -186,7 +214,52 @@ mod tests {
             program_directories: vec!["/bin".into()],
             needs_loopback: false,
             skips_unusable: true,
+            network: None,
         };
         assert_eq!(read(&host.fs, &settings, &[]).files, ["/net.d/3.conf", "/net.d/1.conf", "/net.d/2.conf"]);
+    }
+
+    #[test]
+    fn only_known_kinds_of_ipam_must_be_programs_and_only_the_first_plugin_has_pools() {
+        let names = |ipam: &str| {
+            read_with(json!({"plugins": [{"type": "main", "ipam": {"type": ipam}}]}), &[])
+                .plugins
+                .into_iter()
+                .map(|it| it.name)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(names("azure-cns"), ["main"]);
+        assert_eq!(names("whereabouts"), ["main", "whereabouts"]);
+        let chained = json!({"plugins": [{"type": "aws-cni"}, {"type": "egress-cni", "ipam": {"type": "host-local", "subnet": "fd00::ac:00/118"}}]});
+        assert_eq!(read_with(chained, &[]).pools, []);
+        assert_eq!(
+            read_with(json!({"name": "n"}), &[("/net.d/n/1.conf", r#"{"type": "ptp"}"#)]).plugins[0].name,
+            "ptp"
+        );
+    }
+
+    #[test]
+    fn a_runtime_that_skips_files_stays_with_one_whose_own_plugin_is_there() {
+        use std::os::unix::fs::PermissionsExt;
+        let host = Fixture::with(&[
+            ("/net.d/1.conf", r#"{"name": "a", "type": "flannel"}"#),
+            ("/net.d/2.conf", r#"{"name": "b", "type": "ptp"}"#),
+            ("/bin/ptp", ""),
+            ("/bin/flannel", ""),
+        ]);
+        for program in ["/bin/ptp", "/bin/flannel"] {
+            std::fs::set_permissions(host.fs.locate(program), PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        let settings = CniSettings {
+            directory: "/net.d".into(),
+            program_directories: vec!["/bin".into()],
+            skips_unusable: true,
+            ..CniSettings::default()
+        };
+        assert_eq!(read(&host.fs, &settings, &[]).problem.unwrap().kind, ErrorKind::Missing);
+        assert_eq!(
+            read(&host.fs, &CniSettings { network: Some("b".into()), ..settings }, &[]).files[0],
+            "/net.d/2.conf"
+        );
     }
 }

@@ -78,7 +78,7 @@ fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
         Some(kibibytes?.parse::<u64>().ok()?.saturating_mul(1024))
     };
     let total = bytes("MemTotal")?;
-    let working_set = ["Active(anon)", "Inactive(anon)", "Active(file)", "Unevictable"]
+    let working_set = ["Active(anon)", "Inactive(anon)", "Active(file)", "Unevictable", "Hugetlb"]
         .into_iter()
         .filter_map(bytes)
         .fold(0, u64::saturating_add);
@@ -202,5 +202,11 @@ mod tests {
         let host = Fixture::with(&[("/proc/meminfo", meminfo), ("/proc/pressure/memory", pressure)]);
         let memory = Measure::default().run(&host.fs).unwrap().memory.unwrap();
         assert_eq!((memory.available, memory.stalled), (400 * 1024, Some(12.5)));
+    }
+
+    #[test]
+    fn huge_pages_are_not_available() {
+        let host = Fixture::with(&[("/proc/meminfo", "MemTotal: 1000 kB\nActive(anon): 100 kB\nHugetlb: 895 kB\n")]);
+        assert_eq!(Measure::default().run(&host.fs).unwrap().memory.unwrap().available, 5 * 1024);
     }
 }

@@ -50,6 +50,11 @@ impl ReadHalf for Bounded<OwnedReadHalf> {
         self.0.receive_message(number, received, files).await
     }
 
+    /// This makes the handshake wait for an answer. systemd overlooks a message that comes in one read with its end.
+    fn can_pass_unix_fd(&self) -> bool {
+        true
+    }
+
     /// Only the handshake comes here, and it would keep a line of any length.
     async fn recvmsg(&mut self, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
         let (count, files) = self.0.recvmsg(buffer).await?;

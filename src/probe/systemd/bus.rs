@@ -1,7 +1,6 @@
-//! One connection to systemd on the system bus.
+//! One connection to systemd on the system bus, or on its own socket where there is no bus.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
@@ -12,15 +11,18 @@ use zbus::message::{Message, Type};
 use zbus::zvariant::OwnedValue;
 use zbus::{Connection, MessageStream};
 
+use super::DEADLINE;
 use super::bounded::Bounded;
 use super::properties::Properties;
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::Host;
-use crate::net::AbortOnDrop;
+use crate::net::{AbortOnDrop, within};
 use crate::probe::layout::Locate;
 
 const SOCKET: &str = "/run/dbus/system_bus_socket";
+/// For root alone. systemctl uses it too.
+const PRIVATE_SOCKET: &str = "/run/systemd/private";
 /// Exists exactly when systemd is the init system.
 const BOOTED: &str = "/run/systemd/system";
 const SYSTEMD: &str = "org.freedesktop.systemd1";
@@ -38,6 +40,8 @@ struct Known {
     state: [String; 3],
     /// What we read, until a signal outdates it.
     unit: Option<Unit>,
+    /// For an alias: the path of the main name, from which the signals come.
+    main_path: Option<String>,
     /// Counts those signals, so that one that comes during a read is not lost.
     signals: u64,
 }
@@ -56,35 +60,49 @@ pub struct Bus {
     connection: Connection,
     states: States,
     listener: AbortOnDrop,
-}
-
-/// The path by which this process reaches the bus.
-pub async fn locate(host: &Host) -> Result<PathBuf, ProbeError> {
-    if if_present(host.run(Locate(BOOTED.into())).await.map_err(ProbeError::from))?.is_none() {
-        return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
-    }
-    Ok(host.run(Locate(SOCKET.into())).await?)
+    /// There systemd sends every signal, unasked.
+    is_private: bool,
 }
 
 impl Bus {
-    pub async fn connect(socket: &Path, signal: Arc<Notify>) -> Result<Bus, ProbeError> {
-        let stream = UnixStream::connect(socket).await.map_err(|error| ProbeError::io(SOCKET, &error))?;
-        let connection = zbus::connection::Builder::socket(Bounded(stream)).build().await.map_err(failure)?;
+    pub async fn connect(host: &Host, signal: Arc<Notify>) -> Result<Bus, ProbeError> {
+        if if_present(host.run(Locate(BOOTED.into())).await.map_err(ProbeError::from))?.is_none() {
+            return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
+        }
+        let (stream, is_private) = match reach(host, SOCKET).await {
+            Err(error) if matches!(error.kind, ErrorKind::Missing | ErrorKind::Refused) => {
+                (reach(host, PRIVATE_SOCKET).await.map_err(|_| error)?, true)
+            }
+            stream => (stream?, false),
+        };
+        let builder = zbus::connection::Builder::socket(Bounded(stream));
+        let connection = within(DEADLINE, "systemd", async {
+            if is_private { builder.p2p() } else { builder }.build().await.map_err(failure)
+        })
+        .await?;
         let states = States::default();
         let listener = AbortOnDrop::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
-        Ok(Bus { connection, states, listener })
+        Ok(Bus { connection, states, listener, is_private })
     }
 
     pub async fn match_signals(&self, units: &[String]) -> Result<(), ProbeError> {
-        let from_systemd = format!("type='signal',sender='{SYSTEMD}'");
-        let of_units = units.iter().map(|name| format!("{from_systemd},path='{}',arg0='{UNIT}'", unit_path(name)));
-        let of_manager = ["Reloading", "UnitFilesChanged"].map(|member| format!("{from_systemd},member='{member}'"));
+        let of_units = units.iter().map(|name| rule_for(&unit_path(name)));
+        let of_manager = ["Reloading", "UnitFilesChanged"]
+            .map(|member| format!("type='signal',sender='{SYSTEMD}',member='{member}'"));
         let of_bus = format!("type='signal',member='NameOwnerChanged',arg0='{SYSTEMD}'");
-        let (rules, bus) =
-            (of_units.chain(of_manager).chain([of_bus]).collect::<Vec<_>>(), Some("org.freedesktop.DBus"));
-        let calls =
-            rules.iter().map(|rule| self.connection.call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", rule));
-        try_join_all(calls).await.map(drop).map_err(failure)
+        try_join_all(of_units.chain(of_manager).chain([of_bus]).map(|rule| self.add_match(rule))).await.map(drop)
+    }
+
+    async fn add_match(&self, rule: String) -> Result<(), ProbeError> {
+        let bus = Some("org.freedesktop.DBus");
+        if self.is_private {
+            return Ok(());
+        }
+        self.connection
+            .call_method(bus, "/org/freedesktop/DBus", bus, "AddMatch", &rule)
+            .await
+            .map(drop)
+            .map_err(failure)
     }
 
     pub fn is_open(&self) -> bool {
@@ -105,7 +123,16 @@ impl Bus {
             Known { unit: Some(unit), .. } => return Ok(unit.clone()),
             known => known.signals,
         };
-        let properties = self.properties(&path).await?;
+        let mut properties = self.properties(&path).await?;
+        let main_path = Some(properties.text("Id")).filter(|id| !id.is_empty() && id != name).map(|id| unit_path(&id));
+        let earlier = lock(&self.states)
+            .get_mut(&path)
+            .and_then(|known| std::mem::replace(&mut known.main_path, main_path.clone()));
+        if let Some(main_path) = main_path.filter(|main_path| Some(main_path) != earlier.as_ref()) {
+            self.add_match(rule_for(&main_path)).await?;
+            // It may have changed before we listened.
+            properties = self.properties(&path).await?;
+        }
         let unit = properties.unit();
         if let Some(known) = lock(&self.states).get_mut(&path) {
             (known.state, known.unit) = (properties.state(), (known.signals == signals).then(|| unit.clone()));
@@ -141,6 +168,18 @@ impl Bus {
     }
 }
 
+async fn reach(host: &Host, socket: &str) -> Result<UnixStream, ProbeError> {
+    let located = host.run(Locate(socket.into())).await?;
+    within(DEADLINE, "systemd", async {
+        UnixStream::connect(located).await.map_err(|error| ProbeError::io(socket, &error))
+    })
+    .await
+}
+
+fn rule_for(unit_path: &str) -> String {
+    format!("type='signal',sender='{SYSTEMD}',path='{unit_path}',arg0='{UNIT}'")
+}
+
 async fn listen(mut messages: MessageStream, states: States, signal: Arc<Notify>) {
     while let Some(Ok(message)) = messages.next().await {
         if message.message_type() == Type::Signal && outdates(&message, &states) {
@@ -163,9 +202,12 @@ fn outdates(message: &Message, states: &States) -> bool {
             let Ok((UNIT, values, _)) = body.deserialize::<(&str, HashMap<String, OwnedValue>, Vec<&str>)>() else {
                 return false;
             };
-            let mut states = lock(states);
-            let known = header.path().and_then(|path| states.get_mut(path.as_str()));
-            known.filter(|known| known.state != Properties(values).state()).map(Known::outdate).is_some()
+            let (from, state, mut states) =
+                (header.path().map(|path| path.as_str()), Properties(values).state(), lock(states));
+            let concerned = states.iter_mut().filter(|(path, known)| {
+                Some(known.main_path.as_ref().unwrap_or(path).as_str()) == from && known.state != state
+            });
+            concerned.map(|(_, known)| known.outdate()).count() > 0
         }
         _ => false,
     }

@@ -41,15 +41,11 @@ enum Delegation {
 
 impl SystemdProbe {
     async fn connect(&self) -> Result<Bus, ProbeError> {
-        let socket = bus::locate(&self.host).await?;
-        let connect = async {
-            let bus = Bus::connect(&socket, self.signal.clone()).await?;
-            if self.mode.follows_changes() {
-                bus.match_signals(&self.units).await?;
-            }
-            Ok(bus)
-        };
-        within(DEADLINE, "systemd", connect).await
+        let bus = Bus::connect(&self.host, self.signal.clone()).await?;
+        if self.mode.follows_changes() {
+            within(DEADLINE, "systemd", bus.match_signals(&self.units)).await?;
+        }
+        Ok(bus)
     }
 
     async fn read(&mut self, bus: Bus) -> Result<Systemd, ProbeError> {
@@ -121,6 +117,5 @@ impl Probe for SystemdProbe {
 }
 
 pub async fn is_restarting(host: &Host) -> Result<bool, ProbeError> {
-    let socket = bus::locate(&host.for_caller("stop", SystemdProbe::JOBS)).await?;
-    Bus::connect(&socket, Arc::default()).await?.is_restarting().await
+    Bus::connect(&host.for_caller("stop", SystemdProbe::JOBS), Arc::default()).await?.is_restarting().await
 }

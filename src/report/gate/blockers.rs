@@ -23,11 +23,11 @@ const NO_RUNTIME: Blocker = ("runtime.cri", &[Reason::NotListening, Reason::NotR
 /// A lack of disk, memory or process ids is absent on purpose: the kubelet cures it, by evicting and collecting.
 fn needs(subject: Subject) -> (&'static [Blocker], &'static [DirKind]) {
     match subject {
-        Subject::Runtime => (&[NO_CGROUPS, FILESYSTEM], &[DirKind::Images, DirKind::RunState]),
+        Subject::Runtime => (&[NO_CGROUPS, FILESYSTEM], &[DirKind::Images, DirKind::RuntimeRoot, DirKind::RunState]),
         Subject::Kubelet => (&[WRONG_CGROUPS, FILESYSTEM, INOTIFY, SWAP, NO_RUNTIME], &[DirKind::Kubelet]),
         Subject::Bundle => (
             &[WRONG_CGROUPS, CONTROLLERS, FILESYSTEM, INOTIFY, SWAP],
-            &[DirKind::Kubelet, DirKind::Images, DirKind::RunState],
+            &[DirKind::Kubelet, DirKind::Images, DirKind::RuntimeRoot, DirKind::RunState],
         ),
         Subject::Datastore => (&[FILESYSTEM], &[DirKind::Etcd]),
         Subject::Prerequisite | Subject::Workload => (&[FILESYSTEM], &[DirKind::RunState]),

@@ -132,6 +132,10 @@ impl Bus {
     }
 
     fn properties(&self, path: &str) -> HashMap<&'static str, Value<'static>> {
+        // Debian's sshd.service is an alias.
+        let (path, id) =
+            if path == unit_path("sshd") { (unit_path("ssh"), "ssh.service") } else { (path.to_owned(), "") };
+        let path = path.as_str();
         let state = self.units.lock().unwrap().get(path).copied();
         let [active, sub] = state.unwrap_or(["inactive", "dead"]);
         let is_kubelet = path == unit_path("kubelet");
@@ -139,6 +143,7 @@ impl Bus {
         HashMap::from([
             ("LoadState", if state.is_some() { "loaded" } else { "not-found" }.into()),
             ("UnitFileState", if state.is_some() { "enabled" } else { "" }.into()),
+            ("Id", id.into()),
             ("ActiveState", active.into()),
             ("SubState", sub.into()),
             ("InvocationID", vec![0xab_u8, 0xcd].into()),

@@ -73,6 +73,10 @@ impl Cri {
         self.replies.lock().unwrap().insert(method, Some(reply));
     }
 
+    pub fn keep_images_in(&self, directory: &str) {
+        self.reply("ImageFsInfo", message(1, &[message(2, &[bytes(1, directory)])]));
+    }
+
     pub fn use_systemd_cgroup(&self, on: bool) {
         let runc = json!({"runtimeType": "io.containerd.runc.v2", "options": {"SystemdCgroup": on}});
         let config = json!({"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": runc}}, "registry": {"password": "s3cret-registry"}});

@@ -31,6 +31,8 @@ struct State {
     requests: Vec<(String, Vec<u8>)>,
     /// Each request that had a body: its method, path and content type, and that body.
     writes: Vec<(String, Value)>,
+    /// Each `Authorization` header.
+    tokens: Vec<String>,
     /// By path: makes the answer from the request's body.
     echoes: BTreeMap<String, fn(Value) -> Value>,
 }
@@ -104,6 +106,10 @@ impl Web {
         self.state.lock().unwrap().requests.clone()
     }
 
+    pub fn has_seen_token(&self, token: &str) -> bool {
+        self.state.lock().unwrap().tokens.contains(&format!("Bearer {token}"))
+    }
+
     pub fn count(&self, part: &str) -> usize {
         self.requests().iter().filter(|(target, _)| target.contains(part)).count()
     }
@@ -120,6 +126,11 @@ impl Web {
     async fn respond(&self, request: Request<Incoming>, client: &[u8]) -> Result<Response<Body>, Infallible> {
         let (target, path) = (request.uri().to_string(), request.uri().path().to_owned());
         let events = self.events.subscribe();
+        self.state
+            .lock()
+            .unwrap()
+            .tokens
+            .extend(request.headers().get("authorization").map(|it| it.to_str().unwrap().to_owned()));
         let head = format!("{} {path} {:?}", request.method(), request.headers().get("content-type"));
         let sent = request
             .into_body()

@@ -1,0 +1,37 @@
+//! The kubelet's environment, which decides its proxy and what its exec plugin does.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use procfs::FromRead;
+use procfs::process::Stat;
+
+use crate::facts::layout::Caller;
+use crate::host::HostFs;
+
+pub type Environment = BTreeMap<String, String>;
+
+/// The helper keeps it for while the kubelet is stopped.
+static LAST: Mutex<Environment> = Mutex::new(BTreeMap::new());
+
+pub fn identify(fs: &HostFs, pid: u32) -> Caller {
+    let stat = fs.bytes(&format!("/proc/{pid}/stat")).ok().and_then(|bytes| Stat::from_read(&bytes[..]).ok());
+    Caller { pid, started: stat.map(|stat| stat.starttime) }
+}
+
+pub fn of_process(fs: &HostFs, pid: u32) -> Environment {
+    fs.process_words(pid, "environ")
+        .iter()
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+pub fn of(fs: &HostFs, caller: &Caller) -> Environment {
+    let (read, mut last) = (of_process(fs, caller.pid), LAST.lock().unwrap_or_else(PoisonError::into_inner));
+    // Any user's process could have the pid by now, and must not choose what root runs.
+    if !read.is_empty() && identify(fs, caller.pid) == *caller {
+        *last = read;
+    }
+    last.clone()
+}

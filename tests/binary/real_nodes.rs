@@ -1,0 +1,189 @@
+//! Exec plugins, proxies, hosts with no bus, and images that are being built.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::fake::{Directory, Node};
+use crate::program::eventually;
+
+const V1: &str = "client.authentication.k8s.io/v1";
+const CANNOT_TELL: &str = "node.api unknown NothingToProbe";
+
+fn write_kubeconfig(node: &Node, server: &str, user: Value) {
+    let cluster = json!({"server": server, "tls-server-name": "kubernetes", "certificate-authority": "pki/ca.crt"});
+    node.host.write(
+        "/etc/kubernetes/kubelet.conf",
+        &json!({"clusters": [{"cluster": cluster}], "users": [{"user": user}]}).to_string(),
+    );
+}
+
+/// Each run of the plugin adds what it was given to `/runs`.
+fn use_plugin(node: &Node, version: &str, status: Value) {
+    let exec = json!({"apiVersion": version, "command": "sign-in", "args": ["--cluster", "a b"], "env": [{"name": "OWN", "value": "own"}], "provideClusterInfo": true});
+    write_kubeconfig(node, &format!("https://127.0.0.1:{}", node.api.port), json!({"exec": exec}));
+    node.host.write("/proc/4242/environ", "PATH=/opt/tools\0REGION=north\0");
+    node.host.write("/reply", &json!({"apiVersion": version, "kind": "ExecCredential", "status": status}).to_string());
+    let [runs, reply] = ["/runs", "/reply"].map(|file| node.host.path(file).display().to_string());
+    node.host.program(
+        "/opt/tools/sign-in",
+        &format!("echo \"$2 $OWN $REGION $KUBERNETES_EXEC_INFO\" >>{runs}; exec /bin/cat {reply}"),
+    );
+}
+
+fn runs(node: &Node) -> Vec<String> {
+    std::fs::read_to_string(node.host.path("/runs")).unwrap_or_default().lines().map(String::from).collect()
+}
+
+#[test]
+fn an_exec_plugin_runs_once_with_the_kubelets_environment_and_its_secret_stays_in() {
+    let node = Node::healthy();
+    use_plugin(&node, V1, json!({"token": "plainword"}));
+    let recording = node.host.run(&["check", "--record", "-"]);
+    assert!(recording.code == 0 && node.api.has_seen_token("plainword"), "{}", recording.err);
+    assert!(!recording.out.contains("plainword") && !recording.out.contains("north"));
+    let [run] = &runs(&node)[..] else { panic!("{:?}", runs(&node)) };
+    let request: Value = serde_json::from_str(run.strip_prefix("a b own north ").unwrap()).unwrap();
+    assert!(
+        request["apiVersion"] == V1
+            && request["spec"]["interactive"] == false
+            && request["spec"]["cluster"]["certificate-authority-data"].is_string()
+    );
+
+    let client = node.authority.issue("system:node:n1");
+    use_plugin(
+        &node,
+        &format!("{V1}beta1"),
+        json!({"clientCertificateData": client.certificate.pem(), "clientKeyData": client.key.serialize_pem()}),
+    );
+    node.host.check().says("", "answers to the kubelet's credentials");
+    assert_eq!(
+        node.api.requests().iter().rfind(|(target, _)| target.contains("/nodes/")).unwrap().1,
+        client.certificate.der().to_vec()
+    );
+}
+
+#[test]
+fn an_expired_credential_is_renewed() {
+    let node = Node::healthy();
+    use_plugin(&node, V1, json!({"token": "first", "expirationTimestamp": jiff::Timestamp::now()}));
+    let daemon = node.host.serve_until_ready();
+    node.host.write(
+        "/reply",
+        &json!({"apiVersion": V1, "kind": "ExecCredential", "status": {"token": "second"}}).to_string(),
+    );
+    eventually("the new token is used", || daemon.get("/ready?fresh").code == 200 && node.api.has_seen_token("second"));
+    assert_eq!(runs(&node).len(), 2);
+}
+
+#[test]
+fn a_plugin_that_fails_is_turned_off_or_is_open_to_others_gives_no_verdict() {
+    let node = Node::healthy();
+    use_plugin(&node, V1, json!({"token": "t"}));
+    let cannot_tell = |words: &str| {
+        let outcome = node.host.run(&["check", "-o", "json"]);
+        assert!(
+            outcome.code == 3
+                && outcome.report().troubles().contains(CANNOT_TELL)
+                && outcome.out.contains(words)
+                && !outcome.out.contains("plainword"),
+            "{}",
+            outcome.out
+        );
+    };
+    node.host.configure("kubelet.exec-plugin = 'off'");
+    cannot_tell("turned off");
+    node.host.configure("");
+    for file in ["/opt/tools/sign-in", "/etc/kubernetes/kubelet.conf"] {
+        std::fs::set_permissions(node.host.path(file), PermissionsExt::from_mode(0o757)).unwrap();
+        cannot_tell(&format!("{file} can be written by others"));
+        std::fs::set_permissions(node.host.path(file), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    assert_eq!(runs(&node), [""; 0]);
+    node.host.program("/opt/tools/sign-in", "echo plainword; echo plainword >&2; exit 1");
+    cannot_tell("ends with exit status: 1");
+    node.host.program("/opt/tools/sign-in", "exec /bin/sleep 60");
+    cannot_tell("does not finish in 8 s");
+}
+
+#[test]
+fn the_api_server_is_reached_through_the_kubelets_proxy() {
+    let (node, proxy) = (Node::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
+    // The fake host cannot look this name up, so only the proxy can reach it.
+    write_kubeconfig(&node, "https://api.invalid:6443", json!({"token": "t"}));
+    node.host.write("/proc/4242/environ", &format!("HTTPS_PROXY=http://bob:a%40b@{}\0", proxy.local_addr().unwrap()));
+    let port = node.api.port;
+    std::thread::spawn(move || {
+        for mut client in proxy.incoming().flatten() {
+            let head: Vec<String> =
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            assert!(
+                head[0].starts_with("CONNECT api.invalid:6443 ")
+                    && head.contains(&"proxy-authorization: Basic Ym9iOmFAYg==".into())
+            );
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    node.host.check().says("", "https://api.invalid:6443 answers");
+}
+
+#[test]
+fn with_no_bus_systemd_is_asked_on_its_own_socket_and_an_alias_follows_its_unit() {
+    let node = Node::healthy();
+    std::fs::rename(node.host.path("/run/dbus/system_bus_socket"), node.host.path("/run/systemd/private")).unwrap();
+    node.bus.set("ssh", "active", "running");
+    node.host.configure("[[check]]\nname = 'ssh'\nunit = 'sshd.service'");
+    let daemon = node.host.serve_until_ready();
+    node.bus.set("ssh", "failed", "failed");
+    eventually("it is noticed", || daemon.get("/ready").body.contains("sshd.service"));
+}
+
+#[test]
+fn a_host_without_systemd_is_told_so() {
+    assert!(
+        Directory::bare()
+            .run(&["check", "-o", "text"])
+            .out
+            .lines()
+            .next()
+            .unwrap()
+            .contains("supports only hosts that run systemd")
+    );
+}
+
+#[test]
+fn the_directory_that_the_runtime_names_for_images_is_measured() {
+    let node = Node::healthy();
+    node.cri.keep_images_in("/images/overlay");
+    let recording: Value = serde_json::from_str(&node.host.run(&["check", "--record", "-"]).out).unwrap();
+    let measured = recording["rounds"][0]["facts"]["storage"]["last"]["value"].as_array().unwrap();
+    assert!(
+        measured.iter().any(|it| it["store"] == json!({"holds": "images", "path": "/images/overlay"})),
+        "{measured:?}"
+    );
+}
+
+#[test]
+fn in_an_image_a_gate_goes_by_the_units_files_and_shortens_no_start() {
+    let host = Directory::bare();
+    host.write("/etc/systemd/system/storage.service", "[Unit]\nBefore=a.target \\\n  mounts.target\n");
+    host.write("/etc/systemd/system/kubelet.service.d/1.conf", "[Unit]\nAfter=mounts.target\n");
+    for (unit, stage) in [("storage", "host"), ("app", "node"), ("rke2-server", "host")] {
+        assert!(host.run(&["gate", "add", unit]).out.contains(&format!(" {stage} stage")), "{unit}");
+    }
+    let drop_in =
+        std::fs::read_to_string(host.path("/etc/systemd/system/rke2-server.service.d/zz-nodeready-gate.conf")).unwrap();
+    assert!(drop_in.ends_with("TimeoutStartSec=infinity\n"));
+}
+
+#[test]
+fn the_unit_suits_an_old_systemd() {
+    let unit = include_str!("../../systemd/nodeready.service");
+    assert!(unit.contains("\nSystemCallErrorNumber=ENOSYS\n") && unit.contains("\nProtectSystem=full\n"));
+}
