@@ -133,6 +133,13 @@ impl<'a> View<'a> {
         }
     }
 
+    /// As `value`, for a probe that asks much of a peer that may be busy: its last value outlives a timeout.
+    pub fn recent<T>(&self, slot: &Slot<T>, subject: &str) -> Result<&'a T, Unknown> {
+        let is_late = self.last_error(slot).is_some_and(ProbeError::needs_repeating);
+        if is_late { self.read_through_errors(slot) } else { self.read(slot) }
+            .map_err(|error| Unknown::new(subject, &error))
+    }
+
     /// The units outlive a lost bus, so that losing and regaining it changes no verdict.
     pub fn systemd(&self) -> Result<&'a Systemd, ProbeError> {
         self.read_through_errors(&slots::SYSTEMD)

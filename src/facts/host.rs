@@ -10,6 +10,8 @@ use super::layout::DataDir;
 pub struct Resources {
     pub swaps: Vec<Swap>,
     pub memory: Option<Memory>,
+    /// The percentage of the last minute in which some task waited for a CPU.
+    pub cpu_stalled: Option<f32>,
     pub task_limits: Vec<TaskLimit>,
     pub inotify: Inotify,
     /// Who listens on the kubelet's ports, looked up only while the kubelet is dying.

@@ -19,7 +19,7 @@ const OWN_FAULTS: &[&str] = &[
     "no command specified", "oom-killed", "unable to find user", "unable to find group",
     "no users found", "no groups found", "error mounting \"/var/lib/kubelet/pods", "chdir to cwd", "apparmor profile not found",
     "cannot load seccomp profile", "no runtime for", "invalid environment variable", "argument list too long",
-    "mount options is too long", "file name too long",
+    "mount options is too long", "file name too long", "not a directory",
 ];
 
 pub struct Known {

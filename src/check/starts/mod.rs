@@ -22,6 +22,10 @@ use crate::facts::starts::{CanaryOutcome, Demands, Kind};
 const AFTER_KNOWN_ERROR: Duration = Duration::from_secs(15);
 const AFTER_ANY_ERROR: Duration = Duration::from_secs(45);
 const AFTER_SILENCE: Duration = Duration::from_secs(70);
+const KUBELETS_TIMEOUT: Duration = Duration::from_secs(240);
+const BURST: usize = 3;
+/// The percentage of a minute in which some task waits for a CPU.
+const STARVED: f32 = 60.0;
 /// From here on the checks run each second, so that the verdict comes on time.
 const WATCHED_FROM: Duration = Duration::from_secs(45);
 /// A node that was fixed meanwhile must not be kept from the pod that would show it.
@@ -41,7 +45,7 @@ pub const START: Check = Check {
 
 fn start(view: &View<'_>) -> Findings {
     let starts = match view
-        .value(&slots::STARTS, "the starts of pods")
+        .recent(&slots::STARTS, "the starts of pods")
         .map_err(|it| it.suspects(Parts::RUNTIME.and(Parts::FILESYSTEM)))
     {
         Ok(starts) => starts,
@@ -50,7 +54,11 @@ fn start(view: &View<'_>) -> Findings {
     let mut stuck = stuck::find(view, starts);
     stuck.retain(|it| !view.config.matches(&keys::PODS_IGNORE, &it.progress.pod));
     stuck.sort_by_key(|it| (it.kind, it.error.is_none(), it.since));
-    let judged: Vec<(&Stuck<'_>, Finding)> = stuck.iter().filter_map(|it| Some((it, judge(view, it)?))).collect();
+    // A host that is short of CPU takes minutes over a burst of pods, and is not broken.
+    let is_starved = view.last(&slots::RESOURCES).and_then(|it| it.cpu_stalled).is_some_and(|share| share >= STARVED);
+    let patience = if is_starved && starts.pods.len() >= BURST { KUBELETS_TIMEOUT } else { AFTER_SILENCE };
+    let judged: Vec<(&Stuck<'_>, Finding)> =
+        stuck.iter().filter_map(|it| Some((it, judge(view, it, patience)?))).collect();
     let worst = judged.iter().rev().max_by_key(|(_, finding)| finding.status);
     let mut findings: Vec<Finding> = Vec::from_iter(worst.map(|(first, finding)| {
         let alike = judged
@@ -83,7 +91,7 @@ fn all_well(view: &View<'_>) -> Finding {
     }
 }
 
-fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
+fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Finding> {
     let past = &view.history.starts;
     let (error, success) = (stuck.error.map(|(text, _)| text), past.successes.of(stuck.kind));
     let last_failed = stuck.error.map_or(stuck.since, |(_, at)| at);
@@ -106,10 +114,10 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>) -> Option<Finding> {
         && !is_alone;
     let status = match stuck.demands {
         Demands::Plain if is_known && has_lasted(AFTER_KNOWN_ERROR) => Status::Fail,
-        _ if !has_lasted(if error.is_some() { AFTER_ANY_ERROR } else { AFTER_SILENCE }) || is_queued => return None,
+        _ if !has_lasted(if error.is_some() { AFTER_ANY_ERROR } else { patience }) || is_queued => return None,
         _ if stuck.is_plain && !is_alone => Status::Fail,
-        _ if is_known => Status::Warn,
         Demands::Special => return None,
+        _ if is_known => Status::Warn,
         _ if is_alone && !stuck.is_plain => return None,
         _ => Status::Warn,
     };

@@ -61,6 +61,13 @@ fn succeed(world: &mut World, ago: i64) {
     value(&mut world.facts.starts).successes.pod_network = world.ago(ago);
 }
 
+fn burst(world: &mut World, seconds: i64, cpu_stalled: f32) {
+    for _ in 0..3 {
+        wait(world, seconds);
+    }
+    value(&mut world.facts.resources).cpu_stalled = Some(cpu_stalled);
+}
+
 fn drain(world: &mut World) {
     world.pass(1);
     world.pods().truncate(1);
@@ -98,7 +105,7 @@ fn one_plain_pod_without_a_sandbox_fails_the_node_in_time() {
 fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
     expect(&[
         (|w| { fail_sandbox(w, 600, "x"); request(w).demands = Demands::Special }, "", WELL),
-        (|w| { fail_sandbox(w, 600, NO_ADDRESS); request(w).demands = Demands::Special }, WARNS, "some pods"),
+        (|w| { fail_sandbox(w, 600, NO_ADDRESS); request(w).demands = Demands::Special }, "", WELL),
         (|w| { fail_sandbox(w, 600, "x"); request(w).demands = Demands::Unknown }, WARNS, "some pods"),
         (|w| { fail_sandbox(w, 600, "x"); succeed(w, 100) }, WARNS, "some pods"),
         (|w| { fail_sandbox(w, 600, NO_ADDRESS); succeed(w, 1) }, "", WELL),
@@ -108,6 +115,10 @@ fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
         // One that began before it has only just finished.
         (|w| { w.pass(1); wait(w, 100); succeed(w, 101) }, "", WELL),
         (|w| { w.pass(1); wait(w, 100); succeed(w, 101); w.pass(70) }, FAILS, "hangs"),
+        (|w| burst(w, 239, 90.0), "", WELL),
+        (|w| burst(w, 240, 90.0), FAILS, "hangs"),
+        (|w| burst(w, 70, 10.0), FAILS, "hangs"),
+        (|w| { wait(w, 5); lose(&mut w.facts.starts, ErrorKind::Timeout) }, "", WELL),
         (|w| { wait(w, 600); w.unit(CONTAINERD).started = w.tick_ago(20) }, "", WELL),
     ]);
 }

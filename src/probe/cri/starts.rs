@@ -1,5 +1,7 @@
 //! How far each pod that has yet to start has got, by the kubelet's directories and the runtime's lists.
 
+use std::collections::HashMap;
+
 use super::messages::{self as cri, Container, Empty, PodSandbox};
 use super::successes::{SuccessCache, has_default_handler};
 use super::{Client, date};
@@ -14,12 +16,14 @@ use crate::probe::layout::Locate;
 use crate::probe::{Context, Probe, Retry, Schedule, UnitRun, unit_run};
 
 /// Of the calls that one run makes about images.
-const IMAGE_LIMIT: usize = 8;
+const IMAGE_LIMIT: usize = 2;
 
 pub struct StartsProbe {
     runtime: Client,
     images: Client,
     successes: SuccessCache,
+    /// The ids of each image that a waiting pod names, while it waits.
+    image_ids: HashMap<String, Vec<String>>,
 }
 
 impl Probe for StartsProbe {
@@ -32,7 +36,7 @@ impl Probe for StartsProbe {
 
     fn new(context: &Context) -> Self {
         let [runtime, images] = ["RuntimeService", "ImageService"].map(|service| Client::new(&context.host, service));
-        StartsProbe { runtime, images, successes: SuccessCache::default() }
+        StartsProbe { runtime, images, successes: SuccessCache::default(), image_ids: HashMap::new() }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -67,13 +71,20 @@ impl Probe for StartsProbe {
             |it: &&Container| it.state == cri::CONTAINER_RUNNING && system.contains(&it.pod_sandbox_id.as_str());
         let system_images: Vec<&String> = containers.iter().filter(runs_in_system).map(|it| &it.image_ref).collect();
         let mut lookups = 0;
+        self.image_ids.retain(|image, _| {
+            job.pods.iter().flat_map(|pod| &pod.containers).any(|(_, it)| it.as_ref() == Some(image))
+        });
         for (progress, waiting) in pods.iter_mut().zip(&job.pods) {
             add_runtimes_word(progress, &sandboxes, &containers);
             for creation in &mut progress.containers {
-                if let Some(image) = plain_image(waiting, &creation.name).filter(|_| lookups < IMAGE_LIMIT) {
-                    lookups += 1;
+                if let Some(image) = plain_image(waiting, &creation.name) {
+                    if self.image_ids.get(image).is_none_or(Vec::is_empty) && lookups < IMAGE_LIMIT {
+                        lookups += 1;
+                        let ids = self.names_of(socket, image).await;
+                        self.image_ids.insert(image.to_owned(), ids);
+                    }
                     creation.image_runs =
-                        self.names_of(socket, image).await.iter().any(|name| system_images.contains(&name));
+                        self.image_ids.get(image).into_iter().flatten().any(|id| system_images.contains(&id));
                 }
             }
         }

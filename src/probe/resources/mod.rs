@@ -64,11 +64,19 @@ impl Job for Measure {
         Ok(Resources {
             swaps: swap::active(fs)?,
             memory: if_present(fs.text("/proc/meminfo"))?.and_then(|table| memory(fs, &table, &census)),
+            cpu_stalled: pressure(fs, "cpu", "some"),
             task_limits: self.task_limits(fs, &census)?,
             inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some())?,
             port_holders: self.dying_kubelet_ports.map(|ports| census.port_holders(&ports)).unwrap_or_default(),
         })
     }
+}
+
+/// The share of the last minute. A kernel may have none.
+fn pressure(fs: &HostFs, resource: &str, row: &str) -> Option<f32> {
+    let table = fs.text(&format!("/proc/pressure/{resource}")).ok()?;
+    let line = table.lines().find(|line| line.starts_with(row))?;
+    line.split(' ').find_map(|word| word.strip_prefix("avg60=")?.parse().ok()).filter(|share: &f32| share.is_finite())
 }
 
 fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
@@ -82,11 +90,7 @@ fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
         .into_iter()
         .filter_map(bytes)
         .fold(0, u64::saturating_add);
-    let pressure = fs.text("/proc/pressure/memory").unwrap_or_default();
-    let full = pressure.lines().find(|line| line.starts_with("full"));
-    let stalled = full
-        .and_then(|line| line.split(' ').find_map(|word| word.strip_prefix("avg60=")?.parse().ok()))
-        .filter(|share: &f32| share.is_finite());
+    let stalled = pressure(fs, "memory", "full");
     let available = total.saturating_sub(working_set);
     Some(Memory {
         total,
