@@ -8,6 +8,7 @@ use crate::base::clock::between;
 use crate::base::text::{mentions, shell_word};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
+use crate::facts::slots;
 
 /// The kubelet forgets its back-off after a run this long, so a shorter one is part of a loop.
 const BACK_OFF_RESET: Duration = Duration::from_secs(600);
@@ -78,7 +79,10 @@ impl<'a> Container<'a> {
         let refusal = self.waiting.filter(|(reason, _)| !ROUTINE_WAITS.contains(&reason.as_str()));
         match (last.map(|run| (run, run.state)), refusal) {
             (Some((run, RunState::Running)), _) => {
-                let uptime = between(run.started?, view.now.wall)?;
+                // It is known to have run only until the runtime was last asked.
+                let seen = view.if_current(&slots::SANDBOXES).and(view.last_seen(&slots::SANDBOXES));
+                let uptime = between(run.started?, view.now.wall)?
+                    .saturating_sub(seen.map_or(Duration::ZERO, |at| view.now.tick.since(at)));
                 previous.filter(|previous| uptime < hold(previous)).map(Trouble::Crashed)
             }
             (Some((run, RunState::Exited)), _) if self.finishes && run.exit_code == 0 => None,

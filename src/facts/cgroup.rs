@@ -66,6 +66,9 @@ pub struct Level {
     pub height: u32,
     pub kind: String,
     pub controllers: Vec<String>,
+    /// A pod's cgroup that holds no process.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_empty: bool,
     pub descendants: u64,
     pub max_descendants: Option<u64>,
     pub max_depth: Option<u64>,

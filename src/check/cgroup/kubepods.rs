@@ -77,7 +77,14 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
 
     let mut findings: Vec<Finding> =
         levels().find_map(wrong_type).into_iter().chain(levels().find_map(no_room)).collect();
-    let starved = |level: &&Level| !lacks(level).is_empty();
+    // systemd passes some controllers down only while a container needs them, so not to a pod that is new or gone.
+    let should_run = |level: &Level| {
+        view.last(&slots::PODS)
+            .into_iter()
+            .flatten()
+            .any(|pod| pod.phase == "Running" && !pod.deleting && level.path.replace('_', "-").contains(&pod.uid))
+    };
+    let starved = |level: &&Level| !lacks(level).is_empty() && (!level.is_empty || should_run(level));
     // A level with no pod below it gets its controllers back when the next pod is made.
     if findings.is_empty()
         && let Some(pod) = levels().filter(starved).find(|level| level.is_pod())

@@ -75,3 +75,21 @@ fn fixes_name_what_works_on_that_host() {
          "runtime.cgroup-driver fail DriverMismatch", "a copy of /usr/share/c.toml at /etc/c.toml"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_slow_host_is_judged_by_what_was_seen() {
+    fn starve_empty_pod(world: &mut World, uid: &str) {
+        world.pods()[0].uid = uid.into();
+        world.sandbox("cni").uid = uid.into();
+        world.level(POD_CGROUP).is_empty = true;
+        world.level(POD_CGROUP).controllers.retain(|name| name != "cpuset");
+        world.pass(3);
+    }
+    expect(&[
+        (|w| starve_empty_pod(w, "another"), "", "reach every pod"),
+        (|w| starve_empty_pod(w, "pod1"), "cgroup.kubepods fail ControllerMissing", "cpuset"),
+        (|w| { w.end("cni", 1, [900, 9], "x"); w.start_again("cni", 8); w.stall(4) }, "pods.system fail CrashLoop", "keeps crashing"),
+        (|w| { w.end("cni", 1, [900, 9], "x"); w.start_again("cni", 8); w.pass(4) }, "", "running and ready"),
+    ]);
+}

@@ -184,11 +184,13 @@ impl Walker {
         let stat = if max_descendants.is_some() { optional("cgroup.stat")? } else { String::new() };
         let descendants = stat.lines().find_map(|line| line.strip_prefix("nr_descendants ")?.parse().ok());
         let (kind, max_depth) = (optional("cgroup.type")?, optional("cgroup.max.depth")?.parse().ok());
+        let is_empty = height == 1 && optional("cgroup.events")?.contains("populated 0");
         // Read last, so that a cgroup removed meanwhile is left out whole.
         Ok(self.read(cgroup, "cgroup.controllers")?.map(|controllers| Level {
             path: format!("{MOUNT}{cgroup}"),
             height,
             kind,
+            is_empty,
             descendants: descendants.unwrap_or(0),
             max_descendants,
             max_depth,
