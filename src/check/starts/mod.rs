@@ -191,7 +191,13 @@ fn remembered(view: &View<'_>) -> Option<Finding> {
     let (error, retry) = (failure.error.as_deref(), "Then prove it: sudo nodeready check --canary");
     let finding = describe(view, failure.kind, error, failure.is_before_runtime, Status::Fail);
     if failure.uid.is_none() && view.now.tick.since(failure.seen) < CANARY_HOLD {
-        return Some(finding.evidence("a canary has failed").fix(retry));
+        // That kind was started without a kubelet.
+        let innocent = if failure.kind == Kind::HostNetworkSandbox { Parts::KUBELET } else { Parts::NONE };
+        return Some(
+            Finding { suspects: finding.suspects.without(innocent), ..finding }
+                .evidence("a canary has failed")
+                .fix(retry),
+        );
     }
     let warning = Finding::warn(
         Reason::StartsUnproven,

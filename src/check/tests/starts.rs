@@ -145,6 +145,8 @@ fn a_failure_outlasts_its_pod_until_something_starts() {
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); w.pass(86_400) }, "", WELL),
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); run_canary(w, Kind::Container, CanaryOutcome::Started) }, "", "a canary pod has started"),
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); run_canary(w, Kind::HostNetworkSandbox, CanaryOutcome::Started) }, UNPROVEN, "no IP addresses"),
+        (|w| { w.stop(KUBELET, "inactive", "dead"); run_canary(w, Kind::HostNetworkSandbox, CanaryOutcome::Failed("no runc".into())) },
+         "kubelet.unit fail Stopped, kubelet.healthz < kubelet.unit, pods.start fail SandboxFailing, node.ready < kubelet.unit", "no runc"),
         (|w| run_canary(w, Kind::PodNetworkSandbox, CanaryOutcome::TimedOut), FAILS, "a canary has failed"),
         (|w| { run_canary(w, Kind::PodNetworkSandbox, CanaryOutcome::TimedOut); w.pass(600) }, UNPROVEN, "check --canary"),
     ]);
