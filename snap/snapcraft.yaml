@@ -35,4 +35,4 @@ parts:
     override-build: |
       rustup default stable
       craftctl set version="$(packaging/build version)"
-      packaging/build files "$CRAFT_PART_INSTALL"
+      packaging/build files "$(uname -m)" "$CRAFT_PART_INSTALL"
