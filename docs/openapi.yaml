@@ -85,9 +85,21 @@ components:
     Report:
       type: object
       description: For callers from other hosts, all text but the checks' ids is empty.
-      required: [schema, node, layout, role, ready, stages, causes, checks]
+      required: [schema, time, node, layout, role, system, ready, stages, causes, checks]
       properties:
         schema: {const: 1}
+        time: {type: string, format: date-time, description: When it was taken.}
+        system:
+          type: object
+          description: What it was taken on. A value that is not known is null.
+          properties:
+            uptime_seconds: {type: [integer, "null"]}
+            os: &version {type: [string, "null"]}
+            kernel: *version
+            kubelet: *version
+            runtime: *version
+            etcd: *version
+            nodeready: *version
         node: {type: string}
         layout: {type: string, examples: [kubeadm, k3s, none]}
         role: {enum: [worker, control-plane, controller, etcd, unknown, ""]}
@@ -97,7 +109,7 @@ components:
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
     Check:
       type: object
-      required: [id, status, scope, summary, evidence, fix, quotes, since]
+      required: [id, status, scope, summary, evidence, fix, commands, measurements, quotes, since, since_known]
       properties:
         id: {type: string}
         status: {$ref: "#/components/schemas/Status"}
@@ -107,9 +119,21 @@ components:
         evidence: {$ref: "#/components/schemas/Lines"}
         fix: {$ref: "#/components/schemas/Lines"}
         quotes: {$ref: "#/components/schemas/Lines", description: "Lines from other programs' logs, for root on the control socket only."}
+        commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands.}
+        measurements: {type: array, items: {$ref: "#/components/schemas/Measurement"}}
         since: {type: string, format: date-time}
+        since_known: {type: boolean, description: "If false, since is only when it was first seen."}
         blocked_by: {type: string}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
+    Measurement:
+      type: object
+      required: [resource, of, used, limit, text]
+      properties:
+        resource: {type: string, examples: [disk_bytes]}
+        of: {type: string, description: Tells apart several of one resource.}
+        used: {type: integer}
+        limit: {type: integer, description: The use at which the check fails.}
+        text: {type: string, examples: ["/var 41% used, eviction at 90%"]}
     History:
       type: object
       required: [schema, changes]

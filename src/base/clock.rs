@@ -51,6 +51,21 @@ pub fn between(earlier: Timestamp, later: Timestamp) -> Option<Duration> {
     Duration::try_from(later.duration_since(earlier)).ok()
 }
 
+/// In its largest fitting unit: `45 s`, `12 min`, `5 hours`, `212 days`.
+pub fn span(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} hours", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// In UTC, as the logs of Kubernetes have it, so that a ticket reads the same everywhere.
+pub fn date(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
 /// Reads `30s`, `5m`, `1h30m`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if let Ok(seconds) = text.parse::<u32>() {

@@ -1,7 +1,7 @@
 //! The commands and places that fixes name, in this host's own terms.
 
 use super::distributions::{self, Advice};
-use super::{Finding, Reason, View};
+use super::{Finding, Reason, Step, View};
 use crate::base::text::shell_word;
 use crate::facts::ErrorKind;
 use crate::facts::kubelet::{Field, POD_LOGS_DIR};
@@ -34,10 +34,10 @@ impl View<'_> {
     }
 
     /// Distributions are found by their units, so without systemd one that is there may be missed.
-    pub fn not_installed(&self, summary: &str, fix: &str) -> Finding {
+    pub fn not_installed(&self, summary: &str, fix: impl Into<Step>) -> Finding {
         if self.systemd().is_err_and(|error| error.kind == ErrorKind::Unimplemented) {
             let summary = format!(
-                "{summary}, as far as nodeready can tell: it supports only hosts that run systemd, and this one does not"
+                "{summary}, as far as nodeready can tell: this host does not run systemd, which nodeready needs"
             );
             return Finding::fail(Reason::NotInstalled, summary).fix("Run nodeready on a Kubernetes host with systemd");
         }

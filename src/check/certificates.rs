@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, distributions, node};
+use super::{
+    Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, Step, View, applies, distributions, node,
+};
 use crate::base::Stage;
-use crate::base::clock::between;
+use crate::base::clock::{between, span};
 use crate::base::text::{parent, shell_word};
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
@@ -16,8 +18,11 @@ const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 /// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
 const LAST_PART: u32 = 12;
 
-fn approve(view: &View<'_>) -> String {
-    format!("Find its request with {0} get csr, and run {0} certificate approve on it", view.kubectl())
+fn approve(view: &View<'_>) -> Step {
+    Step::with(
+        "Approve the kubelet's pending certificate request. This lists the requests",
+        format!("{} get csr", view.kubectl()),
+    )
 }
 
 pub const CLOCK: Check = Check {
@@ -42,8 +47,8 @@ fn clock(view: &View<'_>) -> Findings {
             format!("this host's clock is behind the start of the certificate {file}"),
         )
         .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
-        .fix("Set the clock: timedatectl set-ntp true, or date -s with the present time")
-        .fix("Leave the certificates as they are. If this clock is right, fix that of the host which issued them"),
+        .fix_with("Set the clock with date -s, or from a time server", "timedatectl set-ntp true")
+        .fix("Leave the certificates as they are. If this clock is right, fix the clock of the host that issued them"),
         Some(_) => Finding::pass("the clock is not behind any certificate in use"),
         None => Finding::skip("there is no certificate to compare the clock with"),
     };
@@ -95,6 +100,7 @@ fn control_plane(view: &View<'_>) -> Findings {
 
 fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certificate>) -> Vec<Finding> {
     let (mut findings, mut notes, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+    let mut first_to_expire = None;
     for certificate in certificates {
         let key = (&certificate.file, certificate.usage.purpose);
         if seen.contains(&key) {
@@ -105,6 +111,7 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
             Ok(seed) if certificate.usage.is_seed => findings.extend(old_seed(view, certificate, *seed)),
             Ok(stored) => {
                 findings.extend(judge(view, certificate, *stored));
+                first_to_expire = first_to_expire.into_iter().chain([*stored]).min_by_key(|dates| dates.until);
                 notes.push(format!("{} is valid until {}", certificate.file, stored.until));
             }
             Err(error) if error.kind.is_ours() || error.is_io() => {
@@ -126,10 +133,17 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
     let all_well = if seen.is_empty() {
         Finding::skip("no certificate is in use")
     } else {
-        Finding::pass("no certificate in use is near its end")
+        Finding::pass("no certificate in use expires soon")
+            .measuring(first_to_expire.and_then(|dates| life(view, dates)))
     };
     findings.push(all_well.evidence_from(notes));
     findings
+}
+
+fn life(view: &View<'_>, Dates { from, until }: Dates) -> Option<Measurement> {
+    let (left, whole) = (between(view.now.wall, until)?.as_secs(), between(from, until)?.as_secs());
+    let text = format!("the first expires in {}", span(Duration::from_secs(left)));
+    Some(Measurement::new("certificate_seconds", "", [whole.saturating_sub(left), whole], text))
 }
 
 /// With a bootstrap kubeconfig, an expired one stops the kubelet's next start.
@@ -138,7 +152,7 @@ fn old_seed(view: &View<'_>, seed: &Certificate, dates: Dates) -> Option<Finding
     let [kubeconfig, stored] = [&kubelet.kubeconfig, kubelet.stored_certificate.as_ref()?].map(|path| shell_word(path));
     let finding = Finding::warn(
         reason,
-        format!("the client certificate in {} {verb}, though the kubelet signs in with a rotated one", seed.file),
+        format!("the client certificate in {} {verb}, though the kubelet authenticates with a rotated one", seed.file),
     );
     Some(finding.fix(format!(
         "Set client-certificate and client-key in {kubeconfig} to {stored}, and remove their -data forms"
@@ -175,7 +189,7 @@ fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Fi
                 Finding::new(status, Some(reason), format!("{}'s {kind} {file} {verb}", usage.owner)).evidence(
                     format!("it is valid until {}, and the clock says {}", stored.until, view.now.whole_second()),
                 );
-            let finding = renewal(view, certificate, finding);
+            let finding = renewal(view, certificate, finding).since((status == Status::Fail).then_some(stored.until));
             if matches!(served, Some((_, None))) {
                 finding.evidence("the one that it still serves is valid").lowered()
             } else {
@@ -205,17 +219,18 @@ fn unit_of<'a>(layout: &'a Layout, owner: &str) -> Option<&'a String> {
     component.as_ref()?.unit.as_ref()
 }
 
-fn reload(view: &View<'_>, owner: &str) -> String {
+fn reload(view: &View<'_>, owner: &str) -> Step {
     let crictl = view.crictl();
     match owner {
-        KUBELET => restart(&view.layout.kubelet.unit),
-        "etcd" if view.layout.etcd.mode == EtcdMode::Unit => restart(&view.layout.etcd.unit),
-        _ if let Some(unit) = unit_of(view.layout, owner) => restart(unit),
-        _ => format!(
-            "Restart {owner}: {crictl} ps -q --name {} | xargs -r {crictl} stop",
-            shell_word(&format!("^{owner}$")),
-            owner = shell_word(owner)
-        ),
+        KUBELET => Step::run(restart(&view.layout.kubelet.unit)),
+        "etcd" if view.layout.etcd.mode == EtcdMode::Unit => Step::run(restart(&view.layout.etcd.unit)),
+        _ => match unit_of(view.layout, owner) {
+            Some(unit) => Step::run(restart(unit)),
+            None => Step::with(
+                format!("Restart {}", shell_word(owner)),
+                format!("{crictl} ps -q --name {} | xargs -r {crictl} stop", shell_word(&format!("^{owner}$"))),
+            ),
+        },
     }
 }
 
@@ -226,37 +241,40 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
         (KUBELET, Purpose::Client) => distributions::kubelet_renewal(view.layout),
         _ => distributions::renewal(view.layout, &usage.path),
     };
-    let own_way = if usage.owner == KUBELET { &advice.renew_kubelet } else { &advice.renew };
-    let finding = match (usage.purpose, &command) {
-        (Purpose::Authority, _) => {
+    let own_way = if usage.owner == KUBELET { advice.renew_kubelet } else { advice.renew };
+    let finding = match (usage.purpose, own_way, command) {
+        (Purpose::Authority, ..) => {
             return finding.in_cluster().fix(
-                "If this host's clock is right, replace the CA as Kubernetes' guide to rotating CA certificates says",
+                "If this host's clock is right, replace the CA. Follow Kubernetes' guide to rotating CA certificates",
             );
         }
         _ if is_requested(view, certificate) => return finding.fix(approve(view)),
-        _ if let Some(step) = own_way => return finding.fix(step),
-        (_, Some(_)) if usage.owner == KUBELET && finding.status == Status::Warn => {
+        (_, Some(step), _) => return finding.fix(step),
+        (.., Some(_)) if usage.owner == KUBELET && finding.status == Status::Warn => {
             return match view.kubelet_settings().switch(&ROTATE_CERTIFICATES) {
-                Some(true) => finding.fix(format!("Its rotation is overdue. {}", approve(view))),
-                _ => finding.fix(format!(
-                    "Set rotateCertificates: true in the kubelet's configuration, and run {}",
-                    restart(&kubelet.unit)
-                )),
+                Some(true) => finding.evidence("the kubelet should have rotated it by now").fix(approve(view)),
+                _ => finding
+                    .fix("Set rotateCertificates: true in the kubelet's configuration")
+                    .run(restart(&kubelet.unit)),
             };
         }
-        (_, Some(command)) if usage.owner == KUBELET => {
-            let directory = shell_word(&kubelet.cert_directory);
+        (.., Some(command)) if usage.owner == KUBELET => {
+            let [directory, kubeconfig, above] =
+                [&kubelet.cert_directory, &kubelet.kubeconfig, parent(&kubelet.cert_directory)].map(shell_word);
             return finding
+                .fix_with(
+                    format!("On a control-plane node, print a new kubeconfig, and save it here as {kubeconfig}"),
+                    command,
+                )
+                .fix_with("Move the old certificates aside", format!("mv {directory}/kubelet-client* {above}"))
+                .run(restart(&kubelet.unit))
                 .fix(format!(
-                    "On a control plane, print a new kubeconfig, and save it here as {}: {command}",
-                    shell_word(&kubelet.kubeconfig)))
-                .fix(format!(
-                    "Move the old ones aside: mv {directory}/kubelet-client* {}",
-                    shell_word(parent(&kubelet.cert_directory))
-                )).fix(restart(&kubelet.unit)).fix(format!("So that it rotates again, point client-certificate and client-key in {} at {}/kubelet-client-current.pem once that is back", shell_word(&kubelet.kubeconfig), shell_word(&kubelet.cert_directory)));
+                    "Wait until {directory}/kubelet-client-current.pem is back. To turn rotation on again, \
+                     set client-certificate and client-key in {kubeconfig} to that file"
+                ));
         }
-        (_, Some(command)) => finding.fix(command),
-        (_, None) => finding.fix(format!("Issue {} again from its CA", shell_word(&certificate.file))),
+        (.., Some(command)) => finding.run(command),
+        (.., None) => finding.fix(format!("Issue {} again from its CA", shell_word(&certificate.file))),
     };
     finding.fix(reload(view, &usage.owner))
 }
@@ -269,7 +287,7 @@ fn wrong_name(view: &View<'_>) -> Option<Finding> {
         format!("the kubelet's certificate is for the node {certified}, but its name is now {other}"),
     )
     .fix(format!("Give the host its old name, or start the kubelet with --hostname-override={}", shell_word(certified)))
-    .fix(restart(&kubelet.unit));
+    .run(restart(&kubelet.unit));
     // It takes its name when it starts, so one that still reports has the old name until then.
     Some(if node::is_reported(view) { finding.lowered() } else { finding })
 }

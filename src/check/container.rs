@@ -72,6 +72,10 @@ impl<'a> Container<'a> {
         running.and_then(|run| between(run.started?, view.now.wall)).is_some_and(|uptime| uptime < SINGLE_CRASH_HOLD)
     }
 
+    pub fn is_troubled(&self, view: &View<'_>) -> bool {
+        self.trouble(view).is_some()
+    }
+
     fn trouble(&self, view: &View<'_>) -> Option<Trouble<'a>> {
         let mut newest_first = self.runs.iter().rev().copied();
         let last = newest_first.next();
@@ -104,12 +108,13 @@ impl<'a> Container<'a> {
             Trouble::Refused(reason, message) => {
                 Finding::fail(Reason::CannotStart, format!("{subject} cannot start ({reason})"))
                     .quoting([message])
-                    .fix(format!("Fix the error that the kubelet logs: {kubelet_log}"))
+                    .fix_with("Fix the error that the kubelet logs", &kubelet_log)
                     .suspects(if reason.contains("Image") { Parts::RUNTIME } else { Parts::CONTAINERS.and(Parts::API) })
             }
             Trouble::Stopped(run) => Finding::fail(Reason::NotRunning, format!("{subject} is not running"))
                 .evidence_from(run.map(ending))
-                .fix(format!("If it does not start soon, see why: {kubelet_log}"))
+                .since(run.and_then(|run| run.finished))
+                .fix_with("If it does not start soon, see why", &kubelet_log)
                 .suspects(Parts::CONTAINERS)
                 .suspects(if manifest.is_some() {
                     Parts::STATIC_PODS.and(Parts::KUBELET_IDENTITY)
@@ -132,8 +137,8 @@ impl<'a> Container<'a> {
                     .fix("Raise its memory limit, or free memory on the node")
             }
             _ => Finding::fail(Reason::CrashLoop, format!("{subject} keeps crashing"))
-                .fix(format!("Fix the error that ends its log: {}", view.read_container_log(pod, self.name)))
-                .fix(format!("This lists its runs: {crictl} ps -a --name {}", shell_word(self.name))),
+                .fix_with("Fix the error that ends its log", view.read_container_log(pod, self.name))
+                .fix_with("List its runs", format!("{crictl} ps -a --name {}", shell_word(self.name))),
         };
         let log = run.last_lines.concat();
         let part_if = |applies: bool, part| if applies { part } else { Parts::NONE };
@@ -144,6 +149,8 @@ impl<'a> Container<'a> {
         let may_blame = |words| !has_own_fault && (is_victim || is_silent || mentions(&log, words));
         finding
             .evidence(ending(run))
+            // The runs before the last two are gone, and with them the start of a longer loop.
+            .since(self.runs.first().filter(|first| first.attempt == 0).and_then(|first| first.finished))
             .evidence(format!("{crictl} logs {}", shell_word(&run.id)))
             .evidence_from(run.log_error.iter().map(|error| format!("its log was not read: {}", error.detail)))
             .quoting(&run.last_lines)

@@ -2,7 +2,7 @@
 
 use super::advice::{read_journal, restart};
 use super::container::unknown_flag;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Step, View, applies, static_pod, unit};
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::facts::layout::Component;
@@ -121,7 +121,7 @@ fn death(view: &View<'_>, name: &str, component: &Component, state: Finding, nee
     };
     Finding::fail(Reason::UnknownFlag, format!("{unit} exits because {name} has no flag --{flag}"))
         .fix(format!("Correct or remove --{flag} in {}", shell_word(component.flag_file.as_deref().unwrap_or(unit))))
-        .fix(restart(unit))
+        .run(restart(unit))
         .evidence_from(&state.evidence)
         .quoting(&state.quotes)
 }
@@ -129,9 +129,9 @@ fn death(view: &View<'_>, name: &str, component: &Component, state: Finding, nee
 fn health(view: &View<'_>, name: &str, component: &Component, slot: &Slot<Reply>, needs: Parts) -> Finding {
     let Component { endpoint, pod, unit, .. } = component;
     let log = match (pod, unit) {
-        (None, Some(unit)) => format!("See why: {}", read_journal(unit)),
-        (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
-        (None, None) => format!("See why in {name}'s log"),
+        (None, Some(unit)) => Step::with("See why", read_journal(unit)),
+        (Some(pod), _) => Step::with("See why", static_pod::read_log(view, pod)),
+        (None, None) => format!("See why in {name}'s log").into(),
     };
     let pod_parts = static_pod::suspects_of(pod.as_ref());
     let health = match view.answer(slot, &format!("{name}'s health")) {
@@ -146,7 +146,7 @@ fn health(view: &View<'_>, name: &str, component: &Component, slot: &Slot<Reply>
                 needs != Parts::ETCD || mentions(&reply.complaints.concat(), &["etcd", "informer", "poststarthook"]);
             Finding::fail(Reason::Unhealthy, format!("{name} is not ready at {}", reply.url))
                 .quoting(&reply.complaints)
-                .fix(&log)
+                .fix(log.clone())
                 .suspects(if only_etcd_helps { needs } else { Parts::NONE })
                 .suspects(if mentions(&reply.complaints.concat(), &["shutdown"]) { pod_parts } else { Parts::NONE })
         }

@@ -44,7 +44,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         Ok(Ok(Outcome::Untrusted { path, flaw, cure })) => {
             let cure = if cure.starts_with("chown") { "chown root" } else { "chmod go-w" };
             Finding::fail(Reason::Untrusted, format!("{subject} is not run, since {path} {flaw}"))
-                .fix(format!("Make sure that nobody has changed it, then: {cure} {}", shell_word(&path)))
+                .fix_with("Make sure that nobody has changed it, and then run", format!("{cure} {}", shell_word(&path)))
         }
         Ok(Err(error)) => match (error.kind, &check.subject) {
             (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").with_error(&error),

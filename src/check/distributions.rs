@@ -2,16 +2,17 @@
 //!
 //! A recording may be somebody else's, so these follow from its distribution's id, and its text is only ever quoted.
 
+use super::Step;
 use crate::base::text::{join, shell_word};
 use crate::facts::layout::{EtcdMode, Layout, Role};
 
 /// A field that is `None` has the same words everywhere.
 #[derive(Debug, Default)]
 pub struct Advice {
-    pub install: String,
-    pub join: String,
+    pub install: Step,
+    pub join: Step,
     /// For a control-plane manifest that is gone.
-    pub restore: String,
+    pub restore: Step,
     /// Starts every unit, after the distribution's own command has stopped them.
     pub start: Option<&'static str>,
     /// Its own boot scripts start the kubelet and the runtime, which are not enabled on purpose.
@@ -26,8 +27,8 @@ pub struct Advice {
     /// Where the operator changes the kubelet's flags, if that is no file.
     pub kubelet_flags: Option<String>,
     /// Renews any of the control plane's certificates, and has it loaded.
-    pub renew: Option<String>,
-    pub renew_kubelet: Option<String>,
+    pub renew: Option<Step>,
+    pub renew_kubelet: Option<Step>,
 }
 
 /// The name that `kubeadm certs renew` takes for each file.
@@ -75,9 +76,12 @@ pub fn kubelet_renewal(layout: &Layout) -> Option<String> {
 
 fn kubeadm() -> Advice {
     Advice {
-        install: "Install the kubelet and kubeadm packages, then run kubeadm init or kubeadm join".into(),
-        join: "Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane".into(),
-        restore: "If no copy is left, write it again with `kubeadm init phase` and this cluster's --config".into(),
+        install: "Install the kubelet and kubeadm packages. Then start or join a cluster with kubeadm".into(),
+        join: Step::with(
+            "Start a cluster with kubeadm init, or join one. On a control-plane node, this prints the command to join",
+            "kubeadm token create --print-join-command",
+        ),
+        restore: "If no copy is left, write it again with kubeadm init phase and this cluster's kubeadm config".into(),
         ..Advice::default()
     }
 }
@@ -108,12 +112,13 @@ fn managed() -> Advice {
 }
 
 fn openshift() -> Advice {
-    let approve = "Find its request with oc get csr, and run oc adm certificate approve on it";
+    let approve =
+        Step::with("Approve the kubelet's pending certificate request. This lists the requests", "oc get csr");
     Advice {
-        join: approve.into(),
-        restore: "Its operator writes it again; see why it does not: oc get clusteroperators".into(),
+        join: approve.clone(),
+        restore: Step::with("Its operator should write it again. See why it does not", "oc get clusteroperators"),
         kubelet_settings: Some("the KubeletConfig of this node's MachineConfigPool".into()),
-        renew_kubelet: Some(approve.into()),
+        renew_kubelet: Some(approve),
         ..unknown()
     }
 }
@@ -130,32 +135,35 @@ fn unknown() -> Advice {
 }
 
 fn k8s_snap() -> Advice {
-    let renew = "k8s refresh-certs --expires-in 1y";
+    let renew = Step::run("k8s refresh-certs --expires-in 1y");
     Advice {
-        install: "snap install k8s --classic".into(),
+        install: Step::run("snap install k8s --classic"),
         join:
-            "Run k8s bootstrap, or k8s join-cluster with the token that `k8s get-join-token` prints on a control plane"
-                .into(),
+            "Start a cluster with k8s bootstrap, or join one with k8s join-cluster. On a control-plane node, k8s get-join-token prints the token".into(),
         kubectl: Some("k8s kubectl".into()),
         kubelet_settings: Some("/var/snap/k8s/common/args/kubelet".into()),
         takes_flags: true,
-        renew: Some(renew.into()),
-        renew_kubelet: Some(renew.into()),
+        renew: Some(renew.clone()),
+        renew_kubelet: Some(renew),
         ..unknown()
     }
 }
 
 fn microk8s(layout: &Layout) -> Advice {
     Advice {
-        install: "snap install microk8s --classic".into(),
-        join: "Run microk8s start, or the command that `microk8s add-node` prints on a control plane".into(),
+        install: Step::run("snap install microk8s --classic"),
+        join: Step::with(
+            "Join a cluster with the command that microk8s add-node prints there, or start this node alone",
+            "microk8s start",
+        ),
         start: layout.installation.is_stopped.then_some("microk8s start"),
         kubectl: Some("microk8s kubectl".into()),
         kubelet_settings: Some("/var/snap/microk8s/current/args/kubelet".into()),
         takes_flags: true,
-        renew: Some(
-            "Renew it with microk8s refresh-certs --cert NAME; `microk8s refresh-certs --check` lists the names".into(),
-        ),
+        renew: Some(Step::with(
+            "Renew it with microk8s refresh-certs --cert NAME. This lists the names",
+            "microk8s refresh-certs --check",
+        )),
         renew_kubelet: Some("Drain the node, run microk8s leave, and join it again".into()),
         ..unknown()
     }
@@ -173,20 +181,22 @@ fn rancher(layout: &Layout, program: &str) -> Advice {
     let directory = own.data_directory.as_ref().map(|it| format!(" --data-dir {}", shell_word(it))).unwrap_or_default();
     let restart = format!("systemctl restart {unit}");
     let rotate = format!("systemctl stop {unit} && {program} certificate rotate{directory} && systemctl start {unit}");
-    let start = if is_k3s { unit.as_str() } else { "rke2-agent, or rke2-server on a server" };
+    let (start, note) =
+        if is_k3s { (unit.as_str(), "") } else { ("rke2-agent", "On a server, the unit is rke2-server. ") };
     Advice {
-        install: format!("Install {program}"),
-        join: format!(
-            "Unless it is the first server, set server and token in {file}. Then: systemctl enable --now {start}"
+        install: format!("Install {program}").into(),
+        join: Step::with(
+            format!("Unless it is the first server, set server and token in {file}. {note}Then run"),
+            format!("systemctl enable --now {start}"),
         ),
-        restore: format!("{program} writes it again at its start: {restart}"),
+        restore: Step::with(format!("{program} writes it again at its start"), &restart),
         kubectl: Some(tool("kubectl") + if is_k3s { "" } else { " --kubeconfig /etc/rancher/rke2/rke2.yaml" }),
         crictl: Some(tool("crictl")),
         kubelet_settings: Some(format!("kubelet-arg of {file}")),
         takes_flags: true,
-        renew: (layout.role != Role::Worker || layout.etcd.mode != EtcdMode::None).then_some(rotate),
+        renew: (layout.role != Role::Worker || layout.etcd.mode != EtcdMode::None).then_some(Step::run(rotate)),
         // An agent gets new certificates at each start.
-        renew_kubelet: Some(restart),
+        renew_kubelet: Some(Step::run(restart)),
         ..Advice::default()
     }
 }
@@ -195,14 +205,17 @@ fn k0s(layout: &Layout) -> Advice {
     let restart = format!("systemctl restart {}", shell_word(&layout.kubelet.unit));
     Advice {
         install: "Run k0s install controller, or k0s install worker --token-file FILE".into(),
-        join: "k0s start".into(),
+        join: Step::run("k0s start"),
         kubectl: Some("k0s kubectl".into()),
         kubelet_settings: Some("the node's worker profile, in spec.workerProfiles of k0s.yaml".into()),
-        renew_kubelet: Some(format!(
-            "Move {} aside, put a token from `k0s token create --role=worker` in the unit's token file, and run {restart}",
-            shell_word(&layout.kubelet.kubeconfig)
+        renew_kubelet: Some(Step::with(
+            format!(
+                "Move {} aside. Put a new worker token, from k0s token create, in the unit's token file. Then run",
+                shell_word(&layout.kubelet.kubeconfig)
+            ),
+            &restart,
         )),
-        renew: Some(restart),
+        renew: Some(Step::run(restart)),
         ..unknown()
     }
 }
@@ -211,8 +224,8 @@ fn charmed(layout: &Layout) -> Advice {
     let charm = if layout.role == Role::Worker { "kubernetes-worker" } else { "kubernetes-control-plane" };
     let renew = "Have the charm that signs the certificates, easyrsa or vault, issue them again";
     Advice {
-        install: format!("juju add-unit {charm}"),
-        join: format!("See what the charm waits for: juju status {charm}"),
+        install: Step::run(format!("juju add-unit {charm}")),
+        join: Step::with("See what the charm waits for", format!("juju status {charm}")),
         kubelet_settings: Some(format!("kubelet-extra-config of `juju config {charm}`")),
         kubelet_flags: Some(format!("kubelet-extra-args of `juju config {charm}`")),
         renew: Some(renew.into()),

@@ -1,7 +1,10 @@
 //! etcd's checks.
 
 use super::advice::read_journal;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, static_pod, unit};
+use super::measurement::size;
+use super::{
+    Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, Step, View, applies, static_pod, unit,
+};
 use crate::base::Stage;
 use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::facts::cluster::{EtcdMember, Voter};
@@ -114,26 +117,32 @@ fn redundancy(view: &View<'_>) -> Findings {
     let absent = absent(voters);
     let (present, quorum) = (voters.len() - absent.len(), voters.len() / 2 + 1);
     let finding = match voters.len() {
-        0..3 => Finding::pass("etcd has fewer than three voting members, so none was ever spare"),
+        0..3 => Finding::pass("etcd has fewer than three voting members, so it can lose none"),
         _ if present > quorum => Finding::pass("etcd can lose another member"),
         _ => Finding::warn(
             Reason::NoRedundancy,
-            format!("etcd cannot lose another member, with {} out of touch", list(&absent)),
+            format!("etcd cannot lose another member, because {} cannot be reached", list(&absent)),
         )
         .fix(format!("Bring {} back before stopping or upgrading any other member", quoted_list(&absent)))
         .in_cluster(),
     };
     finding
-        .evidence(format!("{present} of {} voting members are in touch, and {quorum} make a quorum", voters.len()))
+        .measuring([Measurement::new(
+            "etcd_absent_members",
+            "",
+            [absent.len(), voters.len() + 1 - quorum].map(|count| count as u64),
+            format!("{present} of {} members", voters.len()),
+        )])
+        .evidence(format!("{present} of {} voting members can be reached, and {quorum} make a quorum", voters.len()))
         .into()
 }
 
 fn judge(view: &View<'_>, member: &EtcdMember) -> Finding {
     let (etcd, url) = (&view.layout.etcd, &member.url);
     let log = match (&etcd.pod, etcd.mode) {
-        (Some(pod), _) => format!("See why: {}", static_pod::read_log(view, pod)),
-        (None, EtcdMode::Unit) => format!("See why: {}", read_journal(&etcd.unit)),
-        _ => format!("See why in etcd's log on the host of {url}", url = shell_word(url)),
+        (Some(pod), _) => Step::with("See why", static_pod::read_log(view, pod)),
+        (None, EtcdMode::Unit) => Step::with("See why", read_journal(&etcd.unit)),
+        _ => format!("See why in etcd's log on the host of {url}", url = shell_word(url)).into(),
     };
     let finding = match &member.health {
         Ok(reply) if matches!(reply.code, 401 | 403 | 404) => {
@@ -164,32 +173,47 @@ fn serving(member: &EtcdMember) -> Finding {
 
 fn learner(url: &str) -> Finding {
     Finding::fail(Reason::Learner, format!("etcd at {url} is a learner, which serves no clients"))
-        .fix("Once it has caught up, run etcdctl member promote against a voting member")
+        .fix("When it has caught up, promote it with etcdctl member promote, on a voting member")
 }
 
-fn complaining(view: &View<'_>, reply: &Reply, log: &str) -> Finding {
+fn complaining(view: &View<'_>, reply: &Reply, log: &Step) -> Finding {
     let (etcdctl, complaint) = (view.etcdctl(), reply.complaints.concat());
     let url = reply.url.trim_end_matches("/health");
     let finding = if complaint.contains("NOSPACE") {
-        Finding::fail(Reason::NoSpace, "etcd has raised its NOSPACE alarm and refuses writes")
-            .fix(format!(
-                "Free space with {etcdctl} defrag on each member, or raise --quota-backend-bytes and restart etcd"
-            ))
-            .fix(format!("{etcdctl} alarm disarm"))
-            .in_cluster()
+        no_space(view)
     } else if complaint.contains("CORRUPT") {
         Finding::fail(Reason::Corrupt, "etcd has raised its CORRUPT alarm: the members' data differ")
-            .fix(format!("Find the member with {etcdctl} alarm list"))
-            .fix("Save a snapshot of a sound member, then replace the corrupt one as etcd's guide to data corruption says")
+            .fix_with("Find the corrupt member", format!("{etcdctl} alarm list"))
+            .fix("Save a snapshot of a healthy member. Then replace the corrupt member, as etcd's guide to data corruption says")
             .in_cluster()
     } else if mentions(&complaint, &["learner"]) {
         learner(url)
     } else if mentions(&complaint, &["no leader", "qget error", "range error"]) {
         no_quorum(view, url)
     } else {
-        Finding::fail(Reason::Unhealthy, format!("etcd at {url} says that it is not healthy")).fix(log)
+        Finding::fail(Reason::Unhealthy, format!("etcd at {url} says that it is not healthy")).fix(log.clone())
     };
     finding.evidence(format!("{} answers {}", reply.url, reply.code)).quoting(&reply.complaints)
+}
+
+/// Defragmenting frees only what a compaction has dropped.
+fn no_space(view: &View<'_>) -> Finding {
+    let (etcdctl, status) = (view.etcdctl(), view.last(&slots::ETCD_STATUS));
+    let quota = status.and_then(|status| status.quota).or(view.layout.etcd.quota);
+    let revision = format!(r#"{etcdctl} endpoint status -w fields | awk '/^"Revision"/ {{ print $3; exit }}'"#);
+    Finding::fail(Reason::NoSpace, "etcd has raised its NOSPACE alarm and refuses writes")
+        .evidence_from(
+            status
+                .map(|it| format!("its database takes {}, of which {} is in use", size(it.size), size(it.size_in_use))),
+        )
+        .evidence(quota.map_or("its quota is 2 GiB, unless --quota-backend-bytes sets another".to_owned(), |quota| {
+            format!("its quota is {}", size(quota))
+        }))
+        .fix_with("Drop the old revisions", format!("{etcdctl} compact --physical \"$({revision})\""))
+        .fix_with("Give their space back. Do this on each member", format!("{etcdctl} defrag"))
+        .fix("If the database is still near its quota, raise --quota-backend-bytes and restart etcd")
+        .fix_with("Clear the alarm", format!("{etcdctl} alarm disarm"))
+        .in_cluster()
 }
 
 /// It names the members itself, since `etcdctl member list` needs the quorum that is lacking.

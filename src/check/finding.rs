@@ -1,13 +1,14 @@
 //! What a check concludes, and how that conclusion may hang on another's.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::measurement::Nearness;
 use super::starts::Failure;
-use super::{Parts, Reason};
+use super::{Measurement, Parts, Reason, Step};
 use crate::base::Redacted;
 use crate::facts::{ErrorKind, ProbeError};
 
-const STEP_LIMIT: usize = 4096;
 const QUOTE_LIMIT: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,7 +52,9 @@ pub struct Finding {
     /// This and `fix` hold no time, counter or container id, since callers copy them into Node conditions.
     pub summary: Redacted,
     pub evidence: Vec<Redacted>,
-    pub fix: Vec<Redacted>,
+    pub fix: Vec<Step>,
+    pub measurements: Vec<Measurement>,
+    pub onset: Option<Timestamp>,
     /// What other programs wrote, which only root may see.
     pub quotes: Vec<Redacted>,
     pub breaks: Option<Parts>,
@@ -70,6 +73,8 @@ pub enum Measure {
     Past,
     /// It goes on failing for a while if it has failed, and does not count otherwise.
     WithinMargin,
+    /// It goes on warning if the check has not passed since, and does not count otherwise.
+    Clearing,
 }
 
 impl Finding {
@@ -81,6 +86,8 @@ impl Finding {
             summary: Redacted::line(summary),
             evidence: Vec::new(),
             fix: Vec::new(),
+            measurements: Vec::new(),
+            onset: None,
             quotes: Vec::new(),
             breaks: None,
             suspects: Parts::NONE,
@@ -124,7 +131,7 @@ impl Finding {
             ErrorKind::Stale => unknown(Reason::Stale, format!("the last probe of {subject} is too old to trust")),
             ErrorKind::Internal => unknown(Reason::CannotProbe, format!("nodeready could not probe {subject}"))
                 .with_error(error)
-                .fix("If this lasts, read nodeready's own log and restart it; the node itself may be healthy"),
+                .fix("The node itself may be healthy. If this lasts, read nodeready's own log, and restart nodeready"),
             ErrorKind::Unimplemented => {
                 Finding::nothing_to_probe(format!("could not probe {subject}")).with_error(error)
             }
@@ -144,12 +151,33 @@ impl Finding {
         lines.into_iter().fold(self, Finding::evidence)
     }
 
-    pub fn fix(mut self, step: impl AsRef<str>) -> Finding {
-        // A command that was cut short could do something else, so a step is whole or absent.
-        let step = step.as_ref().trim();
-        let whole = if step.len() <= STEP_LIMIT { step } else { "The step is too long to show; see nodeready explain" };
-        self.fix.push(Redacted::whole(whole));
+    pub fn fix(mut self, step: impl Into<Step>) -> Finding {
+        self.fix.push(step.into());
         self
+    }
+
+    pub fn run(self, command: impl Into<String>) -> Finding {
+        self.fix(Step::run(command))
+    }
+
+    /// A sentence, and the command that it introduces.
+    pub fn fix_with(self, text: impl AsRef<str>, command: impl Into<String>) -> Finding {
+        self.fix(Step::with(text, command))
+    }
+
+    /// For an onset that the facts show.
+    pub fn since(self, onset: impl Into<Option<Timestamp>>) -> Finding {
+        Finding { onset: onset.into(), ..self }
+    }
+
+    pub fn measuring(mut self, measurements: impl IntoIterator<Item = Measurement>) -> Finding {
+        self.measurements.extend(measurements);
+        self
+    }
+
+    /// For the warning that comes before a quantity fails.
+    pub fn near(self, nearness: Nearness) -> Finding {
+        Finding { measure: (nearness == Nearness::Clearing).then_some(Measure::Clearing), ..self }
     }
 
     pub fn quoting<S: AsRef<str>>(mut self, lines: impl IntoIterator<Item = S>) -> Finding {

@@ -1,6 +1,6 @@
 //! Which distribution this is, and the services that only some distributions have.
 
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, runtime_config, unit};
 use crate::base::Stage;
 use crate::base::text::list;
 use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
@@ -8,7 +8,7 @@ use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
 pub const LAYOUT: Check = Check {
     id: "host.layout",
     title: "The host has one installation, of a known distribution",
-    why: "Only one is checked, and of an unknown one only what the kubelet's flags and the config show.",
+    why: "Only one installation is checked. For an unknown distribution, nodeready uses the kubelet's flags and its own config.",
     stage: Stage::Host,
     importance: Importance::OnlyWarns,
     applies: applies::always,
@@ -19,6 +19,8 @@ pub const LAYOUT: Check = Check {
 
 fn layout(view: &View<'_>) -> Findings {
     let (name, rivals) = (&view.layout.distribution, &view.layout.rivals);
+    let unparsed =
+        view.layout.unparsed.iter().filter(|(file, error)| !runtime_config::stops_next_start(view, file, error));
     let finding = if !rivals.is_empty() {
         let names: Vec<&str> = rivals.iter().map(|(name, _)| name.as_str()).collect();
         Finding::warn(
@@ -28,18 +30,24 @@ fn layout(view: &View<'_>) -> Findings {
         .evidence_from(rivals.iter().map(|(name, unit)| format!("{name}: {unit} is enabled or running")))
         .fix("Disable the installation that is not meant to run")
         .fix("Or say which to check, with node.distribution in nodeready's config")
-    } else if let Some((file, error)) = view.layout.unparsed.iter().min_by_key(|(_, error)| error.kind.is_ours()) {
+    } else if let Some((file, error)) = unparsed.clone().min_by_key(|(_, error)| error.kind.is_ours()) {
         if error.kind.is_ours() {
             return Err(Unknown::new(file, error));
         }
         Finding::warn(Reason::SettingsUnknown, format!("{file} cannot be read or parsed, so its settings are unknown"))
-            .evidence_from(view.layout.unparsed.values().map(|error| &error.detail))
-            .fix("Fix it before the program that reads it next starts")
+            .evidence_from(unparsed.map(|(_, error)| &error.detail))
+            .fix("Fix the file before the program that reads it restarts")
     } else if name == UNKNOWN_DISTRIBUTION {
-        Finding::warn(Reason::UnknownDistribution, "this is no distribution that nodeready knows, so it goes by the kubelet's flags")
-            .evidence(format!("the kubelet's kubeconfig is {}", view.layout.kubelet.kubeconfig))
-            .fix("Compare what nodeready config prints with this host, and set what differs, such as the control plane's units")
-            .fix("Then set node.distribution = \"custom\"")
+        Finding::warn(
+            Reason::UnknownDistribution,
+            "nodeready does not know this distribution, so it uses only the kubelet's flags",
+        )
+        .evidence(format!("the kubelet's kubeconfig is {}", view.layout.kubelet.kubeconfig))
+        .fix_with(
+            "Check what was detected, and set what is wrong, such as the control plane's units",
+            "nodeready config",
+        )
+        .fix("Then set node.distribution = \"custom\"")
     } else if view.layout.role.runs_pods() && !view.layout.kubelet.installed {
         Finding::pass("no distribution is installed yet")
     } else {
@@ -51,7 +59,7 @@ fn layout(view: &View<'_>) -> Findings {
 pub const SERVICES: Check = Check {
     id: "node.services",
     title: "The distribution's other services run, where this host uses them",
-    why: "dqlite, an API proxy, flanneld or kube-proxy may be a unit. One that only joins and upgrades need warns.",
+    why: "dqlite, an API proxy, flanneld or kube-proxy may be a unit. A unit that is needed only for joins and upgrades only warns.",
     stage: Stage::Node,
     importance: Importance::Essential,
     applies: applies::always,

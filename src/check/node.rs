@@ -20,7 +20,7 @@ const FIRST_REPORT: Duration = Duration::from_secs(30);
 
 pub const API: Check = Check {
     id: "node.api",
-    title: "The API server answers to the kubelet's credentials",
+    title: "The API server accepts the kubelet's credentials",
     why: "A kubelet that cannot reach the cluster is given no pods.",
     stage: Stage::Node,
     importance: Importance::Essential,
@@ -49,7 +49,7 @@ fn api(view: &View<'_>) -> Findings {
             format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
         )
         .with_error(error)
-        .fix("Let watches through the load balancer or proxy before the API server, and read that server's log")
+        .fix("Allow long-lived requests in the load balancer or proxy in front of the API server, and read the API server's log")
         .in_cluster(),
         (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
         (Some(Ok(endpoint)), Err(error)) => refused(view, &endpoint.url, &error),
@@ -57,7 +57,7 @@ fn api(view: &View<'_>) -> Findings {
             Reason::KubeconfigInvalid,
             format!("the kubelet has not got its credentials: {} does not exist", kubelet.kubeconfig),
         )
-        .fix(format!("If it is not joining just now, see why: {}", read_journal(&kubelet.unit)))
+        .fix_with("If it is not joining just now, see why", read_journal(&kubelet.unit))
         .suspects(Parts::KUBELET),
         (_, error) => unusable(view, &error.err().unwrap_or_else(|| ProbeError::new(ErrorKind::Failed, ""))),
     };
@@ -76,7 +76,7 @@ fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
     match error.kind {
         ErrorKind::Denied => Finding::unavailable("the API server with the kubelet's credentials", error),
 ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubelet's credentials", error)
-.fix("Fix that, or set kubelet.kubeconfig in nodeready's config to one with a CA, and a certificate or token that may read this Node and its pods")
+.fix("Fix that error. Or set kubelet.kubeconfig in nodeready's config to another kubeconfig, which has a CA and may read this Node and its pods")
             .in_cluster(),
         _ => Finding::fail(
             Reason::KubeconfigInvalid,
@@ -93,19 +93,36 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
         ErrorKind::Throttled => Finding::unavailable("the API server", error).in_cluster(),
         ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
         ErrorKind::Unauthorized | ErrorKind::Forbidden => {
-            let finding = Finding::fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials"))
-                .with_error(error)
-                .fix(format!("Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}", shell_word(&view.layout.node), kubeconfig = shell_word(kubeconfig)));
+            let finding = Finding::fail(
+                Reason::CredentialsRejected,
+                format!("{url} rejects the kubelet's credentials"),
+            )
+            .with_error(error)
+            .fix(format!(
+                "Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}",
+                shell_word(&view.layout.node),
+                kubeconfig = shell_word(kubeconfig)
+            ));
             // An API server that has just started forbids much for a moment, on every node at once.
-            if error.kind == ErrorKind::Forbidden { finding.in_cluster() } else { return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)) }
+            if error.kind == ErrorKind::Forbidden {
+                finding.in_cluster()
+            } else {
+                return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK));
+            }
         }
         ErrorKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
             .with_error(error)
-            .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}", kubeconfig = shell_word(kubeconfig)))
+            .fix(format!(
+                "Check this host's clock, the server's certificate, and the CA in {kubeconfig}",
+                kubeconfig = shell_word(kubeconfig)
+            ))
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
             .with_error(error)
-            .fix("Run nodeready status on a control-plane host; if that is ready, fix the network or load balancer in between")
+            .fix_with(
+                "Check a control-plane node. If it is ready, fix the network or load balancer in between",
+                "nodeready status",
+            )
             .in_cluster(),
     };
     finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if error.kind == ErrorKind::Tls {
@@ -141,22 +158,21 @@ fn registered(view: &View<'_>) -> Findings {
     }
     let finding = Finding::fail(Reason::NotRegistered, format!("the cluster has no Node named {name}"));
     let finding = match view.kubelet_settings().switch(&REGISTER_NODE) {
-        Some(false) => finding.fix(format!(
-            "Create the Node, or set {} to true and run {}",
-            view.kubelet_setting(&REGISTER_NODE),
-            restart(unit)
-        )),
+        Some(false) => finding.fix_with(
+            format!("Create the Node. Or set {} to true, and run", view.kubelet_setting(&REGISTER_NODE)),
+            restart(unit),
+        ),
         _ => finding
-            .fix(format!("The kubelet registers only when it starts: {}", restart(unit)))
-            .fix(format!("If that does not help, see why: {}", view.read_kubelet_log())),
+            .fix_with("The kubelet registers only when it starts", restart(unit))
+            .fix_with("If that does not help, see why", view.read_kubelet_log()),
     };
     proxied(view).unwrap_or(finding).suspects(Parts::KUBELET.and(Parts::ETCD).and(Parts::KUBELET_IDENTITY)).into()
 }
 
 pub const READY: Check = Check {
     id: "node.ready",
-    title: "This run of the kubelet reports the Node Ready",
-    why: "The Ready condition outlives the kubelet that wrote it.",
+    title: "The running kubelet reports the Node Ready",
+    why: "The Ready condition stays True for a while after the kubelet has stopped or restarted.",
     stage: Stage::Node,
     importance: Importance::Essential,
     applies: applies::runs_pods,
@@ -170,21 +186,21 @@ fn ready(view: &View<'_>) -> Findings {
     let node = existing(view)?;
     let unreported = |summary: String| {
         let finding = Finding::fail(Reason::NotReported, summary)
-            .fix(format!("If this lasts, see why it cannot post its status: {}", view.read_kubelet_log()))
+            .fix_with("If this lasts, see why it cannot post its status", view.read_kubelet_log())
             .in_cluster();
         proxied(view)
             .unwrap_or(finding)
             .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::KUBELET_IDENTITY))
     };
     let finding = match &node.ready {
-        Some(ready) if ready.status == "False" => not_ready(view, ready),
+        Some(ready) if ready.status == "False" => not_ready(view, ready).since(ready.since),
         Some(ready) if ready.status == "True" && is_from_this_run(view, node, ready) => {
-            Finding::pass(format!("the Node {name} is Ready"))
+            Finding::pass(format!("the Node {name} is Ready")).since(ready.since)
         }
         Some(ready) if ready.status == "True" => {
-            unreported(format!("the Node {name} is Ready only on the word of an earlier kubelet"))
+            unreported(format!("the kubelet has not reported the status of the Node {name} since it restarted"))
         }
-        ready => unreported(format!("the control plane does not hear from the kubelet of {name}"))
+        ready => unreported(format!("the control plane gets no status from the kubelet of {name}"))
             .quoting(ready.iter().map(|ready| &ready.message)),
     };
     finding.into()
@@ -195,19 +211,20 @@ fn proxied(view: &View<'_>) -> Option<Finding> {
     let unit = &view.layout.kubelet.unit;
     let has_had_time = view.kubelet_is_older_than(FIRST_REPORT);
     let (variable, host) = view.layout.kubelet.proxy.as_ref().filter(|_| has_had_time)?;
+    let file = view.layout.kubelet.proxy_file.as_ref();
+    let place = file.map_or_else(|| format!("the environment of {}", shell_word(unit)), |file| shell_word(file));
     let finding = Finding::fail(
         Reason::ProxyInTheWay,
-        format!("the kubelet is not heard, and {variable} sends its requests for {host} through a proxy"),
+        format!(
+            "the kubelet does not reach the API server, and {variable} sends its requests for {host} through a proxy"
+        ),
     );
     Some(
         finding
-            .fix(format!(
-                "Add {host} to NO_PROXY in the environment of {unit}",
-                host = shell_word(host),
-                unit = shell_word(unit)
-            ))
-            .fix(format!("systemctl daemon-reload && {}", restart(unit)))
-            .fix("Or, if it is meant to go that way, fix the proxy"),
+            .evidence_from(file.map(|file| format!("{file} sets {variable}")))
+            .fix(format!("Add {} to NO_PROXY in {place}", shell_word(host)))
+            .run(format!("systemctl daemon-reload && {}", restart(unit)))
+            .fix("Or, if the kubelet should use the proxy, fix the proxy"),
     )
 }
 
@@ -240,7 +257,7 @@ fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {
             .suspects(Parts::SYSTEM_PODS.and(Parts::POD_NETWORK))
     } else {
         Finding::fail(Reason::NodeNotReady, format!("the kubelet reports the Node {name} NotReady"))
-            .fix(format!("See why: {}", view.read_kubelet_log()))
+            .fix_with("See why", view.read_kubelet_log())
     };
     finding.quoting([format!("{}: {}", ready.reason, ready.message)]).suspects(Parts::CONTAINERS)
 }

@@ -94,7 +94,7 @@ fn system(view: &View<'_>) -> Findings {
     let pass = Finding::pass(match (names.is_empty(), sources.api_is_current) {
         (true, _) => "this node has no static or node-critical pod",
         (_, true) => "every static and node-critical pod is running and ready",
-        (_, false) => "every static and node-critical pod is running, as the runtime tells it",
+        (_, false) => "every static and node-critical pod is running, according to the runtime",
     });
     findings.push(pass.evidence_from(names));
     Ok(findings)
@@ -218,7 +218,7 @@ fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
     let describe =
         format!("{} -n {} describe pod {}", view.kubectl(), shell_word(&pod.namespace), shell_word(&pod.name));
     let finding = Finding::fail(Reason::PodNotReady, format!("pod {} runs but is not ready", pod.full_name()))
-        .fix(format!("See which probe fails: {describe}"))
+        .fix_with("See which probe fails", &describe)
         // The control plane marks every pod of a silent node not ready.
         .suspects(if node::is_reported(view) { Parts::NONE } else { Parts::NODE_READY })
         .suspects(Parts::KUBELET.and(Parts::RUNTIME).and(Parts::API).and(Parts::REGISTRATION));
@@ -254,7 +254,11 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
             Reason::PodMissing,
             format!("the critical DaemonSet {name} no longer has a pod on this node"),
         )
-        .fix(format!("See why: {} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)))
+        .since(view.now.wall_at(past.seen))
+        .fix_with(
+            "See why",
+            format!("{} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)),
+        )
         .fix("If it was removed on purpose, restart nodeready");
         Finding { status: if was_well || !past.serves_network { Status::Warn } else { Status::Fail }, ..finding }
     });

@@ -8,7 +8,7 @@ use crate::facts::slots;
 
 pub const PROGRAMS: Check = Check {
     id: "runtime.programs",
-    title: "The default handler's programs can run",
+    title: "The runtime's shim and runc or crun can run",
     why: "The runtime answers, and the Node stays Ready, with a runc that cannot load. Each program is asked for its version.",
     stage: Stage::Runtime,
     importance: Importance::CanFail,
@@ -30,10 +30,8 @@ fn programs(view: &View<'_>) -> Findings {
         .fix("Install the apparmor package again")
     });
     let all_well = match own().next() {
-        Some(_) => {
-            Finding::pass("none of the runtime's programs fails to start").evidence_from(own().filter_map(unverified))
-        }
-        None => Finding::skip("the runtime has not told which programs it calls"),
+        Some(_) => Finding::pass("the runtime's programs start").evidence_from(own().filter_map(unverified)),
+        None => Finding::skip("the runtime does not report which programs it calls"),
     };
     Ok(own().filter_map(|trial| broken(trial, "no container can start")).chain(parser).chain([all_well]).collect())
 }
@@ -55,11 +53,11 @@ pub fn broken(trial: &Trial, harm: &str) -> Option<Finding> {
         TrialOutcome::CannotLoad(words) => Some(
             fail("cannot load a shared library")
                 .quoting([words])
-                .fix(format!("Install the library that this shows as not found: ldd {word}"))
-                .fix(format!(
-                    "Or, if a packaged one lies later in the path, move this one aside: mv {word} {}",
-                    shell_word(&format!("{path}.broken"))
-                )),
+                .fix_with("Install the library that this lists as not found", format!("ldd {word}"))
+                .fix_with(
+                    "Or, if a packaged version comes later in PATH, move this one aside",
+                    format!("mv {word} {}", shell_word(&format!("{path}.broken"))),
+                ),
         ),
         TrialOutcome::Runs(_) | TrialOutcome::Unverified(_) => None,
     }

@@ -98,7 +98,7 @@ fn cri(view: &View<'_>) -> Findings {
     let not_ready = runtime.not_ready.iter().map(|why| {
         Finding::fail(Reason::Unhealthy, format!("{} says that it is not ready", layout.name))
             .quoting([why])
-            .fix(format!("See why: {}", read_journal(&layout.unit)))
+            .fix_with("See why", read_journal(&layout.unit))
     });
     let missing = runtime.programs.iter().filter(|program| program.found.is_none()).map(|program| lacks(view, program));
     let pass = Finding::pass(format!("{} {} answers at {}", runtime.name, runtime.version, layout.socket));
@@ -127,16 +127,16 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
                     plugin = shell_word(plugin),
                     file = shell_word(file)
                 ))
-                .fix(restart(unit));
+                .run(restart(unit));
         }
         (ErrorKind::Unimplemented, None) => {
             Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
                 .with_error(error)
-                .fix(format!("If its config has changed since it started: {}", restart(unit)))
-                .fix(format!(
-                    "Otherwise look for a plugin that failed to load: journalctl -b -u {}",
-                    crate::base::text::shell_word(unit)
-                ))
+                .fix_with("If its config has changed since it started", restart(unit))
+                .fix_with(
+                    "If not, look for a plugin that failed to load",
+                    format!("journalctl -b -u {}", crate::base::text::shell_word(unit)),
+                )
         }
         (ErrorKind::Missing | ErrorKind::Refused, _) => {
             Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
@@ -145,16 +145,16 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
                     "Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree",
                     name = shell_word(name)
                 ))
-                .fix(restart(unit))
+                .run(restart(unit))
         }
         (ErrorKind::Timeout | ErrorKind::Closed, _) => {
             Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
                 .with_error(error)
-                .fix(restart(unit))
+                .run(restart(unit))
         }
         _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
             .with_error(error)
-            .fix(format!("See why: {}", read_journal(unit))),
+            .fix_with("See why", read_journal(unit)),
     };
     finding.suspects(Parts::RUNTIME_UNIT).suspects(if error.needs_repeating() {
         Parts::FILESYSTEM.and(Parts::MEMORY)
@@ -180,7 +180,7 @@ fn cgroup_driver(view: &View<'_>) -> Findings {
     let subject = format!("{name}'s cgroup driver");
     let runtime = view.value(&slots::RUNTIME, &subject).map_err(|it| it.suspects(Parts::RUNTIME))?;
     let Some(driver) = runtime.driver else {
-        return Finding::skip(format!("{name} does not tell its cgroup driver")).into();
+        return Finding::skip(format!("{name} does not report its cgroup driver")).into();
     };
     let configured = view.kubelet_is_configured();
     let kubelet = view.kubelet_settings().text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name));
@@ -227,6 +227,6 @@ fn mismatch(view: &View<'_>, runtime: &Runtime, driver: Driver, kubelet: Driver)
     };
     Finding::fail(Reason::DriverMismatch, summary)
         .fix(edit)
-        .fix(restart(&layout.unit))
+        .run(restart(&layout.unit))
         .fix("If pods were started with the other driver, drain the node and reboot")
 }

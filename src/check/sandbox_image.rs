@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, Findings, Importance, Parts, Reason, View, applies, pods};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies, pods};
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::shell_word;
@@ -16,7 +16,7 @@ const PULL_GRACE: Duration = Duration::from_secs(30);
 pub const SANDBOX_IMAGE: Check = Check {
     id: "runtime.sandbox-image",
     title: "The sandbox image is present, or no pod waits for it",
-    why: "Once it is collected on a host that cannot pull it, no new pod starts.",
+    why: "If garbage collection removes it from a host that cannot pull it, no new pod starts.",
     stage: Stage::Kubelet,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -35,8 +35,11 @@ fn sandbox_image(view: &View<'_>) -> Findings {
         (false, None) if let (Ok(_), Err(error)) = (view.node(), view.pods()) => pods::unlisted(&error),
         (false, None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
         (false, Some(pod)) => {
-            let pull = name.map_or("Pull or import it".to_owned(), |name| {
-                format!("Pull or import it; this shows why a pull fails: {} pull {}", view.crictl(), shell_word(name))
+            let pull = name.map_or("Pull or import it".into(), |name| {
+                Step::with(
+                    "Pull or import it. If the pull fails, this shows why",
+                    format!("{} pull {}", view.crictl(), shell_word(name)),
+                )
             });
             Finding::fail(
                 Reason::SandboxImageMissing,
@@ -45,7 +48,7 @@ fn sandbox_image(view: &View<'_>) -> Findings {
             .evidence(format!("pod {pod} waits for a sandbox"))
             .fix(pull)
             .fix(format!(
-                "Or name one that this host can reach in {}, and restart {}",
+                "Or set an image that this host can pull in {}, and restart {}",
                 view.runtime_settings_place(),
                 shell_word(&runtime.unit)
             ))

@@ -1,7 +1,7 @@
 //! A control-plane component's static pod, and its health endpoint's silence.
 
 use super::container::Container;
-use super::{Finding, Parts, Reason, View};
+use super::{Finding, Parts, Reason, Step, View};
 use crate::base::text::shell_word;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::StaticPod;
@@ -53,17 +53,17 @@ fn namespace_of<'a>(view: &View<'a>, pod: &StaticPod) -> &'a str {
 }
 
 /// For a server called `name` that gave no answer at `url`. `log` is a step that shows its log.
-pub fn silent(name: &str, url: &str, error: &ProbeError, log: &str) -> Finding {
+pub fn silent(name: &str, url: &str, error: &ProbeError, log: &Step) -> Finding {
     let fail = |reason, what: &str| Finding::fail(reason, format!("{name} {what} {url}")).with_error(error);
     match error.kind {
-        ErrorKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log),
+        ErrorKind::Refused => fail(Reason::NotListening, "does not listen at").fix(log.clone()),
         ErrorKind::Timeout | ErrorKind::Closed | ErrorKind::Failed => {
-            fail(Reason::NotResponding, "does not answer at").fix(log)
+            fail(Reason::NotResponding, "does not answer at").fix(log.clone())
         }
         ErrorKind::Tls => fail(Reason::TlsFailed, "fails the TLS handshake at")
             .fix("Check the dates, names and issuer of its certificate and of the client's, and this host's clock")
             .suspects(Parts::TRUST),
-        ErrorKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log),
+        ErrorKind::Invalid => fail(Reason::Unhealthy, "sends a malformed reply at").fix(log.clone()),
         _ => Finding::unavailable(&format!("{name}'s health"), error),
     }
 }

@@ -32,7 +32,7 @@ pub const LAYERS: Check = Check {
 fn layers(view: &View<'_>) -> Findings {
     let lost = view.value(&slots::LOST_LAYERS, "the images' layers").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
     let finding = match (&lost.of_sandbox[..], &lost.others[..]) {
-        ([], []) => return Finding::pass("no layer of a running container is gone").into(),
+        ([], []) => return Finding::pass("the running containers' image layers are on the disk").into(),
         ([], _) => Finding::warn(
             Reason::StoreDamaged,
             "snapshots of some images are gone from the disk, so their containers cannot start again",
@@ -71,6 +71,9 @@ fn with_new_store(view: &View<'_>, finding: Finding) -> Finding {
     ]
     .map(|it| shell_word(it));
     finding
-        .fix(format!("To give the runtime a new store, drain the node, then: systemctl stop {kubelet} {unit} && mv {store} {aside}"))
+        .fix_with(
+            "To give the runtime a new data directory, drain the node and run",
+            format!("systemctl stop {kubelet} {unit} && mv {store} {aside}"),
+        )
         .fix("Reboot. The images are pulled again, and any that were imported must be imported again")
 }

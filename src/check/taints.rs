@@ -23,34 +23,34 @@ const NODE_HEALTH: Parts = Parts::NODE_READY.and(Parts::KUBELET).and(Parts::CONT
 #[rustfmt::skip]
 const TO_BE_LIFTED: &[Kind] = &[
     Kind { patterns: &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"], scope: Scope::Cluster, suspects: NODE_HEALTH,
-           fix: "kube-controller-manager lifts it soon after the Node is Ready; if it stays, check that one runs and leads" },
+           fix: "kube-controller-manager removes it soon after the Node is Ready. If it stays, check that one runs and leads" },
     Kind { patterns: &["node.kubernetes.io/disk-pressure"], scope: Scope::Host, suspects: Parts::DISK,
-           fix: "Free space on the kubelet's and the runtime's filesystems; the taint goes about five minutes later" },
+           fix: "Free space on the kubelet's and the runtime's filesystems. The kubelet removes the taint about five minutes later" },
     Kind { patterns: &["node.kubernetes.io/memory-pressure"], scope: Scope::Host, suspects: Parts::MEMORY,
-           fix: "Free memory on this host; the taint goes about five minutes later" },
+           fix: "Free memory on this host. The kubelet removes the taint about five minutes later" },
     Kind { patterns: &["node.kubernetes.io/pid-pressure"], scope: Scope::Host, suspects: Parts::PIDS,
-           fix: "Stop whatever uses up process ids; the taint goes about five minutes later" },
+           fix: "Stop whatever uses up process ids. The kubelet removes the taint about five minutes later" },
     Kind { patterns: &["node.kubernetes.io/network-unavailable"], scope: Scope::Cluster, suspects: Parts::SYSTEM_PODS,
-           fix: "The network plugin or the cloud's route controller lifts it; check that it runs" },
+           fix: "The network plugin or the cloud's route controller removes it. Check that it runs" },
     Kind { patterns: &["node.kubernetes.io/out-of-service"], scope: Scope::Cluster, suspects: Parts::NONE,
-           fix: "An operator set it for a node that was shut down; remove it now that the node is back" },
+           fix: "An operator set it for a node that was shut down. Remove it now that the node is back" },
     Kind { patterns: &["node.cloudprovider.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
-           fix: "The cloud controller manager lifts it; start or fix that, or on a host with no cloud, \
+           fix: "The cloud controller manager removes it. Start or fix that, or on a host with no cloud, \
                  remove --cloud-provider=external from the kubelet and then the taint" },
     Kind { patterns: &["*/agent-not-ready", "*/not-ready"], scope: Scope::Host, suspects: Parts::SYSTEM_PODS,
-           fix: "The network or storage agent that it names lifts it; check that its pod runs on this node" },
+           fix: "The network or storage agent that it names removes it. Check that its pod runs on this node" },
     Kind { patterns: &["readiness.k8s.io/*"], scope: Scope::Cluster, suspects: Parts::SYSTEM_PODS,
-           fix: "The node readiness controller lifts it; meet the conditions of its NodeReadinessRule" },
+           fix: "The node readiness controller removes it. Meet the conditions of its NodeReadinessRule" },
     Kind { patterns: &["karpenter.sh/unregistered", "node.cluster.x-k8s.io/uninitialized", "startup-taint.cluster-autoscaler.kubernetes.io/*",
                        "ignore-taint.cluster-autoscaler.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
-           fix: "The controller that provisioned this node lifts it; read that controller's log" },
+           fix: "The controller that provisioned this node removes it. Read that controller's log" },
 ];
 
 const CONFIGURED: Kind = Kind {
     patterns: &[],
     scope: Scope::Host,
     suspects: Parts::NONE,
-    fix: "taints.fail in nodeready's config lists it; check whatever is meant to lift it",
+    fix: "taints.fail in nodeready's config lists it. Check whatever is meant to remove it",
 };
 
 pub const TAINTS: Check = Check {
@@ -74,13 +74,12 @@ fn taints(view: &View<'_>) -> Findings {
     let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
     if node.cordoned && !ignored(CORDON) {
         let finding = Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
-        findings.push(finding.fix(format!(
-            "When the work on it is done: {} uncordon {}",
-            view.kubectl(),
-            shell_word(name)
-        )));
+        findings.push(finding.fix_with(
+            "When the maintenance is done, run",
+            format!("{} uncordon {}", view.kubectl(), shell_word(name)),
+        ));
     }
-    findings.push(Finding::pass("no taint is waiting to be lifted"));
+    findings.push(Finding::pass("the Node has no start-up taint"));
     Ok(findings)
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::advice::{read_journal, restart};
 use super::view::{LAST_START_CHECK, STABLE_AFTER};
 use super::{Finding, Parts, Reason, View, symptoms};
+use crate::base::clock::Tick;
 use crate::base::text::shell_word;
 use crate::facts::layout::{Component, EtcdMode, Layout};
 use crate::facts::unit::Unit;
@@ -33,7 +34,13 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
         Ok(Some(unit)) if unit.is_active() && may_be_fixed(view, name, unit) => {
             down(view, name, unit).evidence(state(name, unit)).lowered()
         }
-        Ok(Some(unit)) => down(view, name, unit).evidence(state(name, unit)),
+        Ok(Some(unit)) => {
+            // systemd dates only the last turn of a restart loop.
+            let is_dated = unit.changed != Tick::default()
+                && !unit.is_active()
+                && (unit.restarts == 0 || unit.active_state != "activating");
+            down(view, name, unit).evidence(state(name, unit)).since(is_dated.then(|| view.now.wall_at(unit.changed)))
+        }
         Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
         Err(error) if error.kind == ErrorKind::Unimplemented => {
             Finding::skip(format!("systemd does not run here, so there is no {name} to check"))
@@ -123,15 +130,16 @@ fn unmask(name: &str, unit: &Unit) -> String {
 fn running(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     if is_masked(unit) {
         Finding::warn(Reason::Masked, format!("{name} runs but is masked, so it cannot start again"))
-            .fix(unmask(name, unit))
+            .run(unmask(name, unit))
     } else if unit.load_state == "not-found" {
         Finding::warn(Reason::UnitMissing, format!("{name} runs but its unit file is gone, so it cannot start again"))
             .fix(format!("Install the package that provides {name} again", name = shell_word(name)))
     } else if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself {
         Finding::warn(Reason::NotEnabled, format!("{name} runs but is not enabled, so it will not start at boot"))
-            .fix(format!("systemctl enable {}", shell_word(name)))
+            .run(format!("systemctl enable {}", shell_word(name)))
     } else {
         Finding::pass(format!("{name} is running"))
+            .since((unit.started != Tick::default()).then(|| view.now.wall_at(unit.started)))
     }
 }
 
@@ -142,7 +150,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         Finding::fail(reason, format!("{name} {what}"))
             .quoting(view.exit_message(name).map(|words| &words.line))
             .suspects(view.exit_message(name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
-            .fix(format!("Fix the error that ends its log: {}", read_journal(name)))
+            .fix_with("Fix the error that ends its log", read_journal(name))
     };
     // systemd has failed to read an environment file or to run the program.
     if !unit.is_active() && unit.has_died() && (unit.result == "resources" || unit.exit_status == EXIT_EXEC) {
@@ -152,8 +160,11 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
             "systemd lacks a file or resource that it names"
         };
         return Finding::fail(Reason::UnitInvalid, format!("{name} cannot start, since {lack}"))
-            .fix(format!("Restore what ExecStart= and EnvironmentFile= name, which this shows: systemctl cat {word}"))
-            .fix(restart(name))
+            .fix_with(
+                "Restore the files in the unit's ExecStart= and EnvironmentFile=",
+                format!("systemctl cat {word}"),
+            )
+            .run(restart(name))
             .suspects(if unit.exit_status == EXIT_EXEC { Parts::NONE } else { Parts::RESOURCES });
     }
     if unit.gated
@@ -161,7 +172,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
         && (unit.restarts == 0 || view.now.tick.since(unit.changed) > GATE_PASSAGE)
     {
         return Finding::fail(Reason::Starting, format!("{name} waits at its gate"))
-            .fix(format!("Fix what it waits for, which this shows: systemctl status {word}"))
+            .fix_with("Fix what it waits for", format!("systemctl status {word}"))
             .suspects(Parts::GATED);
     }
     if unit.is_active() || (unit.restarts > 0 && (unit.awaits_restart() || unit.active_state == "activating")) {
@@ -169,37 +180,37 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     }
     match (unit.load_state.as_str(), unit.active_state.as_str()) {
         _ if is_masked(unit) => {
-            Finding::fail(Reason::Masked, format!("{name} is masked")).fix(unmask(name, unit)).fix(start)
+            Finding::fail(Reason::Masked, format!("{name} is masked")).run(unmask(name, unit)).run(start)
         }
         ("not-found", _) => Finding::fail(Reason::UnitMissing, format!("there is no unit {name}")).fix(format!(
             "Install the package that provides {name}, or name the right unit in nodeready's config",
             name = shell_word(name)
         )),
         ("bad-setting" | "error", _) => Finding::fail(Reason::UnitInvalid, format!("systemd cannot load {name}"))
-            .fix(format!("Fix what this reports: systemd-analyze verify {word}"))
-            .fix(format!("systemctl daemon-reload && {start}")),
+            .fix_with("Fix the errors in its unit file", format!("systemd-analyze verify {word}"))
+            .run(format!("systemctl daemon-reload && {start}")),
         _ if unit.awaits_restart() => died(Reason::Failed, "has exited and waits to be restarted"),
         // systemd keeps an earlier result when the limit ends a loop, so the count has to tell.
         (_, "failed") if unit.result == "start-limit-hit" || unit.restarts > 1 => {
             died(Reason::StartLimit, "exited so often that systemd has stopped restarting it")
-                .fix(format!("systemctl reset-failed {word} && {start}"))
+                .run(format!("systemctl reset-failed {word} && {start}"))
         }
-        (_, "failed") => died(Reason::Failed, "has failed").fix(restart(name)),
+        (_, "failed") => died(Reason::Failed, "has failed").run(restart(name)),
         (_, "activating") => Finding::fail(Reason::Starting, format!("{name} is still starting"))
-            .fix(format!("If this lasts, see what it waits for: {}", read_journal(name))),
-        _ if let Some(start) = view.advice().start => {
-            Finding::fail(Reason::Stopped, format!("{name} is stopped")).fix(start)
+            .fix_with("If this lasts, see what it waits for", read_journal(name)),
+        _ if view.advice().start.is_some() => {
+            Finding::fail(Reason::Stopped, format!("{name} is stopped")).run(view.advice().start.unwrap_or_default())
         }
         _ if unit.condition_failed => {
             Finding::fail(Reason::Stopped, format!("{name} did not start, since a condition of the unit is not met"))
-                .fix(format!("Meet the condition that this names: systemctl status {word}"))
-                .fix(start)
+                .fix_with("See which condition is not met", format!("systemctl status {word}"))
+                .run(start)
         }
         _ if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself => {
             Finding::fail(Reason::Stopped, format!("{name} is stopped and not enabled"))
-                .fix(format!("systemctl enable --now {word}"))
+                .run(format!("systemctl enable --now {word}"))
         }
-        _ => Finding::fail(Reason::Stopped, format!("{name} is stopped")).fix(start),
+        _ => Finding::fail(Reason::Stopped, format!("{name} is stopped")).run(start),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::report::{Selection, Target, check_named};
 #[command(
     name = "nodeready",
     version,
-    after_help = "Exit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
+    after_help = "With no command, on a terminal, it shows the status.\nExit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
 )]
 pub struct Arguments {
     /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml, or the snap's own]
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "ADDRESS")]
     pub listen: Vec<SocketAddr>,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -37,13 +37,13 @@ pub enum Command {
     Check {
         #[command(flatten)]
         question: Question,
-        /// Also save what was seen, for --from; - is stdout
+        /// Also save a recording, for --from and diff; - is stdout
         #[arg(long, value_name = "FILE", conflicts_with = "from")]
         record: Option<PathBuf>,
-        /// Judge a recording or a bundle instead of this host; - is stdin
-        #[arg(long, value_name = "FILE")]
-        from: Option<PathBuf>,
-        /// Also start a pod and remove it again, to prove an idle or drained node; needs root
+        /// Check recordings or bundles instead of this host, and group several by cause; - is stdin
+        #[arg(long, value_name = "FILE", num_args = 1..)]
+        from: Vec<PathBuf>,
+        /// Also start a test pod and remove it, for an idle or drained node; needs root
         #[arg(long, conflicts_with = "from")]
         canary: bool,
     },
@@ -62,9 +62,25 @@ pub enum Command {
         /// Return only once it has been ready for this long
         #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
         stable_for: Duration,
-        /// Also wait until a pod that this starts and removes again has run; needs root
+        /// Also wait until a test pod has run, and remove it; needs root
         #[arg(long)]
         canary: bool,
+    },
+    /// Show what has changed since the daemon started, and when
+    History {
+        /// The format
+        #[arg(long, short, default_value = "text")]
+        output: Format,
+    },
+    /// Compare two recordings or bundles: verdicts, versions and settings
+    Diff {
+        /// From a healthy node, or from before the fault
+        good: PathBuf,
+        /// From the broken node
+        bad: PathBuf,
+        /// The format
+        #[arg(long, short, default_value = "text")]
+        output: Format,
     },
     /// Validate the configuration, and print each effective value with where it came from
     Config {
@@ -72,7 +88,7 @@ pub enum Command {
         #[arg(long, short)]
         quiet: bool,
     },
-    /// Have the daemon read its config again, and fail if it cannot apply all of it
+    /// Make the daemon read its config again; fails if it cannot apply all of it
     Reload,
     /// Say what a check or reason means and how to fix it, or list the checks
     Explain {
@@ -82,7 +98,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "name")]
         markdown: bool,
     },
-    /// Write the report, a recording, the config and the logs of what fails to one tar.gz
+    /// Write a bundle for a ticket: the report, a recording, the config and logs
     Inspect {
         /// Where to write it; - is stdout [default: nodeready-NODE-TIME.tar.gz]
         file: Option<PathBuf>,
@@ -119,7 +135,7 @@ pub enum GateAction {
         #[arg(long, conflicts_with = "timeout")]
         strict: bool,
     },
-    /// Take a service's gate away, which also lets it start if it is held
+    /// Remove a service's gate; a service that waits at it then starts
     Remove {
         #[arg(value_parser = service_named)]
         unit: String,
@@ -151,7 +167,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Question {
     /// host, runtime, kubelet, control-plane or node; or one check's id
     #[arg(long, default_value = "node", value_parser = Target::named)]
@@ -165,22 +181,34 @@ pub struct Question {
     /// Fail on this check's warning; may be repeated
     #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
     strict: Vec<String>,
-    /// `brief` is one line of at most 80 characters
-    #[arg(long, short, default_value = "text")]
-    pub output: Output,
+    /// The format [default: summary on a terminal, and text elsewhere]
+    #[arg(long, short)]
+    pub output: Option<Output>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 enum Reach {
     Host,
+    #[default]
     Cluster,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Output {
+    /// The verdict, each cause with its fix, and the warnings
+    Summary,
+    /// The same, and a table of every check
+    Text,
+    /// The report
+    Json,
+    /// One line of at most 80 characters
+    Brief,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
     Text,
     Json,
-    Brief,
 }
 
 impl Question {

@@ -214,7 +214,7 @@ impl Attempt<'_> {
         let outcome = match self.runtime.run_sandbox(&self.name, driver, LIMIT).await {
             Ok(()) => {
                 complain(
-                    "no kubelet runs, so the canary was a sandbox on the host's network. That proves the pause image, the snapshotter, the shim and runc, and neither the kubelet nor the pod network",
+                    "no kubelet runs, so the canary was a sandbox on the host's network. It tested the pause image, the snapshotter, the shim and runc. It did not test the kubelet or the pod network",
                 );
                 CanaryOutcome::Started
             }

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::arguments::Question;
 use super::canary::{self, Interrupts, NoResult};
 use super::output::{self, Channel, complain};
@@ -11,12 +13,15 @@ use crate::base::clock::Moment;
 use crate::check::{SECOND_SIGHTING, START};
 use crate::config::Config;
 use crate::facts::starts::CanaryOutcome;
+use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::report::{Recording, Round, State};
 
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A daemon only tells when each verdict began, so a frozen one must cost little.
+const DAEMON_DEADLINE: Duration = Duration::from_secs(1);
 
 pub async fn check(
     config: Config,
@@ -55,9 +60,14 @@ pub async fn check(
 }
 
 pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
-    let mut recording = Recording::new(config);
+    let mut recording = Recording::new(config.clone());
     recording.state = State::remembering(monitor.latest().starts.clone());
-    recording.rounds.push(round(monitor).await);
+    let daemon = Client { config: &config, needs_same_config: true };
+    let (first, of_daemon) = tokio::join!(round(monitor), timeout(DAEMON_DEADLINE, daemon.report()));
+    recording.rounds.push(first);
+    if let Ok(Ok(report)) = of_daemon {
+        recording.take_onsets(report);
+    }
     if recording.replay().provisional {
         tokio::time::sleep(SECOND_SIGHTING).await;
         recording.rounds.push(round(monitor).await);

@@ -6,27 +6,31 @@ mod canary;
 mod check;
 mod config_files;
 mod gate;
+mod history;
 mod hold;
 mod inspect;
 mod installation;
 mod manuals;
 mod output;
+mod recording_file;
 mod replay;
 mod settings;
 mod source;
 mod wait;
 
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command, GateAction, Output, Question};
 use self::installation::Installation;
 use self::output::{Channel, complain, print};
 use crate::config::{Config, Value, keys};
 use crate::http::client::{Client, Refusal};
+use crate::render::Document;
 use crate::report::gate::Gate;
 use crate::report::{Readiness, Report, Selection};
 use crate::{daemon, host, http, probe, render};
@@ -37,6 +41,16 @@ enum Exit {
     NotReady = 1,
     Usage = 2,
     CannotTell = 3,
+}
+
+impl From<Readiness> for Exit {
+    fn from(state: Readiness) -> Exit {
+        match state {
+            Readiness::Ready => Exit::Ready,
+            Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,
+            Readiness::CannotTell => Exit::CannotTell,
+        }
+    }
 }
 
 pub fn run() -> ExitCode {
@@ -50,20 +64,25 @@ pub fn run() -> ExitCode {
 fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
     let config = || load_config(arguments.config.as_deref(), &arguments.listen);
     let done = |()| Exit::Ready;
-    if !matches!(arguments.command, Command::Serve) {
+    if !matches!(arguments.command, Some(Command::Serve)) {
         daemon::log_if_asked();
     }
-    match &arguments.command {
+    let Some(command) = &arguments.command else {
+        // A script that forgot its command must not get a verdict.
+        if !std::io::stdout().is_terminal() {
+            return Channel::Stderr
+                .write(&Document::text(&Arguments::command().render_help().to_string()))
+                .map(|()| Exit::Usage);
+        }
+        return block_on(status_or_check(arguments, config()?));
+    };
+    match command {
         Command::Serve => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
             block_on(daemon::serve(move || load_config(file.as_deref(), &listen))).map(done)
         }
-        Command::Check { question, from: Some(file), .. } => {
-            // A recording brings its own config, so that it gives the same report on any machine.
-            let mut recording = replay::load(file)?;
-            recording.config =
-                if arguments.config.is_some() { config()? } else { recording.config.with_quoted_fixes() };
-            answer(&question.selection(), question.output, &recording.replay(), Channel::Stdout)
+        Command::Check { question, from, .. } if !from.is_empty() => {
+            replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref())
         }
         Command::Check { question, record, canary, .. } => {
             block_on(check::check(config()?, question, record.as_deref(), *canary))
@@ -72,6 +91,10 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         Command::Wait { question, timeout, stable_for, canary } => {
             block_on(wait::wait(arguments.daemon(&config()?), question, *timeout, *stable_for, *canary))
         }
+        Command::History { output } => {
+            block_on(async { history::history(arguments.daemon(&config()?), *output).await })
+        }
+        Command::Diff { good, bad, output } => replay::diff([good, bad], *output),
         Command::Config { quiet: true } => config().map(drop).map(done),
         Command::Config { quiet: false } => block_on(settings::show(&config()?)).map(done),
         Command::Reload => block_on(reload(config(), arguments.config.is_none())).map(done),
@@ -152,6 +175,14 @@ async fn reload(config: Result<Config, String>, is_usual_file: bool) -> Result<(
         .map_err(|why| format!("the daemon keeps its old config: {why}"))
 }
 
+async fn status_or_check(arguments: &Arguments, config: Config) -> Result<Exit, String> {
+    let question = Question::default();
+    match arguments.daemon(&config).report().await {
+        Ok(report) => answer(&question.selection(), None, &report, Channel::Stdout),
+        Err(_) => check::check(config, &question, None, false).await,
+    }
+}
+
 async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String> {
     match daemon.report().await {
         Ok(report) => answer(&question.selection(), question.output, &report, Channel::Stdout),
@@ -166,13 +197,9 @@ Err(Refusal::NoDaemon(why)) => {
     }
 }
 
-fn answer(selection: &Selection, output: Output, report: &Report, channel: Channel) -> Result<Exit, String> {
+fn answer(selection: &Selection, output: Option<Output>, report: &Report, channel: Channel) -> Result<Exit, String> {
     selection.verify(report)?;
     let verdict = selection.apply(report);
     channel.show(&verdict, output)?;
-    Ok(match verdict.state {
-        Readiness::Ready => Exit::Ready,
-        Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,
-        Readiness::CannotTell => Exit::CannotTell,
-    })
+    Ok(verdict.state.into())
 }

@@ -1,7 +1,7 @@
 //! The only way from a command to a terminal or a file. It takes only what has passed the rules for secrets.
 
 use std::fs::OpenOptions;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -39,8 +39,17 @@ impl Channel {
         })
     }
 
-    pub fn show(self, verdict: &Verdict, output: Output) -> Result<(), String> {
-        self.write(&match output {
+    fn is_terminal(self) -> bool {
+        match self {
+            Channel::Stdout => io::stdout().is_terminal(),
+            Channel::Stderr => io::stderr().is_terminal(),
+        }
+    }
+
+    pub fn show(self, verdict: &Verdict, output: Option<Output>) -> Result<(), String> {
+        let usual = if self.is_terminal() { Output::Summary } else { Output::Text };
+        self.write(&match output.unwrap_or(usual) {
+            Output::Summary => Document::summary(verdict),
             Output::Text => Document::checklist(verdict),
             Output::Json => Document::report(&verdict.report),
             Output::Brief => Document::brief(verdict),
@@ -58,7 +67,7 @@ pub fn complain(why: &str) {
 
 /// What is past the limits of `check --from` is still worth keeping, but its writer has to know.
 pub fn recording_of(recording: &Recording) -> Document {
-    let document = Document::recording(recording);
+    let document = Document::json(recording);
     if let Err(why) = Recording::parse(document.as_bytes()) {
         complain(&format!("check --from will refuse it, since {why}"));
     }

@@ -1,44 +1,62 @@
-//! Reads the file that `check --from` names.
+//! `check --from` and `diff`: the commands that read recordings, and not this host.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::channel;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use super::bundle;
+use serde_json::json;
+
+use super::arguments::{Format, Output, Question};
+use super::output::{Channel, complain, print};
+use super::recording_file::load;
+use super::{Exit, answer};
 use crate::base::text::one_line;
-use crate::report::Recording;
+use crate::config::Config;
+use crate::render::{self, Document, comparison};
+use crate::report::{Diff, Readiness, Report, Verdict};
 
-const SIZE_LIMIT: u64 = 16 << 20;
-/// A bundle holds logs too.
-const BUNDLE_LIMIT: u64 = 32 << 20;
-/// The other end of a pipe may be an `inspect` on a sick host.
-const DEADLINE: Duration = Duration::from_secs(120);
+/// A recording brings its own config, so that it gives the same report on any machine.
+pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) -> Result<Exit, String> {
+    let selection = question.selection();
+    let replay = |file: &PathBuf| -> Result<Report, String> {
+        let mut recording = load(file)?;
+        recording.config = config.cloned().unwrap_or_else(|| recording.config.with_quoted_fixes());
+        Ok(recording.replay())
+    };
+    if let [file] = files {
+        return answer(&selection, question.output, &replay(file)?, Channel::Stdout);
+    }
 
-/// Reads a recording, or the one in a bundle.
-pub fn load(path: &Path) -> Result<Recording, String> {
-    read(path).map_err(|why| format!("{}: {}", path.display(), one_line(&why)))
+    let judge = |file: &PathBuf| {
+        let (report, name) = (replay(file)?, one_line(&file.to_string_lossy()));
+        selection.verify(&report).map_err(|why| format!("{name}: {why}"))?;
+        Ok((name, selection.apply(&report)))
+    };
+    // One damaged file must not hide what the others show.
+    let verdicts: Vec<(String, Verdict)> =
+        files.iter().filter_map(|file| judge(file).inspect_err(|why: &String| complain(why)).ok()).collect();
+    match question.output {
+        Some(Output::Json) => {
+            let reports: Vec<_> =
+                verdicts.iter().map(|(file, verdict)| json!({"file": file, "report": verdict.report})).collect();
+            Channel::Stdout.write(&Document::json(
+                &json!({"schema": 1, "groups": comparison::groups(&verdicts), "reports": reports}),
+            ))
+        }
+        Some(Output::Brief) => print(
+            &verdicts.iter().map(|(file, verdict)| format!("{file}: {}", render::brief(verdict))).collect::<String>(),
+        ),
+        _ => print(&comparison::grouped(&verdicts)),
+    }?;
+    let worst_first = [Readiness::NotReady, Readiness::Inapplicable, Readiness::CannotTell];
+    let worst = worst_first.into_iter().find(|state| verdicts.iter().any(|(_, verdict)| verdict.state == *state));
+    Ok(if verdicts.len() < files.len() { Exit::Usage } else { worst.unwrap_or(Readiness::Ready).into() })
 }
 
-fn read(path: &Path) -> Result<Recording, String> {
-    let ((sender, read), file) = (channel(), path.to_owned());
-    std::thread::Builder::new().spawn(move || sender.send(bytes_of(file))).map_err(|error| error.to_string())?;
-    let bytes = read.recv_timeout(DEADLINE).map_err(|_| format!("it has not ended in {} s", DEADLINE.as_secs()))?;
-    let mut bytes = bytes.map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(format!("larger than the limit of {} KiB", SIZE_LIMIT >> 10));
+/// It exits as diff(1) does.
+pub fn diff([good, bad]: [&PathBuf; 2], format: Format) -> Result<Exit, String> {
+    let diff = Diff::between([&load(good)?, &load(bad)?]);
+    match format {
+        Format::Json => Channel::Stdout.write(&Document::json(&diff))?,
+        Format::Text => print(&comparison::diff(&diff))?,
     }
-    if bundle::is_bundle(&bytes) {
-        bytes = bundle::recording_in(&bytes, BUNDLE_LIMIT)
-            .map_err(|error| format!("not a bundle, or a damaged one: {error}"))?;
-    }
-    Recording::parse(&bytes)
-}
-
-fn bytes_of(path: PathBuf) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).map(|_| bytes)
+    Ok(if diff.is_empty() { Exit::Ready } else { Exit::NotReady })
 }

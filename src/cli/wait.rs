@@ -173,13 +173,13 @@ struct Progress {
 }
 
 impl Progress {
-    fn new(output: Output) -> Progress {
+    fn new(output: Option<Output>) -> Progress {
         let is_live = std::io::stderr().is_terminal()
             && anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
         let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").ok().filter(|_| is_live);
         let spinner = style.map(|style| ProgressBar::new_spinner().with_style(style).with_message("probing"));
         spinner.iter().for_each(|spinner| spinner.enable_steady_tick(SPINNER_TICK));
-        Progress { spinner, said: String::new(), quiet: output == Output::Brief }
+        Progress { spinner, said: String::new(), quiet: output == Some(Output::Brief) }
     }
 
     fn say(&mut self, line: String) {

@@ -21,6 +21,7 @@ mod runtimes;
 mod tests;
 #[cfg(test)]
 mod tree_tests;
+mod variable;
 
 pub use self::discovery::Discover;
 use self::discovery::{Discovery, candidate};
@@ -43,6 +44,8 @@ impl Job for Discover {
         let Choice { name, plan, error, rivals } = distribution::choose(&mut discovery);
         let (mut kubelet, flags) = kubelet::find(&mut discovery, &plan);
         let (api, node) = api::find(&mut discovery, &plan, &mut kubelet, &flags);
+        kubelet.proxy_file =
+            kubelet.proxy.as_ref().and_then(|(name, _)| variable::file_that_sets(&discovery, &kubelet.unit, name));
         let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
         let manifests = directory.map(|directory| Manifests::read(fs, directory, &node)).unwrap_or_default();
         let role = role(&mut discovery, &plan, &kubelet, &manifests);
@@ -64,7 +67,9 @@ impl Job for Discover {
         let launches = control_plane::launches(&discovery, &plan, role, &manifests);
         let apiserver = launches[0].as_ref().map(|launch| launch.flags.clone()).unwrap_or_default();
         kubelet::add_endpoints(&mut discovery, &mut kubelet, &apiserver, &node, api.as_ref().ok());
-        let (etcd, etcd_flags) = etcd::find(&mut discovery, &plan, role, &apiserver, &manifests, &node);
+        let (mut etcd, etcd_flags) = etcd::find(&mut discovery, &plan, role, &apiserver, &manifests, &node);
+        etcd.quota =
+            etcd_flags.get("quota-backend-bytes").and_then(|bytes| bytes.parse().ok()).filter(|bytes| *bytes > 0);
         let mut layout = Layout {
             distribution: distribution.to_owned(),
             distribution_error: error,

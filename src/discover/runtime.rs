@@ -1,14 +1,17 @@
 //! Finds the container runtime.
 
+use jiff::Timestamp;
+
 use super::command::{Expanded, Flags};
 use super::discovery::{Discovery, USUAL, candidate};
 use super::plan::{OwnRuntime, Plan};
 use super::runtime_config::RuntimeConfig;
 use super::runtimes::{CONTAINERD, CRI_DOCKERD, DOCKER_UNIT, KnownRuntime, RUNTIMES};
+use super::variable::file_that_sets;
 use crate::base::text::{file_name, join, parent};
 use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
-use crate::facts::layout::{Kubelet, Layout, Runtime, Serves, Service};
+use crate::facts::layout::{Kubelet, Layout, NextStart, Runtime, Serves, Service};
 use crate::facts::runtime::CniSettings;
 
 /// What systemd gives a service.
@@ -112,6 +115,8 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
             || search_path.iter().any(|directory| fs.exists(&join(directory, known.program))),
         data_directory: data_directory.unwrap_or_default().to_owned(),
         cni: cni_settings(&config, known.name != CONTAINERD.name),
+        next_start: own.is_none().then(|| next_start(discovery, config.next_start, &unit, &search_path)),
+        proxy_file: ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(|name| file_that_sets(discovery, &unit, name)),
         sandbox_image: config.sandbox_image,
         cri_disabled_by: config.cri_disabled_by,
         oci_runtime: config.oci_runtime,
@@ -127,7 +132,27 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
     let has_broken = |previous: &&Runtime| {
         runtime.config_error.is_some() && previous.config_error.is_none() && previous.socket == runtime.socket
     };
-    previous.filter(has_broken).cloned().unwrap_or(runtime)
+    match previous.filter(has_broken) {
+        Some(previous) => Runtime { next_start: runtime.next_start, ..previous.clone() },
+        None => runtime,
+    }
+}
+
+fn next_start(discovery: &Discovery<'_>, read: NextStart, unit: &str, search_path: &[String]) -> NextStart {
+    let (fs, started) = (discovery.fs, discovery.unit(unit).and_then(|unit| unit.started_wall));
+    // Removing a file changes its directory.
+    let changed = |file: &String| {
+        Timestamp::try_from(fs.metadata(file).or_else(|_| fs.metadata(parent(file))).ok()?.modified().ok()?).ok()
+    };
+    // A date in the future says that the clock was set back, and nothing about the order.
+    let is_edit = |time: &Timestamp| started.is_some_and(|started| started < *time) && *time <= Timestamp::now();
+    NextStart {
+        edited: read.files.iter().filter_map(changed).filter(is_edit).max(),
+        missing_program: read
+            .missing_program
+            .filter(|name| search_path.iter().all(|directory| fs.lacks(&join(directory, name)))),
+        ..read
+    }
 }
 
 fn search_path(discovery: &Discovery<'_>, unit: &str, command: &Expanded, own: Option<&OwnRuntime>) -> Vec<String> {

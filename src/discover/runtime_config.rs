@@ -5,6 +5,8 @@ use toml::{Table, Value};
 use super::command::Flags;
 use super::discovery::Discovery;
 use crate::base::text::{bounded, fits, join, line_number, parent};
+use crate::facts::kubelet::Driver;
+use crate::facts::layout::NextStart;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
@@ -26,6 +28,8 @@ pub struct RuntimeConfig {
     pub version: Option<i64>,
     /// The name of the CNI network to use, whatever sorts first.
     pub cni_network: Option<String>,
+    /// With the OCI runtime that it names in `missing_program`, which has yet to be looked for.
+    pub next_start: NextStart,
 }
 
 /// Is given the main config file, and the runtime's flags.
@@ -51,6 +55,45 @@ pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runti
         ),
         cri_disabled_by: cri_disabled_by(&files),
         oci_runtime: None,
+        next_start: next_start(discovery.fs, &files, version),
+    }
+}
+
+fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> NextStart {
+    let imports =
+        files.iter().flat_map(|(file, table)| strings(table, "imports").map(|import| join(parent(file), import)));
+    let missing_import =
+        imports.take(FILE_LIMIT).find(|import| !import.contains('*') && fs.lacks(import)).as_deref().map(bounded);
+    let next = NextStart {
+        files: files.iter().map(|(file, _)| file.clone()).collect(),
+        missing_import,
+        ..NextStart::default()
+    };
+    // The first version names its tables otherwise.
+    if version < Some(2) && files.iter().any(|(_, table)| table.contains_key("plugins")) {
+        return next;
+    }
+    let setting = |keys: &[&str]| {
+        let [old, new] = [CRI_1, CRI_2].map(|plugin| [&["plugins", plugin, "containerd"], keys].concat());
+        last_setting(files, &[&new, &old])
+    };
+    let name = setting(&["default_runtime_name"]).and_then(Value::as_str).unwrap_or("runc");
+    if name != "runc" && setting(&["runtimes", name]).is_none() {
+        return NextStart { missing_handler: Some(bounded(name)), ..next };
+    }
+    let options = setting(&["runtimes", name, "options"]).and_then(Value::as_table);
+    let option =
+        |wanted: &str| options?.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
+    let kind = setting(&["runtimes", name, "runtime_type"]).and_then(Value::as_str);
+    let is_systemd = option("SystemdCgroup").and_then(Value::as_bool) == Some(true);
+    NextStart {
+        driver: kind.is_none_or(|kind| kind.starts_with("io.containerd.runc.")).then_some(if is_systemd {
+            Driver::Systemd
+        } else {
+            Driver::Cgroupfs
+        }),
+        missing_program: option("BinaryName").and_then(Value::as_str).filter(|name| !name.is_empty()).map(bounded),
+        ..next
     }
 }
 
@@ -75,6 +118,7 @@ pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeCon
             .owned("cni-plugin-dir")
             .map_or_else(|| texts(&files, &[&["crio", "network", "plugin_dirs"]]), |directory| vec![directory]),
         cri_disabled_by: None,
+        next_start: NextStart { files: files.iter().map(|(file, _)| file.clone()).collect(), ..NextStart::default() },
         oci_runtime: default_runtime
             .map(|name| text(&files, &[&["crio", "runtime", "runtimes", &name, "runtime_path"]]).unwrap_or(name)),
     }
@@ -87,6 +131,7 @@ pub fn cri_dockerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runt
             .as_str()
             .filter(|it| !it.is_empty())
             .map(bounded),
+        next_start: NextStart { files: vec![main.to_owned()], ..NextStart::default() },
         sandbox_image: flags.owned("pod-infra-container-image"),
         cni_directory: flags.owned("cni-conf-dir"),
         cni_program_directories: flags.list("cni-bin-dir").iter().map(ToString::to_string).collect(),

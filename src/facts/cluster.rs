@@ -26,6 +26,17 @@ pub struct EtcdMember {
     pub readyz: Option<Reply>,
 }
 
+/// Of one member. Sizes are in bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EtcdStatus {
+    pub version: String,
+    pub size: u64,
+    pub size_in_use: u64,
+    /// etcd tells it from 3.6 on.
+    pub quota: Option<u64>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Voter {

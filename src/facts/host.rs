@@ -107,6 +107,18 @@ pub struct Amount {
     pub total: u64,
 }
 
+/// A file that has no name any more, and takes space because a process has it open.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeletedFile {
+    pub device: u64,
+    pub path: String,
+    /// Its amount is the bytes that the file takes.
+    pub holder: User,
+    /// The service to which the process belongs.
+    pub unit: Option<String>,
+}
+
 /// A sysctl that limits something of which each pod needs more.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -17,6 +17,7 @@ pub mod pod_spec;
 pub mod programs;
 pub mod runtime;
 pub mod starts;
+pub mod system;
 pub mod unit;
 
 use std::collections::BTreeMap;
@@ -106,6 +107,9 @@ facts! {
     PROGRAMS programs: programs::Programs, "programs", USUAL_AGE;
     KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", USUAL_AGE;
     LOST_LAYERS lost_layers: runtime::LostLayers, "layers", USUAL_AGE;
+    SYSTEM system: system::System, "system", ANY_AGE;
+    ETCD_STATUS etcd_status: cluster::EtcdStatus, "etcd-status", ANY_AGE;
+    DELETED_FILES deleted_files: Vec<host::DeletedFile>, "deleted-files", ANY_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

@@ -69,9 +69,12 @@ impl Client<'_> {
             .ok_or_else(|| Refusal::NoDaemon(format!("{place}: what answers there is not nodeready")))
     }
 
-    pub async fn changes(self) -> Option<Vec<Change>> {
-        let (_, reply) = self.get("/v1/history", DEADLINE).await.ok()?;
-        serde_json::from_slice::<History>(reply.body()).ok().map(|history| history.changes)
+    /// The error says where no daemon answers, and why.
+    pub async fn changes(self) -> Result<Vec<Change>, String> {
+        let (place, reply) = self.get("/v1/history", DEADLINE).await?;
+        let history = serde_json::from_slice::<History>(reply.body())
+            .map_err(|_| format!("{place}: what answers there is not nodeready"))?;
+        Ok(history.changes)
     }
 
     /// Tries the control socket, and then each port. Returns where the reply came from.

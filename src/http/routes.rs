@@ -248,9 +248,10 @@ fn reveal(report: Report, audience: Audience) -> Report {
         Audience::Local => report.without_quotes(),
         Audience::Remote => {
             let mut report = report.without_quotes();
-            (report.node, report.layout, report.role) = Default::default();
+            (report.node, report.layout, report.role, report.system) = Default::default();
             for entry in &mut report.checks {
-                (entry.reason, entry.summary, entry.evidence, entry.fix) = Default::default();
+                (entry.reason, entry.summary, entry.evidence, entry.fix, entry.commands, entry.measurements) =
+                    Default::default();
             }
             report
         }

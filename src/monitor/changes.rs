@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Redacted;
-use crate::check::{Scope, Status};
+use crate::check::{Reason, Scope, Status};
 use crate::report::{Entry, Readiness, Report, Selection};
 
 const LIMIT: usize = 256;
@@ -44,7 +44,7 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
     let change = |(old, new): (&Entry, &Entry)| Change {
         seq: 0,
         scope: new.scope,
-        time: new.since,
+        time: later.time,
         check: new.id.clone(),
         from: old.status,
         to: new.status,
@@ -54,7 +54,11 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
         ready: later.ready,
     };
     let pairs = later.checks.iter().filter_map(|new| Some((earlier.entry(&new.id)?, new)));
-    pairs.filter(|(old, new)| !new.has_verdict_of(old)).map(change).collect()
+    // A first probe that finds nothing wrong is no news.
+    let is_first_answer = |old: &Entry, new: &Entry| {
+        old.reason.as_deref() == Some(Reason::NotProbedYet.name()) && new.status <= Status::Pass
+    };
+    pairs.filter(|(old, new)| !new.has_verdict_of(old) && !is_first_answer(old, new)).map(change).collect()
 }
 
 pub fn append(recent: &mut VecDeque<Change>, changes: Vec<Change>) {

@@ -2,8 +2,8 @@
 
 use super::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use super::{
-    JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, excerpt, kernel_limits,
-    kubelet, layers, layout, network, programs, resources, storage, systemd,
+    JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
+    kernel_limits, kubelet, layers, layout, network, programs, resources, storage, system, systemd,
 };
 use crate::host::JobKind;
 
@@ -41,6 +41,9 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<programs::ProgramsProbe>(Mode::Once);
     all.probe::<JobProbe<kernel_limits::ReadLimits>>(Mode::Once);
     all.probe::<JobProbe<layers::FindLostLayers>>(Mode::Once);
+    all.probe::<JobProbe<system::ReadSystem>>(Mode::Once);
+    all.probe::<etcd_status::StatusProbe>(Mode::Once);
+    all.probe::<JobProbe<resources::deleted::FindDeleted>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);

@@ -55,9 +55,13 @@ impl Probe for LayoutProbe {
 }
 
 /// Those whose change matters before a unit restarts.
-fn changeable_files(Layout { kubelet, manifests, unparsed, .. }: &Layout) -> BTreeSet<&String> {
+fn changeable_files(Layout { kubelet, runtime, manifests, unparsed, .. }: &Layout) -> BTreeSet<&String> {
     let of_kubelet = kubelet.manifest_directory.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
-    of_kubelet.chain(manifests.iter().map(|manifest| &manifest.path)).chain(unparsed.keys()).collect()
+    of_kubelet
+        .chain(manifests.iter().map(|manifest| &manifest.path))
+        .chain(unparsed.keys())
+        .chain(runtime.next_start.iter().flat_map(|next| &next.files))
+        .collect()
 }
 
 /// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.

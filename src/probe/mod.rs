@@ -10,6 +10,7 @@ pub mod cri;
 pub mod custom;
 mod etcd;
 mod etcd_peers;
+mod etcd_status;
 pub mod excerpt;
 mod file_cache;
 mod job_probe;
@@ -24,6 +25,7 @@ mod schedule;
 mod storage;
 mod stream;
 mod strikes;
+mod system;
 pub mod systemd;
 
 use self::job_probe::{JobProbe, ProbeJob};

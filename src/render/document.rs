@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::base::Redacted;
-use crate::report::{Recording, Report, Verdict};
+use crate::report::{Report, Verdict};
 
 pub struct Document(String);
 
@@ -16,6 +16,10 @@ impl Document {
         Document(super::checklist(verdict))
     }
 
+    pub fn summary(verdict: &Verdict) -> Document {
+        Document(super::summary(verdict))
+    }
+
     pub fn brief(verdict: &Verdict) -> Document {
         Document(super::brief(verdict))
     }
@@ -24,8 +28,8 @@ impl Document {
         Document(super::json(report))
     }
 
-    pub fn recording(recording: &Recording) -> Document {
-        let mut whole = serde_json::to_value(recording).unwrap_or_default();
+    pub fn json(value: &impl serde::Serialize) -> Document {
+        let mut whole = serde_json::to_value(value).unwrap_or_default();
         redact(&mut whole);
         Document(super::json(&whole))
     }

@@ -90,6 +90,20 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
         )
     });
     metrics.gauge("cause", "1 for each failure that no other explains", causes);
+    let measured = || {
+        let all = report.checks.iter().flat_map(|entry| entry.measurements.iter().map(move |it| (entry, it)));
+        all.map(|(entry, it)| (labels([("check", &entry.id), ("resource", &it.resource), ("of", &it.of)]), it))
+    };
+    metrics.gauge(
+        "resource_used",
+        "How much of a resource is in use",
+        measured().map(|(labels, it)| (labels, it.used as f64)),
+    );
+    metrics.gauge(
+        "resource_limit",
+        "The use at which its check fails",
+        measured().map(|(labels, it)| (labels, it.limit as f64)),
+    );
     let build = labels([("version", env!("CARGO_PKG_VERSION"))]);
     metrics.gauge("build_info", "The version of nodeready", [(build, 1.0)]);
     metrics.gauge(
@@ -137,7 +151,7 @@ fn add_host(metrics: &mut Metrics, Detail { facts, now, .. }: &Detail<'_>) {
         .flatten()
         .filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
     let each =
-        || measured.clone().map(|(data_dir, usage)| (labels([("holds", &word(data_dir.kind))]), data_dir, usage));
+        || measured.clone().map(|(data_dir, usage)| (labels([("holds", data_dir.kind.name())]), data_dir, usage));
     let sizes = each().map(|(labels, _, usage)| (labels, usage.bytes.total as f64));
     metrics.gauge("disk_size_bytes", "The size of the filesystem", sizes);
     for (name, inodes) in [("disk_headroom_bytes", false), ("disk_headroom_inodes", true)] {

@@ -1,20 +1,25 @@
 //! The wording of a verdict. A fault reads the same in every output.
 
+mod brief;
 mod checklist;
+pub mod comparison;
 mod condition;
 mod document;
 mod explain;
 pub mod metrics;
+mod style;
+mod summary;
 
+pub use brief::brief;
 use checklist::checklist;
 pub use condition::{condition, event_message};
 pub use document::Document;
 pub use explain::{explain, manual};
+use summary::summary;
 
-use crate::check::Status;
-use crate::report::{Entry, Readiness, Target, Verdict};
-
-const BRIEF_LIMIT: usize = 80;
+use crate::base::clock::{between, date, span};
+use crate::check::{Reason, Status};
+use crate::report::{Entry, Readiness, Report, Target, Verdict};
 
 pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
@@ -40,8 +45,20 @@ fn named(entry: &Entry) -> String {
     if entry.summary.is_empty() { entry.id.clone() } else { format!("{}: {}", entry.id, entry.summary) }
 }
 
+/// On one line, where a command follows the sentence that introduces it.
 pub fn with_fix(entry: &Entry) -> String {
-    if entry.fix.is_empty() { named(entry) } else { format!("{}. Fix: {}", named(entry), entry.fix.join("; ")) }
+    let mut line = named(entry);
+    for (index, step) in entry.fix.iter().enumerate() {
+        line += if index == 0 {
+            ". Fix: "
+        } else if line.ends_with(':') {
+            " "
+        } else {
+            "; "
+        };
+        line += step;
+    }
+    line
 }
 
 /// One line: the state and its first cause.
@@ -55,12 +72,38 @@ pub fn headline(verdict: &Verdict) -> String {
     }
 }
 
-pub fn brief(verdict: &Verdict) -> String {
-    let line = headline(verdict);
-    if line.len() <= BRIEF_LIMIT {
-        return line + "\n";
+fn warnings(verdict: &Verdict) -> Vec<&Entry> {
+    verdict
+        .report
+        .checks
+        .iter()
+        .filter(|entry| entry.status == Status::Warn && verdict.selection.counts(entry))
+        .collect()
+}
+
+/// The obstacles, and then what warns or is unknown.
+fn notable(verdict: &Verdict) -> Vec<&Entry> {
+    let mut entries = verdict.obstacles();
+    let others = verdict.report.checks.iter().filter(|entry| {
+        matches!(entry.status, Status::Warn | Status::Unknown)
+            && verdict.selection.counts(entry)
+            && !entries.contains(entry)
+    });
+    entries.extend(others.collect::<Vec<_>>());
+    // Without root, many checks have the same to say.
+    let mut has_said_so = false;
+    entries.retain(|entry| {
+        entry.reason.as_deref() != Some(Reason::PermissionDenied.name()) || !std::mem::replace(&mut has_said_so, true)
+    });
+    entries
+}
+
+fn onset(report: &Report, entry: &Entry) -> String {
+    match between(entry.since, report.time).filter(|age| entry.since_known || !age.is_zero()) {
+        Some(age) if entry.since_known => format!("since {} (for {})", date(entry.since), span(age)),
+        Some(_) => format!("start unknown, first seen {}", date(entry.since)),
+        None => "start unknown".to_owned(),
     }
-    format!("{}...\n", &line[..line.floor_char_boundary(BRIEF_LIMIT - 3)])
 }
 
 /// The body of `/ready`.

@@ -2,11 +2,12 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Entry, Report, Selection, State, link};
+use super::{Entry, Report, Selection, State, System, link};
 use crate::base::Redacted;
 use crate::base::clock::Moment;
 use crate::check::{
-    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Reason, Status, Unknown, View, custom, defaults,
+    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Measure, Reason, Status, Unknown, View, custom,
+    defaults,
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
@@ -28,9 +29,13 @@ impl<'a> Evaluator<'a> {
 
     pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
         state.history.observe(facts, now);
+        let troubled: Vec<&str> = CHECKS.iter().map(|check| check.id).filter(|id| state.was_troubled(id)).collect();
         let view = View::new(facts, self.config, &state.history, self.focus, now);
         let judge = |check: &Check| {
             let mut findings = self.run(check, &view);
+            if !troubled.contains(&check.id) {
+                findings.retain(|finding| finding.measure != Some(Measure::Clearing));
+            }
             state.measures.steady(check.id, &mut findings, now.tick);
             (findings, view.as_ref().map_or(SlotSet::NONE, View::take_reads))
         };
@@ -49,6 +54,8 @@ impl<'a> Evaluator<'a> {
         let layout = facts.layout.known();
         let report = Report {
             schema: SCHEMA,
+            time: now.whole_second(),
+            system: System::of(facts, now),
             node: layout.map(|layout| Redacted::line(&layout.node)).unwrap_or_default(),
             layout: Redacted::line(layout.map_or("unknown", |layout| &layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),

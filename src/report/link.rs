@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::Entry;
 use crate::base::Redacted;
-use crate::check::{CHECKS, Finding, Reason, Status};
+use crate::base::clock::whole_second;
+use crate::check::{CHECKS, Finding, Reason, Status, Step};
 
 /// More than this many faults of one check are named in its evidence only.
 const SUMMARY_LIMIT: usize = 3;
@@ -58,6 +59,7 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
         return entry(id, Finding::unknown("there was nothing to judge"), now);
     };
     let mut finding = nodes[first].finding.clone();
+    finding.measurements.extend(rest.iter().flat_map(|&index| nodes[index].finding.measurements.clone()));
     let troubled = rest.iter().filter(|&&index| status(index) > Status::Pass);
     for (count, &index) in troubled.enumerate() {
         let other = &nodes[index].finding;
@@ -71,36 +73,48 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
         return entry(id, finding, now);
     }
     let cause = root(first);
-    let blocked = Finding { status: Status::Blocked, scope: cause.finding.scope, fix: Vec::new(), ..finding };
+    let blocked = Finding {
+        status: Status::Blocked,
+        scope: cause.finding.scope,
+        fix: Vec::new(),
+        onset: finding.onset.or(cause.finding.onset),
+        ..finding
+    };
     Entry { blocked_by: Some(CHECKS[cause.check].id.to_owned()), ..entry(id, blocked, now) }
 }
 
 fn absorb(finding: &mut Finding, other: &Finding) {
-    if !finding.summary.split("; ").any(|part| other.summary == part) {
-        finding.summary = Redacted::whole(format!("{}; {}", finding.summary, other.summary));
-    }
-    for (lines, more) in
-        [(&mut finding.evidence, &other.evidence), (&mut finding.fix, &other.fix), (&mut finding.quotes, &other.quotes)]
-    {
-        // A step that both need, such as a reboot, goes last.
+    // A step that both need, such as a reboot, goes last.
+    fn append<T: Clone + PartialEq>(lines: &mut Vec<T>, more: &[T]) {
         lines.retain(|line| !more.contains(line));
         lines.extend_from_slice(more);
     }
+    if !finding.summary.split("; ").any(|part| other.summary == part) {
+        finding.summary = Redacted::whole(format!("{}; {}", finding.summary, other.summary));
+    }
+    append(&mut finding.evidence, &other.evidence);
+    append(&mut finding.fix, &other.fix);
+    append(&mut finding.quotes, &other.quotes);
 }
 
-pub fn entry(id: &str, finding: Finding, since: Timestamp) -> Entry {
-    let Finding { status, reason, scope, summary, evidence, fix, quotes, .. } = finding;
-    let reason = reason.map(|reason| reason.name().to_owned());
+pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
+    let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, .. } = finding;
+    let lines = || fix.iter().flat_map(Step::lines);
+    // A date in the future comes from a clock that was set back.
+    let onset = onset.map(whole_second).filter(|onset| *onset <= now);
     Entry {
         id: id.to_owned(),
         status,
-        reason,
+        reason: reason.map(|reason| reason.name().to_owned()),
         scope,
         summary,
         evidence,
-        fix,
+        fix: lines().map(|(line, _)| Redacted::whole(line)).collect(),
+        commands: lines().filter(|(_, is_command)| *is_command).map(|(line, _)| Redacted::whole(line)).collect(),
+        measurements,
         quotes,
-        since,
+        since: onset.unwrap_or(now),
+        since_known: onset.is_some(),
         blocked_by: None,
         stage: None,
     }

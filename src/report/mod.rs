@@ -1,5 +1,6 @@
 //! Turns one round of facts into a report. It does no I/O.
 
+mod diff;
 mod evaluate;
 pub mod gate;
 mod link;
@@ -7,7 +8,9 @@ mod measures;
 mod migrate;
 mod recording;
 mod select;
+mod settings;
 mod state;
+mod system;
 #[cfg(test)]
 mod tests;
 
@@ -19,19 +22,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Redacted;
 use crate::base::clock::Tick;
-use crate::check::{Finding, Scope, Status};
+use crate::check::{Finding, Measurement, Scope, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
+pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use recording::{Recording, Round};
 pub use select::{Readiness, Selection, Target, Verdict, check_named};
 pub use state::State;
+pub use system::System;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub schema: u32,
+    /// When it was taken.
+    #[serde(default)]
+    pub time: Timestamp,
     pub node: Redacted,
     pub layout: Redacted,
     pub role: String,
+    #[serde(default)]
+    pub system: System,
     pub ready: bool,
     pub stages: BTreeMap<crate::base::Stage, bool>,
     pub causes: Vec<String>,
@@ -54,9 +64,17 @@ pub struct Entry {
     pub summary: Redacted,
     pub evidence: Vec<Redacted>,
     pub fix: Vec<Redacted>,
+    /// The lines of `fix` that are commands.
+    #[serde(default)]
+    pub commands: Vec<Redacted>,
+    #[serde(default)]
+    pub measurements: Vec<Measurement>,
     pub quotes: Vec<Redacted>,
     /// When the status and reason became what they are.
     pub since: Timestamp,
+    /// If not, `since` is only when it was first seen.
+    #[serde(default)]
+    pub since_known: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
     /// Only for one of the operator's own checks.
@@ -91,7 +109,7 @@ impl Report {
         let stale = Finding::unavailable("this", &ProbeError::new(ErrorKind::Stale, ""));
         for (index, entry) in report.checks.iter_mut().enumerate() {
             if matches!(entry.status, Status::Pass | Status::Warn) && is_late(index) {
-                *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), entry.since) };
+                *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), self.time) };
             }
         }
         Selection::default().apply(&report).report

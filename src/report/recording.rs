@@ -1,10 +1,13 @@
 //! A saved `check`: the config and each round of facts, from which the same report follows anywhere.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Evaluator, Report, State, migrate};
+use super::{Entry, Evaluator, Report, State, migrate};
 use crate::base::clock::Moment;
-use crate::check::CHECKS;
+use crate::check::{CHECKS, Status};
 use crate::config::custom::COUNT_LIMIT;
 use crate::config::{Config, PATTERN_LIMIT, Value};
 use crate::facts::Facts;
@@ -30,6 +33,16 @@ pub struct Recording {
     #[serde(default, skip_serializing_if = "State::is_empty")]
     pub state: State,
     pub rounds: Vec<Round>,
+    /// By check id, what a running daemon knew of when each verdict began.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    onsets: BTreeMap<String, Onset>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Onset {
+    status: Status,
+    reason: Option<String>,
+    since: Timestamp,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,14 +64,30 @@ impl Recording {
             config: config.without_secrets(),
             state: State::default(),
             rounds: Vec::new(),
+            onsets: BTreeMap::new(),
         }
+    }
+
+    pub fn take_onsets(&mut self, of_daemon: Report) {
+        let known = of_daemon.checks.into_iter().filter(|entry| entry.since_known);
+        self.onsets =
+            known.map(|Entry { id, status, reason, since, .. }| (id, Onset { status, reason, since })).collect();
     }
 
     /// The report after the last round.
     pub fn replay(&self) -> Report {
         let evaluator = Evaluator { only: Some(&self.checks), ..Evaluator::new(&self.config) };
         let start = (self.state.clone(), Report::default());
-        self.rounds.iter().fold(start, |(state, _), round| evaluator.advance(state, &round.facts, round.now)).1
+        let (_, mut report) =
+            self.rounds.iter().fold(start, |(state, _), round| evaluator.advance(state, &round.facts, round.now));
+        for entry in &mut report.checks {
+            if let Some(onset) =
+                self.onsets.get(&entry.id).filter(|it| (it.status, &it.reason) == (entry.status, &entry.reason))
+            {
+                (entry.since, entry.since_known) = (onset.since, true);
+            }
+        }
+        report
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Recording, String> {

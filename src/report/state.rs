@@ -27,6 +27,11 @@ struct Past {
     reason: Option<String>,
     blocked_by: Option<String>,
     since: Timestamp,
+    #[serde(default)]
+    since_known: bool,
+    /// It was blocked, and could not be probed either.
+    #[serde(default)]
+    is_unprobed: bool,
     /// The summary of its last failure, until it is seen not to fail.
     #[serde(default)]
     failure: Option<Redacted>,
@@ -50,15 +55,27 @@ impl State {
         *self == State::default()
     }
 
+    pub(super) fn was_troubled(&self, id: &str) -> bool {
+        self.verdicts.get(id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail))
+    }
+
     /// Adds to each entry what only earlier rounds can tell, and keeps it for the next.
     pub(super) fn carry_over(&mut self, entries: &mut [Entry]) {
         let earlier = std::mem::take(&mut self.verdicts);
         for entry in entries {
             let past = earlier.get(&entry.id);
-            if let Some(past) = past
-                && (past.status, &past.reason, &past.blocked_by) == (entry.status, &entry.reason, &entry.blocked_by)
-            {
-                entry.since = past.since;
+            match past {
+                Some(past)
+                    if (past.status, &past.reason, &past.blocked_by)
+                        == (entry.status, &entry.reason, &entry.blocked_by) =>
+                {
+                    if past.since_known || !entry.since_known {
+                        (entry.since, entry.since_known) = (past.since, past.since_known);
+                    }
+                }
+                // What follows a time in which nothing could be seen may be older than that time.
+                Some(past) => entry.since_known |= past.status != Status::Unknown && !past.is_unprobed,
+                None => {}
             }
             let Entry { status, since, .. } = *entry;
             let is_lost = status == Status::Unknown && LOST.iter().any(|it| entry.reason.as_deref() == Some(it.name()));
@@ -79,6 +96,9 @@ impl State {
                 reason: entry.reason.clone(),
                 blocked_by: entry.blocked_by.clone(),
                 since,
+                since_known: entry.since_known,
+                is_unprobed: status == Status::Blocked
+                    && Reason::OF_UNKNOWN.iter().any(|it| entry.reason.as_deref() == Some(it.name())),
                 failure,
                 lost_since,
             };

@@ -89,7 +89,7 @@ fn since_moves_only_with_the_verdict() {
     let mut world = World::healthy();
     let dawn = world.now.wall;
     world.pass(5);
-    world.stop(ETCD, "inactive", "dead");
+    world.stop(ETCD, "inactive", "dead").changed = world.now.tick;
     let report = world.report();
     assert_eq!(
         (report.entry("node.api").unwrap().since, report.entry("etcd.unit").unwrap().since),

@@ -1,6 +1,6 @@
 //! The commands, their output and their exit codes.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::process::Stdio;
@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::fake::{Directory, Node};
-use crate::program::{Daemon, command};
+use crate::program::{Daemon, command, on_a_terminal};
 
 #[test]
 fn serve_tells_systemd_that_it_runs_while_the_node_is_not_ready() {
@@ -136,20 +136,6 @@ fn a_recording_gives_the_same_report_and_is_private() {
     node.host
         .run(&["check", "--record", "/nonexistent/directory/file"])
         .is_one_error("cannot write /nonexistent/directory/file");
-}
-
-fn on_a_terminal(arguments: &[&str], environment: &[(&str, &str)]) -> String {
-    let terminal =
-        nix::pty::openpty(&nix::pty::Winsize { ws_row: 24, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
-    let mut program = command(arguments);
-    program.env("TERM", "xterm").envs(environment.iter().copied());
-    let mut child = program.stdout(terminal.slave.try_clone().unwrap()).stderr(terminal.slave).spawn().unwrap();
-    drop(program);
-    let mut shown = Vec::new();
-    // A terminal ends with an error, and not with an empty read.
-    let _ = std::fs::File::from(terminal.master).read_to_end(&mut shown);
-    child.wait().unwrap();
-    String::from_utf8(shown).unwrap()
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn one_error_of_the_bus_does_not_turn_the_cgroup_rehearsal_off() {
     let _systemd = UnixDatagram::bind(&notify).unwrap();
     let daemon = Daemon::start(&node.host.config, Some(&notify));
     eventually("it rehearses", || {
-        daemon.report("?fresh").check("cgroup.writable")["summary"].as_str().unwrap().ends_with("made and removed")
+        daemon.report("?fresh").check("cgroup.writable")["summary"].as_str().unwrap().ends_with("can be created")
     });
 }
 

@@ -27,4 +27,6 @@ mod secrets;
 mod stalls;
 mod starts;
 mod stress;
+mod terminal;
+mod tickets;
 mod watches;

@@ -205,7 +205,7 @@ fn strict_redundancy_holds_an_upgrade_while_a_voter_is_out_of_touch() {
     node.etcd.answer("/v3/cluster/member/list", 200, json!({"header": {"member_id": "1"}, "members": members}));
     let link = |remote, up| format!("etcd_network_active_peers{{Local=\"1\",Remote=\"{remote}\"}} {up}\n");
     node.etcd.answer("/metrics", 200, link("ff", 1) + &link("100", 0));
-    node.host.check().says("etcd.redundancy warn NoRedundancy", "with c out of touch");
+    node.host.check().says("etcd.redundancy warn NoRedundancy", "because c cannot be reached");
     assert_eq!(node.host.run(&["check", "--strict", "etcd.redundancy"]).code, 1);
     node.etcd.answer("/metrics", 200, link("ff", 1) + &link("100", 1));
     assert_eq!(node.host.run(&["wait", "--strict", "etcd.redundancy", "--timeout", "30s"]).code, 0);

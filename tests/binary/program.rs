@@ -184,3 +184,17 @@ pub fn tool(name: &str, arguments: &[&str]) -> Command {
     command.args(arguments).current_dir(env!("CARGO_MANIFEST_DIR")).stdin(Stdio::null());
     command
 }
+
+pub fn on_a_terminal(arguments: &[&str], environment: &[(&str, &str)]) -> String {
+    let terminal =
+        nix::pty::openpty(&nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+    let mut program = command(arguments);
+    program.env("TERM", "xterm").envs(environment.iter().copied());
+    let mut child = program.stdout(terminal.slave.try_clone().unwrap()).stderr(terminal.slave).spawn().unwrap();
+    drop(program);
+    let mut shown = Vec::new();
+    // A terminal ends with an error, and not with an empty read.
+    let _ = std::fs::File::from(terminal.master).read_to_end(&mut shown);
+    child.wait().unwrap();
+    String::from_utf8(shown).unwrap()
+}

@@ -153,7 +153,7 @@ fn a_host_without_systemd_is_told_so() {
             .lines()
             .next()
             .unwrap()
-            .contains("supports only hosts that run systemd")
+            .contains("does not run systemd, which nodeready needs")
     );
 }
 

@@ -64,7 +64,7 @@ fn each_scenario_has_a_recording_that_gives_its_verdict() {
 
 #[test]
 fn the_readme_shows_real_output() {
-    let shown = run(&["check", "--from", "tests/recordings/net-agent-crashloop.json"]).out;
+    let shown = run(&["check", "--from", "tests/recordings/kubelet-removed-flag.json", "--output", "summary"]).out;
     let (cause, _checks) = shown.split_once("\n\n").unwrap();
     assert!(read("README.md").contains(cause), "README.md should show:\n{cause}");
 }

@@ -80,7 +80,7 @@ fn only_a_loaders_error_or_a_clear_refusal_makes_a_program_broken() {
     node.host.program("/opt/cni/bin/ptp", &knows("1.0.0"));
     node.host.check().says("network.plugins fail CniVersionUnsupported", "Set cniVersion to 1.0.0");
     node.host.program("/opt/cni/bin/ptp", &knows("1.1.0"));
-    node.host.check().says("", "no CNI plugin fails");
+    node.host.check().says("", "the CNI plugins start");
     std::fs::write(node.host.path("/opt/cni/bin/ptp"), "<html>404</html>").unwrap();
     node.host.check().says("network.plugins fail ProgramBroken", "neither a program nor a script");
 }

@@ -18,8 +18,8 @@ const ROOM_FOR_A_POD: u64 = 3;
 
 pub const KUBEPODS: Check = Check {
     id: "cgroup.kubepods",
-    title: "Controllers and room reach every pod's cgroup",
-    why: "The kubelet kills a pod whose cgroup lacks a controller, while the root looks perfect.",
+    title: "Every pod's cgroup has its controllers, and room for more cgroups",
+    why: "The kubelet kills a pod whose cgroup lacks a controller, even when the root cgroup has it.",
     stage: Stage::Kubelet,
     importance: Importance::Essential,
     applies: applies::runs_pods,
@@ -59,8 +59,8 @@ fn kubepods(view: &View<'_>) -> Findings {
 }
 
 fn absent(view: &View<'_>, top: &str) -> Finding {
-    Finding::fail(Reason::TreeMissing, format!("the kubelet has not made the pods' cgroup {top}"))
-        .fix(restart(&view.layout.kubelet.unit))
+    Finding::fail(Reason::TreeMissing, format!("the kubelet has not created the pods' cgroup {top}"))
+        .run(restart(&view.layout.kubelet.unit))
         .breaks(Parts::NONE)
         .suspects(Parts::CONTAINERS)
 }
@@ -120,15 +120,15 @@ fn withheld(view: &View<'_>, cgroups: &Cgroups, child: &Level, lacking: &[&str])
         finding = finding.fix(format!("Move the processes in {MOUNT}/cgroup.procs into a child cgroup"));
     }
     finding
-        .fix(format!("echo {} > {}", shell_word(&enable), shell_word(&format!("{level}/cgroup.subtree_control"))))
-        .fix(restart(&view.layout.kubelet.unit))
+        .run(format!("echo {} > {}", shell_word(&enable), shell_word(&format!("{level}/cgroup.subtree_control"))))
+        .run(restart(&view.layout.kubelet.unit))
 }
 
 fn wrong_type(level: &Level) -> Option<Finding> {
     let kind = Some(level.kind.as_str()).filter(|kind| !matches!(*kind, "" | "domain"))?;
     let finding =
         Finding::fail(Reason::InvalidType, format!("{} is a \"{kind}\" cgroup, which cannot hold pods", level.path));
-    let fix = "Stop what made a threaded cgroup at or beside this level and remove it, or drain the node and reboot";
+    let fix = "Find the threaded cgroup at or beside this level. Stop the program that made it, and remove the cgroup. Or drain the node and reboot";
     Some(finding.evidence(format!("{}/cgroup.type: {kind}", level.path)).fix(fix))
 }
 
@@ -147,5 +147,5 @@ fn no_room(level: &Level) -> Option<Finding> {
     };
     let file = format!("{}/{file}", level.path);
     let finding = Finding::fail(reason, format!("{file} leaves no room for a new container's cgroup"));
-    Some(finding.evidence(format!("{file}: {seen}")).fix(format!("echo max > {}", shell_word(&file))))
+    Some(finding.evidence(format!("{file}: {seen}")).run(format!("echo max > {}", shell_word(&file))))
 }

@@ -2,6 +2,7 @@
 
 use super::{cgroups, mounted};
 use crate::base::Stage;
+use crate::base::clock::Tick;
 use crate::base::text::{list, shell_word};
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
@@ -33,7 +34,7 @@ fn version(view: &View<'_>) -> Findings {
         Version::V1 => legacy(view, "cgroup v1"),
         Version::Hybrid => legacy(view, "cgroup v1 in hybrid mode"),
         Version::Unmounted => Finding::fail(Reason::NotMounted, format!("no cgroup filesystem is mounted at {MOUNT}"))
-            .fix(format!("mount -t cgroup2 cgroup2 {MOUNT}")),
+            .run(format!("mount -t cgroup2 cgroup2 {MOUNT}")),
     };
     finding.into()
 }
@@ -78,6 +79,9 @@ fn controllers(view: &View<'_>) -> Findings {
     let pins = view.kubelet_settings().text(&CPU_MANAGER_POLICY).as_deref() == Some("static");
     let findings = needed.iter().filter(|name| view.focus.has_controller(name) && !present(name)).map(|&name| {
         match missing(cgroups, name) {
+            finding if finding.reason == Some(Reason::ControllerDisabled) && name != "cpuset" => {
+                finding.since(view.now.wall_at(Tick::default()))
+            }
             finding if name == "cpuset" && view.kubelet_answers() && !pins => finding.lowered(),
             finding => finding,
         }
@@ -91,8 +95,8 @@ fn missing(cgroups: &Cgroups, name: &str) -> Finding {
         let summary = format!("the kernel was booted with cgroup_disable={name}, so pods have no {name} controller");
         return Finding::fail(Reason::ControllerDisabled, summary)
             .fix(format!(
-                "Remove cgroup_disable={name} from the kernel's command line; \
-                 on a Raspberry Pi, add cgroup_enable={name} to cmdline.txt"
+                "Remove cgroup_disable={name} from the kernel's command line. \
+                 On a Raspberry Pi, add cgroup_enable={name} to cmdline.txt"
             ))
             .fix(REBOOT);
     }

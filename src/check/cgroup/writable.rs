@@ -5,8 +5,8 @@ use nix::errno::Errno;
 use super::mounted;
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
-use crate::facts::cgroup::{Cgroups, MOUNT, Rehearsal, Step, Version, Write};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::facts::cgroup::{self, Cgroups, MOUNT, Rehearsal, Version, Write};
 use crate::facts::{ErrorKind, ProbeError};
 
 pub const WRITABLE: Check = Check {
@@ -32,8 +32,8 @@ fn writable(view: &View<'_>) -> Findings {
     let refusal = cgroups.writes.iter().find_map(|write| refused(cgroups, write));
     let finding = refusal.or_else(|| cgroups.rehearsal.as_ref().and_then(failed_rehearsal));
     let pass = match cgroups.rehearsal {
-        Some(_) => "each level above the pods takes a write, and a cgroup can be made and removed",
-        None => "each level above the pods takes a write",
+        Some(_) => "the cgroups above the pods are writable, and a new one can be created",
+        None => "the cgroups above the pods are writable",
     };
     finding.unwrap_or_else(|| Finding::pass(pass)).into()
 }
@@ -43,8 +43,10 @@ fn read_only(cgroups: &Cgroups, mount: &str) -> Finding {
     let is_hierarchy = mount == MOUNT || cgroups.v1_mounts.iter().any(|known| known.path == mount);
     match (is_hierarchy, cgroups.nested) {
         (true, true) => finding.fix("On the outer host, start this node with a writable cgroup mount"),
-        (true, false) => finding.fix(format!("mount -o remount,rw {}", shell_word(mount))),
-        (false, _) => finding.fix(format!("umount {}", shell_word(mount))),
+        // The kernel refuses to remount a v1 hierarchy that is in use, so only the mount's own flag can change.
+        (true, false) if mount != MOUNT => finding.run(format!("mount -o remount,bind,rw {}", shell_word(mount))),
+        (true, false) => finding.run(format!("mount -o remount,rw {}", shell_word(mount))),
+        (false, _) => finding.run(format!("umount {}", shell_word(mount))),
     }
 }
 
@@ -75,12 +77,12 @@ fn refused(cgroups: &Cgroups, write: &Write) -> Option<Finding> {
 fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
     let (step, errno) = rehearsal.failure.map(|(step, errno)| (step, Errno::from_raw(errno)))?;
     let action = match step {
-        Step::Make => "make a cgroup",
-        Step::Move => "move a process between cgroups",
-        Step::Enable => "enable a controller",
-        Step::ReadBack => "read a cgroup's limit back",
-        Step::Disable => "disable a controller",
-        Step::Remove => "remove a cgroup",
+        cgroup::Step::Make => "create a cgroup",
+        cgroup::Step::Move => "move a process between cgroups",
+        cgroup::Step::Enable => "enable a controller",
+        cgroup::Step::ReadBack => "read a cgroup's limit back",
+        cgroup::Step::Disable => "disable a controller",
+        cgroup::Step::Remove => "remove a cgroup",
     };
     let (meaning, fix) = explain(errno);
     let finding = Finding::fail(Reason::RehearsalFailed, format!("could not {action}: {meaning}"))
@@ -90,36 +92,41 @@ fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
     Some(if matches!(errno, Errno::ENOMEM | Errno::ENOSPC) { finding } else { finding.lowered() })
 }
 
-fn explain(errno: Errno) -> (&'static str, &'static str) {
+fn explain(errno: Errno) -> (&'static str, Step) {
+    const KERNEL_LOG: &str = "journalctl -k -n 50 --no-pager";
     match errno {
-        Errno::EROFS => ("the mount is read-only", "Mount the cgroup filesystem for writing"),
+        Errno::EROFS => ("the mount is read-only", "Mount the cgroup filesystem for writing".into()),
         Errno::EACCES | Errno::EPERM => (
             "even root is refused, so the cgroup is not delegated to this host or a security module forbids it",
-            "Delegate the cgroup on the outer host, or look for a denial with journalctl -k",
+            Step::with("Delegate the cgroup on the outer host, or look for a denial in the kernel's log", KERNEL_LOG),
         ),
         Errno::ENOENT => (
             "the parent does not pass the controller down",
-            "Add the controller to cgroup.subtree_control of each level above",
+            "Add the controller to cgroup.subtree_control of each level above".into(),
         ),
         Errno::EBUSY => (
             "the cgroup holds processes of its own, or a child still uses the controller",
-            "Move the processes in its cgroup.procs into a child cgroup",
+            "Move the processes in its cgroup.procs into a child cgroup".into(),
         ),
         Errno::EOPNOTSUPP => (
-            "the cgroup is threaded or lies beside a threaded one",
-            "Find the cgroup whose cgroup.type is threaded, and stop what made it",
+            "the cgroup is threaded, or is beside a threaded one",
+            "Find the cgroup whose cgroup.type is threaded, and stop the program that made it".into(),
         ),
         Errno::EINVAL => (
-            "the kernel rejects the controller, as it does cpu while real-time tasks run outside the root",
-            "Find real-time tasks with ps -eo cls,pid,comm, and move them to the root cgroup",
+            "the kernel rejects the controller, as it does with cpu while real-time tasks run outside the root cgroup",
+            Step::with(
+                "Move the real-time tasks to the root cgroup. They have the class FF or RR here",
+                "ps -eo cls,pid,comm",
+            ),
         ),
-        Errno::EAGAIN => {
-            ("a level above has reached its cgroup.max.descendants or cgroup.max.depth", "Write max to that file")
-        }
+        Errno::EAGAIN => (
+            "a level above has reached its cgroup.max.descendants or cgroup.max.depth",
+            "Write max to that file".into(),
+        ),
         Errno::ENOMEM | Errno::ENOSPC => (
-            "the kernel is out of memory or ids for cgroups, often through dying cgroups that were never freed",
-            "Drain the node and reboot",
+            "the kernel is out of memory or ids for cgroups, often because dying cgroups were never freed",
+            "Drain the node and reboot".into(),
         ),
-        _ => ("the kernel reports an error", "Read the kernel's log with journalctl -k"),
+        _ => ("the kernel reports an error", Step::with("Read the kernel's log", KERNEL_LOG)),
     }
 }

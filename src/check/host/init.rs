@@ -27,7 +27,7 @@ fn init(view: &View<'_>) -> Findings {
                 "this host does not run systemd, and nodeready supports only hosts that do",
             );
             return finding
-                .fix("Do not rely on its verdict here: it checks no service, and may take one distribution for another")
+                .fix("Do not rely on nodeready here. It checks no service, and may detect the wrong distribution")
                 .into();
         }
         // The checks of the units tell of a bus that stays away.
@@ -43,9 +43,9 @@ fn init(view: &View<'_>) -> Findings {
     };
     finding
         .with_error(&error)
-        .fix("If PID 1 is frozen, thaw it: echo 0 > /sys/fs/cgroup/init.scope/cgroup.freeze")
-        .fix("Otherwise have it execute itself again: kill -TERM 1")
-        .fix("If that does not help, or it is the bus that hangs, drain the node and reboot")
+        .fix_with("If PID 1 is frozen, thaw it", "echo 0 > /sys/fs/cgroup/init.scope/cgroup.freeze")
+        .fix_with("If not, make systemd re-execute itself", "kill -TERM 1")
+        .fix("If that does not help, or if D-Bus hangs, drain the node and reboot")
         .suspects(Parts::RESOURCES)
         .into()
 }

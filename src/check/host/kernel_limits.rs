@@ -2,7 +2,7 @@
 
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::facts::host::{KernelLimit, MOUNT_MAX};
 use crate::facts::slots;
 
@@ -25,10 +25,13 @@ pub const KERNEL_LIMITS: Check = Check {
 
 fn kernel_limits(view: &View<'_>) -> Findings {
     let limits = view.value(&slots::KERNEL_LIMITS, "the kernel's limits")?;
+    let mounts = limits.iter().filter(|it| it.key == MOUNT_MAX);
+    let mounts = mounts
+        .map(|it| Measurement::new("mounts", "", [it.used, it.limit], format!("{} of {} mounts", it.used, it.limit)));
     Ok(limits
         .iter()
         .filter_map(judge)
-        .chain([Finding::pass("the kernel has room for more mounts, namespaces and keys")])
+        .chain([Finding::pass("the kernel has room for more mounts, namespaces and keys").measuring(mounts)])
         .collect())
 }
 
@@ -49,6 +52,8 @@ fn judge(KernelLimit { key, limit, used, biggest }: &KernelLimit) -> Option<Find
     let finding = finding
         .evidence(format!("{used} {what} are in use, with {key} = {limit}"))
         .evidence_from(biggest.iter().map(|(place, count)| format!("{count} of them are at {place}")))
-        .fix(format!("sysctl -w {}={}", shell_word(key), limit.saturating_mul(2).max(ample)));
-    Some(finding.fix("Stop what leaks them, or put the same setting in a file in /etc/sysctl.d"))
+        .run(format!("sysctl -w {}={}", shell_word(key), limit.saturating_mul(2).max(ample)));
+    Some(finding.fix(
+        "Stop the program that leaks them. To keep the new limit after a reboot, put it in a file in /etc/sysctl.d",
+    ))
 }

@@ -5,7 +5,8 @@ use super::{biggest, once_configured, resources};
 use crate::base::Stage;
 use crate::base::text::{file_name, parent, shell_word};
 use crate::check::advice::restart;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::measurement::nearness;
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::facts::host::{Quota, TaskLimit};
 use crate::facts::{ErrorKind, ProbeError};
 
@@ -28,43 +29,51 @@ pub const PIDS: Check = Check {
 };
 
 fn pids(view: &View<'_>) -> Findings {
-    let resources = resources(view)?;
-    match &resources.task_limits[..] {
-        [] => Finding::nothing_to_probe("the kernel shows no limit on processes").into(),
-        limits => Ok(limits
-            .iter()
-            .filter_map(|limit| scarce(view, limit))
-            .chain([Finding::pass("new processes can start")])
-            .collect()),
-    }
+    let limits = &resources(view)?.task_limits;
+    let Some(tightest) = limits.iter().min_by_key(|it| it.limit.saturating_sub(it.used)) else {
+        return Finding::nothing_to_probe("the kernel shows no limit on processes").into();
+    };
+    let TaskLimit { used, limit, file, .. } = tightest;
+    let place = if file.starts_with("/proc/") { "the kernel" } else { file_name(parent(file)) };
+    let measurement = Measurement::new("tasks", "", [*used, *limit], format!("{used} of {limit} tasks in {place}"));
+    let pass = Finding::pass("new processes can start").measuring([measurement]);
+    Ok(limits.iter().flat_map(|limit| scarce(view, limit)).chain([pass]).collect())
 }
 
-fn scarce(view: &View<'_>, limit: &TaskLimit) -> Option<Finding> {
+fn scarce(view: &View<'_>, limit: &TaskLimit) -> Vec<Finding> {
     let (file, left) = (&limit.file, limit.limit.saturating_sub(limit.used));
     let is_kernels = file.starts_with("/proc/");
-    let crossed =
-        threshold(view, "pid.available", limit.limit).filter(|threshold| is_kernels && threshold.is_near(left));
-    let finding = match crossed {
+    let threshold = threshold(view, "pid.available", limit.limit).filter(|_| is_kernels);
+    let failure = match &threshold {
         _ if left < TASKS_FOR_A_POD => {
-            Finding::fail(Reason::PidsExhausted, format!("{file} leaves no room for a new pod's processes"))
+            Some(Finding::fail(Reason::PidsExhausted, format!("{file} leaves no room for a new pod's processes")))
         }
-        Some(crossed) => {
+        Some(crossed) if crossed.is_near(left) => {
             let summary = format!("free process ids are below the kubelet's eviction threshold {}", crossed.text);
-            once_configured(view, Finding::fail(Reason::PidsExhausted, summary)).measured(left < crossed.level)
+            Some(once_configured(view, Finding::fail(Reason::PidsExhausted, summary)).measured(left < crossed.level))
         }
-        None if left < limit.limit / 10 => Finding::warn(Reason::PidsExhausted, format!("{file} is nearly reached")),
-        None => return None,
+        _ => None,
     };
-    let raise = match file_name(parent(file)) {
-        "kernel" if is_kernels => format!("sysctl -w {}=4194304", shell_word(&format!("kernel.{}", file_name(file)))),
-        unit if unit.ends_with(".slice") || unit.ends_with(".service") => {
-            format!("systemctl set-property {} TasksMax=infinity", shell_word(unit))
-        }
-        _ => format!("echo max > {}", shell_word(file)),
+    let headroom = left.checked_sub(threshold.map_or(0, |it| it.level)).filter(|_| left >= TASKS_FOR_A_POD);
+    let warning = headroom
+        .and_then(|headroom| nearness(headroom, limit.limit, 10))
+        .map(|nearness| Finding::warn(Reason::PidsExhausted, format!("{file} is nearly reached")).near(nearness));
+    let explain = |finding: Finding| {
+        let raise = match file_name(parent(file)) {
+            "kernel" if is_kernels => {
+                format!("sysctl -w {}=4194304", shell_word(&format!("kernel.{}", file_name(file))))
+            }
+            unit if unit.ends_with(".slice") || unit.ends_with(".service") => {
+                format!("systemctl set-property {} TasksMax=infinity", shell_word(unit))
+            }
+            _ => format!("echo max > {}", shell_word(file)),
+        };
+        finding
+            .evidence(format!("{} tasks, with a limit of {}", limit.used, limit.limit))
+            .evidence_from(biggest(limit.biggest.as_ref(), |tasks| format!("{tasks} tasks")))
+            .fix_with("Stop the program that leaks processes or threads, or raise the limit", raise)
     };
-    let finding = finding.evidence(format!("{} tasks, with a limit of {}", limit.used, limit.limit));
-    let finding = finding.evidence_from(biggest(limit.biggest.as_ref(), |tasks| format!("{tasks} tasks")));
-    Some(finding.fix(format!("Stop what leaks processes or threads, or raise the limit: {raise}")))
+    failure.into_iter().chain(warning).map(explain).collect()
 }
 
 pub const INOTIFY: Check = Check {
@@ -102,7 +111,7 @@ fn inotify(view: &View<'_>) -> Findings {
     ];
     let used_up = quotas.into_iter().filter(|(_, quota, is_too_few, _)| quota.refused || *is_too_few);
     let findings = used_up.map(|(name, quota, _, ample)| exhausted(view, name, quota, ample));
-    Ok(findings.chain([Finding::pass("root can make another inotify instance and watch")]).collect())
+    Ok(findings.chain([Finding::pass("root can create another inotify instance and watch")]).collect())
 }
 
 fn exhausted(view: &View<'_>, name: &str, quota: &Quota, ample: u64) -> Finding {
@@ -110,10 +119,10 @@ fn exhausted(view: &View<'_>, name: &str, quota: &Quota, ample: u64) -> Finding 
     let finding = Finding::fail(Reason::InotifyExhausted, format!("root has used up its inotify {name} ({key})"))
         .evidence(format!("{key} = {}", quota.limit))
         .evidence_from(biggest(quota.biggest.as_ref(), |count| format!("{count} {name}")))
-        .fix(format!("sysctl -w {key}={}", ample.max(quota.limit.saturating_mul(2))))
-        .fix("Put the same setting in a file in /etc/sysctl.d, so that it outlasts a reboot");
+        .run(format!("sysctl -w {key}={}", ample.max(quota.limit.saturating_mul(2))))
+        .fix("To keep it after a reboot, put the same setting in a file in /etc/sysctl.d");
     if view.layout.kubelet.joined && !view.kubelet_answers() {
-        finding.fix(restart(&view.layout.kubelet.unit))
+        finding.run(restart(&view.layout.kubelet.unit))
     } else {
         finding
     }

@@ -1,10 +1,11 @@
 //! Memory and swap.
 
 use super::eviction::threshold;
-use super::{biggest, once_configured, resources, size};
+use super::{EARLY_WARNING, biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Measure, Parts, Reason, View, applies};
+use crate::check::measurement::nearness;
+use crate::check::{Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
@@ -29,8 +30,17 @@ fn memory(view: &View<'_>) -> Findings {
     let Some(memory) = &resources.memory else {
         return Finding::nothing_to_probe("there is no /proc/meminfo that gives the total").into();
     };
-    let near =
-        threshold(view, "memory.available", memory.total).filter(|threshold| threshold.is_near(memory.available));
+    let threshold = threshold(view, "memory.available", memory.total);
+    let level = threshold.as_ref().map_or(0, |threshold| threshold.level);
+    let soon = memory.available.checked_sub(level).and_then(|headroom| nearness(headroom, memory.total, EARLY_WARNING));
+    let soon = soon.map(|nearness| {
+        Finding::warn(
+            Reason::MemoryLow,
+            "available memory is low, and near the level at which pods are evicted or killed",
+        )
+        .near(nearness)
+    });
+    let near = threshold.filter(|threshold| threshold.is_near(memory.available));
     let low = near.map(|threshold| {
         let summary = format!("available memory is below the kubelet's eviction threshold {}", threshold.text);
         once_configured(view, Finding::fail(Reason::MemoryLow, summary)).measured(memory.available < threshold.level)
@@ -45,10 +55,15 @@ fn memory(view: &View<'_>) -> Findings {
                 memory.stalled.map(|share| format!("all tasks waited for memory {share}% of the last minute")),
             )
             .evidence_from(biggest(memory.biggest.as_ref(), size))
-            .fix("Stop or limit the biggest users, which this lists: ps -eo rss,pid,comm --sort=-rss | head")
+            .fix_with("Stop or limit the processes that use most memory", "ps -eo rss,pid,comm --sort=-rss | head")
             .fix(format!("Or add memory, or lower the threshold in {}", view.kubelet_settings_place()))
     };
-    Ok(low.into_iter().chain(stalls).map(explain).chain([Finding::pass("enough memory is available")]).collect())
+    let eviction = if level > 0 { format!(", eviction below {}", size(level)) } else { String::new() };
+    let text = format!("{} of {} available{eviction}", size(memory.available), size(memory.total));
+    let amounts = [memory.available, level].map(|free| memory.total.saturating_sub(free));
+    let pass =
+        Finding::pass("enough memory is available").measuring([Measurement::new("memory_bytes", "", amounts, text)]);
+    Ok(low.into_iter().chain(stalls).chain(soon).map(explain).chain([pass]).collect())
 }
 
 pub const SWAP: Check = Check {
@@ -90,22 +105,25 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
             format!("swap is on at {device}, so the kubelet will refuse its next start (failSwapOn)"),
         )
     };
-    let finding = finding.fix(format!("swapoff {}", shell_word(device)));
+    let finding = finding.run(format!("swapoff {}", shell_word(device)));
     let finding = match (&swap.fstab, &swap.unit) {
         // With no swap line at all, systemd turns the boot disk's swap partitions on by itself.
         (Some((number, line)), _) if device.starts_with("/dev/") => {
-            finding.evidence(format!("/etc/fstab:{number}: {line}")).fix(format!(
-                r"Keep it off after a reboot: sed -i -E '{number}s/^(\s*(\S+\s+){{3}}\S+)/\1,noauto/' /etc/fstab"
-            ))
+            finding.evidence(format!("/etc/fstab:{number}: {line}")).fix_with(
+                "Keep it off after a reboot",
+                format!(r"sed -i -E '{number}s/^(\s*(\S+\s+){{3}}\S+)/\1,noauto/' /etc/fstab"),
+            )
         }
         (Some((number, line)), _) => finding
             .evidence(format!("/etc/fstab:{number}: {line}"))
-            .fix(format!("Keep it off after a reboot: sed -i '{number}s/^/#/' /etc/fstab")),
-        (_, Some(unit)) => finding.fix(format!("Keep it off after a reboot: systemctl mask {}", shell_word(unit))),
+            .fix_with("Keep it off after a reboot", format!("sed -i '{number}s/^/#/' /etc/fstab")),
+        (_, Some(unit)) => {
+            finding.fix_with("Keep it off after a reboot", format!("systemctl mask {}", shell_word(unit)))
+        }
         _ => finding.evidence("neither /etc/fstab nor a swap unit turns it on"),
     };
     finding.fix(format!(
-        "Or keep it, with {} set to false in {}",
+        "Or keep swap, and set {} to false in {}",
         view.kubelet_setting(&FAIL_SWAP_ON),
         view.kubelet_settings_place()
     ))

@@ -1,15 +1,20 @@
 //! The host's own resources.
 
 mod eviction;
+pub mod filesystem;
 pub mod init;
 pub mod kernel_limits;
 pub mod limits;
 pub mod memory;
 pub mod storage;
 
+use super::measurement::size;
 use super::{Finding, Unknown, View};
 use crate::facts::host::{Resources, User};
 use crate::facts::slots;
+
+/// Disks and memory warn when less than this percentage of the whole is left before they fail.
+const EARLY_WARNING: u64 = 5;
 
 fn resources<'a>(view: &View<'a>) -> Result<&'a Resources, Unknown> {
     view.value(&slots::RESOURCES, "the host's resources")
@@ -22,9 +27,4 @@ fn once_configured(view: &View<'_>, finding: Finding) -> Finding {
 
 fn biggest(user: Option<&User>, amount: impl Fn(u64) -> String) -> Option<String> {
     user.map(|user| format!("the biggest user is {} (pid {}), with {}", user.name, user.pid, amount(user.amount)))
-}
-
-fn size(bytes: u64) -> String {
-    const GIB: u64 = 1 << 30;
-    if bytes < GIB { format!("{} MiB", bytes >> 20) } else { format!("{:.1} GiB", bytes as f64 / GIB as f64) }
 }

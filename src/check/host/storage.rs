@@ -1,15 +1,21 @@
-//! Room on the filesystems that the node writes to, and whether they take a write.
+//! Free space and inodes on the filesystems that the node writes to.
+
+use std::collections::BTreeMap;
 
 use nix::errno::Errno;
 
 use super::eviction::{Threshold, threshold};
-use super::{once_configured, size};
+use super::{EARLY_WARNING, once_configured, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Measure, Parts, Reason, Status, Unknown, View, applies};
-use crate::facts::host::{Amount, Filesystem, Usage};
+use crate::check::advice::restart;
+use crate::check::measurement::{nearness, percent};
+use crate::check::{
+    Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, Step, Unknown, View, applies,
+};
+use crate::facts::host::{Amount, DeletedFile, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
-use crate::facts::{ErrorKind, slots};
+use crate::facts::slots;
 
 /// With less than this, writes fail whatever the kubelet's thresholds.
 const LEAST_BYTES: u64 = 1 << 20;
@@ -17,12 +23,12 @@ const LEAST_INODES: u64 = 16;
 /// etcd allocates each log segment whole.
 const ETCD_SEGMENT: u64 = 64_000_000;
 
-fn filesystems<'a>(view: &View<'a>) -> Result<Vec<&'a Filesystem>, Unknown> {
+pub(super) fn filesystems<'a>(view: &View<'a>) -> Result<Vec<&'a Filesystem>, Unknown> {
     let all = view.value(&slots::STORAGE, "the filesystems")?;
     Ok(all.iter().filter(|it| view.focus.has_directory(it.data_dir.kind)).collect())
 }
 
-fn left_out(view: &View<'_>) -> Option<String> {
+pub(super) fn left_out(view: &View<'_>) -> Option<String> {
     let runtime = &view.layout.runtime;
     let is_unknown = view.layout.role.runs_pods() && runtime.data_directory.is_empty();
     is_unknown
@@ -30,7 +36,7 @@ fn left_out(view: &View<'_>) -> Option<String> {
 }
 
 /// A check's findings, one for each filesystem: the worst among the directories that it holds.
-fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
+pub(super) fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
     let mut worst: Vec<(K, Finding)> = Vec::new();
     let weight = |it: &Finding| (it.measure != Some(Measure::WithinMargin), it.status, it.measure.is_none());
     for (key, finding) in findings {
@@ -45,8 +51,8 @@ fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> 
 
 pub const DISK: Check = Check {
     id: "host.disk",
-    title: "The node's filesystems have bytes and inodes to spare",
-    why: "Under its thresholds the kubelet evicts pods and admits none. The logs', etcd's and /run's only warn until they are full.",
+    title: "The node's filesystems have free space and free inodes",
+    why: "Below its eviction thresholds, the kubelet evicts pods and admits no new ones. The filesystems of the logs, etcd and /run only warn until they are full.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::always,
@@ -58,16 +64,95 @@ pub const DISK: Check = Check {
 fn disk(view: &View<'_>) -> Findings {
     let filesystems = filesystems(view)?;
     let measured = filesystems.iter().filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
-    let short = measured.flat_map(|(data_dir, usage)| {
-        [false, true]
-            .into_iter()
-            .filter_map(move |inodes| Some(((usage.device, inodes), shortage(view, data_dir, usage, inodes)?)))
-    });
+    let amounts = measured.flat_map(|(data_dir, usage)| [false, true].map(|inodes| (data_dir, usage, inodes)));
+    let judged = |judge: fn(&View<'_>, &DataDir, &Usage, bool) -> Option<Finding>| {
+        amounts.clone().filter_map(move |(data_dir, usage, inodes)| {
+            Some(((usage.device, inodes), judge(view, data_dir, usage, inodes)?))
+        })
+    };
+    let is_short = |key| judged(shortage).any(|(other, it)| other == key && it.measure != Some(Measure::WithinMargin));
+    let mut findings = worst_of_each(judged(shortage));
+    findings.extend(worst_of_each(judged(early_warning).filter(|(key, _)| !is_short(*key))));
+
     let unmeasured = filesystems.iter().filter_map(|it| Some((&it.data_dir.path, it.usage.as_ref().err()?)));
-    let mut findings = worst_of_each(short);
     findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
-    findings.push(Finding::pass("each filesystem has bytes and inodes to spare").evidence_from(left_out(view)));
+    // Of the directories on one filesystem, the one with the lowest limit speaks for it.
+    let mut measurements: BTreeMap<(bool, &str), Measurement> = BTreeMap::new();
+    for (data_dir, usage, inodes) in amounts.clone() {
+        let Some(new) = measurement(view, data_dir, usage, inodes) else { continue };
+        let key = (inodes, usage.mount_point.as_str());
+        if measurements.get(&key).is_none_or(|known| new.limit < known.limit) {
+            measurements.insert(key, new);
+        }
+    }
+    let pass = Finding::pass("each filesystem has free space and inodes").measuring(measurements.into_values());
+    findings.push(pass.evidence_from(left_out(view)));
     Ok(findings)
+}
+
+/// The kubelet watches only these two, so pods still start when another is merely low.
+fn evicts(data_dir: &DataDir) -> bool {
+    matches!(data_dir.kind, DirKind::Kubelet | DirKind::Images)
+}
+
+/// What must stay free for the check not to fail.
+fn floor(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<(Amount, u64, Option<Threshold>)> {
+    let (amount, least, threshold) = bounds(view, data_dir, usage, inodes)?;
+    let threshold = threshold.filter(|threshold| evicts(data_dir) && threshold.level > least);
+    Some((amount, threshold.as_ref().map_or(least, |threshold| threshold.level), threshold))
+}
+
+fn measurement(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Measurement> {
+    let (Amount { free, total }, floor, threshold) = floor(view, data_dir, usage, inodes)?;
+    let [used, limit] = [free, floor].map(|free| total.saturating_sub(free));
+    let (resource, what) = if inodes { ("disk_inodes", " of inodes") } else { ("disk_bytes", "") };
+    let eviction = threshold.map(|_| format!(", eviction at {}%", percent(limit, total))).unwrap_or_default();
+    let text = format!("{} {}%{what} used{eviction}", usage.mount_point, percent(used, total));
+    Some(Measurement::new(resource, data_dir.kind.name(), [used, limit], text))
+}
+
+fn early_warning(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
+    let (amount, floor, threshold) = floor(view, data_dir, usage, inodes)?;
+    let nearness = nearness(amount.free.checked_sub(floor)?, amount.total, EARLY_WARNING)?;
+    let (what, reason) = lacking(inodes);
+    let near =
+        threshold.map(|it| format!(", and near the kubelet's eviction threshold {}", it.text)).unwrap_or_default();
+    let finding = Finding::warn(reason, format!("the filesystem of {} is low on free {what}{near}", data_dir.path));
+    Some(explained(view, finding.near(nearness), usage, inodes))
+}
+
+fn lacking(inodes: bool) -> (&'static str, Reason) {
+    if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) }
+}
+
+fn explained(view: &View<'_>, finding: Finding, usage: &Usage, inodes: bool) -> Finding {
+    let Amount { free, total } = if inodes { usage.inodes } else { usage.bytes };
+    let amount = |count: u64| if inodes { count.to_string() } else { size(count) };
+    let (mount, by) = (shell_word(&usage.mount_point), if inodes { "--inodes" } else { "-h" });
+    let seen = format!("{}: {} of {} free ({}%)", usage.mount_point, amount(free), amount(total), percent(free, total));
+    let deleted = if inodes { None } else { view.last(&slots::DELETED_FILES) };
+    let deleted =
+        deleted.into_iter().flatten().filter(|file| file.device == usage.device && file.holder.amount >= total / 100);
+    deleted.fold(finding.evidence(seen), still_open).fix_with(
+        format!("Grow {mount}, or remove files that are not needed. This lists the biggest"),
+        format!("du -xa {by} {mount} | sort -h | tail -20"),
+    )
+}
+
+/// Its space is free only once the process closes it.
+fn still_open(finding: Finding, DeletedFile { path, holder, unit, .. }: &DeletedFile) -> Finding {
+    let seen = format!(
+        "{} (pid {}) keeps the deleted file {path} open, which takes {}",
+        holder.name,
+        holder.pid,
+        size(holder.amount)
+    );
+    let text = format!(
+        "The deleted file {} is still open, and du cannot see it. Restart the process {}",
+        shell_word(path),
+        shell_word(&holder.name)
+    );
+    finding.evidence(seen).fix(unit.as_ref().map_or_else(|| Step::from(&text), |unit| Step::with(&text, restart(unit))))
 }
 
 /// The amount in question, the least with which writes work, and the kubelet's threshold for it.
@@ -94,8 +179,8 @@ pub fn disk_headroom(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes:
 }
 
 fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
-    let (Amount { free, total }, least, threshold) = bounds(view, data_dir, usage, inodes)?;
-    let (what, reason) = if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) };
+    let (Amount { free, .. }, least, threshold) = bounds(view, data_dir, usage, inodes)?;
+    let (what, reason) = lacking(inodes);
     let crossed = threshold.filter(|threshold| threshold.is_near(free));
     let place = format!("the filesystem of {}", data_dir.path);
     let finding = match crossed {
@@ -119,97 +204,9 @@ fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) ->
             let finding =
                 Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"))
                     .measured(free < level);
-            // The kubelet watches only these two, so pods still start when another is merely low.
-            if matches!(data_dir.kind, DirKind::Kubelet | DirKind::Images) {
-                once_configured(view, finding)
-            } else {
-                finding.lowered()
-            }
+            if evicts(data_dir) { once_configured(view, finding) } else { finding.lowered() }
         }
         None => return None,
     };
-    let amount = |count: u64| if inodes { count.to_string() } else { size(count) };
-    let (mount, by) = (shell_word(&usage.mount_point), if inodes { "--inodes" } else { "-h" });
-    let seen = format!(
-        "{}: {} of {} free ({}%)",
-        usage.mount_point,
-        amount(free),
-        amount(total),
-        u128::from(free) * 100 / u128::from(total)
-    );
-    Some(finding.evidence(seen).fix(format!(
-        "Grow {mount}, or move or remove what is not needed; this finds it: du -xa {by} {mount} | sort -h | tail -20"
-    )))
-}
-
-pub const FILESYSTEM: Check = Check {
-    id: "host.filesystem",
-    title: "The node's filesystems answer and take a write",
-    why: "The kubelet does not report a filesystem that is read-only or hung.",
-    stage: Stage::Host,
-    importance: Importance::CanFail,
-    applies: applies::always,
-    breaks: Parts::FILESYSTEM,
-    reasons: &[Reason::ReadOnly, Reason::FilesystemHung, Reason::IoError],
-    judge: filesystem,
-};
-
-fn filesystem(view: &View<'_>) -> Findings {
-    let filesystems = filesystems(view)?;
-    let mount = |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
-    let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
-    if findings.iter().all(|finding| finding.status < Status::Unknown) {
-        let is_untried = |it: &&&Filesystem| {
-            it.usage.as_ref().is_ok_and(|usage| usage.write_errno == Some(Errno::EOPNOTSUPP as i32))
-        };
-        let untried: Vec<&String> = filesystems.iter().filter(is_untried).map(|it| &it.data_dir.path).collect();
-        let summary = if untried.is_empty() {
-            "each filesystem answers and is writable"
-        } else {
-            "each filesystem answers, and none is read-only"
-        };
-        let notes =
-            untried.iter().map(|path| format!("no write was tried in {path}, whose filesystem has no nameless files"));
-        findings.push(Finding::pass(summary).evidence_from(notes).evidence_from(left_out(view)));
-    }
-    Ok(findings)
-}
-
-fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
-    const KERNEL_LOG: &str = "journalctl -k -p warning";
-    let path = &filesystem.data_dir.path;
-    let usage = match &filesystem.usage {
-        Ok(usage) => usage,
-        Err(error) if error.kind.is_ours() => return Some(Finding::unavailable(path, error)),
-        Err(error) if error.kind == ErrorKind::Timeout => {
-            let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
-                .with_error(error)
-                .fix(format!(
-                    "If a backup left it frozen: fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"",
-                    shell_word(path)
-                ))
-                .fix(format!("Otherwise fix its disk or server, of which the kernel tells: {KERNEL_LOG}"));
-            return Some(finding);
-        }
-        Err(error) => return Some(broken(path, &error.detail, KERNEL_LOG)),
-    };
-    match usage.write_errno.map(Errno::from_raw) {
-        errno if usage.read_only || errno == Some(Errno::EROFS) => {
-            let finding = Finding::fail(Reason::ReadOnly, format!("{path} is read-only"))
-                .evidence(format!("it lies on the mount {}", usage.mount_point))
-                .fix(format!("If {KERNEL_LOG} shows disk errors, drain the node and repair the filesystem"))
-                .fix(format!("Otherwise: mount -o remount,rw {}", shell_word(&usage.mount_point)));
-            Some(finding)
-        }
-        Some(errno @ (Errno::EIO | Errno::EUCLEAN | Errno::ESTALE | Errno::ENOTCONN)) => {
-            Some(broken(path, &errno.to_string(), KERNEL_LOG))
-        }
-        _ => None,
-    }
-}
-
-fn broken(path: &str, error: &str, kernel_log: &str) -> Finding {
-    Finding::fail(Reason::IoError, format!("the filesystem of {path} gives errors"))
-        .evidence(error)
-        .fix(format!("Drain the node, and fix the disk or server of which the kernel tells: {kernel_log}"))
+    Some(explained(view, finding, usage, inodes))
 }

@@ -22,12 +22,12 @@ pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
     };
     if let Some(known) = RULES.iter().find_map(|rule| rule(view, &words.line)) {
         let evidence = [known.evidence, finding.evidence].concat();
-        return Finding { evidence, quotes: finding.quotes, ..known }
-            .fix(format!("systemctl daemon-reload && {}", restart(unit)));
+        return Finding { evidence, quotes: finding.quotes, onset: finding.onset, ..known }
+            .run(format!("systemctl daemon-reload && {}", restart(unit)));
     }
     let part_if = |words_of_part: &[&str], part| if mentions(&words.line, words_of_part) { part } else { Parts::NONE };
     finding
-        .evidence("no rule knows a fix for its last fatal line")
+        .evidence("nodeready knows no fix for its last fatal log line")
         .suspects(part_if(RUNTIME_WORDS, Parts::RUNTIME))
         .suspects(part_if(&["cgroup"], Parts::CGROUPS))
         .suspects(part_if(&["swap"], Parts::SWAP))
@@ -42,7 +42,7 @@ fn exits(view: &View<'_>, reason: Reason, why: &str) -> Finding {
 fn bad_flag(view: &View<'_>, line: &str) -> Option<Finding> {
     let (kubelet, flag) = (&view.layout.kubelet, unknown_flag(line)?);
     let place = view.advice().kubelet_flags.or(kubelet.flag_files.get(flag).map(|file| shell_word(file)));
-    let place = place.unwrap_or_else(|| format!("the unit, which systemctl cat {} shows", shell_word(&kubelet.unit)));
+    let place = place.unwrap_or_else(|| format!("the unit {} or its drop-ins", shell_word(&kubelet.unit)));
     Some(
         exits(view, Reason::UnknownFlag, &format!("the kubelet has no flag --{flag}"))
             .fix(format!("Remove --{flag} from {place}")),
@@ -64,10 +64,10 @@ fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
         Reason::StateFileInvalid,
         &format!("its state file {file} is damaged, or was written under another policy"),
     );
-    Some(finding.fix(format!(
-        "Drain the node if pods have pinned CPUs, memory or devices, then: mv {0} {0}.old",
-        shell_word(&file)
-    )))
+    Some(finding.fix_with(
+        "If pods have pinned CPUs, memory or devices, drain the node first. Move the file aside",
+        format!("mv {0} {0}.old", shell_word(&file)),
+    ))
 }
 
 fn bad_kernel_settings(view: &View<'_>, line: &str) -> Option<Finding> {
@@ -81,9 +81,9 @@ fn bad_kernel_settings(view: &View<'_>, line: &str) -> Option<Finding> {
     let mut settings: Vec<String> = line.split("invalid kernel flag: ").skip(1).filter_map(wanted).collect();
     settings.sort();
     (!settings.is_empty()).then(|| {
-        exits(view, Reason::KernelSettings, &format!("protectKernelDefaults insists on {}", list(&settings)))
-            .fix(format!("sysctl -w {}", settings.join(" ")))
-            .fix("Put the same settings in a file in /etc/sysctl.d, so that they outlast a reboot")
+        exits(view, Reason::KernelSettings, &format!("protectKernelDefaults requires {}", list(&settings)))
+            .run(format!("sysctl -w {}", settings.join(" ")))
+            .fix("To keep them after a reboot, put the same settings in a file in /etc/sysctl.d")
     })
 }
 
@@ -95,7 +95,7 @@ fn taken_port(view: &View<'_>, line: &str) -> Option<Finding> {
         .map(|(_, user)| format!("{} (pid {}) listens there", user.name, user.pid));
     let finding =
         exits(view, Reason::PortInUse, &format!("another program holds its port {port}")).evidence_from(holder.take(1));
-    Some(finding.fix(format!("Stop that program, which this shows: ss -ltnp sport = :{port}")))
+    Some(finding.fix_with("Stop the program that holds the port", format!("ss -ltnp sport = :{port}")))
 }
 
 fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {

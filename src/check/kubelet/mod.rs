@@ -53,7 +53,7 @@ fn unit(view: &View<'_>) -> Findings {
     let kubelet = &view.layout.kubelet;
     if !kubelet.installed {
         return view
-            .not_installed("Kubernetes is not installed on this host", &view.advice().install)
+            .not_installed("Kubernetes is not installed on this host", view.advice().install)
             .evidence(format!("found no {}, no kubelet program and no {}", kubelet.unit, kubelet.kubeconfig))
             .into();
     }
@@ -108,12 +108,12 @@ fn answered(view: &View<'_>, reply: &Reply) -> Finding {
         200 => Finding::pass(format!("{} answers ok", reply.url)),
         // Its secure port turns away a caller without rights, which still shows that it serves.
         401 | 403 if reply.url.starts_with("https:") => Finding::pass(format!(
-            "the kubelet answers at {}, but keeps its health from this host's credentials",
+            "the kubelet answers at {}, but this host's credentials may not read its health",
             reply.url
         )),
         code => Finding::fail(Reason::Unhealthy, format!("the kubelet answers {code} at {}", reply.url))
             .quoting(&reply.complaints)
-            .fix(format!("See why: {}", view.read_kubelet_log()))
+            .fix_with("See why", view.read_kubelet_log())
             .suspects(if mentions(&reply.complaints.concat(), &["syncloop", "pleg"]) {
                 Parts::RUNTIME
             } else {
@@ -129,13 +129,13 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
         ErrorKind::Timeout | ErrorKind::Closed => {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
                 .with_error(error)
-                .fix(restart(&kubelet.unit))
+                .run(restart(&kubelet.unit))
                 .suspects(Parts::FILESYSTEM.and(Parts::MEMORY))
         }
         // It opens its ports only once it has reached the runtime.
         ErrorKind::Refused => Finding::fail(Reason::NotListening, format!("the kubelet does not listen at {url}"))
             .with_error(error)
-            .fix(format!("If it has not just started, see what it waits for: {}", view.read_kubelet_log()))
+            .fix_with("If it has not just started, see what it waits for", view.read_kubelet_log())
             .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
             .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
         ErrorKind::Unimplemented => Finding::skip(&error.detail),
@@ -214,8 +214,10 @@ fn drift(view: &View<'_>) -> Option<Finding> {
         Some((file, _)) if view.configz().is_none() => format!("{file} was written after the kubelet started"),
         _ => return None,
     };
-    let finding = Finding::warn(Reason::ConfigDrift, summary).evidence_from(served.iter().map(|(_, line)| line));
-    Some(finding.fix(format!("Undo the edit, or apply it: {}", restart(&kubelet.unit))))
+    let finding = Finding::warn(Reason::ConfigDrift, summary)
+        .since(running.rewritten.as_ref().map(|(_, time)| *time))
+        .evidence_from(served.iter().map(|(_, line)| line));
+    Some(finding.fix_with("Undo the edit, or apply it", restart(&kubelet.unit)))
 }
 
 fn differences(configz: &Settings, on_disk: &Settings) -> Vec<(&'static str, String)> {

@@ -56,21 +56,20 @@ fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
         return Some(Finding::unavailable(path, error));
     }
     if manifest.is_stray {
-        let finding =
-            Finding::warn(Reason::ManifestInvalid, format!("{path} holds no Pod, so the kubelet passes over it"));
+        let finding = Finding::warn(Reason::ManifestInvalid, format!("{path} holds no Pod, so the kubelet ignores it"));
         return Some(finding.fix("Unless a pod reads it there, move it out of the directory"));
     }
     if may_be_running(view) {
-        let summary = format!("nodeready cannot read {path}, though a static pod runs that may be its");
+        let summary = format!("nodeready cannot read {path}, but a static pod runs that may come from it");
         return Some(
             Finding::warn(Reason::ManifestInvalid, summary)
                 .with_error(error)
-                .fix("Fix it before the kubelet next starts, or write that line more plainly"),
+                .fix("Fix that line before the kubelet restarts, or write it in simpler YAML"),
         );
     }
-    let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet can make no pod of {path}"))
+    let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet cannot make a pod from {path}"))
         .with_error(error)
-        .fix(format!("Fix it, or move it out of the directory: {}", move_out(manifest)));
+        .fix_with("Fix it, or move it out of the directory", move_out(manifest));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
 }
 
@@ -92,7 +91,7 @@ fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {
         .min_by_key(|twin| (!looks_meant(twin), twin.path.len()))
         .filter(|original| original.path != manifest.path)?;
     let summary = format!("{} defines the same pod as {}, and the kubelet loads both", manifest.path, original.path);
-    Some(Finding::warn(Reason::ManifestDuplicated, summary).fix(move_out(manifest)))
+    Some(Finding::warn(Reason::ManifestDuplicated, summary).run(move_out(manifest)))
 }
 
 fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
@@ -112,10 +111,10 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     }
     let finding =
         Finding::fail(Reason::NotRunning, format!("the kubelet has not started the pod {name} of {}", manifest.path))
-            .fix(format!(
-                "It may reject the manifest, or lack a volume or room for the pod; see why: {}",
-                view.read_kubelet_log()
-            ))
+            .fix_with(
+                "The manifest may be invalid, or a volume or resource may be missing. See why",
+                view.read_kubelet_log(),
+            )
             .suspects(Parts::CONTAINERS);
     Some(if manifest.host_network { finding } else { finding.suspects(Parts::POD_NETWORK) })
 }

@@ -3,14 +3,15 @@
 use super::network;
 use crate::base::Stage;
 use crate::base::text::{list, quoted_list, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::measurement::nearness;
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
 
 pub const CNI: Check = Check {
     id: "network.cni",
     title: "A CNI config is in place, with its plugins",
-    why: "The file that sorts first wins, and the Node stays Ready when a plugin that it names is missing.",
+    why: "The runtime uses the first file in alphabetical order. The Node stays Ready when a plugin in that file is missing.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -26,7 +27,7 @@ fn cni(view: &View<'_>) -> Findings {
         let finding = match &cni.problem {
                 Some(error) => Finding::unavailable(&cni.directory, error),
                 None => Finding::fail(Reason::CniConfigMissing, format!("{} holds no CNI config, so pods get no network", cni.directory))
-                    .fix("Install a network plugin; if one is installed, restart its pod on this node so that it writes its config"),
+                    .fix("Install a network plugin. If one is installed, restart its pod on this node so that it writes its config"),
             };
         // The plugin's own pod writes the file, and that comes only after joining.
         return finding
@@ -98,26 +99,38 @@ fn addresses(view: &View<'_>) -> Findings {
             Finding::skip("no CNI config was read").into()
         }
         [] => Finding::skip("the CNI config gives out no addresses through host-local").into(),
-        pools => Ok(pools.iter().map(|pool| judge(view, pool)).collect()),
+        pools => Ok(pools.iter().flat_map(|pool| judge(view, pool)).collect()),
     }
 }
 
-fn judge(view: &View<'_>, pool: &Pool) -> Finding {
+fn judge(view: &View<'_>, pool: &Pool) -> Vec<Finding> {
     if let Some(error) = &pool.error {
-        return Finding::unavailable("host-local's reservations", error).suspects(Parts::FILESYSTEM);
+        return vec![Finding::unavailable("host-local's reservations", error).suspects(Parts::FILESYSTEM)];
     }
     let (subnets, free) = (list(&pool.subnets), pool.size.saturating_sub(pool.reserved));
-    let finding = match free {
-        0 => Finding::fail(Reason::AddressesExhausted, format!("every pod address in {subnets} is reserved")),
-        _ if free < pool.size / 10 => {
-            Finding::warn(Reason::AddressesExhausted, format!("few pod addresses are left in {subnets}"))
+    let family = if subnets.contains(':') { "ipv6" } else { "ipv4" };
+    let measurement = Measurement::new(
+        "pod_addresses",
+        family,
+        [pool.reserved, pool.size],
+        format!("{} of {} addresses", pool.reserved, pool.size),
+    );
+    let pass = Finding::pass(format!("{subnets} has free addresses")).measuring([measurement]);
+    let finding = match (free, nearness(free, pool.size, 10)) {
+        (0, _) => Finding::fail(Reason::AddressesExhausted, format!("every pod address in {subnets} is reserved")),
+        (_, Some(nearness)) => {
+            Finding::warn(Reason::AddressesExhausted, format!("few pod addresses are left in {subnets}")).near(nearness)
         }
-        _ => return Finding::pass(format!("{subnets} has free addresses")),
+        _ => return vec![pass],
     };
     // With no list of pods the pattern matches every file, so nothing is moved.
     let stale = format!("grep -LF \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.directory));
-    finding
+    let finding = finding
         .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.directory))
-        .fix(format!("Move aside the reservations of pods that are gone: {stale} | xargs -r mv -t \"$(mktemp -d)\""))
-        .fix("If all belong to live pods, give the node a larger subnet or lower maxPods")
+        .fix_with(
+            "Move aside the reservations of pods that are gone",
+            format!("{stale} | xargs -r mv -t \"$(mktemp -d)\""),
+        )
+        .fix("If all belong to live pods, give the node a larger subnet or lower maxPods");
+    vec![finding, pass]
 }

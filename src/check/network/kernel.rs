@@ -3,7 +3,8 @@
 use super::network;
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::measurement::nearness;
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 use crate::facts::slots;
 
@@ -69,23 +70,22 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
     let turned_off_by = sysctl.at_boot.as_ref().filter(|(_, value)| value == "0").map(|(file, _)| file);
     let finding = match (sysctl.value.as_deref(), turned_off_by) {
         (None, _) if key == BRIDGE_FILTER => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
-            .fix("modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf"),
+            .run("modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf"),
         (None, _) => return Some(Finding::nothing_to_probe(format!("this kernel has no {key}"))),
         (Some("0"), Some(file)) => {
-            Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).fix(format!("sysctl -w {key}=1"))
+            Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).run(format!("sysctl -w {key}=1"))
         }
         (Some("0"), None) => {
-            Finding::fail(reason, format!("{key} is off, so {harm}")).fix(format!("sysctl -w {key}=1"))
+            Finding::fail(reason, format!("{key} is off, so {harm}")).run(format!("sysctl -w {key}=1"))
         }
         (_, Some(file)) => Finding::warn(reason, format!("{file} will turn {key} off at the next boot")),
         (_, None) => return None,
     };
     Some(match &sysctl.at_boot {
-        Some((file, value)) if value == "0" => {
-            finding.fix(format!("Set {key} = 1 in {file}, which has the last word at boot", file = shell_word(file)))
-        }
+        Some((file, value)) if value == "0" => finding
+            .fix(format!("Set {key} = 1 in {file}, which overrides the other sysctl files", file = shell_word(file))),
         Some((file, value)) => finding.evidence(format!("{file} sets it to {value} at boot")),
-        None => finding.fix(format!("echo '{key} = 1' >> /etc/sysctl.d/90-kubernetes.conf")),
+        None => finding.run(format!("echo '{key} = 1' >> /etc/sysctl.d/90-kubernetes.conf")),
     })
 }
 
@@ -113,21 +113,23 @@ fn conntrack(view: &View<'_>) -> Findings {
         Finding::fail(Reason::ConntrackFull, "the connection tracking table is full, so new connections are dropped")
             .measured(is_full)
     });
-    let nearly = (!is_full && left <= limit / 10)
-        .then(|| Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full"));
+    let nearly = nearness(left.saturating_sub(1), limit, 10).filter(|_| !is_full).map(|nearness| {
+        Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full").near(nearness)
+    });
     let is_nested = view.last(&slots::CGROUPS).is_some_and(|cgroups| cgroups.nested);
-    let place = if is_nested { "On the outer host, which alone can set it: " } else { "" };
+    let raise = if is_nested { "Raise the limit on the outer host, since this node cannot" } else { "Raise the limit" };
+    let measurement = Measurement::new("conntrack_entries", "", [count, limit], format!("{count} of {limit} entries"));
     let explain =
         |finding: Finding| {
             finding
 .evidence(format!("{count} entries, with net.netfilter.nf_conntrack_max = {limit}"))
-.fix(format!("{place}sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
+.fix_with(raise, format!("sysctl -w net.netfilter.nf_conntrack_max={}", limit.saturating_mul(2).max(131_072)))
 .fix("Raise conntrack.min in kube-proxy's configuration too, since kube-proxy sets the limit when it starts")
         };
     Ok(full
         .into_iter()
         .chain(nearly)
         .map(explain)
-        .chain([Finding::pass("the connection tracking table has room")])
+        .chain([Finding::pass("the connection tracking table has room").measuring([measurement])])
         .collect())
 }

@@ -7,6 +7,7 @@ pub mod plugins;
 use std::net::IpAddr;
 
 use super::advice::restart;
+use super::container::Container;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
 use crate::base::Stage;
 use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
@@ -20,7 +21,7 @@ fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
 
 pub const RESOLVER: Check = Check {
     id: "kubelet.resolv-conf",
-    title: "The kubelet's resolvConf exists and is of use in a pod",
+    title: "The kubelet's resolvConf exists, and its name servers work in a pod",
     why: "Without the file no sandbox starts, and with a loopback resolver the cluster's DNS asks itself.",
     stage: Stage::Kubelet,
     importance: Importance::CanFail,
@@ -49,7 +50,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
         let file = view.kubelet_settings_place();
         finding
             .fix(format!("Set {} in {file} to {target}", view.kubelet_setting(&RESOLV_CONF)))
-            .fix(restart(&kubelet.unit))
+            .run(restart(&kubelet.unit))
     };
     let network = network(view)?;
     let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
@@ -61,7 +62,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                 Reason::ResolvConfMissing,
                 format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
             );
-            repoint(finding.with_error(error), "a file that exists, or start what writes this one")
+            repoint(finding.with_error(error), "a file that exists, or start the service that writes this one")
         }
         Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
             [] => Finding::pass(format!("{path} names no loopback resolver")),
@@ -72,7 +73,7 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                 );
                 let finding = repoint(
                     finding,
-                    "a file with the real name servers, as /run/systemd/resolve/resolv.conf is under systemd-resolved",
+                    "a file with the real name servers. With systemd-resolved, that is /run/systemd/resolve/resolv.conf",
                 );
                 // Other pods get only the cluster's DNS.
                 let suffers = |pod: &&Pod| {
@@ -80,7 +81,8 @@ fn resolv_conf(view: &View<'_>) -> Findings {
                         && pod.namespace == SYSTEM_NAMESPACE
                         && !pod.is_over()
                         && pod.containers.iter().flat_map(|it| &it.runs).any(|run| run.exit_code != 0)
-                        && !pod.ready
+ // A crash loop is ready for a moment at each start.
+ && (!pod.ready || pod.containers.iter().any(|it| Container::new(&it.name, it.finishes, Some(pod), None).is_troubled(view)))
                 };
                 match view
                     .last(&slots::PODS)

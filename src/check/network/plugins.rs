@@ -46,6 +46,7 @@ fn plugins(view: &View<'_>) -> Findings {
             format!("pods get no network, since the CNI plugin's token in {file} has expired"),
         )
         .evidence(format!("it was valid until {expiry}"))
+        .since(*expiry)
         .fix("Restart the network plugin's pod on this node, so that it writes a new one")
         .suspects(Parts::NETWORK_AGENT.and(Parts::API))
     }));
@@ -54,11 +55,10 @@ fn plugins(view: &View<'_>) -> Findings {
             Reason::KernelModuleMissing,
             format!("pods get no network, since the kernel module {module} cannot be loaded: {why}"),
         )
-        .fix(format!("Allow or install the module, then: modprobe {}", shell_word(module)))
+        .fix_with("Allow or install the module, and load it", format!("modprobe {}", shell_word(module)))
     }));
     findings.push(
-        Finding::pass("no CNI plugin fails to start, or lacks what it needs")
-            .evidence_from(trials().filter_map(unverified)),
+        Finding::pass("the CNI plugins start, and have what they need").evidence_from(trials().filter_map(unverified)),
     );
     Ok(findings)
 }
@@ -87,10 +87,10 @@ fn other_range(Bridge { name, gateway, addresses }: &Bridge) -> Option<Finding> 
         "pods get no network, since the bridge {name} has the address {other}, and the CNI config needs {gateway}"
     );
     let remove = format!("ip address del {} dev {}", shell_word(other), shell_word(name));
-    Some(
-        Finding::fail(Reason::BridgeAddressWrong, summary)
-            .fix(format!("Drain the node if pods still have addresses of the old range, then: {remove}")),
-    )
+    Some(Finding::fail(Reason::BridgeAddressWrong, summary).fix_with(
+        "If pods still have addresses of the old range, drain the node first. Remove the old address",
+        &remove,
+    ))
 }
 
 fn locked(pool: &Pool) -> Option<Finding> {
@@ -102,6 +102,6 @@ fn locked(pool: &Pool) -> Option<Finding> {
     Some(
         finding
             .evidence(format!("{} (pid {}) holds it", holder.name, holder.pid))
-            .fix(format!("End the process that holds it, which this shows: fuser -v {}", shell_word(&lock))),
+            .fix_with("End the process that holds the lock", format!("fuser -v {}", shell_word(&lock))),
     )
 }

@@ -1,6 +1,7 @@
 //! What the runtime's errors mean. These rows name causes sooner; the verdict does not rest on them.
 
 use crate::base::text::mentions;
+use crate::check::Step;
 use crate::facts::starts::Kind;
 
 /// Each says only where an error was passed on. `*` stands for an id or a name.
@@ -28,52 +29,59 @@ pub struct Known {
     /// For a container, the unwrapped error must also begin with one of these, since a pod can put text anywhere else.
     steps: &'static [&'static str],
     pub cause: &'static str,
-    pub fix: &'static str,
+    fix: &'static str,
+    command: Option<&'static str>,
 }
 
-const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move the runtime's data directory aside, and reboot; images are then pulled again";
+impl Known {
+    pub fn fix(&self) -> Step {
+        self.command.map_or(self.fix.into(), |command| Step::with(self.fix, command))
+    }
+}
+
+const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move the runtime's data directory aside, and reboot. The images are then pulled again";
 
 /// The first that fits counts.
 #[rustfmt::skip]
 const KNOWN: &[Known] = &[
     Known { words: &["no ip addresses available in range set"], steps: &[],
-        cause: "the CNI plugin has no address left", fix: "Free the addresses of pods that are gone, or give the node a larger subnet" },
+        cause: "the CNI plugin has no address left", fix: "Free the addresses of pods that are gone, or give the node a larger subnet", command: None },
     Known { words: &["already has an ip address different from"], steps: &[],
-        cause: "the CNI bridge has an address of another range", fix: "Drain the node, and remove the bridge's old address with ip address flush dev BRIDGE" },
+        cause: "the CNI bridge has an address of another range", fix: "Drain the node, and remove the bridge's old address. This lists the bridges", command: Some("ip address show type bridge") },
     Known { words: &["failed to find plugin", "cni plugin not initialized"], steps: &[],
-        cause: "a CNI plugin or its config is missing", fix: "Install the plugin that the CNI config names" },
+        cause: "a CNI plugin or its config is missing", fix: "Install the plugin that the CNI config names", command: None },
     Known { words: &["incompatible cni versions", "unsupported cni result version"], steps: &[],
-        cause: "a plugin or the runtime does not know the config's cniVersion", fix: "Lower cniVersion in the CNI config, or upgrade the CNI plugins and the runtime" },
+        cause: "a plugin or the runtime does not know the config's cniVersion", fix: "Lower cniVersion in the CNI config, or upgrade the CNI plugins and the runtime", command: None },
     Known { words: &["check that the calico/node container is running", "subnet.env: no such file", "unable to connect to cilium", "dial tcp 127.0.0.1:50051"], steps: &[],
-        cause: "the network plugin's agent has not prepared this node", fix: "Restart the network plugin's pod on this node, or move its CNI config aside if that plugin is gone" },
+        cause: "the network plugin's agent has not prepared this node", fix: "Restart the network plugin's pod on this node, or move its CNI config aside if that plugin is gone", command: None },
     Known { words: &["veth pair: operation not supported", "unknown device type", "table does not exist (do you need to insmod"], steps: &[],
-        cause: "the kernel lacks a feature that the CNI plugin needs", fix: "Install the modules of the running kernel, or drain the node and reboot into one that has them" },
+        cause: "the kernel lacks a feature that the CNI plugin needs", fix: "Install the modules of the running kernel, or drain the node and reboot into one that has them", command: None },
     Known { words: &["error while loading shared libraries", "did not terminate successfully: exit status 127", "exec format error", "failed to start shim"], steps: &["unable to retrieve oci runtime error", "failed to start shim"],
-        cause: "a program that the runtime calls cannot run", fix: "Install the runtime's shim and runc or crun again, in versions that are built for this host" },
+        cause: "a program that the runtime calls cannot run", fix: "Install the runtime's shim and runc or crun again, in versions that are built for this host", command: None },
     Known { words: &["apparmor_parser", "apparmor profile", "apparmor failed to apply profile"], steps: &["get apparmor_parser version", "load apparmor profile", "failed to load default apparmor profile", "unable to apply apparmor profile"],
-        cause: "the runtime cannot apply its AppArmor profile", fix: "Install the apparmor package again, so that apparmor_parser works" },
+        cause: "the runtime cannot apply its AppArmor profile", fix: "Install the apparmor package again, so that apparmor_parser works", command: None },
     Known { words: &["errno 524"], steps: &["unable to init seccomp"],
-        cause: "the kernel has no room for a seccomp filter, since net.core.bpf_jit_limit is used up", fix: "sysctl -w net.core.bpf_jit_limit=528482304" },
+        cause: "the kernel has no room for a seccomp filter, since net.core.bpf_jit_limit is used up", fix: "Raise the limit", command: Some("sysctl -w net.core.bpf_jit_limit=528482304") },
     Known { words: &["seccomp is not supported", "seccomp not supported", "error loading seccomp filter"], steps: &["unable to init seccomp", "failed to generate seccomp spec opts: seccomp is not supported", "seccomp: config provided but"],
-        cause: "the runtime cannot apply its seccomp profile", fix: "Use a kernel and a runc or crun that are built with seccomp, and a libseccomp that they support" },
+        cause: "the runtime cannot apply its seccomp profile", fix: "Use a kernel and a runc or crun that are built with seccomp, and a libseccomp that they support", command: None },
     Known { words: &["session key"], steps: &["unable to join session keyring"],
-        cause: "root's quota of keys, kernel.keys.root_maxkeys or root_maxbytes, is used up", fix: "sysctl -w kernel.keys.root_maxkeys=1000000 kernel.keys.root_maxbytes=25000000" },
+        cause: "root's quota of keys, kernel.keys.root_maxkeys or root_maxbytes, is used up", fix: "Raise the quota", command: Some("sysctl -w kernel.keys.root_maxkeys=1000000 kernel.keys.root_maxbytes=25000000") },
     Known { words: &["unable to apply cgroup configuration", "cgroups exist and are correctly applied"], steps: &["unable to apply cgroup configuration"],
-        cause: "its cgroups cannot be made", fix: "See what systemd and the kernel say of it: journalctl -b -p warning -n 50 --no-pager" },
+        cause: "its cgroups cannot be made", fix: "Look for errors from systemd and the kernel", command: Some("journalctl -b -p warning -n 50 --no-pager") },
     Known { words: &["failed to stat parent", "missing parent", "parent snapshot", "content digest sha256"], steps: &["failed to stat parent", "failed to create snapshot: missing parent", "parent snapshot", "content digest"],
-        cause: "the runtime's store has lost a snapshot or record of an image", fix: NEW_STORE },
+        cause: "the runtime's store has lost a snapshot or record of an image", fix: NEW_STORE, command: None },
     Known { words: &["exchange full"], steps: &[],
-        cause: "the CNI bridge has as many ports as it can have", fix: "Delete the links that belong to no pod, which ip link show master BRIDGE lists, or drain the node and reboot" },
+        cause: "the CNI bridge has as many ports as it can have", fix: "Delete the bridge's ports that belong to no pod, or drain the node and reboot. This lists them", command: Some("bridge link show") },
     Known { words: &["failed to locate iptables", "neither iptables nor ip6tables usable"], steps: &[],
-        cause: "the CNI plugin cannot run iptables", fix: "Install the iptables package" },
+        cause: "the CNI plugin cannot run iptables", fix: "Install the iptables package", command: None },
     Known { words: &["failed to find network info for sandbox"], steps: &[],
-        cause: "the CNI config that sorts first gives a pod no address", fix: "Move that config aside, so that the network plugin's own comes first" },
+        cause: "the CNI config that sorts first gives a pod no address", fix: "Move that config aside, so that the network plugin's own comes first", command: None },
     Known { words: &["the volume of its token: mount failed"], steps: &[],
-        cause: "the kubelet cannot mount a tmpfs", fix: "Make this work again, as the kubelet runs it: mount -t tmpfs tmpfs DIRECTORY" },
+        cause: "the kubelet cannot mount a tmpfs", fix: "Repair the mount program, which the kubelet runs. Try it", command: Some("mount --version") },
     Known { words: &["failed to create network namespace for sandbox"], steps: &[],
-        cause: "the runtime cannot make a network namespace", fix: "Check user.max_net_namespaces and fs.mount-max, and that /run/netns takes a mount" },
+        cause: "the runtime cannot make a network namespace", fix: "Check user.max_net_namespaces and fs.mount-max, and that /run/netns takes a mount", command: None },
     Known { words: &["failed to setup sandbox files", "failed to create sandbox root directory"], steps: &[],
-        cause: "the runtime cannot write a sandbox's files", fix: "Make the directory that its error names writable again" },
+        cause: "the runtime cannot write a sandbox's files", fix: "Make the directory that its error names writable again", command: None },
 ];
 
 /// What a plugin says when it cannot reach the cluster or a registry, which all nodes would say at once.

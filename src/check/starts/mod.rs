@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use self::past::{Failure, StartsPast};
 use self::stuck::Stuck;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, pods};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Step, View, applies, pods};
 use crate::base::Stage;
 use crate::base::clock::{between, whole_second};
 use crate::base::text::{file_name, shell_word};
@@ -34,7 +34,7 @@ const CANARY_HOLD: Duration = Duration::from_secs(600);
 pub const START: Check = Check {
     id: "pods.start",
     title: "New pods get a sandbox, and their containers start",
-    why: "The Node stays Ready while every new pod is stuck. This goes by the outcome, so it needs no rule for the cause. A pod's own fault never counts.",
+    why: "The Node stays Ready while every new pod is stuck. This check watches the pods themselves, so it also finds causes that nodeready does not know. A pod's own fault never counts.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -65,7 +65,7 @@ fn start(view: &View<'_>) -> Findings {
             .iter()
             .filter(|(other, it)| it.status == finding.status && other.progress.uid != first.progress.uid)
             .count();
-        finding.clone().evidence_from((alike > 0).then(|| format!("so do {alike} more")))
+        finding.clone().evidence_from((alike > 0).then(|| format!("{alike} more pods wait too")))
     }));
     if findings.iter().all(|finding| finding.status != Status::Fail) {
         findings.extend(remembered(view));
@@ -86,8 +86,8 @@ fn all_well(view: &View<'_>) -> Finding {
         view.canary().filter(|it| it.outcome == CanaryOutcome::Started && view.now.tick.since(it.ended) < CANARY_HOLD);
     match canary.map(|canary| canary.reached) {
         Some(Kind::Container) => Finding::pass("a canary pod has started here"),
-        Some(_) => Finding::pass("a canary sandbox has started, which proves neither the kubelet nor the pod network"),
-        None => Finding::pass("no pod is stuck through a fault of this node"),
+        Some(_) => Finding::pass("a canary sandbox has started; the kubelet and the pod network were not tested"),
+        None => Finding::pass("no pod is stuck because of this node"),
     }
 }
 
@@ -123,8 +123,9 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Findi
     };
     let name = &stuck.progress.pod;
     let finding = describe(view, stuck.kind, error, stuck.is_before_runtime, status)
-        .evidence(format!("pod {name} waits since {}", whole_second(stuck.since)))
-        .fix(format!("The kubelet's log has each try: {}", view.search_kubelet_log(file_name(name))));
+        .evidence(format!("pod {name} has waited since {}", whole_second(stuck.since)))
+        .since(stuck.since)
+        .fix_with("See each attempt in the kubelet's log", view.search_kubelet_log(file_name(name)));
     let failure = Failure {
         kind: stuck.kind,
         is_before_runtime: stuck.is_before_runtime,
@@ -146,22 +147,23 @@ fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime:
     };
     let known = error.and_then(|error| errors::known(kind, error)).filter(|_| view.focus.causes);
     let (why, fix) = match (known, error) {
-        (Some(known), _) => (known.cause, known.fix.to_owned()),
-        (None, Some(_)) => {
-            ("nodeready does not know the cause", "Fix the error that this quotes: sudo nodeready status".to_owned())
-        }
+        (Some(known), _) => (known.cause, known.fix()),
+        (None, Some(_)) => (
+            "nodeready does not know the cause",
+            Step::with("Fix the error from the runtime. Root can see it", "sudo nodeready status"),
+        ),
         (None, None) if is_before_runtime => (
             "it logs no error, and nodeready does not know the cause",
-            format!(
-                "If its log shows nothing that it waits for: {}",
-                super::advice::restart(&view.layout.kubelet.unit)
+            Step::with(
+                "If its log does not show what it waits for, restart it",
+                super::advice::restart(&view.layout.kubelet.unit),
             ),
         ),
         (None, None) => (
             "a call to the runtime hangs, and nodeready does not know the cause",
-            format!(
-                "Find the plugin or program that hangs among the runtime's: systemctl status {}",
-                shell_word(&view.layout.runtime.unit)
+            Step::with(
+                "Find the runtime's plugin or program that hangs",
+                format!("systemctl status {}", shell_word(&view.layout.runtime.unit)),
             ),
         ),
     };
@@ -188,7 +190,8 @@ fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime:
 /// A failure whose pods are gone, as after a drain, or that of a canary.
 fn remembered(view: &View<'_>) -> Option<Finding> {
     let failure = view.history.starts.failure.as_ref()?;
-    let (error, retry) = (failure.error.as_deref(), "Then prove it: sudo nodeready check --canary");
+    let (error, retry) =
+        (failure.error.as_deref(), Step::with("Then start a test pod", "sudo nodeready check --canary"));
     let finding = describe(view, failure.kind, error, failure.is_before_runtime, Status::Fail);
     if failure.uid.is_none() && view.now.tick.since(failure.seen) < CANARY_HOLD {
         // That kind was started without a kubelet.
@@ -196,6 +199,7 @@ fn remembered(view: &View<'_>) -> Option<Finding> {
         return Some(
             Finding { suspects: finding.suspects.without(innocent), ..finding }
                 .evidence("a canary has failed")
+                .since(failure.at)
                 .fix(retry),
         );
     }
@@ -205,7 +209,7 @@ fn remembered(view: &View<'_>) -> Option<Finding> {
     );
     Some(
         Finding { fix: finding.fix, quotes: finding.quotes, ..warning }
-            .evidence(format!("then {}", finding.summary))
+            .evidence(format!("at that time {}", finding.summary))
             .fix(retry),
     )
 }

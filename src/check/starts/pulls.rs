@@ -12,7 +12,7 @@ const PROXY: &str = "proxyconnect";
 /// The words of an error, what they mean, and the fix. The first that fits counts.
 const CAUSES: &[(&[&str], &str, &str)] = &[
     (&[PROXY], "its proxy does not answer", "Correct HTTPS_PROXY in the runtime's environment, or fix the proxy"),
-    (&["dial tcp: lookup"], "it cannot look names up", "Fix the name servers in /etc/resolv.conf"),
+    (&["dial tcp: lookup"], "it cannot resolve DNS names", "Fix the name servers in /etc/resolv.conf"),
     (
         &["x509:"],
         "it does not trust the registries' certificates",
@@ -27,7 +27,7 @@ const CAUSES: &[(&[&str], &str, &str)] = &[
 
 pub const PULLS: Check = Check {
     id: "pods.pulls",
-    title: "Image pulls do not all fail for a reason of this node's",
+    title: "This node can pull images",
     why: "With broken DNS, a wrong proxy or a missing CA, only pods whose images are already here can start.",
     stage: Stage::Node,
     importance: Importance::OnlyWarns,
@@ -51,7 +51,7 @@ fn pulls(view: &View<'_>) -> Findings {
         .collect();
     let cause = CAUSES.iter().find(|(words, ..)| failed.iter().all(|(_, _, error)| mentions(error, words)));
     let (Some((words, why, fix)), Some((_, image, error))) = (cause, failed.first()) else {
-        return Finding::pass("pulls do not all fail for a reason of this node's").into();
+        return Finding::pass("no image pull fails because of this node").into();
     };
     // One registry may be down, or misspelt.
     let registries: BTreeSet<&str> = failed.iter().map(|(_, image, _)| registry(image)).collect();
@@ -60,7 +60,10 @@ fn pulls(view: &View<'_>) -> Findings {
     }
     Finding::warn(Reason::PullsFailing, format!("this node's image pulls fail, since {why}"))
         .quoting([unwrapped(error)])
-        .fix(fix)
-        .fix(format!("This tries again: {} pull {}", view.crictl(), shell_word(image)))
+        .fix(match &view.layout.runtime.proxy_file {
+            Some(file) if *words == [PROXY] => format!("Correct HTTPS_PROXY in {}, or fix the proxy", shell_word(file)),
+            _ => (*fix).to_owned(),
+        })
+        .fix_with("Then try again", format!("{} pull {}", view.crictl(), shell_word(image)))
         .into()
 }

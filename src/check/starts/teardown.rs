@@ -28,20 +28,15 @@ fn teardown(view: &View<'_>) -> Findings {
     let is_late = |pod: &&Pod| pod.stop_by.is_some_and(|due| view.now.tick.since(due) >= PATIENCE);
     let late: Vec<&Pod> =
         pods.iter().filter(is_late).filter(|_| view.kubelet_is_older_than(PATIENCE)).take(NAMED_LIMIT).collect();
-    let Some(first) = late.first() else { return Finding::pass("no pod is overdue to stop").into() };
+    let Some(first) = late.first() else { return Finding::pass("no pod is stuck terminating").into() };
     let errors = view.last(&slots::POD_ERRORS).into_iter().flatten().filter(|error| error.uid == first.uid);
     Finding::warn(
         Reason::StuckTerminating,
-        format!(
-            "pod {} is still being torn down long after its grace period, so a drain would hang",
-            first.full_name()
-        ),
+        format!("pod {} is still terminating long after its grace period, so a drain would hang", first.full_name()),
     )
-    .evidence_from(late[1..].iter().map(|pod| format!("so is {}", pod.full_name())))
+    .evidence_from(late[1..].iter().map(|pod| format!("pod {} is stuck too", pod.full_name())))
+    .since(first.stop_by.map(|due| view.now.wall_at(due)))
     .quoting(errors.max_by_key(|error| error.last).map(|error| unwrapped(&error.text)))
-    .fix(format!(
-        "Free the volume, process or network that the kubelet cannot remove: {}",
-        view.search_kubelet_log(&first.uid)
-    ))
+    .fix_with("Free the volume, process or network that the kubelet cannot remove", view.search_kubelet_log(&first.uid))
     .into()
 }

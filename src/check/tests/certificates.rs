@@ -30,9 +30,9 @@ fn serve(world: &mut World, left: i64) {
 #[rustfmt::skip]
 fn the_kubelets() {
     expect(&[
-        (|w| { date(w, KUBELETS, 328 * DAY, 37 * DAY); }, "", "near its end"),
-        (|w| { date(w, KUBELETS, 20 * HOUR, 4 * HOUR); }, "", "near its end"),
-        (|w| { date(w, KUBELETS, 23 * HOUR, HOUR); w.configure_kubelet("rotateCertificates", json!(true)) }, "kubelet.certificates warn ExpiresSoon", "rotation is overdue"),
+        (|w| { date(w, KUBELETS, 328 * DAY, 37 * DAY); }, "", "no certificate in use expires soon"),
+        (|w| { date(w, KUBELETS, 20 * HOUR, 4 * HOUR); }, "", "no certificate in use expires soon"),
+        (|w| { date(w, KUBELETS, 23 * HOUR, HOUR); w.configure_kubelet("rotateCertificates", json!(true)) }, "kubelet.certificates warn ExpiresSoon", "should have rotated it"),
         (|w| { date(w, KUBELETS, 340 * DAY, 25 * DAY); }, "kubelet.certificates warn ExpiresSoon", "rotateCertificates: true"),
         (|w| { date(w, KUBELETS, 365 * DAY, -1); w.die(KUBELET, "unable to load bootstrap kubeconfig") },
          "kubelet.certificates fail Expired, kubelet.unit < kubelet.certificates, kubelet.healthz < kubelet.certificates, node.ready < kubelet.certificates", "/client.pem has expired"),

@@ -66,11 +66,11 @@ fn writable() {
         (|w| { w.cgroups().writes[0].errno = Some(libc::EACCES); w.cgroups().privileged = false }, "cgroup.writable unknown PermissionDenied", "as root"),
         (|w| w.cgroups().writes[0].errno = Some(libc::EBUSY), "cgroup.writable fail WriteRefused", "processes of its own"),
         (|w| w.cgroups().writes[0].errno = Some(libc::EOPNOTSUPP), "cgroup.writable fail WriteRefused", "threaded"),
-        (|w| w.cgroups().writes[0].errno = Some(libc::ENOENT), "", "takes a write"),
+        (|w| w.cgroups().writes[0].errno = Some(libc::ENOENT), "", "are writable"),
         (|w| rehearse(w, Step::Make, libc::ENOSPC), "cgroup.writable fail RehearsalFailed", "dying cgroups"),
         (|w| rehearse(w, Step::Make, libc::EAGAIN), "cgroup.writable warn RehearsalFailed", "cgroup.max.descendants"),
         (|w| rehearse(w, Step::Enable, libc::ENOENT), "cgroup.writable warn RehearsalFailed", "does not pass the controller"),
-        (|w| { legacy(w, Version::V1); w.cgroups().v1_mounts[3].read_only = true }, "cgroup.version warn CgroupV1, cgroup.writable fail ReadOnly", "/sys/fs/cgroup/memory"),
+        (|w| { legacy(w, Version::V1); w.cgroups().v1_mounts[3].read_only = true }, "cgroup.version warn CgroupV1, cgroup.writable fail ReadOnly", "mount -o remount,bind,rw /sys/fs/cgroup/memory"),
     ]);
 }
 

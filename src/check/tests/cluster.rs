@@ -103,7 +103,7 @@ fn node_ready() {
     expect(&[
         (|w| report_ready(w, "False", "network plugin is not ready"), "node.ready fail NodeNotReady", "Install a network plugin"),
         (|w| report_ready(w, "Unknown", "Kubelet stopped posting"), "node.ready fail NotReported", "stopped posting"),
-        (restart_kubelet, "node.ready fail NotReported", "earlier kubelet"),
+        (restart_kubelet, "node.ready fail NotReported", "since it restarted"),
         (|w| { restart_kubelet(w); w.node().ready.as_mut().unwrap().heartbeat = w.ago(2) }, "", "n1 is Ready"),
         (|w| { w.unit(KUBELET).started_wall = w.ago(60); w.now.wall = w.ago(-86_400).unwrap() }, "", "n1 is Ready"),
     ]);
@@ -113,14 +113,14 @@ fn node_ready() {
 #[rustfmt::skip]
 fn node_taints() {
     expect(&[
-        (|w| taint(w, "node-role.kubernetes.io/control-plane", "NoSchedule"), "", "no taint is waiting"),
-        (|w| taint(w, "example.com/gpu", "NoExecute"), "", "no taint is waiting"),
+        (|w| taint(w, "node-role.kubernetes.io/control-plane", "NoSchedule"), "", "has no start-up taint"),
+        (|w| taint(w, "example.com/gpu", "NoExecute"), "", "has no start-up taint"),
         (|w| taint(w, "node.cilium.io/agent-not-ready", "NoExecute"), "node.taints fail Tainted", "node.cilium.io/agent-not-ready"),
-        (|w| taint(w, "ebs.csi.aws.com/agent-not-ready", "PreferNoSchedule"), "", "no taint is waiting"),
+        (|w| taint(w, "ebs.csi.aws.com/agent-not-ready", "PreferNoSchedule"), "", "has no start-up taint"),
         (|w| taint(w, "readiness.k8s.io/network", "NoSchedule"), "node.taints fail Tainted", "NodeReadinessRule"),
         (|w| { taint(w, "node.kubernetes.io/unschedulable", "NoSchedule"); w.node().cordoned = true }, "node.taints warn Cordoned", "kubectl uncordon n1"),
         (|w| { taint(w, "example.com/boot", "NoSchedule"); w.set("taints.fail", json!(["example.com/*"])) }, "node.taints fail Tainted", "taints.fail"),
-        (|w| { taint(w, "readiness.k8s.io/x", "NoSchedule"); w.set("taints.ignore", json!(["readiness.*"])) }, "", "no taint is waiting"),
+        (|w| { taint(w, "readiness.k8s.io/x", "NoSchedule"); w.set("taints.ignore", json!(["readiness.*"])) }, "", "has no start-up taint"),
         (|w| { taint(w, "node.cilium.io/agent-not-ready", "NoSchedule"); w.end("cni", 1, [1, 1], "no bpf"); }, "pods.system fail CrashLoop, node.taints < pods.system", "no bpf"),
     ]);
 }

@@ -47,7 +47,7 @@ fn causes(change: fn(&mut World)) -> String {
     let report = world.report();
     let causes = report.causes.iter().map(|id| report.entry(id).unwrap());
     causes
-        .map(|entry| format!("{} {:?}: {}", entry.id, entry.scope, entry.fix.join("; ")))
+        .map(|entry| format!("{} {:?}: {}", entry.id, entry.scope, entry.fix.join(" ")))
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -64,7 +64,7 @@ fn one_unit_that_is_down_is_one_cause() {
         (|w| { bundle(w); silence(w); w.layout().distribution = "microk8s".into(); w.layout().installation.is_stopped = true; w.stop(KUBELET, "inactive", "dead"); },
             "kubelet.unit Host: microk8s start"),
         (|w| { w.layout().runtime.bundled = true; w.layout().kubelet.joined = false; w.stop(CONTAINERD, "inactive", "dead"); },
-            "kubelet.unit Host: Run kubeadm init, or the command that `kubeadm token create --print-join-command` prints on a control plane"),
+            "kubelet.unit Host: Start a cluster with kubeadm init, or join one. On a control-plane node, this prints the command to join: kubeadm token create --print-join-command"),
         (|w| { add_stopped_unit(w); lose_api(w); let [api, ..] = components(w); (api.pod, api.unit) = (None, Some(OTHER.into())) },
             "control-plane.apiserver Host: systemctl start other.service"),
         (|w| { stop_service(w, Serves::Datastore); lose_api(w) }, "node.services Host: systemctl start other.service"),

@@ -68,7 +68,7 @@ fn memory() {
     }
     expect(&[
         (|w| leave(w, 99 << 20), "host.memory fail MemoryLow", "hog (pid 9), with 7.0 GiB"),
-        (|w| leave(w, 100 << 20), "", "enough memory"),
+        (|w| leave(w, 100 << 20), "host.memory warn MemoryLow", "is low"),
         (|w| { w.pass(1); leave(w, 99 << 20); w.pass(5) }, "host.memory warn MemoryLow", "below"),
         (|w| { leave(w, 99 << 20); w.pass(5); leave(w, 105 << 20) }, "host.memory fail MemoryLow", "only just clear"),
         (|w| { leave(w, GIB); w.configure_kubelet("evictionSoft", json!({"memory.available": "20%"})) }, "host.memory fail MemoryLow", "memory.available<20%"),
@@ -81,10 +81,10 @@ fn memory() {
 fn disk() {
     expect(&[
         (|w| usage(w, IMAGES).bytes.free = 12 * GIB, "host.disk fail DiskLow", "imagefs.available<15%"),
-        (|w| usage(w, KUBELET_DIR).bytes.free = 12 * GIB, "", "to spare"),
+        (|w| usage(w, KUBELET_DIR).bytes.free = 12 * GIB, "host.disk warn DiskLow", "is low on free space"),
         (|w| usage(w, KUBELET_DIR).inodes.free = 400, "host.disk fail InodesLow", "nodefs.inodesFree<5%"),
-        (|w| usage(w, KUBELET_DIR).inodes = Amount::default(), "", "to spare"),
-        (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"memory.available": "1Mi"})) }, "", "to spare"),
+        (|w| usage(w, KUBELET_DIR).inodes = Amount::default(), "", "has free space"),
+        (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"memory.available": "1Mi"})) }, "host.disk warn DiskLow", "is low on free space"),
         (|w| { usage(w, IMAGES).bytes.free = 2 * GIB; w.configure_kubelet("evictionHard", json!({"imagefs.available": "15%"})) },
          "host.disk fail DiskLow", "15%"),
         (|w| w.configure_kubelet("evictionHard", json!({"nodefs.available": "60Gi"})), "host.disk fail DiskLow", "nodefs.available<60Gi"),

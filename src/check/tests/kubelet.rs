@@ -24,7 +24,7 @@ fn an_exit_message_gives_a_sharper_reason_only_where_a_rule_knows_it() {
         ),
         ("listen tcp 0.0.0.0:10250: bind: address already in use", "PortInUse", "k3s (pid 9) listens there"),
         ("failed to load kubelet config file, path: /config.yaml", "ConfigInvalid", "in /config.yaml or in its flags"),
-        ("something new", "RestartLoop", "no rule knows"),
+        ("something new", "RestartLoop", "knows no fix"),
     ] {
         let mut world = World::healthy();
         value(&mut world.facts.resources).port_holders.push((10250, User { name: "k3s".into(), pid: 9, amount: 1 }));

@@ -1,12 +1,13 @@
 //! A recording may be somebody else's, so its text is only ever a quoted word of a fix.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::World;
-use crate::report::Recording;
+use crate::report::{Recording, Report};
 
 pub fn recording_of(world: &World) -> Value {
     let rounds = json!([{"now": world.now, "facts": world.facts}]);
@@ -42,4 +43,55 @@ fn no_text_of_a_real_recording_becomes_a_command() {
     for file in crate::fuzz::tests::recordings() {
         stays_quoted_in_fixes(&serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap());
     }
+}
+
+#[track_caller]
+pub fn commands_parse(report: &Report) {
+    for command in report.checks.iter().flat_map(|entry| &entry.commands) {
+        let parsed = Command::new("sh").args(["-n", "-c", command]).status().unwrap();
+        assert!(parsed.success() && !command.starts_with(char::is_uppercase), "{command}");
+    }
+    // A sentence that ends in a command would not be pasted.
+    for entry in report.checks.iter().filter(|entry| !entry.id.starts_with("custom.")) {
+        for line in entry.fix.iter().filter(|line| !entry.commands.contains(line)) {
+            let holds = |program: &&str| line.starts_with(program) || line.contains(&format!(": {program}"));
+            let programs = [
+                "systemctl",
+                "journalctl",
+                "sysctl",
+                "kubectl",
+                "crictl",
+                "etcdctl",
+                "tail ",
+                "mv ",
+                "echo ",
+                "mount ",
+                "sudo ",
+            ];
+            assert_eq!(programs.iter().copied().find(holds), None, "{line}");
+        }
+    }
+}
+
+#[test]
+fn every_command_of_every_recording_parses() {
+    for file in crate::fuzz::tests::recordings() {
+        commands_parse(&Recording::parse(&std::fs::read(file).unwrap()).unwrap().replay());
+    }
+}
+
+#[test]
+fn a_pod_or_path_with_a_command_in_its_name_stays_one_argument() {
+    const NAME: &str = "a b;$(x)";
+    let mut world = World::healthy();
+    (world.pods()[0].name, world.pods()[0].ready) = (NAME.into(), false);
+    let usage = super::value(&mut world.facts.storage)[0].usage.as_mut().unwrap();
+    (usage.read_only, usage.mount_point) = (true, NAME.into());
+    let report = world.report();
+    let commands = report.checks.iter().flat_map(|entry| &entry.commands).filter(|command| command.contains("$(x)"));
+    let arguments =
+        |command| Command::new("sh").args(["-c", &format!("printf '%s\\n' {command}")]).output().unwrap().stdout;
+    let last: Vec<String> =
+        commands.map(|command| String::from_utf8(arguments(command)).unwrap().lines().last().unwrap().into()).collect();
+    assert_eq!(last, [NAME; 2]);
 }

@@ -43,7 +43,7 @@ fn forwarding_counts_where_the_plugin_needs_it() {
         (|w| switch_off(w, 0, "aws-cni"), "network.forwarding fail ForwardingOff", "ip_forward"),
         (|w| { switch_off(w, 1, "calico"); w.node().pod_subnets = vec!["10.1.0.0/24".into(), "fd00::/64".into()] }, "network.forwarding warn ForwardingOff", "ipv6"),
         (|w| { switch_off(w, 1, "calico"); w.node().pod_subnets = vec!["fd00::/64".into()] }, "network.forwarding fail ForwardingOff", "ipv6"),
-        (|w| { w.cgroups().nested = true; value(&mut w.facts.network).conntrack = Some((900, 1000)) }, "network.conntrack warn ConntrackFull", "On the outer host"),
+        (|w| { w.cgroups().nested = true; value(&mut w.facts.network).conntrack = Some((900, 1000)) }, "network.conntrack warn ConntrackFull", "on the outer host"),
     ]);
 }
 
@@ -70,7 +70,7 @@ fn routine_work_and_other_habits_fail_no_node() {
 fn fixes_name_what_works_on_that_host() {
     expect(&[
         (|w| { name(w, "kubespray"); expire(w, 1).path = "/etc/kubernetes/ssl/apiserver.crt".into() }, "control-plane.certificates fail Expired", "kubeadm certs renew apiserver"),
-        (|w| { name(w, "microk8s"); w.layout().role = Role::Worker; w.node().cordoned = true }, "node.taints warn Cordoned", ": kubectl uncordon"),
+        (|w| { name(w, "microk8s"); w.layout().role = Role::Worker; w.node().cordoned = true }, "node.taints warn Cordoned", "\"kubectl uncordon"),
         (|w| { w.layout().runtime.config_file = "/usr/share/c.toml".into(); w.layout().runtime.settings_place = Some("/etc/c.toml".into()); w.runtime().driver = Some(Default::default()) },
          "runtime.cgroup-driver fail DriverMismatch", "a copy of /usr/share/c.toml at /etc/c.toml"),
     ]);

@@ -129,7 +129,7 @@ fn runtime_cgroup_driver() {
     }
     expect(&[
         (|w| w.runtime().driver = Some(Driver::Cgroupfs), "runtime.cgroup-driver fail DriverMismatch", "SystemdCgroup = true under '[options]'"),
-        (|w| w.runtime().driver = None, "", "does not tell its cgroup driver"),
+        (|w| w.runtime().driver = None, "", "does not report its cgroup driver"),
         (announce, "", "takes the systemd driver from containerd"),
         (|w| { announce(w); w.node().kubelet_version = "v1.30.2".into() }, "runtime.cgroup-driver fail DriverMismatch", "SystemdCgroup = false"),
         (|w| (w.runtime().driver, w.runtime().announces_driver) = (Some(Driver::Cgroupfs), true), "runtime.cgroup-driver fail DriverMismatch", "SystemdCgroup = true"),

@@ -170,11 +170,11 @@ fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
     }
     const NO_DNS: &str = "failed to do request: dial tcp: lookup x: no such host";
     expect(&[
-        (|w| { let due = w.tick_ago(44); wait(w, 1).stop_by = Some(due) }, "", "no pod is overdue"),
+        (|w| { let due = w.tick_ago(44); wait(w, 1).stop_by = Some(due) }, "", "no pod is stuck terminating"),
         (|w| { let due = w.tick_ago(45); wait(w, 1).stop_by = Some(due); log(w, Step::Teardown, 9, "busy") }, "pods.teardown warn StuckTerminating", "busy"),
-        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", NO_DNS)]), "pods.pulls warn PullsFailing", "cannot look names up"),
+        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", NO_DNS)]), "pods.pulls warn PullsFailing", "cannot resolve DNS names"),
         (|w| pull(w, &[("a.io/x", NO_DNS), ("a.io/y", NO_DNS)]), "", "one registry only"),
-        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "do not all fail"),
+        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "no image pull fails"),
     ]);
 }
 

@@ -12,7 +12,7 @@ pub use endpoint::{Caller, Endpoint, Identity, Trust};
 pub use service::{Serves, Service};
 
 use super::ProbeError;
-use super::kubelet::Settings;
+use super::kubelet::{Driver, Settings};
 use super::runtime::CniSettings;
 use super::starts::Demands;
 use crate::config::Setting;
@@ -122,6 +122,8 @@ pub struct Kubelet {
     pub other_name: Option<String>,
     /// The variable that sends it through a proxy to the API server, and that server's host.
     pub proxy: Option<(String, String)>,
+    /// The file that sets that variable.
+    pub proxy_file: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -189,6 +191,24 @@ pub struct Runtime {
     /// For a runtime that nodeready does not know: its unit's name is a guess.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unit_is_guessed: bool,
+    /// The file that gives it a proxy.
+    pub proxy_file: Option<String>,
+    /// `None` where the distribution writes its config anew at each start.
+    pub next_start: Option<NextStart>,
+}
+
+/// What the runtime would find in its files if it started now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NextStart {
+    pub files: Vec<String>,
+    /// When one of them was last changed, if that was after the runtime started.
+    pub edited: Option<Timestamp>,
+    pub driver: Option<Driver>,
+    pub missing_import: Option<String>,
+    /// The default handler's name, if no table defines it.
+    pub missing_handler: Option<String>,
+    pub missing_program: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -206,6 +226,8 @@ pub struct Etcd {
     pub data_directory: Option<String>,
     /// Where it serves gRPC, if not at `clients`.
     pub grpc_urls: Vec<String>,
+    /// In bytes, where its flags set one.
+    pub quota: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -275,6 +297,19 @@ pub enum DirKind {
     Logs,
     Etcd,
     RunState,
+}
+
+impl DirKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            DirKind::Kubelet => "kubelet",
+            DirKind::Images => "images",
+            DirKind::RuntimeRoot => "runtime-root",
+            DirKind::Logs => "logs",
+            DirKind::Etcd => "etcd",
+            DirKind::RunState => "run-state",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ pub struct Census<'a> {
     processes: OnceCell<Vec<Stat>>,
 }
 
-fn user(process: &Stat, amount: u64) -> User {
+pub fn user(process: &Stat, amount: u64) -> User {
     User { name: crate::base::text::bounded(&process.comm), pid: process.pid, amount }
 }
 
@@ -30,7 +30,7 @@ impl<'a> Census<'a> {
         Census { fs, processes: OnceCell::new() }
     }
 
-    fn processes(&self) -> &[Stat] {
+    pub fn processes(&self) -> &[Stat] {
         self.processes.get_or_init(|| {
             let directories = self
                 .fs
@@ -69,7 +69,7 @@ impl<'a> Census<'a> {
     }
 
     /// Each descriptor's number, with what it points to.
-    fn descriptors(&self, process: &Stat) -> Vec<(String, String)> {
+    pub fn descriptors(&self, process: &Stat) -> Vec<(String, String)> {
         let entries =
             std::fs::read_dir(self.fs.locate(&format!("/proc/{}/fd", process.pid))).into_iter().flatten().flatten();
         let link = |entry: std::fs::DirEntry| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
@@ -33,6 +33,8 @@ pub struct Bus {
     /// How often the caller's own unit was asked for. The first time gives an error, as a re-executing systemd does.
     own_unit_calls: Arc<AtomicUsize>,
     pub is_restarting: Arc<AtomicBool>,
+    /// In microseconds since 1970. 0 stands for none.
+    pub containerd_started: Arc<AtomicU64>,
     pub saboteur: Saboteur,
     events: broadcast::Sender<Event>,
 }
@@ -49,6 +51,7 @@ impl Bus {
             subscriptions: Arc::default(),
             own_unit_calls: Arc::default(),
             is_restarting: Arc::default(),
+            containerd_started: Arc::default(),
             saboteur: Saboteur::default(),
             events: broadcast::channel(64).0,
         };
@@ -149,6 +152,11 @@ impl Bus {
             ("InvocationID", vec![0xab_u8, 0xcd].into()),
             ("MainPID", if is_kubelet && active == "active" { KUBELET_PID } else { 0 }.into()),
             ("ExecMainStartTimestampMonotonic", 1_u64.into()),
+            (
+                "ExecMainStartTimestamp",
+                if path == unit_path("containerd") { self.containerd_started.load(Ordering::Relaxed) } else { 0 }
+                    .into(),
+            ),
             ("ExecStart", vec![("/usr/bin/kubelet", argv)].into()),
             ("EnvironmentFiles", vec![("/etc/default/kubelet", true)].into()),
         ])

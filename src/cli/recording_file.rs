@@ -1,0 +1,44 @@
+//! Reads a recording, alone or in a bundle.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use super::bundle;
+use crate::base::text::one_line;
+use crate::report::Recording;
+
+const SIZE_LIMIT: u64 = 16 << 20;
+/// A bundle holds logs too.
+const BUNDLE_LIMIT: u64 = 32 << 20;
+/// The other end of a pipe may be an `inspect` on a sick host.
+const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Reads a recording, or the one in a bundle.
+pub fn load(path: &Path) -> Result<Recording, String> {
+    read(path).map_err(|why| format!("{}: {}", path.display(), one_line(&why)))
+}
+
+fn read(path: &Path) -> Result<Recording, String> {
+    let ((sender, read), file) = (channel(), path.to_owned());
+    std::thread::Builder::new().spawn(move || sender.send(bytes_of(file))).map_err(|error| error.to_string())?;
+    let bytes = read.recv_timeout(DEADLINE).map_err(|_| format!("it has not ended in {} s", DEADLINE.as_secs()))?;
+    let mut bytes = bytes.map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > SIZE_LIMIT {
+        return Err(format!("larger than the limit of {} KiB", SIZE_LIMIT >> 10));
+    }
+    if bundle::is_bundle(&bytes) {
+        bytes = bundle::recording_in(&bytes, BUNDLE_LIMIT)
+            .map_err(|error| format!("not a bundle, or a damaged one: {error}"))?;
+    }
+    Recording::parse(&bytes)
+}
+
+fn bytes_of(path: PathBuf) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).map(|_| bytes)
+}

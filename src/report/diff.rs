@@ -1,0 +1,98 @@
+//! What differs between two recordings.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::settings::{Group, HASHED, settings};
+use super::{Entry, Recording, Report};
+use crate::base::Redacted;
+use crate::check::Status;
+
+/// Each side is `None` where that recording has no such value.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub name: Redacted,
+    pub good: Option<Redacted>,
+    pub bad: Option<Redacted>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diff {
+    pub verdicts: Vec<Difference>,
+    pub versions: Vec<Difference>,
+    pub settings: Vec<Difference>,
+}
+
+fn difference(name: &str, [good, bad]: [Option<&str>; 2]) -> Option<Difference> {
+    (good != bad).then(|| Difference {
+        name: Redacted::line(name),
+        good: good.map(Redacted::line),
+        bad: bad.map(Redacted::line),
+    })
+}
+
+impl Diff {
+    pub fn between(recordings: [&Recording; 2]) -> Diff {
+        let [good, bad] = recordings.map(Recording::replay);
+        let versions = good.system.versions().into_iter().zip(bad.system.versions());
+        let [ours, theirs] =
+            recordings.map(|it| it.rounds.last().map(|round| settings(&round.facts)).unwrap_or_default());
+        let groups = ours
+            .iter()
+            .zip(&theirs)
+            .filter_map(|((name, good), (_, bad))| Some(in_group(name, [good.as_ref()?, bad.as_ref()?])));
+        let own_config = recordings
+            .map(|it| it.config.settings().iter().map(|(key, it)| (key.clone(), it.value.to_string())).collect());
+        Diff {
+            verdicts: verdicts(&good, &bad),
+            // A program that does not answer tells no version, which is not another one.
+            versions: versions
+                .filter_map(|((name, good), (_, bad))| difference(name, [Some(good?), Some(bad?)]))
+                .collect(),
+            settings: groups.flatten().chain(in_group("nodeready", own_config.each_ref())).collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.verdicts.is_empty() && self.versions.is_empty() && self.settings.is_empty()
+    }
+}
+
+fn verdicts(good: &Report, bad: &Report) -> Vec<Difference> {
+    let words = |entry: &Entry| match (&entry.blocked_by, entry.status) {
+        (Some(cause), _) => format!("blocked by {cause}"),
+        (_, status @ (Status::Pass | Status::Skipped)) => status.name().to_owned(),
+        (_, status) => format!("{} ({}) {}", status.name(), entry.reason.as_deref().unwrap_or_default(), entry.summary),
+    };
+    let ids = good
+        .checks
+        .iter()
+        .chain(bad.checks.iter().filter(|entry| good.entry(&entry.id).is_none()))
+        .map(|entry| &entry.id);
+    let of_check = |id: &String| match [good, bad].map(|report| report.entry(id)) {
+        [Some(good), Some(bad)] if good.has_verdict_of(bad) || good.status.max(bad.status) <= Status::Pass => None,
+        entries => difference(id, entries.map(|entry| entry.map(words)).each_ref().map(Option::as_deref)),
+    };
+    ids.filter_map(of_check).collect()
+}
+
+/// The kernel derives some limits from the memory that it finds at boot, which varies a little.
+fn is_nearly(one: &str, other: &str) -> bool {
+    one.parse::<u64>().ok().zip(other.parse().ok()).is_some_and(|(one, other)| one.abs_diff(other) < one / 100)
+}
+
+fn in_group(group: &str, [good, bad]: [&Group; 2]) -> Vec<Difference> {
+    let names: BTreeSet<&String> = good.keys().chain(bad.keys()).collect();
+    let of_setting = |name: &String| {
+        let values = [good, bad].map(|side| side.get(name).map(String::as_str));
+        let shown = match values {
+            [good, bad] if good == bad => return None,
+            [Some(good), Some(bad)] if group == "host" && is_nearly(good, bad) => return None,
+            [Some(good), Some(_)] if good.starts_with(HASHED) => [Some("set"), Some("set to another value")],
+            _ => values.map(|value| value.map(|value| if value.starts_with(HASHED) { "set" } else { value })),
+        };
+        difference(&format!("{group} {name}"), shown)
+    };
+    names.into_iter().filter_map(of_setting).collect()
+}
