@@ -6,26 +6,37 @@ info:
 servers:
   - url: http://localhost:9440
 paths:
-  /ready: &ready
+  /ready:
     parameters: &question
       - {name: verbose, in: query, allowEmptyValue: true, schema: {type: boolean}, description: List every check in a text answer.}
       - {name: fresh, in: query, allowEmptyValue: true, schema: {type: boolean}, description: Use only facts gathered after the request came.}
       - {name: fresh-limit, in: query, schema: {type: string, examples: [5s]}, description: "How long fresh waits for a probe, if less than 25 s."}
       - {name: stage, in: query, schema: {type: string}, description: "A stage or check, as in the path."}
       - {name: wait, in: query, schema: {type: string, examples: [30s]}, description: "Hold the answer until it is yes, for this long at most."}
+      - {name: stable-for, in: query, schema: {type: string, examples: [10s]}, description: "With a longer wait, answer yes only after it has been yes for this long."}
       - {name: scope, in: query, schema: {$ref: "#/components/schemas/Scope"}, description: host leaves out faults that may be on other machines.}
       - {name: exclude, in: query, schema: {type: array, items: {type: string}}, description: Checks to leave out.}
       - {name: strict, in: query, schema: {type: array, items: {type: string}}, description: Checks whose warning fails.}
     get:
+      operationId: getReady
       summary: Whether the node can run pods
       responses:
         "200": {$ref: "#/components/responses/Ready"}
         "400": {$ref: "#/components/responses/Refusal"}
         "503": {$ref: "#/components/responses/NotReady"}
-  /readyz: *ready
-  /ready/{name}: &named
+  /readyz:
     parameters: *question
     get:
+      operationId: getReadyz
+      summary: Whether the node can run pods
+      responses:
+        "200": {$ref: "#/components/responses/Ready"}
+        "400": {$ref: "#/components/responses/Refusal"}
+        "503": {$ref: "#/components/responses/NotReady"}
+  /ready/{name}:
+    parameters: *question
+    get:
+      operationId: getReadyByName
       summary: Whether one stage or check is ready
       parameters:
         - {name: name, in: path, required: true, schema: {type: string, examples: [kubelet, etcd.health]}}
@@ -34,31 +45,70 @@ paths:
         "400": {$ref: "#/components/responses/Refusal"}
         "404": {$ref: "#/components/responses/Refusal"}
         "503": {$ref: "#/components/responses/NotReady"}
-  /readyz/{name}: *named
+  /readyz/{name}:
+    parameters: *question
+    get:
+      operationId: getReadyzByName
+      summary: Whether one stage or check is ready
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string, examples: [kubelet, etcd.health]}}
+      responses:
+        "200": {$ref: "#/components/responses/Ready"}
+        "400": {$ref: "#/components/responses/Refusal"}
+        "404": {$ref: "#/components/responses/Refusal"}
+        "503": {$ref: "#/components/responses/NotReady"}
   /v1/report:
     parameters: *question
     get:
+      operationId: getReport
       summary: The report, whatever the verdict
       responses:
         "200":
           description: The report.
           content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
         "400": {$ref: "#/components/responses/Refusal"}
+        "503": {$ref: "#/components/responses/Refusal"}
   /v1/history:
     get:
+      operationId: getHistory
       summary: The last 256 changes of a check, oldest first
+      parameters:
+        - &since {name: since, in: query, schema: {type: string, examples: ["12", "2026-01-31T09:00:00Z"]}, description: "Only the changes after this seq, or from this time on."}
       responses:
         "200":
           description: The changes.
           content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
+        "400": {$ref: "#/components/responses/Refusal"}
+  /v1/watch:
+    get:
+      operationId: watchChanges
+      summary: Each change, as it happens
+      parameters:
+        - *since
+        - {name: Last-Event-ID, in: header, schema: {type: integer, minimum: 0}, description: Overrides since.}
+      responses:
+        "200":
+          description: Server-sent events. The data of hello is a Hello, and that of change a Change. gap says that changes were missed.
+          content: {text/event-stream: {schema: {type: string}}}
+        "400": {$ref: "#/components/responses/Refusal"}
+  /v1/checks:
+    get:
+      operationId: getCatalogue
+      summary: The version, and every stage, check and reason
+      responses:
+        "200":
+          description: The catalogue.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Catalogue"}}}
   /livez:
     get:
+      operationId: getLive
       summary: Whether the daemon itself works
       responses:
         "200": {description: It judges., content: {text/plain: {schema: {const: ok}}}}
         "503": {description: It has stopped judging., content: {text/plain: {schema: {type: string}}}}
   /metrics:
     get:
+      operationId: getMetrics
       summary: Metrics for Prometheus, whatever the verdict
       responses:
         "200": {description: Prometheus' text format., content: {text/plain: {schema: {type: string, pattern: "^# HELP "}}}}
@@ -73,10 +123,12 @@ components:
       description: Not ready, or not known to be. The text has a line for each cause, with its fix.
       content:
         text/plain: {schema: {type: string, minLength: 1}}
-        application/json: {schema: {$ref: "#/components/schemas/Report"}}
+        application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Report"}, {$ref: "#/components/schemas/Error"}]}}
     Refusal:
-      description: A wrong value or name. The text says which.
-      content: {text/plain: {schema: {type: string, minLength: 1}}}
+      description: A wrong value or name, or a daemon that stops.
+      content:
+        text/plain: {schema: {type: string, minLength: 1}}
+        application/json: {schema: {$ref: "#/components/schemas/Error"}}
   schemas:
     Stage: {enum: [host, runtime, kubelet, control-plane, node]}
     Status: {enum: [pass, warn, fail, blocked, unknown, skipped]}
@@ -85,9 +137,21 @@ components:
     Report:
       type: object
       description: For callers from other hosts, all text but the checks' ids is empty.
-      required: [schema, time, node, layout, role, system, ready, stages, causes, checks]
+      required: [verdict, message, all_transient, question, notices, schema, time, node, layout, role, system, ready, stages, causes, checks]
       properties:
         schema: {const: 1}
+        verdict: {enum: [ready, not ready, cannot tell, does not apply]}
+        message: {type: string, description: "The verdict and its first cause, in one line."}
+        all_transient: {type: boolean, description: "It is not ready, and every cause is expected to pass by itself."}
+        question:
+          type: object
+          required: [stage, scope, exclude, strict]
+          properties:
+            stage: {type: string, description: A stage or a check.}
+            scope: {$ref: "#/components/schemas/Scope"}
+            exclude: {$ref: "#/components/schemas/Lines"}
+            strict: {$ref: "#/components/schemas/Lines"}
+        notices: {$ref: "#/components/schemas/Lines", description: What was ignored because it belongs to another release.}
         time: {type: string, format: date-time, description: When it was taken.}
         system:
           type: object
@@ -109,7 +173,7 @@ components:
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
     Check:
       type: object
-      required: [id, status, scope, summary, evidence, fix, commands, measurements, quotes, since, since_known]
+      required: [id, status, scope, summary, evidence, fix, commands, measurements, quotes, since, since_known, transient]
       properties:
         id: {type: string}
         status: {$ref: "#/components/schemas/Status"}
@@ -122,6 +186,7 @@ components:
         commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands.}
         measurements: {type: array, items: {$ref: "#/components/schemas/Measurement"}}
         since: {type: string, format: date-time}
+        transient: {type: boolean, description: It is expected to pass by itself.}
         since_known: {type: boolean, description: "If false, since is only when it was first seen."}
         blocked_by: {type: string}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
@@ -134,10 +199,57 @@ components:
         used: {type: integer}
         limit: {type: integer, description: The use at which the check fails.}
         text: {type: string, examples: ["/var 41% used, eviction at 90%"]}
+    Error:
+      type: object
+      required: [schema, error]
+      properties:
+        schema: {const: 1}
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code: {type: string, examples: [bad-request, not-found, method-not-allowed, stopping]}
+            message: {type: string}
+    Hello:
+      type: object
+      required: [schema, run, seq, ready]
+      properties: {schema: {const: 1}, run: {type: integer}, seq: {type: integer}, ready: {type: boolean}}
+    Catalogue:
+      type: object
+      required: [schema, version, stages, checks, reasons]
+      properties:
+        schema: {const: 1}
+        version: {type: string}
+        stages:
+          type: array
+          items:
+            type: object
+            required: [name, includes]
+            properties: {name: {$ref: "#/components/schemas/Stage"}, includes: {type: array, items: {$ref: "#/components/schemas/Stage"}}}
+        checks:
+          type: array
+          items:
+            type: object
+            required: [id, title, why, stage, kind, reasons]
+            properties:
+              id: {type: string}
+              title: {type: string}
+              why: {type: string}
+              stage: {$ref: "#/components/schemas/Stage"}
+              kind: {enum: [essential, can-fail, only-warns, custom]}
+              reasons: {$ref: "#/components/schemas/Lines"}
+        reasons:
+          type: array
+          items:
+            type: object
+            required: [name, meaning, fix]
+            properties: {name: {type: string}, meaning: {type: string}, fix: {type: string}}
     History:
       type: object
-      required: [schema, changes]
+      required: [schema, run, complete, changes]
       properties:
+        run: {type: integer, description: Differs after each restart of the daemon.}
+        complete: {type: boolean, description: False if changes after since were missed.}
         schema: {const: 1}
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
     Change:

@@ -80,6 +80,15 @@ pub fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> Opt
     right.into_iter().min_by_key(|candidate| strsim::osa_distance(wrong, candidate))
 }
 
+/// Whether `name` could be the id of a check of another release, and is no typo of one of `ids`.
+pub fn is_foreign_id(name: &str, ids: &[&str]) -> bool {
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let has_form =
+        name.len() <= NAME_LIMIT && name.split_once('.').is_some_and(|(group, rest)| is_word(group) && is_word(rest));
+    has_form && ids.iter().all(|id| strsim::osa_distance(name, id) > 2)
+}
+
 /// Whether `name` fits a pattern in which `*` stands for any text.
 pub fn fits(pattern: &str, name: &str) -> bool {
     pattern.len() <= PATTERN_LIMIT && glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))

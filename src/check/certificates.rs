@@ -19,9 +19,10 @@ const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 const LAST_PART: u32 = 12;
 
 fn approve(view: &View<'_>) -> Step {
+    let kubectl = view.kubectl();
     Step::with(
-        "Approve the kubelet's pending certificate request. This lists the requests",
-        format!("{} get csr", view.kubectl()),
+        format!("Find the kubelet's pending request, and approve it with {kubectl} certificate approve"),
+        format!("{kubectl} get csr"),
     )
 }
 

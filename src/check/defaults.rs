@@ -30,7 +30,8 @@ pub fn doubt(view: &View<'_>, finding: Finding) -> Finding {
         return finding;
     };
     let unknown = Finding::unavailable("the settings that this depends on", error);
-    let unknown = if unknown.fix.is_empty() { unknown.fix("Fix the file that host.layout names") } else { unknown };
+    let unknown =
+        if unknown.fix.is_empty() { unknown.fix("Fix the config file that the evidence names") } else { unknown };
     unknown.evidence(format!("with the default settings: {}", finding.summary)).suspects(finding.suspects)
 }
 

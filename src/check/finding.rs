@@ -55,6 +55,8 @@ pub struct Finding {
     pub fix: Vec<Step>,
     pub measurements: Vec<Measurement>,
     pub onset: Option<Timestamp>,
+    /// What would end it is under way.
+    pub is_being_fixed: bool,
     /// What other programs wrote, which only root may see.
     pub quotes: Vec<Redacted>,
     pub breaks: Option<Parts>,
@@ -88,6 +90,7 @@ impl Finding {
             fix: Vec::new(),
             measurements: Vec::new(),
             onset: None,
+            is_being_fixed: false,
             quotes: Vec::new(),
             breaks: None,
             suspects: Parts::NONE,

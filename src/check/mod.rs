@@ -19,6 +19,7 @@ mod measurement;
 mod network;
 mod node;
 mod parts;
+mod patience;
 mod pods;
 mod programs;
 mod reason;
@@ -74,6 +75,14 @@ pub enum Importance {
 }
 
 impl Importance {
+    pub fn name(self) -> &'static str {
+        match self {
+            Importance::Essential => "essential",
+            Importance::CanFail => "can-fail",
+            Importance::OnlyWarns => "only-warns",
+        }
+    }
+
     /// Whether such a check keeps its stage from being ready, by being `unknown` for this reason.
     ///
     /// Losing evidence never improves a verdict. What is absent, unsupported or closed to the caller is no such loss.

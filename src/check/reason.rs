@@ -26,6 +26,10 @@ macro_rules! reasons {
 }
 
 impl Reason {
+    pub fn named(name: &str) -> Option<Reason> {
+        Reason::ALL.iter().copied().find(|reason| reason.name() == name)
+    }
+
     /// Any check may be `unknown` for one of these.
     pub const OF_UNKNOWN: &[Reason] =
         &[Reason::NotProbedYet, Reason::Stale, Reason::PermissionDenied, Reason::CannotProbe, Reason::NothingToProbe];

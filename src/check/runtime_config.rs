@@ -43,7 +43,7 @@ fn config(view: &View<'_>) -> Findings {
             .since(next.edited)
     };
     if let Some((file, error)) = view.layout.unparsed.iter().find(|(file, error)| stops_next_start(view, file, error)) {
-        let finding = warn(&format!("will not start, because {file} cannot be parsed"));
+        let finding = warn(&format!("will not start, because {file} cannot be read or parsed"));
         return finding.with_error(error).fix(format!("Fix {}, or undo the edit", shell_word(file))).into();
     }
     let undo = format!("Undo the edit in {}", quoted_list(&next.files));

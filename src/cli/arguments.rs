@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::gate::service_named;
 use crate::base::clock::parse_duration;
 use crate::base::{Stage, Subject};
-use crate::report::{Selection, Target, check_named};
+use crate::report::{Selection, Target, check_named, excludable};
 
 /// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.
 #[derive(Parser)]
@@ -62,6 +62,9 @@ pub enum Command {
         /// Return only once it has been ready for this long
         #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
         stable_for: Duration,
+        /// Give up as soon as a cause is not expected to end by itself
+        #[arg(long)]
+        fail_fast: bool,
         /// Also wait until a test pod has run, and remove it; needs root
         #[arg(long)]
         canary: bool,
@@ -97,6 +100,9 @@ pub enum Command {
         /// Print every check as Markdown
         #[arg(long, conflicts_with = "name")]
         markdown: bool,
+        /// The format
+        #[arg(long, short, default_value = "text", conflicts_with = "markdown")]
+        output: Format,
     },
     /// Write a bundle for a ticket: the report, a recording, the config and logs
     Inspect {
@@ -173,7 +179,7 @@ pub struct Question {
     #[arg(long, default_value = "node", value_parser = Target::named)]
     stage: Target,
     /// Leave a check out; may be repeated
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = excludable)]
     exclude: Vec<String>,
     /// `host` ignores faults that may be on other machines
     #[arg(long, default_value = "cluster")]
@@ -201,6 +207,8 @@ pub enum Output {
     Text,
     /// The report
     Json,
+    /// The report on one line; wait prints one for each change
+    Jsonl,
     /// One line of at most 80 characters
     Brief,
 }

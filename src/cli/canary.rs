@@ -45,10 +45,14 @@ impl From<ProbeError> for NoResult {
 pub struct Interrupts([Signal; 3]);
 
 impl Interrupts {
-    pub fn new() -> Result<Interrupts, String> {
+    pub fn for_canary() -> Result<Interrupts, String> {
         if !nix::unistd::geteuid().is_root() {
             return Err("--canary starts a pod, so it needs root".to_owned());
         }
+        Interrupts::new()
+    }
+
+    pub fn new() -> Result<Interrupts, String> {
         let listen = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
         Ok(Interrupts([
             listen(SignalKind::interrupt())?,

@@ -16,6 +16,7 @@ use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
+use crate::render::ErrorCode;
 use crate::report::{Recording, Round, State};
 
 /// Long enough for the second try after a timeout.
@@ -29,8 +30,10 @@ pub async fn check(
     record: Option<&Path>,
     with_canary: bool,
 ) -> Result<Exit, String> {
-    let mut interrupts = with_canary.then(Interrupts::new).transpose()?;
-    let Ok(monitor) = Monitor::start(&config, Mode::Once).inspect_err(|why| complain(why)) else {
+    let mut interrupts = with_canary.then(Interrupts::for_canary).transpose()?;
+    let Ok(monitor) =
+        Monitor::start(&config, Mode::Once).inspect_err(|why| output::refuse(ErrorCode::CannotProbe, why))
+    else {
         return Ok(Exit::CannotTell);
     };
     let (mut selection, mut at_best) = (question.selection(), Exit::Ready);

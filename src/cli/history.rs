@@ -5,22 +5,25 @@ use serde_json::json;
 use super::Exit;
 use super::arguments::Format;
 use super::installation::Installation;
-use super::output::{Channel, complain, print};
+use super::output::{Channel, print, refuse};
 use crate::base::clock::date;
 use crate::base::text::one_line;
 use crate::check::Status;
 use crate::http::client::Client;
 use crate::monitor::changes::Change;
-use crate::render::Document;
+use crate::render::{Document, ErrorCode};
 
 pub async fn history(daemon: Client<'_>, format: Format) -> Result<Exit, String> {
     let changes = match daemon.changes().await {
         Ok(changes) => changes,
         Err(why) => {
             let service = Installation::detect().service;
-            complain(&format!(
-                "the daemon does not answer at {why}. Its journal has the changes too: journalctl -u {service}"
-            ));
+            refuse(
+                ErrorCode::NoDaemon,
+                &format!(
+                    "the daemon does not answer at {why}. Its journal has the changes too: journalctl -u {service}"
+                ),
+            );
             return Ok(Exit::CannotTell);
         }
     };

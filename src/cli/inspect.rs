@@ -28,7 +28,7 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
 
     let mut files = vec![
         (bundle::RECORDING.to_owned(), output::recording_of(&recording)),
-        ("report.json".to_owned(), Document::report(&verdict.report)),
+        ("report.json".to_owned(), Document::report(&verdict)),
         ("report.txt".to_owned(), Document::checklist(&verdict).without_colour()),
         ("config.toml".to_owned(), Document::text(&settings::effective(&recording.config, &facts))),
     ];

@@ -34,6 +34,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("nodeready check --from *.tar.gz", "Group the bundles of several nodes by cause."),
     ("nodeready wait --stage runtime --timeout 5m", "Wait until the host can join a cluster."),
     ("nodeready wait --canary --stable-for 15s", "After an upgrade, wait until the drained node can run pods."),
+    (
+        "nodeready wait --fail-fast --output jsonl",
+        "For an installer: print each change, and give up on a fault that will not end by itself.",
+    ),
     ("nodeready history", "Show what has changed, and when."),
     ("nodeready diff good.json bad.tar.gz", "Compare a healthy node with a broken one."),
     ("nodeready explain host.swap", "Explain a check."),

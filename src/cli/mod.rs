@@ -12,6 +12,7 @@ mod inspect;
 mod installation;
 mod manuals;
 mod output;
+mod progress;
 mod recording_file;
 mod replay;
 mod settings;
@@ -25,12 +26,12 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, Command, GateAction, Output, Question};
+use self::arguments::{Arguments, Command, Format, GateAction, Output, Question};
 use self::installation::Installation;
-use self::output::{Channel, complain, print};
+use self::output::{Channel, complain, print, refuse};
 use crate::config::{Config, Value, keys};
 use crate::http::client::{Client, Refusal};
-use crate::render::Document;
+use crate::render::{Document, ErrorCode};
 use crate::report::gate::Gate;
 use crate::report::{Readiness, Report, Selection};
 use crate::{daemon, host, http, probe, render};
@@ -53,16 +54,32 @@ impl From<Readiness> for Exit {
     }
 }
 
+/// Why a command has no answer.
+struct Failure(ErrorCode, String);
+
+impl From<String> for Failure {
+    fn from(why: String) -> Failure {
+        Failure(ErrorCode::BadRequest, why)
+    }
+}
+
 pub fn run() -> ExitCode {
-    let exit = dispatch(&Arguments::parse()).unwrap_or_else(|why| {
-        complain(&why);
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() {
+            output::error_as_json(ErrorCode::BadRequest, error.to_string().split("\n\n").next().unwrap_or_default());
+        }
+        error.exit()
+    });
+    let exit = dispatch(&arguments).unwrap_or_else(|Failure(code, why)| {
+        refuse(code, &why);
         Exit::Usage
     });
     ExitCode::from(exit as u8)
 }
 
-fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
-    let config = || load_config(arguments.config.as_deref(), &arguments.listen);
+fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
+    let load = || load_config(arguments.config.as_deref(), &arguments.listen);
+    let config = || load().map_err(|why| Failure(ErrorCode::BadConfig, why));
     let done = |()| Exit::Ready;
     if !matches!(arguments.command, Some(Command::Serve)) {
         daemon::log_if_asked();
@@ -70,45 +87,50 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
     let Some(command) = &arguments.command else {
         // A script that forgot its command must not get a verdict.
         if !std::io::stdout().is_terminal() {
-            return Channel::Stderr
-                .write(&Document::text(&Arguments::command().render_help().to_string()))
-                .map(|()| Exit::Usage);
+            Channel::Stderr.write(&Document::text(&Arguments::command().render_help().to_string()))?;
+            return Ok(Exit::Usage);
         }
-        return block_on(status_or_check(arguments, config()?));
+        return Ok(block_on(status_or_check(arguments, config()?))?);
     };
-    match command {
+    let outcome = match command {
         Command::Serve => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
             block_on(daemon::serve(move || load_config(file.as_deref(), &listen))).map(done)
         }
         Command::Check { question, from, .. } if !from.is_empty() => {
-            replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref())
+            return replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref());
         }
         Command::Check { question, record, canary, .. } => {
             block_on(check::check(config()?, question, record.as_deref(), *canary))
         }
-        Command::Status { question } => block_on(async { status(arguments.daemon(&config()?), question).await }),
-        Command::Wait { question, timeout, stable_for, canary } => {
-            block_on(wait::wait(arguments.daemon(&config()?), question, *timeout, *stable_for, *canary))
+        Command::Status { question } => block_on(status(arguments.daemon(&config()?), question)),
+        &Command::Wait { ref question, timeout, stable_for, fail_fast, canary } => block_on(wait::wait(
+            arguments.daemon(&config()?),
+            question,
+            wait::Terms { timeout, stable_for, fail_fast, canary },
+        )),
+        Command::History { output } => block_on(history::history(arguments.daemon(&config()?), *output)),
+        Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
+        Command::Config { quiet } => {
+            let config = config()?;
+            config.checks_of_other_releases(&crate::check::ids()).for_each(|notice| complain(&notice));
+            if *quiet { Ok(Exit::Ready) } else { block_on(settings::show(&config)).map(done) }
         }
-        Command::History { output } => {
-            block_on(async { history::history(arguments.daemon(&config()?), *output).await })
-        }
-        Command::Diff { good, bad, output } => replay::diff([good, bad], *output),
-        Command::Config { quiet: true } => config().map(drop).map(done),
-        Command::Config { quiet: false } => block_on(settings::show(&config()?)).map(done),
-        Command::Reload => block_on(reload(config(), arguments.config.is_none())).map(done),
+        Command::Reload => block_on(reload(load(), arguments.config.is_none())).map(done),
         Command::Unpublish => block_on(daemon::unpublish(&config()?)).map(done),
         Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
         Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
         Command::Gate { action } => {
             // A wrong config must neither open a gate nor keep it from being removed.
-            let config = config()
-                .inspect_err(|why| complain(&format!("going on without the config: {why}")))
-                .unwrap_or_default();
+            let config =
+                load().inspect_err(|why| complain(&format!("going on without the config: {why}"))).unwrap_or_default();
             run_gate(arguments, &config, action).map(done)
         }
-        Command::Explain { name, markdown } => {
+        Command::Explain { name, output: Format::Json, .. } => {
+            render::explain(name.as_deref()).map_err(|why| Failure(ErrorCode::NotFound, why))?;
+            Channel::Stdout.write(&Document::json(&render::catalogue(&[], name.as_deref()))).map(done)
+        }
+        Command::Explain { name, markdown, .. } => {
             print(&if *markdown { render::manual() } else { render::explain(name.as_deref())? }).map(done)
         }
         Command::Manuals { directory } => {
@@ -117,7 +139,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, String> {
         Command::Helper { root } => {
             host::helper::serve(root.as_deref(), &probe::all::jobs()).map(done).map_err(|error| error.to_string())
         }
-    }
+    };
+    Ok(outcome?)
 }
 
 impl Arguments {
@@ -188,7 +211,7 @@ async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String>
         Ok(report) => answer(&question.selection(), question.output, &report, Channel::Stdout),
 Err(Refusal::OtherConfig) => Err("the daemon runs with another config, and status cannot apply this one. Use check or wait, or leave --config out".to_owned()),
 Err(Refusal::NoDaemon(why)) => {
-            complain(&format!(
+            refuse(ErrorCode::NoDaemon, &format!(
                 "the daemon does not answer at {why}. Start {}, or probe without it: nodeready check",
                 Installation::detect().service
             ));

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::arguments::Output;
 use super::bundle::Bundle;
-use crate::render::Document;
+use crate::render::{Document, ErrorCode};
 use crate::report::{Recording, Verdict};
 
 /// Where a command's messages go.
@@ -47,11 +47,13 @@ impl Channel {
     }
 
     pub fn show(self, verdict: &Verdict, output: Option<Output>) -> Result<(), String> {
+        verdict.report.notices.iter().for_each(|notice| complain(notice));
         let usual = if self.is_terminal() { Output::Summary } else { Output::Text };
         self.write(&match output.unwrap_or(usual) {
             Output::Summary => Document::summary(verdict),
             Output::Text => Document::checklist(verdict),
-            Output::Json => Document::report(&verdict.report),
+            Output::Json => Document::report(verdict),
+            Output::Jsonl => Document::event(None, verdict),
             Output::Brief => Document::brief(verdict),
         })
     }
@@ -63,6 +65,25 @@ pub fn print(text: &str) -> Result<(), String> {
 
 pub fn complain(why: &str) {
     let _ = Channel::Stderr.write(&Document::text(&format!("nodeready: {why}")));
+}
+
+/// Ends a command that has no answer. A caller who asked for JSON gets JSON too.
+pub fn refuse(code: ErrorCode, why: &str) {
+    complain(why);
+    error_as_json(code, why);
+}
+
+pub fn error_as_json(code: ErrorCode, why: &str) {
+    // The words themselves tell, since the error may be that they cannot be parsed.
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let joined = words
+        .iter()
+        .filter_map(|word| word.strip_prefix("--output=").or(word.strip_prefix("-o=")).or(word.strip_prefix("-o")));
+    let apart =
+        words.windows(2).filter(|pair| ["--output", "-o"].contains(&pair[0].as_str())).map(|pair| pair[1].as_str());
+    if joined.chain(apart).any(|format| ["json", "jsonl"].contains(&format)) {
+        let _ = Channel::Stdout.write(&Document::error(code, why));
+    }
 }
 
 /// What is past the limits of `check --from` is still worth keeping, but its writer has to know.

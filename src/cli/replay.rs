@@ -7,14 +7,14 @@ use serde_json::json;
 use super::arguments::{Format, Output, Question};
 use super::output::{Channel, complain, print};
 use super::recording_file::load;
-use super::{Exit, answer};
+use super::{Exit, Failure, answer};
 use crate::base::text::one_line;
 use crate::config::Config;
-use crate::render::{self, Document, comparison};
+use crate::render::{self, Answer, Document, ErrorCode, comparison};
 use crate::report::{Diff, Readiness, Report, Verdict};
 
 /// A recording brings its own config, so that it gives the same report on any machine.
-pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) -> Result<Exit, String> {
+pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) -> Result<Exit, Failure> {
     let selection = question.selection();
     let replay = |file: &PathBuf| -> Result<Report, String> {
         let mut recording = load(file)?;
@@ -22,7 +22,7 @@ pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) ->
         Ok(recording.replay())
     };
     if let [file] = files {
-        return answer(&selection, question.output, &replay(file)?, Channel::Stdout);
+        return Ok(answer(&selection, question.output, &replay(file).map_err(bad_file)?, Channel::Stdout)?);
     }
 
     let judge = |file: &PathBuf| {
@@ -36,10 +36,13 @@ pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) ->
     match question.output {
         Some(Output::Json) => {
             let reports: Vec<_> =
-                verdicts.iter().map(|(file, verdict)| json!({"file": file, "report": verdict.report})).collect();
+                verdicts.iter().map(|(file, verdict)| json!({"file": file, "report": Answer::of(verdict)})).collect();
             Channel::Stdout.write(&Document::json(
                 &json!({"schema": 1, "groups": comparison::groups(&verdicts), "reports": reports}),
             ))
+        }
+        Some(Output::Jsonl) => {
+            verdicts.iter().try_for_each(|(_, verdict)| Channel::Stdout.write(&Document::event(None, verdict)))
         }
         Some(Output::Brief) => print(
             &verdicts.iter().map(|(file, verdict)| format!("{file}: {}", render::brief(verdict))).collect::<String>(),
@@ -51,9 +54,13 @@ pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) ->
     Ok(if verdicts.len() < files.len() { Exit::Usage } else { worst.unwrap_or(Readiness::Ready).into() })
 }
 
+fn bad_file(why: String) -> Failure {
+    Failure(ErrorCode::BadFile, why)
+}
+
 /// It exits as diff(1) does.
-pub fn diff([good, bad]: [&PathBuf; 2], format: Format) -> Result<Exit, String> {
-    let diff = Diff::between([&load(good)?, &load(bad)?]);
+pub fn diff([good, bad]: [&PathBuf; 2], format: Format) -> Result<Exit, Failure> {
+    let diff = Diff::between([&load(good).map_err(bad_file)?, &load(bad).map_err(bad_file)?]);
     match format {
         Format::Json => Channel::Stdout.write(&Document::json(&diff))?,
         Format::Text => print(&comparison::diff(&diff))?,

@@ -127,6 +127,14 @@ impl Config {
         }
     }
 
+    /// A notice for each, since one config may serve two releases.
+    pub fn checks_of_other_releases<'a>(&'a self, ids: &'a [&str]) -> impl Iterator<Item = String> + 'a {
+        self.settings.iter().filter_map(|(key, setting)| {
+            let id = key.strip_prefix("checks.").filter(|id| !ids.contains(id))?;
+            Some(format!("{}: this version has no check {id}, so the setting is ignored", setting.origin))
+        })
+    }
+
     pub fn listen(&self) -> Vec<SocketAddr> {
         match self.list(&keys::HTTP_LISTEN) {
             [] => DEFAULT_LISTEN.iter().filter_map(|address| address.parse().ok()).collect(),

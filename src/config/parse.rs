@@ -4,7 +4,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::Kind;
 use super::{Config, Setting, Value, custom, keys};
-use crate::base::text::{line_number, list, nearest, one_line};
+use crate::base::text::{is_foreign_id, line_number, list, nearest, one_line};
 
 /// Longer than any key, and short enough to copy for each value below it.
 const NAME_LIMIT: usize = 128;
@@ -35,7 +35,13 @@ pub fn merge(config: &mut Config, file: &str, text: &str, check_ids: &[&str]) ->
                 one_line(&name)
             ));
         }
-        let Some((_, kind)) = known.iter().find(|(key, _)| *key == name) else {
+        let is_of_other_release = name.strip_prefix("checks.").is_some_and(|id| is_foreign_id(id, check_ids));
+        let kind = known
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, kind)| *kind)
+            .or(is_of_other_release.then_some(keys::SEVERITY));
+        let Some(kind) = kind else {
             let names = || known.iter().map(|(key, _)| key.as_str());
             let misplaced = names().find(|key| key.ends_with(&format!(".{name}")));
             let right = misplaced.or_else(|| nearest(&name, names())).unwrap_or_default();

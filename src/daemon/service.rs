@@ -20,6 +20,8 @@ use crate::probe::Mode;
 use crate::render;
 use crate::report::{Report, Selection};
 
+/// For those who wait to be told that the daemon stops.
+const LAST_ANSWERS: Duration = Duration::from_millis(200);
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 
 pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'static) -> Result<(), String> {
@@ -46,8 +48,9 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    monitor.is_stopping.send_replace(true);
     drop(publishing);
-    publisher::sign_off(&monitor, mode).await;
+    tokio::join!(publisher::sign_off(&monitor, mode), tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }
 

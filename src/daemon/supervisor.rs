@@ -39,6 +39,7 @@ impl Supervisor {
         let listeners = Listeners::new(monitor, &sender);
         let mut supervisor =
             Supervisor { monitor: monitor.clone(), listeners, load, orders, note: Default::default(), taken: None };
+        log_notices(&monitor.config());
         supervisor.listeners.apply(&monitor.config()).await?;
         if let Some(&address) = supervisor.listeners.taken().first().filter(|_| mode != Mode::Service) {
             return Err(format!(
@@ -118,9 +119,14 @@ impl Supervisor {
             return Err(self.in_use(address).await);
         }
         self.listeners.apply_control(&new).await?;
+        log_notices(&new);
         self.monitor.reconfigure(new);
         Ok(())
     }
+}
+
+fn log_notices(config: &Config) {
+    config.checks_of_other_releases(&crate::check::ids()).for_each(|notice| tracing::warn!("{notice}"));
 }
 
 /// A hung disk must not hold up the answers.

@@ -126,8 +126,8 @@ fn keeps_the_rules(report: &Report) {
     assert!(having(Status::Fail).map(|entry| &entry.id).eq(&report.causes));
     assert!(having(Status::Blocked).all(|entry| report.causes.iter().any(|id| Some(id) == entry.blocked_by.as_ref())));
     assert_eq!(
-        crate::http::client::parse_report(render::json(report).as_bytes()).map(|it| it.checks).as_ref(),
-        Some(&report.checks)
+        crate::http::client::parse_report(render::json(report).as_bytes()).map(|it| render::json(&it.checks)),
+        Some(render::json(&report.checks))
     );
     assert!(!render::json(report).contains("the check panicked"));
     let verdict = Selection::default().apply(report);

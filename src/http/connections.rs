@@ -13,6 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
+use tokio_io_timeout::TimeoutWriter;
 
 use super::routes::Routes;
 
@@ -22,6 +23,8 @@ const CONTROL_LIMIT: u64 = 64;
 const FOR_PROBES: u64 = 128;
 /// Also how long a kept-alive connection may be idle.
 const HEADER_DEADLINE: Duration = Duration::from_secs(5);
+/// A caller who reads nothing for this long, with its buffers full, is dropped.
+const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 const HEADER_LIMIT: usize = 16 << 10;
 
 #[derive(Clone)]
@@ -76,7 +79,9 @@ impl Connections {
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT).writev(false);
         // A caller such as `nc -N` ends its side once it has asked.
         builder.half_close(true);
-        let task = tokio::spawn(builder.serve_connection(TokioIo::new(stream), service)).abort_handle();
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(WRITE_DEADLINE));
+        let task = tokio::spawn(builder.serve_connection(TokioIo::new(Box::pin(stream)), service)).abort_handle();
         self.lock().push_back(Connection { port, task, is_answering });
     }
 

@@ -1,11 +1,14 @@
 //! The HTTP interface. It shows snapshots, and waits on a probe only when the caller asks.
 
+mod changes;
 pub mod client;
 mod connections;
 pub mod control;
 mod listen;
 mod query;
+mod reply;
 mod routes;
+mod waiting;
 
 pub use listen::Listeners;
 #[cfg(any(test, fuzzing))]

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::base::clock::parse_duration;
 use crate::base::text::one_line;
-use crate::report::{Selection, Target, check_named};
+use crate::report::{Selection, Target, check_named, excludable};
 
-const KEYS: [&str; 8] = ["verbose", "fresh", "fresh-limit", "wait", "stage", "exclude", "strict", "scope"];
+const KEYS: [&str; 9] =
+    ["stable-for", "verbose", "fresh", "fresh-limit", "wait", "stage", "exclude", "strict", "scope"];
 
 #[derive(Debug, Default)]
 pub struct Query {
@@ -15,6 +16,7 @@ pub struct Query {
     pub fresh: bool,
     pub fresh_limit: Option<Duration>,
     pub wait: Duration,
+    pub stable_for: Duration,
 }
 
 impl Query {
@@ -23,15 +25,17 @@ impl Query {
         let mut query = Query::default();
         for (key, value) in form_urlencoded::parse(text.as_bytes()) {
             let is_on = !matches!(&*value, "0" | "false");
-            let checks = || value.split(',').map(check_named).collect::<Result<Vec<_>, _>>();
+            let checks =
+                |named: fn(&str) -> Result<String, String>| value.split(',').map(named).collect::<Result<Vec<_>, _>>();
             match (&*key, &*value) {
                 ("verbose", _) => query.verbose = is_on,
                 ("fresh", _) => query.fresh = is_on,
                 ("fresh-limit", _) => query.fresh_limit = Some(parse_duration(&one_line(&value))?),
                 ("wait", _) => query.wait = parse_duration(&one_line(&value))?,
+                ("stable-for", _) => query.stable_for = parse_duration(&one_line(&value))?,
                 ("stage", name) => query.selection.target = Target::named(name).map_err(|why| one_line(&why))?,
-                ("exclude", _) => query.selection.exclude.extend(checks()?),
-                ("strict", _) => query.selection.strict.extend(checks()?),
+                ("exclude", _) => query.selection.exclude.extend(checks(excludable)?),
+                ("strict", _) => query.selection.strict.extend(checks(check_named)?),
                 ("scope", scope @ ("host" | "cluster")) => query.selection.host_only = scope == "host",
                 ("scope", other) => return Err(format!("scope must be host or cluster, not `{}`", one_line(other))),
                 (other, _) if let Some(meant) = meant(other) => {
@@ -39,6 +43,9 @@ impl Query {
                 }
                 _ => {}
             }
+        }
+        if !query.stable_for.is_zero() && query.stable_for >= query.wait {
+            return Err("stable-for needs a longer wait, such as stable-for=10s&wait=1m".to_owned());
         }
         Ok(query)
     }

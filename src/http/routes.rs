@@ -2,39 +2,37 @@
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::ALLOW;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get};
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use serde_json::json;
-use tokio::time::{Instant, timeout_at};
 
 use super::control::{self, Orders};
 use super::query::Query;
-use super::{Audience, CONFIG_HEADER};
+use super::reply::{json, refuse, respond, text, wants_json};
+use super::{Audience, CONFIG_HEADER, changes, waiting};
 use crate::base::clock::{Moment, Tick};
 use crate::config::keys;
-use crate::monitor::{Monitor, Snapshot};
-use crate::render;
+use crate::monitor::Monitor;
 use crate::render::metrics::Detail;
-use crate::report::{Readiness, Report, Selection, Target, Verdict};
+use crate::render::{self, Answer, ErrorCode};
+use crate::report::{Report, Selection, Target, Verdict};
 
-/// A snapshot is made at least every 25 s. One this old means that the daemon has stopped judging.
-const SNAPSHOT_LIFE: Duration = Duration::from_secs(35);
 const READY: [&str; 2] = ["/ready", "/readyz"];
-const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /livez /metrics";
+const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /v1/watch /v1/checks /livez /metrics";
+const STOPPING: &str = "nodeready is stopping";
 
 #[derive(Clone)]
-struct Caller {
-    monitor: Monitor,
+pub(super) struct Caller {
+    pub monitor: Monitor,
     audience: Audience,
 }
 
@@ -64,7 +62,7 @@ impl Routes {
         let (Shared { caller, usual, .. }, uri) = (&*self.0, request.uri());
         let is_bare = request.method() == Method::GET && READY.contains(&uri.path()) && uri.query().is_none();
         let snapshot = caller.monitor.latest();
-        if !is_bare || wants_json(request.headers()) || !is_current(&snapshot) {
+        if !is_bare || wants_json(request.headers()) || !snapshot.is_current() {
             return None;
         }
         let mut usual = usual.lock().unwrap_or_else(PoisonError::into_inner);
@@ -93,43 +91,28 @@ fn router(caller: &Caller) -> Router {
     }
     router
         .route("/v1/report", read_only(get(report)))
-        .route("/v1/history", read_only(get(history)))
+        .route("/v1/history", read_only(get(changes::history)))
+        .route("/v1/watch", read_only(get(changes::watch)))
+        .route("/v1/checks", read_only(get(checks)))
         .route("/livez", read_only(get(livez)))
         .route("/metrics", read_only(get(metrics)))
-        .fallback(async || text(StatusCode::NOT_FOUND, format!("no such route; try {ROUTES}\n")))
+        .fallback(async |headers: HeaderMap| {
+            refuse(&headers, ErrorCode::NotFound, &format!("no such route; try {ROUTES}"))
+        })
+        .method_not_allowed_fallback(async |headers: HeaderMap| {
+            refuse(&headers, ErrorCode::MethodNotAllowed, "use GET, HEAD or OPTIONS")
+        })
         .with_state(caller.clone())
-}
-
-fn respond(code: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = code;
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-    headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
-    headers.insert(X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
-    response
 }
 
 fn code_of(verdict: &Verdict) -> StatusCode {
     if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }
 
-fn wants_json(headers: &HeaderMap) -> bool {
-    headers.get_all(ACCEPT).iter().any(|accept| accept.to_str().is_ok_and(|accept| accept.contains("application/json")))
-}
-
-fn text(code: StatusCode, body: impl Into<Body>) -> Response {
-    respond(code, "text/plain; charset=utf-8", body)
-}
-
-fn json(code: StatusCode, body: &impl serde::Serialize) -> Response {
-    respond(code, "application/json", render::json(body))
-}
-
 async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Response {
     let mut query = match caller.read_query(&uri) {
         Ok(query) => query,
-        Err(why) => return text(StatusCode::BAD_REQUEST, why + "\n"),
+        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
     let target = |Path(name): Path<String>| {
         let target = Target::named(&name).unwrap_or(Target::Check(name));
@@ -137,43 +120,36 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
     };
     query.selection.target = match name.map(target).transpose() {
         Ok(target) => target.unwrap_or(query.selection.target),
-        Err(why) => return text(StatusCode::NOT_FOUND, why + "\n"),
+        Err(why) => return refuse(&headers, ErrorCode::NotFound, &why),
     };
-    let verdict = caller.answer(&query).await;
+    let Some(verdict) = caller.answer(&query).await else { return refuse(&headers, ErrorCode::Stopping, STOPPING) };
     let code = code_of(&verdict);
     if wants_json(&headers) {
-        return json(code, &verdict.report);
+        return json(code, &Answer::of(&verdict));
     }
     text(code, if query.verbose { render::verbose_body(&verdict) } else { render::body(&verdict) })
 }
 
-async fn report(State(caller): State<Caller>, uri: Uri) -> Response {
-    match caller.read_query(&uri) {
-        Ok(query) => {
-            let mut response = json(StatusCode::OK, &caller.answer(&query).await.report);
-            let digest = HeaderValue::try_from(caller.monitor.config().digest()).ok();
-            response.headers_mut().extend(
-                digest
-                    .map(|digest| (HeaderName::from_static(CONFIG_HEADER), digest))
-                    .filter(|_| caller.audience() != Audience::Remote),
-            );
-            response
-        }
-        Err(why) => text(StatusCode::BAD_REQUEST, why + "\n"),
-    }
+async fn report(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -> Response {
+    let query = match caller.read_query(&uri) {
+        Ok(query) => query,
+        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
+    };
+    let Some(verdict) = caller.answer(&query).await else { return refuse(&headers, ErrorCode::Stopping, STOPPING) };
+    let mut response = json(StatusCode::OK, &Answer::of(&verdict));
+    let digest =
+        HeaderValue::try_from(caller.monitor.config().digest()).ok().filter(|_| caller.audience() != Audience::Remote);
+    response.headers_mut().extend(digest.map(|digest| (HeaderName::from_static(CONFIG_HEADER), digest)));
+    response
 }
 
-async fn history(State(caller): State<Caller>) -> Response {
-    let mut changes = (*caller.monitor.latest().changes).clone();
-    for change in changes.iter_mut().filter(|_| caller.audience() == Audience::Remote) {
-        (change.summary, change.reason) = Default::default();
-    }
-    json(StatusCode::OK, &json!({ "schema": 1, "changes": changes }))
+async fn checks(State(caller): State<Caller>) -> Response {
+    json(StatusCode::OK, &render::catalogue(caller.monitor.config().custom_checks(), None))
 }
 
 async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
     let snapshot = monitor.latest();
-    let doubted = (!is_current(&snapshot)).then(|| snapshot.report.doubted());
+    let doubted = (!snapshot.is_current()).then(|| snapshot.report.doubted());
     let (timings, config_is_current) = (monitor.timings(), *monitor.config_is_current.borrow());
     let body = monitor.with_facts(|facts| {
         let detail = Detail { facts, timings, config_is_current, now: Moment::now() };
@@ -183,20 +159,16 @@ async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
 }
 
 async fn livez(State(caller): State<Caller>) -> Response {
-    if is_current(&caller.monitor.latest()) {
+    if caller.monitor.latest().is_current() {
         text(StatusCode::OK, "ok".to_owned())
     } else {
         text(StatusCode::SERVICE_UNAVAILABLE, "the checks have stopped\n".to_owned())
     }
 }
 
-fn is_current(snapshot: &Snapshot) -> bool {
-    Tick::now().since(snapshot.made) < SNAPSHOT_LIFE
-}
-
 impl Caller {
     /// It follows a reload at once, on open connections too.
-    fn audience(&self) -> Audience {
+    pub fn audience(&self) -> Audience {
         match self.audience {
             Audience::Remote if self.monitor.config().is_on(&keys::HTTP_REMOTE_DETAIL) => Audience::Local,
             audience => audience,
@@ -208,33 +180,16 @@ impl Caller {
         query.selection.verify(&self.monitor.latest().report).map(|()| query)
     }
 
-    async fn answer(&self, query: &Query) -> Verdict {
-        let (deadline, selection) = (Instant::now() + query.wait, &query.selection);
-        let mut snapshots = self.monitor.subscribe();
-        let mut asked = None;
-        if query.fresh {
-            if self.audience == Audience::Root {
-                self.monitor.note_root();
-            }
-            asked = Some(self.monitor.refresh_for(selection, query.fresh_limit.unwrap_or(Duration::MAX)).await);
+    /// `None` when the daemon stops first.
+    async fn answer(&self, query: &Query) -> Option<Verdict> {
+        if query.fresh && self.audience == Audience::Root {
+            self.monitor.note_root();
         }
-        // Hundreds may be waiting, so none of them copies a report until it has its answer.
-        let snapshot = loop {
-            let snapshot = snapshots.borrow_and_update().clone();
-            let is_fresh = asked.is_none_or(|asked| snapshot.is_fresh_for(selection, asked));
-            let is_ready = is_fresh && is_current(&snapshot) && selection.state(&snapshot.report) == Readiness::Ready;
-            if is_ready
-                || Instant::now() >= deadline
-                || !matches!(timeout_at(deadline, snapshots.changed()).await, Ok(Ok(())))
-            {
-                break snapshot;
-            }
-        };
-        self.reveal(match asked {
-            _ if !is_current(&snapshot) => selection.apply(&snapshot.report.doubted()),
-            Some(asked) => selection.apply(&snapshot.report_since(asked, selection)),
-            None => selection.apply(&snapshot.report),
-        })
+        let mut is_stopping = self.monitor.is_stopping.subscribe();
+        tokio::select! {
+            verdict = waiting::verdict(&self.monitor, query) => Some(self.reveal(verdict)),
+            _ = is_stopping.wait_for(|is_stopping| *is_stopping).map(drop) => None,
+        }
     }
 
     fn reveal(&self, verdict: Verdict) -> Verdict {
@@ -248,7 +203,7 @@ fn reveal(report: Report, audience: Audience) -> Report {
         Audience::Local => report.without_quotes(),
         Audience::Remote => {
             let mut report = report.without_quotes();
-            (report.node, report.layout, report.role, report.system) = Default::default();
+            (report.node, report.layout, report.role, report.system, report.notices) = Default::default();
             for entry in &mut report.checks {
                 (entry.reason, entry.summary, entry.evidence, entry.fix, entry.commands, entry.measurements) =
                     Default::default();

@@ -42,6 +42,10 @@ pub struct Monitor {
     pub retry_after: RetryAfter,
     /// False while the config on disk is refused.
     pub config_is_current: watch::Sender<bool>,
+    /// True once the daemon has been told to stop.
+    pub is_stopping: watch::Sender<bool>,
+    /// Tells this run of the daemon from others, since each numbers its changes from 1.
+    pub run: u32,
     shared: Arc<Shared>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
 }
@@ -65,7 +69,15 @@ impl Monitor {
             tokio::spawn(custom::follow(shared.clone(), host.clone()));
         }
         let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
-        Ok(Monitor { host, retry_after, config_is_current: watch::Sender::new(true), shared, snapshots })
+        Ok(Monitor {
+            host,
+            retry_after,
+            config_is_current: watch::Sender::new(true),
+            is_stopping: watch::Sender::new(false),
+            run: fastrand::u32(..),
+            shared,
+            snapshots,
+        })
     }
 
     #[cfg(test)]
@@ -77,6 +89,8 @@ impl Monitor {
             host: Host::without_helper(),
             retry_after: RetryAfter::default(),
             config_is_current: watch::Sender::new(true),
+            is_stopping: watch::Sender::new(false),
+            run: fastrand::u32(..),
             shared,
             snapshots,
         }

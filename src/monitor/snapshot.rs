@@ -2,12 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::changes::Change;
 use super::shared::Freshness;
 use crate::base::clock::Tick;
 use crate::check::StartsPast;
 use crate::report::{Entry, Report, Selection};
+
+/// One is made at least every 25 s. One this old means that the daemon has stopped judging.
+const LIFE: Duration = Duration::from_secs(35);
 
 pub struct Snapshot {
     pub report: Report,
@@ -21,6 +25,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn is_current(&self) -> bool {
+        Tick::now().since(self.made) < LIFE
+    }
+
+    /// The number of the newest change, or 0.
+    pub fn seq(&self) -> u64 {
+        self.changes.back().map_or(0, |change| change.seq)
+    }
+
     /// Every probe that can decide the verdict has had its first run.
     pub fn is_informed(&self) -> bool {
         self.holds_for(Some(&Selection::default()), |it| it.covers != Freshness::UNTRIED.covers)

@@ -1,6 +1,7 @@
 //! The verdict in one short line.
 
 use super::{headline, named, warnings};
+use crate::base::text::file_name;
 use crate::report::{Entry, Readiness, Verdict};
 
 const LIMIT: usize = 80;
@@ -28,7 +29,8 @@ pub fn brief(verdict: &Verdict) -> String {
 /// A flag, path, pod, address or setting. It is what the reader searches for.
 fn is_name(word: &str) -> bool {
     let is_camel_case = word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase);
-    is_camel_case || word.contains(['/', '.', '_', '-']) || word.contains(char::is_numeric)
+    let has_number = word.len() > 2 && word.contains(char::is_numeric);
+    (is_camel_case || has_number || word.contains(['/', '.', '_', '-'])) && !word.ends_with("'s") && word != "read-only"
 }
 
 /// The reason stands for the sentence, and the names in it follow. With no name, the sentence's end does.
@@ -40,10 +42,14 @@ fn shortened(entry: &Entry, room: usize) -> String {
     let room = room.saturating_sub(reason.len() + 2);
     let words = summary.split(' ').map(|word| word.trim_matches([',', ';', ':', '(', ')']));
     let mut names: Vec<&str> = words.filter(|word| is_name(word)).collect();
+    names.sort_by_key(|name| !name.starts_with("--"));
     // The check's id tells the unit.
-    names.sort_by_key(|name| (!name.starts_with("--"), name.ends_with(".service")));
-    let mut kept = String::new();
+    let (count, is_unit) = (names.len(), |name: &str| name.ends_with(".service"));
+    names.retain(|name| count == 1 || !is_unit(name) || entry.id == "node.services");
+    let (mut kept, has_room) = (String::new(), names.len() == 1 || names.join(", ").len() <= room);
     for name in names {
+        // A file's own name says more than its directory.
+        let name = if has_room || !name.starts_with('/') { name } else { file_name(name) };
         let name = if kept.is_empty() { ending(name, room, '/') } else { format!(", {name}") };
         if kept.len() + name.len() <= room {
             kept += &name;

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::{Answer, ErrorCode};
 use crate::base::Redacted;
-use crate::report::{Report, Verdict};
+use crate::report::Verdict;
 
 pub struct Document(String);
 
@@ -24,8 +25,20 @@ impl Document {
         Document(super::brief(verdict))
     }
 
-    pub fn report(report: &Report) -> Document {
-        Document(super::json(report))
+    pub fn report(verdict: &Verdict) -> Document {
+        Document(super::json(&Answer::of(verdict)))
+    }
+
+    /// One line.
+    pub fn event(event: Option<&'static str>, verdict: &Verdict) -> Document {
+        let mut answer = Answer::of(verdict);
+        answer.event = event;
+        Document(serde_json::to_string(&answer).unwrap_or_default() + "\n")
+    }
+
+    /// One line.
+    pub fn error(code: ErrorCode, message: &str) -> Document {
+        Document(format!("{}\n", super::error(code, message)))
     }
 
     pub fn json(value: &impl serde::Serialize) -> Document {

@@ -1,5 +1,6 @@
 //! The wording of a verdict. A fault reads the same in every output.
 
+mod answer;
 mod brief;
 mod checklist;
 pub mod comparison;
@@ -10,6 +11,7 @@ pub mod metrics;
 mod style;
 mod summary;
 
+pub use answer::{Answer, ErrorCode, catalogue, error};
 pub use brief::brief;
 use checklist::checklist;
 pub use condition::{condition, event_message};
@@ -90,11 +92,13 @@ fn notable(verdict: &Verdict) -> Vec<&Entry> {
             && !entries.contains(entry)
     });
     entries.extend(others.collect::<Vec<_>>());
-    // Without root, many checks have the same to say.
-    let mut has_said_so = false;
-    entries.retain(|entry| {
-        entry.reason.as_deref() != Some(Reason::PermissionDenied.name()) || !std::mem::replace(&mut has_said_so, true)
-    });
+    // Without root, or just after a start, many checks have the same to say.
+    for reason in [Reason::PermissionDenied, Reason::NotProbedYet] {
+        let mut has_said_so = false;
+        entries.retain(|entry| {
+            entry.reason.as_deref() != Some(reason.name()) || !std::mem::replace(&mut has_said_so, true)
+        });
+    }
     entries
 }
 

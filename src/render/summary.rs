@@ -65,7 +65,8 @@ impl<'a> Block<'a> {
             return Block { head, fix: Vec::new(), entry: None };
         }
         let reason = entry.reason.as_ref().map(|reason| format!("{reason}, ")).unwrap_or_default();
-        head.extend(labelled("why:", DIM, &format!("{reason}{}", onset(report, entry))));
+        let outlook = if entry.transient && entry.status != Status::Warn { "; it may end by itself" } else { "" };
+        head.extend(labelled("why:", DIM, &format!("{reason}{}{outlook}", onset(report, entry))));
         let mut fix = Vec::new();
         for line in &entry.fix {
             match (entry.commands.contains(line), fix.is_empty()) {

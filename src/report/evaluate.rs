@@ -52,18 +52,20 @@ impl<'a> Evaluator<'a> {
         }
         state.carry_over(&mut checks);
         let layout = facts.layout.known();
-        let report = Report {
+        let mut report = Report {
             schema: SCHEMA,
             time: now.whole_second(),
             system: System::of(facts, now),
             node: layout.map(|layout| Redacted::line(&layout.node)).unwrap_or_default(),
             layout: Redacted::line(layout.map_or("unknown", |layout| &layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
+            notices: self.config.checks_of_other_releases(&crate::check::ids()).map(Redacted::line).collect(),
             checks,
             provisional,
             reads,
             ..Report::default()
         };
+        report.mark_transient();
         (state, Selection::default().apply(&report).report)
     }
 
@@ -86,6 +88,10 @@ impl<'a> Evaluator<'a> {
                 .unwrap_or_else(|unknown| vec![unknown.finding()])
                 .into_iter()
                 .map(|finding| defaults::doubt(view, finding))
+                .map(|finding| Finding {
+                    is_being_fixed: finding.reason.is_some_and(|it| view.is_being_fixed(it)),
+                    ..finding
+                })
                 .collect(),
         };
         debug_assert!(

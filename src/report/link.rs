@@ -98,7 +98,8 @@ fn absorb(finding: &mut Finding, other: &Finding) {
 }
 
 pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
-    let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, .. } = finding;
+    let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, is_being_fixed, .. } =
+        finding;
     let lines = || fix.iter().flat_map(Step::lines);
     // A date in the future comes from a clock that was set back.
     let onset = onset.map(whole_second).filter(|onset| *onset <= now);
@@ -115,6 +116,8 @@ pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
         quotes,
         since: onset.unwrap_or(now),
         since_known: onset.is_some(),
+        transient: is_being_fixed || reason.is_some_and(|reason| !reason.patience().is_zero()),
+        is_being_fixed,
         blocked_by: None,
         stage: None,
     }

@@ -21,13 +21,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Redacted;
-use crate::base::clock::Tick;
-use crate::check::{Finding, Measurement, Scope, Status};
+use crate::base::clock::{Tick, between};
+use crate::check::{Finding, Measurement, Reason, Scope, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use recording::{Recording, Round};
-pub use select::{Readiness, Selection, Target, Verdict, check_named};
+pub use select::{Readiness, Selection, Target, Verdict, check_named, excludable};
 pub use state::State;
 pub use system::System;
 
@@ -45,6 +45,9 @@ pub struct Report {
     pub ready: bool,
     pub stages: BTreeMap<crate::base::Stage, bool>,
     pub causes: Vec<String>,
+    /// What was ignored because it belongs to another release.
+    #[serde(default)]
+    pub notices: Vec<Redacted>,
     pub checks: Vec<Entry>,
     /// A fault was seen once that counts only when seen twice.
     #[serde(skip)]
@@ -75,11 +78,20 @@ pub struct Entry {
     /// If not, `since` is only when it was first seen.
     #[serde(default)]
     pub since_known: bool,
+    /// It is expected to end by itself. An older daemon does not say, and is waited for.
+    #[serde(default = "yes")]
+    pub transient: bool,
+    #[serde(skip)]
+    is_being_fixed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
     /// Only for one of the operator's own checks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<crate::base::Stage>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Entry {
@@ -93,6 +105,20 @@ impl Report {
         self.checks.iter().find(|entry| entry.id == id)
     }
 
+    /// Once each `since` is final.
+    fn mark_transient(&mut self) {
+        for entry in &mut self.checks {
+            let age = between(entry.since, self.time).unwrap_or_default();
+            let patience = entry.reason.as_deref().and_then(Reason::named).map(Reason::patience).unwrap_or_default();
+            entry.transient = entry.is_being_fixed || age < patience;
+        }
+        for index in 0..self.checks.len() {
+            if let Some(cause) = self.checks[index].blocked_by.as_ref().and_then(|id| self.entry(id)) {
+                self.checks[index].transient = cause.transient;
+            }
+        }
+    }
+
     pub fn without_quotes(mut self) -> Report {
         self.checks.iter_mut().for_each(|entry| entry.quotes.clear());
         self
@@ -101,6 +127,22 @@ impl Report {
     /// Nothing in it counts as seen passing.
     pub fn doubted(&self) -> Report {
         self.doubted_where(|_| true)
+    }
+
+    /// For a caller who wanted it ready for longer than it has been.
+    pub fn not_yet_stable(&self, selection: &Selection) -> Report {
+        let summary = "it is ready, but has not stayed ready for as long as was asked";
+        let finding = Finding::new(Status::Unknown, Some(Reason::NotProbedYet), summary);
+        let mut report = self.clone();
+        // The check that has passed for the shortest time stands for the rest.
+        let passing = report
+            .checks
+            .iter_mut()
+            .filter(|it| matches!(it.status, Status::Pass | Status::Warn) && selection.counts(it));
+        if let Some(newest) = passing.max_by_key(|it| it.since) {
+            *newest = Entry { stage: newest.stage, ..link::entry(&newest.id, finding, self.time) };
+        }
+        report
     }
 
     /// For a caller who wanted newer facts than some checks have. `is_late` is given a check's place in the report.

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Evaluator, Report, State, migrate};
+use super::{Entry, Evaluator, Report, Selection, State, link, migrate};
 use crate::base::clock::Moment;
-use crate::check::{CHECKS, Status};
+use crate::base::text::list;
+use crate::base::{Redacted, Stage};
+use crate::check::{CHECKS, Finding, Status};
 use crate::config::custom::COUNT_LIMIT;
-use crate::config::{Config, PATTERN_LIMIT, Value};
+use crate::config::{Config, PATTERN_LIMIT, Severity, Value};
 use crate::facts::Facts;
 
 const FORMAT: u32 = 2;
@@ -21,6 +23,7 @@ const ROUND_LIMIT: usize = 16;
 /// Each of these is compared with every other, or with every pod.
 const MANIFEST_LIMIT: usize = 500;
 const LINE_LIMIT: usize = 50_000;
+const NEWER_LIMIT: usize = 100;
 const SETTING_LIMIT: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -87,7 +90,30 @@ impl Recording {
                 (entry.since, entry.since_known) = (onset.since, true);
             }
         }
+        report.mark_transient();
+        self.with_newer_checks(report)
+    }
+
+    /// Any of them may have failed, so the node cannot be called ready.
+    fn with_newer_checks(&self, mut report: Report) -> Report {
+        let is_newer = |id: &&String| report.entry(id).is_none() && self.config.severity(id) == Severity::On;
+        let newer: Vec<String> =
+            self.checks.iter().filter(is_newer).take(NEWER_LIMIT).map(|id| Redacted::line(id).to_string()).collect();
+        if newer.is_empty() {
+            return report;
+        }
+        let finding = Finding::unknown("the recording has this check, and this version of nodeready does not")
+            .fix("Check the recording with a newer nodeready, or leave this check out with --exclude");
         report
+            .notices
+            .push(Redacted::line(format!("the recording has checks that this version lacks: {}", list(&newer))));
+        let time = report.time;
+        report.checks.extend(newer.iter().map(|id| Entry {
+            stage: Some(Stage::Host),
+            transient: false,
+            ..link::entry(id, finding.clone(), time)
+        }));
+        Selection::default().apply(&report).report
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Recording, String> {

@@ -1,8 +1,8 @@
 //! Answers one caller's question from a report: which stage or check, less what, and how strictly.
 
 use super::{Entry, Report};
-use crate::base::Stage;
-use crate::base::text::{nearest, one_line};
+use crate::base::text::{is_foreign_id, nearest, one_line};
+use crate::base::{Redacted, Stage};
 use crate::check::{self, CHECKS, Importance, Scope, Status};
 use crate::config::custom::ID_PREFIX;
 
@@ -60,6 +60,11 @@ pub fn check_named(name: &str) -> Result<String, String> {
     Err(no_such_check(name, CHECKS.iter().map(|check| check.id)))
 }
 
+/// One script may serve two releases, so it may leave out a check that only the other has.
+pub fn excludable(name: &str) -> Result<String, String> {
+    check_named(name).or_else(|why| if is_foreign_id(name, &check::ids()) { Ok(name.to_owned()) } else { Err(why) })
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub target: Target,
@@ -100,6 +105,11 @@ impl Selection {
         for entry in report.checks.iter_mut().filter(|entry| entry.status == Status::Warn && self.is_strict(entry)) {
             entry.status = Status::Fail;
         }
+        let foreign = self.exclude.iter().filter(|id| report.entry(id).is_none() && !id.starts_with(ID_PREFIX));
+        let notices: Vec<Redacted> =
+            foreign.map(|id| Redacted::line(format!("this version has no check {id} to exclude"))).collect();
+        report.notices.retain(|notice| !notices.contains(notice));
+        report.notices.extend(notices);
         let is_ready =
             |stage| Selection { target: Target::Stage(stage), ..self.clone() }.state(&report) == Readiness::Ready;
         report.stages = Stage::ALL.into_iter().map(|stage| (stage, is_ready(stage))).collect();
@@ -170,7 +180,23 @@ impl Selection {
     }
 }
 
+impl Readiness {
+    pub fn name(self) -> &'static str {
+        match self {
+            Readiness::Ready => "ready",
+            Readiness::NotReady => "not ready",
+            Readiness::CannotTell => "cannot tell",
+            Readiness::Inapplicable => "does not apply",
+        }
+    }
+}
+
 impl Verdict {
+    /// The first obstacle that is not expected to end by itself.
+    pub fn lasting(&self) -> Option<&Entry> {
+        self.obstacles().into_iter().find(|entry| !entry.transient)
+    }
+
     /// What keeps the answer from being yes: the causes, or else the checks that could not probe.
     pub fn obstacles(&self) -> Vec<&Entry> {
         let causes = self.report.causes.iter().filter_map(|id| self.report.entry(id));

@@ -64,18 +64,16 @@ impl State {
         let earlier = std::mem::take(&mut self.verdicts);
         for entry in entries {
             let past = earlier.get(&entry.id);
-            match past {
-                Some(past)
-                    if (past.status, &past.reason, &past.blocked_by)
-                        == (entry.status, &entry.reason, &entry.blocked_by) =>
-                {
-                    if past.since_known || !entry.since_known {
-                        (entry.since, entry.since_known) = (past.since, past.since_known);
-                    }
+            let is_same = |past: &Past| {
+                (past.status, &past.reason, &past.blocked_by) == (entry.status, &entry.reason, &entry.blocked_by)
+            };
+            match past.map(|past| (past, is_same(past))) {
+                Some((past, true)) if past.since_known || !entry.since_known => {
+                    (entry.since, entry.since_known) = (past.since, past.since_known);
                 }
                 // What follows a time in which nothing could be seen may be older than that time.
-                Some(past) => entry.since_known |= past.status != Status::Unknown && !past.is_unprobed,
-                None => {}
+                Some((past, false)) => entry.since_known |= past.status != Status::Unknown && !past.is_unprobed,
+                _ => {}
             }
             let Entry { status, since, .. } = *entry;
             let is_lost = status == Status::Unknown && LOST.iter().any(|it| entry.reason.as_deref() == Some(it.name()));

@@ -22,6 +22,9 @@ fn main() {
     if is_wanted("requests") {
         requests();
     }
+    if is_wanted("watchers") {
+        watchers(200);
+    }
     if is_wanted("pods") {
         let [few, many] = [110, 1100].map(pods);
         println!("a round grows {:.1} times", many / few);
@@ -80,6 +83,34 @@ fn requests() {
     signal_helper(&daemon, nix::sys::signal::SIGSTOP);
     compare("with every peer and the helper hung", 503);
     signal_helper(&daemon, nix::sys::signal::SIGKILL);
+}
+
+/// The time runs from the unit's change, so it includes the probe and the checks as well as the delivery.
+fn watchers(count: usize) {
+    let node = Node::healthy();
+    let daemon = node.host.serve_until_ready();
+    let memory = || daemon.figure("smaps_rollup", "Anonymous:");
+    let before = memory();
+    let mut streams: Vec<_> = (0..count).map(|_| daemon.stream("/v1/watch", "")).collect();
+    streams.iter_mut().for_each(|lines| assert_eq!(lines.next().unwrap(), "event: hello"));
+    let change = |turn: usize| {
+        let (state, word) =
+            if turn.is_multiple_of(2) { (["inactive", "dead"], "fail") } else { (["active", "running"], "pass") };
+        std::thread::sleep(Duration::from_secs(1));
+        let began = Instant::now();
+        node.bus.set("containerd", state[0], state[1]);
+        let is_news =
+            |line: &String| line.contains("\"check\":\"runtime.unit\"") && line.contains(&format!("\"to\":\"{word}\""));
+        streams.iter_mut().for_each(|lines| assert!(lines.any(|line| is_news(&line))));
+        began.elapsed().as_secs_f64() * 1e3
+    };
+    let times: Vec<f64> = (0..2 * RUNS).map(change).collect();
+    let worst = times.iter().copied().fold(0.0, f64::max);
+    println!(
+        "a change reaches {count} watchers in {:.0} ms, at worst {worst:.0}; they cost {} KiB",
+        median(times),
+        memory() - before
+    );
 }
 
 fn signal_helper(daemon: &Daemon, signal: nix::sys::signal::Signal) {

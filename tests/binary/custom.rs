@@ -107,7 +107,7 @@ fn a_config_or_script_that_others_can_write_is_refused() {
         chmod(&host, path, mode);
         let report = host.check();
         assert_eq!(report.check("custom.p")["reason"], "Untrusted");
-        assert!(report.check("custom.p")["fix"][0].as_str().unwrap().ends_with(&format!("chmod go-w {path}")));
+        assert!(report.check("custom.p")["commands"][0].as_str().unwrap().ends_with(&format!("chmod go-w {path}")));
         chmod(&host, path, 0o755);
     }
     chmod(&host, "/conf.d/00-machine.toml", 0o666);

@@ -87,6 +87,6 @@ fn a_runtimes_config_that_cannot_be_read_is_said_and_no_default_is_blamed() {
     std::fs::rename(node.host.path("/etc/cni/net.d"), node.host.path("/own/net.d")).unwrap();
     let daemon = node.host.serve_until_ready();
     node.host.spoil(CONFIG);
-    daemon.report("?fresh").says("host.layout warn SettingsUnknown", "/own/net.d/10-a.conf is in use");
-    node.host.check().says("host.layout warn SettingsUnknown, network.cni unknown CannotProbe", "not a regular file");
+    daemon.report("?fresh").says("runtime.config warn NextStartFails", "/own/net.d/10-a.conf is in use");
+    node.host.check().says("runtime.config warn NextStartFails, network.cni unknown CannotProbe", "not a regular file");
 }

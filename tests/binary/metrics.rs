@@ -42,7 +42,7 @@ fn metrics_follow_the_node_and_answer_when_it_is_broken() {
     ] {
         assert_eq!(sample(&broken.body, series), value, "{series}");
     }
-    let plain = Regex::new(r#"^nodeready_\w+(\{(\w+="[\w.-]+",?)+\})? [-\d.e]+$"#).unwrap();
+    let plain = Regex::new(r#"^nodeready_\w+(\{(\w+="[\w.-]*",?)+\})? [-\d.e]+$"#).unwrap();
     assert_eq!(broken.body.lines().find(|line| !line.starts_with('#') && !plain.is_match(line)), None);
 
     let names = |text: &str| {

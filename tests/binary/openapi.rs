@@ -51,9 +51,9 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
     let (daemon, document, mut seen) = (node.host.serve(), document(), BTreeSet::new());
     let routes = document["paths"].as_object().unwrap();
     let mut ask_all = || {
-        for route in routes.keys() {
+        for route in routes.keys().filter(|route| *route != "/v1/watch") {
             for (name, query) in
-                [("kubelet", ""), ("kubelet.unit", "?verbose"), ("nonsense", ""), ("node", "?scope=all")]
+                [("kubelet", ""), ("kubelet.unit", "?verbose"), ("nonsense", ""), ("node", "?scope=all&since=x")]
             {
                 let target = route.replace("{name}", name) + query;
                 seen.extend(
@@ -68,11 +68,13 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
     eventually("it is broken", || daemon.get("/v1/history").body.contains("blocked_by"));
     ask_all();
 
+    seen.insert(conforms(&daemon, "/v1/watch", "/v1/watch?since=x", ""));
     let codes = |(route, item): (&String, &Value)| {
         item["get"]["responses"].as_object().unwrap().keys().map(|code| format!("{route} {code}")).collect::<Vec<_>>()
     };
     let unavailable: Vec<String> = routes.iter().flat_map(codes).filter(|answer| !seen.contains(answer)).collect();
-    assert_eq!(unavailable, ["/livez 503"]);
+    // Other tests have the stream, and a daemon that stops.
+    assert_eq!(unavailable, ["/livez 503", "/v1/report 503", "/v1/watch 200"]);
     let offered = daemon.get("/nowhere").body.replace("STAGE", "{name}").replace("CHECK", "{name}");
     assert_eq!(offered.split_whitespace().find(|word| word.starts_with('/') && !routes.contains_key(*word)), None);
 }
@@ -81,4 +83,20 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
 #[ignore = "needs tests/tools"]
 fn the_document_is_valid_openapi() {
     assert!(tool("openapi-spec-validator", &["docs/openapi.yaml"]).status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs tests/tools"]
+fn schemathesis_finds_no_mismatch() {
+    let node = Node::healthy();
+    let daemon = node.host.serve_until_ready();
+    // It would hold an answer for any time that it thinks of, and a watch never ends.
+    node.host.write("/schemathesis.toml", "[parameters]\nwait = '0s'\nfresh = false\n");
+    let checks = "status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance,unsupported_method";
+    let (document, url) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/openapi.yaml"), format!("http://{}", daemon.address));
+    let mut schemathesis =
+        tool("schemathesis", &["run", document, "--url", &url, "--checks", checks, "--exclude-path", "/v1/watch"]);
+    schemathesis.args(["--max-examples", "30", "--seed", "1", "--suppress-health-check", "all"]).env("NO_PROXY", "*");
+    assert!(schemathesis.current_dir(node.host.path("/")).status().unwrap().success());
 }

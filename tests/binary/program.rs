@@ -162,6 +162,18 @@ impl Daemon {
         Answer { code: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
     }
 
+    /// The lines of a stream, after its head. HTTP/1.0 has no chunks.
+    pub fn stream(&self, path: &str, headers: &str) -> impl Iterator<Item = String> + use<> {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).unwrap();
+        BufReader::new(stream)
+            .lines()
+            .map(Result::unwrap)
+            .skip_while(|line| !line.is_empty())
+            .filter(|line| !line.is_empty())
+    }
+
     pub fn get(&self, path: &str) -> Answer {
         self.request("GET", path, "")
     }

@@ -43,9 +43,13 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
     let daemon = node.host.serve_until_ready();
     address.set(daemon.address.clone()).unwrap();
     says(0, "active: ready");
-    node.bus.set("containerd", "inactive", "dead");
-    eventually("it is broken", || daemon.get("/ready").code == 503);
-    says(1, "blocked: not ready: runtime.unit: containerd.service is stopped");
+    node.bus.set("containerd", "activating", "start");
+    eventually("it starts", || daemon.get("/ready").code == 503);
+    says(1, "waiting: not ready: runtime.unit: containerd.service is still starting");
+    node.bus.set("containerd", "active", "running");
+    node.kill_kubelet("Error: unknown flag: --gone");
+    eventually("it is broken", || daemon.get("/ready").body.contains("has no flag"));
+    says(1, "blocked: not ready: kubelet.unit: ");
 }
 
 struct Running(Child);

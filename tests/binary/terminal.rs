@@ -57,7 +57,7 @@ fn brief_keeps_the_word_that_matters_and_tells_of_a_warning() {
     for (recording, line) in [
         ("healthy-worker", "ready"),
         ("cordoned", "ready with a warning: node.taints: Cordoned: node1"),
-        ("kubelet-removed-flag", "not ready: kubelet.unit: UnknownFlag: --network-plugin, kubelet.service"),
+        ("kubelet-removed-flag", "not ready: kubelet.unit: UnknownFlag: --network-plugin"),
         ("two-faults", "not ready: kubelet.unit: UnknownFlag: --no-such-flag (and 1 more)"),
         ("kubelet-stopped", "not ready: kubelet.unit: kubelet.service is stopped"),
     ] {

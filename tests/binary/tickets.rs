@@ -64,14 +64,17 @@ fn diff_shows_what_changed_and_nothing_else() {
     let outcome = run(&["diff", &good, &same]);
     assert_eq!((outcome.code, outcome.out.as_str()), (0, ""));
 
-    node.configure_kubelet(node.healthz.port, "maxPods: 20\nstaticPodURLHeader: {Authorization: [s3cret]}");
+    node.configure_kubelet(
+        node.healthz.port,
+        "maxPods: 20\nstaticPodURLHeader: {Authorization: [s3cret]}\nproviderID: s3cret",
+    );
     node.host.remove("/opt/cni/bin/ptp");
     let outcome = run(&["diff", &good, &record(&node, "/c.json")]);
     assert!(outcome.code == 1 && !outcome.out.contains("s3cret"));
     for words in [
         "network.cni\n    - pass\n    + fail (CniPluginMissing)",
         "kubelet maxPods\n    - 110\n    + 20\n",
-        "staticPodURLHeader\n    - not set\n    + set\n",
+        "providerID\n    - not set\n    + set\n",
     ] {
         assert!(outcome.out.contains(words), "{}", outcome.out);
     }

@@ -152,6 +152,10 @@ fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime:
             "nodeready does not know the cause",
             Step::with("Fix the error from the runtime. Root can see it", "sudo nodeready status"),
         ),
+        (None, None) if view.last_error(&slots::POD_ERRORS).is_some() => (
+            "the kubelet's log could not be read, so nodeready does not know the cause",
+            Step::with("Fix the error in the kubelet's log", view.read_kubelet_log()),
+        ),
         (None, None) if is_before_runtime => (
             "it logs no error, and nodeready does not know the cause",
             Step::with(

@@ -141,7 +141,7 @@ fn an_edit_that_will_break_the_runtime_warns() {
                     .insert("/c.toml".into(), ProbeError::new(ErrorKind::Invalid, "/c.toml: not valid TOML at line 2"));
             },
             WARNS,
-            "will not start, because /c.toml cannot be parsed",
+            "will not start, because /c.toml cannot be read or parsed",
         ),
     ]);
 }

@@ -16,6 +16,7 @@ mod pods;
 mod real_nodes;
 mod services;
 mod starts;
+mod transient;
 mod world;
 
 pub use world::*;

@@ -94,6 +94,7 @@ fn one_plain_pod_without_a_sandbox_fails_the_node_in_time() {
         (|w| fail_sandbox(w, 45, "something new"), FAILS, "does not know the cause"),
         (|w| { wait(w, 69); }, "", WELL),
         (|w| { wait(w, 70); }, FAILS, "a call to the runtime hangs"),
+        (|w| { wait(w, 70); lose(&mut w.facts.pod_errors, ErrorKind::Timeout) }, FAILS, "the kubelet's log could not be read"),
         (|w| { wait(w, 70); *progress(w) = Progress { uid: "u".into(), ..Progress::default() } }, "pods.start fail PodsNotTakenUp", "the kubelet does not start new pods"),
         (|w| { fail_sandbox(w, 45, "x"); value(&mut w.facts.network).cni.plugins[0].found = None }, "network.cni fail CniPluginMissing, pods.start < network.cni", "Install bridge"),
         (|w| { fail_sandbox(w, 45, "x"); value(&mut w.facts.starts).successes.host_network = w.ago(1) }, FAILS, "on the pod network"),
