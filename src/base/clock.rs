@@ -16,6 +16,10 @@ impl Tick {
         Tick(u64::try_from(now.unwrap_or_default().as_micros()).unwrap_or(u64::MAX))
     }
 
+    pub fn after(self, time: Duration) -> Tick {
+        Tick(self.0.saturating_add(u64::try_from(time.as_micros()).unwrap_or(u64::MAX)))
+    }
+
     pub fn since(self, earlier: Tick) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }

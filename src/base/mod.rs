@@ -3,11 +3,13 @@
 pub mod clock;
 pub mod quantity;
 pub mod redact;
+mod remedy;
 mod stage;
 pub mod text;
 mod url;
 pub mod yaml;
 
 pub use redact::Redacted;
+pub use remedy::Remedy;
 pub use stage::{Stage, Subject};
 pub use url::Url;

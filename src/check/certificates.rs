@@ -9,14 +9,16 @@ use super::{
 use crate::base::Stage;
 use crate::base::clock::{between, span};
 use crate::base::text::{parent, shell_word};
+use crate::config::keys;
 use crate::facts::certificate::{Certificate, Dates};
 use crate::facts::kubelet::{ROTATE_CERTIFICATES, SERVER_TLS_BOOTSTRAP};
 use crate::facts::layout::{EtcdMode, KUBELET, Layout, Purpose};
 use crate::facts::slots;
 
-const NOTICE: Duration = Duration::from_secs(30 * 86_400);
-/// The kubelet rotates by nine tenths of a certificate's life, so with a twelfth left it is overdue.
-const LAST_PART: u32 = 12;
+const DAY: Duration = Duration::from_secs(86_400);
+/// One that lasts less than this gets a shorter notice, in proportion. The kubelet rotates by nine tenths of a
+/// certificate's life, so with the usual twelfth left it is overdue.
+const DAYS_OF_A_YEAR: u32 = 360;
 
 fn approve(view: &View<'_>) -> Step {
     let kubectl = view.kubectl();
@@ -28,13 +30,13 @@ fn approve(view: &View<'_>) -> Step {
 
 pub const CLOCK: Check = Check {
     id: "host.clock",
-    title: "The clock is not behind the certificates",
+    title: "The clock is not behind the certificates, and agrees with the API server's",
     why: "A clock in the past breaks TLS everywhere, and new certificates are the wrong cure.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::always,
     breaks: Parts::CLOCK,
-    reasons: &[Reason::ClockBehind],
+    reasons: &[Reason::ClockBehind, Reason::ClockSkewed],
     judge: clock,
 };
 
@@ -56,6 +58,7 @@ fn clock(view: &View<'_>) -> Findings {
     let unread = certificates.iter().find_map(|it| it.dates.as_ref().err().filter(|error| error.is_io()));
     Ok([finding]
         .into_iter()
+        .chain(super::host::time::skew(view))
         .chain(unread.map(|error| Finding::unavailable("the certificates", error).suspects(Parts::FILESYSTEM)))
         .collect())
 }
@@ -168,7 +171,8 @@ fn is_requested(view: &View<'_>, certificate: &Certificate) -> bool {
 }
 
 fn lapse(view: &View<'_>, dates: Dates) -> Option<(Status, Reason, &'static str)> {
-    let notice = NOTICE.min(between(dates.from, dates.until).unwrap_or_default() / LAST_PART);
+    let days = u32::try_from(view.config.threshold(&keys::WARN_CERTIFICATE_DAYS)).unwrap_or(u32::MAX);
+    let notice = DAY.min(between(dates.from, dates.until).unwrap_or_default() / DAYS_OF_A_YEAR).saturating_mul(days);
     match between(view.now.wall, dates.until) {
         None => Some((Status::Fail, Reason::Expired, "has expired")),
         Some(left) if left < notice => Some((Status::Warn, Reason::ExpiresSoon, "expires soon")),

@@ -1,17 +1,20 @@
 //! The operator's own checks.
 
 use super::{Finding, Reason, View, unit};
+use crate::base::clock::{date, span};
 use crate::base::text::shell_word;
-use crate::config::custom::{CustomCheck, CustomSubject, without_query};
+use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG, LogRule, without_query};
 use crate::facts::ErrorKind;
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
 
 /// Besides those of a unit.
-pub const REASONS: &[Reason] = &[Reason::CheckFailed, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
+pub const REASONS: &[Reason] =
+    &[Reason::CheckFailed, Reason::LogMatched, Reason::CheckTimedOut, Reason::OutputTooLarge, Reason::Untrusted];
 
 pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
     let subject = match &check.subject {
         CustomSubject::Unit(name) => return with_fix(check, unit::judge(view, name)),
+        CustomSubject::Log(rule) => return with_fix(check, of_log(view, &check.name, rule)),
         CustomSubject::Url { url, .. } => without_query(url),
         CustomSubject::File(path) => path,
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
@@ -38,6 +41,7 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
             };
             finding.quoting([message])
         }
+        Ok(Ok(Outcome::Logged(_))) => Finding::unknown("the check has just changed"),
         Ok(Ok(Outcome::Flooded)) => {
             fail(Reason::OutputTooLarge, &format!("is killed for printing over {} KiB", OUTPUT_LIMIT >> 10))
         }
@@ -60,6 +64,37 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
             ),
         },
     }
+}
+
+fn of_log(view: &View<'_>, name: &str, rule: &LogRule) -> Finding {
+    let (log, read) = match rule.log.as_str() {
+        KERNEL_LOG => ("the kernel's log".to_owned(), "journalctl -k -n 50 --no-pager".to_owned()),
+        unit => (format!("the journal of {unit}"), super::advice::read_journal(unit)),
+    };
+    let matches = match view.outcome_of(name, &log) {
+        Ok(Ok(Outcome::Logged(matches))) => matches,
+        Ok(Ok(_)) => return Finding::unknown("the check has just changed"),
+        Ok(Err(error)) => return Finding::unavailable(&log, &error),
+        Err(unknown) => return unknown.finding(),
+    };
+    let counting: Vec<_> =
+        matches.times.iter().filter(|at| rule.until.is_none_or(|until| view.now.tick.since(**at) < until)).collect();
+    let Some(last) = counting.last().filter(|_| counting.len() >= rule.count) else {
+        return Finding::pass(format!("{log} has no match that counts"));
+    };
+    let end = match rule.until {
+        Some(until) if rule.count == 1 => format!("after {} with no new match", span(until)),
+        Some(until) => format!("when fewer than {} match in {}", rule.count, span(until)),
+        None => "at the next reboot".to_owned(),
+    };
+    Finding::fail(Reason::LogMatched, format!("{log} has a line that matches {}", rule.pattern))
+        .evidence(format!("it has matched {} times, last at {}", matches.total, date(view.now.wall_at(**last))))
+        .evidence(format!(
+            "this ends {end}{}",
+            rule.end_pattern.as_ref().map(|it| format!(", or at a line that matches {it}")).unwrap_or_default()
+        ))
+        .quoting([&matches.line])
+        .fix_with("Read the log", read)
 }
 
 /// The operator's own words take the place of ours.

@@ -57,6 +57,8 @@ pub struct Finding {
     pub onset: Option<Timestamp>,
     /// What would end it is under way.
     pub is_being_fixed: bool,
+    /// It shows, and neither counts nor explains another.
+    pub is_silenced: bool,
     /// What other programs wrote, which only root may see.
     pub quotes: Vec<Redacted>,
     pub breaks: Option<Parts>,
@@ -91,6 +93,7 @@ impl Finding {
             measurements: Vec::new(),
             onset: None,
             is_being_fixed: false,
+            is_silenced: false,
             quotes: Vec::new(),
             breaks: None,
             suspects: Parts::NONE,

@@ -14,6 +14,7 @@ mod finding;
 mod history;
 mod host;
 mod installation;
+mod kernel;
 mod kubelet;
 mod measurement;
 mod network;
@@ -23,6 +24,7 @@ mod patience;
 mod pods;
 mod programs;
 mod reason;
+mod remedy;
 mod runtime;
 mod runtime_config;
 mod sandbox_image;
@@ -41,7 +43,11 @@ mod view;
 pub use finding::{Finding, Findings, Measure, Scope, Status, Unknown};
 pub use history::{History, SECOND_SIGHTING};
 pub use host::storage::disk_headroom;
+pub use host::time::TIME_SYNC;
 pub use measurement::Measurement;
+pub use network::dns::DNS;
+pub use network::firewall::FIREWALL;
+pub use network::services::{POD_TRAFFIC, SERVICES};
 pub use parts::Parts;
 pub use reason::Reason;
 pub use starts::{START, StartsPast};
@@ -72,15 +78,22 @@ pub enum Importance {
     Essential,
     CanFail,
     OnlyWarns,
+    /// It fails only where another check does, as that one's cause.
+    Explains,
 }
 
 impl Importance {
     pub fn name(self) -> &'static str {
         match self {
             Importance::Essential => "essential",
-            Importance::CanFail => "can-fail",
+            Importance::CanFail | Importance::Explains => "can-fail",
             Importance::OnlyWarns => "only-warns",
         }
+    }
+
+    /// Whether what it finds can make a stage not ready that would be ready without it.
+    pub fn can_hold(self) -> bool {
+        matches!(self, Importance::Essential | Importance::CanFail)
     }
 
     /// Whether such a check keeps its stage from being ready, by being `unknown` for this reason.
@@ -91,13 +104,24 @@ impl Importance {
         match self {
             Importance::Essential => true,
             Importance::CanFail => !is_one_of(&[Reason::PermissionDenied, Reason::NothingToProbe]),
-            Importance::OnlyWarns => is_one_of(&[Reason::NotProbedYet]),
+            Importance::OnlyWarns | Importance::Explains => is_one_of(&[Reason::NotProbedYet]),
         }
     }
 }
 
 pub fn ids() -> Vec<&'static str> {
     CHECKS.iter().map(|check| check.id).collect()
+}
+
+/// The ids, and then each with `/` and one of its reasons.
+pub fn names() -> Vec<&'static str> {
+    static WITH_REASONS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
+        CHECKS
+            .iter()
+            .flat_map(|check| check.reasons.iter().map(|reason| format!("{}/{}", check.id, reason.name())))
+            .collect()
+    });
+    ids().into_iter().chain(WITH_REASONS.iter().map(String::as_str)).collect()
 }
 
 pub fn by_id(id: &str) -> Option<&'static Check> {

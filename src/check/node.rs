@@ -123,6 +123,7 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
                 "Check a control-plane node. If it is ready, fix the network or load balancer in between",
                 "nodeready status",
             )
+            .suspects(Parts::UPLINK)
             .in_cluster(),
     };
     finding.suspects(Parts::ETCD.and(Parts::APISERVER)).suspects(if error.kind == ErrorKind::Tls {

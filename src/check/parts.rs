@@ -38,6 +38,8 @@ parts! {
     SWAP,
     DISK,
     FILESYSTEM,
+    /// A disk, or the filesystem on it, that the kernel has reported.
+    DEVICE,
     MEMORY,
     PIDS,
     INOTIFY,
@@ -47,6 +49,10 @@ parts! {
     STATIC_PODS,
     POD_NETWORK,
     NETWORK_AGENT,
+    /// The link that has the node's address.
+    UPLINK,
+    /// Pods run, and their packets do not arrive.
+    POD_TRAFFIC,
     /// systemd itself.
     INIT,
 }

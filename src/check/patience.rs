@@ -24,10 +24,13 @@ impl Reason {
             | NoQuorum | Learner | MemberDown | NoRedundancy | ManifestMissing | CniConfigMissing
             | SandboxImageMissing | SandboxFailing | ContainerFailing | PodsNotTakenUp | StartsUnproven
             | StuckTerminating | PullsFailing | DiskLow | InodesLow | MemoryLow | MemoryPressure | PidsExhausted
-            | ConntrackFull | Cordoned | CheckFailed | CheckTimedOut | NotResponding | Stale | CannotProbe => ROLLOUT,
+            | ConntrackFull | Cordoned | CheckFailed | CheckTimedOut | NotResponding | Stale | ClockSkewed
+            | ClockNotSynchronised | TaskHung | HostOutOfMemory | NeighbourTableFull | LogMatched | ProxyUnhealthy
+            | ServiceUnreachable | DnsDown | DnsUnreachable | PodCannotConnect | CannotProbe => ROLLOUT,
             Stopped | Failed | RestartLoop | ConfigInvalid | ConfigUnreadable | ConfigDrift | PortInUse | SwapOn
             | ControllerMissing | ResolvConfMissing | FilesystemHung | Expired | ProxyInTheWay | AddressesExhausted
-            | IpamLocked | InotifyExhausted | RehearsalFailed | CniCredentialExpired => MOMENT,
+            | IpamLocked | InotifyExhausted | RehearsalFailed | CniCredentialExpired | LinkDown | AddressMissing
+            | PodDetached | RouteMissing => MOMENT,
             PermissionDenied
             | NothingToProbe
             | NotMounted
@@ -75,7 +78,21 @@ impl Reason {
             | ForwardingOff
             | BridgeFilterOff
             | OutputTooLarge
-            | Untrusted => Duration::ZERO,
+            | Untrusted
+            | CpuLockup
+            | KernelOops
+            | FilesystemDamaged
+            | FilesystemStopped
+            | DiskErrors
+            | DiskDead
+            | HardwareCorrected
+            | HardwareFailed
+            | GpuError
+            | GpuFailed
+            | NicTimeout
+            | MtuTooLarge
+            | ForwardDropped
+            | ClusterDnsUnset => Duration::ZERO,
         }
     }
 }
@@ -92,6 +109,7 @@ impl View<'_> {
             | CniCredentialExpired
             | ForwardingOff
             | BridgeFilterOff
+            | ForwardDropped
             | NodeNotReady => self.network_is_starting(),
             Stopped => self.is_booting(),
             _ => false,

@@ -3,7 +3,7 @@
 //! A report words the fix for its own host. These are the general words, for `explain` and the manual.
 
 macro_rules! reasons {
-    ($($name:ident $meaning:literal $remedy:literal;)*) => {
+    ($($name:ident $meaning:literal $fix:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Reason { $($name),* }
 
@@ -18,8 +18,8 @@ macro_rules! reasons {
                 match self { $(Reason::$name => $meaning),* }
             }
 
-            pub fn remedy(self) -> &'static str {
-                match self { $(Reason::$name => $remedy),* }
+            pub fn fix(self) -> &'static str {
+                match self { $(Reason::$name => $fix),* }
             }
         }
     };
@@ -55,6 +55,22 @@ reasons! {
     DepthLimit "cgroup.max.depth is too low for containers." "Write max to that file.";
 
     ClockBehind "The clock is earlier than the start of a certificate in use." "Set the clock, and leave the certificates alone.";
+    ClockSkewed "The clock differs from the API server's by more than 15 s. It only warns." "Fix the time service of the host whose clock is wrong.";
+    ClockNotSynchronised "No time service keeps the clock." "Install one, or see why it does not reach its servers.";
+    TaskHung "A task has been blocked in the kernel for too long. It ends when the task runs again." "Fix what it waits for, or drain the node and reboot.";
+    CpuLockup "A CPU has locked up or stalled in the last hour." "If it goes on, drain the node and reboot.";
+    KernelOops "The kernel has had an oops since it started." "Drain the node and reboot.";
+    HostOutOfMemory "In the last ten minutes, the kernel has killed a process because the whole host was out of memory." "Give the pods memory limits, or reserve more for the host.";
+    FilesystemDamaged "ext4 or XFS has found damage under one of the node's directories." "Drain the node, and repair the filesystem.";
+    FilesystemStopped "ext4 has stopped writing, or XFS has shut down." "Drain the node, check the disk, and reboot.";
+    DiskErrors "A disk under one of the node's directories has given errors or timed out in the last hour." "Check the disk, and replace it.";
+    DiskDead "The kernel has given up an NVMe controller under one of the node's directories." "Replace the disk or the machine.";
+    HardwareCorrected "The machine has corrected errors in the last hour: a machine check, or ten of memory or PCIe." "If it goes on, have the part replaced.";
+    HardwareFailed "The machine has had an error that it could not correct." "Drain the node, and have the machine repaired or replaced.";
+    GpuError "NVIDIA's driver has reported an Xid error in the last hour that may be the GPU's fault." "Restart the pods that use the GPU.";
+    GpuFailed "NVIDIA's driver has reported a fatal Xid error, or a GPU has fallen off the bus." "Drain the node and reboot. If it comes back, replace the GPU.";
+    NicTimeout "A network card has timed out when sending, in the last hour." "Check its driver and firmware.";
+    NeighbourTableFull "The ARP or IPv6 neighbour table was full in the last three minutes." "Raise its gc_thresh sysctls.";
     FilesystemHung "A filesystem does not answer, or is frozen." "Thaw it, or fix its disk or server.";
     IoError "A filesystem answers with errors." "Drain the node and repair it.";
     DiskLow "Free space is below the kubelet's eviction threshold, or used up. It warns shortly before." "Free space, or grow the filesystem.";
@@ -143,6 +159,18 @@ reasons! {
     AddressesExhausted "The host-local plugin has no pod address left. It warns shortly before." "Move stale reservations aside, or give the node a larger subnet.";
     ForwardingOff "IP forwarding is off, or a sysctl file will turn it off at the next boot." "Set it to 1 in the file that the report names, which overrides the other sysctl files.";
     BridgeFilterOff "Bridged pods' traffic bypasses iptables." "Load br_netfilter and turn its sysctl on.";
+    LinkDown "The link with the node's address, the pods' bridge or the network plugin's tunnel is down." "Set it up, or fix its cable or switch port.";
+    AddressMissing "No link has the Node's address, or the pods' bridge has lost their gateway's." "Add the address again, or correct the kubelet's --node-ip.";
+    PodDetached "A running pod's link is down on the host's side, or is not attached to the bridge." "Attach the link again, or delete the pod.";
+    RouteMissing "The host has no route to a running pod." "Add the route again, or restart the network plugin's pod.";
+    MtuTooLarge "Pods or their tunnel send larger packets than the next link carries." "Lower the network plugin's MTU, or raise the link's.";
+    ForwardDropped "The host's firewall drops every new connection of its pods. It only warns where a single node may be meant to be closed." "Accept the pods' range in that chain, and make its owner keep the rule.";
+    ProxyUnhealthy "kube-proxy does not answer, or says that its rules are overdue." "Read its log, and restart it.";
+    ServiceUnreachable "The kubernetes Service does not answer at its cluster IP." "Restart kube-proxy, or what serves Services on this node.";
+    ClusterDnsUnset "The kubelet has no clusterDNS, or one that is not the address of the cluster's DNS." "Set clusterDNS, and restart the kubelet.";
+    DnsDown "The cluster's DNS has no ready pod, or answers with an error." "Fix CoreDNS. It is the same for every node.";
+    DnsUnreachable "The cluster's DNS has ready pods, and this node does not reach it." "Restart kube-proxy or the network plugin's pod, as the report says.";
+    PodCannotConnect "In the last five minutes, a canary could not reach a Service that has endpoints." "Fix this node's pod network or proxy, and run nodeready check --canary.";
     ConntrackFull "The connection tracking table is full. It warns shortly before." "Raise nf_conntrack_max.";
 
     ApiUnreachable "The API server does not answer." "Check the control plane, then the network to it.";
@@ -157,6 +185,7 @@ reasons! {
     Cordoned "The Node is cordoned, or is being drained." "Uncordon it when the maintenance is done.";
 
     CheckFailed "The command exits with 1, the URL gives no 2xx, or the file is absent." "Follow the check's own fix.";
+    LogMatched "The log has a line that matches the check's pattern, and what ends it has not come yet." "Follow the check's own fix.";
     CheckTimedOut "Your check timed out twice in a row. A command is killed, with its children." "Fix what it waits for, or raise its timeout.";
     OutputTooLarge "The command printed over 64 KiB, and was killed with its children." "Make it print one line.";
     Untrusted "A user other than root can change the command, so it is not run." "Correct the owner or mode of the path in the report.";

@@ -157,6 +157,10 @@ impl<'a> View<'a> {
         self.facts.canary.as_ref()
     }
 
+    pub fn host_has_proxy(&self) -> bool {
+        self.facts.host_has_proxy()
+    }
+
     pub fn sandbox_image(&self) -> Option<&'a str> {
         self.facts.sandbox_image()
     }

@@ -69,8 +69,23 @@ pub enum Command {
         #[arg(long)]
         canary: bool,
     },
-    /// Show what has changed since the daemon started, and when
+    /// Keep a check from counting for a time, or list the silences; a change needs root
+    Silence {
+        #[arg(value_name = "CHECK[/REASON]")]
+        check: Option<String>,
+        #[command(flatten)]
+        period: Period,
+    },
+    /// Hold off alerts, Events and repairs for a time, or show whether they are; a change needs root
+    Maintenance {
+        #[command(flatten)]
+        period: Period,
+    },
+    /// Show what has changed, and when, also before a reboot
     History {
+        /// Only from then on: a duration such as 2h, or a time in UTC such as "2026-01-31 03:00"
+        #[arg(long, value_name = "WHEN", value_parser = super::history::parse_since)]
+        since: Option<jiff::Timestamp>,
         /// The format
         #[arg(long, short, default_value = "text")]
         output: Format,
@@ -171,6 +186,25 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     } else {
         Ok(timeout)
     }
+}
+
+#[derive(Args)]
+pub struct Period {
+    /// How long it lasts, such as 2h
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "reason")]
+    pub length: Option<Duration>,
+    /// Why, for those who see it
+    #[arg(long, value_name = "TEXT", requires = "length")]
+    pub reason: Option<String>,
+    /// End it now
+    #[arg(long, conflicts_with = "length")]
+    pub end: bool,
+    /// List those that are in force, as with no other option
+    #[arg(long, conflicts_with_all = ["length", "end"])]
+    list: bool,
+    /// The format
+    #[arg(long, short, default_value = "text")]
+    pub output: Format,
 }
 
 #[derive(Args, Default)]

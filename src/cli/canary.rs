@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::kubelet::MAX_PODS;
 use crate::facts::layout::Layout;
+use crate::facts::services::PodTraffic;
 use crate::facts::starts::{Canary, CanaryOutcome, Kind, Step};
 use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::host::Host;
@@ -20,6 +21,7 @@ use crate::monitor::Monitor;
 use crate::probe::canary_manifest::{self, Change, ChangeManifests, is_orphan};
 use crate::probe::cri::canary::{self, Runtime};
 use crate::probe::kubelet::ReadPodErrors;
+use crate::probe::services::from_pod;
 
 /// As long as `pods.start` gives a pod that logs no error, and the kubelet's period for reading its directory.
 const LIMIT: Duration = Duration::from_secs(80);
@@ -91,6 +93,7 @@ pub async fn run(
         layout,
         name: canary_manifest::new_name(),
         began: Timestamp::now(),
+        traffic: None,
     };
     // A kubelet kills any sandbox that it does not know.
     let has_kubelet = layout.kubelet.running.is_some() && layout.kubelet.joined
@@ -112,7 +115,7 @@ pub async fn run(
         complain(&format!("cannot remove the canary {}, which the next one will: {error}", attempt.name));
     }
     let (reached, outcome) = outcome?;
-    let canary = Canary { began, ended, reached, outcome };
+    let canary = Canary { began, ended, reached, outcome, traffic: attempt.traffic };
     monitor.note_canary(canary.clone());
     tell_daemon(&facts.config, &canary).await;
     Ok(canary)
@@ -132,6 +135,7 @@ struct Attempt<'a> {
     layout: &'a Layout,
     name: String,
     began: Timestamp,
+    traffic: Option<PodTraffic>,
 }
 
 impl Attempt<'_> {
@@ -192,9 +196,12 @@ impl Attempt<'_> {
         let (start, mut next_read, mut lacks) = (Instant::now(), Instant::now() + LOG_SPACING, Kind::PodNetworkSandbox);
         while start.elapsed() < LIMIT {
             sleep(POLL_SPACING).await;
-            match self.runtime.lack_of(&pod).await {
-                Ok(None) => return Ok((Kind::Container, CanaryOutcome::Started)),
-                Ok(Some(kind)) => lacks = kind,
+            match self.runtime.container_of(&pod).await {
+                Ok(Ok(container)) => {
+                    self.traffic = self.try_traffic(container).await;
+                    return Ok((Kind::Container, CanaryOutcome::Started));
+                }
+                Ok(Err(kind)) => lacks = kind,
                 // The time limit speaks for a runtime that stays silent.
                 Err(_) => {}
             }
@@ -211,6 +218,15 @@ impl Attempt<'_> {
             }
         }
         Ok((lacks, CanaryOutcome::TimedOut))
+    }
+
+    async fn try_traffic(&mut self, container: String) -> Option<PodTraffic> {
+        if !self.facts.pods_have_proxy() {
+            return Some(PodTraffic::default());
+        }
+        let outcome =
+            async { from_pod::try_services(&self.host, self.facts, self.runtime.pid_of(container).await?).await };
+        outcome.await.inspect_err(|error| complain(&format!("the canary tried no Service: {error}"))).ok()
     }
 
     async fn as_sandbox(&mut self) -> Result<(Kind, CanaryOutcome), NoResult> {

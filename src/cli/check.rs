@@ -10,7 +10,7 @@ use super::canary::{self, Interrupts, NoResult};
 use super::output::{self, Channel, complain};
 use super::{Exit, answer};
 use crate::base::clock::Moment;
-use crate::check::{SECOND_SIGHTING, START};
+use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START};
 use crate::config::Config;
 use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
@@ -43,10 +43,11 @@ pub async fn check(
             () = interrupts.any() => return Ok(Exit::CannotTell),
         }
         match canary::run(&monitor, interrupts, None).await {
-            Ok(canary) if canary.outcome == CanaryOutcome::Started => {}
+            Ok(canary) if canary.has_passed() => {}
             // It counts whatever the stage.
-            Ok(_) => {
-                selection.strict.push(START.id.to_owned());
+            Ok(canary) => {
+                let check = if canary.outcome == CanaryOutcome::Started { POD_TRAFFIC } else { START };
+                selection.strict.push(check.id.to_owned());
                 at_best = Exit::NotReady;
             }
             Err(NoResult::Refused(why)) => {

@@ -17,13 +17,16 @@ pub fn load(file: Option<&Path>) -> Result<Config, String> {
     let usual = Installation::detect().config_file;
     let main = file.unwrap_or(&usual);
     let mut config = Config::default();
+    if let Some(directory) = Installation::detect().state_directory {
+        config.set(keys::STATE_DIRECTORY.name, crate::config::Value::Text(directory), "the snap");
+    }
     for path in [main.to_owned()].into_iter().chain(drop_ins(main)?) {
         match read_regular_file(&path, SIZE_LIMIT) {
             Ok(bytes) => {
                 let name = shown(&path);
                 refuse_if_writable(&path)?;
                 let text = String::from_utf8(bytes).map_err(|_| format!("{name}: not UTF-8 text; save it as UTF-8"))?;
-                merge(&mut config, &name, &text, &check::ids())?;
+                merge(&mut config, &name, &text, &check::names())?;
             }
             Err(error)
                 if error.kind() == ErrorKind::NotFound && file.is_none() && path == main && !main.is_symlink() => {}

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::history::Past;
 use super::output::{self, Channel};
 use super::{bundle, check, settings};
 use crate::check::Status;
@@ -13,6 +14,7 @@ use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::probe::excerpt::{self, ReadExcerpt};
+use crate::probe::state::history::{self, ReadRecording};
 use crate::render;
 use crate::render::Document;
 use crate::report::{Report, Selection};
@@ -20,6 +22,7 @@ use crate::report::{Report, Selection};
 /// For all excerpts together, so that a hung disk costs the logs and not the bundle.
 const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);
 const CONTAINER_LIMIT: usize = 20;
+const HISTORY: &str = "history.txt";
 
 pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> {
     let monitor = Monitor::start(&config, Mode::Once)?;
@@ -42,6 +45,13 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         };
         files.push((name, Document::text(&text)));
     }
+    match timeout_at(deadline, stored_history(&monitor))
+        .await
+        .unwrap_or_else(|_| Err(ProbeError::timeout("the history", EXCERPT_DEADLINE)))
+    {
+        Ok(stored) => files.extend(stored),
+        Err(error) => files.push((HISTORY.to_owned(), Document::text(&format!("not read: {}\n", error.detail)))),
+    }
     let now = jiff::Timestamp::now();
     let usual = || {
         PathBuf::from(format!(
@@ -60,6 +70,21 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         render::headline(&verdict),
         file.display()
     )))
+}
+
+async fn stored_history(monitor: &Monitor) -> Result<Vec<(String, Document)>, ProbeError> {
+    let (past, host) =
+        (Past::read(&monitor.host, &monitor.config()).await?, monitor.host.for_caller("recordings", history::JOBS));
+    let mut files = vec![(HISTORY.to_owned(), Document::text(&past.text()))];
+    for name in past.recordings.iter().rev().take(history::RECORDING_COUNT) {
+        let text = host.run(ReadRecording(past.path_of(name))).await.map_err(|error| ProbeError::from(error).detail);
+        let whole = text.and_then(|text| serde_json::from_str(&text).map_err(|_| "it is damaged".to_owned()));
+        files.push(match whole {
+            Ok(whole) => (format!("failures/{}.json", safe_name(name)), Document::json_line(whole)),
+            Err(why) => (format!("failures/{}.txt", safe_name(name)), Document::text(&format!("not read: {why}\n"))),
+        });
+    }
+    Ok(files)
 }
 
 fn safe_name(name: &str) -> String {

@@ -11,6 +11,8 @@ pub struct Installation {
     pub program: PathBuf,
     pub config_file: PathBuf,
     pub service: String,
+    /// Where it is not the default.
+    pub state_directory: Option<String>,
 }
 
 impl Installation {
@@ -27,12 +29,14 @@ impl Installation {
                 program: format!("{directory}{name}/current/{inside}").into(),
                 config_file: format!("/var/snap/{name}/common/config.toml").into(),
                 service: format!("snap.{name}.daemon.service"),
+                state_directory: Some(format!("/var/snap/{name}/common/state")),
             })
         };
         SNAP_DIRECTORIES.into_iter().find_map(in_snap).unwrap_or_else(|| Installation {
             program: program.to_owned(),
             config_file: "/etc/nodeready/config.toml".into(),
             service: "nodeready.service".to_owned(),
+            state_directory: None,
         })
     }
 }

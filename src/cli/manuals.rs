@@ -69,7 +69,7 @@ fn with_names(command: Command) -> Command {
         let names = match argument.get_id().as_str() {
             "stage" if is_gate => stages.clone(),
             "stage" => [stages.clone(), check::ids()].concat(),
-            "exclude" | "strict" if !is_gate => check::ids(),
+            "exclude" | "strict" | "check" if !is_gate => check::ids(),
             "name" => [check::ids(), Reason::ALL.iter().map(|reason| reason.name()).collect()].concat(),
             _ => return argument,
         };

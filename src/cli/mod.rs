@@ -16,6 +16,7 @@ mod progress;
 mod recording_file;
 mod replay;
 mod settings;
+mod silence;
 mod source;
 mod wait;
 
@@ -109,7 +110,11 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             question,
             wait::Terms { timeout, stable_for, fail_fast, canary },
         )),
-        Command::History { output } => block_on(history::history(arguments.daemon(&config()?), *output)),
+        Command::History { since, output } => block_on(history::history(arguments.daemon(&config()?), *since, *output)),
+        Command::Silence { check, period } => {
+            block_on(silence::run(&config()?, silence::Subject::Check(check.as_deref()), period)).map(done)
+        }
+        Command::Maintenance { period } => block_on(silence::run(&config()?, silence::Subject::Node, period)).map(done),
         Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
         Command::Config { quiet } => {
             let config = config()?;

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::output::{complain, print};
 use crate::check::CHECKS;
-use crate::config::{Config, Setting, Value, keys};
+use crate::config::{Config, Setting, Value, conditions, keys};
 use crate::facts::layout::Layout;
 use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::monitor::Monitor;
@@ -54,7 +54,17 @@ pub fn effective(config: &Config, facts: &Facts) -> String {
         let fields = config.custom_fields(&check.name).map(|(field, setting)| line(field, Some(setting.clone())));
         format!("\n[[check]]\n{}", fields.collect::<String>())
     });
-    keys.chain(checks).chain(custom).collect()
+    let reasons = config.settings().iter().filter_map(|(key, setting)| {
+        let name = key.strip_prefix("checks.").filter(|name| name.contains('/'))?;
+        Some(line(&format!("checks.{}", Value::Text(name.to_owned())), Some(setting.clone())))
+    });
+    let conditions = config.conditions().into_iter().map(|rule| {
+        let set = conditions::FIELDS
+            .iter()
+            .filter_map(|(field, _)| Some(line(field, Some(config.condition_field(&rule.name, field)?.clone()))));
+        format!("\n[[condition]]\n{}", set.collect::<String>())
+    });
+    keys.chain(checks).chain(reasons).chain(custom).chain(conditions).collect()
 }
 
 fn line(name: &str, setting: Option<Setting>) -> String {

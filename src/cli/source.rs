@@ -98,7 +98,7 @@ impl<'a> Source<'a> {
     pub async fn has_broken(&mut self, verdict: &Verdict) -> bool {
         let changes = match &self.own {
             Some(monitor) => Some(monitor.latest().changes.iter().cloned().collect()),
-            None => self.daemon.changes().await.ok(),
+            None => self.daemon.history().await.ok().map(|history| history.changes),
         };
         let Some(changes) = changes else { return true };
         let (last, is_own) = (changes.last().map_or(0, |change| change.seq), self.own.is_some());

@@ -13,9 +13,8 @@ use super::progress::Progress;
 use super::source::Source;
 use super::{Exit, check};
 use crate::base::Stage;
-use crate::check::START;
+use crate::check::{POD_TRAFFIC, START};
 use crate::config::Config;
-use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
@@ -174,10 +173,13 @@ impl Waiter<'_> {
     /// A canary is tried once all else is ready, since it may be what clears `pods.start`.
     async fn until_canary_starts(&mut self, config: &Config, asked: Selection) -> Result<(), Stop> {
         let (mut others, mut with_starts) = (asked.clone(), asked.clone());
-        others.exclude.push(START.id.to_owned());
-        others.strict.retain(|id| id != START.id);
-        others.target = if asked.target.name() == START.id { Target::Stage(Stage::Runtime) } else { others.target };
-        with_starts.strict.push(START.id.to_owned());
+        let of_canary = [START.id, POD_TRAFFIC.id].map(String::from);
+        others.exclude.extend(of_canary.clone());
+        others.strict.retain(|id| !of_canary.contains(id));
+        if of_canary.iter().any(|id| id == asked.target.name()) {
+            others.target = Target::Stage(Stage::Runtime);
+        }
+        with_starts.strict.extend(of_canary);
         self.source.selection = others;
         let monitor = Monitor::start(config, Mode::Once).map_err(Stop::Error)?;
         let mut failed = None;
@@ -191,7 +193,7 @@ impl Waiter<'_> {
             until_stopped(self.deadline, &mut self.interrupts, observe()).await?;
             let Some(interrupts) = &mut self.interrupts else { return Ok(()) };
             let canary = canary::run(&monitor, interrupts, self.deadline).await.map_err(Stop::Canary)?;
-            if canary.outcome == CanaryOutcome::Started {
+            if canary.has_passed() {
                 self.source.note_canary(canary);
                 self.source.selection = asked;
                 return Ok(());

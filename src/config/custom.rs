@@ -17,13 +17,23 @@ pub const COUNT_LIMIT: usize = 64;
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// As node-problem-detector gives its plugins.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(5);
-pub const SUBJECTS: [&str; 4] = ["unit", "url", "file", "command"];
+const USUAL_UNTIL: Duration = Duration::from_secs(600);
+const REGEX_LIMIT: usize = 1000;
+
+pub const KERNEL_LOG: &str = "kernel";
+pub const SUBJECTS: [&str; 5] = ["unit", "url", "file", "command", "log"];
+pub const OF_LOG: [&str; 4] = ["pattern", "until", "end-pattern", "count"];
 pub const FIELDS: &[(&str, Kind)] = &[
     ("name", Kind::Label),
     ("unit", Kind::AnyUnit),
     ("url", Kind::Url),
     ("file", Kind::Path),
     ("command", Kind::Command),
+    ("log", Kind::Log),
+    ("pattern", Kind::Regex),
+    ("until", Kind::Until),
+    ("end-pattern", Kind::Regex),
+    ("count", Kind::Number(1, 100)),
     ("ca", Kind::Path),
     ("stage", Kind::OneOf(&["host", "runtime", "kubelet", "control-plane", "node"])),
     ("severity", Kind::OneOf(&["fail", "warn", "off"])),
@@ -47,6 +57,25 @@ pub enum CustomSubject {
     Url { url: String, ca: Option<String> },
     File(String),
     Command(Vec<String>),
+    Log(LogRule),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogRule {
+    /// `KERNEL_LOG`, or a unit.
+    pub log: String,
+    pub pattern: String,
+    pub end_pattern: Option<String>,
+    /// How long a match counts. `None` is until the next reboot.
+    pub until: Option<Duration>,
+    /// How many matches it takes.
+    pub count: usize,
+}
+
+pub fn compile(pattern: &str) -> Option<regex_lite::Regex> {
+    (pattern.len() <= REGEX_LIMIT)
+        .then(|| regex_lite::RegexBuilder::new(pattern).size_limit(64 << 10).build().ok())
+        .flatten()
 }
 
 impl CustomCheck {
@@ -93,13 +122,22 @@ impl Config {
             ("url", Value::Text(url)) => Some(CustomSubject::Url { url, ca: text("ca") }),
             ("file", Value::Text(file)) => Some(CustomSubject::File(file)),
             ("command", Value::List(argv)) => Some(CustomSubject::Command(argv)),
+            ("log", Value::Text(log)) => Some(CustomSubject::Log(LogRule {
+                log,
+                pattern: text("pattern")?,
+                end_pattern: text("end-pattern"),
+                until: text("until").map_or(Some(USUAL_UNTIL), |until| parse_duration(&until).ok()),
+                count: self.number(&format!("{TABLE}.{name}.count")).map_or(1, |count| count.clamp(1, 100) as usize),
+            })),
             _ => None,
         })?;
+        // A line says that something happened, and not that pods cannot run. Others may get text into a log, too.
+        let usual_severity = if matches!(subject, CustomSubject::Log(_)) { "warn" } else { "fail" };
         Some(CustomCheck {
             name: crate::base::text::one_line(name),
             subject,
             stage: text("stage").and_then(|stage| Stage::named(&stage).ok()).unwrap_or(Stage::Node),
-            severity: Severity::named(&text("severity").unwrap_or_default()),
+            severity: Severity::named(&text("severity").unwrap_or(usual_severity.to_owned())),
             timeout: text("timeout").and_then(|timeout| parse_duration(&timeout).ok()).unwrap_or(USUAL_TIMEOUT),
             fix: text("fix"),
         })

@@ -15,6 +15,7 @@ pub const UNIT_KINDS: [&str; 11] =
 #[serde(untagged)]
 pub enum Value {
     Switch(bool),
+    Number(u64),
     Text(String),
     List(Vec<String>),
 }
@@ -43,6 +44,16 @@ pub enum Kind {
     Command,
     Timeout,
     Line,
+    ConditionType,
+    Delay,
+    /// A list of some of these.
+    AnyOf(&'static [&'static str]),
+    CheckNames,
+    Log,
+    Regex,
+    Until,
+    /// From the first to the second.
+    Number(u64, u64),
 }
 
 /// `T` is the type of its value, so that reading a list as text does not compile.
@@ -99,9 +110,33 @@ keys! {
     PODS_IGNORE: Vec<String>, "pods.ignore", Kind::PodPatterns;
     TAINTS_FAIL: Vec<String>, "taints.fail", Kind::Patterns;
     TAINTS_IGNORE: Vec<String>, "taints.ignore", Kind::Patterns;
+    STATE_DIRECTORY: String, "state.directory", Kind::Path;
+    WARN_DISK: u64, "warn.disk-percent", PERCENT;
+    WARN_MEMORY: u64, "warn.memory-percent", PERCENT;
+    WARN_PIDS: u64, "warn.pids-percent", PERCENT;
+    WARN_KERNEL_LIMITS: u64, "warn.kernel-limits-percent", PERCENT;
+    WARN_ADDRESSES: u64, "warn.addresses-percent", PERCENT;
+    WARN_CONNTRACK: u64, "warn.conntrack-percent", PERCENT;
+    WARN_CERTIFICATE_DAYS: u64, "warn.certificate-days", Kind::Number(0, 300);
+    WARN_CLOCK_SECONDS: u64, "warn.clock-seconds", Kind::Number(2, 86_400);
 }
 
-/// What `checks.ID` accepts.
+const PERCENT: Kind = Kind::Number(0, 90);
+
+/// The levels at which checks warn, unless they are set.
+pub const THRESHOLDS: &[(&str, u64)] = &[
+    (WARN_DISK.name, 5),
+    (WARN_MEMORY.name, 5),
+    (WARN_PIDS.name, 10),
+    (WARN_KERNEL_LIMITS.name, 10),
+    (WARN_ADDRESSES.name, 10),
+    (WARN_CONNTRACK.name, 10),
+    (WARN_CERTIFICATE_DAYS.name, 30),
+    // A reply's date has whole seconds, and may be some seconds on its way.
+    (WARN_CLOCK_SECONDS.name, 15),
+];
+
+/// What `checks.ID` and `checks.ID/REASON` accept.
 pub const SEVERITY: Kind = Kind::OneOf(&["on", "warn", "off"]);
 
 impl Kind {
@@ -117,6 +152,19 @@ impl Kind {
             }
             Kind::Timeout => format!("a duration such as \"5s\", of at most {} s", LONGEST_TIMEOUT.as_secs()),
             Kind::Line => "one line of text".into(),
+            Kind::ConditionType => {
+                "a name such as \"NeedsReboot\", and not that of one of the kubelet's conditions or NodeReadyChecks"
+                    .into()
+            }
+            Kind::Delay => "a duration such as \"10m\"".into(),
+            Kind::AnyOf(words) => format!("a list of some of \"{}\"", words.join("\", \"")),
+            Kind::CheckNames => "a list of CHECK or CHECK/REASON, such as [\"kernel.oops\"]".into(),
+            Kind::Log => "\"kernel\", or a unit name such as \"containerd.service\"".into(),
+            Kind::Regex => {
+                "a regular expression that does not match every line, with no look-around and no back-reference".into()
+            }
+            Kind::Until => "\"reboot\", or a time with no new match such as \"10m\"".into(),
+            Kind::Number(least, most) => format!("a whole number from {least} to {most}"),
             Kind::Path => "an absolute path".into(),
             Kind::Unit => "a unit name ending in .service".into(),
             Kind::Url => "an http:// or https:// URL without a password".into(),
@@ -133,9 +181,13 @@ impl Kind {
     }
 
     pub fn accepts(self, value: &Value) -> bool {
-        let is_list = matches!(self, Kind::Urls | Kind::Addresses | Kind::PodPatterns | Kind::Patterns);
+        let is_list = matches!(
+            self,
+            Kind::Urls | Kind::Addresses | Kind::PodPatterns | Kind::Patterns | Kind::AnyOf(_) | Kind::CheckNames
+        );
         match value {
             Value::Switch(_) => matches!(self, Kind::Switch),
+            Value::Number(number) => matches!(self, Kind::Number(least, most) if (least..=most).contains(number)),
             Value::List(argv) if matches!(self, Kind::Command) => {
                 argv.first().is_some_and(|program| Kind::Path.accepts_word(program)) && !argv.concat().contains('\0')
             }
@@ -150,7 +202,10 @@ impl Kind {
     pub fn accepts_word(self, word: &str) -> bool {
         let is_name = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:\\".contains(c));
         match self {
-            Kind::Switch | Kind::Command => false,
+            Kind::Switch | Kind::Command | Kind::Number(..) => false,
+            Kind::Log => word == super::custom::KERNEL_LOG || Kind::AnyUnit.accepts_word(word),
+            Kind::Regex => super::custom::compile(word).is_some_and(|pattern| !pattern.is_match("")),
+            Kind::Until => word == "reboot" || crate::base::clock::parse_duration(word).is_ok_and(|it| !it.is_zero()),
             Kind::Label => {
                 (1..64).contains(&word.len())
                     && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
@@ -163,12 +218,14 @@ impl Kind {
             Kind::Timeout => {
                 crate::base::clock::parse_duration(word).is_ok_and(|it| !it.is_zero() && it <= LONGEST_TIMEOUT)
             }
-            Kind::Line => !word.trim().is_empty() && !word.contains(char::is_control),
+            Kind::Line | Kind::CheckNames => !word.trim().is_empty() && !word.contains(char::is_control),
             Kind::Name => is_name,
             Kind::Path => word.starts_with('/') && !word.contains(char::is_control),
             Kind::Unit => is_name && word.ends_with(".service"),
             Kind::Url | Kind::Urls => crate::base::Url::parse(word).is_some() && !word.contains('@'),
-            Kind::OneOf(words) => words.contains(&word),
+            Kind::OneOf(words) | Kind::AnyOf(words) => words.contains(&word),
+            Kind::ConditionType => super::conditions::is_own_type(word),
+            Kind::Delay => crate::base::clock::parse_duration(word).is_ok(),
             Kind::Addresses => word.parse::<SocketAddr>().is_ok(),
             Kind::PodPatterns | Kind::Patterns => Pattern::parse(word, self).is_some(),
         }

@@ -1,9 +1,11 @@
 //! nodeready's own configuration: validated values, each with where it came from.
 
+pub mod conditions;
 pub mod custom;
 pub mod keys;
 mod parse;
 mod pattern;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -89,7 +91,7 @@ impl Config {
         let mut hasher = DefaultHasher::new();
         let settings = self.clone().without_secrets().settings.into_iter();
         settings
-            .filter(|(name, _)| !name.starts_with("http.") && !name.starts_with("publish."))
+            .filter(|(name, _)| !["http.", "publish.", "condition."].iter().any(|start| name.starts_with(start)))
             .for_each(|(name, setting)| (name, setting.value.to_string()).hash(&mut hasher));
         format!("{:016x}", hasher.finish())
     }
@@ -105,6 +107,13 @@ impl Config {
     pub fn text(&self, key: &Key) -> Option<&str> {
         match &self.get(key)?.value {
             Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        match self.settings.get(name)?.value {
+            Value::Number(number) => Some(number),
             _ => None,
         }
     }
@@ -127,10 +136,24 @@ impl Config {
         }
     }
 
+    /// A check that is off has no reasons. Otherwise a reason's own setting comes first.
+    pub fn severity_of_reason(&self, check: &str, reason: &str) -> Severity {
+        let name = format!("{check}/{reason}");
+        self.severity(if self.settings.contains_key(&format!("checks.{name}")) { &name } else { check })
+    }
+
+    pub fn threshold(&self, key: &Key<u64>) -> u64 {
+        self.number(key.name).or_else(|| usual_threshold(key.name)).unwrap_or_default()
+    }
+
+    pub fn state_directory(&self) -> &str {
+        self.text(&keys::STATE_DIRECTORY).unwrap_or(DEFAULT_STATE_DIRECTORY)
+    }
+
     /// A notice for each, since one config may serve two releases.
     pub fn checks_of_other_releases<'a>(&'a self, ids: &'a [&str]) -> impl Iterator<Item = String> + 'a {
         self.settings.iter().filter_map(|(key, setting)| {
-            let id = key.strip_prefix("checks.").filter(|id| !ids.contains(id))?;
+            let id = key.strip_prefix("checks.").filter(|id| !ids.contains(id) && !id.contains('/'))?;
             Some(format!("{}: this version has no check {id}, so the setting is ignored", setting.origin))
         })
     }
@@ -156,11 +179,18 @@ impl Config {
             keys::Kind::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
             keys::Kind::Switch => Some(Value::Switch(false)),
             keys::Kind::PodPatterns | keys::Kind::Patterns => Some(Value::List(Vec::new())),
+            keys::Kind::Number(..) => usual_threshold(name).map(Value::Number),
+            _ if name == keys::STATE_DIRECTORY.name => Some(Value::Text(DEFAULT_STATE_DIRECTORY.into())),
             _ if name == keys::HTTP_CONTROL_SOCKET.name => Some(Value::Text(DEFAULT_CONTROL_SOCKET.into())),
             _ => None,
         }
     }
 }
 
+fn usual_threshold(name: &str) -> Option<u64> {
+    keys::THRESHOLDS.iter().find(|(key, _)| *key == name).map(|(_, level)| *level)
+}
+
+const DEFAULT_STATE_DIRECTORY: &str = "/var/lib/nodeready";
 const DEFAULT_LISTEN: [&str; 2] = ["127.0.0.1:9440", "[::1]:9440"];
 const DEFAULT_CONTROL_SOCKET: &str = "/run/nodeready/control.sock";

@@ -3,13 +3,16 @@
 use toml::de::{DeTable, DeValue};
 
 use super::keys::Kind;
-use super::{Config, Setting, Value, custom, keys};
-use crate::base::text::{is_foreign_id, line_number, list, nearest, one_line};
+use super::tables::{merge_checks, merge_conditions};
+use super::{Config, Value, conditions, custom, keys};
+use crate::base::text::{is_foreign_id, line_number, nearest, one_line};
 
 /// Longer than any key, and short enough to copy for each value below it.
 const NAME_LIMIT: usize = 128;
 
-pub fn merge(config: &mut Config, file: &str, text: &str, check_ids: &[&str]) -> Result<(), String> {
+/// `names` are the checks' ids, and each of those with `/` and one of its reasons.
+pub fn merge(config: &mut Config, file: &str, text: &str, names: &[&str]) -> Result<(), String> {
+    let check_ids: &[&str] = &names.iter().copied().filter(|name| !name.contains('/')).collect::<Vec<_>>();
     let place = |offset: usize| format!("{file}:{}", line_number(text, offset));
     let table = DeTable::parse(text).map_err(|error| {
         format!("{}: {}", place(error.span().map_or(0, |span| span.start)), one_line(error.message()))
@@ -19,10 +22,14 @@ pub fn merge(config: &mut Config, file: &str, text: &str, check_ids: &[&str]) ->
     leaves.sort_by_key(|(_, offset, _)| *offset);
 
     let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
-    known.extend(check_ids.iter().map(|id| (format!("checks.{id}"), keys::SEVERITY)));
+    known.extend(names.iter().map(|id| (format!("checks.{id}"), keys::SEVERITY)));
     for (name, offset, raw) in leaves {
         if name == custom::TABLE || name.starts_with("check.") && !names_a_check(&name, check_ids) {
-            merge_custom(config, raw, offset, &place)?;
+            merge_checks(config, raw, offset, &place)?;
+            continue;
+        }
+        if name.split('.').next() == Some(conditions::TABLE) {
+            merge_conditions(config, raw, offset, &place, names)?;
             continue;
         }
         let place = place(offset);
@@ -60,46 +67,6 @@ fn names_a_check(key: &str, check_ids: &[&str]) -> bool {
     check_ids.iter().any(|id| key.ends_with(id))
 }
 
-fn merge_custom(
-    config: &mut Config,
-    raw: &DeValue<'_>,
-    offset: usize,
-    place: &dyn Fn(usize) -> String,
-) -> Result<(), String> {
-    let misshapen = || format!("{}: each check of your own begins with the line [[check]]", place(offset));
-    let mut names = Vec::new();
-    for item in raw.as_array().ok_or_else(misshapen)? {
-        let (here, mut fields) = (place(item.span().start), Vec::new());
-        for (key, value) in item.get_ref().as_table().ok_or_else(misshapen)? {
-            let (origin, key) = (place(key.span().start), key.get_ref().as_ref());
-            let Some(&(field, kind)) = custom::FIELDS.iter().find(|(field, _)| *field == key) else {
-                let right = nearest(key, custom::FIELDS.iter().map(|(field, _)| *field)).unwrap_or_default();
-                return Err(format!("{origin}: unknown key `{}` in a check; the nearest is `{right}`", one_line(key)));
-            };
-            let value = convert(value.get_ref()).filter(|value| kind.accepts(value));
-            let value = value.ok_or_else(|| format!("{origin}: `{field}` must be {}", kind.wants()))?;
-            fields.push((field, Setting { value, origin }));
-        }
-        let value_of = |wanted: &str| fields.iter().find(|(field, _)| *field == wanted).map(|(_, it)| it.value.clone());
-        let Some(Value::Text(name)) = value_of("name") else { return Err(format!("{here}: this check has no `name`")) };
-        if custom::SUBJECTS.into_iter().filter_map(value_of).count() != 1 {
-            return Err(format!("{here}: the check `{name}` must have exactly one of {}", list(&custom::SUBJECTS)));
-        }
-        if value_of("ca").is_some() && value_of("url").is_none() {
-            return Err(format!("{here}: the check `{name}` has a `ca` but no `url`"));
-        }
-        if names.contains(&name) {
-            return Err(format!("{here}: this file has another check called `{name}`"));
-        }
-        config.set_custom(&name, fields);
-        names.push(name);
-        if config.custom_checks().len() > custom::COUNT_LIMIT {
-            return Err(format!("{here}: there are more than {} checks", custom::COUNT_LIMIT));
-        }
-    }
-    Ok(())
-}
-
 /// Lists each value, and each empty table, under its dotted name.
 fn flatten<'a>(prefix: &str, table: &'a DeTable<'a>, leaves: &mut Vec<(String, usize, &'a DeValue<'a>)>) {
     for (key, value) in table {
@@ -113,9 +80,10 @@ fn flatten<'a>(prefix: &str, table: &'a DeTable<'a>, leaves: &mut Vec<(String, u
     }
 }
 
-fn convert(raw: &DeValue<'_>) -> Option<Value> {
+pub(super) fn convert(raw: &DeValue<'_>) -> Option<Value> {
     match raw {
         DeValue::Boolean(switch) => Some(Value::Switch(*switch)),
+        DeValue::Integer(number) => u64::from_str_radix(number.as_str(), number.radix()).ok().map(Value::Number),
         DeValue::String(text) => Some(Value::Text(text.to_string())),
         DeValue::Array(items) => {
             items.iter().map(|item| item.get_ref().as_str().map(String::from)).collect::<Option<_>>().map(Value::List)
@@ -150,7 +118,7 @@ mod tests {
             ("\n[[check]]\nfile = '/a'", "c.toml:2: this check has no `name`"),
             (
                 "[[check]]\nname = 'a'\nfile = '/a'\nunit = 'a.mount'",
-                "c.toml:1: the check `a` must have exactly one of unit, url, file and command",
+                "c.toml:1: the check `a` must have exactly one of unit, url, file, command and log",
             ),
             (
                 "check = [{name = 'a', file = '/a'}, {name = 'a', file = '/b'}]",

@@ -1,11 +1,13 @@
-//! Stores what has to outlast a restart, and removes the manifest of a canary whose process was killed.
+//! Stores what has to outlast a restart or a reboot, and removes the manifest of a canary whose process was killed.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::base::clock::Moment;
 use crate::monitor::{Monitor, state_file};
 use crate::probe::canary_manifest::{Change, ChangeManifests, JOBS};
+use crate::probe::state::silences::{self, ChangeSilences, Places, StoreSilences};
 
 const SWEEP_SPACING: Duration = Duration::from_secs(10);
 
@@ -17,10 +19,8 @@ pub async fn keep_house(monitor: Monitor) {
     let (mut stored, mut next_sweep) = (key(&monitor.latest()), Instant::now());
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
-        if std::mem::replace(&mut stored, key(&snapshot)) != stored
-            && let Err(error) = state_file::save(&monitor.config(), &snapshot.starts)
-        {
-            tracing::debug!("cannot store the state: {error}");
+        if std::mem::replace(&mut stored, key(&snapshot)) != stored {
+            state_file::save(&monitor.config(), &snapshot.starts);
         }
         let directory = monitor.with_facts(|facts| {
             facts.layout.known().filter(|it| !it.canaries.is_empty())?.kubelet.manifest_directory.clone()
@@ -30,6 +30,24 @@ pub async fn keep_house(monitor: Monitor) {
             if let Err(error) = host.run(ChangeManifests { directory, change: Change::None }).await {
                 tracing::debug!("cannot remove a canary's manifest: {error:?}");
             }
+        }
+    }
+}
+
+/// Removes the silences that are over, so that no clock brings them back, and stores what a command could not.
+pub async fn keep_silences(monitor: Monitor) {
+    let (mut snapshots, host, mut stored) =
+        (monitor.subscribe(), monitor.host.for_caller("silences-writer", silences::JOBS), None);
+    while snapshots.changed().await.is_ok() {
+        let Some(known) = monitor.with_facts(|facts| facts.silences.known().cloned()) else { continue };
+        let has_ended = known.iter().any(|silence| silence.end(Moment::now()).is_none());
+        if has_ended || stored.as_ref() != Some(&known) {
+            let places = Places::of(&monitor.config());
+            if has_ended && host.run(ChangeSilences(places.clone(), silences::Change::None)).await.is_ok() {
+                monitor.note_root();
+            }
+            stored = host.run(StoreSilences(places)).await.ok().map(|()| known);
+            tokio::time::sleep(SWEEP_SPACING).await;
         }
     }
 }

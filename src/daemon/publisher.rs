@@ -8,15 +8,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Events;
 use crate::base::clock::{Moment, between};
-use crate::config::{Config, keys};
-use crate::facts::cluster::{Condition, Node};
-use crate::facts::{Facts, ProbeError, if_present};
+use crate::config::keys;
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
+use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::{backoff, jittered};
-use crate::net::within;
 use crate::probe::Mode;
 use crate::probe::api::{Target, Writer};
-use crate::probe::systemd::is_restarting;
 use crate::render;
 use crate::report::Report;
 
@@ -27,12 +25,9 @@ const STEADY_FOR: Duration = Duration::from_secs(3);
 /// Most of what cannot be told is told by a second run.
 const UNKNOWN_FOR: Duration = Duration::from_secs(30);
 /// Bounds the writes of a node that flaps.
-const WRITE_SPACING: Duration = Duration::from_secs(10);
+pub(super) const WRITE_SPACING: Duration = Duration::from_secs(10);
 /// The same where only the message is new.
 const REWORDING_SPACING: Duration = Duration::from_secs(60);
-
-/// Three of these fit well into the time that the unit has to stop.
-const SIGN_OFF_STEP: Duration = Duration::from_secs(2);
 
 struct Publisher {
     writer: Writer,
@@ -82,47 +77,23 @@ async fn follow(monitor: &Monitor, mode: Mode) {
         let is_true = wanted.status == "True";
         let since = steady.filter(|(was_true, _)| *was_true == is_true).map_or_else(Instant::now, |(_, since)| since);
         steady = Some((is_true, since));
-        if since.elapsed() >= if wanted.status == "Unknown" { UNKNOWN_FOR } else { STEADY_FOR } {
+        if since.elapsed()
+            >= if wanted.status == "Unknown" && snapshot.report.maintenance.is_none() {
+                UNKNOWN_FOR
+            } else {
+                STEADY_FOR
+            }
+        {
             sleep(publisher.reconcile(&target, node, wanted, &snapshot.report).await).await;
         }
     }
 }
 
-fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
-    Target::of(facts).zip(facts.node().cloned()).filter(|_| facts.api.error.is_none())
-}
-
-/// Repairers do not read the heartbeat, so a daemon that stops says that it no longer knows. One that restarts says nothing.
-pub async fn sign_off(monitor: &Monitor, mode: Mode) {
-    let known = monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned()));
-    let Some((target, node)) = known.filter(|_| monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION)) else { return };
-    if mode == Mode::Service && timeout(SIGN_OFF_STEP, is_restarting(&monitor.host)).await == Ok(Ok(true)) {
-        return;
-    }
-    let now = Some(Moment::now().whole_second());
-    let condition = Condition {
-        status: "Unknown".to_owned(),
-        reason: "DaemonStopped".to_owned(),
-        message: "nodeready is stopped on this node".to_owned(),
-        heartbeat: now,
-        since: node.checks.filter(|present| present.status == "Unknown").map_or(now, |present| present.since),
-    };
-    let mut writer = Writer::new(&monitor.host, &monitor.retry_after);
-    if let Err(error) = within(2 * SIGN_OFF_STEP, "the API server", writer.set_condition(&target, &condition)).await {
-        tracing::warn!("cannot mark the Node's condition as unknown: {error}");
-    }
-}
-
-/// For a package that is being removed.
-pub async fn unpublish(config: &Config) -> Result<(), String> {
-    if !config.is_on(&keys::PUBLISH_NODE_CONDITION) {
-        return Ok(());
-    }
-    let monitor = Monitor::start(config, Mode::Detect)?;
-    monitor.refresh(Duration::ZERO).await;
-    let Some(target) = monitor.with_facts(Target::of) else { return Ok(()) };
-    let removed = Writer::new(&monitor.host, &monitor.retry_after).remove_condition(&target).await;
-    if_present(removed).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
+/// `None` too until it is known whether the node is in maintenance.
+pub(super) fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
+    Target::of(facts)
+        .zip(facts.node().cloned())
+        .filter(|_| facts.api.error.is_none() && facts.silences.tried != Default::default())
 }
 
 impl Publisher {
@@ -132,7 +103,11 @@ impl Publisher {
         if self.written.as_ref().unwrap_or(&seen).checks.is_none() {
             return Duration::ZERO;
         }
-        let outcome = self.writer.remove_condition(target).await.map(|node| self.written = Some(node));
+        let outcome = self
+            .writer
+            .patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), None)])
+            .await
+            .map(|node| self.written = Some(node));
         self.pause_after(outcome)
     }
 
@@ -169,8 +144,8 @@ impl Publisher {
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
         let dated =
             Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
-        let event =
-            is_change.then(|| (Condition { message: render::event_message(report).to_string(), ..dated.clone() }, now));
+        let event = (is_change && report.maintenance.is_none())
+            .then(|| (Condition { message: render::event_message(report).to_string(), ..dated.clone() }, now));
         let outcome = self.write(target, &dated, event).await;
         self.pause_after(outcome)
     }
@@ -181,7 +156,9 @@ impl Publisher {
         condition: &Condition,
         event: Option<(Condition, Moment)>,
     ) -> Result<(), ProbeError> {
-        self.written = Some(self.writer.set_condition(target, condition).await?);
+        self.written = Some(
+            self.writer.patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), Some(condition.clone()))]).await?,
+        );
         self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
         if let Some((event, now)) = event {
             self.events.add(event, now);

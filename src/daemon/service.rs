@@ -8,8 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::logging::{NonBlockingWriter, start_logging};
-use super::publisher;
 use super::supervisor::Supervisor;
+use super::{history_writer, housekeeping, publisher, repair_conditions, sign_off};
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
@@ -39,7 +39,10 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
     let mut supervisor = Supervisor::start(&monitor, mode, Arc::new(load)).await?;
     let (publishing, note) =
         (AbortOnDrop::spawn(publisher::publish(monitor.clone(), mode)), supervisor.note.subscribe());
-    tokio::spawn(super::housekeeping::keep_house(monitor.clone()));
+    let repairing = AbortOnDrop::spawn(repair_conditions::publish(monitor.clone(), mode));
+    tokio::spawn(housekeeping::keep_house(monitor.clone()));
+    tokio::spawn(housekeeping::keep_silences(monitor.clone()));
+    tokio::spawn(history_writer::write_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
     tokio::select! {
@@ -49,8 +52,8 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
         _ = interrupt.recv() => {}
     }
     monitor.is_stopping.send_replace(true);
-    drop(publishing);
-    tokio::join!(publisher::sign_off(&monitor, mode), tokio::time::sleep(LAST_ANSWERS));
+    drop((publishing, repairing));
+    tokio::join!(sign_off::sign_off(&monitor, mode), tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }
 

@@ -65,6 +65,10 @@ impl Supervisor {
     async fn obey(&mut self, order: Order) -> Result<(), String> {
         match order {
             Order::Reload => self.reload().await,
+            Order::ReadSilences => {
+                self.monitor.note_root();
+                Ok(())
+            }
             Order::NoteCanary(canary) => {
                 self.monitor.note_canary(canary);
                 Ok(())

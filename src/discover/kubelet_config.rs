@@ -84,6 +84,7 @@ fn flaws(file: &Value) -> Vec<String> {
         let wanted = match (field.shape, value) {
             (_, Value::Null)
             | (Shape::Text(_) | Shape::OptionalText(_), Value::String(_))
+            | (Shape::List, Value::Array(_))
             | (Shape::Switch(_), Value::Bool(_)) => return None,
             (Shape::Number(_), value) if value.is_i64() => return None,
             (Shape::Thresholds, Value::Object(levels)) => {
@@ -95,6 +96,7 @@ fn flaws(file: &Value) -> Vec<String> {
             (Shape::Switch(_), _) => "true or false",
             (Shape::Number(_), _) => "a whole number",
             (Shape::Thresholds, _) => "a map",
+            (Shape::List, _) => "a list",
         };
         Some(format!("{name} is not {wanted}"))
     };

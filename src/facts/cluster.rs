@@ -12,6 +12,8 @@ use crate::config::Pattern;
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 /// The type of the Node's condition that nodeready publishes.
 pub const CHECKS_CONDITION: &str = "NodeReadyChecks";
+/// Begins the message of each further condition, by which one that is no longer configured is known as ours.
+pub const OWN_MESSAGE: &str = "nodeready: ";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EtcdMember {
@@ -54,9 +56,18 @@ pub struct Node {
     pub ready: Option<Condition>,
     /// Our own condition.
     pub checks: Option<Condition>,
+    /// Our further conditions, by type.
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub repair_conditions: std::collections::BTreeMap<String, Condition>,
     pub taints: Vec<Taint>,
     pub pod_subnets: Vec<String>,
     pub pod_limit: Option<u64>,
+    /// Its InternalIPs.
+    pub addresses: Option<Vec<std::net::IpAddr>>,
+    /// A cloud provider has given it those, which need not be the host's own.
+    pub has_provider: bool,
+    /// The date of the reply to a direct request, and when that came.
+    pub server_clock: Option<crate::base::clock::Moment>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -18,10 +18,21 @@ pub enum Outcome {
         message: String,
     },
     Flooded,
+    Logged(Matches),
     /// It was not run, since `path` has this `flaw`, which the command `cure` fixes.
     Untrusted {
         path: String,
         flaw: String,
         cure: String,
     },
+}
+
+/// The lines of a log that match a pattern, since the last that ends it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Matches {
+    pub total: u64,
+    /// When the newest came, oldest first. They are as many as the check needs.
+    pub times: Vec<crate::base::clock::Tick>,
+    pub line: String,
 }

@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::base::text::bounded;
 
+const LIST_LIMIT: usize = 16;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Driver {
@@ -36,6 +38,7 @@ pub enum Shape {
     OptionalText(&'static str),
     /// Eviction signals, each with its threshold.
     Thresholds,
+    List,
     Number(u16),
     Switch(Option<bool>),
 }
@@ -73,6 +76,8 @@ fields! {
     MAX_PODS "maxPods" "max-pods" Shape::Number(110);
     READ_ONLY_PORT "readOnlyPort" "read-only-port" Shape::Number(0);
     RESOLV_CONF "resolvConf" "resolv-conf" Shape::OptionalText("/etc/resolv.conf");
+    CLUSTER_DNS "clusterDNS" "cluster-dns" Shape::List;
+    CLUSTER_DOMAIN "clusterDomain" "cluster-domain" Shape::Text(None);
     POD_LOGS_DIR "podLogsDir" "" Shape::Text(Some("/var/log/pods"));
     EVICTION_HARD "evictionHard" "eviction-hard" Shape::Thresholds;
     EVICTION_SOFT "evictionSoft" "eviction-soft" Shape::Thresholds;
@@ -95,7 +100,7 @@ impl Field {
         match self.shape {
             Shape::Text(text) => text.map(Value::from),
             Shape::OptionalText(text) => Some(text.into()),
-            Shape::Thresholds => None,
+            Shape::Thresholds | Shape::List => None,
             Shape::Number(number) => Some(number.into()),
             Shape::Switch(switch) => switch.map(Value::from),
         }
@@ -110,6 +115,7 @@ impl Field {
                     pairs.map(|(signal, level)| (signal.trim().to_owned(), level.trim().into())).collect(),
                 ))
             }
+            Shape::List => Some(text.split(',').map(bounded).filter(|item| !item.is_empty()).collect()),
             Shape::Number(_) => text.parse::<u16>().ok().map(Value::from),
             Shape::Switch(_) => match text.to_lowercase().as_str() {
                 "" | "1" | "t" | "true" => Some(true.into()),
@@ -131,6 +137,9 @@ impl Settings {
                 (Some(Value::String(text)), Shape::Text(_)) if text.is_empty() => continue,
                 (Some(Value::String(text)), Shape::Text(_) | Shape::OptionalText(_)) => bounded(text).into(),
                 (Some(thresholds @ Value::Object(_)), Shape::Thresholds) => thresholds.clone(),
+                (Some(Value::Array(items)), Shape::List) => {
+                    items.iter().filter_map(Value::as_str).take(LIST_LIMIT).map(bounded).collect()
+                }
                 (Some(Value::Bool(switch)), Shape::Switch(_)) => (*switch).into(),
                 (Some(number), Shape::Number(_)) if number.as_u64().is_some_and(|n| n <= u16::MAX.into()) => {
                     number.clone()
@@ -153,6 +162,10 @@ impl Settings {
 
     pub fn text(&self, field: &Field) -> Option<String> {
         self.get(field)?.as_str().map(String::from)
+    }
+
+    pub fn list(&self, field: &Field) -> Vec<String> {
+        self.get(field).and_then(|value| serde_json::from_value(value).ok()).unwrap_or_default()
     }
 
     pub fn number(&self, field: &Field) -> u64 {

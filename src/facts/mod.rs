@@ -9,13 +9,18 @@ pub mod cluster;
 pub mod custom;
 mod error;
 mod fact;
+pub mod firewall;
 pub mod host;
+pub mod kernel;
 pub mod kubelet;
 pub mod layout;
+pub mod links;
 pub mod network;
 pub mod pod_spec;
 pub mod programs;
 pub mod runtime;
+pub mod services;
+pub mod silence;
 pub mod starts;
 pub mod system;
 pub mod unit;
@@ -110,6 +115,14 @@ facts! {
     SYSTEM system: system::System, "system", ANY_AGE;
     ETCD_STATUS etcd_status: cluster::EtcdStatus, "etcd-status", ANY_AGE;
     DELETED_FILES deleted_files: Vec<host::DeletedFile>, "deleted-files", ANY_AGE;
+    LINKS links: links::Links, "links", USUAL_AGE;
+    FIREWALL firewall: firewall::Firewall, "firewall", USUAL_AGE;
+    SERVICES services: services::ApiService, "services", API_AGE;
+    DNS dns: Vec<services::DnsServer>, "dns", API_AGE;
+    DISKS disks: Vec<kernel::Disk>, "disks", ANY_AGE;
+    KERNEL kernel: kernel::Kernel, "kernel", USUAL_AGE;
+    TIME_SYNC time_sync: kernel::TimeSync, "time-sync", ANY_AGE;
+    SILENCES silences: Vec<silence::Silence>, "silences", ANY_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

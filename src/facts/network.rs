@@ -35,6 +35,32 @@ pub struct Cni {
     pub token_expiry: Option<(String, Timestamp)>,
     /// Each kernel module that a plugin needs and that cannot be loaded, with why.
     pub unloadable_modules: Option<Vec<(String, String)>>,
+    /// The bridge to which the plugin attaches pods.
+    pub bridge_name: Option<String>,
+    /// The MTU that the config gives to pods.
+    pub mtu: Option<u32>,
+}
+
+/// They give each pod a route of its own on the host.
+const ROUTED_PLUGINS: &[&str] = &["ptp", "calico", "aws-cni"];
+
+impl Cni {
+    pub fn uses(&self, names: &[&str]) -> bool {
+        self.plugins.iter().any(|plugin| names.contains(&plugin.name.as_str()))
+    }
+
+    pub fn is_routed(&self) -> bool {
+        self.bridge_name.is_none() && self.uses(ROUTED_PLUGINS)
+    }
+
+    /// Cilium's programs may take a chained plugin's packets around it.
+    pub fn passes_forward_hook(&self) -> bool {
+        (self.bridge_name.is_some() || self.is_routed()) && !self.uses(&["cilium-cni"])
+    }
+
+    pub fn subnets(&self) -> Vec<ipnet::IpNet> {
+        self.pools.iter().flat_map(|pool| &pool.subnets).filter_map(|subnet| subnet.parse().ok()).collect()
+    }
 }
 
 /// One that the bridge plugin gives the gateway's address, and whose other addresses it will not replace.

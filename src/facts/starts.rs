@@ -155,6 +155,8 @@ pub struct Canary {
     /// How far it got. One that passed with no kubelet is a `HostNetworkSandbox`.
     pub reached: Kind,
     pub outcome: CanaryOutcome,
+    /// `None` for one that had no network of its own.
+    pub traffic: Option<super::services::PodTraffic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,4 +165,10 @@ pub enum CanaryOutcome {
     Started,
     Failed(String),
     TimedOut,
+}
+
+impl Canary {
+    pub fn has_passed(&self) -> bool {
+        self.outcome == CanaryOutcome::Started && self.traffic.iter().all(|it| it.failures().next().is_none())
+    }
 }

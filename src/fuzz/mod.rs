@@ -53,7 +53,7 @@ pub fn text(bytes: &[u8]) {
     if let Some(url) = Url::parse(&text) {
         assert!(Url::parse(&url.to_string()).is_none_or(|again| again.port == url.port));
     }
-    if let Err(why) = config::merge(&mut Config::default(), "c.toml", &text, &crate::check::ids()) {
+    if let Err(why) = config::merge(&mut Config::default(), "c.toml", &text, &crate::check::names()) {
         assert!(why.starts_with("c.toml:") && !why.contains(is_unsafe), "{why:?}");
     }
     if let Err(why) = crate::http::Query::parse(&text) {

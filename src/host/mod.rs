@@ -3,6 +3,7 @@
 //! A dead disk blocks a read beyond the reach of any signal. So reads run as jobs in a helper process
 //! that starts beforehand, and the daemon can always answer and exit.
 
+pub mod boot_file;
 mod client;
 #[cfg(test)]
 pub mod fixture;
@@ -10,6 +11,7 @@ mod fs;
 pub mod hardening;
 pub mod helper;
 mod job;
+mod notifier;
 mod ownership;
 mod pool;
 pub mod program;
@@ -18,4 +20,5 @@ mod relay;
 pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
 pub use job::{Job, JobError, JobKind};
+pub use notifier::Notifier;
 pub use ownership::writable_by_others;

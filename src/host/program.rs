@@ -16,6 +16,7 @@ use nix::unistd::Pid;
 use super::HostFs;
 use crate::facts::{ErrorKind, ProbeError};
 
+const TOOL_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 const TOOL_OUTPUT_LIMIT: usize = 4 << 20;
 const LONGEST_POLL_MILLISECONDS: u8 = 20;
 
@@ -37,12 +38,23 @@ pub struct Output {
     pub errors: String,
 }
 
-/// Runs one of the host's own tools. One that is not installed is `Missing`.
+/// The path of one of the host's own tools. One that is not installed is `Missing`.
+pub fn find_tool(fs: &HostFs, name: &str) -> Result<String, ProbeError> {
+    let found = TOOL_DIRECTORIES.iter().map(|directory| format!("{directory}/{name}")).find(|it| !fs.lacks(it));
+    let program = found.ok_or_else(|| ProbeError::new(ErrorKind::Missing, format!("{name} is not installed")))?;
+    match super::writable_by_others(fs, &program) {
+        Some(_) => Err(ProbeError::new(
+            ErrorKind::Unimplemented,
+            format!("others than root can change {program}, so it is not run"),
+        )),
+        None => Ok(program),
+    }
+}
+
 pub fn run_tool(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) -> Result<Output, ProbeError> {
-    let program =
-        ["/usr/bin", "/bin"].map(|directory| format!("{directory}/{name}")).into_iter().find(|it| !fs.lacks(it));
-    let program = program.ok_or_else(|| ProbeError::new(ErrorKind::Missing, format!("{name} is not installed")))?;
-    run(Command::new(fs.locate(&program)).args(arguments), limit, TOOL_OUTPUT_LIMIT)
+    let program = find_tool(fs, name)?;
+    // iptables goes by the name that it is called.
+    run(Command::new(fs.locate(&program)).arg0(name).args(arguments), limit, TOOL_OUTPUT_LIMIT)
         .map_err(|error| ProbeError::internal(format!("nodeready cannot start {program}: {error}")))
 }
 

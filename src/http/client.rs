@@ -44,8 +44,10 @@ pub enum Refusal {
 }
 
 #[derive(Deserialize)]
-struct History {
-    changes: Vec<Change>,
+pub struct History {
+    #[serde(default)]
+    pub run: u32,
+    pub changes: Vec<Change>,
 }
 
 impl Client<'_> {
@@ -70,11 +72,10 @@ impl Client<'_> {
     }
 
     /// The error says where no daemon answers, and why.
-    pub async fn changes(self) -> Result<Vec<Change>, String> {
+    pub async fn history(self) -> Result<History, String> {
         let (place, reply) = self.get("/v1/history", DEADLINE).await?;
-        let history = serde_json::from_slice::<History>(reply.body())
-            .map_err(|_| format!("{place}: what answers there is not nodeready"))?;
-        Ok(history.changes)
+        serde_json::from_slice::<History>(reply.body())
+            .map_err(|_| format!("{place}: what answers there is not nodeready"))
     }
 
     /// Tries the control socket, and then each port. Returns where the reply came from.

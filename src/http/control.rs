@@ -13,11 +13,14 @@ use crate::facts::starts::Canary;
 pub const RELOAD: &str = "/v1/reload";
 
 pub const CANARY: &str = "/v1/canary";
+pub const SILENCES: &str = "/v1/silences";
 
 pub enum Order {
     Reload,
     /// The result of one that root has run.
     NoteCanary(Canary),
+    /// Their file has changed.
+    ReadSilences,
 }
 
 /// Each with where its outcome goes.
@@ -31,6 +34,7 @@ pub fn router(orders: &Orders) -> Router {
     Router::new()
         .route(RELOAD, post(async |State(orders)| pass_on(orders, Order::Reload).await))
         .route(CANARY, post(note_canary))
+        .route(SILENCES, post(async |State(orders)| pass_on(orders, Order::ReadSilences).await))
         .with_state(orders.clone())
 }
 

@@ -204,7 +204,13 @@ fn reveal(report: Report, audience: Audience) -> Report {
         Audience::Remote => {
             let mut report = report.without_quotes();
             (report.node, report.layout, report.role, report.system, report.notices) = Default::default();
+            let silenced = report.checks.iter_mut().filter_map(|entry| entry.silenced.as_mut());
+            for it in silenced.chain(&mut report.maintenance) {
+                (it.covers, it.by, it.why) = Default::default();
+            }
+            report.silences.clear();
             for entry in &mut report.checks {
+                entry.remedy = None;
                 (entry.reason, entry.summary, entry.evidence, entry.fix, entry.commands, entry.measurements) =
                     Default::default();
             }

@@ -4,18 +4,22 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 
 use super::shared::{Freshness, Shared, panicked, until};
 use crate::base::clock::Tick;
-use crate::config::custom::CustomCheck;
+use crate::config::custom::{CustomCheck, CustomSubject};
 use crate::facts::Facts;
+use crate::facts::custom::Outcome;
 use crate::host::Host;
 use crate::net::AbortOnDrop;
+use crate::probe::Mode;
 use crate::probe::custom::{self, JOBS, LABEL, PERIOD};
+use crate::probe::log_watch::LogWatch;
 
 /// Follows the config. A check that a reload leaves as it was goes on running.
-pub async fn follow(shared: Arc<Shared>, host: Host) {
+pub async fn follow(shared: Arc<Shared>, host: Host, mode: Mode) {
     let (mut facts, host) = (shared.facts.subscribe(), host.for_caller(LABEL, JOBS));
     let mut running: Vec<(CustomCheck, AbortOnDrop)> = Vec::new();
     loop {
@@ -23,7 +27,10 @@ pub async fn follow(shared: Arc<Shared>, host: Host) {
         running.retain(|(check, _)| custom::checks(&config).any(|wanted| wanted == check));
         for check in custom::checks(&config) {
             if !running.iter().any(|(known, _)| known == check) {
-                running.push((check.clone(), AbortOnDrop::spawn(repeat(shared.clone(), host.clone(), check.clone()))));
+                running.push((
+                    check.clone(),
+                    AbortOnDrop::spawn(repeat(shared.clone(), host.clone(), check.clone(), mode)),
+                ));
             }
         }
         if running.is_empty() {
@@ -33,11 +40,22 @@ pub async fn follow(shared: Arc<Shared>, host: Host) {
     }
 }
 
-async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck) {
+async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode) {
+    let mut watch = match &check.subject {
+        CustomSubject::Log(rule) => {
+            Some(LogWatch::new(&shared.facts.borrow().config, &check.name, rule, mode.follows_changes()))
+        }
+        _ => None,
+    };
     loop {
         let (began, start) = (Tick::now(), Instant::now());
-        let outcome =
-            AssertUnwindSafe(custom::run(&host, &check)).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
+        let run = async {
+            match &mut watch {
+                Some(watch) => watch.read(&host.for_target(&check.name)).await.map(Outcome::Logged),
+                None => custom::run(&host, &check).await,
+            }
+        };
+        let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
         tracing::debug!(probe = LABEL, check = check.name, took = ?start.elapsed(), "ran");
         shared.time(LABEL, start.elapsed());
         let mut awaits_retry = false;
@@ -55,6 +73,7 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck) {
         if !awaits_retry {
             tokio::select! {
                 () = sleep(PERIOD) => {}
+                Some(()) = OptionFuture::from(watch.as_ref().map(LogWatch::changed)) => {}
                 () = shared.demanded(began, start) => {}
             }
         }

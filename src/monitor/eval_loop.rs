@@ -7,14 +7,15 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::failures::Failures;
 use super::shared::{Freshness, FreshnessFn, Shared};
 use super::{Snapshot, changes, custom, state_file};
-use crate::base::clock::Moment;
-use crate::check::Focus;
+use crate::base::clock::{Moment, between};
+use crate::check::{CHECKS, Check, Focus, Reason};
 use crate::config::Severity;
 use crate::facts::{Facts, SlotSet, slots};
 use crate::probe::Mode;
-use crate::report::{Evaluator, Report, State};
+use crate::report::{Evaluator, Recording, Report, Round, State};
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
@@ -33,6 +34,7 @@ struct EvalLoop {
     mode: Mode,
     focus: Focus,
     state: State,
+    failures: Failures,
 }
 
 pub fn spawn(
@@ -42,7 +44,14 @@ pub fn spawn(
     focus: Focus,
 ) -> watch::Receiver<Arc<Snapshot>> {
     let starts = if mode >= Mode::Once { state_file::load(&shared.facts.borrow().config) } else { Default::default() };
-    let mut task = EvalLoop { shared: shared.clone(), probes, mode, focus, state: State::remembering(starts) };
+    let mut task = EvalLoop {
+        shared: shared.clone(),
+        probes,
+        mode,
+        focus,
+        state: State::remembering(starts),
+        failures: Failures::default(),
+    };
     let (publisher, snapshots) = watch::channel(Arc::new(task.snapshot(&shared.facts.borrow(), None)));
     tokio::spawn(task.run(shared.facts.subscribe(), publisher));
     snapshots
@@ -56,9 +65,11 @@ impl EvalLoop {
             let (began, previous) = (Instant::now(), publisher.borrow().clone());
             let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
             let is_ready = snapshot.report.ready && !snapshot.report.provisional;
+            let silences = snapshot.report.silences.iter().chain(&snapshot.report.maintenance);
+            let next_end = silences.filter_map(|it| between(snapshot.report.time, it.until)).min();
             publisher.send_replace(Arc::new(snapshot));
             self.shared.is_ready.send_if_modified(|was_ready| std::mem::replace(was_ready, is_ready) != is_ready);
-            tick = if is_ready { TICK_WHEN_READY } else { TICK };
+            tick = if is_ready { next_end.unwrap_or(TICK_WHEN_READY).clamp(TICK, TICK_WHEN_READY) } else { TICK };
             sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
         }
     }
@@ -97,7 +108,12 @@ impl EvalLoop {
             .collect();
         let all =
             probes.iter().map(|(_, it)| *it).chain(own.iter().map(|(it, _)| *it)).fold(Freshness::IDLE, Freshness::and);
-        let built_in = report.reads.iter().map(|reads| (of(*reads), true));
+        let decides = |check: &Check| {
+            let is_unprobed =
+                report.entry(check.id).is_some_and(|it| it.reason.as_deref() == Some(Reason::NotProbedYet.name()));
+            check.importance.can_hold() || is_unprobed
+        };
+        let built_in = report.reads.iter().zip(CHECKS).map(|(reads, check)| (of(*reads), decides(check)));
         (all, built_in.chain(own).take(report.checks.len()).collect())
     }
 
@@ -111,6 +127,17 @@ impl EvalLoop {
             (Evaluator { focus: self.focus, ..Evaluator::new(&facts.config) }, std::mem::take(&mut self.state));
         let (state, report) = catch_unwind(AssertUnwindSafe(|| evaluator.advance(state, facts, now))).ok()?;
         self.state = state;
+        if self.shared.failure.receiver_count() > 0
+            && let Some(cause) = self.failures.new_in(&report, now.tick)
+        {
+            let recording = Recording::of_round(
+                &facts.config,
+                self.state.clone(),
+                Round { now, facts: facts.clone() },
+                report.clone(),
+            );
+            self.shared.failure.send_replace(Some((cause, recording)));
+        }
         Some(report)
     }
 }

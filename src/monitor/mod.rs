@@ -3,6 +3,9 @@
 pub mod changes;
 mod custom;
 mod eval_loop;
+mod failures;
+mod file_watch;
+pub mod history;
 mod scheduler;
 mod shared;
 mod snapshot;
@@ -31,7 +34,7 @@ use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
 use crate::probe::all::{self, Visitor};
 use crate::probe::{Context, Mode, Probe, Stream};
-use crate::report::{Selection, Timing};
+use crate::report::{Recording, Selection, Timing};
 
 /// The longest wait for fresh facts: a run in progress, and then a new one.
 pub const FRESH_LIMIT: Duration = Duration::from_secs(25);
@@ -66,7 +69,10 @@ impl Monitor {
         let mut starter = Starter { shared: &shared, context, started: Vec::new() };
         all::visit(&mut starter);
         if mode >= Mode::Once {
-            tokio::spawn(custom::follow(shared.clone(), host.clone()));
+            tokio::spawn(custom::follow(shared.clone(), host.clone(), mode));
+        }
+        if mode >= Mode::Command {
+            tokio::spawn(file_watch::follow(shared.clone()));
         }
         let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
         Ok(Monitor {
@@ -132,11 +138,20 @@ impl Monitor {
         });
     }
 
+    /// While this is kept, each new cause is recorded for `take_failure`.
+    pub fn record_failures(&self) -> impl Sized + use<> {
+        self.shared.failure.subscribe()
+    }
+
+    pub fn take_failure(&self) -> Option<(String, Recording)> {
+        self.shared.failure.send_replace(None)
+    }
+
     pub fn note_canary(&self, canary: Canary) {
         self.shared.facts.send_modify(|facts| facts.canary = Some(canary));
     }
 
-    /// Has the host's programs run again, which only root may ask for.
+    /// Has the host's programs run and the silences read again, which only root may ask for.
     pub fn note_root(&self) {
         self.shared.facts.send_modify(|facts| facts.root_asked = Tick::now());
     }

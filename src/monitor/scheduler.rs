@@ -22,6 +22,7 @@ enum Trigger {
     Period,
     PeriodWhenReady,
     Signal,
+    Files,
 }
 
 struct LastRun<I> {
@@ -69,6 +70,7 @@ impl<P: Probe> Task<P> {
                 continue;
             };
             let (began, start) = (Tick::now(), Instant::now());
+            let mut files = self.shared.files_changed.subscribe();
             let schedule = input.as_ref().map_or(P::SCHEDULE, P::schedule);
             let (pause, period_when_ready) = match self.run(&input, trigger, began).await {
                 None => (Duration::ZERO, None),
@@ -78,6 +80,7 @@ impl<P: Probe> Task<P> {
             trigger = tokio::select! {
                 trigger = rest(&self.shared, pause, period_when_ready) => trigger,
                 () = self.probe.changed() => Trigger::Signal,
+                _ = files.changed(), if schedule.follows_files => Trigger::Files,
                 () = self.shared.demanded(began, start), if schedule.on_demand => Trigger::Demand,
                 () = until(&mut facts, &has_moved) => Trigger::Input,
             };

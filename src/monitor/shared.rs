@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::base::clock::Tick;
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot};
-use crate::report::Timing;
+use crate::report::{Recording, Timing};
 
 /// However many callers ask for fresh facts, a probe runs no more often than this for them.
 const DEMAND_SPACING: Duration = Duration::from_secs(1);
@@ -21,8 +21,11 @@ pub struct Shared {
     pub demand: watch::Sender<Tick>,
     /// The node is ready, and nothing awaits a second sighting.
     pub is_ready: watch::Sender<bool>,
+    pub files_changed: watch::Sender<()>,
     /// By the label of each probe that applies.
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
+    /// The newest cause and its recording, until whoever listens takes them.
+    pub failure: watch::Sender<Option<(String, Recording)>>,
 }
 
 impl Shared {

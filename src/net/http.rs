@@ -218,6 +218,16 @@ impl Client {
         Err(first_error.unwrap_or_else(|| ProbeError::internal("no connection was tried")))
     }
 
+    /// Verifies the server at `address` as a pod would: with no proxy, and by that address. It sends no request.
+    pub async fn handshake(&self, trust: &Trust, address: SocketAddr, limit: Duration) -> Result<(), ProbeError> {
+        let url = Url { tls: true, host: address.ip().to_string(), port: address.port(), path: String::new() };
+        let endpoint = Endpoint { trust: trust.clone(), ..Endpoint::plain(url.to_string()) };
+        let tls = self.prepare_tls(&endpoint).await?;
+        within(limit, &endpoint.url, Connection::establish(&[address], None, &endpoint, url, Some(&tls)))
+            .await
+            .map(drop)
+    }
+
     pub fn close(&mut self) {
         self.open = None;
     }

@@ -1,10 +1,12 @@
 //! Asking a server: HTTP, TLS, name lookups, credentials and backoff.
 
 pub mod backoff;
+pub mod dns;
 pub mod environment;
 mod exec_plugin;
 pub mod http;
 pub mod kubeconfig;
+pub mod netlink;
 pub mod proxy;
 pub mod resolve;
 pub mod tls;

@@ -3,7 +3,8 @@
 use super::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use super::{
     JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
-    kernel_limits, kubelet, layers, layout, network, programs, resources, storage, system, systemd,
+    firewall, kernel, kernel_limits, kubelet, layers, layout, network, programs, resources, services, state, storage,
+    system, systemd, time_sync,
 };
 use crate::host::JobKind;
 
@@ -44,6 +45,14 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<JobProbe<system::ReadSystem>>(Mode::Once);
     all.probe::<etcd_status::StatusProbe>(Mode::Once);
     all.probe::<JobProbe<resources::deleted::FindDeleted>>(Mode::Once);
+    all.probe::<network::links::LinksProbe>(Mode::Once);
+    all.probe::<firewall::FirewallProbe>(Mode::Once);
+    all.probe::<services::api::ServicesProbe>(Mode::Once);
+    all.probe::<services::dns::DnsProbe>(Mode::Once);
+    all.probe::<JobProbe<kernel::disks::FindDisks>>(Mode::Once);
+    all.probe::<kernel::KernelProbe>(Mode::Once);
+    all.probe::<time_sync::TimeSyncProbe>(Mode::Once);
+    all.probe::<JobProbe<state::silences::ReadSilences>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);
@@ -63,7 +72,17 @@ pub fn jobs() -> Vec<JobKind> {
         }
     }
 
-    let mut jobs = Jobs([excerpt::JOBS, custom::JOBS, super::canary_manifest::JOBS, resources::FIND_HOLDER].concat());
+    let mut jobs = Jobs(
+        [
+            excerpt::JOBS,
+            custom::JOBS,
+            super::canary_manifest::JOBS,
+            resources::FIND_HOLDER,
+            state::silences::JOBS,
+            state::history::JOBS,
+        ]
+        .concat(),
+    );
     visit(&mut jobs);
     jobs.0
 }

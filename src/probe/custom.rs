@@ -28,7 +28,13 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub const LABEL: &str = "custom";
 pub const PERIOD: Duration = Duration::from_secs(10);
-pub const JOBS: &[JobKind] = &[JobKind::of::<Attempt>(), JobKind::of::<LoadCredentials>(), JobKind::of::<Resolve>()];
+pub const JOBS: &[JobKind] = &[
+    JobKind::of::<Attempt>(),
+    JobKind::of::<super::log_watch::Place>(),
+    JobKind::of::<super::layout::Locate>(),
+    JobKind::of::<LoadCredentials>(),
+    JobKind::of::<Resolve>(),
+];
 
 /// Those that have something to probe here.
 pub fn checks(config: &Config) -> impl Iterator<Item = &CustomCheck> {

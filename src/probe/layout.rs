@@ -24,7 +24,7 @@ impl Probe for LayoutProbe {
     type Input = (Result<BTreeMap<String, Unit>, ProbeError>, Arc<Config>);
     type Output = Layout;
     const SLOT: Slot<Self::Output> = slots::LAYOUT;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12).full_read_every(600);
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12).full_read_every(600).on_file_change();
     const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Discover>()];
 
     fn new(context: &Context) -> Self {

@@ -64,7 +64,7 @@ impl Probe for ProgramsProbe {
     type Input = ProgramsInput;
     type Output = Programs;
     const SLOT: Slot<Programs> = slots::PROGRAMS;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24).on_file_change();
     const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>()];
 
     fn new(context: &Context) -> Self {

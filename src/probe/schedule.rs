@@ -19,6 +19,8 @@ pub struct Schedule {
     pub retry: Retry,
     /// False for what only explains, or cannot change unless the input does.
     pub on_demand: bool,
+    /// It runs when a file of the CNI, the runtime or the kubelet changes.
+    pub follows_files: bool,
 }
 
 /// The pause after an error.
@@ -38,6 +40,7 @@ impl Schedule {
             full_read_every: None,
             retry: Retry::AtPeriod,
             on_demand: true,
+            follows_files: false,
         }
     }
 
@@ -55,6 +58,10 @@ impl Schedule {
 
     pub const fn retry(self, retry: Retry) -> Schedule {
         Schedule { retry, ..self }
+    }
+
+    pub const fn on_file_change(self) -> Schedule {
+        Schedule { follows_files: true, ..self }
     }
 
     pub const fn not_on_demand(self) -> Schedule {

@@ -9,13 +9,16 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
 
 use super::{Context, Probe, Schedule, Strikes};
 use crate::check::Focus;
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
 use crate::facts::{Facts, ProbeError, Slot, slots};
-use crate::host::{Host, HostFs, Job, JobKind};
+use crate::host::{Host, HostFs, Job, JobKind, Notifier};
+
+const MOUNTS: &str = "/proc/1/mountinfo";
 
 pub struct StorageProbe {
     host: Host,
@@ -23,6 +26,8 @@ pub struct StorageProbe {
     strikes: Strikes<String>,
     /// By path. The table of mounts grows with the pods, so it is read only when a directory's mount has changed.
     cache: BTreeMap<String, Usage>,
+    /// Tells of each change to the table of mounts.
+    mounts: Option<Notifier>,
 }
 
 impl Probe for StorageProbe {
@@ -38,6 +43,10 @@ impl Probe for StorageProbe {
             focus: context.focus,
             strikes: Strikes::default(),
             cache: BTreeMap::new(),
+            mounts: std::fs::File::open(MOUNTS)
+                .ok()
+                .filter(|_| context.mode.follows_changes())
+                .and_then(|table| Notifier::new(table.into(), Interest::PRIORITY)),
         }
     }
 
@@ -62,6 +71,10 @@ impl Probe for StorageProbe {
         self.cache = usages.clone().filter_map(|(path, usage)| Some((path, usage.ok()?.clone()))).collect();
         self.strikes.confirm(usages.filter_map(|(path, usage)| Some((path, usage.err()?))))?;
         Ok(filesystems)
+    }
+
+    async fn changed(&self) {
+        Notifier::notice_of(self.mounts.as_ref()).await;
     }
 }
 

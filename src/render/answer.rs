@@ -83,7 +83,8 @@ pub fn catalogue(own_checks: &[CustomCheck], name: Option<&str>) -> Value {
         json!({"id": it.id(), "title": "A check of the operator's", "why": "", "stage": it.stage, "kind": "custom", "reasons": names(custom::REASONS)})
     });
     let stage = |stage: Stage| json!({"name": stage, "includes": Stage::ALL.into_iter().filter(|it| stage.holds(*it)).collect::<Vec<_>>()});
-    let reason = |it: &Reason| json!({"name": it.name(), "meaning": it.meaning(), "fix": it.remedy()});
+    let reason =
+        |it: &Reason| json!({"name": it.name(), "meaning": it.meaning(), "fix": it.fix(), "remedy": it.remedy()});
     json!({
         "schema": 1,
         "version": env!("CARGO_PKG_VERSION"),

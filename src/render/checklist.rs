@@ -1,7 +1,7 @@
 //! The whole report as text: causes first, then warnings, then every check.
 
 use super::style::{self, BOLD, DIM};
-use super::{headline, named, notable, onset, state_words};
+use super::{headline, named, notable, onset, silences, state_words};
 use crate::base::clock::date;
 use crate::check::Status;
 use crate::report::{Entry, Report, Verdict};
@@ -18,6 +18,7 @@ pub fn checklist(verdict: &Verdict) -> String {
         out += &format!("\n{colour}{}{colour:#}: {}", entry.status.name(), details(report, entry));
     }
 
+    out.extend(silences(report).map(|line| format!("\n{line}\n")));
     out += &format!("\n{BOLD}{}{BOLD:#} (layout: {}, role: {})\n", report.node, report.layout, report.role);
     let listed = || report.checks.iter().filter(|entry| selection.asks_about(entry) || obstacles.contains(entry));
     let width = listed().map(|entry| entry.id.len()).max().unwrap_or_default();
@@ -25,7 +26,11 @@ pub fn checklist(verdict: &Verdict) -> String {
         let colour = style::of_status(entry.status);
         let words = entry.blocked_by.as_ref().map_or_else(|| entry.summary.to_string(), |cause| format!("by {cause}"));
         let is_left_out = entry.status > Status::Warn && !selection.counts(entry) && !obstacles.contains(&entry);
-        let note = if is_left_out { " (not counted)".to_owned() } else { numbers(entry) };
+        let note = match &entry.silenced {
+            Some(_) => " (silenced)".to_owned(),
+            None if is_left_out => " (not counted)".to_owned(),
+            None => numbers(entry),
+        };
         out += &format!("  {colour}{:7}{colour:#}  {:width$}  {words}{note}\n", entry.status.name(), entry.id);
     }
     out + &format!("\n{DIM}taken {}: {}{DIM:#}\n", date(report.time), report.system.phrases().join(", "))

@@ -47,6 +47,11 @@ impl Document {
         Document(super::json(&whole))
     }
 
+    pub fn json_line(mut whole: Value) -> Document {
+        redact(&mut whole);
+        Document(format!("{whole}\n"))
+    }
+
     pub fn without_colour(self) -> Document {
         Document(anstream::adapter::strip_str(&self.0).to_string())
     }

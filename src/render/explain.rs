@@ -36,7 +36,8 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
 }
 
 fn of_reason(reason: Reason) -> String {
-    format!("{}: {}\n  fix: {}\n", reason.name(), reason.meaning(), reason.remedy())
+    let (name, meaning, fix, remedy) = (reason.name(), reason.meaning(), reason.fix(), reason.remedy());
+    format!("{name}: {meaning}\n  fix: {fix}\n  remedy: {} ({})\n", remedy.name(), remedy.meaning())
 }
 
 fn stage_line(check: &Check) -> String {
@@ -45,7 +46,7 @@ fn stage_line(check: &Check) -> String {
         check.stage.name(),
         match check.importance {
             Importance::Essential => " Essential.",
-            Importance::CanFail => "",
+            Importance::CanFail | Importance::Explains => "",
             Importance::OnlyWarns => " It only warns.",
         }
     )
@@ -54,10 +55,10 @@ fn stage_line(check: &Check) -> String {
 /// The text of `docs/checks.md`.
 pub fn manual() -> String {
     let table = |reasons: &[Reason]| {
-        let rows = reasons
-            .iter()
-            .map(|reason| format!("| `{}` | {} | {} |\n", reason.name(), reason.meaning(), reason.remedy()));
-        format!("| Reason | Meaning | Fix |\n|---|---|---|\n{}", rows.collect::<String>())
+        let rows = reasons.iter().map(|reason| {
+            format!("| `{}` | {} | {} | {} |\n", reason.name(), reason.meaning(), reason.fix(), reason.remedy().name())
+        });
+        format!("| Reason | Meaning | Fix | Remedy |\n|---|---|---|---|\n{}", rows.collect::<String>())
     };
     let section = |check: &Check| {
         format!(

@@ -69,6 +69,18 @@ pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
     let statuses =
         report.checks.iter().map(|entry| (labels([("check", &entry.id), ("status", entry.status.name())]), 1.0));
     metrics.gauge("check_status", "1 for the status that each check has now", statuses);
+    let silenced = report
+        .checks
+        .iter()
+        .filter(|entry| entry.silenced.is_some())
+        .map(|entry| (labels([("check", &entry.id)]), 1.0));
+    metrics.gauge("check_silenced", "1 for each check that a silence keeps from counting", silenced);
+    let maintenance_end = report.maintenance.as_ref().map_or(0, |it| it.until.as_second());
+    metrics.single(
+        "maintenance_end_timestamp_seconds",
+        "When the node's maintenance ends, or 0 if it is in none",
+        maintenance_end as f64,
+    );
     if let Some(detail) = detail {
         add_daemon(&mut metrics, report, detail);
         add_host(&mut metrics, detail);
@@ -104,6 +116,8 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
         "The use at which its check fails",
         measured().map(|(labels, it)| (labels, it.limit as f64)),
     );
+    let is_cordoned = detail.facts.node().is_some_and(|node| node.cordoned);
+    metrics.single("cordoned", "1 if the Node is cordoned", is_cordoned.into());
     let build = labels([("version", env!("CARGO_PKG_VERSION"))]);
     metrics.gauge("build_info", "The version of nodeready", [(build, 1.0)]);
     metrics.gauge(

@@ -14,7 +14,7 @@ mod summary;
 pub use answer::{Answer, ErrorCode, catalogue, error};
 pub use brief::brief;
 use checklist::checklist;
-pub use condition::{condition, event_message};
+pub use condition::{condition, event_message, repair_cause, repair_condition};
 pub use document::Document;
 pub use explain::{explain, manual};
 use summary::summary;
@@ -102,6 +102,11 @@ fn notable(verdict: &Verdict) -> Vec<&Entry> {
     entries
 }
 
+/// A line for the maintenance, and for each silence.
+fn silences(report: &Report) -> impl Iterator<Item = String> {
+    report.maintenance.iter().chain(&report.silences).map(ToString::to_string)
+}
+
 fn onset(report: &Report, entry: &Entry) -> String {
     match between(entry.since, report.time).filter(|age| entry.since_known || !age.is_zero()) {
         Some(age) if entry.since_known => format!("since {} (for {})", date(entry.since), span(age)),
@@ -126,6 +131,9 @@ pub fn verbose_body(verdict: &Verdict) -> String {
         let (id, summary) = (&entry.id, if entry.summary.is_empty() { "reason withheld" } else { &entry.summary });
         match (entry.status, &entry.blocked_by) {
             (Status::Pass, _) => format!("[+]{id} ok\n"),
+            (status, _) if entry.silenced.is_some() && !selection.counts(entry) => {
+                format!("[+]{id} silenced: {}\n", status.name())
+            }
             _ if !selection.counts(entry) => format!("[+]{id} excluded: ok\n"),
             (Status::Fail, _) => format!("[-]{id} failed: {summary}\n"),
             (_, Some(cause)) => format!("[-]{id} failed: blocked by {cause}\n"),

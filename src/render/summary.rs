@@ -4,7 +4,7 @@ use anstyle::Style;
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 use super::style::{self, BOLD, DIM};
-use super::{headline, named, notable, onset, state_words};
+use super::{headline, named, notable, onset, silences, state_words};
 use crate::base::clock::date;
 use crate::check::Status;
 use crate::report::{Entry, Report, Verdict};
@@ -35,7 +35,14 @@ pub fn summary(verdict: &Verdict) -> String {
 
     let mut lines =
         if obstacles.is_empty() { vec![format!("{colour}{}{colour:#}", headline(verdict))] } else { Vec::new() };
-    let footer = [format!("{DIM}{}{DIM:#}", context(report)), format!("{DIM}{}{DIM:#}", counts(verdict))];
+    let silenced = report
+        .checks
+        .iter()
+        .filter(|entry| entry.silenced.is_some() && entry.status > Status::Pass && !notable.contains(entry));
+    let notes =
+        silenced.map(|entry| format!("silenced {}: {}", entry.status.name(), named(entry))).chain(silences(report));
+    let mut footer: Vec<String> = notes.flat_map(|note| wrapped(&note, "", "  ")).collect();
+    footer.extend([format!("{DIM}{}{DIM:#}", context(report)), format!("{DIM}{}{DIM:#}", counts(verdict))]);
     let needed: usize = blocks.iter().map(|block| rows(&block.head) + rows(&block.fix) + 1).sum();
     let detailed = blocks.iter().filter(|block| !block.fix.is_empty() || block.entry.is_some()).count().max(1);
     // With several, it is longer than a screen anyway.

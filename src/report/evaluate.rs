@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Entry, Report, Selection, State, System, link};
+use super::{Entry, Report, Selection, Silenced, State, System, link};
 use crate::base::Redacted;
 use crate::base::clock::Moment;
 use crate::check::{
@@ -11,7 +11,7 @@ use crate::check::{
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
-use crate::facts::{Facts, ProbeError, SlotSet};
+use crate::facts::{ErrorKind, Facts, ProbeError, SlotSet};
 
 const SCHEMA: u32 = 1;
 
@@ -31,12 +31,16 @@ impl<'a> Evaluator<'a> {
         state.history.observe(facts, now);
         let troubled: Vec<&str> = CHECKS.iter().map(|check| check.id).filter(|id| state.was_troubled(id)).collect();
         let view = View::new(facts, self.config, &state.history, self.focus, now);
+        let in_force = Silenced::in_force(facts.silences.known().map_or(&[], Vec::as_slice), now);
+        let (silences, maintenance): (Vec<Silenced>, Vec<Silenced>) =
+            in_force.into_iter().partition(|it| it.covers.is_some());
         let judge = |check: &Check| {
             let mut findings = self.run(check, &view);
             if !troubled.contains(&check.id) {
                 findings.retain(|finding| finding.measure != Some(Measure::Clearing));
             }
             state.measures.steady(check.id, &mut findings, now.tick);
+            findings.iter_mut().for_each(|finding| Silenced::mark(&silences, check.id, finding));
             (findings, view.as_ref().map_or(SlotSet::NONE, View::take_reads))
         };
         let (findings, reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
@@ -47,6 +51,15 @@ impl<'a> Evaluator<'a> {
             stage: Some(check.stage),
             ..link::entry(&check.id(), run_custom(check, &view), now.whole_second())
         }));
+        for entry in checks.iter_mut().filter(|entry| entry.status != Status::Skipped) {
+            entry.silenced = Silenced::of(&silences, &entry.id, entry.reason.as_deref()).cloned();
+        }
+        let unread = facts
+            .silences
+            .error
+            .iter()
+            .filter(|error| error.kind == ErrorKind::Invalid)
+            .map(|error| error.detail.clone());
         if let Some(failure) = start_failure {
             state.history.starts.failure = Some(*failure);
         }
@@ -59,7 +72,14 @@ impl<'a> Evaluator<'a> {
             node: layout.map(|layout| Redacted::line(&layout.node)).unwrap_or_default(),
             layout: Redacted::line(layout.map_or("unknown", |layout| &layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
-            notices: self.config.checks_of_other_releases(&crate::check::ids()).map(Redacted::line).collect(),
+            notices: self
+                .config
+                .checks_of_other_releases(&crate::check::ids())
+                .chain(unread)
+                .map(Redacted::line)
+                .collect(),
+            silences,
+            maintenance: maintenance.into_iter().next(),
             checks,
             provisional,
             reads,
@@ -103,10 +123,15 @@ impl<'a> Evaluator<'a> {
             check.id
         );
         debug_assert!(check.importance != Importance::OnlyWarns || findings.iter().all(|it| it.status != Status::Fail));
-        findings
-            .into_iter()
-            .map(|finding| if severity == Severity::Warn { finding.lowered() } else { finding })
-            .collect()
+        let configured = |finding: Finding| match finding
+            .reason
+            .map_or(severity, |it| self.config.severity_of_reason(check.id, it.name()))
+        {
+            Severity::On => finding,
+            Severity::Warn => finding.lowered(),
+            Severity::Off => Finding::skip("what it finds is turned off in nodeready's config"),
+        };
+        findings.into_iter().map(configured).collect()
     }
 }
 

@@ -40,6 +40,7 @@ fn explains(cause: &Node, effect: &Node) -> bool {
     is_explicable
         && cause.check != effect.check
         && cause.finding.status == Status::Fail
+        && !cause.finding.is_silenced
         && broken.overlaps(effect.finding.suspects)
 }
 
@@ -53,7 +54,9 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
     let root = |index: usize| &nodes[chain(nodes, index).last().unwrap_or(index)];
     let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
     // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
-    own.sort_by_key(|&index| (std::cmp::Reverse(status(index)), root(index).finding.scope));
+    // And what counts comes before what is silenced.
+    let counts = |index: usize| status(index) > Status::Pass && !nodes[index].finding.is_silenced;
+    own.sort_by_key(|&index| (std::cmp::Reverse((counts(index), status(index))), root(index).finding.scope));
     let id = CHECKS[check].id;
     let Some((&first, rest)) = own.split_first() else {
         return entry(id, Finding::unknown("there was nothing to judge"), now);
@@ -63,7 +66,7 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
     let troubled = rest.iter().filter(|&&index| status(index) > Status::Pass);
     for (count, &index) in troubled.enumerate() {
         let other = &nodes[index].finding;
-        if status(index) == status(first) && count + 1 < SUMMARY_LIMIT {
+        if status(index) == status(first) && counts(index) == counts(first) && count + 1 < SUMMARY_LIMIT {
             absorb(&mut finding, other);
         } else {
             finding.evidence.push(Redacted::line(format!("also: {}", other.summary)));
@@ -107,6 +110,8 @@ pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
         id: id.to_owned(),
         status,
         reason: reason.map(|reason| reason.name().to_owned()),
+        remedy: reason.filter(|_| status != Status::Blocked).map(Reason::remedy),
+        silenced: None,
         scope,
         summary,
         evidence,

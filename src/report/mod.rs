@@ -9,6 +9,7 @@ mod migrate;
 mod recording;
 mod select;
 mod settings;
+mod silences;
 mod state;
 mod system;
 #[cfg(test)]
@@ -20,14 +21,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::Redacted;
 use crate::base::clock::{Tick, between};
+use crate::base::{Redacted, Remedy};
 use crate::check::{Finding, Measurement, Reason, Scope, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use recording::{Recording, Round};
 pub use select::{Readiness, Selection, Target, Verdict, check_named, excludable};
+pub use silences::Silenced;
 pub use state::State;
 pub use system::System;
 
@@ -48,6 +50,10 @@ pub struct Report {
     /// What was ignored because it belongs to another release.
     #[serde(default)]
     pub notices: Vec<Redacted>,
+    #[serde(default)]
+    pub silences: Vec<Silenced>,
+    #[serde(default)]
+    pub maintenance: Option<Silenced>,
     pub checks: Vec<Entry>,
     /// A fault was seen once that counts only when seen twice.
     #[serde(skip)]
@@ -63,6 +69,12 @@ pub struct Entry {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Where it has a reason, and no other check explains it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
+    /// What keeps it from counting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silenced: Option<Silenced>,
     pub scope: Scope,
     pub summary: Redacted,
     pub evidence: Vec<Redacted>,
@@ -95,6 +107,12 @@ fn yes() -> bool {
 }
 
 impl Entry {
+    /// `name` is `CHECK` or `CHECK/REASON`.
+    pub fn is_called(&self, name: &str) -> bool {
+        name.split_once('/')
+            .map_or(name == self.id, |(id, reason)| id == self.id && self.reason.as_deref() == Some(reason))
+    }
+
     pub fn has_verdict_of(&self, other: &Entry) -> bool {
         (self.status, &self.reason, &self.blocked_by) == (other.status, &other.reason, &other.blocked_by)
     }
@@ -151,7 +169,11 @@ impl Report {
         let stale = Finding::unavailable("this", &ProbeError::new(ErrorKind::Stale, ""));
         for (index, entry) in report.checks.iter_mut().enumerate() {
             if matches!(entry.status, Status::Pass | Status::Warn) && is_late(index) {
-                *entry = Entry { stage: entry.stage, ..link::entry(&entry.id, stale.clone(), self.time) };
+                *entry = Entry {
+                    stage: entry.stage,
+                    silenced: Silenced::of(&self.silences, &entry.id, None).cloned(),
+                    ..link::entry(&entry.id, stale.clone(), self.time)
+                };
             }
         }
         Selection::default().apply(&report).report

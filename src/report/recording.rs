@@ -71,6 +71,13 @@ impl Recording {
         }
     }
 
+    /// Of one of the daemon's rounds.
+    pub fn of_round(config: &Config, state: State, round: Round, report: Report) -> Recording {
+        let mut recording = Recording { state, rounds: vec![round], ..Recording::new(config.clone()) };
+        recording.take_onsets(report);
+        recording
+    }
+
     pub fn take_onsets(&mut self, of_daemon: Report) {
         let known = of_daemon.checks.into_iter().filter(|entry| entry.since_known);
         self.onsets =

@@ -126,7 +126,7 @@ impl Selection {
     }
 
     fn is_strict(&self, entry: &Entry) -> bool {
-        self.strict.contains(&entry.id)
+        self.strict.contains(&entry.id) && entry.silenced.is_none()
     }
 
     pub fn is_named(&self, entry: &Entry) -> bool {
@@ -150,7 +150,11 @@ impl Selection {
     /// A check that was named counts whatever else is left out.
     pub fn counts(&self, entry: &Entry) -> bool {
         let is_elsewhere = self.host_only && entry.scope == Scope::Cluster;
-        self.is_named(entry) || (self.is_in_target(entry) && !self.exclude.contains(&entry.id) && !is_elsewhere)
+        self.is_named(entry)
+            || (self.is_in_target(entry)
+                && !self.exclude.contains(&entry.id)
+                && !is_elsewhere
+                && entry.silenced.is_none())
     }
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use super::storage::{filesystems, left_out, worst_of_each};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, kernel};
 use crate::facts::ErrorKind;
 use crate::facts::host::Filesystem;
 
@@ -26,7 +26,9 @@ pub const FILESYSTEM: Check = Check {
 fn filesystem(view: &View<'_>) -> Findings {
     let filesystems = filesystems(view)?;
     let mount = |it: &Filesystem| it.usage.as_ref().map_or(it.data_dir.path.clone(), |usage| usage.mount_point.clone());
-    let mut findings = worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?))));
+    let cause = |it: &Filesystem| if kernel::explains(view, &it.data_dir.path) { Parts::DEVICE } else { Parts::NONE };
+    let mut findings =
+        worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?.suspects(cause(it))))));
     if findings.iter().all(|finding| finding.status < Status::Unknown) {
         let is_untried = |it: &&&Filesystem| {
             it.usage.as_ref().is_ok_and(|usage| usage.write_errno == Some(Errno::EOPNOTSUPP as i32))

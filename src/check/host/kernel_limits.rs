@@ -3,6 +3,7 @@
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::config::keys;
 use crate::facts::host::{KernelLimit, MOUNT_MAX};
 use crate::facts::slots;
 
@@ -30,12 +31,12 @@ fn kernel_limits(view: &View<'_>) -> Findings {
         .map(|it| Measurement::new("mounts", "", [it.used, it.limit], format!("{} of {} mounts", it.used, it.limit)));
     Ok(limits
         .iter()
-        .filter_map(judge)
+        .filter_map(|limit| judge(limit, view.config.threshold(&keys::WARN_KERNEL_LIMITS)))
         .chain([Finding::pass("the kernel has room for more mounts, namespaces and keys").measuring(mounts)])
         .collect())
 }
 
-fn judge(KernelLimit { key, limit, used, biggest }: &KernelLimit) -> Option<Finding> {
+fn judge(KernelLimit { key, limit, used, biggest }: &KernelLimit, warning_percent: u64) -> Option<Finding> {
     let (what, needed, ample) = match key.as_str() {
         MOUNT_MAX => ("mounts", MOUNTS_FOR_A_POD, 100_000),
         key if key.ends_with("maxbytes") => ("bytes of keys", KEY_BYTES_FOR_A_POD, 25_000_000),
@@ -46,7 +47,9 @@ fn judge(KernelLimit { key, limit, used, biggest }: &KernelLimit) -> Option<Find
         left if left < needed => {
             Finding::fail(Reason::KernelLimitReached, format!("{key} leaves no room for a new pod's {what}"))
         }
-        left if left < limit / 10 => Finding::warn(Reason::KernelLimitReached, format!("{key} is nearly reached")),
+        left if left < limit.saturating_mul(warning_percent) / 100 => {
+            Finding::warn(Reason::KernelLimitReached, format!("{key} is nearly reached"))
+        }
         _ => return None,
     };
     let finding = finding

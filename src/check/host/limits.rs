@@ -7,6 +7,7 @@ use crate::base::text::{file_name, parent, shell_word};
 use crate::check::advice::restart;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::config::keys;
 use crate::facts::host::{Quota, TaskLimit};
 use crate::facts::{ErrorKind, ProbeError};
 
@@ -56,7 +57,7 @@ fn scarce(view: &View<'_>, limit: &TaskLimit) -> Vec<Finding> {
     };
     let headroom = left.checked_sub(threshold.map_or(0, |it| it.level)).filter(|_| left >= TASKS_FOR_A_POD);
     let warning = headroom
-        .and_then(|headroom| nearness(headroom, limit.limit, 10))
+        .and_then(|headroom| nearness(headroom, limit.limit, view.config.threshold(&keys::WARN_PIDS)))
         .map(|nearness| Finding::warn(Reason::PidsExhausted, format!("{file} is nearly reached")).near(nearness));
     let explain = |finding: Finding| {
         let raise = match file_name(parent(file)) {

@@ -1,11 +1,12 @@
 //! Memory and swap.
 
 use super::eviction::threshold;
-use super::{EARLY_WARNING, biggest, once_configured, resources, size};
+use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, View, applies};
+use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
 use crate::facts::kubelet::FAIL_SWAP_ON;
@@ -32,7 +33,10 @@ fn memory(view: &View<'_>) -> Findings {
     };
     let threshold = threshold(view, "memory.available", memory.total);
     let level = threshold.as_ref().map_or(0, |threshold| threshold.level);
-    let soon = memory.available.checked_sub(level).and_then(|headroom| nearness(headroom, memory.total, EARLY_WARNING));
+    let soon = memory
+        .available
+        .checked_sub(level)
+        .and_then(|headroom| nearness(headroom, memory.total, view.config.threshold(&keys::WARN_MEMORY)));
     let soon = soon.map(|nearness| {
         Finding::warn(
             Reason::MemoryLow,

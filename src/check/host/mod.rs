@@ -7,14 +7,12 @@ pub mod kernel_limits;
 pub mod limits;
 pub mod memory;
 pub mod storage;
+pub mod time;
 
 use super::measurement::size;
 use super::{Finding, Unknown, View};
 use crate::facts::host::{Resources, User};
 use crate::facts::slots;
-
-/// Disks and memory warn when less than this percentage of the whole is left before they fail.
-const EARLY_WARNING: u64 = 5;
 
 fn resources<'a>(view: &View<'a>) -> Result<&'a Resources, Unknown> {
     view.value(&slots::RESOURCES, "the host's resources")

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nix::errno::Errno;
 
 use super::eviction::{Threshold, threshold};
-use super::{EARLY_WARNING, once_configured, size};
+use super::{once_configured, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::advice::restart;
@@ -13,6 +13,7 @@ use crate::check::measurement::{nearness, percent};
 use crate::check::{
     Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, Step, Unknown, View, applies,
 };
+use crate::config::keys;
 use crate::facts::host::{Amount, DeletedFile, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
 use crate::facts::slots;
@@ -113,7 +114,7 @@ fn measurement(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool)
 
 fn early_warning(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
     let (amount, floor, threshold) = floor(view, data_dir, usage, inodes)?;
-    let nearness = nearness(amount.free.checked_sub(floor)?, amount.total, EARLY_WARNING)?;
+    let nearness = nearness(amount.free.checked_sub(floor)?, amount.total, view.config.threshold(&keys::WARN_DISK))?;
     let (what, reason) = lacking(inodes);
     let near =
         threshold.map(|it| format!(", and near the kubelet's eviction threshold {}", it.text)).unwrap_or_default();

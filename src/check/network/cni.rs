@@ -5,6 +5,7 @@ use crate::base::Stage;
 use crate::base::text::{list, quoted_list, shell_word};
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
 
@@ -116,7 +117,7 @@ fn judge(view: &View<'_>, pool: &Pool) -> Vec<Finding> {
         format!("{} of {} addresses", pool.reserved, pool.size),
     );
     let pass = Finding::pass(format!("{subnets} has free addresses")).measuring([measurement]);
-    let finding = match (free, nearness(free, pool.size, 10)) {
+    let finding = match (free, nearness(free, pool.size, view.config.threshold(&keys::WARN_ADDRESSES))) {
         (0, _) => Finding::fail(Reason::AddressesExhausted, format!("every pod address in {subnets} is reserved")),
         (_, Some(nearness)) => {
             Finding::warn(Reason::AddressesExhausted, format!("few pod addresses are left in {subnets}")).near(nearness)

@@ -5,6 +5,7 @@ use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::config::keys;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 use crate::facts::slots;
 
@@ -20,7 +21,7 @@ pub const FORWARDING: Check = Check {
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
-    breaks: Parts::NONE,
+    breaks: Parts::POD_TRAFFIC,
     reasons: &[Reason::ForwardingOff, Reason::BridgeFilterOff],
     judge: forwarding,
 };
@@ -96,7 +97,7 @@ pub const CONNTRACK: Check = Check {
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
-    breaks: Parts::NONE,
+    breaks: Parts::POD_TRAFFIC,
     reasons: &[Reason::ConntrackFull],
     judge: conntrack,
 };
@@ -113,9 +114,11 @@ fn conntrack(view: &View<'_>) -> Findings {
         Finding::fail(Reason::ConntrackFull, "the connection tracking table is full, so new connections are dropped")
             .measured(is_full)
     });
-    let nearly = nearness(left.saturating_sub(1), limit, 10).filter(|_| !is_full).map(|nearness| {
-        Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full").near(nearness)
-    });
+    let nearly = nearness(left.saturating_sub(1), limit, view.config.threshold(&keys::WARN_CONNTRACK))
+        .filter(|_| !is_full)
+        .map(|nearness| {
+            Finding::warn(Reason::ConntrackFull, "the connection tracking table is nearly full").near(nearness)
+        });
     let is_nested = view.last(&slots::CGROUPS).is_some_and(|cgroups| cgroups.nested);
     let raise = if is_nested { "Raise the limit on the outer host, since this node cannot" } else { "Raise the limit" };
     let measurement = Measurement::new("conntrack_entries", "", [count, limit], format!("{count} of {limit} entries"));

@@ -1,8 +1,14 @@
 //! What the pod network needs of the host.
 
 pub mod cni;
+pub mod dns;
+pub mod firewall;
 pub mod kernel;
+pub mod links;
+mod mtu;
+mod packet;
 pub mod plugins;
+pub mod services;
 
 use std::net::IpAddr;
 
@@ -17,6 +23,14 @@ use crate::facts::{ErrorKind, slots};
 
 fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
     view.value(&slots::NETWORK, "the network's settings")
+}
+
+/// Ends a check that has nothing to judge, because nodeready does not see the host's links.
+fn without_links(view: &View<'_>) -> Option<Finding> {
+    let error = view
+        .last_error(&slots::LINKS)
+        .filter(|it| matches!(it.kind, ErrorKind::Unimplemented | ErrorKind::NotRecorded))?;
+    Some(Finding::skip(if error.detail.is_empty() { "the recording is older than this check" } else { &error.detail }))
 }
 
 pub const RESOLVER: Check = Check {

@@ -76,7 +76,7 @@ fn drain(world: &mut World) {
 
 fn run_canary(world: &mut World, reached: Kind, outcome: CanaryOutcome) {
     world.pass(1);
-    world.facts.canary = Some(Canary { began: world.now.wall, ended: world.now.tick, reached, outcome });
+    world.facts.canary = Some(Canary { began: world.now.wall, ended: world.now.tick, reached, outcome, traffic: None });
 }
 
 const FAILS: &str = "pods.start fail SandboxFailing";

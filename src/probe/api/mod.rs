@@ -1,6 +1,7 @@
 //! The API server, asked with the kubelet's own credentials.
 
 mod objects;
+pub mod services;
 pub mod split;
 mod watch;
 mod write;
@@ -13,10 +14,11 @@ use crate::facts::layout::Endpoint;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
+pub use objects::ServerClock;
+#[cfg(any(test, fuzzing))]
+pub use watch::Resource;
 pub use watch::{Nodes, Pods, Watch};
 pub use write::Writer;
-#[cfg(any(test, fuzzing))]
-pub use {objects::ServerClock, watch::Resource};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -78,10 +80,15 @@ impl Probe for NodeProbe {
     }
 
     async fn run(&mut self, NodeInput { target, .. }: &NodeInput, _full: bool) -> Result<Option<Node>, ProbeError> {
-        let (code, body) = self.0.get(&target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE).await?;
+        let response = self
+            .0
+            .open(hyper::Method::GET, &target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE)
+            .await?;
+        let server_clock = ServerClock::of(response.headers()).map(|clock| clock.0);
+        let (code, body) = self.0.read(response, &target.endpoint, DEADLINE).await?;
         let object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         match code {
-            200 if object["kind"] == "Node" => Ok(Some(objects::node(&object))),
+            200 if object["kind"] == "Node" => Ok(Some(Node { server_clock, ..objects::node(&object) })),
             200 => Err(target.unreadable()),
             // A proxy's 404 says nothing about the Node.
             404 if object["reason"] == "NotFound" => Ok(None),

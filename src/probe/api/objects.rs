@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{bounded, one_line};
-use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, Pod, Taint};
+use crate::config::conditions;
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, OWN_MESSAGE, Pod, Taint};
 use crate::facts::pod_spec::{demands, is_plain_container, items, volume_marks};
 use crate::facts::runtime::{Run, RunState};
 use crate::facts::starts::{Request, Unstarted};
@@ -14,12 +15,18 @@ const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const CONTAINER_LIMIT: usize = 16;
+const ADDRESS_LIMIT: usize = 64;
 
 /// The server's clock as one of its replies showed it. Ours may differ by any amount.
 #[derive(Clone, Copy)]
 pub struct ServerClock(pub Moment);
 
 impl ServerClock {
+    pub fn of(headers: &hyper::HeaderMap) -> Option<ServerClock> {
+        let date = jiff::fmt::rfc2822::parse(headers.get(hyper::header::DATE)?.to_str().ok()?).ok()?;
+        Some(ServerClock(Moment { wall: date.timestamp(), tick: Tick::now() }))
+    }
+
     fn tick_at(self, date: Timestamp) -> Tick {
         let micros = date.as_microsecond().saturating_sub(self.0.wall.as_microsecond());
         Tick(self.0.tick.0.saturating_add_signed(micros))
@@ -57,6 +64,9 @@ pub fn node(object: &Value) -> Node {
             since: date(&it["lastTransitionTime"]),
         })
     };
+    let is_own = |it: &&Value| it["message"].as_str().is_some_and(|message| message.starts_with(OWN_MESSAGE));
+    let own = items(&object["status"]["conditions"]).iter().filter(is_own).filter_map(|it| it["type"].as_str());
+    let internal = items(&object["status"]["addresses"]).iter().filter(|it| it["type"] == "InternalIP");
     Node {
         version: text(&object["metadata"]["resourceVersion"]).parse().unwrap_or_default(),
         kubelet_version: text(&object["status"]["nodeInfo"]["kubeletVersion"]),
@@ -64,8 +74,15 @@ pub fn node(object: &Value) -> Node {
         pod_subnets: items(&object["spec"]["podCIDRs"]).iter().map(text).collect(),
         taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
         pod_limit: text(&object["status"]["allocatable"]["pods"]).parse().ok(),
+        addresses: Some(internal.filter_map(|it| it["address"].as_str()?.parse().ok()).take(ADDRESS_LIMIT).collect()),
+        server_clock: None,
+        has_provider: object["spec"]["providerID"].as_str().is_some_and(|id| !id.is_empty()),
         ready: of_node("Ready"),
         checks: of_node(CHECKS_CONDITION),
+        repair_conditions: own
+            .filter_map(|kind| Some((one_line(kind), of_node(kind)?)))
+            .take(2 * conditions::COUNT_LIMIT)
+            .collect(),
     }
 }
 

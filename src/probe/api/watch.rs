@@ -313,12 +313,7 @@ impl Objects {
 }
 
 fn clock_of(response: &hyper::Response<Incoming>) -> ServerClock {
-    let date = response
-        .headers()
-        .get(hyper::header::DATE)
-        .and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
-    let now = Moment::now();
-    ServerClock(Moment { wall: date.map_or(now.wall, |date| date.timestamp()), ..now })
+    ServerClock::of(response.headers()).unwrap_or_else(|| ServerClock(Moment::now()))
 }
 
 fn too_large(target: &Target, what: &str, limit: usize) -> ProbeError {

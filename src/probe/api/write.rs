@@ -1,4 +1,4 @@
-//! The only writes that nodeready makes to the cluster: its own condition on its own Node, and Events about that.
+//! The only writes that nodeready makes to the cluster: its own conditions on its own Node, and Events about them.
 
 use hyper::Method;
 use hyper::body::Bytes;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{DEADLINE, Target, objects};
 use crate::facts::ProbeError;
-use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
+use crate::facts::cluster::{Condition, Node};
 use crate::host::Host;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, Payload, refusal};
@@ -19,28 +19,24 @@ impl Writer {
         Writer(Client::paced(&host.for_caller("publisher", Client::JOBS), retry_after))
     }
 
-    /// A strategic merge goes by the condition's type, so it leaves the others alone. Returns the Node as it is then.
-    pub async fn set_condition(&mut self, target: &Target, condition: &Condition) -> Result<Node, ProbeError> {
-        self.patch_condition(
-            target,
-            json!({
-                "type": CHECKS_CONDITION,
+    /// Sets each condition by its type, or removes it. A strategic merge leaves the others alone. Returns the Node as it is then.
+    pub async fn patch_conditions(
+        &mut self,
+        target: &Target,
+        conditions: &[(String, Option<Condition>)],
+    ) -> Result<Node, ProbeError> {
+        let item = |(kind, condition): &(String, Option<Condition>)| match condition {
+            Some(condition) => json!({
+                "type": kind,
                 "status": condition.status,
                 "reason": condition.reason,
                 "message": condition.message,
                 "lastHeartbeatTime": condition.heartbeat,
                 "lastTransitionTime": condition.since,
             }),
-        )
-        .await
-    }
-
-    pub async fn remove_condition(&mut self, target: &Target) -> Result<Node, ProbeError> {
-        self.patch_condition(target, json!({"type": CHECKS_CONDITION, "$patch": "delete"})).await
-    }
-
-    async fn patch_condition(&mut self, target: &Target, condition: Value) -> Result<Node, ProbeError> {
-        let patch = json!({"status": {"conditions": [condition]}});
+            None => json!({"type": kind, "$patch": "delete"}),
+        };
+        let patch = json!({"status": {"conditions": conditions.iter().map(item).collect::<Vec<_>>()}});
         let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
         let body = self.send(Method::PATCH, target, &path, "application/strategic-merge-patch+json", &patch).await?;
         serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())

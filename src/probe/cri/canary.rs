@@ -8,7 +8,7 @@ use super::successes::status_of;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::kubelet::Driver;
 use crate::facts::starts::{Kind, is_canary};
-use crate::facts::{ProbeError, if_present};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{Host, JobKind};
 use crate::probe::kubelet::ReadPodErrors;
 use crate::probe::layout::Locate;
@@ -35,21 +35,33 @@ impl Runtime {
         Ok(tags.filter(|(_, tag)| tag.contains("pause")).max().map(|(_, tag)| tag))
     }
 
-    /// What the pod of this name still lacks, if anything.
-    pub async fn lack_of(&mut self, name: &str) -> Result<Option<Kind>, ProbeError> {
+    /// The id of the running container of the pod of this name, or else what that pod still lacks.
+    pub async fn container_of(&mut self, name: &str) -> Result<Result<String, Kind>, ProbeError> {
         let own =
             self.canaries().await?.into_iter().find(|it| it.metadata.name == name && it.state == cri::SANDBOX_READY);
-        let Some(sandbox) = own else { return Ok(Some(Kind::PodNetworkSandbox)) };
+        let Some(sandbox) = own else { return Ok(Err(Kind::PodNetworkSandbox)) };
         if status_of(&mut self.client, &self.socket, &sandbox.id)
             .await?
             .is_none_or(|status| status.network.ip.is_empty())
         {
-            return Ok(Some(Kind::PodNetworkSandbox));
+            return Ok(Err(Kind::PodNetworkSandbox));
         }
         let listed: cri::ListContainersResponse = self.client.call(&self.socket, "ListContainers", Empty {}).await?;
-        let runs =
-            listed.containers.iter().any(|it| it.pod_sandbox_id == sandbox.id && it.state == cri::CONTAINER_RUNNING);
-        Ok((!runs).then_some(Kind::Container))
+        let running = listed
+            .containers
+            .into_iter()
+            .find(|it| it.pod_sandbox_id == sandbox.id && it.state == cri::CONTAINER_RUNNING);
+        Ok(running.map(|it| it.id).ok_or(Kind::Container))
+    }
+
+    pub async fn pid_of(&mut self, container_id: String) -> Result<u32, ProbeError> {
+        let request = cri::VerboseStatusRequest { container_id, verbose: true };
+        let status: cri::VerboseStatusResponse = self.client.call(&self.socket, "ContainerStatus", request).await?;
+        let info = status.info.get("info").and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+        let pid = info.and_then(|info| u32::try_from(info["pid"].as_u64()?).ok()).filter(|pid| *pid > 1);
+        pid.ok_or_else(|| {
+            ProbeError::new(ErrorKind::Unimplemented, "the runtime does not tell its container's process")
+        })
     }
 
     pub async fn run_sandbox(&mut self, name: &str, driver: Option<Driver>, limit: Duration) -> Result<(), ProbeError> {

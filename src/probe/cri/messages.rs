@@ -136,6 +136,20 @@ pub struct ContainerStatusRequest {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct VerboseStatusRequest {
+    #[prost(string, tag = "1")]
+    pub container_id: String,
+    #[prost(bool, tag = "2")]
+    pub verbose: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct VerboseStatusResponse {
+    #[prost(map = "string, string", tag = "2")]
+    pub info: HashMap<String, String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct ContainerStatusResponse {
     #[prost(message, required, tag = "1")]
     pub status: ContainerStatus,

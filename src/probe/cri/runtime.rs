@@ -35,7 +35,7 @@ impl Probe for RuntimeProbe {
     type Input = (crate::facts::layout::Runtime, Option<UnitRun>);
     type Output = Runtime;
     const SLOT: Slot<Self::Output> = slots::RUNTIME;
-    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3).full_read_every(600);
+    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3).full_read_every(600).on_file_change();
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<FindPrograms>()];
 
     fn new(context: &Context) -> Self {

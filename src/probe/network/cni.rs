@@ -82,6 +82,10 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
 fn add_needs(fs: &HostFs, cni: &mut Cni, plugins: &[Value]) -> Result<(), ProbeError> {
     for plugin in plugins {
         needs::require_files(fs, plugin)?;
+        if plugin["type"] == "bridge" {
+            cni.bridge_name.get_or_insert(bounded(plugin["bridge"].as_str().unwrap_or("cni0")));
+        }
+        cni.mtu = plugin["mtu"].as_u64().and_then(|mtu| mtu.try_into().ok()).filter(|mtu| *mtu > 0).or(cni.mtu);
         cni.token_expiry = cni.token_expiry.take().or_else(|| needs::token_expiry(fs, plugin));
         cni.bridge = cni.bridge.take().or(needs::bridge(plugin, &cni.pools)?);
         cni.unloadable_modules.get_or_insert_default().extend(needs::unloadable_modules(fs, plugin)?);
@@ -135,6 +139,8 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
         |text: &str| text.trim().parse::<IpNet>().map_or(text.to_owned(), |subnet| subnet.trunc().to_string());
     let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": network(subnet)}])).collect();
     let mut delegate = json!({"type": "bridge", "isGateway": true, "ipam": {"type": "host-local", "ranges": ranges}});
+    delegate["mtu"] =
+        text.lines().find_map(|line| line.strip_prefix("FLANNEL_MTU=")?.trim().parse::<u32>().ok()).into();
     plugin["delegate"]
         .as_object()
         .into_iter()

@@ -2,7 +2,9 @@
 
 mod cni;
 mod host_local;
+pub mod links;
 mod needs;
+pub mod pod_links;
 mod sysctl;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ use crate::host::{HostFs, Job};
 
 impl ProbeJob for ReadNetwork {
     const SLOT: Slot<Network> = slots::NETWORK;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24).on_file_change();
 
     fn of(facts: &Facts) -> Option<ReadNetwork> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;

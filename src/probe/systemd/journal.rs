@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::clock::Tick;
 use crate::base::redact::blank_across_lines;
 use crate::base::text::{bounded, mentions, without_escapes};
 use crate::facts::unit::ExitMessage;
@@ -19,6 +20,9 @@ const DEADLINE: Duration = Duration::from_secs(8);
 /// Some programs follow the error with several hundred lines of usage or stack.
 const LINES: &str = "--lines=600";
 const FLOOD_LINES: &str = "--lines=3000";
+/// Most often this much reaches back to the last read.
+const FIRST_LINES: &str = "--lines=50";
+const FIRST_COUNT: usize = 50;
 /// The journal may lag behind the unit's death, but not for long.
 const READS_PER_DEATH: u32 = 3;
 
@@ -109,6 +113,37 @@ pub fn journal_since(fs: &HostFs, unit: &str, since: Timestamp) -> Result<Vec<(T
     Ok(lines)
 }
 
+/// Each with when it was logged.
+type Lines = Vec<(Tick, String)>;
+
+/// The unit's messages after `cursor`, oldest first, and the cursor of the last. Of a flood, only the newest.
+pub fn journal_after(fs: &HostFs, unit: &str, cursor: Option<&str>) -> Result<(Lines, Option<String>), ProbeError> {
+    // journalctl seeks a cursor differently in each version, and after a rotation, so the tail is read and cut here.
+    let place = |entry: &Value| {
+        Some((entry["__MONOTONIC_TIMESTAMP"].as_str()?.parse::<u64>().ok()?, entry["__CURSOR"].as_str()?.to_owned()))
+    };
+    let (mut lines, mut newest) = (Vec::new(), None);
+    for limit in [FIRST_LINES, FLOOD_LINES].into_iter().skip(usize::from(cursor.is_none())) {
+        let text = entries(fs, unit, &[limit])?;
+        let parsed = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut is_whole = text.lines().count() < FIRST_COUNT;
+        (lines, newest) = (Vec::new(), None);
+        for (entry, (at, own)) in parsed.filter_map(|entry| place(&entry).map(|place| (entry, place))) {
+            if Some(own.as_str()) == cursor {
+                is_whole = true;
+                break;
+            }
+            newest.get_or_insert(own);
+            lines.extend(message(&entry).map(|message| (Tick(at), message)));
+        }
+        if is_whole {
+            break;
+        }
+    }
+    lines.reverse();
+    Ok((lines, newest))
+}
+
 /// journalctl's JSON, newest first.
 fn entries(fs: &HostFs, unit: &str, limits: &[&str]) -> Result<String, ProbeError> {
     let (fields, unit) =
@@ -147,11 +182,15 @@ impl ReadJournal {
 
 fn parse_entry(entry: Value) -> Option<(String, String)> {
     let run = entry["_SYSTEMD_INVOCATION_ID"].as_str().or(entry["INVOCATION_ID"].as_str())?;
+    Some((run.to_owned(), message(&entry)?))
+}
+
+fn message(entry: &Value) -> Option<String> {
     let message = match &entry["MESSAGE"] {
         Value::String(text) => text.clone(),
         bytes => String::from_utf8_lossy(&Vec::<u8>::deserialize(bytes).ok()?).into_owned(),
     };
-    Some((run.to_owned(), without_escapes(&message))).filter(|(_, message)| !message.trim().is_empty())
+    Some(without_escapes(&message)).filter(|message| !message.trim().is_empty())
 }
 
 fn is_fatal(line: &str, unit: &str) -> bool {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use self::bus::Bus;
 #[cfg(any(test, fuzzing))]
 pub use self::journal::ReadJournal;
-pub use self::journal::{JournalProbe, journal_lines, journal_since};
+pub use self::journal::{JournalProbe, journal_after, journal_lines, journal_since};
 use super::layout::Locate;
 use super::{Context, Mode, Probe, Retry, Schedule};
 use crate::facts::unit::Systemd;

@@ -1,0 +1,90 @@
+//! Whether the clock is kept right, and agrees with the API server's.
+
+use std::time::Duration;
+
+use crate::base::Stage;
+use crate::base::clock::{date, span};
+use crate::base::text::shell_word;
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::config::keys;
+use crate::facts::slots;
+
+/// A time service has had its first answers by then.
+const FIRST_SYNC: Duration = Duration::from_secs(600);
+
+pub const TIME_SYNC: Check = Check {
+    id: "host.time-sync",
+    title: "A time service keeps the clock",
+    why: "A clock that nothing corrects drifts, until tokens, leases and certificates stop working.",
+    stage: Stage::Host,
+    importance: Importance::OnlyWarns,
+    applies: applies::always,
+    breaks: Parts::NONE,
+    reasons: &[Reason::ClockNotSynchronised],
+    judge,
+};
+
+fn judge(view: &View<'_>) -> Findings {
+    let Some(sync) = view.last(&slots::TIME_SYNC) else {
+        return match view.last_error(&slots::TIME_SYNC) {
+            Some(error) => {
+                Finding::skip("systemd does not tell whether the clock is synchronised").with_error(error).into()
+            }
+            None => view.value(&slots::TIME_SYNC, "the time service").map(|_| Vec::new()),
+        };
+    };
+    let finding = match (sync.is_synchronised, &sync.service) {
+        (true, _) => Finding::pass("the clock is synchronised"),
+        (false, Some(_)) if view.now.tick.since(Default::default()) < FIRST_SYNC => {
+            Finding::skip("the host has just started")
+        }
+        (false, Some(unit)) => fix(
+            view,
+            Finding::warn(
+                Reason::ClockNotSynchronised,
+                format!("the clock is not synchronised, though {unit} is installed"),
+            ),
+        ),
+        (false, None) => fix(
+            view,
+            Finding::warn(
+                Reason::ClockNotSynchronised,
+                "the clock is not synchronised, and no time service is installed",
+            ),
+        ),
+    };
+    finding.evidence_from(offset(view).filter(|_| !sync.is_synchronised).map(|(_, words)| words)).into()
+}
+
+fn fix(view: &View<'_>, finding: Finding) -> Finding {
+    match view.last(&slots::TIME_SYNC).and_then(|sync| sync.service.as_deref()) {
+        Some(unit) => finding.fix_with(
+            "See that the time service runs and reaches its servers",
+            format!("systemctl status {}", shell_word(unit)),
+        ),
+        None => finding.fix_with(
+            "Install a time service, such as chrony or systemd-timesyncd, and turn it on",
+            "timedatectl set-ntp true",
+        ),
+    }
+}
+
+/// How far this clock is ahead of the API server's, which has gone on as the monotonic clock has.
+fn offset(view: &View<'_>) -> Option<(jiff::SignedDuration, String)> {
+    let server = view.if_current(&slots::API)?.as_ref()?.server_clock?;
+    let offset = view.now.wall_at(server.tick).duration_since(server.wall);
+    let side = if offset.is_negative() { "behind" } else { "ahead of" };
+    // Rounded, so that twenty minutes do not show as nineteen.
+    let size = offset.unsigned_abs()
+        + if offset.unsigned_abs().as_secs() >= 120 { Duration::from_secs(30) } else { Duration::ZERO };
+    Some((offset, format!("it is {} {side} the API server's, which said {}", span(size), date(server.wall))))
+}
+
+pub fn skew(view: &View<'_>) -> Option<Finding> {
+    let (offset, words) = offset(view)
+        .filter(|(offset, _)| offset.unsigned_abs().as_secs() > view.config.threshold(&keys::WARN_CLOCK_SECONDS))?;
+    let side = if offset.is_negative() { "behind" } else { "ahead of" };
+    let finding =
+        Finding::warn(Reason::ClockSkewed, format!("this host's clock is {side} the API server's")).evidence(words);
+    Some(fix(view, finding).fix("If this clock is right, fix the clock of the control plane"))
+}

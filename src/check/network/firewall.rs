@@ -1,0 +1,172 @@
+//! Whether the host's firewall is certain to drop the pods' traffic.
+
+use ipnet::IpNet;
+
+use super::links::{node_addresses, tunnels};
+use super::packet::{Dropped, End, Packet};
+use super::{network, without_links};
+use crate::base::Stage;
+use crate::base::text::shell_word;
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::facts::firewall::{Family, Firewall, Table};
+use crate::facts::layout::Role;
+use crate::facts::links::{Link, Links};
+use crate::facts::network::{BRIDGE_FILTER, Network};
+use crate::facts::slots;
+
+pub const FIREWALL: Check = Check {
+    id: "network.firewall",
+    title: "The host's firewall does not drop the pods' traffic",
+    why: "Docker, firewalld and ufw close the forward chain. Only a certain drop counts, and a NetworkPolicy never does.",
+    stage: Stage::Node,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::POD_TRAFFIC,
+    reasons: &[Reason::ForwardDropped],
+    judge,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Docker,
+    Firewalld,
+    Ufw,
+    Unknown,
+}
+
+fn judge(view: &View<'_>) -> Findings {
+    if let Some(skipped) = without_links(view) {
+        return skipped.into();
+    }
+    let network = network(view)?;
+    if !network.cni.passes_forward_hook() {
+        return Finding::skip("no network plugin in use is known to pass the host's forward chains").into();
+    }
+    let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
+    let firewall = view.value(&slots::FIREWALL, "the firewall")?;
+    let addresses = || links.pods.iter().flat_map(|pod| &pod.addresses).map(|address| IpNet::from(*address)).collect();
+    let ranges: Vec<IpNet> = Some(network.cni.subnets()).filter(|it| !it.is_empty()).unwrap_or_else(addresses);
+    let (v4, v6): (Vec<IpNet>, Vec<IpNet>) = ranges.into_iter().partition(|it| it.addr().is_ipv4());
+    let mut findings: Vec<Finding> =
+        [v4, v6].iter().filter_map(|pods| dropped(view, network, links, firewall, pods)).collect();
+    findings.push(match &firewall.unread[..] {
+        [] => Finding::pass("no rule is certain to drop the pods' traffic"),
+        unread => Finding::nothing_to_probe("a part of the firewall could not be read").evidence_from(unread),
+    });
+    Ok(findings)
+}
+
+fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewall, pods: &[IpNet]) -> Option<Finding> {
+    let cni = &network.cni;
+    let of_pods: Vec<&str> = match &cni.bridge_name {
+        Some(bridge) => vec![bridge],
+        None => links.pods.iter().filter_map(|pod| links.at(pod.link)).map(|link| link.name.as_str()).collect(),
+    };
+    let is_ipv4 = pods.first().filter(|_| !of_pods.is_empty())?.addr().is_ipv4();
+    // Other bridges, such as Docker's, lead only to this host's own guests.
+    let leads_away = |link: &&Link| {
+        let is_nodes =
+            links.has_default_route(link) || link.addresses.iter().any(|it| node_addresses(view).contains(&it.addr()));
+        is_nodes
+            || (link.name != "lo"
+                && link.kind != "bridge"
+                && link.master.is_none()
+                && !of_pods.contains(&link.name.as_str()))
+    };
+    let outward: Vec<&str> = links.links.iter().filter(leads_away).map(|link| link.name.as_str()).collect();
+    let (pod, other) = (End { is_pod: true, links: &of_pods }, End { is_pod: false, links: &outward });
+    let is_filtered =
+        network.sysctls.iter().any(|it| is_ipv4 && it.key == BRIDGE_FILTER && it.value.as_deref() == Some("1"));
+    // A bridge that is not the pods' gateway takes their packets out of the node by itself.
+    let is_forwarded = cni.is_routed() || cni.bridge.is_some() || !is_ipv4;
+    let has_neighbours = view.layout.role == Role::Worker || !tunnels(links, cni).is_empty();
+    let ways = [
+        (pod, pod, "between this node's pods"),
+        (pod, other, "from this node's pods to other nodes"),
+        (other, pod, "from other nodes to this node's pods"),
+    ];
+    // The firewall plugin accepts each pod as it starts.
+    let tables = firewall
+        .tables
+        .iter()
+        .filter(|table| !cni.uses(&["firewall"]) || !links.pods.is_empty() || table.program == "nft");
+    ways.into_iter().find_map(|(from, to, way)| {
+        let (packet, is_local) = (Packet { pods, is_routed: cni.is_routed(), from, to }, from.is_pod && to.is_pod);
+        let is_met = |table: &&Table| {
+            if is_local { cni.is_routed() || is_filtered || table.family == Family::Bridge } else { is_forwarded }
+        };
+        let (table, dropped) =
+            tables.clone().filter(is_met).find_map(|table| Some((table, packet.dropped_in(table)?)))?;
+        let finding = fixed(explained(table, dropped, way), table, dropped, &packet, &of_pods);
+        Some(if view.layout.kubelet.joined && (is_local || has_neighbours) { finding } else { finding.lowered() })
+    })
+}
+
+fn owner(table: &Table, dropped: Dropped<'_>) -> Owner {
+    let has = |prefix: &str| table.chains.keys().any(|chain| chain.starts_with(prefix));
+    match () {
+        () if table.name == "firewalld"
+            || has("FORWARD_ZONES")
+            || has("FORWARD_IN_ZONES")
+            || has("FORWARD_POLICIES") =>
+        {
+            Owner::Firewalld
+        }
+        () if (has("ufw-") || has("ufw6-")) && (dropped.rule.is_none() || dropped.chain.starts_with("ufw")) => {
+            Owner::Ufw
+        }
+        () if table.name.starts_with("docker") || (has("DOCKER") && dropped.rule.is_none()) => Owner::Docker,
+        () => Owner::Unknown,
+    }
+}
+
+fn explained(table: &Table, dropped: Dropped<'_>, way: &str) -> Finding {
+    let name =
+        if table.program == "nft" { format!("{} {}", table.family.name(), table.name) } else { table.name.clone() };
+    let place = format!("the chain {} in {}'s table {name}", dropped.chain, table.program);
+    let what =
+        if dropped.rule.is_some() { format!("a rule of {place}") } else { format!("the DROP policy of {place}") };
+    let by = match owner(table, dropped) {
+        Owner::Docker => ", probably set by Docker,",
+        Owner::Firewalld => ", set by firewalld,",
+        Owner::Ufw => ", set by ufw,",
+        Owner::Unknown => "",
+    };
+    Finding::fail(Reason::ForwardDropped, format!("{what}{by} stops the forwarded traffic {way}"))
+        .evidence(dropped.rule.map_or("no rule before the policy accepts it", |rule| &rule.text))
+        .suspects(Parts::NETWORK_AGENT)
+}
+
+fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<'_>, links: &[&str]) -> Finding {
+    let (name, chain) = (shell_word(&table.name), shell_word(dropped.forward_chain));
+    let range = packet.pods.first().filter(|it| it.prefix_len() < it.max_prefix_len());
+    // Where the plugin gives out single addresses, its links have a common start, such as `cali`.
+    let prefix: String = links.first().unwrap_or(&"").chars().take(3).collect();
+    let both = |command: &dyn Fn(&str) -> String, ends: [String; 2]| ends.map(|end| command(&end)).join(" && ");
+    let accept = if table.program == "nft" {
+        let ends = match range {
+            Some(range) => ["saddr", "daddr"]
+                .map(|end| format!("{} {end} {range}", if range.addr().is_ipv4() { "ip" } else { "ip6" })),
+            None => ["iifname", "oifname"].map(|end| format!("{end} {}", shell_word(&format!("\"{prefix}*\"")))),
+        };
+        both(&|end| format!("nft insert rule {} {name} {chain} {end} accept", table.family.name()), ends)
+    } else {
+        let ends = match range {
+            Some(range) => ["-s", "-d"].map(|end| format!("{end} {range}")),
+            None => ["-i", "-o"].map(|end| format!("{end} {}", shell_word(&format!("{prefix}+")))),
+        };
+        both(&|end| format!("{} -t {name} -I {chain} {end} -j ACCEPT", shell_word(&table.program)), ends)
+    };
+    match (owner(table, dropped), range) {
+        (Owner::Firewalld, Some(range)) => finding
+            .run(format!("firewall-cmd --permanent --zone=trusted --add-source={range} && firewall-cmd --reload"))
+            .fix("Add the cluster's whole pod range in the same way, for the pods of other nodes"),
+        (Owner::Firewalld, None) => finding.fix("Add the cluster's pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
+        (Owner::Ufw, Some(range)) => finding.run(format!("ufw route allow from {range} && ufw route allow to {range}")),
+        (Owner::Ufw, None) => finding.run("ufw default allow routed"),
+        (Owner::Docker, _) => finding
+            .fix_with("Accept the pods' traffic", accept)
+            .fix("To keep that after a reboot, remove Docker, or set \"ip-forward-no-drop\": true in /etc/docker/daemon.json"),
+        (Owner::Unknown, _) => finding.fix_with("Accept the pods' traffic", accept).fix("Add the same to the file from which the rules are loaded at boot"),
+    }
+}

@@ -1,0 +1,234 @@
+//! Whether the links and routes that the node and its running pods use are there and up.
+
+use std::net::IpAddr;
+
+use super::{mtu, network, without_links};
+use crate::base::Stage;
+use crate::base::text::{list, shell_word};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::facts::links::{Link, Links, PodLink};
+use crate::facts::network::Cni;
+use crate::facts::slots;
+
+/// By plugin, the tunnels that its agent makes.
+const TUNNELS: &[(&str, &[&str])] = &[
+    ("flannel", &["flannel.", "flannel-v6.", "flannel-wg"]),
+    ("calico", &["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali", "flannel."]),
+    ("cilium-cni", &["cilium_vxlan", "cilium_geneve"]),
+];
+const FIX_LIMIT: usize = 5;
+
+pub const LINKS: Check = Check {
+    id: "network.links",
+    title: "The links and routes of the node and its pods are there and up",
+    why: "Pods stay Running when their bridge or route is gone. Links that nothing uses, and a pod's own end, do not count.",
+    stage: Stage::Node,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::POD_TRAFFIC,
+    reasons: &[
+        Reason::LinkDown,
+        Reason::AddressMissing,
+        Reason::PodDetached,
+        Reason::RouteMissing,
+        Reason::MtuTooLarge,
+    ],
+    judge,
+};
+
+fn judge(view: &View<'_>) -> Findings {
+    if let Some(skipped) = without_links(view) {
+        return skipped.into();
+    }
+    let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
+    let cni = &network(view)?.cni;
+    let pods: Vec<(&PodLink, &Link)> = links
+        .pods
+        .iter()
+        .filter(|pod| is_running(view, pod))
+        .filter_map(|pod| Some((pod, links.at(pod.link)?)))
+        .collect();
+    let mut findings = of_node(view, links);
+    findings.extend(tunnel_down(view, links, cni));
+    match &cni.bridge_name {
+        Some(bridge) => findings.extend(bridged(view, links, cni, bridge, &pods)),
+        None if cni.is_routed() => findings.extend(routed(links, &pods)),
+        None => {}
+    }
+    findings.extend(mtu::judge(view, links, cni));
+    findings.push(Finding::pass("the links that the node and its pods use are up"));
+    Ok(findings)
+}
+
+/// An agent may take the route of a pod that ends before its link goes.
+fn is_running(view: &View<'_>, link: &PodLink) -> bool {
+    let Some((namespace, name)) = link.pod.split_once('/') else { return false };
+    view.last(&slots::PODS).is_none_or(|pods| {
+        pods.iter()
+            .any(|pod| pod.name == name && pod.namespace == namespace && pod.phase == "Running" && !pod.is_over())
+    })
+}
+
+fn set_up(link: &Link) -> String {
+    format!("ip link set {} up", shell_word(&link.name))
+}
+
+pub(super) fn node_addresses<'a>(view: &View<'a>) -> &'a [IpAddr] {
+    view.last_node().and_then(|node| node.addresses.as_deref()).unwrap_or_default()
+}
+
+/// A cloud lists the addresses of every card, so only the first of each family counts.
+fn of_node(view: &View<'_>, links: &Links) -> Vec<Finding> {
+    let all = node_addresses(view);
+    let firsts = [all.iter().find(|it| it.is_ipv4()), all.iter().find(|it| it.is_ipv6())].into_iter().flatten();
+    let finding = |address: &IpAddr| match links.holding(*address) {
+        Some(link) if !link.is_up => Some(
+            Finding::fail(Reason::LinkDown, format!("{}, which has the node's address {address}, is down", link.name))
+                .run(set_up(link)),
+        ),
+        Some(link) if !link.has_carrier => Some(
+            Finding::fail(
+                Reason::LinkDown,
+                format!("{}, which has the node's address {address}, has no carrier", link.name),
+            )
+            .fix_with(
+                "Check its cable, its switch port or the links below it",
+                format!("ip -d link show {}", shell_word(&link.name)),
+            ),
+        ),
+        Some(_) => None,
+        None => {
+            let finding = Finding::fail(Reason::AddressMissing, format!("no link has the node's address {address}"))
+                .fix_with("Give the address back to its link. If the host has a new one, correct the kubelet's --node-ip and restart it", "ip -br address")
+                .measured(true);
+            // A cloud may translate it, and with the other family the node is still reached.
+            let may_be_meant = view.last_node().is_some_and(|node| node.has_provider)
+                || all.iter().any(|it| links.holding(*it).is_some());
+            Some(if may_be_meant { Finding { measure: None, ..finding.lowered() } } else { finding })
+        }
+    };
+    firsts.filter_map(finding).map(|it| it.breaks(Parts::UPLINK.and(Parts::POD_TRAFFIC))).collect()
+}
+
+/// Those that the plugin may be using. The kernel makes `tunl0` by itself, with no address.
+pub(super) fn tunnels<'a>(links: &'a Links, cni: &Cni) -> Vec<&'a Link> {
+    let prefixes = || TUNNELS.iter().filter(|(plugin, _)| cni.uses(&[plugin])).flat_map(|(_, prefixes)| *prefixes);
+    let is_set_up = |link: &Link| !link.addresses.is_empty() || link.name.starts_with("cilium_");
+    // With flannel's host-gw, pods get the uplink's MTU, and a tunnel is left over from another backend.
+    let is_left_over = |link: &Link| cni.uses(&["flannel"]) && cni.mtu.is_some_and(|mtu| mtu > link.mtu);
+    let is_ours =
+        |link: &&Link| prefixes().any(|it| link.name.starts_with(it)) && is_set_up(link) && !is_left_over(link);
+    links.links.iter().filter(is_ours).collect()
+}
+
+fn tunnel_down(view: &View<'_>, links: &Links, cni: &Cni) -> Option<Finding> {
+    let tunnels = tunnels(links, cni);
+    let tunnel = tunnels.first().filter(|_| view.layout.kubelet.joined && tunnels.iter().all(|link| !link.is_up))?;
+    let summary = format!("pods cannot reach other nodes, since the network plugin's tunnel {} is down", tunnel.name);
+    let finding = Finding::fail(Reason::LinkDown, summary).run(set_up(tunnel));
+    Some(
+        finding
+            .fix("Then restart the network plugin's pod on this node, so that it adds the tunnel's routes again")
+            .suspects(Parts::NETWORK_AGENT),
+    )
+}
+
+fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
+    // The config may have changed since a pod was made.
+    let subnets = cni.subnets();
+    let is_ours = |pod: &PodLink| pod.addresses.iter().any(|it| subnets.iter().any(|subnet| subnet.contains(it)));
+    let is_routed = |link: &Link| links.routes.iter().any(|route| route.link == link.index);
+    let pods: Vec<_> =
+        pods.iter().copied().filter(|(pod, link)| (subnets.is_empty() || is_ours(pod)) && !is_routed(link)).collect();
+    let Some(bridge) = links.named(name) else {
+        let cut_off: Vec<_> = pods.iter().filter(|(_, link)| link.master.is_none()).collect();
+        let delete = |(pod, _): &&(&PodLink, &Link)| {
+            let (namespace, name) = pod.pod.split_once('/').unwrap_or_default();
+            Step::run(format!("{} -n {} delete pod {}", view.kubectl(), shell_word(namespace), shell_word(name)))
+        };
+        let finding = Finding::fail(
+            Reason::PodDetached,
+            format!("the running pods are cut off, since their bridge {name} is gone"),
+        )
+        .fix("Drain the node, or delete each of its pods, so that they start with a new network");
+        let finding = cut_off.iter().take(FIX_LIMIT).map(delete).fold(finding, Finding::fix);
+        return if cut_off.is_empty() { Vec::new() } else { vec![finding] };
+    };
+    let has_ports = links.links.iter().any(|link| link.master == Some(bridge.index) && link.kind == "veth");
+    if !bridge.is_up && has_ports {
+        let summary = format!("the running pods are cut off, since their bridge {name} is down");
+        return vec![Finding::fail(Reason::LinkDown, summary).run(set_up(bridge))];
+    }
+    let attach = |link: &Link| format!("ip link set {} master {} up", shell_word(&link.name), shell_word(name));
+    let detached: Vec<_> = pods
+        .iter()
+        .filter(|(_, link)| link.master.is_none() || !link.is_up)
+        .map(|(pod, link)| (*pod, attach(link)))
+        .collect();
+    let summary = format!("running pods are cut off, since their links are down or not attached to {name}");
+    of_pods(Finding::fail(Reason::PodDetached, summary), &detached)
+        .into_iter()
+        .chain(gateway(links, cni, bridge).filter(|_| has_ports))
+        .collect()
+}
+
+fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
+    let gateway: ipnet::IpNet = cni.bridge.as_ref()?.gateway.parse().ok()?;
+    let (name, word, subnet) = (&bridge.name, shell_word(&bridge.name), gateway.trunc());
+    // An address of another range is for `network.plugins`.
+    if bridge.addresses.iter().all(|it| it.addr().is_ipv6()) {
+        let summary =
+            format!("the running pods have no gateway, since their bridge {name} has lost the address {gateway}");
+        return Some(
+            Finding::fail(Reason::AddressMissing, summary)
+                .run(format!("ip address add {gateway} dev {word}"))
+                .measured(true),
+        );
+    }
+    let has_route = links.routes.iter().any(|route| route.link == bridge.index && route.to.contains(&subnet));
+    (bridge.addresses.contains(&gateway) && !has_route && !links.has_more_routes).then(|| {
+        Finding::fail(
+            Reason::RouteMissing,
+            format!("nothing reaches the running pods, since the route to {subnet} through {name} is gone"),
+        )
+        .run(format!("ip route replace {subnet} dev {word} src {}", gateway.addr()))
+        .measured(true)
+    })
+}
+
+fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
+    let (mut down, mut unrouted) = (Vec::new(), Vec::new());
+    for &(pod, link) in pods.iter().filter(|(_, link)| link.master.is_none()) {
+        let has_route =
+            |address: &&IpAddr| links.routes.iter().any(|it| it.link == link.index && it.to.contains(*address));
+        let add = |address: &IpAddr| format!("ip route replace {address} dev {}", shell_word(&link.name));
+        let missing: Vec<String> = pod.addresses.iter().filter(|it| !has_route(it)).map(add).collect();
+        if !link.is_up {
+            down.push((pod, [&[set_up(link)], &missing[..]].concat().join(" && ")));
+        } else if link.has_carrier && !missing.is_empty() && !links.has_more_routes {
+            // Without a carrier the pod has set its own end down, and an agent then takes the route.
+            unrouted.push((pod, missing.join(" && ")));
+        }
+    }
+    let down = of_pods(
+        Finding::fail(Reason::PodDetached, "running pods are cut off, since their links are down on the host"),
+        &down,
+    );
+    let unrouted = of_pods(
+        Finding::fail(Reason::RouteMissing, "nothing reaches some running pods, since their routes are gone"),
+        &unrouted,
+    );
+    down.into_iter().chain(unrouted.map(|it| it.suspects(Parts::NETWORK_AGENT))).collect()
+}
+
+/// Each pod comes with the command that connects it again. It fails once it has lasted, since pods come and go.
+fn of_pods(finding: Finding, pods: &[(&PodLink, String)]) -> Option<Finding> {
+    let names: Vec<&str> = pods.iter().take(FIX_LIMIT).map(|(pod, _)| pod.pod.as_str()).collect();
+    let more = if pods.len() > FIX_LIMIT { format!(", of {} in all", pods.len()) } else { String::new() };
+    let finding = finding.evidence(format!("the pods are {}{more}", list(&names))).measured(true);
+    let finding = pods.iter().take(FIX_LIMIT).fold(finding, |finding, (_, command)| finding.run(command));
+    (!pods.is_empty()).then(|| {
+        finding
+            .fix("Or delete those pods. See whether the host's network service manages their links, which it must not")
+    })
+}

@@ -1,0 +1,194 @@
+//! Follows the first packet of a pod's connection through a table. A rule that is not understood may go either way.
+
+use std::collections::HashMap;
+
+use ipnet::IpNet;
+
+use crate::facts::firewall::{Action, Family, Match, Rule, Table};
+use crate::facts::links::overlap;
+
+/// Their tables and chains carry out NetworkPolicies, which may rightly stop all of a node's pods.
+const POLICY_PREFIXES: &[&str] = &[
+    "cali-",
+    "calico",
+    "KUBE-ROUTER",
+    "KUBE-NWPLCY",
+    "KUBE-POD-FW",
+    "kube-router",
+    "WEAVE-NPC",
+    "AZURE-NPM",
+    "CILIUM",
+    "ANTREA",
+    "kube-network-policies",
+    "kindnet",
+];
+/// kube-proxy sets these only on what is sent to a Service.
+const SERVICE_MARKS: u32 = 0xc000;
+const NOT_NEW: &[&str] = &["established", "related", "invalid", "dnat", "snat"];
+const NEITHER_TCP_NOR_UDP: &[&str] =
+    &["icmp", "icmpv6", "ipv6-icmp", "1", "58", "igmp", "esp", "ah", "gre", "vrrp", "sctp"];
+/// The kernel allows 16.
+const DEPTH_LIMIT: usize = 32;
+
+/// One end of a connection.
+#[derive(Clone, Copy)]
+pub struct End<'a> {
+    /// It is one of these pods, or else anybody but them.
+    pub is_pod: bool,
+    /// It uses one of these.
+    pub links: &'a [&'a str],
+}
+
+/// Stands for all new TCP and UDP connections between its ends.
+#[derive(Clone, Copy)]
+pub struct Packet<'a> {
+    /// This node's pods, all of one family.
+    pub pods: &'a [IpNet],
+    /// Each pod has a link of its own.
+    pub is_routed: bool,
+    pub from: End<'a>,
+    pub to: End<'a>,
+}
+
+/// Where the packet is dropped at the latest.
+#[derive(Clone, Copy)]
+pub struct Dropped<'a> {
+    pub forward_chain: &'a str,
+    pub chain: &'a str,
+    /// `None` for the chain's policy.
+    pub rule: Option<&'a Rule>,
+}
+
+/// The best that can happen to the packet in a chain.
+#[derive(Clone, Copy)]
+enum Fate<'a> {
+    MayPass,
+    MayReturn,
+    Dropped(&'a str, &'a Rule),
+}
+
+fn is_policy(name: &str) -> bool {
+    POLICY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+impl Packet<'_> {
+    fn is_ipv6(&self) -> bool {
+        self.pods.iter().any(|it| it.addr().is_ipv6())
+    }
+
+    /// `None` unless the drop is certain.
+    pub fn dropped_in<'t>(&self, table: &'t Table) -> Option<Dropped<'t>> {
+        let is_met = match table.family {
+            Family::Ip => !self.is_ipv6(),
+            Family::Ip6 => self.is_ipv6(),
+            Family::Inet => true,
+            Family::Bridge => self.from.is_pod && self.to.is_pod && !self.is_routed,
+        };
+        let mut walk = Walk { packet: self, table, fates: HashMap::new() };
+        let mut forward =
+            table.chains.iter().filter(|(_, chain)| chain.policy.is_some() && is_met && !is_policy(&table.name));
+        forward.find_map(|(name, chain)| match walk.fate(name, 0) {
+            Fate::Dropped(chain, rule) => Some(Dropped { forward_chain: name, chain, rule: Some(rule) }),
+            Fate::MayReturn if chain.policy == Some(Action::Drop) => {
+                Some(Dropped { forward_chain: name, chain: name, rule: None })
+            }
+            _ => None,
+        })
+    }
+
+    /// `None` where it depends on which of the connections it is, or is not known.
+    fn meets(&self, test: &Match, family: Family) -> Option<bool> {
+        let only = |names: &[String], excluded: &[&str]| {
+            names.iter().all(|it| excluded.contains(&it.as_str())).then_some(false)
+        };
+        match test {
+            Match::Source(ranges) => self.is_in(self.from, ranges),
+            Match::Destination(ranges) => self.is_in(self.to, ranges),
+            // There a link is a port of the bridge.
+            Match::InLink(_) | Match::OutLink(_) if family == Family::Bridge => None,
+            Match::InLink(names) => self.uses(self.from, names),
+            Match::OutLink(names) => self.uses(self.to, names),
+            Match::State(states) if states.iter().any(|state| state == "new") => Some(true),
+            Match::State(states) => only(states, NOT_NEW),
+            Match::Protocol(names) => only(names, NEITHER_TCP_NOR_UDP),
+            Match::IsIpv6(is_ipv6) => Some(*is_ipv6 == self.is_ipv6()),
+            Match::MarkBits(bits) => (bits & !SERVICE_MARKS == 0).then_some(false),
+            Match::Unknown => None,
+        }
+    }
+
+    fn is_in(&self, end: End<'_>, ranges: &[IpNet]) -> Option<bool> {
+        let within = |inner: &IpNet, outer: &[IpNet]| outer.iter().any(|it| it.contains(inner));
+        // A rule for one address is about one pod, even while the node has no other.
+        let wide: Vec<IpNet> = ranges.iter().copied().filter(|it| it.prefix_len() < it.max_prefix_len()).collect();
+        match end.is_pod {
+            true if self.pods.iter().all(|pods| within(pods, &wide)) => Some(true),
+            true => (!self.pods.iter().any(|pods| ranges.iter().any(|it| overlap(it, pods)))).then_some(false),
+            false if ranges.iter().any(|it| it.prefix_len() == 0) => Some(true),
+            false => ranges.iter().all(|it| within(it, self.pods)).then_some(false),
+        }
+    }
+
+    fn uses(&self, end: End<'_>, names: &[String]) -> Option<bool> {
+        let has_prefix = |link: &&str| {
+            names.iter().any(|name| name.strip_suffix('*').is_some_and(|prefix| link.starts_with(prefix)))
+        };
+        let is_named = |link: &&str| names.iter().any(|name| name == link);
+        let is_one_pod = end.is_pod && self.is_routed;
+        if !end.links.is_empty() && end.links.iter().all(|link| has_prefix(link) || (is_named(link) && !is_one_pod)) {
+            return Some(true);
+        }
+        (!end.links.iter().any(|link| has_prefix(link) || is_named(link))).then_some(false)
+    }
+}
+
+struct Walk<'p, 't> {
+    packet: &'p Packet<'p>,
+    table: &'t Table,
+    /// By chain, so that the work grows only with the number of rules.
+    fates: HashMap<&'t str, Fate<'t>>,
+}
+
+impl<'t> Walk<'_, 't> {
+    fn fate(&mut self, name: &'t str, depth: usize) -> Fate<'t> {
+        let Some(chain) = self.table.chains.get(name).filter(|_| depth < DEPTH_LIMIT && !is_policy(name)) else {
+            return Fate::MayPass;
+        };
+        if let Some(known) = self.fates.get(name) {
+            return *known;
+        }
+        let fate = self.through(name, &chain.rules, depth);
+        self.fates.insert(name, fate);
+        fate
+    }
+
+    fn through(&mut self, chain: &'t str, rules: &'t [Rule], depth: usize) -> Fate<'t> {
+        let mut may_return = false;
+        for rule in rules {
+            let met = rule
+                .matches
+                .iter()
+                .map(|(test, is_negated)| self.packet.meets(test, self.table.family).map(|it| it != *is_negated));
+            let met: Vec<Option<bool>> = met.collect();
+            if met.contains(&Some(false)) {
+                continue;
+            }
+            let fate = match &rule.action {
+                Action::Accept | Action::Unknown => Fate::MayPass,
+                Action::Drop => Fate::Dropped(chain, rule),
+                Action::Return => Fate::MayReturn,
+                Action::Jump(target) | Action::Goto(target) => self.fate(target, depth + 1),
+            };
+            match fate {
+                Fate::MayPass => return fate,
+                Fate::MayReturn if matches!(rule.action, Action::Jump(_)) => continue,
+                Fate::MayReturn => may_return = true,
+                Fate::Dropped(..) => {}
+            }
+            if !met.contains(&None) {
+                return if may_return { Fate::MayReturn } else { fate };
+            }
+        }
+        Fate::MayReturn
+    }
+}

@@ -1,0 +1,155 @@
+//! Whether Services answer: to the host, which only warns, and to a canary.
+
+use std::time::Duration;
+
+use super::without_links;
+use crate::base::Stage;
+use crate::base::clock::date;
+use crate::base::text::{list, shell_word};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
+use crate::facts::{ErrorKind, Slot, slots};
+
+/// Only another canary could tell that the way is open again.
+const CANARY_COUNTS: Duration = Duration::from_secs(300);
+
+pub const SERVICES: Check = Check {
+    id: "network.services",
+    title: "kube-proxy is healthy, and the kubernetes Service answers",
+    why: "A proxy that has stopped leaves pods with old rules or none. This is the host's way to a Service, and not a pod's.",
+    stage: Stage::Node,
+    importance: Importance::OnlyWarns,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::ProxyUnhealthy, Reason::ServiceUnreachable],
+    judge: services,
+};
+
+/// The fact of a probe that needs the cluster, or the finding that takes its place.
+pub(super) fn in_cluster<'a, T>(view: &View<'a>, slot: &Slot<T>, subject: &str) -> Result<&'a T, Box<Finding>> {
+    let outcome = view.answer(slot, subject);
+    if !matches!(view.node(), Ok(Some(_))) || view.last(&slots::LINKS).is_none() {
+        return Err(Finding::skip("the node is not in a cluster that answers").into());
+    }
+    match outcome.map_err(|unknown| unknown.finding())? {
+        Ok(value) => Ok(value),
+        Err(error) if error.kind == ErrorKind::Forbidden => {
+            Err(Finding::nothing_to_probe("the kubelet's credentials may not list Services").with_error(&error).into())
+        }
+        Err(error) => Err(Finding::unavailable(subject, &error).in_cluster().into()),
+    }
+}
+
+fn services(view: &View<'_>) -> Findings {
+    if let Some(skipped) = without_links(view) {
+        return skipped.into();
+    }
+    let ApiService { service, handshake, proxy, .. } =
+        match in_cluster(view, &slots::SERVICES, "the kubernetes Service") {
+            Ok(found) => found,
+            Err(finding) => return (*finding).into(),
+        };
+    let (address, sick) = (service.address, proxy.as_ref().and_then(unhealthy));
+    let finding = match (handshake, &service.endpoints) {
+        (Ok(()), _) if sick.is_none() => {
+            return Finding::pass(format!("the kubernetes Service answers at {address}")).into();
+        }
+        (Ok(()), _) => None,
+        (Err(_), _) if !view.host_has_proxy() => {
+            return Finding::skip("no proxy is known to serve Services to the host itself").into();
+        }
+        (Err(error), Some(Ok(_))) if service.has_endpoints() => Some(
+            Finding::warn(
+                Reason::ServiceUnreachable,
+                format!("the API server answers directly, but not at its Service's address {address}"),
+            )
+            .with_error(error),
+        ),
+        (Err(error), Some(endpoints)) => {
+            let why = if endpoints.is_ok() {
+                "it has no endpoints"
+            } else {
+                "the API server does not answer directly either"
+            };
+            let finding =
+                Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer, and {why}"));
+            return finding
+                .with_error(error)
+                .fix_with("Check a control-plane node", "nodeready status")
+                .in_cluster()
+                .into();
+        }
+        (Err(error), None) => Some(
+            Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer at {address}"))
+                .with_error(error),
+        ),
+    };
+    let details = proxy.iter().flat_map(|it| {
+        let mode = it.mode.iter().map(|mode| format!("kube-proxy's mode is {mode}"));
+        mode.chain(it.last_sync.map(|at| format!("kube-proxy last wrote its rules at {}", date(at))))
+    });
+    Ok(sick.into_iter().chain(finding).map(|it| restart_proxy(view, it.evidence_from(details.clone()))).collect())
+}
+
+fn unhealthy(proxy: &Proxy) -> Option<Finding> {
+    let finding = |what: &str| {
+        Finding::warn(
+            Reason::ProxyUnhealthy,
+            format!("kube-proxy {what}, so changes of Services do not reach this node"),
+        )
+    };
+    match &proxy.health {
+        Ok(reply) if reply.code == 200 => None,
+        Ok(reply) => Some(finding("is late with its rules").evidence(format!("{} answers {}", reply.url, reply.code))),
+        Err(error) if error.kind.is_ours() => None,
+        Err(error) => Some(finding("does not answer").with_error(error)),
+    }
+}
+
+pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
+    match view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)) {
+        Some(pod) if pod.mirror_of.is_none() => finding
+            .fix_with("Read kube-proxy's log", view.read_container_log(&pod.full_name(), "kube-proxy"))
+            .fix_with("Restart it", format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name))),
+        _ => finding.fix("Read the log of kube-proxy, or of what serves Services on this node, and restart it"),
+    }
+}
+
+pub const POD_TRAFFIC: Check = Check {
+    id: "network.pod-traffic",
+    title: "A canary reaches the kubernetes Service and DNS",
+    why: "Only a pod's own connection proves its whole way. It is tried by --canary, where a proxy and endpoints exist.",
+    stage: Stage::Node,
+    importance: Importance::CanFail,
+    applies: applies::runs_pods,
+    breaks: Parts::NONE,
+    reasons: &[Reason::PodCannotConnect],
+    judge: pod_traffic,
+};
+
+fn pod_traffic(view: &View<'_>) -> Findings {
+    let canary = view.canary().filter(|canary| view.now.tick.since(canary.ended) < CANARY_COUNTS);
+    let Some((canary, traffic)) =
+        canary.and_then(|it| Some((it, it.traffic.as_ref().filter(|it| !it.tried.is_empty())?)))
+    else {
+        return Finding::skip("no canary has tried a Service in the last five minutes").into();
+    };
+    let failed: Vec<String> =
+        traffic.failures().map(|(service, _)| format!("{} at {}", service.name, service.address)).collect();
+    if failed.is_empty() {
+        let reached: Vec<&String> = traffic.tried.iter().map(|(service, _)| &service.name).collect();
+        return Finding::pass(format!("a canary reached {}", list(&reached))).into();
+    }
+    let finding =
+        Finding::fail(Reason::PodCannotConnect, format!("a new pod cannot reach the Service {}", list(&failed)))
+            .evidence_from(traffic.failures().map(|(_, error)| &error.detail))
+            .since(canary.began)
+            .suspects(Parts::POD_TRAFFIC.and(Parts::SYSTEM_PODS).and(Parts::NETWORK_AGENT).and(Parts::API));
+    let finding = match view.last(&slots::SERVICES).map(|it| &it.handshake) {
+        Some(Ok(())) => finding.evidence("the host itself reaches the kubernetes Service").fix(
+            "Restart the network plugin's pod on this node. See that pods get a default route, and that no NetworkPolicy closes kube-system",
+        ),
+        _ => restart_proxy(view, finding),
+    };
+    finding.fix_with("Then try again", "nodeready check --canary").into()
+}

@@ -1,0 +1,70 @@
+//! What becomes of the Node's conditions when the daemon stops, and when its package is removed.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::base::clock::Moment;
+use crate::config::{Config, keys};
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, OWN_MESSAGE};
+use crate::facts::if_present;
+use crate::monitor::Monitor;
+use crate::net::within;
+use crate::probe::Mode;
+use crate::probe::api::{Target, Writer};
+use crate::probe::systemd::is_restarting;
+
+/// Three of these fit well into the time that the unit has to stop.
+const STEP: Duration = Duration::from_secs(2);
+
+/// The types that the config has published.
+fn published(config: &Config) -> Vec<String> {
+    let own = config.is_on(&keys::PUBLISH_NODE_CONDITION).then(|| CHECKS_CONDITION.to_owned());
+    own.into_iter().chain(config.conditions().into_iter().map(|rule| rule.name)).collect()
+}
+
+/// Repairers do not read the heartbeat, so a daemon that stops says that it no longer knows. One that restarts says nothing.
+pub async fn sign_off(monitor: &Monitor, mode: Mode) {
+    let (known, kinds) =
+        (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&monitor.config()));
+    let Some((target, node)) = known.filter(|_| !kinds.is_empty()) else { return };
+    if mode == Mode::Service && timeout(STEP, is_restarting(&monitor.host)).await == Ok(Ok(true)) {
+        return;
+    }
+    let now = Some(Moment::now().whole_second());
+    let stopped = |kind: String| {
+        let (present, message) = match kind.as_str() {
+            CHECKS_CONDITION => (node.checks.as_ref(), "nodeready is stopped on this node".to_owned()),
+            _ => (node.repair_conditions.get(&kind), format!("{OWN_MESSAGE}it is stopped on this node")),
+        };
+        let since = present.filter(|present| present.status == "Unknown").map_or(now, |present| present.since);
+        (
+            kind,
+            Some(Condition {
+                status: "Unknown".to_owned(),
+                reason: "DaemonStopped".to_owned(),
+                message,
+                heartbeat: now,
+                since,
+            }),
+        )
+    };
+    let (mut writer, conditions) =
+        (Writer::new(&monitor.host, &monitor.retry_after), kinds.into_iter().map(stopped).collect::<Vec<_>>());
+    if let Err(error) = within(2 * STEP, "the API server", writer.patch_conditions(&target, &conditions)).await {
+        tracing::warn!("cannot mark the Node's condition as unknown: {error}");
+    }
+}
+
+/// For a package that is being removed.
+pub async fn unpublish(config: &Config) -> Result<(), String> {
+    let gone: Vec<_> = published(config).into_iter().map(|kind| (kind, None)).collect();
+    if gone.is_empty() {
+        return Ok(());
+    }
+    let monitor = Monitor::start(config, Mode::Detect)?;
+    monitor.refresh(Duration::ZERO).await;
+    let Some(target) = monitor.with_facts(Target::of) else { return Ok(()) };
+    let removed = Writer::new(&monitor.host, &monitor.retry_after).patch_conditions(&target, &gone).await;
+    if_present(removed).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
+}

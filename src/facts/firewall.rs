@@ -1,0 +1,93 @@
+//! The firewall's rules that a forwarded packet can meet, in one form for iptables and nftables.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Firewall {
+    pub tables: Vec<Table>,
+    /// Why a table with a forward chain is not among them.
+    pub unread: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Table {
+    /// The program that changes it, such as `iptables-legacy` or `nft`.
+    pub program: String,
+    pub family: Family,
+    pub name: String,
+    /// The forward chains, and those that they lead to.
+    pub chains: BTreeMap<String, Chain>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    #[default]
+    Ip,
+    Ip6,
+    Inet,
+    Bridge,
+}
+
+impl Family {
+    pub fn name(self) -> &'static str {
+        match self {
+            Family::Ip => "ip",
+            Family::Ip6 => "ip6",
+            Family::Inet => "inet",
+            Family::Bridge => "bridge",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Chain {
+    /// Only a forward chain has one.
+    pub policy: Option<Action>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    /// How the operator finds it.
+    pub text: String,
+    /// Each with whether it is negated.
+    pub matches: Vec<(Match, bool)>,
+    pub action: Action,
+}
+
+/// Each list matches if one of its items does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Match {
+    Source(Vec<IpNet>),
+    Destination(Vec<IpNet>),
+    /// A name that ends in `*` is a prefix.
+    InLink(Vec<String>),
+    OutLink(Vec<String>),
+    /// States and statuses of the connection, in small letters.
+    State(Vec<String>),
+    Protocol(Vec<String>),
+    IsIpv6(bool),
+    /// The packet's mark has one of these bits.
+    MarkBits(u32),
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Accept,
+    /// Or reject.
+    Drop,
+    Return,
+    Jump(String),
+    Goto(String),
+    Unknown,
+}

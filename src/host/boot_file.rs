@@ -1,0 +1,67 @@
+//! What has to outlast a restart of the daemon, and not a reboot. It lies in memory, so no disk can hold it up.
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{HostFs, read_regular_file, writable_by_others};
+use crate::config::Config;
+
+const FORMAT: u32 = 1;
+const SIZE_LIMIT: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    boot: String,
+    value: T,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct BootFile(PathBuf);
+
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+/// Replaces a file as a whole. A failure leaves the old one as it was.
+pub fn replace(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
+    let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
+    let write = || {
+        let mut file = std::fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+        // The unit's umask would close it to everybody else.
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+        file.write_all(content)?;
+        file.sync_data()?;
+        std::fs::rename(&draft, path)
+    };
+    write().inspect_err(|_| drop(std::fs::remove_file(&draft)))
+}
+
+impl BootFile {
+    /// Beside the control socket.
+    pub fn named(config: &Config, name: &str) -> BootFile {
+        BootFile(Path::new(config.control_socket()).with_file_name(format!("{name}.json")))
+    }
+
+    /// Losing it costs a warning at most.
+    pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
+        let is_safe = writable_by_others(&HostFs::new(Some("/")), &self.0.to_string_lossy()).is_none();
+        let stored: Stored<T> = serde_json::from_slice(&read_regular_file(&self.0, SIZE_LIMIT).ok()?).ok()?;
+        (is_safe && stored.format == FORMAT && stored.boot == boot_id()).then_some(stored.value)
+    }
+
+    pub fn save(&self, value: &impl Serialize) {
+        let text = serde_json::to_vec(&Stored { format: FORMAT, boot: boot_id(), value });
+        if let Err(error) = text.map_err(Into::into).and_then(|text| replace(&self.0, &text, 0o600)) {
+            tracing::debug!("cannot store {}: {error}", self.0.display());
+        }
+    }
+
+    pub fn remove(&self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}

@@ -1,0 +1,115 @@
+//! The kernel's messages that tell of a fault.
+//!
+//! Some lines begin with a process's name, which its owner chooses and which has 15 bytes at most. So each pattern is
+//! anchored, and needs more than such a name and the words that follow it can give.
+
+use std::sync::OnceLock;
+
+use regex_lite::Regex;
+
+use crate::facts::kernel::Fault::{self, *};
+
+/// A fault, a word that is looked for first because that is fast, and the pattern. Its first group is what it is of.
+type Rule = (Fault, &'static str, &'static str);
+
+/// The first that matches counts. `PCI` stands for a driver's name and a device's address.
+#[rustfmt::skip]
+const RULES: &[Rule] = &[
+    (TaskHung, " blocked ", r"INFO: task .{1,40}:(\d+) blocked (?:in I/O wait )?for more than \d+ seconds"),
+    (CpuLockup, "soft lockup", r"(?:NMI )?(?:watchdog: )?BUG: soft lockup - CPU#\d+ stuck for"),
+    (CpuLockup, "hard LOCKUP", r"(?:NMI )?(?:watchdog: )?(?:CPU\d+: )?Watchdog detected hard LOCKUP on cpu"),
+    (CpuLockup, "detected stall", r"(?:rcu: )?INFO: rcu_\w+ (?:self-detected stall on CPU|detected stalls on CPUs/tasks)"),
+    (LinkNotFreed, "unregister_netdevice", r"unregister_netdevice: waiting for \S+ to become free"),
+    (Oops, " [#", r"(?:Oops: [^\[]+|divide error|invalid opcode|general protection fault[^\[]*|stack segment|Oops): [0-9a-f]{4} \[#\d+\] +(?:SMP|PREEMPT|NOPTI|PTI)"),
+    (Oops, "Internal error", r"Internal error: Oops[^\[]*: [0-9a-f]{1,16} \[#\d+\]"),
+    (Oops, "BUG: ", r"BUG: (?:kernel NULL pointer dereference|unable to handle (?:page fault|kernel (?:NULL pointer|paging request)))"),
+    (HostOom, "Out of memory", r"Out of memory(?: \(oom_kill_allocating_task\))?: Kill(?:ed)? process \d+"),
+    (Ext4Error, "EXT4-fs error", r"EXT4-fs error \(device ([\w-]+)\)"),
+    (Ext4Stopped, "Remounting", r"EXT4-fs \(([\w-]+)\): Remounting filesystem read-only"),
+    (Ext4Stopped, "Aborting journal", r"Aborting journal on device ([\w-]+?)(?:-8)?\.$"),
+    (XfsShutdown, "XFS (", r"XFS \(([\w-]+)\): (?:.*Shutting down filesystem|Filesystem has been shut down due to log error|User initiated shutdown received)"),
+    (XfsCorrupt, "xfs_repair", r"XFS \(([\w-]+)\): .*Unmount and run xfs_repair"),
+    (BlockError, " error, dev ", r"(?:blk_update_request: |print_req_error: )?(?:I/O|timeout|critical [a-z ]+|recoverable transport|device offline|protection) error, dev ([\w-]+), sector \d+"),
+    (BlockError, "Buffer I/O error", r"Buffer I/O error on dev(?:ice)? ([\w-]+), logical block"),
+    (NvmeDead, "nvme nvme", r"nvme (nvme\d+): (?:Disabling device after reset failure|Removing after probe failure)"),
+    (NvmeTimeout, "nvme nvme", r"nvme (nvme\d+): (?:I/O .*QID \d+ timeout, (?:aborting|reset controller|disable controller)|controller is down; will reset)"),
+    (MachineCheck, "Machine check events", r"mce: \[Hardware Error\]: Machine check events logged"),
+    (MachineCheck, "event severity", r"\{\d+\}\[Hardware Error\]: event severity: corrected"),
+    (HardwareUncorrected, "event severity", r"(?:\{\d+\})?\[Hardware Error\]: event severity: (?:recoverable|fatal)"),
+    (MemoryUncorrected, "Memory failure", r"Memory failure: 0x[0-9a-f]+: recovery action for"),
+    (MemoryCorrected, "EDAC MC", r"EDAC (MC\d+): \d+ CE [^\[]"),
+    (MemoryUncorrected, "EDAC MC", r"EDAC (MC\d+): \d+ UE [^\[]"),
+    (PcieCorrected, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Correct"),
+    (PcieFatal, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Uncorrect\w+ \(Fatal\)"),
+    (PcieUncorrected, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Uncorrect"),
+    (PcieFatal, "evice recovery failed", r"PCI: AER: [Dd]evice recovery failed"),
+    (NicTimeout, "NETDEV WATCHDOG", r"NETDEV WATCHDOG: (\S{1,15}) \(\S+\): transmit queue \d+ timed out"),
+    (NicTimeout, "NETDEV WATCHDOG", r"\S+ \S+ (\S{1,15}): NETDEV WATCHDOG: CPU: \d+: transmit queue \d+ timed out"),
+    (NeighboursFull, "table overflow", r"(?:neighbour: )?(arp_cache|ndisc_cache): neighbor table overflow!"),
+    (ConntrackDrop, "table full", r"nf_conntrack: (?:nf_conntrack: )?table full(?: in netns \d+)?, dropping packet"),
+    (GpuFatal, "NVRM: Xid", r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)\): (?:48|62|63|64|74|79|95|119|120|140),"),
+    (GpuError, "NVRM: Xid", r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)\): (?:46|54|92|94|109|110|136|142|143|151|155|156|158),"),
+    (GpuFatal, "fallen off the bus", r"NVRM: (?:The NVIDIA )?GPU (?:at )?(?:PCI:)?([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}).*fallen off the bus"),
+    (GpuFatal, "SXid", r"nvidia-nvswitch\d+: SXid \(PCI:([0-9a-fA-F:.]+)\): \d+, Fatal"),
+    (GpuError, "SXid", r"nvidia-nvswitch\d+: SXid \(PCI:([0-9a-fA-F:.]+)\): \d+, Non-fatal"),
+];
+const PCI: &str = r"^\S+ ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): ";
+/// No pattern needs more.
+const START: usize = 300;
+
+/// The fault that a line tells of, and what it is of.
+pub fn fault_in(line: &str) -> Option<(Fault, String)> {
+    // A healthy host compiles almost none.
+    static COMPILED: [OnceLock<Option<Regex>>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
+    let line = &line[..line.floor_char_boundary(START)];
+    RULES.iter().zip(&COMPILED).filter(|((_, word, _), _)| line.contains(word)).find_map(
+        |((fault, _, pattern), compiled)| {
+            let anchored =
+                || pattern.strip_prefix("PCI: ").map_or(format!("^{pattern}"), |rest| format!("{PCI}{rest}"));
+            let found = compiled.get_or_init(|| Regex::new(&anchored()).ok()).as_ref()?.captures(line)?;
+            Some((*fault, found.get(1).map_or("", |of| of.as_str()).to_lowercase()))
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row is a fault or `-`, what it is of, and a line.
+    fn samples() -> Vec<[&'static str; 3]> {
+        let rows = include_str!("../../../tests/kernel-lines.txt").lines().filter(|row| !row.starts_with('#'));
+        rows.map(|row| row.splitn(3, '|').collect::<Vec<_>>().try_into().unwrap()).collect()
+    }
+
+    #[test]
+    fn each_line_gives_its_fault_and_each_rule_has_a_line() {
+        for [fault, of, line] in samples() {
+            let found = fault_in(line).map_or(("-".into(), String::new()), |(fault, of)| (format!("{fault:?}"), of));
+            assert_eq!(found, (fault.to_owned(), of.to_owned()), "{line}");
+        }
+        for (_, _, pattern) in RULES {
+            let rule = Regex::new(pattern.trim_start_matches("PCI: ")).unwrap();
+            assert!(samples().iter().any(|[fault, _, line]| *fault != "-" && rule.is_match(line)), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn no_name_of_a_process_or_link_sets_off_a_rule() {
+        for [_, _, line] in samples() {
+            let parts =
+                (0..line.len()).flat_map(|start| (1..=15).filter_map(move |length| line.get(start..start + length)));
+            for name in parts {
+                for forged in [
+                    format!("{name}[7]: segfault at 0 ip 0 sp 0 error 6 in {}[1+1]", line.replace('/', "")),
+                    format!("{name} invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0"),
+                    format!("{name} (7): drop_caches: 3"),
+                    format!("{name}: renamed from eth0"),
+                    format!("Memory cgroup out of memory: Killed process 7 ({name}) total-vm:1kB"),
+                ] {
+                    assert_eq!(fault_in(&forged), None, "{forged}");
+                }
+            }
+        }
+    }
+}

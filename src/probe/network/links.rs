@@ -1,0 +1,205 @@
+//! The host's links, addresses and routes.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use netlink_packet_core::parse_ip;
+use nix::libc;
+use nix::sys::socket::SockProtocol;
+use serde::{Deserialize, Serialize};
+
+use super::pod_links;
+use crate::facts::links::{Link, Links, Route, overlap};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::host::{Host, HostFs, Job, JobKind, Notifier};
+use crate::net::netlink::{self, Dump, Netlink, attribute, number};
+use crate::probe::{Context, Probe, Schedule};
+
+const LINK_LIMIT: usize = 8192;
+/// IPVS gives one link the address of every Service.
+const ADDRESSES_OF_A_LINK: usize = 8;
+const ROUTES_OF_A_LINK: usize = 8;
+const ROUTE_LIMIT: usize = 16_384;
+/// A list that changes while it is read is read again.
+const TRIES: usize = 4;
+const IFLA_VXLAN_LINK: u16 = 3;
+/// The sizes of `ifinfomsg`, `ifaddrmsg` and `rtmsg`.
+const LINK_HEADER: usize = 16;
+const ADDRESS_HEADER: usize = 8;
+const ROUTE_HEADER: usize = 12;
+const GROUPS: i32 = libc::RTMGRP_LINK
+    | libc::RTMGRP_IPV4_IFADDR
+    | libc::RTMGRP_IPV4_ROUTE
+    | libc::RTMGRP_IPV6_IFADDR
+    | libc::RTMGRP_IPV6_ROUTE;
+
+pub struct LinksProbe {
+    host: Host,
+    /// Once a run has shown that they are the host's.
+    changes: Option<Notifier>,
+}
+
+impl Probe for LinksProbe {
+    type Input = ReadLinks;
+    type Output = Links;
+    const SLOT: Slot<Links> = slots::LINKS;
+    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const JOBS: &[JobKind] = &[JobKind::of::<ReadLinks>()];
+
+    fn new(context: &Context) -> Self {
+        LinksProbe { host: context.host.clone(), changes: None }
+    }
+
+    fn input(facts: &Facts) -> Option<ReadLinks> {
+        facts.layout.known().filter(|layout| layout.role.runs_pods())?;
+        Some(ReadLinks {
+            node_addresses: facts.node().and_then(|node| node.addresses.clone()).unwrap_or_default(),
+            pod_subnets: facts.network.known().map(|network| network.cni.subnets()).unwrap_or_default(),
+        })
+    }
+
+    async fn run(&mut self, job: &ReadLinks, _full: bool) -> Result<Links, ProbeError> {
+        let links = self.host.run(job.clone()).await?;
+        self.changes = self.changes.take().or_else(|| netlink::subscribe(GROUPS.cast_unsigned()));
+        Ok(links)
+    }
+
+    async fn changed(&self) {
+        match &self.changes {
+            Some(changes) => changes.drained_notice().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// With what must be kept, however much else there is.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReadLinks {
+    node_addresses: Vec<IpAddr>,
+    pod_subnets: Vec<IpNet>,
+}
+
+impl Job for ReadLinks {
+    const NAME: &'static str = "links";
+    type Output = Links;
+
+    fn run(self, fs: &HostFs) -> Result<Links, ProbeError> {
+        netlink::require_hosts_network(fs)?;
+        // The runtime writes these once a pod's link is complete, so reading them first sees no half-made one.
+        let made = pod_links::read(fs)?;
+        let mut found = self.read()?;
+        found.pods = pod_links::existing(made, &found);
+        Ok(found)
+    }
+}
+
+/// What `take` has gathered of a list. The first part of one that is too long, or never stands still, is not whole.
+fn list<T: Default>(kind: u16, header: usize, take: impl Fn(&mut T, &[u8])) -> Result<(T, bool), ProbeError> {
+    let mut tries = 1..TRIES;
+    loop {
+        let mut items = T::default();
+        let dump =
+            Netlink::open(SockProtocol::NetlinkRoute)?.dump(kind, &vec![0; header], |item| take(&mut items, item))?;
+        if dump != Dump::Interrupted || tries.next().is_none() {
+            return Ok((items, dump == Dump::Whole));
+        }
+    }
+}
+
+impl ReadLinks {
+    fn read(&self) -> Result<Links, ProbeError> {
+        let (mut links, _) = list(libc::RTM_GETLINK, LINK_HEADER, |links: &mut Vec<Link>, item| {
+            links.extend(link(item).filter(|_| links.len() <= LINK_LIMIT));
+        })?;
+        if links.len() > LINK_LIMIT {
+            return Err(ProbeError::new(
+                ErrorKind::Unimplemented,
+                format!("the host has more than {LINK_LIMIT} links"),
+            ));
+        }
+        let (mut addresses, _) =
+            list(libc::RTM_GETADDR, ADDRESS_HEADER, |all: &mut HashMap<u32, Vec<IpNet>>, item| {
+                let Some((index, address)) = address(item) else { return };
+                let kept = all.entry(index).or_default();
+                let is_wanted =
+                    self.node_addresses.contains(&address.addr()) || self.pod_subnets.contains(&address.trunc());
+                kept.extend((is_wanted || kept.len() < ADDRESSES_OF_A_LINK).then_some(address));
+            })?;
+        links.iter_mut().for_each(|link| link.addresses = addresses.remove(&link.index).unwrap_or_default());
+        let ((routes, _), is_whole) = list(
+            libc::RTM_GETROUTE,
+            ROUTE_HEADER,
+            |(routes, counts): &mut (Vec<Route>, HashMap<u32, usize>), item| {
+                let Some(route) = route(item).filter(|_| routes.len() < ROUTE_LIMIT) else { return };
+                let count = counts.entry(route.link).or_default();
+                *count += 1;
+                let is_wanted =
+                    route.to.prefix_len() == 0 || self.pod_subnets.iter().any(|subnet| overlap(subnet, &route.to));
+                routes.extend((is_wanted || *count <= ROUTES_OF_A_LINK).then_some(route));
+            },
+        )?;
+        Ok(Links { links, has_more_routes: !is_whole || routes.len() >= ROUTE_LIMIT, routes, pods: Vec::new() })
+    }
+}
+
+fn link(item: &[u8]) -> Option<Link> {
+    let (field, flags) = (|kind| attribute(item, LINK_HEADER, kind), number(item.get(8..)?)?.cast_signed());
+    let info = |kind| attribute(field(libc::IFLA_LINKINFO)?, 0, kind);
+    let kind = info(libc::IFLA_INFO_KIND).map(netlink::text).unwrap_or_default();
+    Some(Link {
+        index: number(item.get(4..)?)?,
+        name: netlink::text(field(libc::IFLA_IFNAME)?),
+        is_up: flags & libc::IFF_UP != 0,
+        has_carrier: flags & libc::IFF_LOWER_UP != 0,
+        mtu: number(field(libc::IFLA_MTU)?)?,
+        master: field(libc::IFLA_MASTER).and_then(number),
+        underlay: info(libc::IFLA_INFO_DATA)
+            .filter(|_| kind == "vxlan")
+            .and_then(|data| number(attribute(data, 0, IFLA_VXLAN_LINK)?)),
+        kind,
+        addresses: Vec::new(),
+    })
+}
+
+fn is_link_local(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
+}
+
+fn address(item: &[u8]) -> Option<(u32, IpNet)> {
+    // On a link with a peer, IFA_ADDRESS is the peer's.
+    let bytes = attribute(item, ADDRESS_HEADER, libc::IFA_LOCAL)
+        .or_else(|| attribute(item, ADDRESS_HEADER, libc::IFA_ADDRESS))?;
+    let address = parse_ip(bytes).ok().filter(|address| !is_link_local(*address))?;
+    Some((number(item.get(4..)?)?, IpNet::new(address, *item.get(1)?).ok()?))
+}
+
+fn route(item: &[u8]) -> Option<Route> {
+    let &[family, prefix, _, _, _, _, _, kind] = item.first_chunk()?;
+    let anywhere: &[u8] = match i32::from(family) {
+        libc::AF_INET => &[0; 4],
+        libc::AF_INET6 => &[0; 16],
+        _ => return None,
+    };
+    let to = parse_ip(attribute(item, ROUTE_HEADER, libc::RTA_DST).unwrap_or(anywhere)).ok()?;
+    let link = number(attribute(item, ROUTE_HEADER, libc::RTA_OIF)?)?;
+    (kind == libc::RTN_UNICAST && !is_link_local(to)).then_some(Route { to: IpNet::new(to, prefix).ok()?, link })
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn parse_any(item: &[u8]) -> bool {
+    link(item).is_some() | address(item).is_some() | route(item).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_lists_the_loopback_link_with_its_address() {
+        let links = ReadLinks { node_addresses: Vec::new(), pod_subnets: Vec::new() }.read().unwrap();
+        let loopback = links.holding([127, 0, 0, 1].into()).unwrap();
+        let mtu = std::fs::read_to_string("/sys/class/net/lo/mtu").unwrap();
+        assert_eq!((&*loopback.name, loopback.is_up, loopback.mtu.to_string()), ("lo", true, mtu.trim().to_owned()));
+    }
+}
