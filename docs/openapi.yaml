@@ -152,6 +152,8 @@ components:
             exclude: {$ref: "#/components/schemas/Lines"}
             strict: {$ref: "#/components/schemas/Lines"}
         notices: {$ref: "#/components/schemas/Lines", description: What was ignored because it belongs to another release.}
+        silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+        maintenance: {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Silence"}]}
         time: {type: string, format: date-time, description: When it was taken.}
         system:
           type: object
@@ -189,7 +191,19 @@ components:
         transient: {type: boolean, description: It is expected to pass by itself.}
         since_known: {type: boolean, description: "If false, since is only when it was first seen."}
         blocked_by: {type: string}
+        remedy: {$ref: "#/components/schemas/Remedy"}
+        silenced: {$ref: "#/components/schemas/Silence"}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
+    Remedy:
+      enum: [none, restart, reboot, replace, manual]
+    Silence:
+      type: object
+      required: [by, why, until]
+      properties:
+        covers: {type: string, description: CHECK or CHECK/REASON. Maintenance has none.}
+        by: {type: string}
+        why: {type: string}
+        until: {type: string, format: date-time}
     Measurement:
       type: object
       required: [resource, of, used, limit, text]
@@ -242,8 +256,8 @@ components:
           type: array
           items:
             type: object
-            required: [name, meaning, fix]
-            properties: {name: {type: string}, meaning: {type: string}, fix: {type: string}}
+            required: [name, meaning, fix, remedy]
+            properties: {name: {type: string}, meaning: {type: string}, fix: {type: string}, remedy: {$ref: "#/components/schemas/Remedy"}}
     History:
       type: object
       required: [schema, run, complete, changes]

@@ -66,3 +66,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: nodeready, instance: b}
             exp_annotations: {summary: nodeready on b cannot be scraped}
+
+  - name: maintenance, a cordon and a silence spare a node, through a reboot too, until they end
+    interval: 1m
+    input_series:
+      - {series: 'nodeready_host_ready{job="nodeready", instance="maintained"}', values: 0+0x10 stale _x20 0+0x50}
+      - {series: 'nodeready_maintenance_end_timestamp_seconds{job="nodeready", instance="maintained"}', values: 3600+0x10 stale _x20 3600+0x27 0+0x22}
+      - {series: 'up{job="nodeready", instance="maintained"}', values: 1+0x10 0+0x20 1+0x50}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="cordoned"}', values: 0+0x80}
+      - {series: 'nodeready_cordoned{job="nodeready", instance="cordoned"}', values: 1+0x80}
+      - {series: 'nodeready_check_status{job="nodeready", instance="silenced", check="host.swap", status="warn"}', values: 1+0x80}
+      - {series: 'nodeready_check_silenced{job="nodeready", instance="silenced", check="host.swap"}', values: 1+0x80}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 8m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 55m, exp_samples: []}
+      - expr: count by (alertname, instance) (ALERTS)
+        eval_time: 75m
+        exp_samples: [{labels: '{alertname="NodeReadyHostBroken", instance="maintained"}', value: 1}]

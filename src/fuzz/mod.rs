@@ -18,7 +18,7 @@ use crate::facts::unit::{Command, Unit};
 use crate::host::{HostFs, Job};
 use crate::probe::api::split::Splitter;
 use crate::probe::api::{Nodes, Pods, Resource};
-use crate::probe::{cri, network, resources, systemd};
+use crate::probe::{cri, firewall, kernel, network, resources, systemd};
 use crate::report::{Recording, Report, Selection};
 use crate::{config, render};
 
@@ -70,6 +70,9 @@ pub fn text(bytes: &[u8]) {
     let clock = crate::probe::api::ServerClock(Default::default());
     let _ = (Nodes::pick(&object, &[], clock), Pods::pick(&object, &[], clock));
     let _ = crate::probe::kubelet::parse_error(&text, Default::default());
+    let _ = (firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}")), firewall::nft::parse(&text));
+    let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::monitor::history::parse(&text));
+    let _ = (kernel::log::parse(&text), kernel::rules::fault_in(&text), simple_dns::Packet::parse(bytes));
     assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
 }
 
@@ -121,7 +124,7 @@ pub fn recording(bytes: &[u8]) {
 }
 
 fn keeps_the_rules(report: &Report) {
-    let having = |status| report.checks.iter().filter(move |entry| entry.status == status);
+    let having = |status| report.checks.iter().filter(move |entry| entry.status == status && entry.silenced.is_none());
     assert!(!report.ready || having(Status::Fail).chain(having(Status::Blocked)).count() == 0);
     assert!(having(Status::Fail).map(|entry| &entry.id).eq(&report.causes));
     assert!(having(Status::Blocked).all(|entry| report.causes.iter().any(|id| Some(id) == entry.blocked_by.as_ref())));

@@ -12,6 +12,7 @@ const PIECES: &[&str] = &[
     "---\n", "{", "}", "[", "]", "$", "${A}", "$(x)", "A=", "*", "&a ", "*a", "%", "<", "/", "0", "-1", "1e999", "99999999999999999999",
     "5s", "http://", "[::1]", ":", "@", "wait=", "exclude=", "[[check]]\n", "name = ", "t stderr P ", "password", "Error: ",
     "-----BEGIN PRIVATE KEY-----", "--healthz-port", "evictionHard", "kubelet-arg+", "imports", "ExecStartPre=", "MemTotal:",
+    " -j ", " ! ", " -s ", "--mark ", "3,1,2,-;", "INFO: task ", "[[condition]]\n", "{\"nftables\": [",
 ];
 
 fn junk() -> impl Strategy<Value = String> {

@@ -190,6 +190,16 @@ impl Drop for Daemon {
     }
 }
 
+/// It ends with the test.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// One of the programs that `tests/tools` unpacks.
 pub fn tool(name: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/bin").join(name));

@@ -2,12 +2,12 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use serde_json::Value;
 
 use crate::fake::{Directory, Node};
-use crate::program::{eventually, finish, tool};
+use crate::program::{Running, eventually, finish, tool};
 
 fn recipe(heading: &str) -> &'static str {
     let (_, section) = include_str!("../../docs/integrations.md").split_once(&format!("\n## {heading}\n")).unwrap();
@@ -50,15 +50,6 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
     node.kill_kubelet("Error: unknown flag: --gone");
     eventually("it is broken", || daemon.get("/ready").body.contains("has no flag"));
     says(1, "blocked: not ready: kubelet.unit: ");
-}
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 #[test]

@@ -63,10 +63,9 @@ fn judge(view: &View<'_>) -> Findings {
 /// An agent may take the route of a pod that ends before its link goes.
 fn is_running(view: &View<'_>, link: &PodLink) -> bool {
     let Some((namespace, name)) = link.pod.split_once('/') else { return false };
-    view.last(&slots::PODS).is_none_or(|pods| {
-        pods.iter()
-            .any(|pod| pod.name == name && pod.namespace == namespace && pod.phase == "Running" && !pod.is_over())
-    })
+    // The list holds only the pods that matter to other checks, among them all that start or end.
+    let mut pods = view.last(&slots::PODS).into_iter().flatten();
+    !pods.any(|pod| pod.name == name && pod.namespace == namespace && (pod.phase != "Running" || pod.is_over()))
 }
 
 fn set_up(link: &Link) -> String {

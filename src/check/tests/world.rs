@@ -62,7 +62,7 @@ fn healthy_host() -> Value {
             "task_limits": [{"file": "/proc/sys/kernel/pid_max", "limit": 32768, "used": 300}]},
         "storage": [data_dir("kubelet", "/var/lib/kubelet"), data_dir("images", "/var/lib/containerd"), data_dir("run-state", "/run")],
         "network": {"sysctls": sysctls, "conntrack": [10, 1000], "resolver": ["/resolv.conf", {"Ok": ["192.0.2.1"]}],
-            "cni": {"folder": "/net.d", "files": ["/net.d/10-a.conf"], "pools": [{"subnets": ["10.1.0.0/24"], "size": 253}],
+            "cni": {"bridge_name": "cni0", "bridge": {"name": "cni0", "gateway": "10.1.0.1/24"}, "folder": "/net.d", "files": ["/net.d/10-a.conf"], "pools": [{"subnets": ["10.1.0.0/24"], "size": 253}],
                 "plugins": [{"name": "bridge", "found": "/cni/bin/bridge", "searched": ["/cni/bin"]}]}},
         "certificates": [
             certificate("/client.pem", json!({"owner": "kubelet"})),
@@ -73,6 +73,29 @@ fn healthy_host() -> Value {
             {"path": "/cni/bin/bridge", "role": "cni-plugin", "outcome": {"runs": ["0.4.0", "1.0.0"]}}]},
         "kernel_limits": [{"key": "fs.mount-max", "limit": 100_000, "used": 50}], "lost_layers": {}, "pod_errors": [],
         "served": [], "etcd_voters": [{"name": "e1", "in_touch": true}], "has_sandbox_image": true,
+    })
+}
+
+fn healthy_network() -> Value {
+    let link = |index: u32, name: &str, kind: &str, addresses: &[&str]| json!({"index": index, "name": name, "kind": kind, "is_up": true, "has_carrier": true, "mtu": 1500, "addresses": addresses});
+    let mut of_pod = link(4, "veth1", "veth", &[]);
+    of_pod["master"] = 3.into();
+    json!({
+        "links": {"links": [link(1, "lo", "", &["127.0.0.1/8"]), link(2, "eth0", "", &["192.0.2.5/24"]), link(3, "cni0", "bridge", &["10.1.0.1/24"]), of_pod],
+            "routes": [{"to": "0.0.0.0/0", "link": 2}, {"to": "10.1.0.0/24", "link": 3}],
+            "pods": [{"pod": "shop/web", "link": 4, "addresses": ["10.1.0.2"]}]},
+        "firewall": {},
+        "services": {"service": {"name": "default/kubernetes", "address": "10.96.0.1", "port": 443}, "handshake": {"Ok": null}, "has_worked": true},
+        "dns": [{"address": "10.96.0.10", "question": "kubernetes.default.svc.cluster.local", "udp": {"Ok": "found"}, "tcp": {"Ok": "found"}, "has_worked": true}],
+    })
+}
+
+fn healthy_kernel() -> Value {
+    json!({
+        "kernel": {"ext4_counted": ["dm-0"]},
+        "disks": [{"path": "/var/lib/kubelet", "devices": ["dm-0", "sda2", "sda"]}, {"path": "/", "devices": ["sda1", "sda"]}],
+        "time_sync": {"is_synchronised": true, "service": "chrony.service"},
+        "silences": [],
     })
 }
 
@@ -90,8 +113,8 @@ fn healthy_facts() -> Value {
     let statics = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
     let mut sandboxes = vec![sandbox("cni-a", "agent", false)];
     sandboxes.extend(statics.map(|name| sandbox(&format!("{name}-n1"), name, true)));
-    let kubelet_config = json!({"settings": {"values": {"cgroupDriver": "systemd"}}, "files": ["/config.yaml"]});
-    let node = json!({"kubelet_version": "v1.34.1", "ready": {"status": "True", "heartbeat": DAWN, "since": "2026-01-01T08:00:00Z"}});
+    let kubelet_config = json!({"settings": {"values": {"cgroupDriver": "systemd", "clusterDNS": ["10.96.0.10"]}}, "files": ["/config.yaml"]});
+    let node = json!({"kubelet_version": "v1.34.1", "addresses": ["192.0.2.5"], "ready": {"status": "True", "heartbeat": DAWN, "since": "2026-01-01T08:00:00Z"}});
     let ok = |url: &str| json!({"url": url, "code": 200});
     json!({
         "layout": {
@@ -115,7 +138,7 @@ fn healthy_facts() -> Value {
         "systemd": {"units": {KUBELET: unit, CONTAINERD: unit, ETCD: unit}},
         "journal": {},
         "healthz": ok("http://127.0.0.1:10248/healthz"),
-        "configz": {"values": {"cgroupDriver": "systemd", "maxPods": 110}},
+        "configz": {"values": {"cgroupDriver": "systemd", "maxPods": 110, "clusterDNS": ["10.96.0.10"]}},
         "runtime": {"name": "containerd", "version": "1.7", "driver": "systemd", "driver_table": "[options]",
             "programs": [{"name": "runc", "found": "/bin/runc"}]},
         "sandboxes": sandboxes,
@@ -132,7 +155,7 @@ fn healthy_facts() -> Value {
 impl World {
     pub fn healthy() -> World {
         let seen = |value: &Value| json!({"tried": START, "last": {"at": START, "value": value}});
-        let facts = [healthy_facts(), healthy_host()]
+        let facts = [healthy_facts(), healthy_host(), healthy_network(), healthy_kernel()]
             .iter()
             .flat_map(|part| part.as_object().unwrap())
             .map(|(name, value)| (name.clone(), seen(value)))

@@ -1,0 +1,136 @@
+//! Silences, maintenance, and the conditions for repairers.
+
+use serde_json::{Value, json};
+
+use crate::fake::{Directory, Node, node_object};
+use crate::program::{eventually, run};
+
+fn reboot(host: &Directory) {
+    host.remove("/silences.json");
+    let path = host.path("/var/lib/nodeready/silences.json");
+    let mut stored: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    stored["boot"] = "another".into();
+    // This machine has been up for longer than a silence lasts.
+    stored["silences"][0][1]["secs"] = u32::MAX.into();
+    host.write("/var/lib/nodeready/silences.json", &stored.to_string());
+}
+
+#[test]
+fn a_silence_shows_everywhere_outlasts_a_reboot_and_ends() {
+    let node = Node::healthy();
+    node.host.write("/proc/sys/net/ipv4/ip_forward", "0\n");
+    let daemon = node.host.serve();
+    assert_eq!(daemon.get("/ready?fresh").code, 503);
+    let made =
+        node.host.run(&["silence", "network.forwarding/ForwardingOff", "--for", "2h", "--reason", "ticket 12\x1b[2J"]);
+    assert!(made.code == 0 && made.err.is_empty() && made.out.ends_with(": ticket 12\n"), "{}{}", made.out, made.err);
+    assert_eq!([daemon.get("/ready").code, daemon.get("/ready/network.forwarding").code], [200, 503]);
+    assert_eq!(daemon.report("").check("network.forwarding")["silenced"]["why"], "ticket 12");
+    assert!(daemon.get("/metrics").body.contains("nodeready_check_silenced{check=\"network.forwarding\"} 1"));
+    for output in ["text", "summary"] {
+        assert!(node.host.run(&["status", "-o", output]).out.contains("ForwardingOff is silenced until"), "{output}");
+    }
+    assert_eq!(daemon.request("POST", "/v1/silences", "").code, 404);
+    drop(daemon);
+
+    reboot(&node.host);
+    let recording = node.host.path("/recording.json").display().to_string();
+    assert_eq!(
+        [node.host.run(&["check", "--record", &recording]).code, run(&["check", "--from", &recording]).code],
+        [0, 0]
+    );
+    let daemon = node.host.serve_until_ready();
+    assert_eq!(node.host.run(&["silence"]).out, made.out);
+    node.host.run(&["silence", "network.forwarding/ForwardingOff", "--end"]);
+    assert_eq!(daemon.get("/ready").code, 503);
+    node.host.run(&["silence", "network.forwarding", "--for", "8s", "--reason", "short"]);
+    assert_eq!(daemon.get("/ready").code, 200);
+    eventually("it expires", || daemon.get("/ready").code == 503);
+    eventually("and is removed", || {
+        !std::fs::read_to_string(node.host.path("/var/lib/nodeready/silences.json")).unwrap().contains("short")
+    });
+}
+
+#[test]
+fn a_wrong_silence_is_refused_and_one_that_cannot_be_stored_still_counts() {
+    let host = Directory::bare();
+    let silence = |name: &str, time: &str| host.run(&["silence", name, "--for", time, "--reason", "a"]);
+    silence("host.swop", "1h").is_one_error("the nearest is `host.swap`");
+    silence("host.swap/DiskLow", "1h").is_one_error("no check or reason");
+    silence("host.swap", "721h").is_one_error("to 720h");
+    assert_eq!(host.run(&["silence", "host.swap", "--for", "1h"]).code, 2);
+    host.write("/var/lib/nodeready", "no directory");
+    let made = silence("host.swap", "1h");
+    assert!(made.code == 0 && made.err.contains("a reboot would undo it"), "{}", made.err);
+    assert_eq!(host.check().0["silences"][0]["covers"], "host.swap");
+    host.write("/silences.json", "{");
+    assert!(host.check().0["notices"][0].as_str().unwrap().contains("is damaged"));
+}
+
+#[test]
+fn in_maintenance_a_fault_gives_no_event_and_no_repair_and_afterwards_both() {
+    let node = Node::healthy();
+    node.host.configure(
+        "publish.node-condition = true\n[[condition]]\ntype = 'NeedsRestart'\nremedies = ['restart']\nafter = '0s'",
+    );
+    node.api.answer("/api/v1/namespaces/default/events", 201, "{}");
+    node.api.echo("/api/v1/nodes/n1/status", |patch| {
+        let mut node = node_object(5, json!([]));
+        node["status"]["conditions"]
+            .as_array_mut()
+            .unwrap()
+            .extend(patch["status"]["conditions"].as_array().unwrap().clone());
+        node
+    });
+    let written = || {
+        let shown = |(_, body): (String, Value)| match &body["status"]["conditions"][0] {
+            Value::Null => format!("{} Event", body["type"].as_str().unwrap()),
+            it => ["type", "status", "reason"].map(|field| it[field].as_str().unwrap_or("-")).join(" "),
+        };
+        node.api
+            .writes()
+            .into_iter()
+            .map(shown)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    node.host.run(&["maintenance", "--for", "1h", "--reason", "an upgrade"]);
+    node.bus.set("containerd", "inactive", "dead");
+    let daemon = node.host.serve();
+    eventually("both are written", || {
+        written() == "NeedsRestart False Maintenance, NodeReadyChecks Unknown Maintenance"
+    });
+    assert_eq!((daemon.get("/ready").code, node.host.run(&["wait", "--timeout", "1s"]).code), (503, 1));
+    assert_eq!(daemon.report("").0["maintenance"]["why"], "an upgrade");
+
+    node.host.run(&["maintenance", "--end"]);
+    eventually("all is told", || {
+        ["NeedsRestart True Stopped", "NodeReadyChecks False Stopped", "Warning Event"]
+            .iter()
+            .all(|it| written().contains(it))
+    });
+    node.host.configure("publish.node-condition = true");
+    daemon.reload();
+    eventually("one that is no longer configured is removed", || written().contains("NeedsRestart - -"));
+}
+
+#[test]
+fn each_example_publishes_the_conditions_that_its_repairer_reads() {
+    let host = Directory::bare();
+    for (config, manifests) in [("conditions.toml", &["cluster-api.yaml", "medik8s.yaml"][..]), ("karpenter.toml", &[])]
+    {
+        let read = |name: &str| {
+            std::fs::read_to_string(format!("{}/packaging/repair/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+        };
+        host.write("/conf.d/repair.toml", &read(config));
+        let effective: toml::Table = host.run(&["config"]).out.parse().unwrap();
+        let types: Vec<&str> =
+            effective["condition"].as_array().unwrap().iter().map(|it| it["type"].as_str().unwrap()).collect();
+        assert!(
+            types.len() >= 2 && manifests.iter().all(|name| types.iter().any(|it| read(name).contains(it))),
+            "{types:?}"
+        );
+    }
+}
