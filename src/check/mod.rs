@@ -80,6 +80,8 @@ pub enum Importance {
     OnlyWarns,
     /// It fails only where another check does, as that one's cause.
     Explains,
+    /// It only warns, and no verdict waits even for its first probe, which asks what may not be there yet.
+    Advises,
 }
 
 impl Importance {
@@ -87,7 +89,7 @@ impl Importance {
         match self {
             Importance::Essential => "essential",
             Importance::CanFail | Importance::Explains => "can-fail",
-            Importance::OnlyWarns => "only-warns",
+            Importance::OnlyWarns | Importance::Advises => "only-warns",
         }
     }
 
@@ -105,6 +107,7 @@ impl Importance {
             Importance::Essential => true,
             Importance::CanFail => !is_one_of(&[Reason::PermissionDenied, Reason::NothingToProbe]),
             Importance::OnlyWarns | Importance::Explains => is_one_of(&[Reason::NotProbedYet]),
+            Importance::Advises => false,
         }
     }
 }

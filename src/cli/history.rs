@@ -11,7 +11,7 @@ use super::installation::Installation;
 use super::output::{Channel, complain, print, refuse};
 use crate::base::clock::{date, parse_duration, span};
 use crate::base::text::{one_line, shell_word};
-use crate::check::Status;
+use crate::check::{Reason, Status};
 use crate::config::{Config, keys};
 use crate::facts::ProbeError;
 use crate::host::Host;
@@ -65,15 +65,10 @@ impl Past {
         })
     }
 
-    /// A cause speaks for the checks that it blocks.
     pub fn text(&self) -> String {
         let shown = |Line { time, happening, .. }: &Line| {
             let words = match happening {
-                Happening::Change(Change { from, to, .. })
-                    if *to == Status::Blocked || (*from == Status::Blocked && *to <= Status::Pass) =>
-                {
-                    return None;
-                }
+                Happening::Change(change) if !is_news(change) => return None,
                 Happening::Change(Change { check, from, to, summary, ready, .. }) => {
                     let node = if *ready { "ready" } else { "not ready" };
                     format!("{node:9}  {} ({} -> {}): {summary}", one_line(check), from.name(), to.name())
@@ -114,6 +109,14 @@ impl Past {
         });
         json!({"schema": 1, "changes": changes.collect::<Vec<_>>(), "starts": starts.collect::<Vec<_>>(), "recordings": recordings.collect::<Vec<_>>()})
     }
+}
+
+/// A cause speaks for the checks that it blocks, and each start has checks that wait for their first probe.
+fn is_news(Change { from, to, reason, .. }: &Change) -> bool {
+    let was_quiet = *from <= Status::Pass || *from == Status::Blocked;
+    *to != Status::Blocked
+        && !(was_quiet && *to <= Status::Pass)
+        && reason.as_deref() != Some(Reason::NotProbedYet.name())
 }
 
 pub async fn history(daemon: Client<'_>, since: Option<Timestamp>, format: Format) -> Result<Exit, String> {

@@ -11,7 +11,7 @@ use super::failures::Failures;
 use super::shared::{Freshness, FreshnessFn, Shared};
 use super::{Snapshot, changes, custom, state_file};
 use crate::base::clock::{Moment, between};
-use crate::check::{CHECKS, Check, Focus, Reason};
+use crate::check::{CHECKS, Check, Focus, Status};
 use crate::config::Severity;
 use crate::facts::{Facts, SlotSet, slots};
 use crate::probe::Mode;
@@ -109,9 +109,9 @@ impl EvalLoop {
         let all =
             probes.iter().map(|(_, it)| *it).chain(own.iter().map(|(it, _)| *it)).fold(Freshness::IDLE, Freshness::and);
         let decides = |check: &Check| {
-            let is_unprobed =
-                report.entry(check.id).is_some_and(|it| it.reason.as_deref() == Some(Reason::NotProbedYet.name()));
-            check.importance.can_hold() || is_unprobed
+            let unknown =
+                report.entry(check.id).filter(|it| it.status == Status::Unknown).and_then(|it| it.reason.as_deref());
+            check.importance.can_hold() || unknown.is_some_and(|reason| check.importance.holds_stage(reason))
         };
         let built_in = report.reads.iter().zip(CHECKS).map(|(reads, check)| (of(*reads), decides(check)));
         (all, built_in.chain(own).take(report.checks.len()).collect())

@@ -7,23 +7,39 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Probe, Retry, Schedule};
 use crate::facts::kernel::TimeSync;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
-use crate::host::program::run_tool;
+use crate::host::program::{find_tool, run_tool};
 use crate::host::{Host, HostFs, Job, JobKind};
 
-const SERVICES: [&str; 7] = ["chrony", "chronyd", "ntpd-rs", "ntpsec", "ntpd", "ntp", "systemd-timesyncd"];
-const ENABLED: [&str; 2] = ["/etc/systemd/system/multi-user.target.wants", "/etc/systemd/system/sysinit.target.wants"];
-const INSTALLED: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
+const SERVICES: &[&str] = &[
+    "chrony",
+    "chronyd",
+    "ntpd-rs",
+    "ntpsec",
+    "ntpd",
+    "ntp",
+    "openntpd",
+    "timemaster",
+    "phc2sys",
+    "phc2sys@",
+    "sfptpd",
+    "systemd-timesyncd",
+];
+/// systemd-timesyncd touches it at each answer of its server.
+const TIMESYNCD_MARK: &str = "/run/systemd/timesync/synchronized";
+/// About as long as the kernel trusts one.
+const ANSWER_LASTS: Duration = Duration::from_secs(8 * 3600);
+const ENABLED: &[&str] = &["/etc/systemd/system/multi-user.target.wants", "/etc/systemd/system/sysinit.target.wants"];
+const INSTALLED: &[&str] = &["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const DEADLINE: Duration = Duration::from_secs(6);
-/// Each run starts systemd-timedated, which logs that.
+/// A run may start systemd-timedated, which logs that.
 const WHEN_SYNCHRONISED: Schedule = Schedule::every(3600).retry(Retry::After(Duration::from_secs(600))).not_on_demand();
-const WITH_NO_SERVICE: Schedule = Schedule { period: Duration::from_secs(600), ..WHEN_SYNCHRONISED };
 const WHILE_WAITING: Schedule = Schedule { period: Duration::from_secs(120), ..WHEN_SYNCHRONISED };
 
 pub struct TimeSyncProbe(Host);
 
 impl Probe for TimeSyncProbe {
-    /// Unless it is synchronised: whether the host has a time service.
-    type Input = Option<bool>;
+    /// Whether it was last found not to be.
+    type Input = bool;
     type Output = TimeSync;
     const SLOT: Slot<TimeSync> = slots::TIME_SYNC;
     const SCHEDULE: Schedule = WHEN_SYNCHRONISED;
@@ -33,16 +49,16 @@ impl Probe for TimeSyncProbe {
         TimeSyncProbe(context.host.clone())
     }
 
-    fn input(facts: &Facts) -> Option<Option<bool>> {
+    fn input(facts: &Facts) -> Option<bool> {
         (facts.config.severity(crate::check::TIME_SYNC.id) != crate::config::Severity::Off)
-            .then(|| facts.time_sync.known().filter(|it| !it.is_synchronised).map(|it| it.service.is_some()))
+            .then(|| facts.time_sync.known().is_some_and(|it| !it.is_synchronised))
     }
 
-    fn schedule(has_service: &Option<bool>) -> Schedule {
-        has_service.map_or(WHEN_SYNCHRONISED, |has_service| if has_service { WHILE_WAITING } else { WITH_NO_SERVICE })
+    fn schedule(is_waiting: &bool) -> Schedule {
+        if *is_waiting { WHILE_WAITING } else { WHEN_SYNCHRONISED }
     }
 
-    async fn run(&mut self, _: &Option<bool>, _full: bool) -> Result<TimeSync, ProbeError> {
+    async fn run(&mut self, _: &bool, _full: bool) -> Result<TimeSync, ProbeError> {
         Ok(self.0.run(ReadTimeSync).await?)
     }
 }
@@ -55,15 +71,20 @@ impl Job for ReadTimeSync {
     type Output = TimeSync;
 
     fn run(self, fs: &HostFs) -> Result<TimeSync, ProbeError> {
-        let output = run_tool(fs, "timedatectl", &["show", "--property=NTPSynchronized", "--value"], DEADLINE)?;
-        let units = || SERVICES.into_iter().map(|name| format!("{name}.service"));
-        let under = |directories: [&str; 2]| {
-            units().find(|unit| directories.iter().any(|it| fs.exists(&format!("{it}/{unit}"))))
-        };
-        match output.text.trim() {
-            word @ ("yes" | "no") => {
-                Ok(TimeSync { is_synchronised: word == "yes", service: under(ENABLED).or_else(|| under(INSTALLED)) })
-            }
+        find_tool(fs, "timedatectl")?;
+        let units = || SERVICES.iter().map(|name| format!("{name}.service"));
+        let under =
+            |directories: &[&str]| units().find(|unit| directories.iter().any(|it| fs.exists(&format!("{it}/{unit}"))));
+        let service = under(ENABLED).or_else(|| under(INSTALLED));
+        let is_marked = fs
+            .metadata(TIMESYNCD_MARK)
+            .and_then(|meta| meta.modified())
+            .is_ok_and(|at| at.elapsed().unwrap_or_default() < ANSWER_LASTS);
+        if is_marked || service.is_none() {
+            return Ok(TimeSync { is_synchronised: is_marked, service });
+        }
+        match run_tool(fs, "timedatectl", &["show", "--property=NTPSynchronized", "--value"], DEADLINE)?.text.trim() {
+            word @ ("yes" | "no") => Ok(TimeSync { is_synchronised: word == "yes", service }),
             _ => Err(ProbeError::new(ErrorKind::Unimplemented, "timedatectl does not tell")),
         }
     }

@@ -47,7 +47,7 @@ fn stage_line(check: &Check) -> String {
         match check.importance {
             Importance::Essential => " Essential.",
             Importance::CanFail | Importance::Explains => "",
-            Importance::OnlyWarns => " It only warns.",
+            Importance::OnlyWarns | Importance::Advises => " It only warns.",
         }
     )
 }

@@ -122,7 +122,10 @@ impl<'a> Evaluator<'a> {
             "{} gives a reason that its row lacks: {findings:?}",
             check.id
         );
-        debug_assert!(check.importance != Importance::OnlyWarns || findings.iter().all(|it| it.status != Status::Fail));
+        debug_assert!(
+            !matches!(check.importance, Importance::OnlyWarns | Importance::Advises)
+                || findings.iter().all(|it| it.status != Status::Fail)
+        );
         let configured = |finding: Finding| match finding
             .reason
             .map_or(severity, |it| self.config.severity_of_reason(check.id, it.name()))

@@ -69,13 +69,13 @@ pub struct Entry {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    pub scope: Scope,
     /// Where it has a reason, and no other check explains it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
     /// What keeps it from counting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Silenced>,
-    pub scope: Scope,
     pub summary: Redacted,
     pub evidence: Vec<Redacted>,
     pub fix: Vec<Redacted>,

@@ -25,6 +25,9 @@ pub const TIME_SYNC: Check = Check {
 };
 
 fn judge(view: &View<'_>) -> Findings {
+    if view.last(&slots::CGROUPS).is_some_and(|cgroups| cgroups.nested) {
+        return Finding::skip("this node has the clock of the host that it runs on").into();
+    }
     let Some(sync) = view.last(&slots::TIME_SYNC) else {
         return match view.last_error(&slots::TIME_SYNC) {
             Some(error) => {

@@ -14,7 +14,7 @@ pub const DNS: Check = Check {
     title: "The kubelet has a clusterDNS, which answers over UDP and TCP",
     why: "Pods start without it, and find no Service by name. This is the host's way to it, and not a pod's.",
     stage: Stage::Node,
-    importance: Importance::OnlyWarns,
+    importance: Importance::Advises,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ClusterDnsUnset, Reason::DnsDown, Reason::DnsUnreachable],

@@ -18,7 +18,7 @@ pub const SERVICES: Check = Check {
     title: "kube-proxy is healthy, and the kubernetes Service answers",
     why: "A proxy that has stopped leaves pods with old rules or none. This is the host's way to a Service, and not a pod's.",
     stage: Stage::Node,
-    importance: Importance::OnlyWarns,
+    importance: Importance::Advises,
     applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ProxyUnhealthy, Reason::ServiceUnreachable],

@@ -38,7 +38,7 @@ fn filter(world: &mut World, policy: &str, rules: &str) {
 fn nftables(world: &mut World, name: &str, policy: &str, rules: &[Value]) {
     let chain = json!({"chain": {"name": "passing", "hook": "forward", "policy": policy}});
     let rules = rules.iter().map(|expr| json!({"rule": {"chain": "passing", "handle": 7, "expr": expr}}));
-    let text = json!({"nftables": [chain].into_iter().chain(rules).collect::<Vec<_>>()}).to_string();
+    let text = json!({"nftables": std::iter::once(chain).chain(rules).collect::<Vec<_>>()}).to_string();
     let table =
         Table { program: "nft".into(), family: Family::Inet, name: name.into(), chains: nft::parse(&text).unwrap() };
     value(&mut world.facts.firewall).tables.push(table);

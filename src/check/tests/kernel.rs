@@ -59,7 +59,7 @@ fn each_finding_ends() {
         (|w| _ = logged(w, HUNG, 120), "", "no hung task"),
         (|w| count(w, Fault::Oops, "", 2), "kernel.oops warn KernelOops", "the kernel counts 2 since it started"),
         (|w| count(w, Fault::NeighboursFull, "arp_cache", 900), "", "no full table"),
-        (|w| logged(w, "EDAC MC0: 1 CE memory read error", 1).count = 9, "", "no hardware error"),
+        (|w| logged(w, "EDAC MC0: 1 CE memory read error on DIMM0", 1).count = 9, "", "no hardware error"),
         (|w| { logged(w, DAMAGE, 5000); count(w, Fault::Ext4Error, "dm-0", 3) }, "kernel.disks warn FilesystemDamaged", "3 times"),
         (|w| _ = logged(w, DAMAGE, 5000), "", "no error under"),
         (|w| value(&mut w.facts.kernel).log_error = Some(ProbeError::new(ErrorKind::Denied, "")), "", "log cannot be read"),

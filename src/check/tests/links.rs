@@ -56,7 +56,7 @@ fn the_nodes_address_and_the_tunnel() {
     expect(&[
         (|w| link(w, UPLINK).is_up = false, "network.links fail LinkDown", "ip link set eth0 up"),
         (|w| { link(w, UPLINK).has_carrier = false; lose(&mut w.facts.api, ErrorKind::Timeout) },
-            "network.links fail LinkDown, node.api < network.links, node.registered < network.links, pods.start < network.links, pods.system < network.links, node.ready < network.links, node.taints < network.links", "has no carrier"),
+            "network.links fail LinkDown, node.api < network.links, node.registered < network.links, node.ready < network.links, node.taints < network.links", "has no carrier"),
         (|w| link(w, UPLINK).addresses.clear(), "network.links fail AddressMissing", "192.0.2.5"),
         (|w| { link(w, UPLINK).addresses.clear(); w.node().has_provider = true }, "network.links warn AddressMissing", "192.0.2.5"),
         (|w| w.node().addresses.as_mut().unwrap().push([192, 0, 2, 6].into()), "", "are up"),
