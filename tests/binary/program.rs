@@ -100,6 +100,11 @@ impl Daemon {
     }
 
     pub fn of(serve: &mut Command) -> Daemon {
+        // Its memory is as the unit's settings make it.
+        let of_unit = include_str!("../../systemd/nodeready.service")
+            .lines()
+            .filter_map(|line| line.strip_prefix("Environment="));
+        serve.envs(of_unit.flat_map(|line| line.split(' ')).filter_map(|pair| pair.split_once('=')));
         let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned())).unwrap();

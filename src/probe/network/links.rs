@@ -8,6 +8,7 @@ use netlink_packet_core::parse_ip;
 use nix::libc;
 use nix::sys::socket::SockProtocol;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep_until};
 
 use super::pod_links;
 use crate::facts::links::{Link, Links, Route, overlap};
@@ -23,6 +24,8 @@ const ROUTES_OF_A_LINK: usize = 8;
 const ROUTE_LIMIT: usize = 16_384;
 /// A list that changes while it is read is read again.
 const TRIES: usize = 4;
+/// A router's table is large and never still, and must not take a whole CPU.
+const REST_FACTOR: u32 = 10;
 const IFLA_VXLAN_LINK: u16 = 3;
 /// The sizes of `ifinfomsg`, `ifaddrmsg` and `rtmsg`.
 const LINK_HEADER: usize = 16;
@@ -38,6 +41,7 @@ pub struct LinksProbe {
     host: Host,
     /// Once a run has shown that they are the host's.
     changes: Option<Notifier>,
+    rested: Instant,
 }
 
 impl Probe for LinksProbe {
@@ -48,7 +52,7 @@ impl Probe for LinksProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<ReadLinks>()];
 
     fn new(context: &Context) -> Self {
-        LinksProbe { host: context.host.clone(), changes: None }
+        LinksProbe { host: context.host.clone(), changes: None, rested: Instant::now() }
     }
 
     fn input(facts: &Facts) -> Option<ReadLinks> {
@@ -60,12 +64,15 @@ impl Probe for LinksProbe {
     }
 
     async fn run(&mut self, job: &ReadLinks, _full: bool) -> Result<Links, ProbeError> {
+        let start = Instant::now();
         let links = self.host.run(job.clone()).await?;
+        self.rested = start + start.elapsed() * REST_FACTOR;
         self.changes = self.changes.take().or_else(|| netlink::subscribe(GROUPS.cast_unsigned()));
         Ok(links)
     }
 
     async fn changed(&self) {
+        sleep_until(self.rested).await;
         match &self.changes {
             Some(changes) => changes.drained_notice().await,
             None => std::future::pending().await,
