@@ -54,7 +54,7 @@ pub fn row(fault: Fault) -> Row {
         MachineCheck => (Reason::HardwareCorrected, "the machine has corrected a hardware error (a machine check)", HOUR, WATCH_HARDWARE),
         HardwareUncorrected => (Reason::HardwareFailed, "the firmware reports a hardware error that it could not correct", End::Reboot, CALL_VENDOR),
         MemoryCorrected => (Reason::HardwareCorrected, "the memory controller {} corrects many errors (EDAC)", HOUR, WATCH_HARDWARE),
-        MemoryUncorrected => (Reason::HardwareFailed, "the memory has had an error that could not be corrected", End::Reboot, CALL_VENDOR),
+        MemoryUncorrected => (Reason::HardwareFailed, "the memory has had an error that could not be corrected, or has a page that the kernel no longer uses", End::Reboot, CALL_VENDOR),
         PcieCorrected => (Reason::HardwareCorrected, "the PCIe device {} corrects many errors", HOUR, WATCH_HARDWARE),
         PcieUncorrected => (Reason::HardwareCorrected, "the PCIe device {} has had an error from which it recovered", HOUR, WATCH_HARDWARE),
         PcieFatal => (Reason::HardwareFailed, "the PCIe device {} has had a fatal error", End::Reboot, CALL_VENDOR),

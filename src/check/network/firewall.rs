@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 
 use super::links::{node_addresses, tunnels};
+use super::mtu::towards_other_pods;
 use super::packet::{Dropped, End, Packet};
 use super::{network, without_links};
 use crate::base::Stage;
@@ -79,7 +80,7 @@ fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewal
         network.sysctls.iter().any(|it| is_ipv4 && it.key == BRIDGE_FILTER && it.value.as_deref() == Some("1"));
     // A bridge that is not the pods' gateway takes their packets out of the node by itself.
     let is_forwarded = cni.is_routed() || cni.bridge.is_some() || !is_ipv4;
-    let has_neighbours = view.layout.role == Role::Worker || !tunnels(links, cni).is_empty();
+    let has_neighbours = !tunnels(links, cni).is_empty() || !towards_other_pods(links, cni).is_empty();
     let ways = [
         (pod, pod, "between this node's pods"),
         (pod, other, "from this node's pods to other nodes"),
@@ -98,7 +99,9 @@ fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewal
         let (table, dropped) =
             tables.clone().filter(is_met).find_map(|table| Some((table, packet.dropped_in(table)?)))?;
         let finding = fixed(explained(table, dropped, way), table, dropped, &packet, &of_pods);
-        Some(if view.layout.kubelet.joined && (is_local || has_neighbours) { finding } else { finding.lowered() })
+        // A worker's pods need at least the API server. Whether any other pod has to reach them is not known.
+        let is_needed = is_local || has_neighbours || (from.is_pod && view.layout.role == Role::Worker);
+        Some(if view.layout.kubelet.joined && is_needed { finding } else { finding.lowered() })
     })
 }
 

@@ -26,9 +26,9 @@ pub fn judge(view: &View<'_>, links: &Links, cni: &Cni) -> Option<Finding> {
         .filter(|link| !["lo", "dummy"].contains(&&*link.name) && link.kind != "dummy");
     let mut exits: Vec<&Link> =
         tunnels(links, cni).into_iter().chain(towards_other_pods(links, cni)).filter(|link| link.is_up).collect();
-    if exits.is_empty() {
-        exits.extend(uplink);
-    }
+    exits.extend(uplink);
+    // An empty bridge takes the MTU of its first port.
+    exits.extend(cni.bridge_name.as_ref().and_then(|name| links.named(name)).filter(|_| !links.pods.is_empty()));
     let of_links = links.pods.iter().filter_map(|pod| links.at(pod.link)).map(|link| link.mtu).max();
     exits.into_iter().find_map(|exit| {
         let underlay = exit.underlay.and_then(|index| links.at(index)).or(uplink).filter(|it| it.index != exit.index);
@@ -48,7 +48,7 @@ pub fn judge(view: &View<'_>, links: &Links, cni: &Cni) -> Option<Finding> {
 }
 
 /// Other nodes' ranges lie beside this one's, and have its size.
-fn towards_other_pods<'a>(links: &'a Links, cni: &Cni) -> Vec<&'a Link> {
+pub fn towards_other_pods<'a>(links: &'a Links, cni: &Cni) -> Vec<&'a Link> {
     let is_beside = |own: &IpNet, other: &IpNet| {
         let around = IpNet::new(own.addr(), own.prefix_len().saturating_sub(8));
         own.prefix_len() == other.prefix_len() && !overlap(own, other) && around.is_ok_and(|it| it.contains(other))

@@ -107,12 +107,22 @@ fn unhealthy(proxy: &Proxy) -> Option<Finding> {
 }
 
 pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
-    match view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)) {
-        Some(pod) if pod.mirror_of.is_none() => finding
-            .fix_with("Read kube-proxy's log", view.read_container_log(&pod.full_name(), "kube-proxy"))
-            .fix_with("Restart it", format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name))),
-        _ => finding.fix("Read the log of kube-proxy, or of what serves Services on this node, and restart it"),
+    let Some(pod) =
+        view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)).filter(|pod| pod.mirror_of.is_none())
+    else {
+        return finding.fix("Read the log of kube-proxy, or of what serves Services on this node, and restart it");
+    };
+    let mut finding =
+        finding.fix_with("Read kube-proxy's log", view.read_container_log(&pod.full_name(), "kube-proxy"));
+    let services = view.last(&slots::SERVICES);
+    if services.and_then(|it| it.proxy.as_ref()?.mode.as_deref()).is_none_or(|mode| mode == "nftables") {
+        let family = if services.is_some_and(|it| it.service.address.is_ipv6()) { "ip6" } else { "ip" };
+        finding = finding.fix_with(
+            "In nftables mode, remove its table, since a restart keeps chains that were emptied",
+            format!("nft delete table {family} kube-proxy"),
+        );
     }
+    finding.fix_with("Restart it", format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)))
 }
 
 pub const POD_TRAFFIC: Check = Check {

@@ -4,6 +4,7 @@ use super::links::{add, cni, route_with};
 use super::*;
 use crate::facts::firewall::{Family, Table};
 use crate::facts::layout::Role;
+use crate::facts::links::Route;
 use crate::probe::firewall::{iptables, nft};
 
 const DROPS: &str = "network.firewall fail ForwardDropped";
@@ -82,7 +83,7 @@ fn each_direction_counts_where_there_are_other_nodes() {
     const ONLY_OUT: &str = "FORWARD -i cni0 -j ACCEPT; FORWARD -m state --state ESTABLISHED -j ACCEPT";
     expect(&[
         (|w| filter(w, "DROP", ONLY_OUT), "network.firewall warn ForwardDropped", "from other nodes to this node's pods"),
-        (|w| { filter(w, "DROP", ONLY_OUT); w.layout().role = Role::Worker }, DROPS, "from other nodes"),
+        (|w| { filter(w, "DROP", ONLY_OUT); value(&mut w.facts.links).routes.push(Route { to: "10.1.7.0/24".parse().unwrap(), link: 2 }) }, DROPS, "from other nodes"),
         (|w| { filter(w, "ACCEPT", "FORWARD -i cni0 ! -o cni0 -j DROP"); w.layout().role = Role::Worker }, DROPS, "to other nodes"),
         (|w| filter(w, "ACCEPT", "FORWARD -i cni0 -d 169.254.169.254/32 -j DROP"), "", OPEN),
     ]);

@@ -93,6 +93,7 @@ fn the_links_of_running_pods() {
 fn mtus() {
     expect(&[
         (|w| link(w, UPLINK).mtu = 1400, "network.links warn MtuTooLarge", "pods have the MTU 1500, and eth0 has the MTU 1400"),
+        (|w| link(w, BRIDGE).mtu = 600, "network.links warn MtuTooLarge", "ip link set cni0 mtu 1500"),
         (|w| link(w, UPLINK).mtu = 9000, "", "are up"),
         (|w| { flannel(w); link(w, UPLINK).mtu = 1460 }, "network.links warn MtuTooLarge", "MTU to 1410 or less"),
         (|w| { flannel(w); link(w, POD).mtu = 1500 }, "network.links warn MtuTooLarge", "flannel.1 has the MTU 1450"),
