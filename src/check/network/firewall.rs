@@ -161,10 +161,11 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
         both(&|end| format!("{} -t {name} -I {chain} {end} -j ACCEPT", shell_word(&table.program)), ends)
     };
     match (owner(table, dropped), range) {
-        (Owner::Firewalld, Some(range)) => finding
+        // It goes by the source, so this node's own range does not let other nodes' pods in.
+(Owner::Firewalld, Some(range)) if packet.from.is_pod => finding
             .run(format!("firewall-cmd --permanent --zone=trusted --add-source={range} && firewall-cmd --reload"))
             .fix("Add the cluster's whole pod range in the same way, for the pods of other nodes"),
-        (Owner::Firewalld, None) => finding.fix("Add the cluster's pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
+        (Owner::Firewalld, _) => finding.fix("Add the cluster's whole pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
         (Owner::Ufw, Some(range)) => finding.run(format!("ufw route allow from {range} && ufw route allow to {range}")),
         (Owner::Ufw, None) => finding.run("ufw default allow routed"),
         (Owner::Docker, _) => finding
