@@ -109,6 +109,8 @@ mod tests {
     use crate::config::Config;
     use crate::facts::ErrorKind;
 
+    type Fault = fn(&mut World);
+
     struct Bench {
         world: World,
         timers: Timers,
@@ -157,7 +159,7 @@ mod tests {
 
     #[test]
     fn by_default_none_fires_for_the_cluster_a_warning_or_what_is_unknown() {
-        let faults: [(fn(&mut World), &str); 3] = [
+        let faults: [(Fault, &str); 3] = [
             (|w| _ = w.end("cni", 1, [1, 1], "no bpf"), "cluster"),
             (|w| w.unit(KUBELET).file_state = "disabled".into(), "warnings"),
             (|w| lose(&mut w.facts.kernel_limits, ErrorKind::Internal), "unknown"),

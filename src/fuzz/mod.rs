@@ -1,5 +1,6 @@
 //! What must hold for any input. The property tests and `cargo fuzz` both drive these, which panic when it does not.
 
+mod samples;
 #[cfg(test)]
 pub mod tests;
 
@@ -21,25 +22,6 @@ use crate::probe::api::{Nodes, Pods, Resource};
 use crate::probe::{cri, firewall, kernel, network, resources, systemd};
 use crate::report::{Recording, Report, Selection};
 use crate::{config, render};
-
-/// The first byte of an input chooses one of these, and the rest goes in that file.
-const FILES: &[(&str, &str)] = &[
-    ("kubeadm", "/etc/default/kubelet"),
-    ("kubeadm", "/var/lib/kubelet/config.yaml"),
-    ("kubeadm", "/etc/kubernetes/kubelet.conf"),
-    ("kubeadm", "/etc/kubernetes/manifests/kube-apiserver.yaml"),
-    ("kubeadm", "/etc/kubernetes/manifests/etcd.yaml"),
-    ("kubeadm", "/etc/containerd/config.toml"),
-    ("kubeadm", "/etc/cni/net.d/a.conflist"),
-    ("kubeadm", "/etc/sysctl.conf"),
-    ("kubeadm", "/etc/fstab"),
-    ("kubeadm", "/proc/swaps"),
-    ("kubeadm", "/proc/meminfo"),
-    ("k3s", "/etc/rancher/k3s/config.yaml"),
-    ("k0s", "/etc/k0s/k0s.yaml"),
-    ("k8s-snap", "/var/snap/k8s/common/args/kubelet"),
-    ("microk8s", "/var/snap/microk8s/current/args/kube-apiserver"),
-];
 
 /// Every parser that takes text as it is.
 pub fn text(bytes: &[u8]) {
@@ -86,14 +68,16 @@ fn split(list: &[u8], size: usize) -> (Vec<Vec<u8>>, Vec<u8>) {
 }
 
 /// Every parser of the host's files. `root` is an empty directory.
-pub fn files(bytes: &[u8], root: &Path) {
-    let Some((&choice, content)) = bytes.split_first() else { return };
-    let (fs, (distribution, path)) = (HostFs::new(root.to_str()), FILES[usize::from(choice) % FILES.len()]);
+///
+/// Returns whether the file was parsed.
+pub fn files(bytes: &[u8], root: &Path) -> bool {
+    let Some((distribution, path, content)) = samples::file_of(bytes) else { return false };
+    let fs = HostFs::new(root.to_str());
     for (path, content) in [
         ("/var/lib/kubelet/config.yaml", &b"staticPodPath: /etc/kubernetes/manifests"[..]),
         ("/proc/swaps", b"Filename Type Size Used Priority\n/swap file 1 0 -2\n"),
         ("/proc/sys/net/ipv4/ip_forward", b"0"),
-        (path, content),
+        (path, &content),
     ] {
         std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a directory");
         std::fs::write(fs.locate(path), content).expect("a file");
@@ -109,7 +93,11 @@ pub fn files(bytes: &[u8], root: &Path) {
     let units = [("kubelet", kubelet), ("k3s", "k3s server"), ("k0scontroller", "k0s controller")].map(unit).into();
     let layout = Discover { config, units, previous: None }.run(&fs).expect("a layout, whatever a file holds");
     let network: network::ReadNetwork = from(json!({"cni": layout.runtime.cni, "pod_subnets": ["10.0.0.0/24"]}));
-    assert!(network.run(&fs).is_ok() && resources::Measure::default().run(&fs).is_ok());
+    assert!(resources::Measure::default().run(&fs).is_ok());
+    let cni = network.run(&fs).expect("the network's settings, whatever a file holds").cni;
+    let of_manifests = layout.manifests.iter().map(|it| &it.problem);
+    let mut problems = [&cni.problem, &layout.kubelet.on_disk.problem].into_iter().chain(of_manifests).flatten();
+    layout.unparsed.is_empty() && problems.all(|it| it.kind != crate::facts::ErrorKind::Invalid)
 }
 
 fn from<T: serde::de::DeserializeOwned>(fields: Value) -> T {

@@ -48,6 +48,16 @@ pub fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed, failure_persistence: None, ..usual }
 }
 
+#[test]
+fn most_changes_to_a_sample_get_past_its_parser() {
+    let is_parsed = |bytes: &[u8]| files(bytes, tempfile::tempdir().unwrap().path());
+    let choices = 0..samples::FILES.len() as u8;
+    assert_eq!(choices.clone().find(|choice| !is_parsed(&[*choice, 0])), None);
+    let changed: Vec<bool> =
+        choices.flat_map(|choice| (0..250).step_by(25).map(move |place| is_parsed(&[choice, place, b'1']))).collect();
+    assert!(changed.iter().filter(|it| **it).count() > changed.len() * 2 / 3 && changed.contains(&false));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -57,8 +67,8 @@ proptest! {
     }
 
     #[test]
-    fn any_file_leaves_a_layout(choice: u8, junk in junk()) {
-        files(&[&[choice], junk.as_bytes()].concat(), tempfile::tempdir().unwrap().path());
+    fn any_file_leaves_a_layout(choice: u8, place: u8, junk in junk()) {
+        files(&[&[choice, place], junk.as_bytes()].concat(), tempfile::tempdir().unwrap().path());
     }
 
     #[test]

@@ -29,6 +29,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
         state.history.observe(facts, now);
+        state.follow_clock(now);
         let troubled: Vec<&str> = CHECKS.iter().map(|check| check.id).filter(|id| state.was_troubled(id)).collect();
         let view = View::new(facts, self.config, &state.history, self.focus, now);
         let in_force = Silenced::in_force(facts.silences.known().map_or(&[], Vec::as_slice), now);

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use super::measures::Measures;
 use crate::base::Redacted;
+use crate::base::clock::Moment;
 use crate::check::{History, Reason, StartsPast, Status};
 
+const LEAST_STEP: std::time::Duration = std::time::Duration::from_secs(2);
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,7 @@ pub struct State {
     pub(super) measures: Measures,
     /// By check id.
     verdicts: BTreeMap<String, Past>,
+    last_round: Option<Moment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,20 @@ impl State {
 
     pub(super) fn was_troubled(&self, id: &str) -> bool {
         self.verdicts.get(id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail))
+    }
+
+    /// Moves its dates with a clock that was set, as many are at boot, so that no fault seems older or newer than it is.
+    pub(super) fn follow_clock(&mut self, now: Moment) {
+        let Some(last) = self.last_round.replace(now) else { return };
+        let step = SignedDuration::from_secs(now.wall_at(last.tick).duration_since(last.wall).as_secs());
+        if step.unsigned_abs() < LEAST_STEP {
+            return;
+        }
+        for date in
+            self.verdicts.values_mut().flat_map(|past| [Some(&mut past.since), past.lost_since.as_mut()]).flatten()
+        {
+            *date = date.checked_add(step).unwrap_or(*date);
+        }
     }
 
     /// Adds to each entry what only earlier rounds can tell, and keeps it for the next.

@@ -47,3 +47,14 @@ fn a_host_may_be_joined_at_any_time() {
     world.pass(86_400);
     assert!(is_transient(&mut world, "kubelet.unit"));
 }
+
+#[test]
+fn a_clock_that_is_set_at_boot_makes_no_fault_older() {
+    let mut world = World::healthy();
+    world.stop(CONTAINERD, "activating", "start");
+    world.pass(5);
+    world.now.wall += std::time::Duration::from_secs(7200);
+    let report = world.report();
+    assert!(report.causes == ["runtime.unit"] && report.entry("runtime.unit").unwrap().transient);
+    assert_eq!(report.entry("runtime.cri").map(|entry| entry.since), world.ago(5));
+}
