@@ -17,6 +17,7 @@ fn sample(metrics: &str, series: &str) -> Option<f64> {
 fn metrics_follow_the_node_and_answer_when_it_is_broken() {
     let node = Node::healthy();
     node.configure_kubelet(node.healthz.port, "evictionHard: {nodefs.available: 1000T}");
+    node.host.run(&["silence", "host.swap", "--for", "1h", "--reason", "\"} 1"]);
     let daemon = node.host.serve_until_ready();
     let healthy = daemon.get("/metrics").body;
     assert_eq!(sample(&healthy, "ready{stage=\"node\"}"), Some(1.0));

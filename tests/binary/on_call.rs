@@ -90,7 +90,7 @@ fn a_damaged_bundle_is_one_error() {
     let node = Node::healthy();
     assert_eq!(
         inspect(&node).into_keys().collect::<Vec<_>>(),
-        ["config.toml", "output", "recording.json", "report.json", "report.txt"]
+        ["config.toml", "history.txt", "output", "recording.json", "report.json", "report.txt"]
     );
     let file = node.host.path("/bundle.tar.gz");
     let whole = std::fs::read(&file).unwrap();

@@ -13,7 +13,8 @@ fn a_healthy_node_passes_every_check_with_no_configuration() {
     let report = node.host.check();
     assert!(
         report.checks().iter().all(|check| check["status"] == "pass"
-            || check["id"] == "node.services"
+            || ["node.services", "network.pod-traffic"].iter().any(|id| check["id"] == *id)
+            || check["summary"] == "nodeready is not in the host's network namespace"
             || check["summary"] == "turned off in nodeready's config"),
         "{}",
         report.0

@@ -42,7 +42,7 @@ fn canary(world: &mut World, error: Option<ProbeError>) {
 fn services() {
     expect(&[
         (|w| _ = api(w, 1), "network.services warn ServiceUnreachable", "answers directly, but not at its Service's address 10.96.0.1"),
-        (|w| _ = api(w, 0), "network.services warn ServiceUnreachable", r#""scope":"cluster","summary":"the kubernetes Service does not answer, and it has no endpoints"#),
+        (|w| _ = api(w, 0), "network.services warn ServiceUnreachable", r#""scope":"cluster","remedy":"restart","summary":"the kubernetes Service does not answer, and it has no endpoints"#),
         (|w| api(w, 1).has_worked = false, "", "no proxy is known"),
         (|w| value(&mut w.facts.services).proxy = Some(Proxy { health: Ok(Reply { code: 503, ..Reply::default() }), mode: Some("nftables".into()), last_sync: w.ago(60) }),
             "network.services warn ProxyUnhealthy", "last wrote its rules at 2026-01-01 09:59:00"),
@@ -55,8 +55,8 @@ fn cluster_dns() {
     const USUAL: [u8; 4] = [10, 96, 0, 10];
     expect(&[
         (|w| w.configure_kubelet("clusterDNS", json!([])), "network.dns warn ClusterDnsUnset", "has no clusterDNS"),
-        (|w| _ = dns(w, Some(service(USUAL, 0))), "network.dns warn DnsDown", r#""scope":"cluster","summary":"the cluster's DNS is down"#),
-        (|w| dns(w, Some(service(USUAL, 2))).pod_answers = Some(true), "network.dns warn DnsUnreachable", r#""scope":"host","summary":"this node reaches the DNS's pods"#),
+        (|w| _ = dns(w, Some(service(USUAL, 0))), "network.dns warn DnsDown", r#""scope":"cluster","remedy":"manual","summary":"the cluster's DNS is down"#),
+        (|w| dns(w, Some(service(USUAL, 2))).pod_answers = Some(true), "network.dns warn DnsUnreachable", r#""scope":"host","remedy":"restart","summary":"this node reaches the DNS's pods"#),
         (|w| dns(w, Some(service(USUAL, 2))).tcp = Ok(DnsAnswer::Found), "network.dns warn DnsUnreachable", "10.96.0.10 over UDP"),
         (|w| dns(w, Some(service(USUAL, 2))).udp = Ok(DnsAnswer::Error("ServerFailure".into())), "network.dns warn DnsDown", "answers with ServerFailure"),
         (|w| dns(w, None).udp = Ok(DnsAnswer::NoSuchName), "network.dns warn ClusterDnsUnset", "Set clusterDomain"),

@@ -51,7 +51,8 @@ fn a_host_may_be_joined_at_any_time() {
 #[test]
 fn a_clock_that_is_set_at_boot_makes_no_fault_older() {
     let mut world = World::healthy();
-    world.stop(CONTAINERD, "activating", "start");
+    let now = world.now.tick;
+    world.stop(CONTAINERD, "activating", "start").changed = now;
     world.pass(5);
     world.now.wall += std::time::Duration::from_secs(7200);
     let report = world.report();

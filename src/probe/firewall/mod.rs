@@ -22,7 +22,7 @@ use crate::host::{Host, HostFs, Job, JobKind};
 
 const SPACING: Duration = Duration::from_secs(60);
 const SPACING_FOR_ROOT: Duration = Duration::from_secs(1);
-const RUN_DEADLINE: Duration = Duration::from_secs(4);
+const RUN_DEADLINE: Duration = Duration::from_secs(8);
 
 pub struct FirewallProbe {
     host: Host,

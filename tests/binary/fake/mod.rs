@@ -73,6 +73,8 @@ impl Node {
 
     fn install_host(&self) {
         self.host.write("/run/systemd/system/.keep", "");
+        ["/dev/kmsg", "/run/systemd/timesync/synchronized"].iter().for_each(|path| self.host.write(path, ""));
+        self.host.program("/usr/bin/timedatectl", "exit 1");
         self.host.write("/etc/resolv.conf", "nameserver 192.0.2.1\n");
         self.host.write(
             "/etc/cni/net.d/10-a.conf",
