@@ -129,7 +129,7 @@ impl<'a> Evaluator<'a> {
         );
         let configured = |finding: Finding| match finding
             .reason
-            .map_or(severity, |it| self.config.severity_of_reason(check.id, it.name()))
+            .map_or(Severity::On, |it| self.config.severity_of_reason(check.id, it.name()))
         {
             Severity::On => finding,
             Severity::Warn => finding.lowered(),
