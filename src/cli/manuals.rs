@@ -21,8 +21,11 @@ const VERDICT_CODES: &[(&str, &str)] = &[
 ];
 const DIFF_CODES: &[(&str, &str)] =
     &[("0", "Nothing differs."), ("1", "Something differs."), ("2", "A usage error, or a file that cannot be read.")];
-const HISTORY_CODES: &[(&str, &str)] =
-    &[("0", "Done."), ("2", "A usage or config error."), ("3", "The daemon does not answer.")];
+const HISTORY_CODES: &[(&str, &str)] = &[
+    ("0", "Done."),
+    ("2", "A usage or config error."),
+    ("3", "The daemon does not answer, and has stored no history."),
+];
 const PLAIN_CODES: &[(&str, &str)] = &[("0", "Done."), ("2", "An error, which stderr names.")];
 
 /// A page shows those whose command begins with its own.
@@ -38,7 +41,10 @@ const EXAMPLES: &[(&str, &str)] = &[
         "nodeready wait --fail-fast --output jsonl",
         "For an installer: print each change, and give up on a fault that will not end by itself.",
     ),
-    ("nodeready history", "Show what has changed, and when."),
+    ("nodeready history --since 12h", "Show what has changed, and when."),
+    ("nodeready silence host.disk --for 2h --reason cleanup", "Keep one check from counting."),
+    ("nodeready silence host.disk --end", "Let it count again."),
+    ("nodeready maintenance --for 1h --reason upgrade", "Hold off alerts and repairs."),
     ("nodeready diff good.json bad.tar.gz", "Compare a healthy node with a broken one."),
     ("nodeready explain host.swap", "Explain a check."),
     ("nodeready inspect", "Write a bundle for a ticket."),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::facts::Facts;
 use crate::facts::cgroup::Cgroups;
 use crate::facts::host::Resources;
-use crate::facts::kubelet::FIELDS;
+use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, FIELDS};
 use crate::facts::layout::Layout;
 use crate::facts::network::Network;
 use crate::facts::runtime::Runtime;
@@ -63,15 +63,16 @@ fn config(layout: &Layout) -> Group {
 /// Its files and flags, which are there whether or not it runs.
 fn kubelet(layout: &Layout) -> Group {
     let on_disk = &layout.kubelet.on_disk;
+    // An older recording has only the hashes of these, and would seem not to set them.
+    let by_value = || FIELDS.iter().filter(|field| ![CLUSTER_DNS.name, CLUSTER_DOMAIN.name].contains(&field.name));
     let is_field =
-        |name: &str| FIELDS.iter().any(|field| field.name == name || Some(field.flag) == name.strip_prefix("--"));
+        |name: &str| by_value().any(|field| field.name == name || Some(field.flag) == name.strip_prefix("--"));
     let others = on_disk
         .digests
         .iter()
         .filter(|(name, _)| !is_field(name))
         .map(|(name, hash)| (name.clone(), format!("{HASHED}{hash}")));
-    let fields =
-        FIELDS.iter().filter_map(|field| Some((field.name.to_owned(), on_disk.settings.get(field)?.to_string())));
+    let fields = by_value().filter_map(|field| Some((field.name.to_owned(), on_disk.settings.get(field)?.to_string())));
     let proxy = layout.kubelet.proxy.iter().map(|(variable, _)| ("proxy".to_owned(), variable.clone()));
     fields.chain(others).chain(proxy).collect()
 }

@@ -51,7 +51,14 @@ fn history_and_a_recording_have_the_onset_that_the_daemon_saw() {
         (&seen["since"], &json!(true))
     );
     let history = node.host.run(&["history"]).out;
-    assert!(history.lines().last().unwrap().contains(" UTC  not ready  network.cni (pass -> fail): "), "{history}");
+    assert!(
+        history
+            .lines()
+            .rfind(|line| !line.contains("to see this moment"))
+            .unwrap()
+            .contains(" UTC  not ready  network.cni (pass -> fail): "),
+        "{history}"
+    );
     assert!(!history.contains("unknown -> pass"), "{history}");
     drop(daemon);
     assert!(node.host.run(&["check"]).out.contains("  when: start unknown\n"));

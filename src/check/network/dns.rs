@@ -26,7 +26,8 @@ fn judge(view: &View<'_>) -> Findings {
         return skipped.into();
     }
     let (kubelet, settings) = (&view.layout.kubelet, view.kubelet_settings());
-    if !kubelet.joined
+    if view.last(&slots::LINKS).is_none()
+        || !kubelet.joined
         || kubelet.standalone
         || !view.kubelet_is_configured()
         || settings.odd.iter().any(|it| it == CLUSTER_DNS.name)
