@@ -44,6 +44,10 @@ fn every_query_of_the_dashboard_returns_data() {
 #[ignore = "needs tests/tools"]
 fn promtool_accepts_the_guides_scrape_config() {
     let (host, guide) = (Directory::bare(), include_str!("../../docs/guides/watch-a-fleet.md"));
-    host.write("/prometheus.yml", guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
+    let config = guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    // Debian builds Prometheus without Kubernetes discovery, so the nodes are listed, as the guide says for that case.
+    let listed = "static_configs: [{targets: ['node1:9440']}]";
+    assert!(guide.contains(listed));
+    host.write("/prometheus.yml", &config.replace("kubernetes_sd_configs: [{role: node}]", listed));
     assert!(tool("promtool", &["check", "config"]).arg(host.path("/prometheus.yml")).status().unwrap().success());
 }
