@@ -90,26 +90,32 @@ fn watchers(count: usize) {
     let node = Node::healthy();
     let daemon = node.host.serve_until_ready();
     let memory = || daemon.figure("smaps_rollup", "Anonymous:");
-    let before = memory();
-    let mut streams: Vec<_> = (0..count).map(|_| daemon.stream("/v1/watch", "")).collect();
-    streams.iter_mut().for_each(|lines| assert_eq!(lines.next().unwrap(), "event: hello"));
-    let change = |turn: usize| {
-        let (state, word) =
-            if turn.is_multiple_of(2) { (["inactive", "dead"], "fail") } else { (["active", "running"], "pass") };
-        std::thread::sleep(Duration::from_secs(1));
-        let began = Instant::now();
-        node.bus.set("containerd", state[0], state[1]);
-        let is_news =
-            |line: &String| line.contains("\"check\":\"runtime.unit\"") && line.contains(&format!("\"to\":\"{word}\""));
-        streams.iter_mut().for_each(|lines| assert!(lines.any(|line| is_news(&line))));
-        began.elapsed().as_secs_f64() * 1e3
+    let watch = |count: usize| {
+        let mut streams: Vec<_> = (0..count).map(|_| daemon.stream("/v1/watch", "")).collect();
+        streams.iter_mut().for_each(|lines| assert_eq!(lines.next().unwrap(), "event: hello"));
+        let change = |turn: usize| {
+            let (state, word) =
+                if turn.is_multiple_of(2) { (["inactive", "dead"], "fail") } else { (["active", "running"], "pass") };
+            std::thread::sleep(Duration::from_secs(1));
+            let began = Instant::now();
+            node.bus.set("containerd", state[0], state[1]);
+            let is_news = |line: &String| {
+                line.contains("\"check\":\"runtime.unit\"") && line.contains(&format!("\"to\":\"{word}\""))
+            };
+            streams.iter_mut().for_each(|lines| assert!(lines.any(|line| is_news(&line))));
+            began.elapsed().as_secs_f64() * 1e3
+        };
+        let times: Vec<f64> = (0..2 * RUNS).map(change).collect();
+        (times, memory())
     };
-    let times: Vec<f64> = (0..2 * RUNS).map(change).collect();
+    // The faults cost memory too, whoever watches, so one watcher of the same faults is the baseline.
+    let (_, before) = watch(1);
+    let (times, after) = watch(count);
     let worst = times.iter().copied().fold(0.0, f64::max);
     println!(
         "a change reaches {count} watchers in {:.0} ms, at worst {worst:.0}; they cost {} KiB",
         median(times),
-        memory() - before
+        after - before
     );
 }
 
