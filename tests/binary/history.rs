@@ -1,5 +1,6 @@
 //! The history that outlasts the daemon.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
@@ -99,19 +100,29 @@ fn a_directory_that_takes_nothing_delays_no_verdict_and_gets_all_later() {
 #[test]
 fn a_hundred_kills_during_writes_leave_a_history_that_opens() {
     let host = Directory::bare();
-    let length = || host.path(FILE).metadata().map_or(0, |meta| meta.len());
-    for kill in 0..100 {
-        let (before, daemon) = (length(), host.serve());
-        let pids = daemon.pids();
+    let run_of = |entry: &Value| entry["run"].as_u64().unwrap();
+    let (mut written, mut read) = (BTreeSet::new(), BTreeSet::new());
+    for kill in 1..=100 {
+        let daemon = host.serve();
         // The first entry is followed by those of the first verdicts, and by a recording.
-        eventually("it writes", || length() != before);
+        eventually("it writes", || {
+            let text = String::from_utf8_lossy(&std::fs::read(host.path(FILE)).unwrap_or_default()).into_owned();
+            let last = text.lines().rev().find_map(|line| serde_json::from_str(line).ok());
+            last.is_some_and(|entry| written.insert(run_of(&entry)))
+        });
+        let pids = daemon.pids();
         std::thread::sleep(Duration::from_millis(kill % 25 * 4));
         for pid in pids.iter().rev() {
             let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL);
         }
+        // The files do not hold all hundred runs.
+        if kill % 5 == 0 {
+            read.extend(history(&host, &[])["starts"].as_array().unwrap().iter().map(run_of));
+        }
     }
+    assert_eq!(read, written);
     let stored = history(&host, &[]);
-    assert!(stored["starts"].as_array().unwrap().len() == 100 && !stored["changes"].as_array().unwrap().is_empty());
+    assert!(!stored["changes"].as_array().unwrap().is_empty());
     for recording in stored["recordings"].as_array().unwrap() {
         assert_eq!(run(&["check", "--from", host.path(recording["file"].as_str().unwrap()).to_str().unwrap()]).code, 1);
     }

@@ -24,7 +24,7 @@ fn survive(how: Misbehaviour, peer: fn(&Node) -> &Saboteur, own_check: &str, oth
     assert_eq!(daemon.get("/ready?wait=50s&fresh").code, 200);
     let figure = |name| daemon.figure("status", name);
     let (tasks, descriptors, memory, peak) =
-        (figure("Threads:"), daemon.descriptors(), figure("RssAnon:"), figure("VmHWM:"));
+        (figure("Threads:"), daemon.descriptors(), daemon.heap(), figure("VmHWM:"));
 
     peer(&node).misbehave(Some(how));
     // Units are trusted for a minute without the bus.
@@ -52,7 +52,7 @@ fn survive(how: Misbehaviour, peer: fn(&Node) -> &Saboteur, own_check: &str, oth
 
     peer(&node).misbehave(None);
     assert_eq!(daemon.get("/ready?wait=55s&fresh").code, 200, "{how:?}");
-    eventually(&format!("the memory for {how:?} is given back"), || figure("RssAnon:") <= memory + GROWTH_LIMIT);
+    eventually(&format!("the memory for {how:?} is given back"), || daemon.heap() <= memory + GROWTH_LIMIT);
 }
 
 fn survive_each(peer: fn(&Node) -> &Saboteur, own_check: &str, other_check: &str) {

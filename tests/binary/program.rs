@@ -138,6 +138,20 @@ impl Daemon {
         self.pids().iter().map(of).sum()
     }
 
+    /// In KiB. Stacks are left out: they are bounded, and how many of them have been used depends on the machine's load.
+    pub fn heap(&self) -> usize {
+        use procfs::process::{MMPermissions, MMapPath, Process};
+        let of = |pid: &String| {
+            let maps = Process::new(pid.parse().unwrap()).unwrap().smaps().unwrap().0;
+            let heaps = maps.windows(2).filter(|pair| {
+                let is_guarded = pair[0].address.1 == pair[1].address.0 && pair[0].perms == MMPermissions::PRIVATE;
+                pair[1].pathname == MMapPath::Heap || (pair[1].pathname == MMapPath::Anonymous && !is_guarded)
+            });
+            heaps.map(|pair| pair[1].extension.map["Anonymous"] as usize >> 10).sum::<usize>()
+        };
+        self.pids().iter().map(of).sum()
+    }
+
     pub fn descriptors(&self) -> usize {
         self.pids().iter().map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()).sum()
     }
@@ -167,11 +181,11 @@ impl Daemon {
         Answer { code: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
     }
 
-    /// The lines of a stream, after its head. HTTP/1.0 has no chunks.
+    /// The lines of a stream, after its head.
     pub fn stream(&self, path: &str, headers: &str) -> impl Iterator<Item = String> + use<> {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n").as_bytes()).unwrap();
         BufReader::new(stream)
             .lines()
             .map(Result::unwrap)
