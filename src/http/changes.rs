@@ -15,7 +15,7 @@ use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::Audience;
-use super::reply::{json, refuse, respond};
+use super::reply::{EVENT_STREAM, json, refuse, respond};
 use super::routes::Caller;
 use crate::monitor::Snapshot;
 use crate::monitor::changes::Change;
@@ -86,7 +86,7 @@ pub async fn watch(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -
     let events =
         stream::unfold(Watcher { caller, snapshots, seq }, async |mut watcher| Some((watcher.next().await?, watcher)));
     let events = stream::iter([format!("event: hello\ndata: {hello}\n\n")]).chain(events);
-    respond(StatusCode::OK, "text/event-stream", Body::from_stream(events.map(Ok::<_, Infallible>)))
+    respond(StatusCode::OK, EVENT_STREAM, Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
 /// It holds no queue, only its place among the snapshot's changes. So a slow one costs nothing.

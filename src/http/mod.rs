@@ -4,6 +4,7 @@ mod changes;
 pub mod client;
 mod connections;
 pub mod control;
+mod conversation;
 mod listen;
 mod query;
 mod reply;
