@@ -11,7 +11,6 @@ use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -21,7 +20,7 @@ use super::backoff::RetryAfter;
 use super::proxy::Proxy;
 use super::resolve::Resolve;
 use super::tls::{Credentials, LoadCredentials, client_config};
-use super::{AbortOnDrop, root_cause, within};
+use super::{AbortOnDrop, Stream, root_cause, within};
 use crate::base::Url;
 use crate::base::text::bounded;
 use crate::facts::layout::{Endpoint, Trust};
@@ -51,10 +50,6 @@ pub struct Payload {
 }
 
 /// Boxed, so that the program holds one copy of the client.
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
-
 struct Connection {
     endpoint: Endpoint,
     url: Url,
@@ -279,7 +274,7 @@ impl Connection {
     ) -> Result<Connection, ProbeError> {
         let subject = endpoint.url.as_str();
         if let Some((proxy, tls)) = proxy.zip(tls) {
-            return Connection::secure(proxy.tunnel(addresses, &url).await?, endpoint, url, tls).await;
+            return Connection::secure(proxy.tunnel(addresses, &url, &tls.0).await?, endpoint, url, tls).await;
         }
         let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(subject, &error))?;
         let _ = stream.set_nodelay(true);

@@ -14,6 +14,8 @@ pub mod tls;
 use std::error::Error;
 use std::time::Duration;
 
+use tokio::io::{AsyncRead, AsyncWrite};
+
 use crate::facts::{ErrorKind, ProbeError};
 
 pub async fn within<T>(
@@ -40,6 +42,10 @@ pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: Error
         }
     }
 }
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 
 /// A task that ends with its owner.
 pub struct AbortOnDrop(tokio::task::AbortHandle);

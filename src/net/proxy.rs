@@ -8,18 +8,21 @@ use base64::engine::general_purpose::STANDARD;
 use http_body_util::Empty;
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
-use hyper::upgrade::Upgraded;
 use hyper::{Request, header};
 use hyper_util::rt::TokioIo;
 use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
+use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_socks::tcp::Socks5Stream;
 
-use super::{AbortOnDrop, root_cause};
+use super::{AbortOnDrop, Stream, root_cause};
 use crate::base::Url;
 use crate::facts::{ErrorKind, ProbeError};
 
 const HEAD_LIMIT: usize = 64 << 10;
+const SOCKS_PORT: u16 = 1080;
 
 /// The name of the variable that applies to an HTTPS server on `host`. Its value may hold a password.
 pub fn variable_for(environment: &BTreeMap<String, String>, host: &str) -> Option<String> {
@@ -47,31 +50,74 @@ pub fn variable_for(environment: &BTreeMap<String, String>, host: &str) -> Optio
 /// Its URL may hold a password, so it is never shown.
 pub struct Proxy {
     pub url: Url,
-    authorization: Option<String>,
+    is_socks: bool,
+    /// The user and the password.
+    login: Option<[String; 2]>,
 }
 
 impl Proxy {
-    /// `None` for one that is not spoken to in plain HTTP.
+    /// `None` for a scheme that Go does not know either.
     pub fn parse(text: &str) -> Option<Proxy> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
-        let (user, address) = rest.rsplit_once('@').map_or((None, rest), |(user, address)| (Some(user), address));
-        let decoded = user.map(|user| percent_decode_str(user).collect::<Vec<u8>>());
-        let url = Url::parse(&format!("{scheme}://{address}")).filter(|url| !url.tls)?;
-        Some(Proxy { url, authorization: decoded.map(|user| format!("Basic {}", STANDARD.encode(user))) })
+        let (login, address) = rest.rsplit_once('@').map_or((None, rest), |(login, address)| (Some(login), address));
+        let login = login.map(|login| {
+            <[&str; 2]>::from(login.split_once(':').unwrap_or((login, "")))
+                .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
+        });
+        let is_socks = matches!(scheme, "socks5" | "socks5h");
+        let mut url = Url::parse(&format!("{}://{address}", if is_socks { "http" } else { scheme }))?;
+        if is_socks && !address.contains(&format!(":{}", url.port)) {
+            url.port = SOCKS_PORT;
+        }
+        Some(Proxy { url, is_socks, login })
     }
 
-    pub async fn tunnel(&self, addresses: &[SocketAddr], server: &Url) -> Result<TokioIo<Upgraded>, ProbeError> {
-        let subject = format!("the kubelet's proxy {}", self.url.authority());
-        let failed = |error: hyper::Error| root_cause(&subject, &error, ErrorKind::Closed);
+    /// As in client-go, the cluster's own CA vouches for an HTTPS proxy.
+    pub(super) async fn tunnel(
+        &self,
+        addresses: &[SocketAddr],
+        server: &Url,
+        tls: &TlsConnector,
+    ) -> Result<Box<dyn Stream>, ProbeError> {
+        let subject = self.subject();
         let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(&subject, &error))?;
+        if self.is_socks {
+            return self.by_socks(stream, server).await;
+        }
+        if !self.url.tls {
+            return self.by_connect(Box::new(stream), server).await;
+        }
+        let name = ServerName::try_from(self.url.host.clone())
+            .map_err(|error| root_cause(&subject, &error, ErrorKind::Invalid))?;
+        let stream = tls.connect(name, Box::new(stream) as Box<dyn Stream>).await;
+        self.by_connect(Box::new(stream.map_err(|error| root_cause(&subject, &error, ErrorKind::Tls))?), server).await
+    }
+
+    fn subject(&self) -> String {
+        format!("the kubelet's proxy {}", self.url.authority())
+    }
+
+    async fn by_socks(&self, stream: TcpStream, server: &Url) -> Result<Box<dyn Stream>, ProbeError> {
+        let target = (server.host.as_str(), server.port);
+        let tunnel = match &self.login {
+            Some([user, password]) => {
+                Socks5Stream::connect_with_password_and_socket(stream, target, user, password).await
+            }
+            None => Socks5Stream::connect_with_socket(stream, target).await,
+        };
+        Ok(Box::new(tunnel.map_err(|error| root_cause(&self.subject(), &error, ErrorKind::Failed))?.into_inner()))
+    }
+
+    async fn by_connect(&self, stream: Box<dyn Stream>, server: &Url) -> Result<Box<dyn Stream>, ProbeError> {
+        let subject = self.subject();
+        let failed = |error: hyper::Error| root_cause(&subject, &error, ErrorKind::Closed);
         let (mut sender, driver) =
             http1::Builder::new().max_buf_size(HEAD_LIMIT).handshake(TokioIo::new(stream)).await.map_err(failed)?;
         let _driver = AbortOnDrop::spawn(async move { drop(driver.with_upgrades().await) });
         let request = Request::connect(server.authority()).header(header::HOST, server.authority());
-        let request = self
-            .authorization
-            .iter()
-            .fold(request, |request, value| request.header(header::PROXY_AUTHORIZATION, value));
+        let request = self.login.iter().fold(request, |request, login| {
+            request.header(header::PROXY_AUTHORIZATION, format!("Basic {}", STANDARD.encode(login.join(":"))))
+        });
         let request = request
             .body(Empty::<Bytes>::new())
             .map_err(|error| ProbeError::new(ErrorKind::Invalid, format!("{subject}: {error}")))?;
@@ -82,13 +128,22 @@ impl Proxy {
                 format!("{subject} answers {}", response.status().as_u16()),
             ));
         }
-        hyper::upgrade::on(response).await.map(TokioIo::new).map_err(failed)
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(failed)?)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_scheme_has_its_own_port() {
+        let port = |text| Proxy::parse(text).map(|proxy| proxy.url.port);
+        assert_eq!(
+            ["p", "https://p", "socks5://a:80@p", "socks5h://p:80", "ftp://p"].map(port),
+            [Some(80), Some(443), Some(1080), Some(80), None]
+        );
+    }
 
     #[test]
     fn no_proxy_exempts_by_address_network_and_domain() {

@@ -21,6 +21,7 @@ mod peers;
 mod probes;
 mod program;
 mod prompts;
+mod proxies;
 mod publish;
 mod real_nodes;
 mod recipes;

@@ -1,7 +1,5 @@
-//! Exec plugins, proxies, hosts with no bus, and images that are being built.
+//! Exec plugins, hosts with no bus, and images that are being built.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
@@ -12,7 +10,7 @@ use crate::program::eventually;
 const V1: &str = "client.authentication.k8s.io/v1";
 const CANNOT_TELL: &str = "node.api unknown NothingToProbe";
 
-fn write_kubeconfig(node: &Node, server: &str, user: Value) {
+pub fn write_kubeconfig(node: &Node, server: &str, user: Value) {
     let cluster = json!({"server": server, "tls-server-name": "kubernetes", "certificate-authority": "pki/ca.crt"});
     node.host.write(
         "/etc/kubernetes/kubelet.conf",
@@ -106,31 +104,6 @@ fn a_plugin_that_fails_is_turned_off_or_is_open_to_others_gives_no_verdict() {
     cannot_tell("ends with exit status: 1");
     node.host.program("/opt/tools/sign-in", "exec /bin/sleep 60");
     cannot_tell("does not finish in 8 s");
-}
-
-#[test]
-fn the_api_server_is_reached_through_the_kubelets_proxy() {
-    let (node, proxy) = (Node::healthy(), TcpListener::bind("127.0.0.1:0").unwrap());
-    // The fake host cannot look this name up, so only the proxy can reach it.
-    write_kubeconfig(&node, "https://api.invalid:6443", json!({"token": "t"}));
-    node.host.write("/proc/4242/environ", &format!("HTTPS_PROXY=http://bob:a%40b@{}\0", proxy.local_addr().unwrap()));
-    let port = node.api.port;
-    std::thread::spawn(move || {
-        for mut client in proxy.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            assert!(
-                head[0].starts_with("CONNECT api.invalid:6443 ")
-                    && head.contains(&"proxy-authorization: Basic Ym9iOmFAYg==".into())
-            );
-            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
-    });
-    node.host.check().says("", "https://api.invalid:6443 answers");
 }
 
 #[test]
