@@ -82,3 +82,9 @@ fn the_operators_checks_in_a_recording_keep_their_outcomes() {
     let own = ["gone", "here", "slow"].map(|name| report.check(&format!("custom.{name}")));
     assert_eq!(own.map(|check| check["reason"].as_str()), [Some("CheckFailed"), None, Some("CheckTimedOut")]);
 }
+
+/// dpkg stops an upgrade with a question if both the operator and the package have changed the file.
+#[test]
+fn the_packaged_config_never_changes() {
+    assert_eq!(include_str!("../../packaging/config.toml"), read("conffile.toml"));
+}
