@@ -1,17 +1,20 @@
 //! Runs one probe: when its period is over, its input changes, its system signals, or a caller demands it.
+//!
+//! What is generic is compiled once for each probe, so the waiting and the guards take boxed futures.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::shared::{Freshness, FreshnessFn, Input, Shared, input_of, log_if_internal, panicked, until};
 use crate::base::clock::Tick;
 use crate::facts::{Facts, ProbeError};
-use crate::probe::{Probe, RUN_LIMIT};
+use crate::probe::{Probe, RUN_LIMIT, Schedule};
 
 const CHANGE_SPACING: Duration = Duration::from_millis(100);
 
@@ -40,7 +43,7 @@ struct Task<P: Probe> {
 
 pub fn spawn<P: Probe>(shared: &Arc<Shared>, probe: P) -> FreshnessFn {
     let (last_run, last) = watch::channel(None);
-    tokio::spawn(Task { shared: shared.clone(), probe, last_run, last_full_read: Instant::now() }.repeat());
+    tokio::spawn(Task { shared: shared.clone(), probe, last_run, last_full_read: Instant::now() }.repeat().boxed());
     Box::new(move |facts| match (input_of(P::input, facts), &*last.borrow()) {
         (None, _) => Freshness::IDLE,
         (Some(_), None) if P::SCHEDULE.on_demand => Freshness::UNTRIED,
@@ -69,24 +72,11 @@ impl<P: Probe> Task<P> {
                 let _ = facts.changed().await;
                 continue;
             };
-            let (began, start) = (Tick::now(), Instant::now());
-            let mut files = self.shared.files_changed.subscribe();
-            let schedule = input.as_ref().map_or(P::SCHEDULE, P::schedule);
-            let (pause, period_when_ready) = match self.run(&input, trigger, began).await {
-                None => (Duration::ZERO, None),
-                Some(failures) => (schedule.pause(failures), schedule.period_when_ready.filter(|_| failures == 0)),
-            };
+            let turn = Turn::begin(&self.shared, input.as_ref().map_or(P::SCHEDULE, P::schedule));
+            let failures = self.run(&input, trigger, turn.began).await;
             let has_moved = |facts: &Facts| input_of(P::input, facts).as_ref() != Some(&input);
-            trigger = tokio::select! {
-                trigger = rest(&self.shared, pause, period_when_ready) => trigger,
-                () = self.probe.changed() => Trigger::Signal,
-                _ = files.changed(), if schedule.follows_files => Trigger::Files,
-                () = self.shared.demanded(began, start), if schedule.on_demand => Trigger::Demand,
-                () = until(&mut facts, &has_moved) => Trigger::Input,
-            };
-            if start.elapsed() < CHANGE_SPACING {
-                sleep_until(start + CHANGE_SPACING).await;
-            }
+            let signal = self.probe.changed().boxed();
+            trigger = turn.next_trigger(&self.shared, failures, signal, &mut facts, &has_moved).await;
         }
     }
 
@@ -101,13 +91,14 @@ impl<P: Probe> Task<P> {
         if full {
             self.last_full_read = start;
         }
-        let outcome = match input {
-            Ok(input) => run_guarded(&mut self.probe, input, full).await,
-            Err(error) => Err(error.clone()),
+        let (probe, mut output) = (P::SLOT.label, None);
+        let attempt = async {
+            output = Some(self.probe.run(input.as_ref().map_err(Clone::clone)?, full).await?);
+            Ok(())
         };
-        let (probe, took, error) = (P::SLOT.label, start.elapsed(), outcome.as_ref().err().map(|error| &error.detail));
-        tracing::debug!(probe, ?trigger, full, ?took, error, "ran");
-        self.shared.time(probe, took);
+        let ended = run_guarded(attempt.boxed()).await;
+        note_run(&self.shared, probe, trigger, full, start.elapsed(), ended.as_ref().err());
+        let outcome = ended.and_then(|()| output.ok_or_else(panicked));
 
         let is_awaited = is_called_for || began <= *self.shared.demand.borrow();
         let mut failures = None;
@@ -126,10 +117,62 @@ impl<P: Probe> Task<P> {
 }
 
 /// A probe that panics or never returns costs only its own fact.
-async fn run_guarded<P: Probe>(probe: &mut P, input: &P::Input, full: bool) -> Result<P::Output, ProbeError> {
-    match timeout(RUN_LIMIT, AssertUnwindSafe(probe.run(input, full)).catch_unwind()).await {
+async fn run_guarded(run: BoxFuture<'_, Result<(), ProbeError>>) -> Result<(), ProbeError> {
+    match timeout(RUN_LIMIT, AssertUnwindSafe(run).catch_unwind()).await {
         Ok(outcome) => outcome.unwrap_or_else(|_| Err(panicked())),
         Err(_) => Err(ProbeError::internal(format!("nodeready's probe has not finished in {} s", RUN_LIMIT.as_secs()))),
+    }
+}
+
+fn note_run(
+    shared: &Shared,
+    probe: &'static str,
+    trigger: Trigger,
+    full: bool,
+    took: Duration,
+    error: Option<&ProbeError>,
+) {
+    tracing::debug!(probe, ?trigger, full, ?took, error = error.map(|error| &error.detail), "ran");
+    shared.time(probe, took);
+}
+
+/// A run, and the wait for the next.
+struct Turn {
+    schedule: Schedule,
+    began: Tick,
+    start: Instant,
+    files: watch::Receiver<()>,
+}
+
+impl Turn {
+    fn begin(shared: &Shared, schedule: Schedule) -> Turn {
+        Turn { schedule, began: Tick::now(), start: Instant::now(), files: shared.files_changed.subscribe() }
+    }
+
+    async fn next_trigger(
+        self,
+        shared: &Shared,
+        failures: Option<u32>,
+        signal: BoxFuture<'_, ()>,
+        facts: &mut watch::Receiver<Facts>,
+        has_moved: &(dyn Fn(&Facts) -> bool + Sync),
+    ) -> Trigger {
+        let Turn { schedule, began, start, mut files } = self;
+        let (pause, period_when_ready) = match failures {
+            None => (Duration::ZERO, None),
+            Some(failures) => (schedule.pause(failures), schedule.period_when_ready.filter(|_| failures == 0)),
+        };
+        let trigger = tokio::select! {
+            trigger = rest(shared, pause, period_when_ready) => trigger,
+            () = signal => Trigger::Signal,
+            _ = files.changed(), if schedule.follows_files => Trigger::Files,
+            () = shared.demanded(began, start), if schedule.on_demand => Trigger::Demand,
+            () = until(facts, has_moved) => Trigger::Input,
+        };
+        if start.elapsed() < CHANGE_SPACING {
+            sleep_until(start + CHANGE_SPACING).await;
+        }
+        trigger
     }
 }
 
