@@ -18,6 +18,7 @@ use crate::config::keys;
 use crate::facts::slots;
 use crate::facts::starts::{CanaryOutcome, Demands, Kind};
 
+const AFTER_LASTING_ERROR: Duration = Duration::from_secs(5);
 /// The kubelet has tried again by then, and a pod that met a passing fault has started.
 const AFTER_KNOWN_ERROR: Duration = Duration::from_secs(15);
 const AFTER_ANY_ERROR: Duration = Duration::from_secs(45);
@@ -100,7 +101,8 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Findi
     if is_own || success > Some(last_failed) {
         return None;
     }
-    let is_known = view.focus.causes && error.is_some_and(|error| errors::known(stuck.kind, error).is_some());
+    let known = error.and_then(|error| errors::known(stuck.kind, error)).filter(|_| view.focus.causes);
+    let after_known = known.map(|known| if known.lasts { AFTER_LASTING_ERROR } else { AFTER_KNOWN_ERROR });
     // Others have started since it first failed, so something is wrong with this pod alone.
     let is_alone = success > Some(stuck.since);
     let has_lasted = |limit| stuck.waited >= limit || past.has_failed_on(&stuck.progress.uid);
@@ -113,11 +115,11 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Findi
             .is_some_and(|ago| ago < AFTER_SILENCE)
         && !is_alone;
     let status = match stuck.demands {
-        Demands::Plain if is_known && has_lasted(AFTER_KNOWN_ERROR) => Status::Fail,
+        Demands::Plain if after_known.is_some_and(has_lasted) => Status::Fail,
         _ if !has_lasted(if error.is_some() { AFTER_ANY_ERROR } else { patience }) || is_queued => return None,
         _ if stuck.is_plain && !is_alone => Status::Fail,
         Demands::Special => return None,
-        _ if is_known => Status::Warn,
+        _ if known.is_some() => Status::Warn,
         _ if is_alone && !stuck.is_plain => return None,
         _ => Status::Warn,
     };

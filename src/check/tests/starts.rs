@@ -128,7 +128,8 @@ fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
 #[rustfmt::skip]
 fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
     expect(&[
-        (|w| fail_container(w, 15, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
+        (|w| fail_container(w, 4, NO_PARSER), "", WELL),
+        (|w| fail_container(w, 5, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
         (|w| { fail_container(w, 45, "no running task found"); progress(w).has_sandbox = false; succeed(w, 5) }, "pods.start fail ContainerFailing", "no running task"),
         (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
         (|w| fail_container(w, 45, "a hook has failed"), "pods.start fail ContainerFailing", "does not know the cause"),
