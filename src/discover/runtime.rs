@@ -173,6 +173,7 @@ fn cni_settings(config: &RuntimeConfig, skips_unusable: bool) -> CniSettings {
         directory: config.cni_directory.clone().unwrap_or("/etc/cni/net.d".to_owned()),
         program_directories: set.unwrap_or_else(|| USUAL_CNI_PROGRAM_DIRECTORIES.map(String::from).into()),
         needs_loopback: false,
+        further_configs: 0,
         skips_unusable,
         network: config.cni_network.clone(),
     }

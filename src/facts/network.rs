@@ -23,8 +23,10 @@ pub struct Network {
 pub struct Cni {
     #[serde(rename = "folder")]
     pub directory: String,
-    /// The runtime uses the first.
+    /// The runtime uses the first, and the other fields describe it.
     pub files: Vec<String>,
+    /// How many of the next files it uses as well.
+    pub further_configs: usize,
     pub problem: Option<ProbeError>,
     pub plugins: Vec<Program>,
     pub pools: Vec<Pool>,

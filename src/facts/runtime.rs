@@ -38,6 +38,8 @@ pub struct CniSettings {
     pub skips_unusable: bool,
     /// It takes the config that has this name, wherever that sorts.
     pub network: Option<String>,
+    /// How many configs after the first it gives to every pod as well.
+    pub further_configs: usize,
 }
 
 /// A program without which the runtime starts no container.

@@ -12,7 +12,7 @@ use crate::facts::network::Pool;
 pub const CNI: Check = Check {
     id: "network.cni",
     title: "A CNI config is in place, with its plugins",
-    why: "The runtime uses the first file in alphabetical order. The Node stays Ready when a plugin in that file is missing.",
+    why: "The runtime uses the first file in alphabetical order, or as many as its max_conf_num says. The Node stays Ready when a plugin is missing.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -35,7 +35,10 @@ fn cni(view: &View<'_>) -> Findings {
             .suspects(if view.layout.kubelet.joined { Parts::NETWORK_AGENT } else { Parts::KUBELET_UNIT })
             .into();
     };
-    let passed_over = (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers)));
+    let passed_over = match losers.get(..cni.further_configs).unwrap_or_default() {
+        [] => (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers))),
+        further => Some(format!("because of the runtime's max_conf_num, every pod also gets {}", list(further))),
+    };
     let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
     let finding = match (&cni.problem, missing.first()) {
         (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),

@@ -20,6 +20,8 @@ use crate::probe::layout::Locate;
 use crate::probe::{Context, Probe, Schedule, UnitRun, unit_run};
 
 const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
+/// containerd's `max_conf_num = 0` means every CNI config. More than this are not read.
+const CONFIG_LIMIT: i64 = 16;
 
 pub struct RuntimeProbe {
     client: Client,
@@ -145,6 +147,9 @@ fn cni_settings(cni: &Value) -> Option<CniSettings> {
         directory: text(&cni["confDir"])?,
         program_directories: directories.collect(),
         needs_loopback: cni["useInternalLoopback"] != true,
+        further_configs: cni["maxConfNum"]
+            .as_i64()
+            .map_or(0, |most| if most > 0 { most.min(CONFIG_LIMIT) } else { CONFIG_LIMIT } as usize - 1),
         ..CniSettings::default()
     })
 }
@@ -229,6 +234,14 @@ pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn max_conf_num_counts_the_first_config_and_zero_means_all() {
+        let further = |most: Value| {
+            cni_settings(&serde_json::json!({"confDir": "/d", "maxConfNum": most})).unwrap().further_configs
+        };
+        assert_eq!([Value::Null, 1.into(), 2.into(), 0.into(), (-1).into()].map(further), [0, 0, 1, 15, 15]);
+    }
 
     #[test]
     fn a_handlers_options_count_in_any_case_and_its_table_follows_the_file() {

@@ -41,7 +41,25 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
     {
         cni.files[..=chosen].rotate_right(1);
     }
-    with_first(fs, cni, settings, pod_subnets)
+    cni.further_configs = settings.further_configs.min(cni.files.len().saturating_sub(1));
+    let mut first = with_first(fs, cni.clone(), settings, pod_subnets);
+    // A pod needs every network that is in use, so a broken one is the one to describe.
+    for index in 1..=cni.further_configs {
+        if is_broken(&first) {
+            break;
+        }
+        let mut further = cni.clone();
+        further.files[..=index].rotate_right(1);
+        match with_first(fs, further, settings, pod_subnets) {
+            further if is_broken(&further) => first = further,
+            further => first.pools.extend(further.pools),
+        }
+    }
+    first
+}
+
+fn is_broken(cni: &Cni) -> bool {
+    cni.problem.is_some() || cni.plugins.iter().any(|plugin| plugin.found.is_none())
 }
 
 fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
@@ -218,11 +236,34 @@ mod tests {
         let settings = CniSettings {
             directory: "/net.d".into(),
             program_directories: vec!["/bin".into()],
-            needs_loopback: false,
             skips_unusable: true,
-            network: None,
+            ..CniSettings::default()
         };
         assert_eq!(read(&host.fs, &settings, &[]).files, ["/net.d/3.conf", "/net.d/1.conf", "/net.d/2.conf"]);
+    }
+
+    #[test]
+    fn a_later_config_counts_only_if_the_runtime_loads_that_many() {
+        use std::os::unix::fs::PermissionsExt;
+        let host = Fixture::with(&[
+            ("/net.d/1.conf", r#"{"type": "ptp"}"#),
+            ("/net.d/2.conf", r#"{"type": "ptp"}"#),
+            ("/net.d/3.conf", r#"{"type": "gone"}"#),
+            ("/bin/ptp", ""),
+        ]);
+        std::fs::set_permissions(host.fs.locate("/bin/ptp"), PermissionsExt::from_mode(0o755)).unwrap();
+        for (further_configs, judged, broken) in
+            [(0, "/net.d/1.conf", false), (1, "/net.d/1.conf", false), (9, "/net.d/3.conf", true)]
+        {
+            let settings = CniSettings {
+                directory: "/net.d".into(),
+                program_directories: vec!["/bin".into()],
+                further_configs,
+                ..CniSettings::default()
+            };
+            let cni = read(&host.fs, &settings, &[]);
+            assert_eq!((cni.files[0].as_str(), is_broken(&cni)), (judged, broken));
+        }
     }
 
     #[test]
