@@ -51,6 +51,7 @@ pub fn text(bytes: &[u8]) {
     let object = serde_json::from_str(&text).unwrap_or_default();
     let clock = crate::probe::api::ServerClock(Default::default());
     let _ = (Nodes::pick(&object, &[], clock), Pods::pick(&object, &[], clock));
+    let _ = crate::net::proxy::Proxy::parse(&text);
     let _ = crate::probe::kubelet::parse_error(&text, Default::default());
     let _ = (firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}")), firewall::nft::parse(&text));
     let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::monitor::history::parse(&text));

@@ -58,7 +58,7 @@ fn the_manuals_rule_for_the_kernels_log_counts_its_matches_and_ends() {
 }
 
 #[test]
-fn a_rule_for_a_journal_counts_each_line_once_and_a_flood_or_hang_costs_only_itself() {
+fn a_rule_for_a_journal_counts_each_line_once_and_a_rotation_flood_or_hang_costs_only_itself() {
     let node = Node::healthy();
     let journal = |numbers: std::ops::Range<u32>| {
         let entry = |it: u32| {
@@ -74,6 +74,9 @@ fn a_rule_for_a_journal_counts_each_line_once_and_a_flood_or_hang_costs_only_its
     assert!(said().contains("matched 3 times"), "{}", said());
     journal(1..5);
     assert!(said().contains("matched 5 times"), "{}", said());
+    // A rotation has taken the last line that was read.
+    journal(7..9);
+    assert!(said().contains("matched 7 times"), "{}", said());
     assert!(!std::fs::read_to_string(node.host.path("/log-agent.json")).unwrap().contains("s3cr3tvalue"));
     for script in ["exec yes", "exec sleep 60"] {
         node.host.program("/usr/bin/journalctl", script);

@@ -104,6 +104,8 @@ fn a_plugin_that_fails_is_turned_off_or_is_open_to_others_gives_no_verdict() {
     cannot_tell("ends with exit status: 1");
     node.host.program("/opt/tools/sign-in", "exec /bin/sleep 60");
     cannot_tell("does not finish in 8 s");
+    node.host.program("/opt/tools/sign-in", "exec /usr/bin/yes plainword");
+    cannot_tell("sign-in");
 }
 
 #[test]

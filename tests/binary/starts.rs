@@ -81,6 +81,10 @@ fn only_a_loaders_error_or_a_clear_refusal_makes_a_program_broken() {
     node.host.check().says("network.plugins fail CniVersionUnsupported", "Set cniVersion to 1.0.0");
     node.host.program("/opt/cni/bin/ptp", &knows("1.1.0"));
     node.host.check().says("", "the CNI plugins start");
+    for endless in ["exec /bin/sleep 60", "exec /usr/bin/yes"] {
+        node.host.program("/opt/cni/bin/ptp", endless);
+        node.host.check().says("", "ptp is unverified");
+    }
     std::fs::write(node.host.path("/opt/cni/bin/ptp"), "<html>404</html>").unwrap();
     node.host.check().says("network.plugins fail ProgramBroken", "neither a program nor a script");
 }
