@@ -25,6 +25,9 @@ fn main() {
     if is_wanted("watchers") {
         watchers(200);
     }
+    if is_wanted("check") {
+        check();
+    }
     if is_wanted("pods") {
         let [few, many] = [110, 1100].map(pods);
         println!("a round grows {:.1} times", many / few);
@@ -117,6 +120,16 @@ fn watchers(count: usize) {
         median(times),
         after - before
     );
+}
+
+fn check() {
+    let node = Node::healthy();
+    let run = |_| {
+        let began = Instant::now();
+        assert_eq!(node.host.run(&["check"]).code, 0);
+        began.elapsed().as_secs_f64() * 1e3
+    };
+    println!("check takes {:.0} ms", median((0..3 * RUNS).map(run).collect()));
 }
 
 fn signal_helper(daemon: &Daemon, signal: nix::sys::signal::Signal) {
