@@ -192,7 +192,9 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     match is_required {
         false if shows_no_error && age < GRACE => None,
         false => Some(finding.lowered()),
-        true if shows_no_error && age < GRACE && is_replacement(view, pod) => Some(finding.lowered()),
+        true if shows_no_error && age < GRACE && (is_replacement(view, pod) || is_addition(view, pod)) => {
+            Some(finding.lowered())
+        }
         true => Some(finding),
     }
 }
@@ -235,6 +237,19 @@ fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
         let handover = if *uid == pod.uid { past.predecessor_ready } else { Some(*when) };
         return handover.is_some_and(|when| view.now.tick.since(when) < GRACE);
     }
+    came_to_ready_node(view, pod)
+}
+
+/// It is the first pod of a DaemonSet that the node has worked without.
+fn is_addition(view: &View<'_>, pod: &Pod) -> bool {
+    let past = pod.required_daemon_set().and_then(|name| view.history.daemon_sets.get(&name));
+    let is_first = past.is_some_and(|past| {
+        past.predecessor_ready.is_none() && past.ready.as_ref().is_none_or(|(_, uid)| *uid == pod.uid)
+    });
+    is_first && came_to_ready_node(view, pod)
+}
+
+fn came_to_ready_node(view: &View<'_>, pod: &Pod) -> bool {
     let ready_since = view
         .last_node()
         .and_then(|node| node.ready.as_ref())

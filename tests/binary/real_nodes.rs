@@ -105,7 +105,7 @@ fn a_plugin_that_fails_is_turned_off_or_is_open_to_others_gives_no_verdict() {
     node.host.program("/opt/tools/sign-in", "exec /bin/sleep 60");
     cannot_tell("does not finish in 8 s");
     node.host.program("/opt/tools/sign-in", "exec /usr/bin/yes plainword");
-    cannot_tell("sign-in");
+    cannot_tell("prints too much");
 }
 
 #[test]

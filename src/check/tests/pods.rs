@@ -150,3 +150,20 @@ fn a_replacement_that_is_ready_before_the_runtime_lists_it_fails_nothing() {
         (|w| { replace_agent(w); w.sandbox("cni").uid = "second".into(); start_fresh(w, 30, 1) }, "", "running and ready"),
     ]);
 }
+
+fn add_daemon_set(world: &mut World) {
+    let mut pod = world.pods()[0].clone();
+    (pod.name, pod.uid, pod.daemon_set, pod.created) = ("lb-a".into(), "lb-a".into(), Some("lb".into()), world.ago(3));
+    world.pods().push(pod);
+    world.pass(1);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_new_daemon_set_that_is_ready_before_the_runtime_lists_it_fails_only_a_new_node() {
+    expect(&[
+        (add_daemon_set, "pods.system warn NotRunning", "lb-a"),
+        (|w| { add_daemon_set(w); w.pass(120) }, "pods.system fail NotRunning", "lb-a"),
+        (|w| { add_daemon_set(w); w.node().ready.as_mut().unwrap().since = w.ago(5) }, "pods.system fail NotRunning", "lb-a"),
+    ]);
+}
