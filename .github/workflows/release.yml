@@ -22,6 +22,11 @@ jobs:
           sudo apt-get install --yes gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static rpm squashfs-tools
           rustup toolchain install stable --profile minimal --target aarch64-unknown-linux-gnu
           rustup default stable
+      - name: Compile with the oldest Rust that is supported
+        run: |
+          oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+          rustup toolchain install "$oldest" --profile minimal
+          cargo "+$oldest" check --locked
       - name: Build
         run: |
           for machine in x86_64 aarch64; do

@@ -44,14 +44,16 @@ fn api(view: &View<'_>) -> Findings {
     };
     let answer = answer.map_err(|it| it.in_cluster().suspects(Parts::ETCD.and(Parts::APISERVER)))?;
     let finding = match (&view.layout.api, answer) {
-        (Some(Ok(endpoint)), Ok(_)) if let Some(error) = watch_error(view) => Finding::warn(
-            Reason::WatchFailing,
-            format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
-        )
-        .with_error(error)
-        .fix("Allow long-lived requests in the load balancer or proxy in front of the API server, and read the API server's log")
-        .in_cluster(),
-        (Some(Ok(endpoint)), Ok(_)) => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
+        (Some(Ok(endpoint)), Ok(_)) => match watch_error(view) {
+            Some(error) => Finding::warn(
+                Reason::WatchFailing,
+                format!("{} answers, but the watch of the Node fails, so changes show late", endpoint.url),
+            )
+            .with_error(error)
+            .fix("Allow long-lived requests in the load balancer or proxy in front of the API server, and read the API server's log")
+            .in_cluster(),
+            None => Finding::pass(format!("{} answers to the kubelet's credentials", endpoint.url)),
+        },
         (Some(Ok(endpoint)), Err(error)) => refused(view, &endpoint.url, &error),
         (_, Err(error)) if error.kind == ErrorKind::Missing => Finding::fail(
             Reason::KubeconfigInvalid,

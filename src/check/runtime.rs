@@ -48,16 +48,14 @@ fn unit(view: &View<'_>) -> Findings {
         ))
         .into();
     }
-    let finding = match unit::judge(view, &runtime.unit) {
+    let judged = unit::judge(view, &runtime.unit);
+    let damaged = unit::tells_of_death(&judged).then(|| store::damaged_database(view, &judged)).flatten();
+    let is_damaged = damaged.is_some();
+    let finding = match damaged.unwrap_or(judged) {
         _ if !runtime.installed && !answers => view
             .not_installed("no container runtime is installed", "Install containerd or CRI-O")
             .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket)),
-        finding
-            if unit::tells_of_death(&finding)
-                && let Some(damaged) = store::damaged_database(view, &finding) =>
-        {
-            damaged
-        }
+        finding if is_damaged => finding,
         finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
         finding

@@ -32,8 +32,10 @@ fn sandbox_image(view: &View<'_>) -> Findings {
         view.value(&slots::SANDBOX_IMAGE, "the runtime's images").map_err(|it| it.suspects(Parts::RUNTIME))?;
     let finding = match (is_present, waiting_pod(view)) {
         (true, _) => Finding::pass(format!("{image} is present")),
-        (false, None) if let (Ok(_), Err(error)) = (view.node(), view.pods()) => pods::unlisted(&error),
-        (false, None) => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
+        (false, None) => match view.pods() {
+            Err(error) if view.node().is_ok() => pods::unlisted(&error),
+            _ => Finding::pass(format!("{image} is not pulled yet, and no pod waits for it")),
+        },
         (false, Some(pod)) => {
             let pull = name.map_or("Pull or import it".into(), |name| {
                 Step::with(

@@ -49,16 +49,16 @@ impl Job for Discover {
         let directory = kubelet.manifest_directory.as_ref().or(plan.manifests.as_ref());
         let manifests = directory.map(|directory| Manifests::read(fs, directory, &node)).unwrap_or_default();
         let role = role(&mut discovery, &plan, &kubelet, &manifests);
-        let distribution = match self.config.text(&keys::NODE_DISTRIBUTION) {
-            Some(configured) => configured,
-            None if name != kubeadm::KUBEADM.name => name,
-            None if let Some(variant) = plan.variant => {
+        let distribution = match (self.config.text(&keys::NODE_DISTRIBUTION), plan.variant) {
+            (Some(configured), _) => configured,
+            _ if name != kubeadm::KUBEADM.name => name,
+            (_, Some(variant)) => {
                 discovery.note(&keys::NODE_DISTRIBUTION, Value::Text(variant.name.to_owned()), variant.mark);
                 variant.name
             }
-            None if !kubelet.installed && role == Role::Worker => "none",
-            None if kubeadm::is_foreign(fs, &flags) => UNKNOWN_DISTRIBUTION,
-            None => name,
+            _ if !kubelet.installed && role == Role::Worker => "none",
+            _ if kubeadm::is_foreign(fs, &flags) => UNKNOWN_DISTRIBUTION,
+            _ => name,
         };
         if [UNKNOWN_DISTRIBUTION, "custom"].contains(&distribution) {
             discovery.settings.remove(keys::NODE_DISTRIBUTION.name);

@@ -38,10 +38,11 @@ impl Query {
                 ("strict", _) => query.selection.strict.extend(checks(check_named)?),
                 ("scope", scope @ ("host" | "cluster")) => query.selection.host_only = scope == "host",
                 ("scope", other) => return Err(format!("scope must be host or cluster, not `{}`", one_line(other))),
-                (other, _) if let Some(meant) = meant(other) => {
-                    return Err(format!("unknown key `{}`; the nearest is `{meant}`", one_line(other)));
+                (other, _) => {
+                    if let Some(meant) = meant(other) {
+                        return Err(format!("unknown key `{}`; the nearest is `{meant}`", one_line(other)));
+                    }
                 }
-                _ => {}
             }
         }
         if !query.stable_for.is_zero() && query.stable_for >= query.wait {

@@ -30,13 +30,9 @@ pub struct RetryAfter(Arc<Mutex<Option<Instant>>>);
 impl RetryAfter {
     pub fn note(&self, code: StatusCode, headers: &HeaderMap) {
         let asked = headers.get(RETRY_AFTER).and_then(|value| delay(value.to_str().ok()?));
-        let pause = match code {
-            StatusCode::TOO_MANY_REQUESTS => asked.unwrap_or(FIRST_PAUSE),
-            _ if code.is_server_error()
-                && let Some(asked) = asked =>
-            {
-                asked
-            }
+        let pause = match (code, asked) {
+            (StatusCode::TOO_MANY_REQUESTS, _) => asked.unwrap_or(FIRST_PAUSE),
+            (_, Some(asked)) if code.is_server_error() => asked,
             _ => return,
         };
         let until = Instant::now() + pause.min(LONGEST_RETRY_AFTER).mul_f64(1.0 + fastrand::f64() / 4.0);

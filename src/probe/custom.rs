@@ -114,14 +114,13 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
     let output = program::run(&mut command, limit, OUTPUT_LIMIT)
         .map_err(|error| unusable().unwrap_or_else(|| ProbeError::io(program, &error)))?;
     match output.ending {
-        // `env` finds no interpreter whose name ends in a carriage return.
-        Ending::Exited(status)
-            if status.code() == Some(127)
-                && let Some(error) = unusable() =>
-        {
-            Err(error)
-        }
         Ending::Exited(status) => {
+            // `env` finds no interpreter whose name ends in a carriage return.
+            if status.code() == Some(127)
+                && let Some(error) = unusable()
+            {
+                return Err(error);
+            }
             let first = output
                 .text
                 .lines()

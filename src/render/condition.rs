@@ -25,13 +25,13 @@ pub fn event_message(report: &Report) -> Redacted {
 pub fn condition(report: &Report) -> Condition {
     let verdict = verdict(report);
     let cause = verdict.obstacles().first().and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
-    let (status, reason, message) = match verdict.state {
-        Readiness::Ready => ("True", "ChecksPassed".to_owned(), ALL_WELL.to_owned()),
-        _ if let Some(maintenance) = &report.maintenance => {
+    let (status, reason, message) = match (verdict.state, &report.maintenance) {
+        (Readiness::Ready, _) => ("True", "ChecksPassed".to_owned(), ALL_WELL.to_owned()),
+        (_, Some(maintenance)) => {
             ("Unknown", MAINTENANCE.to_owned(), format!("{maintenance}\n{}", event_message(report)))
         }
-        Readiness::CannotTell => ("Unknown", cause, body(&verdict)),
-        Readiness::NotReady | Readiness::Inapplicable => ("False", cause, body(&verdict)),
+        (Readiness::CannotTell, None) => ("Unknown", cause, body(&verdict)),
+        (Readiness::NotReady | Readiness::Inapplicable, None) => ("False", cause, body(&verdict)),
     };
     let message = Redacted::line(message.lines().collect::<Vec<_>>().join(" | ")).to_string();
     Condition { status: status.to_owned(), reason, message, ..Condition::default() }

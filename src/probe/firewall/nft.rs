@@ -52,13 +52,11 @@ fn rules(rule: &Value) -> Vec<Rule> {
             Some(("counter" | "log", _)) => {}
             Some(("match", body)) => matches.extend(comparison(&body["left"], body["op"].as_str(), &body["right"])),
             Some(("limit" | "quota", _)) => matches.push((Match::Unknown, false)),
-            Some(("vmap", body))
-                if let Some(entries) = body["data"]["set"].as_array().filter(|it| it.len() <= SET_LIMIT) =>
-            {
+            Some(("vmap", body)) if body["data"]["set"].as_array().is_some_and(|it| it.len() <= SET_LIMIT) => {
                 let entry = |entry: &Value| {
                     made([&matches[..], &comparison(&body["key"], Some("=="), &entry[0])].concat(), verdict(&entry[1]))
                 };
-                return entries.iter().map(entry).collect();
+                return items(&body["data"]["set"]).iter().map(entry).collect();
             }
             _ => return vec![made(matches, verdict(statement))],
         }
