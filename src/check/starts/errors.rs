@@ -23,6 +23,9 @@ const OWN_FAULTS: &[&str] = &[
     "mount options is too long", "file name too long", "not a directory",
 ];
 
+/// What runc and crun say of a container's command that cannot be run.
+const OF_COMMAND: &[&str] = &["exec: \"", "executable file", "exists but it is not executable", "open executable"];
+
 pub struct Known {
     /// One of these is in the error, in small letters.
     words: &'static [&'static str],
@@ -108,8 +111,7 @@ pub fn unwrapped(mut error: &str) -> &str {
 /// A plain pod's sandbox has none of these, and `exec` there is the node's.
 pub fn is_own_fault(error: &str) -> bool {
     // While containerd makes a container's spec, it executes only programs of the node's.
-    let is_of_command = mentions(error, &["exec: \"", "executable file"])
-        && !error.starts_with("failed to create containerd container: ");
+    let is_of_command = mentions(error, OF_COMMAND) && !error.starts_with("failed to create containerd container: ");
     is_of_command || mentions(error, OWN_FAULTS)
 }
 

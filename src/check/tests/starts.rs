@@ -132,6 +132,8 @@ fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
         (|w| fail_container(w, 5, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
         (|w| { fail_container(w, 45, "no running task found"); progress(w).has_sandbox = false; succeed(w, 5) }, "pods.start fail ContainerFailing", "no running task"),
         (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
+        (|w| fail_container(w, 600, "OCI runtime create failed: the path `/etc/hosts` exists but it is not executable: Operation not permitted"), "", WELL),
+        (|w| fail_container(w, 600, "OCI runtime create failed: open executable: Permission denied"), "", WELL),
         (|w| fail_container(w, 45, "a hook has failed"), "pods.start fail ContainerFailing", "does not know the cause"),
         (|w| { fail_container(w, 600, "error mounting x: apparmor_parser"); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
         (|w| { fail_container(w, 600, "bad layer"); progress(w).containers[0].image_runs = false }, "pods.start warn ContainerFailing", "some pods"),
