@@ -49,7 +49,6 @@ pub struct Payload {
     pub bytes: Bytes,
 }
 
-/// Boxed, so that the program holds one copy of the client.
 struct Connection {
     endpoint: Endpoint,
     url: Url,

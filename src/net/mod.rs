@@ -43,6 +43,7 @@ pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: Error
     }
 }
 
+/// Boxed, so that the program holds one copy of the client.
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
