@@ -24,7 +24,13 @@ const OWN_FAULTS: &[&str] = &[
 ];
 
 /// What runc and crun say of a container's command that cannot be run.
-const OF_COMMAND: &[&str] = &["exec: \"", "executable file", "exists but it is not executable", "open executable"];
+#[rustfmt::skip]
+const OF_COMMAND: &[&str] = &[
+    "exec: \"", "executable file", "exists but it is not executable", "is not a regular file", "open executable", "cannot find `` in $path",
+];
+
+/// crun gives no more than "open `COMMAND`" and one of these. As root, it does not meet them on the node's own files.
+const OF_COMMANDS_PATH: &[&str] = &["`: permission denied", "`: too many levels of symbolic links"];
 
 pub struct Known {
     /// One of these is in the error, in small letters.
@@ -112,7 +118,8 @@ pub fn unwrapped(mut error: &str) -> &str {
 pub fn is_own_fault(error: &str) -> bool {
     // While containerd makes a container's spec, it executes only programs of the node's.
     let is_of_command = mentions(error, OF_COMMAND) && !error.starts_with("failed to create containerd container: ");
-    is_of_command || mentions(error, OWN_FAULTS)
+    let is_of_open = ["open `", "cannot open `"].iter().any(|step| unwrapped(error).starts_with(step));
+    is_of_command || (is_of_open && mentions(error, OF_COMMANDS_PATH)) || mentions(error, OWN_FAULTS)
 }
 
 pub fn known(kind: Kind, error: &str) -> Option<&'static Known> {
