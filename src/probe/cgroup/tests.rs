@@ -54,6 +54,17 @@ fn the_version_comes_from_the_mounts_of_pid_1() {
 }
 
 #[test]
+fn on_v1_the_pods_tree_must_be_under_each_needed_controller() {
+    let mounts = format!(
+        "{V1}32 30 0:28 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n33 30 0:29 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw,name=systemd\n"
+    );
+    let has_tree = |cgroups: &[&str]| scan(&host(&mounts, cgroups), "").has_tree(Driver::Cgroupfs);
+    assert!(!has_tree(&["/systemd/kubepods"]));
+    assert!(!has_tree(&["/systemd/kubepods", "/cpu,cpuacct/kubepods"]));
+    assert!(has_tree(&["/memory/kubepods", "/cpu,cpuacct/kubepods"]));
+}
+
+#[test]
 fn limits_nesting_boot_flags_and_covering_mounts_are_noted() {
     let host = host(&format!("{V2}31 30 0:26 / /sys/fs/cgroup/kubepods ro - cgroup2 cgroup2 rw\n"), &["/kubepods"]);
     host.write("/sys/fs/cgroup/cgroup.type", "domain\n");
