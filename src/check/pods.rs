@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::container::Container;
+use super::history::DaemonSetPast;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, node};
 use crate::base::Stage;
 use crate::base::clock::between;
@@ -227,10 +228,13 @@ fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
     (!pod.ready).then_some(finding)
 }
 
+fn daemon_set_past<'a>(view: &View<'a>, pod: &Pod) -> Option<&'a DaemonSetPast> {
+    view.history.daemon_sets.get(&pod.required_daemon_set()?)
+}
+
 /// It takes over from a pod that worked, as opposed to being the first on a new node.
 fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
-    let past = pod.required_daemon_set().and_then(|name| view.history.daemon_sets.get(&name));
-    if let Some(past) = past
+    if let Some(past) = daemon_set_past(view, pod)
         && let Some((when, uid)) = &past.ready
     {
         // The API server may call it ready a moment before the runtime's list has it.
@@ -242,8 +246,7 @@ fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
 
 /// It is the first pod of a DaemonSet that the node has worked without.
 fn is_addition(view: &View<'_>, pod: &Pod) -> bool {
-    let past = pod.required_daemon_set().and_then(|name| view.history.daemon_sets.get(&name));
-    let is_first = past.is_some_and(|past| {
+    let is_first = daemon_set_past(view, pod).is_some_and(|past| {
         past.predecessor_ready.is_none() && past.ready.as_ref().is_none_or(|(_, uid)| *uid == pod.uid)
     });
     is_first && came_to_ready_node(view, pod)

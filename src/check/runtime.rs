@@ -48,14 +48,19 @@ fn unit(view: &View<'_>) -> Findings {
         ))
         .into();
     }
-    let judged = unit::judge(view, &runtime.unit);
-    let damaged = unit::tells_of_death(&judged).then(|| store::damaged_database(view, &judged)).flatten();
-    let is_damaged = damaged.is_some();
-    let finding = match damaged.unwrap_or(judged) {
-        _ if !runtime.installed && !answers => view
+    if !runtime.installed && !answers {
+        return view
             .not_installed("no container runtime is installed", "Install containerd or CRI-O")
-            .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket)),
-        finding if is_damaged => finding,
+            .evidence(format!("found neither {} nor {}", runtime.unit, runtime.socket))
+            .into();
+    }
+    let judged = unit::judge(view, &runtime.unit);
+    if unit::tells_of_death(&judged)
+        && let Some(damaged) = store::damaged_database(view, &judged)
+    {
+        return damaged.into();
+    }
+    let finding = match judged {
         finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
         finding
