@@ -13,6 +13,8 @@ use crate::facts::{ErrorKind, slots};
 
 /// A unit in a restart loop is through an open gate sooner.
 const GATE_PASSAGE: Duration = Duration::from_secs(10);
+/// The runs of one loop differ by less than this factor.
+const OUTLASTS: u32 = 4;
 
 const EXIT_EXEC: i32 = 203;
 
@@ -103,7 +105,7 @@ fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {
     recent && previous_run.map_or(unit.restarts > 1, |lasted| lasted < STABLE_AFTER)
 }
 
-/// With no memory of the run before, the count may be left from a loop that is over.
+/// A run that answers, and has far outlasted the one before, may be the end of the loop.
 fn may_be_fixed(view: &View<'_>, name: &str, unit: &Unit) -> bool {
     let answers = match owner(view, name) {
         Some(Parts::KUBELET_UNIT) => view.kubelet_answers(),
@@ -113,9 +115,9 @@ fn may_be_fixed(view: &View<'_>, name: &str, unit: &Unit) -> bool {
         }
         _ => false,
     };
-    answers
-        && view.history.units.get(name).is_none_or(|past| past.previous_run.is_none())
-        && view.now.tick.since(unit.started) >= LAST_START_CHECK
+    let previous_run = view.history.units.get(name).and_then(|past| past.previous_run);
+    let proof = previous_run.map_or(LAST_START_CHECK, |lasted| LAST_START_CHECK.max(lasted.saturating_mul(OUTLASTS)));
+    answers && view.now.tick.since(unit.started) >= proof
 }
 
 fn is_masked(unit: &Unit) -> bool {

@@ -56,6 +56,8 @@ fn routine_work_and_other_habits_fail_no_node() {
         (|w| { restart_kubelet(w, 7, 9); w.pass(5); restart_kubelet(w, 7, 1) }, "", "kubelet.service is running"),
         (|w| { restart_kubelet(w, 7, 40) }, "kubelet.unit warn RestartLoop", "restarts: 7"),
         (|w| { restart_kubelet(w, 7, 9); w.pass(25); restart_kubelet(w, 8, 20) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
+        (|w| { restart_kubelet(w, 7, 1); w.pass(15); restart_kubelet(w, 8, 14) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
+        (|w| { restart_kubelet(w, 7, 1); w.pass(16); restart_kubelet(w, 8, 15) }, "kubelet.unit warn RestartLoop", "restarts: 8"),
         (|w| { name(w, "eks"); w.unit(KUBELET).file_state = "disabled".into() }, "", "kubelet.service is running"),
         (|w| w.layout().manifests.push(Manifest { path: "/manifests/audit.yaml".into(), is_stray: true, problem: Some(ProbeError::new(ErrorKind::Invalid, "")), ..Manifest::default() }),
          "kubelet.static-pods warn ManifestInvalid", "holds no Pod"),
