@@ -24,6 +24,8 @@ const TICK_WHEN_READY: Duration = Duration::from_secs(25);
 /// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
 const REST_FACTOR: u32 = 3;
 const REST_LIMIT: Duration = Duration::from_millis(50);
+/// A ready node's probes run together, so one round after the last of them serves all. One that hangs delays it this long.
+const ROUTINE_LIMIT: Duration = Duration::from_millis(250);
 
 /// Every check rests on these.
 const ALWAYS_READ: SlotSet = slots::KNOWN_UNITS.set.and(slots::SYSTEMD.set).and(slots::LAYOUT.set);
@@ -62,6 +64,7 @@ impl EvalLoop {
         let mut tick = TICK;
         loop {
             let _ = timeout(tick, facts.changed()).await;
+            let _ = timeout(ROUTINE_LIMIT, self.shared.routine_runs.closed()).await;
             let (began, previous) = (Instant::now(), publisher.borrow().clone());
             let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
             let is_ready = snapshot.report.ready && !snapshot.report.provisional;

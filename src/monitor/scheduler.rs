@@ -91,6 +91,7 @@ impl<P: Probe> Task<P> {
         if full {
             self.last_full_read = start;
         }
+        let _routine_run = matches!(trigger, Trigger::PeriodWhenReady).then(|| self.shared.routine_runs.subscribe());
         let (probe, mut output) = (P::SLOT.label, None);
         let attempt = async {
             output = Some(self.probe.run(input.as_ref().map_err(Clone::clone)?, full).await?);

@@ -21,6 +21,8 @@ pub struct Shared {
     pub demand: watch::Sender<Tick>,
     /// The node is ready, and nothing awaits a second sighting.
     pub is_ready: watch::Sender<bool>,
+    /// Each periodic run on a ready node holds a receiver.
+    pub routine_runs: watch::Sender<()>,
     pub files_changed: watch::Sender<()>,
     /// By the label of each probe that applies.
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,

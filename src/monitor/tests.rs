@@ -105,3 +105,19 @@ async fn a_panic_or_an_endless_run_is_our_own_error_and_is_tried_again() {
     survive::<PANICS_AT_INPUT>("panicked").await;
     survive::<NEVER_RETURNS>("not finished in 15 s").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_routine_run_that_hangs_delays_a_round_only_briefly() {
+    let monitor = Monitor::without_probes(&Config::default());
+    let mut snapshots = monitor.subscribe();
+    let mut time_a_round = async || {
+        snapshots.changed().await.unwrap();
+        let began = tokio::time::Instant::now();
+        monitor.evaluate_again();
+        snapshots.changed().await.unwrap();
+        began.elapsed().as_millis()
+    };
+    assert!(time_a_round().await < 100);
+    let _hangs = monitor.shared.routine_runs.subscribe();
+    assert!((250..350).contains(&time_a_round().await));
+}
