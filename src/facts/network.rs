@@ -47,6 +47,15 @@ pub struct Cni {
 const ROUTED_PLUGINS: &[&str] = &["ptp", "calico", "aws-cni"];
 
 impl Cni {
+    /// The config was read, and all its plugins were found.
+    pub fn is_complete(&self) -> bool {
+        self.problem.is_none() && self.missing_plugins().next().is_none()
+    }
+
+    pub fn missing_plugins(&self) -> impl Iterator<Item = &Program> {
+        self.plugins.iter().filter(|plugin| plugin.found.is_none())
+    }
+
     pub fn uses(&self, names: &[&str]) -> bool {
         self.plugins.iter().any(|plugin| names.contains(&plugin.name.as_str()))
     }

@@ -39,7 +39,7 @@ fn cni(view: &View<'_>) -> Findings {
         [] => (!losers.is_empty()).then(|| format!("{winner} comes first, so {} is not used", list(losers))),
         further => Some(format!("because of the runtime's max_conf_num, every pod also gets {}", list(further))),
     };
-    let missing: Vec<_> = cni.plugins.iter().filter(|plugin| plugin.found.is_none()).collect();
+    let missing: Vec<_> = cni.missing_plugins().collect();
     let finding = match (&cni.problem, missing.first()) {
         (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),
         (Some(error), _) if error.kind == ErrorKind::Missing => {

@@ -45,21 +45,17 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
     let mut first = with_first(fs, cni.clone(), settings, pod_subnets);
     // A pod needs every network that is in use, so a broken one is the one to describe.
     for index in 1..=cni.further_configs {
-        if is_broken(&first) {
+        if !first.is_complete() {
             break;
         }
         let mut further = cni.clone();
         further.files[..=index].rotate_right(1);
         match with_first(fs, further, settings, pod_subnets) {
-            further if is_broken(&further) => first = further,
+            further if !further.is_complete() => first = further,
             further => first.pools.extend(further.pools),
         }
     }
     first
-}
-
-fn is_broken(cni: &Cni) -> bool {
-    cni.problem.is_some() || cni.plugins.iter().any(|plugin| plugin.found.is_none())
 }
 
 fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
