@@ -102,7 +102,7 @@ fn judge(
     let Some(unit) = &component.unit else { return health };
     match (unit::owner(view, unit), unit::judge(view, unit)) {
         (Some(owner), _) if owner != part => health.suspects(owner),
-        (_, state) if state.status == Status::Fail && unit::tells_of_death(&state) => {
+        (_, state) if unit::tells_of_death(&state) => {
             unit::with_contents(view, unit, death(view, name, component, state, needs))
         }
         (_, state)

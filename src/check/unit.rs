@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::advice::{read_journal, restart};
 use super::view::{LAST_START_CHECK, STABLE_AFTER};
-use super::{Finding, Parts, Reason, View, symptoms};
+use super::{Finding, Parts, Reason, Status, View, symptoms};
 use crate::base::clock::Tick;
 use crate::base::text::shell_word;
 use crate::facts::layout::{Component, EtcdMode, Layout};
@@ -92,9 +92,10 @@ pub fn with_contents(view: &View<'_>, name: &str, finding: Finding) -> Finding {
     Finding { suspects, ..finding.breaks(inside) }
 }
 
-/// Whether the finding tells of a process that ended by itself.
+/// Whether the finding tells of a process that ended by itself. A loop that only warns may be over, and its last error fixed.
 pub fn tells_of_death(finding: &Finding) -> bool {
-    matches!(finding.reason, Some(Reason::Failed | Reason::RestartLoop | Reason::StartLimit))
+    finding.status == Status::Fail
+        && matches!(finding.reason, Some(Reason::Failed | Reason::RestartLoop | Reason::StartLimit))
 }
 
 fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {

@@ -27,6 +27,15 @@ fn restart_kubelet(world: &mut World, restarts: u32, ago: u64) {
     world.node().ready.as_mut().unwrap().heartbeat = world.ago(0);
 }
 
+/// The kubelet has run for `seconds`, after a run that ended at once with these words.
+fn outlive(world: &mut World, words: &str, seconds: u64) {
+    restart_kubelet(world, 7, 1);
+    world.pass(seconds + 1);
+    restart_kubelet(world, 8, seconds);
+    let message = crate::facts::unit::ExitMessage { line: words.into(), fatal: true };
+    value(&mut world.facts.journal).insert(KUBELET.into(), message);
+}
+
 fn expire(world: &mut World, index: usize) -> &mut CertificateUse {
     let until = world.ago(1).unwrap();
     let certificate = &mut value(&mut world.facts.certificates)[index];
@@ -58,6 +67,8 @@ fn routine_work_and_other_habits_fail_no_node() {
         (|w| { restart_kubelet(w, 7, 9); w.pass(25); restart_kubelet(w, 8, 20) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
         (|w| { restart_kubelet(w, 7, 1); w.pass(15); restart_kubelet(w, 8, 14) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
         (|w| { restart_kubelet(w, 7, 1); w.pass(16); restart_kubelet(w, 8, 15) }, "kubelet.unit warn RestartLoop", "restarts: 8"),
+        (|w| { outlive(w, "unknown flag: --gone", 14) }, "kubelet.unit fail UnknownFlag", "--gone"),
+        (|w| { outlive(w, "unknown flag: --gone", 15) }, "kubelet.unit warn RestartLoop", "--gone"),
         (|w| { name(w, "eks"); w.unit(KUBELET).file_state = "disabled".into() }, "", "kubelet.service is running"),
         (|w| w.layout().manifests.push(Manifest { path: "/manifests/audit.yaml".into(), is_stray: true, problem: Some(ProbeError::new(ErrorKind::Invalid, "")), ..Manifest::default() }),
          "kubelet.static-pods warn ManifestInvalid", "holds no Pod"),

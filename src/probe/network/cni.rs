@@ -258,7 +258,7 @@ mod tests {
                 ..CniSettings::default()
             };
             let cni = read(&host.fs, &settings, &[]);
-            assert_eq!((cni.files[0].as_str(), is_broken(&cni)), (judged, broken));
+            assert_eq!((cni.files[0].as_str(), !cni.is_complete()), (judged, broken));
         }
     }
 
