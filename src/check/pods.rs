@@ -175,9 +175,12 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let container = |it| as_container(it, Some(pod).filter(|_| !is_gone), sandbox);
     let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
     let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current));
+    let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
+    let is_added = age < GRACE && is_addition(view, pod);
     let Some(finding) = finding else {
         // Kubernetes calls a container ready from its first moment, and a reboot has wiped the crashes that would warn us.
-        let is_first_start = is_required && !view.kubelet_is_older_than(GRACE) && !is_replacement(view, pod);
+        let is_first_start =
+            is_required && !view.kubelet_is_older_than(GRACE) && !is_replacement(view, pod) && !is_added;
         return (is_first_start && pod.containers.iter().map(container).any(|it| it.has_just_started(view))).then(
             || {
                 Finding::fail(Reason::Starting, format!("pod {} has only just started", pod.full_name()))
@@ -189,13 +192,10 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let finding = if shows_no_error { finding.suspects(Parts::API.and(Parts::REGISTRATION)) } else { finding };
     let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };
     let finding = if pod.mounts_cni { finding.breaks(Parts::SYSTEM_PODS.and(Parts::NETWORK_AGENT)) } else { finding };
-    let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
     match is_required {
         false if shows_no_error && age < GRACE => None,
         false => Some(finding.lowered()),
-        true if shows_no_error && age < GRACE && (is_replacement(view, pod) || is_addition(view, pod)) => {
-            Some(finding.lowered())
-        }
+        true if shows_no_error && (is_added || (age < GRACE && is_replacement(view, pod))) => Some(finding.lowered()),
         true => Some(finding),
     }
 }

@@ -133,6 +133,9 @@ fn an_agent_that_has_only_just_started_after_a_boot_is_not_believed_yet() {
         (|w| start_fresh(w, 30, 1), "pods.system fail Starting", "cni-a has only just started"),
         (|w| start_fresh(w, 30, 10), "", "running and ready"),
         (|w| start_fresh(w, 600, 1), "", "running and ready"),
+        (|w| { start_fresh(w, 30, 1); create_on_node_ready_for(w, 5, 600) }, "", "running and ready"),
+        (|w| { start_fresh(w, 30, 1); create_on_node_ready_for(w, 5, 20) }, "pods.system fail Starting", "only just started"),
+        (|w| { start_fresh(w, 30, 1); create_on_node_ready_for(w, 300, 600) }, "pods.system fail Starting", "only just started"),
     ]);
 }
 
@@ -149,6 +152,12 @@ fn a_replacement_that_is_ready_before_the_runtime_lists_it_fails_nothing() {
         (|w| { replace_agent(w); w.pass(120) }, "pods.system fail NotRunning", "is not running"),
         (|w| { replace_agent(w); w.sandbox("cni").uid = "second".into(); start_fresh(w, 30, 1) }, "", "running and ready"),
     ]);
+}
+
+fn create_on_node_ready_for(world: &mut World, pod_age: i64, ready_seconds: i64) {
+    world.pods()[0].created = world.ago(pod_age);
+    world.node().ready.as_mut().unwrap().since = world.ago(ready_seconds);
+    world.pass(1);
 }
 
 fn add_daemon_set(world: &mut World) {
