@@ -95,6 +95,14 @@ const KNOWN: &[Known] = &[
         cause: "the runtime cannot write a sandbox's files", fix: "Make the directory that its error names writable again", command: None },
 ];
 
+/// These name a cause, and do not hasten the verdict, since a pod that fills its own memory can end its sandbox too.
+#[rustfmt::skip]
+const HINTS: &[Known] = &[
+    Known { words: &["/ns/", "no running task found", "is not running"], steps: &["unable to create new parent process: namespace path", "open `/proc/", "failed to get sandbox container task", "sandbox container \""], lasts: false,
+        cause: "the sandbox's pause program ends as soon as it starts",
+        fix: "Remove the sandbox image and pull it again. It may be damaged, or built for another architecture", command: None },
+];
+
 /// What a plugin says when it cannot reach the cluster or a registry, which all nodes would say at once.
 const REMOTE: &[&str] =
     &["https://", "dial tcp", "unauthorized", "clusterinformation", "pod annotation", "failed to pull"];
@@ -123,9 +131,18 @@ pub fn is_own_fault(error: &str) -> bool {
 }
 
 pub fn known(kind: Kind, error: &str) -> Option<&'static Known> {
+    find(KNOWN, kind, error)
+}
+
+/// What to tell the operator of an error that counts.
+pub fn explained(kind: Kind, error: &str) -> Option<&'static Known> {
+    known(kind, error).or_else(|| find(HINTS, kind, error).filter(|_| kind == Kind::Container))
+}
+
+fn find(table: &'static [Known], kind: Kind, error: &str) -> Option<&'static Known> {
     let error = unwrapped(error).to_lowercase();
     let is_at_step = |known: &Known| kind != Kind::Container || known.steps.iter().any(|step| error.starts_with(step));
-    KNOWN.iter().find(|known| is_at_step(known) && known.words.iter().any(|words| error.contains(words)))
+    table.iter().find(|known| is_at_step(known) && known.words.iter().any(|words| error.contains(words)))
 }
 
 pub fn may_be_remote(error: &str) -> bool {

@@ -147,7 +147,7 @@ fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime:
         Kind::PodNetworkSandbox => (Reason::SandboxFailing, format!("{who} get no sandbox on the pod network")),
         Kind::Container => (Reason::ContainerFailing, format!("the containers of {who} do not start")),
     };
-    let known = error.and_then(|error| errors::known(kind, error)).filter(|_| view.focus.causes);
+    let known = error.and_then(|error| errors::explained(kind, error)).filter(|_| view.focus.causes);
     let (why, fix) = match (known, error) {
         (Some(known), _) => (known.cause, known.fix()),
         (None, Some(_)) => (

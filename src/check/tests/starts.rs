@@ -5,6 +5,7 @@ use crate::facts::starts::*;
 
 const NO_ADDRESS: &str = "rpc error: code = Unknown desc = failed to setup network for sandbox \"ab\": no IP addresses available in range set";
 const NO_PARSER: &str = "failed to create containerd container: get apparmor_parser version: exec: \"apparmor_parser\": executable file not found in $PATH";
+const DEAD_SANDBOX: &str = "runc create failed: unable to create new parent process: namespace path: lstat /proc/0/ns/ipc: no such file or directory";
 const NO_COMMAND: &str = "failed to create containerd task: failed to create shim task: OCI runtime create failed: runc create failed: unable to start container process: exec: \"get apparmor_parser version\": executable file not found in $PATH";
 
 /// A plain pod has been asking for a sandbox for so long.
@@ -131,6 +132,11 @@ fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
         (|w| fail_container(w, 4, NO_PARSER), "", WELL),
         (|w| fail_container(w, 5, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
         (|w| { fail_container(w, 45, "no running task found"); progress(w).has_sandbox = false; succeed(w, 5) }, "pods.start fail ContainerFailing", "no running task"),
+        (|w| fail_container(w, 44, DEAD_SANDBOX), "", WELL),
+        (|w| fail_container(w, 45, DEAD_SANDBOX), "pods.start fail ContainerFailing", "pause program ends"),
+        (|w| fail_container(w, 45, "failed to get sandbox container task: no running task found: task 7 not found"), "pods.start fail ContainerFailing", "pause program ends"),
+        (|w| fail_container(w, 45, "OCI runtime create failed: open `/proc/7/ns/net`: No such file or directory"), "pods.start fail ContainerFailing", "pause program ends"),
+        (|w| { fail_container(w, 600, DEAD_SANDBOX); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
         (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: the path `/etc/hosts` exists but it is not executable: Operation not permitted"), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: open executable: Permission denied"), "", WELL),
