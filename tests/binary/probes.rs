@@ -86,6 +86,21 @@ fn configz_is_read_only_from_a_verified_server_and_files_stand_in() {
 }
 
 #[test]
+fn configz_that_fails_at_first_is_soon_asked_again_but_a_refusal_is_not() {
+    let (slow, closed) = (Node::healthy(), Node::healthy());
+    closed.kubelet.answer("/configz", 403, "Forbidden");
+    let _refused = closed.host.serve_until_ready();
+    eventually("the refusal", || closed.kubelet.count("/configz") > 0);
+    slow.kubelet.answer("/configz", 500, "Authorization error");
+    let daemon = slow.host.serve_until_ready();
+    eventually("the error", || slow.kubelet.count("/configz") > 0);
+    let asked = closed.kubelet.count("/configz");
+    slow.kubelet.answer("/configz", 200, json!({"kubeletconfig": {"cgroupDriver": "systemd"}}));
+    eventually("a second try", || daemon.report("").check("kubelet.config")["summary"] == "read from configz");
+    assert_eq!(closed.kubelet.count("/configz"), asked);
+}
+
+#[test]
 fn an_edit_that_the_kubelet_has_not_loaded_warns_and_moves_no_port() {
     let node = Node::healthy();
     let daemon = node.host.serve_until_ready();

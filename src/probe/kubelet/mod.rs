@@ -19,6 +19,8 @@ use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
 const DEADLINE: Duration = Duration::from_secs(4);
+/// A kubelet that has just started is healthy before its server answers. Few tries, since each can cost the API server a review.
+const CONFIGZ_RETRY_SECONDS: [u64; 4] = [5, 10, 20, 40];
 
 fn kubelet(facts: &Facts) -> Option<&Kubelet> {
     facts
@@ -83,7 +85,11 @@ impl Probe for HealthzProbe {
     }
 }
 
-pub struct ConfigzProbe(Client);
+pub struct ConfigzProbe {
+    client: Client,
+    /// The tries in a row that got neither the config nor a refusal.
+    unanswered: usize,
+}
 
 impl Probe for ConfigzProbe {
     /// The server, and what tells that this is another run of the kubelet or that it has come up.
@@ -95,7 +101,7 @@ impl Probe for ConfigzProbe {
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
-        ConfigzProbe(Client::new(&context.host))
+        ConfigzProbe { client: Client::new(&context.host), unanswered: 0 }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -106,6 +112,7 @@ impl Probe for ConfigzProbe {
 
     async fn run(&mut self, (server, _, is_up): &Self::Input, _full: bool) -> Result<Settings, ProbeError> {
         let url = format!("{}/configz", server.url);
+        let unanswered = std::mem::take(&mut self.unanswered);
         if !is_up {
             return Err(ProbeError::new(ErrorKind::Refused, "the kubelet does not answer"));
         }
@@ -115,12 +122,22 @@ impl Probe for ConfigzProbe {
                 format!("{url}: no certificates to verify it and sign in with"),
             ));
         }
-        let answer = self.0.get(server, "/configz", DEADLINE).await;
-        self.0.close();
+        let answer = self.client.get(server, "/configz", DEADLINE).await;
+        self.client.close();
+        if !matches!(answer, Ok((..500, _))) {
+            self.unanswered = unanswered.saturating_add(1);
+        }
         match answer? {
             (200, body) => parse_configz(&body)
                 .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{url} holds no kubeletconfig"))),
             (code, _) => Err(refusal(&url, code, b"")),
+        }
+    }
+
+    async fn changed(&self) {
+        match self.unanswered.checked_sub(1).and_then(|tries| CONFIGZ_RETRY_SECONDS.get(tries)) {
+            Some(&seconds) => tokio::time::sleep(Duration::from_secs(seconds)).await,
+            None => std::future::pending().await,
         }
     }
 }
