@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use super::mounted;
 use crate::base::Stage;
+use crate::base::clock::Tick;
 use crate::base::text::{list, parent, shell_word};
 use crate::check::advice::restart;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
+use crate::facts::cluster::Pod;
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
 use crate::facts::{ErrorKind, ProbeError, slots};
 
@@ -79,10 +81,9 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
         levels().find_map(wrong_type).into_iter().chain(levels().find_map(no_room)).collect();
     // systemd passes some controllers down only while a container needs them, so not to a pod that is new or gone.
     let should_run = |level: &Level| {
-        view.last(&slots::PODS)
-            .into_iter()
-            .flatten()
-            .any(|pod| pod.phase == "Running" && !pod.deleting && level.path.replace('_', "-").contains(&pod.uid))
+        let pods = view.last(&slots::PODS).into_iter().flatten();
+        pods.filter(|pod| pod.phase == "Running" && !pod.deleting && has_run_in_this_boot(view, pod))
+            .any(|pod| level.path.replace('_', "-").contains(&pod.uid))
     };
     let starved = |level: &&Level| !lacks(level).is_empty() && (!level.is_empty || should_run(level));
     // A level with no pod below it gets its controllers back when the next pod is made.
@@ -107,6 +108,14 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     };
     findings.push(Finding { provisional, ..finding });
     findings
+}
+
+/// A pod keeps the phase Running through a reboot, while its new cgroup waits for a sandbox.
+fn has_run_in_this_boot(view: &View<'_>, pod: &Pod) -> bool {
+    let boot = Some(view.now.wall_at(Tick::default()));
+    // containerd gives a container that the reboot ended this reason, and the time at which it noticed.
+    let mut runs = pod.containers.iter().flat_map(|container| &container.runs);
+    runs.any(|run| run.started >= boot || (run.finished >= boot && run.reason != "Unknown"))
 }
 
 fn withheld(view: &View<'_>, cgroups: &Cgroups, child: &Level, lacking: &[&str]) -> Finding {

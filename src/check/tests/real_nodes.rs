@@ -99,7 +99,18 @@ fn a_slow_host_is_judged_by_what_was_seen() {
         world.level(POD_CGROUP).controllers.retain(|name| name != "cpuset");
         world.pass(3);
     }
+    fn start_before_boot(world: &mut World, finished_ago: Option<i64>, reason: &str) {
+        let (started, finished) = (world.ago(20_000), finished_ago.and_then(|ago| world.ago(ago)));
+        let run = &mut world.pods()[0].containers[0].runs[0];
+        (run.started, run.finished, run.reason) = (started, finished, reason.into());
+        starve_empty_pod(world, "pod1");
+    }
     expect(&[
+        (|w| start_before_boot(w, None, ""), "", "reach every pod"),
+        (|w| start_before_boot(w, Some(15_000), "Completed"), "", "reach every pod"),
+        (|w| start_before_boot(w, Some(60), "Unknown"), "", "reach every pod"),
+        // The clock was set forward while it ran.
+        (|w| start_before_boot(w, Some(60), "Error"), "cgroup.kubepods fail ControllerMissing", "cpuset"),
         (|w| starve_empty_pod(w, "another"), "", "reach every pod"),
         (|w| starve_empty_pod(w, "pod1"), "cgroup.kubepods fail ControllerMissing", "cpuset"),
         (|w| { w.end("cni", 1, [900, 9], "x"); w.start_again("cni", 8); w.stall(4) }, "pods.system fail CrashLoop", "keeps crashing"),
