@@ -13,6 +13,7 @@ use nix::libc;
 use procfs::process::MountInfo;
 use serde_json::Value;
 
+use super::yaml_cache::YamlCache;
 use crate::base::text::join;
 use crate::base::yaml;
 use crate::facts::{ErrorKind, ProbeError, if_present};
@@ -22,6 +23,8 @@ const MOUNT_TABLE_LIMIT: u64 = 256 << 20;
 const ENTRY_LIMIT: usize = 20_000;
 /// The kernel's own limit.
 const LINK_LIMIT: usize = 40;
+
+static PARSED: YamlCache = YamlCache::new();
 
 #[derive(Clone, Debug)]
 pub struct HostFs {
@@ -186,13 +189,16 @@ impl HostFs {
 
     /// The first document of a YAML or JSON file.
     pub fn yaml(&self, path: &str) -> Result<Value, ProbeError> {
-        yaml::parse_mapping(&self.bytes(path)?)
+        PARSED
+            .get_or_parse(&self.bytes(path)?, yaml::parse_mapping)
             .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// For a file that may be empty, or hold only comments.
     pub fn yaml_or_null(&self, path: &str) -> Result<Value, ProbeError> {
-        yaml::parse(&self.bytes(path)?).map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
+        PARSED
+            .get_or_parse(&self.bytes(path)?, yaml::parse)
+            .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// Changes when one of the files does.

@@ -16,6 +16,7 @@ mod ownership;
 mod pool;
 pub mod program;
 mod relay;
+mod yaml_cache;
 
 pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
