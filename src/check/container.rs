@@ -174,7 +174,7 @@ fn ending(run: &Run) -> String {
 /// Ended by a stop signal, a reboot or the end of its sandbox.
 fn was_killed(run: &Run) -> bool {
     let by_signal = matches!(run.exit_code, 0 | 137 | 143) && run.reason != "OOMKilled";
-    run.torn_down || by_signal || (run.exit_code == 255 && run.reason == "Unknown")
+    run.torn_down || by_signal || run.was_ended_by_reboot()
 }
 
 /// How long the run after `ended` must last before the container counts as well.

@@ -96,6 +96,13 @@ pub struct Run {
     pub log_error: Option<ProbeError>,
 }
 
+impl Run {
+    /// containerd says this of a container that it finds gone, and dates its end from when it noticed.
+    pub fn was_ended_by_reboot(&self) -> bool {
+        self.exit_code == 255 && self.reason == "Unknown"
+    }
+}
+
 /// The directories of images' layers that containers have mounted, and that are gone from the disk.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

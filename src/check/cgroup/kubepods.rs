@@ -81,9 +81,9 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
         levels().find_map(wrong_type).into_iter().chain(levels().find_map(no_room)).collect();
     // systemd passes some controllers down only while a container needs them, so not to a pod that is new or gone.
     let should_run = |level: &Level| {
-        let pods = view.last(&slots::PODS).into_iter().flatten();
-        pods.filter(|pod| pod.phase == "Running" && !pod.deleting && has_run_in_this_boot(view, pod))
-            .any(|pod| level.path.replace('_', "-").contains(&pod.uid))
+        let (pods, path) = (view.last(&slots::PODS).into_iter().flatten(), level.path.replace('_', "-"));
+        pods.filter(|pod| path.contains(&pod.uid))
+            .any(|pod| pod.phase == "Running" && !pod.deleting && has_run_in_this_boot(view, pod))
     };
     let starved = |level: &&Level| !lacks(level).is_empty() && (!level.is_empty || should_run(level));
     // A level with no pod below it gets its controllers back when the next pod is made.
@@ -113,9 +113,8 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
 /// A pod keeps the phase Running through a reboot, while its new cgroup waits for a sandbox.
 fn has_run_in_this_boot(view: &View<'_>, pod: &Pod) -> bool {
     let boot = Some(view.now.wall_at(Tick::default()));
-    // containerd gives a container that the reboot ended this reason, and the time at which it noticed.
     let mut runs = pod.containers.iter().flat_map(|container| &container.runs);
-    runs.any(|run| run.started >= boot || (run.finished >= boot && run.reason != "Unknown"))
+    runs.any(|run| run.started >= boot || (run.finished >= boot && !run.was_ended_by_reboot()))
 }
 
 fn withheld(view: &View<'_>, cgroups: &Cgroups, child: &Level, lacking: &[&str]) -> Finding {

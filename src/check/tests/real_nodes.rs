@@ -103,6 +103,7 @@ fn a_slow_host_is_judged_by_what_was_seen() {
         let (started, finished) = (world.ago(20_000), finished_ago.and_then(|ago| world.ago(ago)));
         let run = &mut world.pods()[0].containers[0].runs[0];
         (run.started, run.finished, run.reason) = (started, finished, reason.into());
+        run.exit_code = 255;
         starve_empty_pod(world, "pod1");
     }
     expect(&[
