@@ -144,6 +144,9 @@ pub struct PodError {
     pub pod: String,
     pub step: Step,
     pub text: String,
+    /// The error of the try before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
     pub first: Timestamp,
     pub last: Timestamp,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::errors::is_own_fault;
 use crate::base::clock::between;
 use crate::check::View;
 use crate::facts::cluster::Pod;
@@ -151,6 +152,10 @@ impl<'a> Finder<'a, '_> {
         creation: &Creation,
     ) -> Option<Stuck<'a>> {
         let logged = self.logged(progress, &Step::Container(container.name.clone()));
+        // Its tries can be minutes apart, so one that met a passing fault would look like a long failure of the node.
+        if logged.and_then(|error| error.previous.as_deref()).is_some_and(is_own_fault) {
+            return None;
+        }
         let told = container
             .error
             .as_ref()

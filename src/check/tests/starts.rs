@@ -39,6 +39,7 @@ fn log(world: &mut World, step: Step, seconds: i64, text: &str) {
         pod: "shop/web".into(),
         step,
         text: text.into(),
+        previous: None,
         first,
         last,
     });
@@ -56,6 +57,11 @@ fn fail_container(world: &mut World, seconds: i64, text: &str) {
     progress(world).containers.push(Creation { name: "c".into(), asked, is_under_way: false, image_runs: true });
     request(world).containers.push(Unstarted { name: "c".into(), is_plain: true, ..Unstarted::default() });
     log(world, Step::Container("c".into()), seconds, text);
+}
+
+fn fail_container_after(world: &mut World, previous: &str, text: &str) {
+    fail_container(world, 600, text);
+    value(&mut world.facts.pod_errors)[0].previous = Some(previous.into());
 }
 
 fn succeed(world: &mut World, ago: i64) {
@@ -138,6 +144,9 @@ fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
         (|w| fail_container(w, 45, "OCI runtime create failed: open `/proc/7/ns/net`: No such file or directory"), "pods.start fail ContainerFailing", "pause program ends"),
         (|w| { fail_container(w, 600, DEAD_SANDBOX); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
         (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
+        (|w| fail_container_after(w, NO_COMMAND, DEAD_SANDBOX), "", WELL),
+        (|w| fail_container_after(w, NO_COMMAND, "unable to apply cgroup configuration: timeout"), "", WELL),
+        (|w| fail_container_after(w, DEAD_SANDBOX, DEAD_SANDBOX), "pods.start fail ContainerFailing", "pause program ends"),
         (|w| fail_container(w, 600, "OCI runtime create failed: the path `/etc/hosts` exists but it is not executable: Operation not permitted"), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: open executable: Permission denied"), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: the path `/bin` is not a regular file: Operation not permitted"), "", WELL),

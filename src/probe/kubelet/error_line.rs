@@ -20,6 +20,7 @@ pub fn parse_error(line: &str, at: Timestamp) -> Option<PodError> {
         pod: bounded(pod),
         step,
         text: bounded(&text),
+        previous: None,
         first: at,
         last: at,
     };

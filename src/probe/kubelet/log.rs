@@ -120,8 +120,42 @@ impl Job for ReadPodErrors {
 fn merge(errors: &mut Vec<PodError>, new: PodError) {
     let has_room = errors.len() < ERROR_LIMIT;
     match errors.iter_mut().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step)) {
-        Some(known) if new.last >= known.last => *known = PodError { first: known.first.min(new.first), ..new },
+        Some(known) if new.last >= known.last => {
+            // Reads overlap, so the same line can come again.
+            let is_same_try = (new.last, &new.text) == (known.last, &known.text);
+            let previous = if is_same_try { known.previous.take() } else { Some(std::mem::take(&mut known.text)) };
+            *known = PodError { first: known.first.min(new.first), previous: new.previous.or(previous), ..new };
+        }
         None if has_room => errors.push(new),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::starts::Step;
+
+    fn error(second: i64, text: &str, previous: Option<&str>) -> PodError {
+        let at = Timestamp::from_second(second).unwrap();
+        let (text, previous) = (text.into(), previous.map(String::from));
+        PodError { uid: "u".into(), pod: "shop/web".into(), step: Step::Sandbox, text, previous, first: at, last: at }
+    }
+
+    #[test]
+    fn an_error_keeps_that_of_the_try_before() {
+        let mut errors = Vec::new();
+        for (new, previous) in [
+            (error(0, "a", None), None),
+            (error(0, "a", None), None),
+            (error(10, "b", None), Some("a")),
+            (error(10, "b", None), Some("a")),
+            (error(0, "a", None), Some("a")),
+            (error(30, "b", None), Some("b")),
+            (error(90, "d", Some("c")), Some("c")),
+        ] {
+            merge(&mut errors, new);
+            assert_eq!((errors.len(), errors[0].first.as_second(), errors[0].previous.as_deref()), (1, 0, previous));
+        }
     }
 }
