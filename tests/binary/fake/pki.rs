@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::X25519;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
@@ -21,11 +23,16 @@ fn params(name: &str, hosts: &[&str]) -> CertificateParams {
     params
 }
 
+/// As a kubelet's. The default, P-384, is many times slower.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 impl Authority {
     pub fn new() -> Authority {
         let mut params = params("test authority", &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Authority(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Authority(CertifiedIssuer::self_signed(params, new_key()).unwrap())
     }
 
     pub fn pem(&self) -> String {
@@ -33,19 +40,21 @@ impl Authority {
     }
 
     pub fn issue(&self, name: &str) -> Issued {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Issued { certificate: params(name, &["127.0.0.1", "kubernetes", "n1"]).signed_by(&key, &self.0).unwrap(), key }
     }
 
     pub fn issue_expired(&self, name: &str) -> Issued {
-        let (mut params, key) = (params(name, &[]), KeyPair::generate().unwrap());
+        let (mut params, key) = (params(name, &[]), new_key());
         params.not_after = rcgen::date_time_ymd(2001, 1, 1);
         Issued { certificate: params.signed_by(&key, &self.0).unwrap(), key }
     }
 
     pub fn acceptor(&self, server: &Issued, needs_client: bool) -> TlsAcceptor {
         #[allow(deprecated)]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let usual = rustls::crypto::ring::default_provider();
+        // Go's servers take the client's X25519, where the default would ask again for P-384.
+        let provider = Arc::new(CryptoProvider { kx_groups: vec![X25519], ..usual });
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
