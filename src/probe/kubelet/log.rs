@@ -112,9 +112,16 @@ impl Job for ReadPodErrors {
         let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at));
         found
             .filter(|it| self.wanted.contains(&it.uid) || self.wanted.contains(&it.pod))
-            .for_each(|error| merge(&mut errors, error));
+            .for_each(|error| add_try(&mut errors, error));
         Ok(errors)
     }
+}
+
+/// Each line is a try of its own, though all lines of a file have the same time.
+fn add_try(errors: &mut Vec<PodError>, new: PodError) {
+    let known = errors.iter().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step));
+    let previous = known.map(|known| known.text.clone());
+    merge(errors, PodError { previous, ..new });
 }
 
 fn merge(errors: &mut Vec<PodError>, new: PodError) {
@@ -135,11 +142,28 @@ fn merge(errors: &mut Vec<PodError>, new: PodError) {
 mod tests {
     use super::*;
     use crate::facts::starts::Step;
+    use crate::host::fixture::Fixture;
 
     fn error(second: i64, text: &str, previous: Option<&str>) -> PodError {
         let at = Timestamp::from_second(second).unwrap();
         let (text, previous) = (text.into(), previous.map(String::from));
         PodError { uid: "u".into(), pod: "shop/web".into(), step: Step::Sandbox, text, previous, first: at, last: at }
+    }
+
+    #[test]
+    fn equal_lines_of_a_log_file_are_separate_tries() {
+        let line = |text: &str| {
+            let error = format!(r#"failed to "StartContainer" for "app" with RunContainerError: "{text}""#);
+            format!(
+                "E0102 03:04:05.6 7 pod_workers.go:8] \"Error syncing pod, skipping\" err={error:?} pod=\"shop/web\" podUID=\"u\"\n"
+            )
+        };
+        for (tries, previous) in [(&["a"][..], None), (&["a", "b"], Some("a")), (&["a", "b", "b"], Some("b"))] {
+            let host = Fixture::with(&[("/kubelet.log", &tries.iter().copied().map(line).collect::<String>())]);
+            let kubelet = Kubelet { log_file: Some("/kubelet.log".into()), ..Kubelet::default() };
+            let errors = ReadPodErrors::new(&kubelet, ["u".into()].into()).run(&host.fs).unwrap();
+            assert_eq!(errors.iter().map(|it| it.previous.as_deref()).collect::<Vec<_>>(), [previous]);
+        }
     }
 
     #[test]
