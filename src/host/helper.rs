@@ -4,6 +4,7 @@
 //! `CALLER` asks whether that caller has a job running, and is answered at once.
 
 use std::io::{BufRead, Write};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::pool::{Pool, Task};
@@ -49,10 +50,13 @@ pub fn serve(root: Option<&str>, kinds: &[JobKind]) -> std::io::Result<()> {
 }
 
 fn run(kind: JobKind, fs: &HostFs, request: &str) -> (&'static str, String) {
-    match std::panic::catch_unwind(|| (kind.run)(fs, request)) {
+    let work = || match std::panic::catch_unwind(|| (kind.run)(fs, request)) {
         Ok(Ok(json)) => (DONE, json),
         _ => (BROKEN, format!("failed at its {} job, which is a bug in nodeready", kind.name)),
-    }
+    };
+    let on_own_thread = || thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, work).ok()?.join().ok());
+    // A host may have no thread left to give.
+    kind.needs_large_stack.then(on_own_thread).flatten().unwrap_or_else(work)
 }
 
 fn reply(id: u64, tag: &str, text: &str) {
@@ -65,8 +69,20 @@ mod tests {
 
     #[test]
     fn a_job_that_panics_is_the_helpers_own_error() {
-        let kind = JobKind { name: "sums", run: |_, _| panic!("on purpose") };
-        let (tag, text) = run(kind, &HostFs::new(Some("/nowhere")), "");
-        assert_eq!((tag, text.as_str()), (BROKEN, "failed at its sums job, which is a bug in nodeready"));
+        for needs_large_stack in [false, true] {
+            let kind = JobKind { name: "sums", needs_large_stack, run: |_, _| panic!("on purpose") };
+            let (tag, text) = run(kind, &HostFs::new(Some("/nowhere")), "");
+            assert_eq!((tag, text.as_str()), (BROKEN, "failed at its sums job, which is a bug in nodeready"));
+        }
+    }
+
+    #[test]
+    fn only_a_job_with_a_large_stack_gets_a_thread_of_its_own() {
+        for needs_large_stack in [false, true] {
+            let kind =
+                JobKind { name: "id", needs_large_stack, run: |_, _| Ok(format!("{:?}", thread::current().id())) };
+            let (tag, id) = run(kind, &HostFs::new(Some("/nowhere")), "");
+            assert_eq!((tag, id != format!("{:?}", thread::current().id())), (DONE, needs_large_stack));
+        }
     }
 }

@@ -76,6 +76,7 @@ pub struct SaveRecording {
 
 impl Job for SaveRecording {
     const NAME: &'static str = "save-recording";
+    const NEEDS_LARGE_STACK: bool = true;
     type Output = ();
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
