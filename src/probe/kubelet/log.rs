@@ -61,7 +61,7 @@ impl Probe for PodErrorsProbe {
         let read = self.read.take().filter(|(until, uids)| job.wanted.is_subset(uids) && *until <= now);
         let since = read.map_or(now - WINDOW, |(until, _)| (until - OVERLAP).max(now - WINDOW));
         for error in self.host.run(ReadPodErrors { since, ..job.clone() }).await? {
-            merge(&mut self.errors, error);
+            merge(&mut self.errors, error, true);
         }
         self.errors.retain(|error| job.wanted.contains(&error.uid));
         self.read = Some((now, job.wanted.clone()));
@@ -112,24 +112,17 @@ impl Job for ReadPodErrors {
         let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at));
         found
             .filter(|it| self.wanted.contains(&it.uid) || self.wanted.contains(&it.pod))
-            .for_each(|error| add_try(&mut errors, error));
+            .for_each(|error| merge(&mut errors, error, false));
         Ok(errors)
     }
 }
 
-/// Each line is a try of its own, though all lines of a file have the same time.
-fn add_try(errors: &mut Vec<PodError>, new: PodError) {
-    let known = errors.iter().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step));
-    let previous = known.map(|known| known.text.clone());
-    merge(errors, PodError { previous, ..new });
-}
-
-fn merge(errors: &mut Vec<PodError>, new: PodError) {
+/// Reads overlap, so a later one `may_repeat` a line. Within a read each line is a try, though all of a file have one time.
+fn merge(errors: &mut Vec<PodError>, new: PodError, may_repeat: bool) {
     let has_room = errors.len() < ERROR_LIMIT;
     match errors.iter_mut().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step)) {
         Some(known) if new.last >= known.last => {
-            // Reads overlap, so the same line can come again.
-            let is_same_try = (new.last, &new.text) == (known.last, &known.text);
+            let is_same_try = may_repeat && (new.last, &new.text) == (known.last, &known.text);
             let previous = if is_same_try { known.previous.take() } else { Some(std::mem::take(&mut known.text)) };
             *known = PodError { first: known.first.min(new.first), previous: new.previous.or(previous), ..new };
         }
@@ -178,7 +171,7 @@ mod tests {
             (error(30, "b", None), Some("b")),
             (error(90, "d", Some("c")), Some("c")),
         ] {
-            merge(&mut errors, new);
+            merge(&mut errors, new, true);
             assert_eq!((errors.len(), errors[0].first.as_second(), errors[0].previous.as_deref()), (1, 0, previous));
         }
     }
