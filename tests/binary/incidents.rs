@@ -1,0 +1,1 @@
+//! The commands during an incident: a broken config, many recordings, and mistyped names.

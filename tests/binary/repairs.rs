@@ -1,0 +1,1 @@
+//! The conditions that repairers act on.

@@ -1,0 +1,1 @@
+//! The values that a pod was given reach no output.

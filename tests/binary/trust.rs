@@ -1,0 +1,1 @@
+//! What another user could have made or changed is not believed.
