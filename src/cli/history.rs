@@ -21,6 +21,20 @@ use crate::monitor::history::{self, Happening, Line};
 use crate::probe::state::history::{JOBS, ReadHistory, recording_path};
 use crate::render::{Document, ErrorCode};
 
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only from then on: a duration such as 2h, or a time in UTC such as "2026-01-31 03:00"
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// The format
+    #[arg(long, short, default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(daemon: Client<'_>, options: &Options) -> Result<Exit, String> {
+    history(daemon, options.since, options.output).await
+}
+
 /// A time before now, or a date. One with no zone is in UTC, as the output is.
 pub fn parse_since(text: &str) -> Result<Timestamp, String> {
     let ago = || Timestamp::now().checked_sub(parse_duration(text).ok()?).ok();

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::{Format, Period};
+use super::arguments::Format;
 use super::output::{Channel, complain, print};
-use crate::base::clock::Moment;
+use crate::base::clock::{Moment, parse_duration};
 use crate::base::text::{nearest, one_line};
 use crate::check::{self, Reason};
 use crate::config::{Config, keys};
@@ -23,13 +23,37 @@ const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 const POLL_SPACING: Duration = Duration::from_millis(50);
 const POLLS: u32 = 100;
 
+#[derive(clap::Args)]
+pub struct Period {
+    /// How long it lasts, such as 2h
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "reason")]
+    length: Option<Duration>,
+    /// Why, for those who see it
+    #[arg(long, value_name = "TEXT", requires = "length")]
+    reason: Option<String>,
+    /// End it now
+    #[arg(long, conflicts_with = "length")]
+    end: bool,
+    /// List those that are in force, as with no other option
+    #[arg(long, conflicts_with_all = ["length", "end"])]
+    list: bool,
+    /// The format
+    #[arg(long, short, default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(config: &Config, subject: Subject<'_>, period: &super::arguments::Period) -> Result<(), String> {
+    let super::arguments::Period { length, ref reason, end, output, .. } = *period;
+    apply(config, subject, &Period { length, reason: reason.clone(), end, list: false, output }).await
+}
+
 pub enum Subject<'a> {
     Node,
     /// `CHECK` or `CHECK/REASON`, or none for the list.
     Check(Option<&'a str>),
 }
 
-pub async fn run(config: &Config, subject: Subject<'_>, period: &Period) -> Result<(), String> {
+pub async fn apply(config: &Config, subject: Subject<'_>, period: &Period) -> Result<(), String> {
     let host = Host::start(config.text(&keys::HOST_ROOT))
         .map_err(|error| format!("cannot start the helper process: {error}"))?;
     let host = host.for_caller("silence", JOBS);
