@@ -188,5 +188,5 @@ reasons! {
     LogMatched "The log has a line that matches the check's pattern, and what ends it has not come yet." "Follow the check's own fix.";
     CheckTimedOut "Your check timed out twice in a row. A command is killed, with its children." "Fix what it waits for, or raise its timeout.";
     OutputTooLarge "The command printed over 64 KiB, and was killed with its children." "Make it print one line.";
-    Untrusted "A user other than root can change the command, so it is not run." "Correct the owner or mode of the path in the report.";
+    Untrusted "nodeready ignores this, since a user other than root could have made or changed it." "Correct the owner or mode of what the report names, or remove it.";
 }
