@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::gate::service_named;
+use super::silence::Period;
 use crate::base::clock::parse_duration;
 use crate::base::{Stage, Subject};
 use crate::report::{Selection, Target, check_named, excludable};
@@ -83,12 +84,8 @@ pub enum Command {
     },
     /// Show what has changed, and when, also before a reboot
     History {
-        /// Only from then on: a duration such as 2h, or a time in UTC such as "2026-01-31 03:00"
-        #[arg(long, value_name = "WHEN", value_parser = super::history::parse_since)]
-        since: Option<jiff::Timestamp>,
-        /// The format
-        #[arg(long, short, default_value = "text")]
-        output: Format,
+        #[command(flatten)]
+        options: super::history::Options,
     },
     /// Compare two recordings or bundles: verdicts, versions and settings
     Diff {
@@ -186,25 +183,6 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     } else {
         Ok(timeout)
     }
-}
-
-#[derive(Args)]
-pub struct Period {
-    /// How long it lasts, such as 2h
-    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "reason")]
-    pub length: Option<Duration>,
-    /// Why, for those who see it
-    #[arg(long, value_name = "TEXT", requires = "length")]
-    pub reason: Option<String>,
-    /// End it now
-    #[arg(long, conflicts_with = "length")]
-    pub end: bool,
-    /// List those that are in force, as with no other option
-    #[arg(long, conflicts_with_all = ["length", "end"])]
-    list: bool,
-    /// The format
-    #[arg(long, short, default_value = "text")]
-    pub output: Format,
 }
 
 #[derive(Args, Default)]

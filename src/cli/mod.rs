@@ -110,11 +110,13 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             question,
             wait::Terms { timeout, stable_for, fail_fast, canary },
         )),
-        Command::History { since, output } => block_on(history::history(arguments.daemon(&config()?), *since, *output)),
+        Command::History { options } => block_on(history::run(arguments.daemon(&config()?), options)),
         Command::Silence { check, period } => {
-            block_on(silence::run(&config()?, silence::Subject::Check(check.as_deref()), period)).map(done)
+            block_on(silence::apply(&config()?, silence::Subject::Check(check.as_deref()), period)).map(done)
         }
-        Command::Maintenance { period } => block_on(silence::run(&config()?, silence::Subject::Node, period)).map(done),
+        Command::Maintenance { period } => {
+            block_on(silence::apply(&config()?, silence::Subject::Node, period)).map(done)
+        }
         Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
         Command::Config { quiet } => {
             let config = config()?;

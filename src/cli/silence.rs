@@ -42,11 +42,6 @@ pub struct Period {
     output: Format,
 }
 
-pub async fn run(config: &Config, subject: Subject<'_>, period: &super::arguments::Period) -> Result<(), String> {
-    let super::arguments::Period { length, ref reason, end, output, .. } = *period;
-    apply(config, subject, &Period { length, reason: reason.clone(), end, list: false, output }).await
-}
-
 pub enum Subject<'a> {
     Node,
     /// `CHECK` or `CHECK/REASON`, or none for the list.
