@@ -1,0 +1,1 @@
+//! Finds out what a pod was given from Secrets, so that its words can be masked.
