@@ -1,10 +1,14 @@
 //! The two clocks. Ages use the one that cannot jump; the wall clock only dates things.
 
+mod parse;
+
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+
+pub use self::parse::{parse_duration, parse_duration_with_unit, parse_past_time};
 
 /// Microseconds on `CLOCK_MONOTONIC`, which is also the clock of systemd's timestamps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,31 +72,4 @@ pub fn span(time: Duration) -> String {
 /// In UTC, as the logs of Kubernetes have it, so that a ticket reads the same everywhere.
 pub fn date(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
-}
-
-/// Reads `30s`, `5m`, `1h30m`, or a bare number of seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    if let Ok(seconds) = text.parse::<u32>() {
-        return Ok(Duration::from_secs(seconds.into()));
-    }
-    let parsed = text.parse::<SignedDuration>().ok();
-    parsed
-        .and_then(|signed| Duration::try_from(signed).ok())
-        .filter(|duration| duration.as_secs() <= u32::MAX.into())
-        .ok_or_else(|| format!("{text:?} is not a duration such as 30s, 5m or 1h30m"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_people_write_them() {
-        for (text, millis) in [("30s", 30_000), ("1m30s", 90_000), ("250ms", 250), ("7", 7_000)] {
-            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
-        }
-        for text in ["", "soon", "-5s", "9999999999999h"] {
-            assert!(parse_duration(text).is_err(), "{text}");
-        }
-    }
 }
