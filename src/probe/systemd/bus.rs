@@ -160,6 +160,10 @@ impl Bus {
         Ok(self.properties(&job).await?.text("JobType").contains("restart"))
     }
 
+    pub async fn is_shutting_down(&self) -> Result<bool, ProbeError> {
+        Ok(self.properties(MANAGER_PATH).await?.text("SystemState").contains("stopping"))
+    }
+
     /// Every interface in one call, so that the values belong together. Asking loads the unit.
     async fn properties(&self, path: &str) -> Result<Properties, ProbeError> {
         let reply =

@@ -119,3 +119,7 @@ impl Probe for SystemdProbe {
 pub async fn is_restarting(host: &Host) -> Result<bool, ProbeError> {
     Bus::connect(&host.for_caller("stop", SystemdProbe::JOBS), Arc::default()).await?.is_restarting().await
 }
+
+pub async fn is_shutting_down(host: &Host) -> Result<bool, ProbeError> {
+    Bus::connect(&host.for_caller("shutdown", SystemdProbe::JOBS), Arc::default()).await?.is_shutting_down().await
+}
