@@ -50,7 +50,7 @@ impl Known {
     }
 }
 
-const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move the runtime's data directory aside, and reboot. The images are then pulled again";
+const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move aside what is in the runtime's data directory, and reboot. The images are then pulled again";
 
 /// The first that fits counts.
 #[rustfmt::skip]
