@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Missing,
     /// This process lacks the privilege to read it.
     Denied,
+    /// A user other than root could have made or changed it, so it was not used.
+    Untrusted,
     Tls,
     /// Our own credentials could not be loaded.
     Credentials,

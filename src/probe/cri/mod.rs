@@ -7,6 +7,7 @@ mod log;
 mod messages;
 mod runtime;
 mod sandboxes;
+pub mod secrets;
 mod starts;
 mod successes;
 
