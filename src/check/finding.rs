@@ -57,7 +57,7 @@ pub struct Finding {
     pub onset: Option<Timestamp>,
     /// What would end it is under way.
     pub is_being_fixed: bool,
-    /// It shows, and neither counts nor explains another.
+    /// It shows and does not count, and nor does what it blocks.
     pub is_silenced: bool,
     /// What other programs wrote, which only root may see.
     pub quotes: Vec<Redacted>,
@@ -144,6 +144,12 @@ impl Finding {
             ErrorKind::Denied => unknown(Reason::PermissionDenied, format!("not allowed to probe {subject}"))
                 .with_error(error)
                 .fix("Run nodeready as root"),
+            ErrorKind::Untrusted => unknown(
+                Reason::Untrusted,
+                format!("did not probe {subject}, since another user could have changed what that takes"),
+            )
+            .with_error(error)
+            .fix("Make it root's alone. The check host.layout says how"),
             _ => unknown(Reason::CannotProbe, format!("could not probe {subject}")).with_error(error),
         }
     }

@@ -88,12 +88,21 @@ pub const CRI: Check = Check {
         Reason::CriPluginDisabled,
         Reason::Unhealthy,
         Reason::OciRuntimeMissing,
+        Reason::Untrusted,
     ],
     judge: cri,
 };
 
 fn cri(view: &View<'_>) -> Findings {
     let layout = &view.layout.runtime;
+    if let Some(error) = view.last_error(&slots::RUNTIME).filter(|it| it.kind == ErrorKind::Untrusted) {
+        let finding = Finding::fail(Reason::Untrusted, format!("a user other than root listens at {}", layout.socket));
+        let fix = format!("ss -xlp src {}", shell_word(&layout.socket));
+        return finding
+            .with_error(error)
+            .fix_with("Find that process and stop it, and move the socket to a directory that only root can write", fix)
+            .into();
+    }
     let runtime = match view.answer(&slots::RUNTIME, &layout.socket).map_err(|it| it.suspects(Parts::RUNTIME_UNIT))? {
         Ok(runtime) => runtime,
         Err(error) => return silent(view, &error).into(),
@@ -137,7 +146,7 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
                 .with_error(error)
                 .fix_with("If its config has changed since it started", restart(unit))
                 .fix_with(
-                    "If not, look for a plugin that failed to load",
+                    "Or, if it has not, look for a plugin that failed to load",
                     format!("journalctl -b -u {}", crate::base::text::shell_word(unit)),
                 )
         }
