@@ -107,6 +107,16 @@ pub fn restart(unit: &str) -> String {
     format!("systemctl restart {}", shell_word(unit))
 }
 
+/// What is at `to` already is kept, under a numbered name. Both are shell words.
+pub fn move_aside(from: &str, to: &str) -> String {
+    format!("mv {from} {to} --backup=numbered")
+}
+
+/// The line before it may lack its newline.
+pub fn append_line(line: &str, file: &str) -> String {
+    format!(r"printf '\n%s\n' {} >> {}", shell_word(line), shell_word(file))
+}
+
 pub fn read_journal(unit: &str) -> String {
     format!("journalctl -u {} -n 50 --no-pager", shell_word(unit))
 }

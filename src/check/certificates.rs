@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::advice::restart;
+use super::advice::{move_aside, restart};
 use super::{
     Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, Step, View, applies, distributions, node,
 };
@@ -231,8 +231,9 @@ fn reload(view: &View<'_>, owner: &str) -> Step {
         "etcd" if view.layout.etcd.mode == EtcdMode::Unit => Step::run(restart(&view.layout.etcd.unit)),
         _ => match unit_of(view.layout, owner) {
             Some(unit) => Step::run(restart(unit)),
-            None => Step::with(
+            None => Step::destructive(
                 format!("Restart {}", shell_word(owner)),
+                "it is down until the kubelet has started it again",
                 format!("{crictl} ps -q --name {} | xargs -r {crictl} stop", shell_word(&format!("^{owner}$"))),
             ),
         },
@@ -267,11 +268,15 @@ fn renewal(view: &View<'_>, certificate: &Certificate, finding: Finding) -> Find
             let [directory, kubeconfig, above] =
                 [&kubelet.cert_directory, &kubelet.kubeconfig, parent(&kubelet.cert_directory)].map(shell_word);
             return finding
-                .fix_with(
+                .fix(Step::on_other_host(
                     format!("On a control-plane node, print a new kubeconfig, and save it here as {kubeconfig}"),
                     command,
-                )
-                .fix_with("Move the old certificates aside", format!("mv {directory}/kubelet-client* {above}"))
+                ))
+                .fix(Step::destructive(
+                    "Move the old certificates aside",
+                    "the kubelet then needs that new kubeconfig",
+                    move_aside(&format!("{directory}/kubelet-client*"), &above),
+                ))
                 .run(restart(&kubelet.unit))
                 .fix(format!(
                     "Wait until {directory}/kubelet-client-current.pem is back. To turn rotation on again, \

@@ -77,7 +77,7 @@ pub fn kubelet_renewal(layout: &Layout) -> Option<String> {
 fn kubeadm() -> Advice {
     Advice {
         install: "Install the kubelet and kubeadm packages. Then start or join a cluster with kubeadm".into(),
-        join: Step::with(
+        join: Step::on_other_host(
             "Start a cluster with kubeadm init, or join one. On a control-plane node, this prints the command to join",
             "kubeadm token create --print-join-command",
         ),
@@ -194,7 +194,8 @@ fn rancher(layout: &Layout, program: &str) -> Advice {
         crictl: Some(tool("crictl")),
         kubelet_settings: Some(format!("kubelet-arg of {file}")),
         takes_flags: true,
-        renew: (layout.role != Role::Worker || layout.etcd.mode != EtcdMode::None).then_some(Step::run(rotate)),
+        renew: (layout.role != Role::Worker || layout.etcd.mode != EtcdMode::None)
+            .then(|| Step::destructive("Rotate the certificates", "this server is down meanwhile", rotate)),
         // An agent gets new certificates at each start.
         renew_kubelet: Some(Step::run(restart)),
         ..Advice::default()
@@ -224,8 +225,8 @@ fn charmed(layout: &Layout) -> Advice {
     let charm = if layout.role == Role::Worker { "kubernetes-worker" } else { "kubernetes-control-plane" };
     let renew = "Have the charm that signs the certificates, easyrsa or vault, issue them again";
     Advice {
-        install: Step::run(format!("juju add-unit {charm}")),
-        join: Step::with("See what the charm waits for", format!("juju status {charm}")),
+        install: Step::on_other_host("On a Juju client, add a unit", format!("juju add-unit {charm}")),
+        join: Step::on_other_host("On a Juju client, see what the charm waits for", format!("juju status {charm}")),
         kubelet_settings: Some(format!("kubelet-extra-config of `juju config {charm}`")),
         kubelet_flags: Some(format!("kubelet-extra-args of `juju config {charm}`")),
         renew: Some(renew.into()),

@@ -209,8 +209,17 @@ fn no_space(view: &View<'_>) -> Finding {
         .evidence(quota.map_or("its quota is 2 GiB, unless --quota-backend-bytes sets another".to_owned(), |quota| {
             format!("its quota is {}", size(quota))
         }))
-        .fix_with("Drop the old revisions", format!("{etcdctl} compact --physical \"$({revision})\""))
-        .fix_with("Give their space back. Do this on each member", format!("{etcdctl} defrag"))
+        .fix("Make a backup with etcdctl snapshot save, on a disk that has room")
+        .fix(Step::destructive(
+            "Drop the old revisions",
+            "only the backup then has them",
+            format!("{etcdctl} compact --physical \"$({revision})\""),
+        ))
+        .fix(Step::destructive(
+            "Give their space back, on one member at a time",
+            "it serves nothing meanwhile",
+            format!("{etcdctl} defrag"),
+        ))
         .fix("If the database is still near its quota, raise --quota-backend-bytes and restart etcd")
         .fix_with("Clear the alarm", format!("{etcdctl} alarm disarm"))
         .in_cluster()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::advice::{read_journal, restart};
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Step, Unknown, View, applies};
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::facts::cluster::{Condition, Node};
@@ -121,10 +121,10 @@ fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
             .in_cluster(),
         _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
             .with_error(error)
-            .fix_with(
+            .fix(Step::on_other_host(
                 "Check a control-plane node. If it is ready, fix the network or load balancer in between",
                 "nodeready status",
-            )
+            ))
             .suspects(Parts::UPLINK)
             .in_cluster(),
     };
@@ -161,10 +161,9 @@ fn registered(view: &View<'_>) -> Findings {
     }
     let finding = Finding::fail(Reason::NotRegistered, format!("the cluster has no Node named {name}"));
     let finding = match view.kubelet_settings().switch(&REGISTER_NODE) {
-        Some(false) => finding.fix_with(
-            format!("Create the Node. Or set {} to true, and run", view.kubelet_setting(&REGISTER_NODE)),
-            restart(unit),
-        ),
+        Some(false) => finding
+            .fix("Create the Node")
+            .fix_with(format!("Or set {} to true, and run", view.kubelet_setting(&REGISTER_NODE)), restart(unit)),
         _ => finding
             .fix_with("The kubelet registers only when it starts", restart(unit))
             .fix_with("If that does not help, see why", view.read_kubelet_log()),

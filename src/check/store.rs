@@ -1,6 +1,8 @@
 //! The runtime's store: its database, and the layers of its images.
 
-use super::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use std::path::Path;
+
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::facts::slots;
@@ -63,17 +65,23 @@ pub fn damaged_database(view: &View<'_>, death: &Finding) -> Option<Finding> {
 /// The database and the snapshots describe each other, so neither can be replaced alone.
 fn with_new_store(view: &View<'_>, finding: Finding) -> Finding {
     let runtime = &view.layout.runtime;
-    let [kubelet, unit, store, aside] = [
-        &view.layout.kubelet.unit,
-        &runtime.unit,
-        &runtime.data_directory,
-        &format!("{}.damaged", runtime.data_directory),
-    ]
-    .map(|it| shell_word(it));
-    finding
-        .fix_with(
-            "To give the runtime a new data directory, drain the node and run",
-            format!("systemctl stop {kubelet} {unit} && mv {store} {aside}"),
+    let [kubelet, unit, store] =
+        [&view.layout.kubelet.unit, &runtime.unit, &runtime.data_directory].map(|it| shell_word(it));
+    let is_known = runtime.data_directory.starts_with('/') && Path::new(&runtime.data_directory).file_name().is_some();
+    let finding = if is_known {
+        // The directory may be a mount point, which cannot be renamed. `*` leaves the hidden directory out.
+        let aside = format!("mv -t \"$(mktemp -d {store}/.damaged.XXXXXX)\" {store}/*");
+        finding
+            .fix(Step::destructive(
+                "Drain the node, and move the runtime's data into a hidden directory",
+                "it forgets every pod and image",
+                format!("systemctl stop {kubelet} {unit} && {aside}"),
+            ))
+            .fix("If mv calls a directory busy, that is a mount point. Move its contents aside in the same way")
+    } else {
+        finding.fix(
+            "Drain the node. Stop the kubelet and the runtime, and move aside what is in the runtime's data directory",
         )
-        .fix("Reboot. The images are pulled again, and any that were imported must be imported again")
+    };
+    finding.fix("Reboot. The images are pulled again, and any that were imported must be imported again")
 }

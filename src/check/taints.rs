@@ -9,6 +9,10 @@ use crate::facts::cluster::Taint;
 const CORDON: &str = "node.kubernetes.io/unschedulable=:NoSchedule";
 /// Set while an autoscaler drains the node.
 const DRAINS: &[&str] = &["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// The taints that medik8s' tools keep on a Node for as long as they repair it.
+const OF_MEDIK8S: &str = "*medik8s.io/*remediation";
+const LEAVE_TO_MEDIK8S: &str = "Wait: medik8s is repairing this node, and removes its taints itself. If they stay, read the log of Self Node Remediation, or of the tool that the Node's taints name";
 
 struct Kind {
     patterns: &'static [&'static str],
@@ -19,21 +23,21 @@ struct Kind {
 
 const NODE_HEALTH: Parts = Parts::NODE_READY.and(Parts::KUBELET).and(Parts::CONTROLLER_MANAGER).and(Parts::API);
 
-/// The first that fits counts.
+/// The first that fits counts. A fix shows only while no suspect is broken, so it must not presume that one is.
 #[rustfmt::skip]
 const TO_BE_LIFTED: &[Kind] = &[
     Kind { patterns: &["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"], scope: Scope::Cluster, suspects: NODE_HEALTH,
            fix: "kube-controller-manager removes it soon after the Node is Ready. If it stays, check that one runs and leads" },
     Kind { patterns: &["node.kubernetes.io/disk-pressure"], scope: Scope::Host, suspects: Parts::DISK,
-           fix: "Free space on the kubelet's and the runtime's filesystems. The kubelet removes the taint about five minutes later" },
+           fix: "Wait: the kubelet removes it about five minutes after it last saw too little free space. If it stays, free more on the kubelet's and the runtime's filesystems" },
     Kind { patterns: &["node.kubernetes.io/memory-pressure"], scope: Scope::Host, suspects: Parts::MEMORY,
-           fix: "Free memory on this host. The kubelet removes the taint about five minutes later" },
+           fix: "Wait: the kubelet removes it about five minutes after it last saw too little memory. If it stays, free more" },
     Kind { patterns: &["node.kubernetes.io/pid-pressure"], scope: Scope::Host, suspects: Parts::PIDS,
-           fix: "Stop whatever uses up process ids. The kubelet removes the taint about five minutes later" },
+           fix: "Wait: the kubelet removes it about five minutes after it last saw too few process ids. If it stays, stop whatever uses them up" },
     Kind { patterns: &["node.kubernetes.io/network-unavailable"], scope: Scope::Cluster, suspects: Parts::SYSTEM_PODS,
            fix: "The network plugin or the cloud's route controller removes it. Check that it runs" },
-    Kind { patterns: &["node.kubernetes.io/out-of-service"], scope: Scope::Cluster, suspects: Parts::NONE,
-           fix: "An operator set it for a node that was shut down. Remove it now that the node is back" },
+    Kind { patterns: &[OUT_OF_SERVICE], scope: Scope::Cluster, suspects: Parts::NONE,
+           fix: "A repair tool such as Self Node Remediation sets it after a reboot, and removes it itself. Remove it only if a person set it, for a node that was shut down" },
     Kind { patterns: &["node.cloudprovider.kubernetes.io/*"], scope: Scope::Cluster, suspects: Parts::NONE,
            fix: "The cloud controller manager removes it. Start or fix that, or on a host with no cloud, \
                  remove --cloud-provider=external from the kubelet and then the taint" },
@@ -71,7 +75,7 @@ fn taints(view: &View<'_>) -> Findings {
     let ignored = |taint: &str| view.config.matches(&keys::TAINTS_IGNORE, taint);
     let repelling =
         node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !ignored(&taint.to_string()));
-    let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint)).collect();
+    let mut findings: Vec<Finding> = repelling.filter_map(|taint| judge(view, taint, &node.taints)).collect();
     if node.cordoned && !ignored(CORDON) {
         let finding = Finding::warn(Reason::Cordoned, format!("the Node {name} is cordoned, so it takes no new pods"));
         findings.push(finding.fix_with(
@@ -83,17 +87,23 @@ fn taints(view: &View<'_>) -> Findings {
     Ok(findings)
 }
 
-fn judge(view: &View<'_>, taint: &Taint) -> Option<Finding> {
+fn judge(view: &View<'_>, taint: &Taint, all: &[Taint]) -> Option<Finding> {
     let (name, key) = (&view.layout.node, taint.key.as_str());
     let known = TO_BE_LIFTED.iter().find(|kind| kind.patterns.iter().any(|pattern| fits(pattern, key)));
     let finding = match known.or(view.config.matches(&keys::TAINTS_FAIL, &taint.to_string()).then_some(&CONFIGURED)) {
         Some(kind) => {
             let finding = Finding::fail(Reason::Tainted, format!("the taint {key} keeps pods off the Node {name}"));
-            Finding { scope: kind.scope, ..finding }.fix(kind.fix).suspects(kind.suspects)
+            let is_repair = key == OUT_OF_SERVICE && all.iter().any(|other| fits(OF_MEDIK8S, &other.key));
+            let fix = if is_repair { LEAVE_TO_MEDIK8S } else { kind.fix };
+            Finding { scope: kind.scope, ..finding }.fix(fix).suspects(kind.suspects)
         }
         None if DRAINS.contains(&key) => {
             Finding::warn(Reason::Cordoned, format!("an autoscaler is draining the Node {name}"))
                 .fix("If it should stay, tell the autoscaler not to remove it")
+        }
+        None if fits(OF_MEDIK8S, key) => {
+            Finding::warn(Reason::Cordoned, format!("medik8s is repairing the Node {name}, so it takes no new pods"))
+                .fix(LEAVE_TO_MEDIK8S)
         }
         None => return None,
     };

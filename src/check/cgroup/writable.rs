@@ -46,7 +46,11 @@ fn read_only(cgroups: &Cgroups, mount: &str) -> Finding {
         // The kernel refuses to remount a v1 hierarchy that is in use, so only the mount's own flag can change.
         (true, false) if mount != MOUNT => finding.run(format!("mount -o remount,bind,rw {}", shell_word(mount))),
         (true, false) => finding.run(format!("mount -o remount,rw {}", shell_word(mount))),
-        (false, _) => finding.run(format!("umount {}", shell_word(mount))),
+        (false, _) => finding.fix(Step::destructive(
+            "Unmount it",
+            "whatever made that mount loses it",
+            format!("umount {}", shell_word(mount)),
+        )),
     }
 }
 

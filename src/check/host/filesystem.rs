@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use super::storage::{filesystems, left_out, worst_of_each};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, kernel};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, Step, View, applies, kernel};
 use crate::facts::ErrorKind;
 use crate::facts::host::Filesystem;
 
@@ -55,11 +55,15 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
                 .with_error(error)
-                .fix_with(
+                .fix(Step::destructive(
                     "If a backup left it frozen, thaw it",
+                    "that spoils a backup that still runs",
                     format!("fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"", shell_word(path)),
-                )
-                .fix_with("If not, fix its disk or file server. The kernel's log shows the errors", KERNEL_LOG);
+                ))
+                .fix_with(
+                    "Or, if it is not frozen, fix its disk or file server. The kernel's log shows the errors",
+                    KERNEL_LOG,
+                );
             return Some(finding);
         }
         Err(error) => return Some(broken(path, &error.detail)),
@@ -70,7 +74,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
                 .evidence(format!("it is on the mount {}", usage.mount_point))
                 .fix_with("If the kernel's log shows disk errors, drain the node and repair the filesystem", KERNEL_LOG)
                 .fix_with(
-                    "If it shows none, mount it for writing",
+                    "Or, if it shows none, mount it for writing",
                     format!("mount -o remount,rw {}", shell_word(&usage.mount_point)),
                 );
             Some(finding)

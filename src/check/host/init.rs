@@ -44,7 +44,7 @@ fn init(view: &View<'_>) -> Findings {
     finding
         .with_error(&error)
         .fix_with("If PID 1 is frozen, thaw it", "echo 0 > /sys/fs/cgroup/init.scope/cgroup.freeze")
-        .fix_with("If not, make systemd re-execute itself", "kill -TERM 1")
+        .fix_with("Or, if it is not frozen, make systemd re-execute itself", "kill -TERM 1")
         .fix("If that does not help, or if D-Bus hangs, drain the node and reboot")
         .suspects(Parts::RESOURCES)
         .into()

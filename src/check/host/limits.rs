@@ -3,7 +3,7 @@
 use super::eviction::threshold;
 use super::{biggest, once_configured, resources};
 use crate::base::Stage;
-use crate::base::text::{file_name, parent, shell_word};
+use crate::base::text::{file_name, join, parent, shell_word};
 use crate::check::advice::restart;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
@@ -67,7 +67,7 @@ fn scarce(view: &View<'_>, limit: &TaskLimit) -> Vec<Finding> {
             unit if unit.ends_with(".slice") || unit.ends_with(".service") => {
                 format!("systemctl set-property {} TasksMax=infinity", shell_word(unit))
             }
-            _ => format!("echo max > {}", shell_word(file)),
+            _ => format!("echo max > {}", shell_word(&join(parent(file), "pids.max"))),
         };
         finding
             .evidence(format!("{} tasks, with a limit of {}", limit.used, limit.limit))

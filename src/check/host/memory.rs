@@ -111,16 +111,9 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
     };
     let finding = finding.run(format!("swapoff {}", shell_word(device)));
     let finding = match (&swap.fstab, &swap.unit) {
-        // With no swap line at all, systemd turns the boot disk's swap partitions on by itself.
-        (Some((number, line)), _) if device.starts_with("/dev/") => {
-            finding.evidence(format!("/etc/fstab:{number}: {line}")).fix_with(
-                "Keep it off after a reboot",
-                format!(r"sed -i -E '{number}s/^(\s*(\S+\s+){{3}}\S+)/\1,noauto/' /etc/fstab"),
-            )
-        }
         (Some((number, line)), _) => finding
             .evidence(format!("/etc/fstab:{number}: {line}"))
-            .fix_with("Keep it off after a reboot", format!("sed -i '{number}s/^/#/' /etc/fstab")),
+            .fix_with("Keep it off after a reboot", disable_in_fstab(device, line)),
         (_, Some(unit)) => {
             finding.fix_with("Keep it off after a reboot", format!("systemctl mask {}", shell_word(unit)))
         }
@@ -131,4 +124,18 @@ fn refused(view: &View<'_>, swap: &Swap) -> Finding {
         view.kubelet_setting(&FAIL_SWAP_ON),
         view.kubelet_settings_place()
     ))
+}
+
+/// It finds the line by its first field and its type, since the file may have changed, or be another host's.
+fn disable_in_fstab(device: &str, line: &str) -> String {
+    let fields: Vec<&str> = line.split_whitespace().collect();
+    let literal = |c: char| if r"\/.[]{}()*+?^$|".contains(c) { format!(r"\{c}") } else { c.to_string() };
+    let name: String = fields.first().unwrap_or(&device).chars().map(literal).collect();
+    // With no swap line at all, systemd turns the boot disk's swap partitions on by itself.
+    let edit = match (device.starts_with("/dev/"), fields.len()) {
+        (false, _) => "s/^/#/",
+        (true, 4..) => r"s/^\s*(\S+\s+){3}\S+/&,noauto/",
+        (true, _) => r"s/\sswap\s*$/ swap noauto/",
+    };
+    format!("sed -i -E --follow-symlinks {} /etc/fstab", shell_word(&format!(r"/^\s*{name}\s+\S+\s+swap\b/ {edit}")))
 }

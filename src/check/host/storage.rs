@@ -153,7 +153,8 @@ fn still_open(finding: Finding, DeletedFile { path, holder, unit, .. }: &Deleted
         shell_word(path),
         shell_word(&holder.name)
     );
-    finding.evidence(seen).fix(unit.as_ref().map_or_else(|| Step::from(&text), |unit| Step::with(&text, restart(unit))))
+    let restart = |unit: &String| Step::destructive(&text, "what the file holds is then lost", restart(unit));
+    finding.evidence(seen).fix(unit.as_ref().map_or_else(|| Step::from(&text), restart))
 }
 
 /// The amount in question, the least with which writes work, and the kubelet's threshold for it.

@@ -1,9 +1,9 @@
 //! Why a kubelet exits. A rule needs its exit message to say so; otherwise it is only quoted.
 
 use crate::base::text::{list, mentions, quoted_list, shell_word};
-use crate::check::advice::restart;
+use crate::check::advice::{move_aside, restart};
 use crate::check::container::unknown_flag;
-use crate::check::{Finding, Parts, Reason, View, symptoms};
+use crate::check::{Finding, Parts, Reason, Step, View, symptoms};
 use crate::facts::slots;
 
 const RUNTIME_WORDS: &[&str] =
@@ -64,10 +64,11 @@ fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
         Reason::StateFileInvalid,
         &format!("its state file {file} is damaged, or was written under another policy"),
     );
-    Some(finding.fix_with(
+    Some(finding.fix(Step::destructive(
         "If pods have pinned CPUs, memory or devices, drain the node first. Move the file aside",
-        format!("mv {0} {0}.old", shell_word(&file)),
-    ))
+        "the kubelet forgets what it gave to each pod",
+        move_aside(&shell_word(&file), &shell_word(&format!("{file}.old"))),
+    )))
 }
 
 fn bad_kernel_settings(view: &View<'_>, line: &str) -> Option<Finding> {

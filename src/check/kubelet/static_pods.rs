@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::Stage;
 use crate::base::clock::between;
 use crate::base::text::{parent, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::facts::layout::Manifest;
 use crate::facts::slots;
 
@@ -46,8 +46,10 @@ fn looks_meant(manifest: &Manifest) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|ending| manifest.path.ends_with(ending))
 }
 
-fn move_out(manifest: &Manifest) -> String {
-    format!("mv -n {} {}", shell_word(&manifest.path), shell_word(parent(parent(&manifest.path))))
+/// The directory above holds files in use, so none is replaced.
+fn move_out(text: &str, manifest: &Manifest) -> Step {
+    let [file, above] = [&manifest.path, parent(parent(&manifest.path))].map(shell_word);
+    Step::destructive(text, "the kubelet stops a pod that came from it", format!("mv -n {file} {above}"))
 }
 
 fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
@@ -69,7 +71,8 @@ fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     }
     let finding = Finding::fail(Reason::ManifestInvalid, format!("the kubelet cannot make a pod from {path}"))
         .with_error(error)
-        .fix_with("Fix it, or move it out of the directory", move_out(manifest));
+        .fix("Fix it")
+        .fix(move_out("Or move it out of the directory", manifest));
     Some(if looks_meant(manifest) { finding } else { finding.lowered() })
 }
 
@@ -91,7 +94,10 @@ fn duplicate(all: &[Manifest], manifest: &Manifest) -> Option<Finding> {
         .min_by_key(|twin| (!looks_meant(twin), twin.path.len()))
         .filter(|original| original.path != manifest.path)?;
     let summary = format!("{} defines the same pod as {}, and the kubelet loads both", manifest.path, original.path);
-    Some(Finding::warn(Reason::ManifestDuplicated, summary).run(move_out(manifest)))
+    Some(
+        Finding::warn(Reason::ManifestDuplicated, summary)
+            .fix(move_out("Move the copy out of the directory", manifest)),
+    )
 }
 
 fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {

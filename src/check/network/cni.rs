@@ -4,7 +4,7 @@ use super::network;
 use crate::base::Stage;
 use crate::base::text::{list, quoted_list, shell_word};
 use crate::check::measurement::nearness;
-use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, Step, View, applies};
 use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
@@ -128,13 +128,14 @@ fn judge(view: &View<'_>, pool: &Pool) -> Vec<Finding> {
         _ => return vec![pass],
     };
     // With no list of pods the pattern matches every file, so nothing is moved.
-    let stale = format!("grep -LF \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.directory));
+    let stale = format!("grep -LFZ \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.directory));
     let finding = finding
         .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.directory))
-        .fix_with(
-            "Move aside the reservations of pods that are gone",
-            format!("{stale} | xargs -r mv -t \"$(mktemp -d)\""),
-        )
-        .fix("If all belong to live pods, give the node a larger subnet or lower maxPods");
+        .fix(Step::destructive(
+            "Cordon the node, and move aside the reservations of pods that are gone",
+            "a pod that is starting would lose its own",
+            format!("{stale} | xargs -0 -r mv -t \"$(mktemp -d)\""),
+        ))
+        .fix("Uncordon it. If all belong to live pods, give the node a larger subnet or lower maxPods");
     vec![finding, pass]
 }

@@ -118,7 +118,7 @@ fn silent(view: &View<'_>, server: &DnsServer) -> Finding {
         }
         (Some(service), _) if service.has_endpoints() => unreachable(format!("the cluster's DNS has ready pods, and this node reaches neither them nor {address}{over}"))
             .fix("If other nodes reach it, restart the network plugin's pod on this node, and check the routes and firewalls between the nodes")
-            .fix("If none does, restart the DNS's pods"),
+            .fix("Or, if none does, restart the DNS's pods"),
         (Some(_), _) => unreachable(format!("the cluster's DNS at {address} does not answer{over}")).fix("See whether other nodes reach it").in_cluster(),
         (None, Some(usual)) => {
             let summary = format!("the kubelet's clusterDNS {address} does not answer{over}, and the cluster's DNS is at {}", usual.address);

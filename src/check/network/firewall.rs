@@ -8,7 +8,7 @@ use super::packet::{Dropped, End, Packet};
 use super::{network, without_links};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::facts::firewall::{Family, Firewall, Table};
 use crate::facts::layout::Role;
 use crate::facts::links::{Link, Links};
@@ -26,6 +26,9 @@ pub const FIREWALL: Check = Check {
     reasons: &[Reason::ForwardDropped],
     judge,
 };
+
+const PROGRAMS: &[&str] =
+    &["nft", "iptables", "iptables-legacy", "iptables-nft", "ip6tables", "ip6tables-legacy", "ip6tables-nft"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {
@@ -160,17 +163,27 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
         };
         both(&|end| format!("{} -t {name} -I {chain} {end} -j ACCEPT", shell_word(&table.program)), ends)
     };
+    // nft parses its arguments once more, and a recording must not choose the program that a fix runs.
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let accept = if PROGRAMS.contains(&table.program.as_str())
+        && [&table.name, dropped.forward_chain, &prefix].iter().all(is_plain)
+    {
+        Step::with("Accept the pods' traffic", accept)
+    } else {
+        format!("Accept the pods' traffic in the chain {chain} of the table {name}").into()
+    };
     match (owner(table, dropped), range) {
         // It goes by the source, so this node's own range does not let other nodes' pods in.
 (Owner::Firewalld, Some(range)) if packet.from.is_pod => finding
-            .run(format!("firewall-cmd --permanent --zone=trusted --add-source={range} && firewall-cmd --reload"))
+            // A reload would drop every rule that is not permanent.
+            .run(format!("firewall-cmd --zone=trusted --add-source={range} && firewall-cmd --permanent --zone=trusted --add-source={range}"))
             .fix("Add the cluster's whole pod range in the same way, for the pods of other nodes"),
         (Owner::Firewalld, _) => finding.fix("Add the cluster's whole pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
         (Owner::Ufw, Some(range)) => finding.run(format!("ufw route allow from {range} && ufw route allow to {range}")),
-        (Owner::Ufw, None) => finding.run("ufw default allow routed"),
+        (Owner::Ufw, None) => finding.fix(Step::destructive("Let ufw forward", "it then forwards for others too", "ufw default allow routed")),
         (Owner::Docker, _) => finding
-            .fix_with("Accept the pods' traffic", accept)
+            .fix(accept)
             .fix("To keep that after a reboot, remove Docker, or set \"ip-forward-no-drop\": true in /etc/docker/daemon.json"),
-        (Owner::Unknown, _) => finding.fix_with("Accept the pods' traffic", accept).fix("Add the same to the file from which the rules are loaded at boot"),
+        (Owner::Unknown, _) => finding.fix(accept).fix("Add the same to the file from which the rules are loaded at boot"),
     }
 }

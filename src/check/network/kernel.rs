@@ -3,6 +3,7 @@
 use super::network;
 use crate::base::Stage;
 use crate::base::text::shell_word;
+use crate::check::advice::append_line;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::config::keys;
@@ -71,7 +72,10 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
     let turned_off_by = sysctl.at_boot.as_ref().filter(|(_, value)| value == "0").map(|(file, _)| file);
     let finding = match (sysctl.value.as_deref(), turned_off_by) {
         (None, _) if key == BRIDGE_FILTER => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
-            .run("modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf"),
+            .run(format!(
+                "modprobe br_netfilter && {}",
+                append_line("br_netfilter", "/etc/modules-load.d/br_netfilter.conf")
+            )),
         (None, _) => return Some(Finding::nothing_to_probe(format!("this kernel has no {key}"))),
         (Some("0"), Some(file)) => {
             Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).run(format!("sysctl -w {key}=1"))
@@ -86,7 +90,7 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
         Some((file, value)) if value == "0" => finding
             .fix(format!("Set {key} = 1 in {file}, which overrides the other sysctl files", file = shell_word(file))),
         Some((file, value)) => finding.evidence(format!("{file} sets it to {value} at boot")),
-        None => finding.run(format!("echo '{key} = 1' >> /etc/sysctl.d/90-kubernetes.conf")),
+        None => finding.run(append_line(&format!("{key} = 1"), "/etc/sysctl.d/90-kubernetes.conf")),
     })
 }
 

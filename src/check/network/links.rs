@@ -140,18 +140,9 @@ fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodL
     let pods: Vec<_> =
         pods.iter().copied().filter(|(pod, link)| (subnets.is_empty() || is_ours(pod)) && !is_routed(link)).collect();
     let Some(bridge) = links.named(name) else {
-        let cut_off: Vec<_> = pods.iter().filter(|(_, link)| link.master.is_none()).collect();
-        let delete = |(pod, _): &&(&PodLink, &Link)| {
-            let (namespace, name) = pod.pod.split_once('/').unwrap_or_default();
-            Step::run(format!("{} -n {} delete pod {}", view.kubectl(), shell_word(namespace), shell_word(name)))
-        };
-        let finding = Finding::fail(
-            Reason::PodDetached,
-            format!("the running pods are cut off, since their bridge {name} is gone"),
-        )
-        .fix("Drain the node, or delete each of its pods, so that they start with a new network");
-        let finding = cut_off.iter().take(FIX_LIMIT).map(delete).fold(finding, Finding::fix);
-        return if cut_off.is_empty() { Vec::new() } else { vec![finding] };
+        let cut_off: Vec<&PodLink> =
+            pods.iter().filter(|(_, link)| link.master.is_none()).map(|(pod, _)| *pod).collect();
+        return (!cut_off.is_empty()).then(|| bridge_gone(view, name, &cut_off)).into_iter().collect();
     };
     let has_ports = links.links.iter().any(|link| link.master == Some(bridge.index) && link.kind == "veth");
     if !bridge.is_up && has_ports {
@@ -169,6 +160,26 @@ fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodL
         .into_iter()
         .chain(gateway(links, cni, bridge).filter(|_| has_ports))
         .collect()
+}
+
+/// Only the cluster knows which pods would be made again, and a drain asks it.
+fn bridge_gone(view: &View<'_>, bridge: &str, pods: &[&PodLink]) -> Finding {
+    let (kubectl, node) = (view.kubectl(), shell_word(&view.layout.node));
+    Finding::fail(Reason::PodDetached, format!("the running pods are cut off, since their bridge {bridge} is gone"))
+        .evidence(named(pods))
+        .fix(Step::destructive(
+            "Drain the node, so that its pods start again with a new network",
+            "it ends them, but refuses if a pod or its data would be lost",
+            format!("{kubectl} drain {node} --ignore-daemonsets"),
+        ))
+        .fix("Restart the pods that it leaves, such as those of DaemonSets")
+        .fix_with("Then let pods come back", format!("{kubectl} uncordon {node}"))
+}
+
+fn named(pods: &[&PodLink]) -> String {
+    let names: Vec<&str> = pods.iter().take(FIX_LIMIT).map(|pod| pod.pod.as_str()).collect();
+    let more = if pods.len() > FIX_LIMIT { format!(", of {} in all", pods.len()) } else { String::new() };
+    format!("the pods are {}{more}", list(&names))
 }
 
 fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
@@ -222,12 +233,9 @@ fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
 
 /// Each pod comes with the command that connects it again. It fails once it has lasted, since pods come and go.
 fn of_pods(finding: Finding, pods: &[(&PodLink, String)]) -> Option<Finding> {
-    let names: Vec<&str> = pods.iter().take(FIX_LIMIT).map(|(pod, _)| pod.pod.as_str()).collect();
-    let more = if pods.len() > FIX_LIMIT { format!(", of {} in all", pods.len()) } else { String::new() };
-    let finding = finding.evidence(format!("the pods are {}{more}", list(&names))).measured(true);
+    let finding = finding.evidence(named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())).measured(true);
     let finding = pods.iter().take(FIX_LIMIT).fold(finding, |finding, (_, command)| finding.run(command));
     (!pods.is_empty()).then(|| {
-        finding
-            .fix("Or delete those pods. See whether the host's network service manages their links, which it must not")
+        finding.fix("Or drain the node. See whether the host's network service manages their links, which it must not")
     })
 }

@@ -6,7 +6,7 @@ use super::without_links;
 use crate::base::Stage;
 use crate::base::clock::date;
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
 use crate::facts::{ErrorKind, Slot, slots};
 
@@ -75,7 +75,7 @@ fn services(view: &View<'_>) -> Findings {
                 Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer, and {why}"));
             return finding
                 .with_error(error)
-                .fix_with("Check a control-plane node", "nodeready status")
+                .fix(Step::on_other_host("Check a control-plane node", "nodeready status"))
                 .in_cluster()
                 .into();
         }
@@ -106,9 +106,10 @@ fn unhealthy(proxy: &Proxy) -> Option<Finding> {
     }
 }
 
+/// Only a pod that its DaemonSet makes again is deleted.
 pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
     let Some(pod) =
-        view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)).filter(|pod| pod.mirror_of.is_none())
+        view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)).filter(|pod| pod.daemon_set.is_some())
     else {
         return finding.fix("Read the log of kube-proxy, or of what serves Services on this node, and restart it");
     };
@@ -117,12 +118,17 @@ pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
     let services = view.last(&slots::SERVICES);
     if services.and_then(|it| it.proxy.as_ref()?.mode.as_deref()).is_none_or(|mode| mode == "nftables") {
         let family = if services.is_some_and(|it| it.service.address.is_ipv6()) { "ip6" } else { "ip" };
-        finding = finding.fix_with(
+        finding = finding.fix(Step::destructive(
             "In nftables mode, remove its table, since a restart keeps chains that were emptied",
+            "no Service works here until it has restarted",
             format!("nft delete table {family} kube-proxy"),
-        );
+        ));
     }
-    finding.fix_with("Restart it", format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)))
+    finding.fix(Step::destructive(
+        "Restart it",
+        "this deletes the pod and its log",
+        format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)),
+    ))
 }
 
 pub const POD_TRAFFIC: Check = Check {

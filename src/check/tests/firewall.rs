@@ -121,3 +121,19 @@ fn nftables_own_rules() {
         (|w| { filter(w, "ACCEPT", "FORWARD -j ACCEPT"); nftables(w, "site", "drop", &[]) }, DROPS, "inet site"),
     ]);
 }
+
+#[test]
+fn a_name_is_never_a_program_or_a_statement_of_nft() {
+    let by_hand = r#"of the table filter","Add the same"#;
+    expect(&[
+        (
+            |w| {
+                filter(w, "DROP", "");
+                value(&mut w.facts.firewall).tables[0].program = "reboot".into();
+            },
+            DROPS,
+            by_hand,
+        ),
+        (|w| nftables(w, "x; flush ruleset", "drop", &[]), DROPS, "of the table 'x; flush ruleset'"),
+    ]);
+}

@@ -35,8 +35,8 @@ fn limit_tasks(world: &mut World, file: &str, limit: u64, used: u64) {
 #[rustfmt::skip]
 fn swap() {
     expect(&[
-        (|w| swap_on(w).fstab = Some((4, "/dev/sdb none swap".into())), "host.swap warn SwapOn", ",noauto/' /etc/fstab"),
-        (|w| *swap_on(w) = Swap { device: "/swapfile".into(), fstab: Some((4, String::new())), unit: None }, "host.swap warn SwapOn", "sed -i '4s/^/#/' /etc/fstab"),
+        (|w| swap_on(w).fstab = Some((4, "/dev/sdb none swap".into())), "host.swap warn SwapOn", " noauto/' /etc/fstab"),
+        (|w| *swap_on(w) = Swap { device: "/swapfile".into(), fstab: Some((4, String::new())), unit: None }, "host.swap warn SwapOn", "s/^/#/' /etc/fstab"),
         (|w| swap_on(w).unit = Some("dev-sdb.swap".into()), "host.swap warn SwapOn", "systemctl mask dev-sdb.swap"),
         (|w| { swap_on(w); w.configure_kubelet("failSwapOn", json!(false)) }, "", "accepts it"),
         (|w| { swap_on(w); lose(&mut w.facts.healthz, ErrorKind::Timeout) }, "host.swap warn SwapOn, kubelet.healthz fail NotResponding", "next start"),

@@ -75,7 +75,7 @@ fn the_links_of_running_pods() {
         (|w| link(w, BRIDGE).is_up = false, "network.links fail LinkDown", "ip link set cni0 up"),
         (|w| { link(w, BRIDGE).is_up = false; links(w).links.pop(); }, "", "are up"),
         (|w| link(w, POD).master = None, "network.links fail PodDetached", "ip link set veth1 master cni0 up"),
-        (|w| { link(w, POD).master = None; links(w).links.remove(BRIDGE); }, "network.links fail PodDetached", "-n shop delete pod web"),
+        (|w| { link(w, POD).master = None; links(w).links.remove(BRIDGE); }, "network.links fail PodDetached", r#""commands":["kubectl drain n1 --ignore-daemonsets","kubectl uncordon n1"]"#),
         (|w| link(w, POD).has_carrier = false, "", "are up"),
         (|w| link(w, BRIDGE).addresses.clear(), "network.links fail AddressMissing", "ip address add 10.1.0.1/24 dev cni0"),
         (|w| _ = links(w).routes.pop(), "network.links fail RouteMissing", "ip route replace 10.1.0.0/24 dev cni0"),

@@ -17,6 +17,7 @@ mod onset;
 mod outside_text;
 mod pods;
 mod real_nodes;
+mod safe_fixes;
 mod services;
 mod silences;
 mod starts;
@@ -39,6 +40,7 @@ pub fn expect(cases: &[Case]) {
         outside_text::stays_quoted_in_fixes(&outside_text::recording_of(&world));
         let report = world.report();
         outside_text::commands_parse(&report);
+        safe_fixes::harm_is_named(&report);
         assert_eq!(world::troubles(&report), *troubles, "row {row}");
         let said = serde_json::to_string(&report).unwrap();
         assert!(said.contains(words), "row {row} does not say {words:?}: {said}");
