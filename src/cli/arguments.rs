@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::gate::service_named;
 use super::silence::Period;
-use crate::base::clock::parse_duration;
+use crate::base::clock::{parse_duration, parse_duration_with_unit};
 use crate::base::{Stage, Subject};
 use crate::report::{Selection, Target, check_named, excludable};
 
@@ -17,7 +17,7 @@ use crate::report::{Selection, Target, check_named, excludable};
 #[command(
     name = "nodeready",
     version,
-    after_help = "With no command, on a terminal, it shows the status.\nExit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
+    after_help = "With no command, on a terminal, it shows the status.\nExit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell, 4 a unit would wait for itself."
 )]
 pub struct Arguments {
     /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml, or the snap's own]
@@ -57,18 +57,8 @@ pub enum Command {
     Wait {
         #[command(flatten)]
         question: Question,
-        /// Give up after this long; 0 waits for ever
-        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
-        timeout: Duration,
-        /// Return only once it has been ready for this long
-        #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
-        stable_for: Duration,
-        /// Give up as soon as a cause is not expected to end by itself
-        #[arg(long)]
-        fail_fast: bool,
-        /// Also wait until a test pod has run, and remove it; needs root
-        #[arg(long)]
-        canary: bool,
+        #[command(flatten)]
+        terms: super::wait::Terms,
     },
     /// Keep a check from counting for a time, or list the silences; a change needs root
     Silence {
@@ -177,7 +167,7 @@ pub enum GateAction {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = parse_duration(text)?;
+    let timeout = parse_duration_with_unit(text)?;
     if timeout.as_secs() == 0 {
         Err("give a second or more, or --strict for no timeout".to_owned())
     } else {

@@ -49,7 +49,7 @@ pub struct Interrupts([Signal; 3]);
 impl Interrupts {
     pub fn for_canary() -> Result<Interrupts, String> {
         if !nix::unistd::geteuid().is_root() {
-            return Err("--canary starts a pod, so it needs root".to_owned());
+            return Err("a canary is a pod, so starting one needs root".to_owned());
         }
         Interrupts::new()
     }

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::arguments::Question;
 use super::canary::{self, Interrupts, NoResult};
-use super::output::{self, Channel, complain};
+use super::output::{self, Channel, Saved, complain};
 use super::{Exit, answer};
 use crate::base::clock::Moment;
 use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START};
@@ -30,6 +30,7 @@ pub async fn check(
     record: Option<&Path>,
     with_canary: bool,
 ) -> Result<Exit, String> {
+    record.map_or(Ok(()), |file| Saved::Recording.may_go_to(file))?;
     let mut interrupts = with_canary.then(Interrupts::for_canary).transpose()?;
     let Ok(monitor) =
         Monitor::start(&config, Mode::Once).inspect_err(|why| output::refuse(ErrorCode::CannotProbe, why))
@@ -59,7 +60,7 @@ pub async fn check(
     }
     let recording = observe(&monitor, config).await;
     let exit = answer(&selection, question.output, &recording.replay(), Channel::beside(record))?;
-    record.map_or(Ok(()), |file| output::save_document(file, &output::recording_of(&recording)))?;
+    record.map_or(Ok(()), |file| output::save_recording(file, &recording))?;
     Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
 }
 

@@ -1,44 +1,58 @@
 //! Reads the config file and its `conf.d`.
 
 use std::io::ErrorKind;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::installation::Installation;
 use crate::base::text::{one_line, shell_word};
 use crate::check;
-use crate::config::{Config, keys, merge};
+use crate::config::{Config, Flaw, Value, keys, merge_sound_part};
 use crate::host::{HostFs, read_regular_file, writable_by_others};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 const FILE_LIMIT: usize = 256;
 
-/// Loads `file`, or the default one if it exists, and then `conf.d/*.toml` beside it.
-pub fn load(file: Option<&Path>) -> Result<Config, String> {
+/// Loads `file`, or the default one if it exists, and then `conf.d/*.toml` beside it. `listen` is from the flag.
+pub fn load(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
+    let config = load_sound_part(file, listen)?;
+    config.flaws.first().map(|flaw| flaw.message.clone()).map_or(Ok(config), Err)
+}
+
+/// As `load`, with each error in `flaws`. It fails only without the file that was named.
+pub fn load_sound_part(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
     let usual = Installation::detect().config_file;
     let main = file.unwrap_or(&usual);
-    let mut config = Config::default();
+    let (mut config, mut flaws) = (Config::default(), Vec::new());
     if let Some(directory) = Installation::detect().state_directory {
-        config.set(keys::STATE_DIRECTORY.name, crate::config::Value::Text(directory), "the snap");
+        config.set(keys::STATE_DIRECTORY.name, Value::Text(directory), "the snap");
     }
-    for path in [main.to_owned()].into_iter().chain(drop_ins(main)?) {
-        match read_regular_file(&path, SIZE_LIMIT) {
-            Ok(bytes) => {
-                let name = shown(&path);
-                refuse_if_writable(&path)?;
-                let text = String::from_utf8(bytes).map_err(|_| format!("{name}: not UTF-8 text; save it as UTF-8"))?;
-                merge(&mut config, &name, &text, &check::names())?;
-            }
-            Err(error)
-                if error.kind() == ErrorKind::NotFound && file.is_none() && path == main && !main.is_symlink() => {}
-            Err(error) => return Err(format!("{}: {error}", shown(&path))),
+    let drop_ins = drop_ins(main).map_err(|why| flaws.push(Flaw::of_file(why))).unwrap_or_default();
+    let is_absent = matches!(main.symlink_metadata(), Err(error) if error.kind() == ErrorKind::NotFound);
+    for path in (file.is_some() || !is_absent).then(|| main.to_owned()).into_iter().chain(drop_ins) {
+        match read(&path) {
+            Ok(text) => flaws.extend(merge_sound_part(&mut config, &shown(&path), &text, &check::names())),
+            Err(why) if Some(&*path) == file => return Err(why),
+            Err(why) => flaws.push(Flaw::of_file(why)),
         }
     }
     if let Some((root, setting)) = config.text(&keys::HOST_ROOT).zip(config.get(&keys::HOST_ROOT))
         && !Path::new(root).is_dir()
     {
-        return Err(format!("{}: `host.root` must be a directory, and {root} is none", setting.origin));
+        let why = format!("{}: `host.root` must be a directory, and {root} is none", setting.origin);
+        flaws.push(Flaw::of_value(why, keys::HOST_ROOT.name));
     }
+    if !listen.is_empty() {
+        config.set(keys::HTTP_LISTEN.name, Value::List(listen.iter().map(ToString::to_string).collect()), "--listen");
+    }
+    config.flaws = flaws;
     Ok(config)
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let bytes = read_regular_file(path, SIZE_LIMIT).map_err(|error| format!("{}: {error}", shown(path)))?;
+    refuse_if_writable(path)?;
+    String::from_utf8(bytes).map_err(|_| format!("{}: not UTF-8 text; save it as UTF-8", shown(path)))
 }
 
 /// A config can name commands, which run as root.

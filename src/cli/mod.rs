@@ -5,7 +5,10 @@ mod bundle;
 mod canary;
 mod check;
 mod config_files;
+mod deadlock;
+mod flawed_config;
 mod gate;
+mod hints;
 mod history;
 mod hold;
 mod inspect;
@@ -21,16 +24,15 @@ mod source;
 mod wait;
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command, Format, GateAction, Output, Question};
+use self::flawed_config::{Need, SoundPart};
 use self::installation::Installation;
 use self::output::{Channel, complain, print, refuse};
-use crate::config::{Config, Value, keys};
+use crate::config::{Config, keys};
 use crate::http::client::{Client, Refusal};
 use crate::render::{Document, ErrorCode};
 use crate::report::gate::Gate;
@@ -43,6 +45,7 @@ enum Exit {
     NotReady = 1,
     Usage = 2,
     CannotTell = 3,
+    WaitsForItself = 4,
 }
 
 impl From<Readiness> for Exit {
@@ -65,7 +68,8 @@ impl From<String> for Failure {
 }
 
 pub fn run() -> ExitCode {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+    let arguments = Arguments::try_parse().unwrap_or_else(|mut error| {
+        hints::add_to(&mut error);
         if error.use_stderr() {
             output::error_as_json(ErrorCode::BadRequest, error.to_string().split("\n\n").next().unwrap_or_default());
         }
@@ -79,8 +83,9 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
-    let load = || load_config(arguments.config.as_deref(), &arguments.listen);
+    let load = || config_files::load(arguments.config.as_deref(), &arguments.listen);
     let config = || load().map_err(|why| Failure(ErrorCode::BadConfig, why));
+    let sound = |need| block_on(SoundPart::load(arguments, need)).map_err(|why| Failure(ErrorCode::BadConfig, why));
     let done = |()| Exit::Ready;
     if !matches!(arguments.command, Some(Command::Serve)) {
         daemon::log_if_asked();
@@ -91,12 +96,12 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             Channel::Stderr.write(&Document::text(&Arguments::command().render_help().to_string()))?;
             return Ok(Exit::Usage);
         }
-        return Ok(block_on(status_or_check(arguments, config()?))?);
+        return Ok(block_on(status_or_check(sound(Need::Verdict)?))?);
     };
     let outcome = match command {
         Command::Serve => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
-            block_on(daemon::serve(move || load_config(file.as_deref(), &listen))).map(done)
+            block_on(daemon::serve(move || config_files::load(file.as_deref(), &listen))).map(done)
         }
         Command::Check { question, from, .. } if !from.is_empty() => {
             return replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref());
@@ -104,18 +109,17 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         Command::Check { question, record, canary, .. } => {
             block_on(check::check(config()?, question, record.as_deref(), *canary))
         }
-        Command::Status { question } => block_on(status(arguments.daemon(&config()?), question)),
-        &Command::Wait { ref question, timeout, stable_for, fail_fast, canary } => block_on(wait::wait(
-            arguments.daemon(&config()?),
-            question,
-            wait::Terms { timeout, stable_for, fail_fast, canary },
-        )),
-        Command::History { options } => block_on(history::run(arguments.daemon(&config()?), options)),
+        Command::Status { question } => block_on(status(sound(Need::Verdict)?.daemon(), question)),
+        Command::Wait { question, terms } => {
+            return block_on(wait::wait(sound(Need::Verdict)?.daemon(), question, terms));
+        }
+        Command::History { options } => block_on(history::run(sound(Need::HISTORY)?.daemon(), options)),
         Command::Silence { check, period } => {
-            block_on(silence::apply(&config()?, silence::Subject::Check(check.as_deref()), period)).map(done)
+            block_on(silence::apply(&sound(Need::SILENCES)?.config, silence::Subject::Check(check.as_deref()), period))
+                .map(done)
         }
         Command::Maintenance { period } => {
-            block_on(silence::apply(&config()?, silence::Subject::Node, period)).map(done)
+            block_on(silence::apply(&sound(Need::SILENCES)?.config, silence::Subject::Node, period)).map(done)
         }
         Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
         Command::Config { quiet } => {
@@ -125,14 +129,12 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         }
         Command::Reload => block_on(reload(load(), arguments.config.is_none())).map(done),
         Command::Unpublish => block_on(daemon::unpublish(&config()?)).map(done),
-        Command::Inspect { file } => block_on(inspect::inspect(config()?, file.as_deref())).map(done),
-        Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
-        Command::Gate { action } => {
-            // A wrong config must neither open a gate nor keep it from being removed.
-            let config =
-                load().inspect_err(|why| complain(&format!("going on without the config: {why}"))).unwrap_or_default();
-            run_gate(arguments, &config, action).map(done)
+        Command::Inspect { file } => {
+            file.as_deref().map_or(Ok(()), |file| output::Saved::Bundle.may_go_to(file))?;
+            block_on(inspect::inspect(sound(Need::HOST)?.config, file.as_deref())).map(done)
         }
+        Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
+        Command::Gate { action } => run_gate(arguments, &flawed_config::for_gate(arguments), action).map(done),
         Command::Explain { name, output: Format::Json, .. } => {
             render::explain(name.as_deref()).map_err(|why| Failure(ErrorCode::NotFound, why))?;
             Channel::Stdout.write(&Document::json(&render::catalogue(&[], name.as_deref()))).map(done)
@@ -150,12 +152,6 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
     Ok(outcome?)
 }
 
-impl Arguments {
-    fn daemon<'a>(&self, config: &'a Config) -> Client<'a> {
-        Client { config, needs_same_config: self.config.is_some() }
-    }
-}
-
 fn run_gate(arguments: &Arguments, config: &Config, action: &GateAction) -> Result<(), String> {
     match *action {
         GateAction::Add { ref unit, stage, timeout, strict } => gate::add(
@@ -166,22 +162,15 @@ fn run_gate(arguments: &Arguments, config: &Config, action: &GateAction) -> Resu
         GateAction::List { ref unit } => gate::list(config, unit.as_deref()),
         GateAction::Hold { ref unit, subject, stage, timeout } => {
             let opens_after = Some(timeout).filter(|timeout| !timeout.is_zero());
-            block_on(hold::hold(arguments.daemon(config), unit, &Gate { subject, stage, opens_after }))
+            let daemon = Client { config, needs_same_config: arguments.config.is_some() };
+            block_on(hold::hold(daemon, unit, &Gate { subject, stage, opens_after }))
         }
     }
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+fn block_on<T, E: From<String>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| format!("cannot start: {error}"))?.block_on(work)
-}
-
-fn load_config(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Config, String> {
-    let mut config = config_files::load(file)?;
-    if !listen.is_empty() {
-        config.set(keys::HTTP_LISTEN.name, Value::List(listen.iter().map(ToString::to_string).collect()), "--listen");
-    }
-    Ok(config)
 }
 
 /// The daemon judges the config. Ours only says where its socket may be.
@@ -205,11 +194,11 @@ async fn reload(config: Result<Config, String>, is_usual_file: bool) -> Result<(
         .map_err(|why| format!("the daemon keeps its old config: {why}"))
 }
 
-async fn status_or_check(arguments: &Arguments, config: Config) -> Result<Exit, String> {
+async fn status_or_check(sound: SoundPart) -> Result<Exit, String> {
     let question = Question::default();
-    match arguments.daemon(&config).report().await {
+    match sound.daemon().report().await {
         Ok(report) => answer(&question.selection(), None, &report, Channel::Stdout),
-        Err(_) => check::check(config, &question, None, false).await,
+        Err(_) => check::check(sound.config, &question, None, false).await,
     }
 }
 

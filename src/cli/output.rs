@@ -2,13 +2,17 @@
 
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Component, Path};
 
 use super::arguments::Output;
-use super::bundle::Bundle;
+use super::bundle::{self, Bundle};
+use crate::host::read_regular_file;
 use crate::render::{Document, ErrorCode};
 use crate::report::{Recording, Verdict};
+
+/// No recording or bundle is larger.
+const REPLACE_LIMIT: u64 = 64 << 20;
 
 /// Where a command's messages go.
 #[derive(Clone, Copy)]
@@ -95,12 +99,54 @@ pub fn recording_of(recording: &Recording) -> Document {
     document
 }
 
-pub fn save_document(path: &Path, document: &Document) -> Result<(), String> {
-    save(path, document.as_bytes())
+/// What a command saves. It replaces only an earlier one of its kind.
+#[derive(Clone, Copy)]
+pub enum Saved {
+    Recording,
+    Bundle,
+}
+
+impl Saved {
+    /// It is asked before the work too, so that none is wasted.
+    pub fn may_go_to(self, path: &Path) -> Result<(), String> {
+        let is_free = match path.symlink_metadata() {
+            _ if is_stdout(path) || is_stream(path) => true,
+            Ok(meta) => meta.is_file() && (meta.len() == 0 || self.is_in(path)),
+            // The write says what is wrong.
+            Err(_) => true,
+        };
+        let kind = match self {
+            Saved::Recording => "recording",
+            Saved::Bundle => "bundle",
+        };
+        is_free.then_some(()).ok_or_else(|| {
+            format!("cannot write {}: it exists, and is no {kind}. Give another name, or remove it", path.display())
+        })
+    }
+
+    fn is_in(self, path: &Path) -> bool {
+        read_regular_file(path, REPLACE_LIMIT).is_ok_and(|bytes| match self {
+            Saved::Recording => Recording::is_one(&bytes),
+            Saved::Bundle => bundle::is_bundle(&bytes),
+        })
+    }
+}
+
+pub fn save_recording(path: &Path, recording: &Recording) -> Result<(), String> {
+    save(path, Saved::Recording, recording_of(recording).as_bytes())
 }
 
 pub fn save_bundle(path: &Path, bundle: &Bundle) -> Result<(), String> {
-    save(path, bundle.as_bytes())
+    save(path, Saved::Bundle, bundle.as_bytes())
+}
+
+/// Such as `/dev/null` or `/dev/fd/3`, and never a disk. Anywhere else, a link or pipe may be another user's trap.
+fn is_stream(path: &Path) -> bool {
+    path.starts_with("/dev")
+        && !path.starts_with("/dev/shm")
+        && !path.components().any(|step| step == Component::ParentDir)
+        && path.symlink_metadata().is_ok_and(|meta| !meta.is_file())
+        && path.metadata().is_ok_and(|meta| !meta.file_type().is_block_device())
 }
 
 fn is_stdout(path: &Path) -> bool {
@@ -108,17 +154,14 @@ fn is_stdout(path: &Path) -> bool {
 }
 
 /// Only the owner may read it. A failed write leaves an older file as it was.
-fn save(path: &Path, content: &[u8]) -> Result<(), String> {
+fn save(path: &Path, kind: Saved, content: &[u8]) -> Result<(), String> {
+    kind.may_go_to(path)?;
     let write = |file: &Path, is_new: bool| {
         OpenOptions::new().write(true).create_new(is_new).mode(0o600).open(file)?.write_all(content)
     };
-    let is_device = path.starts_with("/dev")
-        && !path.starts_with("/dev/shm")
-        && path.symlink_metadata().is_ok_and(|meta| !meta.is_file());
     let saved = if is_stdout(path) {
         io::stdout().write_all(content).and_then(|()| io::stdout().flush())
-    } else if is_device {
-        // It must not be replaced. Anywhere else, a link or pipe may be another user's trap.
+    } else if is_stream(path) {
         write(path, false)
     } else {
         let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));

@@ -26,19 +26,24 @@ fn read(path: &Path) -> Result<Recording, String> {
     std::thread::Builder::new().spawn(move || sender.send(bytes_of(file))).map_err(|error| error.to_string())?;
     let bytes = read.recv_timeout(DEADLINE).map_err(|_| format!("it has not ended in {} s", DEADLINE.as_secs()))?;
     let mut bytes = bytes.map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(format!("larger than the limit of {} KiB", SIZE_LIMIT >> 10));
+    let is_packed = bundle::is_packed(&bytes);
+    let limit = if is_packed { BUNDLE_LIMIT } else { SIZE_LIMIT };
+    if bytes.len() as u64 > limit {
+        return Err(format!("larger than the limit of {} KiB", limit >> 10));
     }
-    if bundle::is_bundle(&bytes) {
-        bytes = bundle::recording_in(&bytes, BUNDLE_LIMIT)
+    if is_packed {
+        bytes = bundle::recording_in(bytes, BUNDLE_LIMIT)
             .map_err(|error| format!("not a bundle, or a damaged one: {error}"))?;
     }
     Recording::parse(&bytes)
 }
 
 fn bytes_of(path: PathBuf) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let source: Box<dyn Read> = match path {
+        path if path == Path::new("-") => Box::new(io::stdin()),
+        path if path.is_dir() => Box::new(File::open(bundle::recording_under(&path)?)?),
+        path => Box::new(File::open(path)?),
+    };
     let mut bytes = Vec::new();
-    source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).map(|_| bytes)
+    source.take(BUNDLE_LIMIT + 1).read_to_end(&mut bytes).map(|_| bytes)
 }

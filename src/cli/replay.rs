@@ -1,8 +1,8 @@
 //! `check --from` and `diff`: the commands that read recordings, and not this host.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::arguments::{Format, Output, Question};
 use super::output::{Channel, complain, print};
@@ -10,48 +10,81 @@ use super::recording_file::load;
 use super::{Exit, Failure, answer};
 use crate::base::text::one_line;
 use crate::config::Config;
-use crate::render::{self, Answer, Document, ErrorCode, comparison};
-use crate::report::{Diff, Readiness, Report, Verdict};
+use crate::render::comparison::{self, Groups};
+use crate::render::{self, Document, ErrorCode};
+use crate::report::{Diff, Readiness, Report};
 
-/// A recording brings its own config, so that it gives the same report on any machine.
 pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) -> Result<Exit, Failure> {
-    let selection = question.selection();
-    let replay = |file: &PathBuf| -> Result<Report, String> {
-        let mut recording = load(file)?;
-        recording.config = config.cloned().unwrap_or_else(|| recording.config.with_quoted_fixes());
-        Ok(recording.replay())
-    };
-    if let [file] = files {
-        return Ok(answer(&selection, question.output, &replay(file).map_err(bad_file)?, Channel::Stdout)?);
+    let (selection, output) = (question.selection(), question.output);
+    if let [file] = files
+        && output != Some(Output::Jsonl)
+    {
+        return Ok(answer(&selection, output, &replay(file, config).map_err(bad_file)?, Channel::Stdout)?);
     }
 
-    let judge = |file: &PathBuf| {
-        let (report, name) = (replay(file)?, one_line(&file.to_string_lossy()));
-        selection.verify(&report).map_err(|why| format!("{name}: {why}"))?;
-        Ok((name, selection.apply(&report)))
-    };
-    // One damaged file must not hide what the others show.
-    let verdicts: Vec<(String, Verdict)> =
-        files.iter().filter_map(|file| judge(file).inspect_err(|why: &String| complain(why)).ok()).collect();
-    match question.output {
-        Some(Output::Json) => {
-            let reports: Vec<_> =
-                verdicts.iter().map(|(file, verdict)| json!({"file": file, "report": Answer::of(verdict)})).collect();
-            Channel::Stdout.write(&Document::json(
-                &json!({"schema": 1, "groups": comparison::groups(&verdicts), "reports": reports}),
-            ))
+    let write = |document: Document| Channel::Stdout.write(&document);
+    if output == Some(Output::Json) {
+        write(Document::start_of_reports())?;
+    }
+    let (mut groups, mut states, mut errors) = (Groups::default(), Vec::new(), Vec::new());
+    for file in files {
+        let name = one_line(&file.to_string_lossy());
+        let verdict = replay(file, config).map_err(bad_file).and_then(|report| {
+            selection.verify(&report).map_err(|why| format!("{name}: {why}"))?;
+            Ok(selection.apply(&report))
+        });
+        match verdict {
+            Ok(verdict) => {
+                match output {
+                    Some(Output::Json) => write(Document::next_report(&name, &verdict, states.is_empty()))?,
+                    Some(Output::Jsonl) => write(Document::report_line(&name, &verdict))?,
+                    Some(Output::Brief) => print(&format!("{name}: {}", render::brief(&verdict)))?,
+                    _ => {}
+                }
+                verdict.report.notices.iter().for_each(|notice| complain(&format!("{name}: {notice}")));
+                groups.add(&name, &verdict);
+                states.push(verdict.state);
+            }
+            // One damaged file must not hide what the others show.
+            Err(Failure(code, why)) => {
+                complain(&why);
+                let mut error = render::error(code, &why);
+                error["file"] = name.into();
+                if output == Some(Output::Jsonl) {
+                    write(Document::json_line(error.clone()))?;
+                }
+                errors.push(error);
+            }
         }
-        Some(Output::Jsonl) => {
-            verdicts.iter().try_for_each(|(_, verdict)| Channel::Stdout.write(&Document::event(None, verdict)))
-        }
-        Some(Output::Brief) => print(
-            &verdicts.iter().map(|(file, verdict)| format!("{file}: {}", render::brief(verdict))).collect::<String>(),
-        ),
-        _ => print(&comparison::grouped(&verdicts)),
-    }?;
+    }
+    match output {
+        Some(Output::Json) => write(Document::end_of_reports(&totals(&groups, &errors)))?,
+        Some(Output::Jsonl | Output::Brief) => {}
+        _ => print(&groups.text())?,
+    }
     let worst_first = [Readiness::NotReady, Readiness::Inapplicable, Readiness::CannotTell];
-    let worst = worst_first.into_iter().find(|state| verdicts.iter().any(|(_, verdict)| verdict.state == *state));
-    Ok(if verdicts.len() < files.len() { Exit::Usage } else { worst.unwrap_or(Readiness::Ready).into() })
+    let worst = worst_first.into_iter().find(|state| states.contains(state));
+    Ok(if errors.is_empty() { worst.unwrap_or(Readiness::Ready).into() } else { Exit::Usage })
+}
+
+/// A recording brings its own config, so that it gives the same report on any machine.
+fn replay(file: &Path, config: Option<&Config>) -> Result<Report, String> {
+    let mut recording = load(file)?;
+    match config {
+        Some(config) => recording.replace_config(config.clone()),
+        None => recording.config = recording.config.with_quoted_fixes(),
+    }
+    Ok(recording.replay())
+}
+
+/// As with any command that exits with 2, `error` says why.
+fn totals(groups: &Groups, errors: &[Value]) -> Value {
+    let by_file: Vec<Value> = errors.iter().map(|it| json!({"file": it["file"], "error": it["error"]})).collect();
+    let mut totals = json!({"groups": groups.largest_first(), "errors": by_file});
+    if let Some(first) = errors.first() {
+        totals["error"] = first["error"].clone();
+    }
+    totals
 }
 
 fn bad_file(why: String) -> Failure {

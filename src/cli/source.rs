@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::base::clock::Tick;
 use crate::check::Scope;
+use crate::config::Config;
 use crate::facts::starts::Canary;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
@@ -31,6 +32,14 @@ pub struct Source<'a> {
     hurries: bool,
     /// The number of the last change that `has_broken` saw, and whether that was our own.
     seen: Option<(u64, bool)>,
+}
+
+/// With a part of the config left out, they could say yes to a node that lacks what that part asks for.
+pub fn start_own_probes(config: &Config, mode: Mode) -> Result<Monitor, String> {
+    if !config.is_whole() {
+        return Err("this wait has to probe by itself, which takes a config with no error".to_owned());
+    }
+    Monitor::start(config, mode)
 }
 
 impl<'a> Source<'a> {
@@ -82,7 +91,7 @@ impl<'a> Source<'a> {
                 return Ok(self.selection.apply(&report));
             }
         }
-        let monitor = self.own.take().map_or_else(|| Monitor::start(self.daemon.config, Mode::Command), Ok)?;
+        let monitor = self.own.take().map_or_else(|| start_own_probes(self.daemon.config, Mode::Command), Ok)?;
         let monitor = self.own.insert(monitor);
         let asked = match fresh {
             Some(limit) => {

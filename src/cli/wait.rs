@@ -8,15 +8,16 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::arguments::{Output, Question};
 use super::canary::{self, Interrupts, NoResult};
+use super::deadlock::Lookout;
 use super::output::{Channel, complain, error_as_json, refuse};
 use super::progress::Progress;
-use super::source::Source;
-use super::{Exit, check};
+use super::source::{Source, start_own_probes};
+use super::{Exit, Failure, check};
 use crate::base::Stage;
+use crate::base::clock::parse_duration_with_unit;
 use crate::check::{POD_TRAFFIC, START};
 use crate::config::Config;
 use crate::http::client::Client;
-use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::render;
 use crate::render::{Document, ErrorCode};
@@ -28,28 +29,52 @@ const FAIL_FAST_AFTER: Duration = Duration::from_secs(4);
 /// A node that is being fixed gets time for that, and its kubelet for removing the last canary.
 const CANARY_SPACING: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy)]
+const ETCD_REDUNDANCY: &str = "etcd.redundancy";
+
+#[derive(clap::Args)]
 pub struct Terms {
-    /// Zero for none.
-    pub timeout: Duration,
-    pub stable_for: Duration,
-    pub fail_fast: bool,
-    pub canary: bool,
+    /// Give up after this long; 0 waits for ever
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration_with_unit)]
+    timeout: Duration,
+    /// Return only once it has been ready for this long
+    #[arg(long, value_name = "DURATION", default_value = "0s", default_value_if("upgrade", "true", "15s"))]
+    #[arg(value_parser = parse_duration_with_unit)]
+    stable_for: Duration,
+    /// Give up as soon as a cause is not expected to end by itself
+    #[arg(long)]
+    fail_fast: bool,
+    /// Also wait until a test pod has run, and remove it; needs root
+    #[arg(long)]
+    canary: bool,
+    /// Before and after an upgrade: --strict etcd.redundancy, --stable-for 15s, and --canary on a host that runs pods
+    #[arg(long)]
+    upgrade: bool,
 }
 
-pub async fn wait(daemon: Client<'_>, question: &Question, terms: Terms) -> Result<Exit, String> {
-    let Terms { timeout, stable_for, fail_fast, canary } = terms;
+pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Result<Exit, Failure> {
+    let Terms { timeout, stable_for, fail_fast, canary, upgrade } = *terms;
     if !timeout.is_zero() && stable_for >= timeout {
-        return Err(format!("--stable-for {stable_for:?} cannot be met within --timeout {timeout:?}"));
+        return Err(format!("--stable-for {stable_for:?} cannot be met within --timeout {timeout:?}").into());
     }
+    let mut selection = question.selection();
+    selection.strict.extend(upgrade.then(|| ETCD_REDUNDANCY.to_owned()));
+    let (needs_canary, canary) = (canary, canary || upgrade);
     let is_jsonl = question.output == Some(Output::Jsonl);
     let interrupts =
         if canary { Some(Interrupts::for_canary()?) } else { is_jsonl.then(Interrupts::new).transpose()? };
     let deadline = (!timeout.is_zero()).then(|| Instant::now() + timeout);
-    let source = Source::new(daemon, question.selection(), deadline);
-    let mut waiter =
-        Waiter { source, deadline, interrupts, fail_fast, last: None, progress: Progress::new(question.output) };
-    let proven = if canary { waiter.until_canary_starts(daemon.config, question.selection()).await } else { Ok(()) };
+    let source = Source::new(daemon, selection.clone(), deadline);
+    let lookout = Lookout::new(daemon.config);
+    let mut waiter = Waiter {
+        source,
+        lookout,
+        deadline,
+        interrupts,
+        fail_fast,
+        last: None,
+        progress: Progress::new(question.output),
+    };
+    let proven = if canary { waiter.until_canary_starts(daemon.config, selection, needs_canary).await } else { Ok(()) };
     let is_unproven = proven.is_err();
     let outcome = match proven {
         Ok(()) => waiter.until_stable(stable_for).await,
@@ -59,7 +84,12 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: Terms) -> Resu
 
     let (event, exit) = match outcome {
         Ok(()) => ("ready", Exit::Ready),
-        Err(Stop::Error(why)) => return Err(why),
+        Err(Stop::Error(why)) if !daemon.config.is_whole() => return Err(Failure(ErrorCode::BadConfig, why)),
+        Err(Stop::Error(why)) => return Err(why.into()),
+        Err(Stop::Deadlock(why)) => {
+            complain(&why);
+            ("gave-up", Exit::WaitsForItself)
+        }
         Err(Stop::Canary(NoResult::Interrupted)) if is_jsonl => ("interrupted", Exit::CannotTell),
         Err(Stop::Canary(NoResult::Interrupted)) => return Ok(Exit::CannotTell),
         Err(Stop::Canary(NoResult::Refused(why))) => {
@@ -95,8 +125,8 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: Terms) -> Resu
             error_as_json(ErrorCode::CannotProbe, &format!("{event}, before the first answer"));
             Ok(())
         }
-    }
-    .map(|()| exit)
+    }?;
+    Ok(exit)
 }
 
 fn conclude(event: &'static str, verdict: &Verdict, question: &Question) -> Result<(), String> {
@@ -110,12 +140,14 @@ enum Stop {
     OutOfTime,
     /// This check is not expected to pass by itself.
     Lasting(String, Readiness),
+    Deadlock(String),
     Canary(NoResult),
     Error(String),
 }
 
 struct Waiter<'a> {
     source: Source<'a>,
+    lookout: Lookout,
     deadline: Option<Instant>,
     /// With a canary, which has to be removed first, and with a last line to print.
     interrupts: Option<Interrupts>,
@@ -154,7 +186,11 @@ impl Waiter<'_> {
                 }
                 ready_since = verdict.report.ready.then(|| ready_since.unwrap_or_else(Instant::now));
                 let headline = render::headline(&verdict);
+                let deadlock = self.lookout.deadlock(&verdict);
                 self.last = Some(verdict);
+                if let Some(why) = deadlock {
+                    return Err(Stop::Deadlock(why));
+                }
                 if let Some(stop) =
                     lasting.filter(|_| lasting_since.is_some_and(|since| since.elapsed() >= FAIL_FAST_AFTER))
                 {
@@ -171,7 +207,8 @@ impl Waiter<'_> {
     }
 
     /// A canary is tried once all else is ready, since it may be what clears `pods.start`.
-    async fn until_canary_starts(&mut self, config: &Config, asked: Selection) -> Result<(), Stop> {
+    /// Unless it `is_needed`, a host that runs no pods does without.
+    async fn until_canary_starts(&mut self, config: &Config, asked: Selection, is_needed: bool) -> Result<(), Stop> {
         let (mut others, mut with_starts) = (asked.clone(), asked.clone());
         let of_canary = [START.id, POD_TRAFFIC.id].map(String::from);
         others.exclude.extend(of_canary.clone());
@@ -181,16 +218,20 @@ impl Waiter<'_> {
         }
         with_starts.strict.extend(of_canary);
         self.source.selection = others;
-        let monitor = Monitor::start(config, Mode::Once).map_err(Stop::Error)?;
+        let monitor = start_own_probes(config, Mode::Once).map_err(Stop::Error)?;
         let mut failed = None;
         loop {
             self.until_stable(Duration::ZERO)
                 .await
                 .inspect_err(|_| self.last = self.last.take().filter(|it| !it.report.ready).or(failed.take()))?;
             self.last = failed.take();
-            self.progress.say("starting a canary".to_owned());
             let observe = async || Ok(check::observe(&monitor, config.clone()).await);
             until_stopped(self.deadline, &mut self.interrupts, observe()).await?;
+            if !is_needed && monitor.facts().layout.known().is_some_and(|layout| !layout.role.runs_pods()) {
+                self.source.selection = asked;
+                return Ok(());
+            }
+            self.progress.say("starting a canary".to_owned());
             let Some(interrupts) = &mut self.interrupts else { return Ok(()) };
             let canary = canary::run(&monitor, interrupts, self.deadline).await.map_err(Stop::Canary)?;
             if canary.has_passed() {

@@ -2,6 +2,7 @@
 
 pub mod conditions;
 pub mod custom;
+mod flaw;
 pub mod keys;
 mod parse;
 mod pattern;
@@ -13,8 +14,11 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+pub use flaw::Flaw;
 pub use keys::{Key, Value};
+#[cfg(any(test, fuzzing))]
 pub use parse::merge;
+pub use parse::merge_sound_part;
 pub use pattern::{PATTERN_LIMIT, Pattern};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +36,8 @@ pub struct Config {
     custom: Vec<custom::CustomCheck>,
     /// By key.
     patterns: BTreeMap<&'static str, Vec<Pattern>>,
+    /// What was left out. Only a command that goes on after errors has any.
+    pub flaws: Vec<Flaw>,
 }
 
 impl From<BTreeMap<String, Setting>> for Config {
@@ -91,9 +97,14 @@ impl Config {
         let mut hasher = DefaultHasher::new();
         let settings = self.clone().without_secrets().settings.into_iter();
         settings
-            .filter(|(name, _)| !["http.", "publish.", "condition."].iter().any(|start| name.starts_with(start)))
+            .filter(|(name, _)| flaw::bears_on_verdicts(name))
             .for_each(|(name, setting)| (name, setting.value.to_string()).hash(&mut hasher));
         format!("{:016x}", hasher.finish())
+    }
+
+    /// Nothing was left out that a verdict may depend on.
+    pub fn is_whole(&self) -> bool {
+        !self.flaws.iter().any(|flaw| flaw.may_change_verdict)
     }
 
     pub fn settings(&self) -> &BTreeMap<String, Setting> {

@@ -1,64 +1,94 @@
-//! Parses a config file, strictly: every error names its file and line.
+//! Parses a config file. Every error names its file and line, and costs only its own key or table.
+
+use std::collections::BTreeSet;
 
 use toml::de::{DeTable, DeValue};
 
 use super::keys::Kind;
 use super::tables::{merge_checks, merge_conditions};
-use super::{Config, Value, conditions, custom, keys};
+use super::{Config, Flaw, Value, conditions, custom, keys};
 use crate::base::text::{is_foreign_id, line_number, nearest, one_line};
 
 /// Longer than any key, and short enough to copy for each value below it.
 const NAME_LIMIT: usize = 128;
 
-/// `names` are the checks' ids, and each of those with `/` and one of its reasons.
+/// A file with more errors is no config.
+const FLAW_LIMIT: usize = 20;
+
+/// Gives the first error.
+#[cfg(any(test, fuzzing))]
 pub fn merge(config: &mut Config, file: &str, text: &str, names: &[&str]) -> Result<(), String> {
+    merge_sound_part(config, file, text, names).into_iter().next().map_or(Ok(()), |flaw| Err(flaw.message))
+}
+
+/// `names` are the checks' ids, and each of those with `/` and one of its reasons.
+pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&str]) -> Vec<Flaw> {
     let check_ids: &[&str] = &names.iter().copied().filter(|name| !name.contains('/')).collect::<Vec<_>>();
     let place = |offset: usize| format!("{file}:{}", line_number(text, offset));
-    let table = DeTable::parse(text).map_err(|error| {
-        format!("{}: {}", place(error.span().map_or(0, |span| span.start)), one_line(error.message()))
-    })?;
+    let (table, errors) = DeTable::parse_recoverable(text);
+    let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+    // The later ones mostly follow from the first.
+    let syntax_error = errors.first().map(|error| format!("{}: {}", place(start(error)), one_line(error.message())));
+    if errors.len() > FLAW_LIMIT {
+        return syntax_error.map(Flaw::of_file).into_iter().collect();
+    }
     let mut leaves = Vec::new();
     flatten("", table.get_ref(), &mut leaves);
     leaves.sort_by_key(|(_, offset, _)| *offset);
 
+    let mut flaws = Vec::new();
+    if let Some(message) = syntax_error {
+        let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let line_at = |offset: usize| line_ends.partition_point(|end| *end < offset);
+        let broken: Vec<usize> = errors.iter().map(|error| line_at(start(error))).collect();
+        leaves.retain(|(_, offset, _)| !broken.contains(&line_at(*offset)));
+        let read: BTreeSet<usize> = leaves.iter().map(|(_, offset, _)| line_at(*offset)).collect();
+        let lost = text.lines().enumerate().filter(|(index, _)| !read.contains(index)).map(|(_, line)| line);
+        flaws.push(Flaw::of_syntax(message, &lost.collect::<Vec<_>>()));
+    }
+
     let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
     known.extend(names.iter().map(|id| (format!("checks.{id}"), keys::SEVERITY)));
     for (name, offset, raw) in leaves {
+        if flaws.len() >= FLAW_LIMIT {
+            flaws.push(Flaw::of_file(format!("{}: the rest was not read, after so many errors", place(offset))));
+            break;
+        }
         if name == custom::TABLE || name.starts_with("check.") && !names_a_check(&name, check_ids) {
-            merge_checks(config, raw, offset, &place)?;
-            continue;
-        }
-        if name.split('.').next() == Some(conditions::TABLE) {
-            merge_conditions(config, raw, offset, &place, names)?;
-            continue;
-        }
-        let place = place(offset);
-        if raw.is_table() && known.iter().any(|(key, _)| key.starts_with(&format!("{name}."))) {
-            continue;
-        }
-        if name.starts_with("checks.custom.") {
-            return Err(format!(
-                "{place}: `{}` is a check of your own; set `severity` in its [[check]]",
-                one_line(&name)
-            ));
-        }
-        let is_of_other_release = name.strip_prefix("checks.").is_some_and(|id| is_foreign_id(id, check_ids));
-        let kind = known
-            .iter()
-            .find(|(key, _)| *key == name)
-            .map(|(_, kind)| *kind)
-            .or(is_of_other_release.then_some(keys::SEVERITY));
-        let Some(kind) = kind else {
-            let names = || known.iter().map(|(key, _)| key.as_str());
-            let misplaced = names().find(|key| key.ends_with(&format!(".{name}")));
-            let right = misplaced.or_else(|| nearest(&name, names())).unwrap_or_default();
-            return Err(format!("{place}: unknown key `{}`; the nearest is `{right}`", one_line(&name)));
-        };
-        match convert(raw).filter(|value| kind.accepts(value)) {
-            Some(value) => config.set(&name, value, place),
-            None => return Err(format!("{place}: `{name}` must be {}", kind.wants())),
+            flaws.extend(merge_checks(config, raw, offset, &place));
+        } else if name.split('.').next() == Some(conditions::TABLE) {
+            flaws.extend(merge_conditions(config, raw, offset, &place, names));
+        } else if !(raw.is_table() && known.iter().any(|(key, _)| key.starts_with(&format!("{name}.")))) {
+            flaws.extend(merge_key(config, &name, raw, place(offset), &known, check_ids).err());
         }
     }
+    flaws
+}
+
+fn merge_key(
+    config: &mut Config,
+    name: &str,
+    raw: &DeValue<'_>,
+    place: String,
+    known: &[(String, Kind)],
+    check_ids: &[&str],
+) -> Result<(), Flaw> {
+    if name.starts_with("checks.custom.") {
+        let why = format!("{place}: `{}` is a check of your own; set `severity` in its [[check]]", one_line(name));
+        return Err(Flaw::of_value(why, name));
+    }
+    let is_of_other_release = name.strip_prefix("checks.").is_some_and(|id| is_foreign_id(id, check_ids));
+    let kind = known.iter().find(|(key, _)| key == name).map(|(_, kind)| *kind);
+    let Some(kind) = kind.or(is_of_other_release.then_some(keys::SEVERITY)) else {
+        let names = || known.iter().map(|(key, _)| key.as_str());
+        let misplaced = names().find(|key| key.ends_with(&format!(".{name}")));
+        let right = misplaced.or_else(|| nearest(name, names())).unwrap_or_default();
+        let why = format!("{place}: unknown key `{}`; the nearest is `{right}`", one_line(name));
+        return Err(Flaw::of_unknown_key(why, name));
+    };
+    let value = convert(raw).filter(|value| kind.accepts(value));
+    let value = value.ok_or_else(|| Flaw::of_value(format!("{place}: `{name}` must be {}", kind.wants()), name))?;
+    config.set(name, value, place);
     Ok(())
 }
 
@@ -147,6 +177,51 @@ mod tests {
             assert!(parse(&format!("[[check]]\ncommand = {command}")).unwrap_err().ends_with("no shell reads it"));
         }
         assert!(parse("\n[http\n").unwrap_err().starts_with("c.toml:2: "));
+    }
+
+    #[test]
+    fn an_error_costs_its_own_line_and_doubts_only_the_places_that_it_may_have_meant() {
+        for (wrong, is_whole, in_doubt) in [
+            ("pods.requir = []", false, ""),
+            ("checks.host.swap = 'of'", false, ""),
+            ("pods.require = [a]", false, ""),
+            ("node.name = 'a", false, ""),
+            ("what is this", false, ""),
+            ("publish.node-conditon = true", true, ""),
+            ("condition = [{typ = 'A'}]", true, ""),
+            ("check = [{name = 'a', fil = '/a'}]", false, ""),
+            ("state.dir = '/s'", false, "state.directory"),
+            ("directory = '/s'", false, "state.directory"),
+            ("state.directory = 's'", false, "state.directory"),
+            ("state.directory = '/s", false, "state.directory"),
+            ("state.directory: /s", false, "state.directory"),
+            ("http.socket = '/s'", true, "http.control-socket"),
+        ] {
+            let mut config = Config::default();
+            let text = format!("host.root = '/r'\n# state.directory = '/old'\n{wrong}\nruntime.socket = '/c'\n");
+            config.flaws = merge_sound_part(&mut config, "c.toml", &text, &["host.swap"]);
+            assert!(config.flaws[0].message.starts_with("c.toml:3: "), "{wrong}");
+            assert_eq!(config.settings().keys().collect::<Vec<_>>(), ["host.root", "runtime.socket"], "{wrong}");
+            let places: Vec<&str> = config.flaws.iter().flat_map(|flaw| flaw.places_in_doubt.clone()).collect();
+            assert_eq!((config.is_whole(), places.concat().as_str()), (is_whole, in_doubt), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_place_that_an_open_quote_or_a_wrong_table_has_swallowed_is_in_doubt() {
+        for wrong in ["node.name = \"\"\"a", "[pods]", "[[check]]\nname = 'a'\nfile = '/a'"] {
+            let text = format!("{wrong}\nstate.directory = '/s'\n");
+            let flaws = merge_sound_part(&mut Config::default(), "c.toml", &text, &[]);
+            assert_eq!(flaws[0].places_in_doubt, ["state.directory"], "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_table_costs_no_other() {
+        let mut config = Config::default();
+        let text = "[[check]]\nname = 'a'\nfil = '/a'\n[[check]]\nname = 'b'\nfile = '/b'\n";
+        assert_eq!(merge_sound_part(&mut config, "c.toml", text, &[]).len(), 1);
+        assert_eq!(config.custom_checks().iter().map(|check| check.id()).collect::<Vec<_>>(), ["custom.b"]);
     }
 
     #[test]

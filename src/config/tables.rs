@@ -1,39 +1,47 @@
 //! Parses the tables of which a config may have many: `[[check]]` and `[[condition]]`.
 
+use toml::Spanned;
 use toml::de::DeValue;
 
 use super::keys::Kind;
 use super::parse::convert;
-use super::{Config, Setting, Value, conditions, custom};
+use super::{Config, Flaw, Setting, Value, conditions, custom};
 use crate::base::text::{list, nearest, one_line};
 
 type Fields = Vec<(&'static str, Setting)>;
 
-/// Each table's place and fields.
-fn tables(
+/// Hands each table's place and fields to `merge`. An error costs only its own table.
+fn each_table(
     what: &str,
     known: &[(&'static str, Kind)],
     raw: &DeValue<'_>,
     offset: usize,
     place: &dyn Fn(usize) -> String,
-) -> Result<Vec<(String, Fields)>, String> {
-    let misshapen = || format!("{}: each {what} of your own begins with the line [[{what}]]", place(offset));
-    let mut tables = Vec::new();
-    for item in raw.as_array().ok_or_else(misshapen)?.iter().take(custom::COUNT_LIMIT + 1) {
+    mut merge: impl FnMut(&str, Fields) -> Result<(), String>,
+) -> Vec<Flaw> {
+    let misshapen =
+        || Flaw::of_value(format!("{}: each {what} of your own begins with the line [[{what}]]", place(offset)), what);
+    let Some(items) = raw.as_array() else { return vec![misshapen()] };
+    let merge_table = |item: &Spanned<DeValue<'_>>| {
         let mut fields = Vec::new();
         for (key, value) in item.get_ref().as_table().ok_or_else(misshapen)? {
             let (origin, key) = (place(key.span().start), key.get_ref().as_ref());
             let Some(&(field, kind)) = known.iter().find(|(field, _)| *field == key) else {
                 let right = nearest(key, known.iter().map(|(field, _)| *field)).unwrap_or_default();
-                return Err(format!("{origin}: unknown key `{}` in a {what}; the nearest is `{right}`", one_line(key)));
+                let why = format!("{origin}: unknown key `{}` in a {what}; the nearest is `{right}`", one_line(key));
+                // A dotted key belongs above the tables, and was appended to the file.
+                let is_dotted = value.get_ref().is_table();
+                let flaw = if is_dotted { Flaw::of_unknown_key(why, key) } else { Flaw::of_value(why, what) };
+                return Err(Flaw { may_change_verdict: flaw.may_change_verdict || what == custom::TABLE, ..flaw });
             };
             let value = convert(value.get_ref()).filter(|value| kind.accepts(value));
-            let value = value.ok_or_else(|| format!("{origin}: `{field}` must be {}", kind.wants()))?;
+            let value =
+                value.ok_or_else(|| Flaw::of_value(format!("{origin}: `{field}` must be {}", kind.wants()), what))?;
             fields.push((field, Setting { value, origin }));
         }
-        tables.push((place(item.span().start), fields));
-    }
-    Ok(tables)
+        merge(&place(item.span().start), fields).map_err(|why| Flaw::of_value(why, what))
+    };
+    items.iter().take(custom::COUNT_LIMIT + 1).map(merge_table).filter_map(Result::err).collect()
 }
 
 fn field(fields: &Fields, wanted: &str) -> Option<Value> {
@@ -45,9 +53,9 @@ pub fn merge_checks(
     raw: &DeValue<'_>,
     offset: usize,
     place: &dyn Fn(usize) -> String,
-) -> Result<(), String> {
+) -> Vec<Flaw> {
     let mut names = Vec::new();
-    for (here, fields) in tables(custom::TABLE, custom::FIELDS, raw, offset, place)? {
+    each_table(custom::TABLE, custom::FIELDS, raw, offset, place, |here, fields| {
         let value_of = |wanted: &str| field(&fields, wanted);
         let Some(Value::Text(name)) = value_of("name") else { return Err(format!("{here}: this check has no `name`")) };
         if custom::SUBJECTS.into_iter().filter_map(value_of).count() != 1 {
@@ -72,8 +80,8 @@ pub fn merge_checks(
         if config.custom_checks().len() > custom::COUNT_LIMIT {
             return Err(format!("{here}: there are more than {} checks", custom::COUNT_LIMIT));
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 pub fn merge_conditions(
@@ -82,9 +90,9 @@ pub fn merge_conditions(
     offset: usize,
     place: &dyn Fn(usize) -> String,
     check_names: &[&str],
-) -> Result<(), String> {
+) -> Vec<Flaw> {
     let mut names = Vec::new();
-    for (here, fields) in tables(conditions::TABLE, conditions::FIELDS, raw, offset, place)? {
+    each_table(conditions::TABLE, conditions::FIELDS, raw, offset, place, |here, fields| {
         let Some(Value::Text(name)) = field(&fields, "type") else {
             return Err(format!("{here}: this condition has no `type`"));
         };
@@ -109,6 +117,6 @@ pub fn merge_conditions(
         if config.conditions().len() > conditions::COUNT_LIMIT {
             return Err(format!("{here}: there are more than {} conditions", conditions::COUNT_LIMIT));
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

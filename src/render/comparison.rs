@@ -18,56 +18,71 @@ pub fn diff(diff: &Diff) -> String {
         .join("\n")
 }
 
-/// The files that have one cause in common, or that have none.
-#[derive(Serialize)]
-pub struct Group<'a> {
-    verdict: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    check: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'a str>,
-    files: Vec<&'a str>,
-    #[serde(skip)]
-    members: Vec<(&'a Verdict, Option<&'a Entry>)>,
+/// Many files' verdicts by cause. It keeps no report, so that a fleet's fit in little memory.
+#[derive(Default)]
+pub struct Groups {
+    groups: Vec<Group>,
+    file_count: usize,
 }
 
-/// The largest cause comes first. A file with two causes is in two groups.
-pub fn groups(files: &[(String, Verdict)]) -> Vec<Group<'_>> {
-    let mut groups: Vec<Group<'_>> = Vec::new();
-    for (file, verdict) in files {
+/// The files that have one cause in common, or that have none.
+#[derive(Serialize)]
+pub struct Group {
+    verdict: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    files: Vec<String>,
+    /// One for each file.
+    #[serde(skip)]
+    lines: String,
+    /// That of the first file.
+    #[serde(skip)]
+    fix: String,
+}
+
+impl Groups {
+    /// A file with two causes is in two groups.
+    pub fn add(&mut self, file: &str, verdict: &Verdict) {
+        self.file_count += 1;
         let causes = verdict.obstacles();
         for cause in causes.iter().copied().map(Some).chain(causes.is_empty().then_some(None)) {
             let (state, check, reason) =
-                (state_words(verdict), cause.map(|it| it.id.as_str()), cause.and_then(|it| it.reason.as_deref()));
-            let index = groups
-                .iter()
-                .position(|it| (&it.verdict, it.check, it.reason) == (&state, check, reason))
-                .unwrap_or_else(|| {
-                    groups.push(Group { verdict: state, check, reason, files: Vec::new(), members: Vec::new() });
-                    groups.len() - 1
-                });
-            groups[index].files.push(file);
-            groups[index].members.push((verdict, cause));
+                (state_words(verdict), cause.map(|it| it.id.clone()), cause.and_then(|it| it.reason.clone()));
+            let known =
+                self.groups.iter().position(|it| (&it.verdict, &it.check, &it.reason) == (&state, &check, &reason));
+            let index = known.unwrap_or_else(|| {
+                let fix = cause.map(|cause| fix_for(file, cause)).unwrap_or_default();
+                self.groups.push(Group { verdict: state, check, reason, files: Vec::new(), lines: String::new(), fix });
+                self.groups.len() - 1
+            });
+            let summary = cause.map(|cause| format!(": {}", cause.summary)).unwrap_or_default();
+            self.groups[index].files.push(file.to_owned());
+            self.groups[index].lines += &format!("  {file} ({}){summary}\n", verdict.report.node);
         }
     }
-    groups.sort_by_key(|group| (group.check.is_none(), std::cmp::Reverse(group.files.len())));
-    groups
+
+    pub fn largest_first(&self) -> Vec<&Group> {
+        let mut groups: Vec<&Group> = self.groups.iter().collect();
+        groups.sort_by_key(|group| (group.check.is_none(), std::cmp::Reverse(group.files.len())));
+        groups
+    }
+
+    pub fn text(&self) -> String {
+        let block = |Group { verdict, check, reason, files, lines, fix }: &Group| {
+            let cause = check.as_ref().map(|check| format!(": {check} ({})", reason.as_deref().unwrap_or_default()));
+            format!(
+                "{verdict}{}: {} of {} files\n{lines}{fix}",
+                cause.unwrap_or_default(),
+                files.len(),
+                self.file_count
+            )
+        };
+        self.largest_first().into_iter().map(block).collect::<Vec<_>>().join("\n")
+    }
 }
 
-pub fn grouped(files: &[(String, Verdict)]) -> String {
-    let block = |group: &Group<'_>| {
-        let cause =
-            group.check.map(|check| format!(": {check} ({})", group.reason.unwrap_or_default())).unwrap_or_default();
-        let mut out = format!("{}{cause}: {} of {} files\n", group.verdict, group.files.len(), files.len());
-        for (file, (verdict, cause)) in group.files.iter().zip(&group.members) {
-            let summary = cause.map(|cause| format!(": {}", cause.summary)).unwrap_or_default();
-            out += &format!("  {file} ({}){summary}\n", verdict.report.node);
-        }
-        if let (Some(file), Some((_, Some(cause)))) = (group.files.first(), group.members.first()) {
-            out += &format!("  The fix for {file}:\n");
-            out.extend(cause.fix.iter().map(|line| format!("    {line}\n")));
-        }
-        out
-    };
-    groups(files).iter().map(block).collect::<Vec<_>>().join("\n")
+fn fix_for(file: &str, cause: &Entry) -> String {
+    format!("  The fix for {file}:\n{}", cause.fix.iter().map(|line| format!("    {line}\n")).collect::<String>())
 }

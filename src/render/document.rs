@@ -1,5 +1,6 @@
 //! What a command prints or stores. Each way to make one passes the rules for secrets.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Answer, ErrorCode};
@@ -36,12 +37,45 @@ impl Document {
         Document(serde_json::to_string(&answer).unwrap_or_default() + "\n")
     }
 
+    /// One line, for one of several files.
+    pub fn report_line(file: &str, verdict: &Verdict) -> Document {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            file: Redacted,
+            #[serde(flatten)]
+            report: Answer<'a>,
+        }
+        let line = Line { file: Redacted::whole(file), report: Answer::of(verdict) };
+        Document(serde_json::to_string(&line).unwrap_or_default() + "\n")
+    }
+
+    /// The JSON of many files is printed piece by piece: this, `next_report` for each, and `end_of_reports`.
+    pub fn start_of_reports() -> Document {
+        Document("{\n  \"schema\": 1,\n  \"reports\": [".to_owned())
+    }
+
+    pub fn next_report(file: &str, verdict: &Verdict, is_first: bool) -> Document {
+        #[derive(Serialize)]
+        struct Item<'a> {
+            file: Redacted,
+            report: Answer<'a>,
+        }
+        let item = super::json(&Item { file: Redacted::whole(file), report: Answer::of(verdict) });
+        let indented = item.lines().flat_map(|line| ["\n    ", line]);
+        Document((!is_first).then_some(",").into_iter().chain(indented).collect())
+    }
+
+    /// `fields` is an object with those that follow the reports.
+    pub fn end_of_reports(fields: &Value) -> Document {
+        Document(Document::json(fields).0.replacen('{', "\n  ],", 1))
+    }
+
     /// One line.
     pub fn error(code: ErrorCode, message: &str) -> Document {
         Document(format!("{}\n", super::error(code, message)))
     }
 
-    pub fn json(value: &impl serde::Serialize) -> Document {
+    pub fn json(value: &impl Serialize) -> Document {
         let mut whole = serde_json::to_value(value).unwrap_or_default();
         redact(&mut whole);
         Document(super::json(&whole))

@@ -1,9 +1,10 @@
 //! What each check and reason means, for `explain` and for the manual's page of checks.
 
-use crate::base::text::{nearest, one_line};
+use crate::base::text::{list, mentions, nearest, one_line};
 use crate::check::{self, CHECKS, Check, Importance, Reason, custom};
 use crate::config::custom::ID_PREFIX;
 
+const SUGGESTION_LIMIT: usize = 10;
 const CUSTOM: &str = "A `[[check]]` of the config. One that watches a unit has the reasons of `etcd.unit`.";
 
 pub fn explain(name: Option<&str>) -> Result<String, String> {
@@ -20,12 +21,7 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
         return Ok(format!("{}: {CUSTOM}\n{reasons}", one_line(name)));
     }
     let Some(&reason) = Reason::ALL.iter().find(|reason| reason.name().eq_ignore_ascii_case(name)) else {
-        let names = CHECKS.iter().map(|check| check.id).chain(Reason::ALL.iter().map(|reason| reason.name()));
-        return Err(format!(
-            "no check or reason is called `{}`; the nearest is `{}`",
-            one_line(name),
-            nearest(name, names).unwrap_or_default()
-        ));
+        return Err(format!("no check or reason is called `{}`; {}", one_line(name), suggestion(name)));
     };
     let givers = CHECKS.iter().filter(|check| check.reasons.contains(&reason));
     let givers: String = givers.map(|check| format!("\n{}: {}.\n{}\n", check.id, check.title, check.why)).collect();
@@ -33,6 +29,26 @@ pub fn explain(name: Option<&str>) -> Result<String, String> {
         return Ok(format!("{}\n{ID_PREFIX}NAME: {CUSTOM}\n", of_reason(reason)));
     }
     Ok(of_reason(reason) + if givers.is_empty() { "\nAny check may be unknown for this reason.\n" } else { &givers })
+}
+
+/// The names that hold the word, or else those whose description does, or else the one that is spelt most like it.
+fn suggestion(word: &str) -> String {
+    let of_checks = CHECKS.iter().map(|check| (check.id, format!("{} {}", check.title, check.why)));
+    let all: Vec<_> = of_checks.chain(Reason::ALL.iter().map(|it| (it.name(), it.meaning().to_owned()))).collect();
+    let (small, names) = (word.to_lowercase(), || all.iter().map(|(name, _)| *name));
+    let is_word_of = |text: &str| text.split([' ', ',', '.', '\'']).any(|it| it.eq_ignore_ascii_case(word));
+    // `CHECK/REASON` holds two names.
+    let is_related = |name: &&str| mentions(name, &[&small]) || word.split('/').any(|part| part == *name);
+    let mut found: Vec<&str> = names().filter(is_related).collect();
+    if found.is_empty() {
+        found = all.iter().filter(|(_, text)| is_word_of(text)).map(|(name, _)| *name).collect();
+    }
+    let quoted: Vec<String> = found.iter().take(SUGGESTION_LIMIT).map(|name| format!("`{name}`")).collect();
+    match &quoted[..] {
+        [] => format!("the nearest is `{}`", nearest(word, names()).unwrap_or_default()),
+        [only] => format!("the nearest is {only}"),
+        several => format!("see {}", list(several)),
+    }
 }
 
 fn of_reason(reason: Reason) -> String {

@@ -14,7 +14,7 @@ mod summary;
 pub use answer::{Answer, ErrorCode, catalogue, error};
 pub use brief::brief;
 use checklist::checklist;
-pub use condition::{condition, event_message, repair_cause, repair_condition};
+pub use condition::*;
 pub use document::Document;
 pub use explain::{explain, manual};
 use summary::summary;

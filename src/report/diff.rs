@@ -60,18 +60,21 @@ impl Diff {
 }
 
 fn verdicts(good: &Report, bad: &Report) -> Vec<Difference> {
-    let words = |entry: &Entry| match (&entry.blocked_by, entry.status) {
+    let verdict = |entry: &Entry| match (&entry.blocked_by, entry.status) {
         (Some(cause), _) => format!("blocked by {cause}"),
         (_, status @ (Status::Pass | Status::Skipped)) => status.name().to_owned(),
         (_, status) => format!("{} ({}) {}", status.name(), entry.reason.as_deref().unwrap_or_default(), entry.summary),
     };
+    let is_silenced = |entry: &Entry| entry.silenced.is_some() && entry.status > Status::Pass;
+    let words = |entry: &Entry| format!("{}{}", if is_silenced(entry) { "silenced: " } else { "" }, verdict(entry));
+    let are_alike = |good: &Entry, bad: &Entry| good.has_verdict_of(bad) && is_silenced(good) == is_silenced(bad);
     let ids = good
         .checks
         .iter()
         .chain(bad.checks.iter().filter(|entry| good.entry(&entry.id).is_none()))
         .map(|entry| &entry.id);
     let of_check = |id: &String| match [good, bad].map(|report| report.entry(id)) {
-        [Some(good), Some(bad)] if good.has_verdict_of(bad) || good.status.max(bad.status) <= Status::Pass => None,
+        [Some(good), Some(bad)] if are_alike(good, bad) || good.status.max(bad.status) <= Status::Pass => None,
         entries => difference(id, entries.map(|entry| entry.map(words)).each_ref().map(Option::as_deref)),
     };
     ids.filter_map(of_check).collect()

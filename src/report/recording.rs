@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Evaluator, Report, Selection, State, link, migrate};
@@ -15,6 +16,8 @@ use crate::config::{Config, PATTERN_LIMIT, Severity, Value};
 use crate::facts::Facts;
 
 const FORMAT: u32 = 2;
+/// The id under which a report shows the errors of the config.
+const OWN_CONFIG: &str = "nodeready.config";
 const SIZE_LIMIT: usize = 16 << 20;
 /// Three bytes of JSON can become hundreds in memory, so these are counted first.
 const OBJECT_LIMIT: usize = 40_000;
@@ -32,6 +35,9 @@ pub struct Recording {
     /// The checks for which facts were gathered.
     checks: Vec<String>,
     pub config: Config,
+    /// The errors for which a part of the config was left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    config_errors: Vec<Redacted>,
     /// What was known before the first round.
     #[serde(default, skip_serializing_if = "State::is_empty")]
     pub state: State,
@@ -59,11 +65,21 @@ struct Header {
     format: u32,
 }
 
+/// The fields that tell a recording of any format from nodeready's other JSON.
+#[derive(Deserialize)]
+struct Outline {
+    format: Option<IgnoredAny>,
+    rounds: Option<IgnoredAny>,
+    schema: Option<IgnoredAny>,
+}
+
 impl Recording {
     pub fn new(config: Config) -> Recording {
+        let errors = config.flaws.iter().filter(|flaw| flaw.may_change_verdict);
         Recording {
             format: FORMAT,
             checks: CHECKS.iter().map(|check| check.id.to_owned()).collect(),
+            config_errors: errors.map(|flaw| Redacted::line(&flaw.message)).take(NEWER_LIMIT).collect(),
             config: config.without_secrets(),
             state: State::default(),
             rounds: Vec::new(),
@@ -98,7 +114,23 @@ impl Recording {
             }
         }
         report.mark_transient();
-        self.with_newer_checks(report)
+        self.with_config_errors(self.with_newer_checks(report))
+    }
+
+    /// Judges by `config`, and not by the one that was recorded.
+    pub fn replace_config(&mut self, config: Config) {
+        (self.config, self.config_errors) = (config, Vec::new());
+    }
+
+    /// What was left out may have asked for more, so the node cannot be called ready.
+    fn with_config_errors(&self, report: Report) -> Report {
+        if self.config_errors.is_empty() {
+            return report;
+        }
+        let finding = Finding::unknown("nodeready's config has an error, so a part of it was left out")
+            .evidence_from(self.config_errors.iter().take(NEWER_LIMIT))
+            .fix("Correct the config");
+        with_unknown(report, &[OWN_CONFIG.to_owned()], &finding)
     }
 
     /// Any of them may have failed, so the node cannot be called ready.
@@ -114,19 +146,21 @@ impl Recording {
         report
             .notices
             .push(Redacted::line(format!("the recording has checks that this version lacks: {}", list(&newer))));
-        let time = report.time;
-        report.checks.extend(newer.iter().map(|id| Entry {
-            stage: Some(Stage::Host),
-            transient: false,
-            ..link::entry(id, finding.clone(), time)
-        }));
-        Selection::default().apply(&report).report
+        with_unknown(report, &newer, &finding)
+    }
+
+    /// It may be of a newer format.
+    pub fn is_one(bytes: &[u8]) -> bool {
+        matches!(serde_json::from_slice(bytes), Ok(Outline { format: Some(_), rounds: Some(_), .. }))
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Recording, String> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        // PowerShell saves what a command prints as UTF-16, with a byte order mark.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let bytes = text.as_bytes();
         let damaged = |error: serde_json::Error| format!("not a recording, or a damaged one: {error}");
-        let Header { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+        let Header { format } =
+            serde_json::from_slice(bytes).map_err(|error| other_content(&text).unwrap_or_else(|| damaged(error)))?;
         if !(1..=FORMAT).contains(&format) {
             return Err(format!(
                 "this recording has format {format}, and this nodeready reads up to format {FORMAT}; use a newer one"
@@ -161,6 +195,28 @@ impl Recording {
             Ok(recording)
         }
     }
+}
+
+/// Says what it is, for what is often taken for a recording.
+fn other_content(text: &str) -> Option<String> {
+    let first = serde_json::Deserializer::from_str(text).into_iter::<Outline>().next();
+    let what = match first {
+        None => "it is empty",
+        Some(Ok(Outline { schema: Some(_), .. })) => "it is a command's JSON output, which holds no facts",
+        _ if !text.trim_start().starts_with('{') => "it does not begin as JSON in UTF-8 does",
+        _ => return None,
+    };
+    Some(format!("not a recording: {what}. Make one with `nodeready check --record FILE`, or `nodeready inspect`"))
+}
+
+fn with_unknown(mut report: Report, ids: &[String], finding: &Finding) -> Report {
+    let time = report.time;
+    report.checks.extend(ids.iter().map(|id| Entry {
+        stage: Some(Stage::Host),
+        transient: false,
+        ..link::entry(id, finding.clone(), time)
+    }));
+    Selection::default().apply(&report).report
 }
 
 fn at_most(limit: usize, what: &str, count: usize) -> Result<(), String> {

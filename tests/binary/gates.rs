@@ -138,3 +138,31 @@ fn a_workloads_gate_holds_unless_it_is_or_was_given_a_timeout() {
     assert!(add(&["app", "--timeout", "2m"]).contains("for 120 s at most"));
     assert!(add(&["app", "--stage", "host"]).contains("for 120 s at most"));
 }
+
+#[test]
+fn a_wait_gives_up_only_on_a_unit_that_it_both_needs_and_holds_back() {
+    const WAIT: &str = "nodeready-wait@node.service";
+    let node = Node::healthy();
+    node.bus.set("kubelet", "inactive", "dead");
+    let wait = |own: &str, jobs: &str, stage: &str| {
+        node.host.write("/proc/self/cgroup", &format!("0::/system.slice/{own}\n"));
+        let script = format!(
+            r#"case "$*" in
+list-jobs*) printf '{jobs}' ;;
+show*nodeready-wait*) echo nodeready.target shutdown.target ;;
+show*nodeready.target*) echo app.service kubelet.service ;;
+esac"#
+        );
+        node.host.program("/usr/bin/systemctl", &script);
+        node.host.run(&["wait", "--timeout", "8s", "--stage", stage])
+    };
+    let own_jobs = format!("1 {WAIT} start running\\n2 nodeready.target start waiting\\n");
+    let with_kubelet = format!("{own_jobs}3 kubelet.service start waiting\\n");
+    for (own, jobs) in [(WAIT, &*with_kubelet), ("kubelet.service", "3 kubelet.service start running\\n")] {
+        let outcome = wait(own, jobs, "node");
+        assert!(outcome.code == 4 && outcome.err.contains("kubelet.service would wait for itself"), "{}", outcome.err);
+    }
+    assert_eq!(wait(WAIT, &with_kubelet, "runtime").code, 0);
+    assert_eq!(wait(WAIT, &format!("{own_jobs}3 app.service start waiting\\n"), "node").code, 1);
+    assert_eq!(wait("app.service", &with_kubelet, "node").code, 1);
+}
