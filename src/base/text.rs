@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-const LINE_LIMIT: usize = 600;
+use super::Redacted;
+
+pub(super) const LINE_LIMIT: usize = 600;
 /// As long as a path can be.
 const FACT_LIMIT: usize = 4096;
 /// Longer than any name of ours. Comparing costs the product of two lengths.
@@ -30,13 +32,28 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Another program's words, as a fact keeps them. A word is whole or absent, since half a secret may not be recognised.
+/// Another program's words, as a fact keeps them.
 pub fn bounded(text: &str) -> String {
-    let plain = without_escapes(&text[..text.floor_char_boundary(4 * FACT_LIMIT)]);
-    let plain = plain.trim();
-    let kept = &plain[..plain.floor_char_boundary(FACT_LIMIT)];
-    let is_cut = kept.len() < plain.len();
-    kept.rsplit_once(char::is_whitespace).filter(|_| is_cut).map_or(kept, |(whole, _)| whole).to_owned()
+    let plain = without_escapes(text);
+    if plain.trim().len() > FACT_LIMIT {
+        Redacted::within(&plain, FACT_LIMIT).to_string()
+    } else {
+        plain.trim().to_owned()
+    }
+}
+
+/// The beginning of `start`, a mark and the end of `end`, in `limit` characters.
+///
+/// The end gets more of them, since a chain of errors ends in its cause.
+pub fn ends(start: &str, end: &str, limit: usize) -> String {
+    const CUT: &str = " ... ";
+    let room = limit.saturating_sub(CUT.len());
+    let start = start.char_indices().nth(room / 3).map_or(start, |(at, _)| &start[..at]);
+    let end = &end[end.char_indices().rev().take(room - room / 3).last().map_or(end.len(), |(at, _)| at)..];
+    // A word is whole or absent, unless it is very long.
+    let start = start.rsplit_once(' ').filter(|(kept, part)| part.len() < kept.len()).map_or(start, |(kept, _)| kept);
+    let end = end.split_once(' ').filter(|(part, kept)| part.len() < kept.len()).map_or(end, |(_, kept)| kept);
+    [start, CUT, end].concat()
 }
 
 /// Without colours and other escape sequences, which would hide a word from a rule.
@@ -48,10 +65,10 @@ pub fn without_escapes(text: &str) -> String {
     if plain.contains('\\') { SPELLED.replace_all(&plain, "").into_owned() } else { plain }
 }
 
-/// A word that a shell reads as it stands.
+/// A word that a shell reads as it stands. One that begins with a dash is quoted, by which `Step` tells it from a flag.
 pub fn shell_word(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
+    if !word.is_empty() && !word.starts_with('-') && word.chars().all(plain) {
         return word.to_owned();
     }
     // A word that was merely cleaned would name another file: `a.yaml` for the stray copy `a.yaml\r`.
@@ -133,6 +150,25 @@ mod tests {
     fn foreign_text_stays_one_plain_line() {
         assert_eq!(one_line("a\x1b[31m\r\nb\u{202e}c\n"), "a [31m  b c");
         assert_eq!(one_line(&"é".repeat(700)).chars().count(), LINE_LIMIT + 3);
+    }
+
+    #[test]
+    fn a_long_chain_of_errors_keeps_its_cause_and_shows_the_cut() {
+        for links in [40, 400, 4000] {
+            let chain = format!("cannot pull: {}tls: unknown authority", "échec of a step: ".repeat(links));
+            for line in [Redacted::line(&chain), Redacted::line(bounded(&chain))] {
+                assert!(line.starts_with("cannot pull: ") && line.ends_with("tls: unknown authority"), "{line}");
+                assert!(line.matches(" ... ").count() == 1 && line.chars().count() <= LINE_LIMIT, "{line}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_cut_parts_a_secret_from_its_name() {
+        for after in (380..410).chain(2710..2740) {
+            let text = format!("{} password: Sunshine ({})", "a ".repeat(3000), "b ".repeat(after / 2));
+            assert!(!Redacted::line(bounded(&text)).contains("shine") && !bounded(&text).contains("shine"));
+        }
     }
 
     #[test]

@@ -60,14 +60,15 @@ impl Write for RedactingStderr {
     }
 }
 
-/// In `CHECK: pass: SUMMARY`, the status is not the name of a password.
+/// In `CHECK: STATUS: SUMMARY`, neither the check nor `pass` is the name of a secret.
 fn redacted(message: &str) -> String {
+    let parts: Vec<&str> = message.trim_end().splitn(3, ": ").collect();
     let is_check =
-        |start: &str| matches!(start.split_whitespace().collect::<Vec<_>>()[..], ["INFO", id] if id.contains('.'));
-    match message.trim_end().split_once(": pass: ").filter(|(start, _)| is_check(start)) {
-        Some((start, summary)) => format!("{}: pass: {}\n", Redacted::whole(start), Redacted::whole(summary)),
-        None => format!("{}\n", Redacted::whole(message.trim_end())),
-    }
+        |start: &str| matches!(start.split_whitespace().collect::<Vec<_>>()[..], [.., "INFO", id] if id.contains('.'));
+    let is_change =
+        matches!(parts[..], [start, status, _] if is_check(start) && status.chars().all(char::is_lowercase));
+    let parts = if is_change { parts } else { vec![message.trim_end()] };
+    parts.iter().map(Redacted::whole).collect::<Vec<_>>().join(": ") + "\n"
 }
 
 pub fn start_logging() -> Result<(), String> {
@@ -108,10 +109,14 @@ mod tests {
 
     #[test]
     fn a_passing_checks_summary_is_no_password() {
-        assert_eq!(
-            redacted(" INFO pods.start: pass: a pod has started\n"),
-            " INFO pods.start: pass: a pod has started\n"
-        );
+        for date in ["", "2027-01-01T03:00:00.123456Z "] {
+            for change in ["pods.start: pass: a pod has started", "custom.flag: pass: /ok", "custom.token: fail: gone"]
+            {
+                let line = format!("{date} INFO {change}\n");
+                assert_eq!(redacted(&line), line);
+            }
+        }
+        assert!(!redacted(" INFO custom.db: fail: password=hunter2").contains("hunter2"));
         assert!(!redacted(" WARN cannot sign in: pass: hunter2").contains("hunter2"));
     }
 }

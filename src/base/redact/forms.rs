@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::rules::{LEAD_INS, PREFIXES, USER_FLAGS};
-use super::{MARK, words};
+use super::looks::{is_base64, is_mail_address, is_mixed, is_random_in_both_cases};
+use super::rules::{LEAD_INS, PREFIXES};
+use super::{MARK, range_in, words};
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     private_keys(text, secrets);
@@ -16,12 +17,16 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || "+/".contains(c)) {
         if word.len() >= 40 && is_base64(word) {
             secrets.push(start..start + word.len());
+        } else if word.len() >= 20 {
+            let random = word.split(['+', '/']).filter(|part| part.len() >= 20 && is_random_in_both_cases(part));
+            secrets.extend(random.map(|part| range_in(text, part)));
         }
     }
     let mut previous = "";
     for (start, word) in words(text, |c| !c.is_whitespace() && !"\"'\\".contains(c)) {
         let secret = user_info(word).or_else(|| after_lead_in(word)).or_else(|| after_word(previous, word));
         secrets.extend(secret.map(|secret| start + secret.start..start + secret.end));
+        secrets.extend(after_bot_id(word).into_iter().chain(of_bgp_peers(word)).map(|secret| range_in(text, secret)));
         previous = word;
     }
 }
@@ -58,13 +63,6 @@ fn is_bootstrap_token(before: &str, word: &str) -> bool {
     !before.ends_with('/') && word.split_once('.').is_some_and(|(id, secret)| is_part(id, 6) && is_part(secret, 16))
 }
 
-/// Paths, digests and names in camel case have far fewer capitals than random bytes give.
-pub fn is_base64(word: &str) -> bool {
-    let count = |kind: fn(&u8) -> bool| word.bytes().filter(kind).count();
-    count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) * 5 >= word.len()
-        && word.contains(|c: char| c.is_ascii_digit() || c == '+')
-}
-
 /// `scheme://user:password@host`, or the same with no scheme, as in a proxy's address or MySQL's.
 fn user_info(word: &str) -> Option<Range<usize>> {
     let at = word.rmatch_indices('@').map(|(at, _)| at).find(|&at| !word[at..].starts_with("@sha"))?;
@@ -73,10 +71,17 @@ fn user_info(word: &str) -> Option<Range<usize>> {
         let has_password = authority.split_once(':').is_some_and(|(_, rest)| rest.parse::<u16>().is_err());
         return (authority.len() == at - start || (has_password && !authority.starts_with('['))).then_some(start..at);
     }
+    if let Some(login) =
+        ["jdbc:oracle:thin:", "jdbc:oracle:oci:"].iter().find_map(|driver| word[..at].split_once(driver))
+    {
+        return Some(range_in(word, login.1.split_once('/')?.1));
+    }
     let colon = word[..at].find(':')?;
     let is_address = ["@tcp(", "@unix("].iter().any(|protocol| word[at..].starts_with(protocol));
     let is_path = word[colon..at].contains('/') && !word[..colon].to_ascii_lowercase().contains("proxy");
-    (is_address || !(is_path || word.ends_with(".service"))).then_some(colon + 1..at)
+    // Kubernetes and the clouds put a prefix before a user's name.
+    let is_user = word[..at].rfind(':').is_some_and(|last| is_mail_address(&word[last + 1..]));
+    (is_address || !(is_path || is_user || word.contains(".service"))).then_some(colon + 1..at)
 }
 
 fn after_lead_in(word: &str) -> Option<Range<usize>> {
@@ -84,16 +89,29 @@ fn after_lead_in(word: &str) -> Option<Range<usize>> {
     lead_ins.filter_map(|lead_in| Some(word.find(lead_in)? + lead_in.len()..word.len())).next()
 }
 
+/// Telegram's `/bot123:SECRET/method`.
+fn after_bot_id(word: &str) -> Option<&str> {
+    let (id, rest) = word.split_once("/bot")?.1.split_once(':')?;
+    rest.split('/').next().filter(|_| id.parse::<u64>().is_ok())
+}
+
+/// kube-vip's `ADDRESS:AS:PASSWORD:MULTIHOP`, of which there may be several.
+fn of_bgp_peers(word: &str) -> impl Iterator<Item = &str> {
+    word.split(',').filter_map(|peer| {
+        let mut fields = peer.strip_suffix(":false").or(peer.strip_suffix(":true"))?.rsplitn(3, ':');
+        let (password, system, address) = (fields.next()?, fields.next()?, fields.next()?);
+        (system.parse::<u32>().is_ok() && address.contains(['.', ']'])).then_some(password)
+    })
+}
+
 fn after_word(previous: &str, word: &str) -> Option<Range<usize>> {
-    if USER_FLAGS.contains(&previous) {
-        return word
-            .split_once(':')
-            .filter(|(user, _)| user.parse::<u32>().is_err())
-            .map(|(user, _)| user.len() + 1..word.len());
+    // Oracle's programs take `user/password@database`.
+    if ["sqlplus", "expdp", "impdp"].contains(&previous) {
+        return Some(range_in(word, word.split_once('/')?.1.split('@').next()?));
     }
     let scheme = previous.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
     let is_scheme = scheme.eq_ignore_ascii_case("bearer") || scheme.eq_ignore_ascii_case("basic");
-    let is_word = || word.trim_end_matches([':', ',', '.', ')']).bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    let is_word = || !is_mixed(word) && !word.chars().skip(1).any(char::is_uppercase) && !word.ends_with('=');
     (is_scheme && word.len() >= 8 && !word.starts_with(MARK) && !word.starts_with("realm=") && !is_word())
         .then_some(0..word.len())
 }

@@ -1,6 +1,6 @@
 //! Secrets that span lines, which no rule for one line can see.
 
-use super::named::{is_of_name, kind_of};
+use super::names::{is_of_name, kind_of};
 use super::{MARK, words};
 
 /// An RSA key of 8,192 bits has about this many lines.

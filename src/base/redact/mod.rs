@@ -1,11 +1,16 @@
 //! Removes secrets on the way out. Facts hold text as it was, and every output is made of `Redacted`.
 
+mod commands;
 mod forms;
 mod lines;
+mod looks;
 mod named;
+mod names;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod unescaped;
+mod values;
 
 use std::borrow::Borrow;
 use std::ops::{Deref, Range};
@@ -13,7 +18,9 @@ use std::ops::{Deref, Range};
 use serde::{Deserialize, Serialize};
 
 pub use self::lines::blank_across_lines;
-use super::text::{is_unsafe, one_line, without_escapes};
+use self::unescaped::{Unescaped, percent};
+pub use self::values::Values;
+use super::text::{LINE_LIMIT, ends, is_unsafe, without_escapes};
 
 const MARK: &str = "[redacted]";
 /// More than any output keeps of a line, so that a secret is never cut before it is recognised.
@@ -27,7 +34,19 @@ pub struct Redacted(String);
 impl Redacted {
     /// Cut to the length of a line.
     pub fn line(text: impl AsRef<str>) -> Redacted {
-        Redacted(one_line(&Redacted::whole(text)))
+        Redacted::within(text.as_ref(), LINE_LIMIT)
+    }
+
+    /// Cut in the middle to `limit` characters. Secrets go first, since a cut could part one from its name.
+    pub fn within(text: &str, limit: usize) -> Redacted {
+        let start = Redacted::whole(text);
+        let end = (text.len() > SCAN_LIMIT)
+            .then(|| Redacted::whole(&text[text.ceil_char_boundary(text.len() - SCAN_LIMIT)..]));
+        Redacted(match end {
+            Some(end) => ends(start.trim_start(), end.trim_end(), limit),
+            None if start.trim().chars().count() > limit => ends(start.trim_start(), start.trim_end(), limit),
+            None => start.trim().to_owned(),
+        })
     }
 
     /// For what must not be cut, such as a command.
@@ -56,10 +75,25 @@ impl Redacted {
 }
 
 fn without_secrets(text: &str) -> String {
-    let mut secrets: Vec<Range<usize>> = Vec::new();
-    forms::find(text, &mut secrets);
-    named::find(text, &mut secrets);
-    secrets.retain(|secret| !secret.is_empty());
+    masked(text, secrets_in(text))
+}
+
+fn secrets_in(text: &str) -> Vec<Range<usize>> {
+    let as_written = |text: &str| {
+        let mut secrets = Vec::new();
+        [forms::find, named::find, commands::find].iter().for_each(|find| find(text, &mut secrets));
+        secrets.retain(|secret| !secret.is_empty());
+        secrets
+    };
+    let mut secrets = as_written(text);
+    if text.match_indices('%').any(|(at, _)| percent(&text[at..]).is_some()) {
+        let plain = Unescaped::new(text, percent);
+        secrets.extend(as_written(&plain.text).into_iter().map(|secret| plain.origin(secret)));
+    }
+    secrets
+}
+
+fn masked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     secrets.sort_by_key(|secret| secret.start);
     let (mut clean, mut done) = (String::with_capacity(text.len()), 0);
     for secret in secrets {
@@ -74,7 +108,13 @@ fn without_secrets(text: &str) -> String {
 /// Each run of characters that `belongs` accepts, with where it begins.
 fn words(text: &str, belongs: fn(char) -> bool) -> impl Iterator<Item = (usize, &str)> {
     let words = text.split(move |c| !belongs(c)).filter(|word| !word.is_empty());
-    words.map(|word| (word.as_ptr().addr() - text.as_ptr().addr(), word))
+    words.map(|word| (range_in(text, word).start, word))
+}
+
+/// The place of `part`, which is a slice of `text`.
+fn range_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 impl From<String> for Redacted {

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use super::forms::is_base64;
-use super::rules::{HARMLESS_ENDINGS, Kind, LAST_WORDS, NAME_ENDINGS, PROSE, SCHEMES, VARIABLE_WORDS};
-use super::{MARK, words};
+use super::looks::{is_base64, is_mixed, is_random, is_ticket};
+use super::names::{is_of_name, is_variable, kind_of};
+use super::rules::{FAILURE_WORDS, Kind, PROSE, QUERY_NAMES, SCHEMES};
+use super::{MARK, range_in, words};
+use crate::base::text::mentions;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
-const NAME_LIMIT: usize = 128;
+/// How far a sentence is followed, in bytes before a name and in words after it.
+const CLAUSE_BYTES: usize = 80;
+const CLAUSE_WORDS: usize = 6;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -31,46 +35,46 @@ struct Named<'a> {
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     let mut done = 0;
     for (start, name) in words(text, is_of_name) {
-        let Some(kind) = kind_of(name).filter(|_| start >= done) else { continue };
         let (before, after) = (&text[..start], &text[start + name.len()..]);
-        let Some((separator, rest)) = separator(before, name, after) else { continue };
-        if let Some(secret) =
-            (Named { kind, before, name, is_key: after.starts_with(is_quoting), separator }).secret_in(rest)
-        {
-            let start = secret.as_ptr().addr() - text.as_ptr().addr();
-            done = start + secret.len();
-            secrets.push(start..done);
+        let Some(kind) = kind_at(before, name).filter(|_| start >= done) else { continue };
+        let next_to_it = separator(before, name, after).and_then(|(separator, rest)| {
+            Named { kind, before, name, is_key: after.starts_with(is_quoting), separator }.secret_in(rest)
+        });
+        if let Some(secret) = next_to_it.or_else(|| later_in_sentence(kind, after)) {
+            done = range_in(text, secret).end;
+            secrets.push(range_in(text, secret));
         }
     }
 }
 
-pub fn is_of_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_-.".contains(c)
+/// A name may also be one by its place, or be two words, as `API key` is.
+fn kind_at(before: &str, name: &str) -> Option<Kind> {
+    if before.ends_with(['?', '&']) && QUERY_NAMES.contains(&name) {
+        return Some(Kind::Query);
+    }
+    let kind = kind_of(name)?;
+    let previous =
+        before.strip_suffix(' ').filter(|_| kind == Kind::Key).and_then(|it| it.rsplit(|c| !is_of_name(c)).next());
+    previous.and_then(|previous| kind_of(&format!("{previous}{name}"))).or(Some(kind))
 }
 
-fn is_variable(name: &str) -> bool {
-    name.contains('_') && !name.contains(char::is_lowercase)
-}
-
-pub fn kind_of(name: &str) -> Option<Kind> {
-    let name =
-        Some(name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_')).filter(|it| it.len() <= NAME_LIMIT)?;
-    let letters = || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-    let last = letters().next()?;
-    let ends_in =
-        |ending: &str| ending.as_bytes().last() == Some(&last) && letters().take(ending.len()).eq(ending.bytes().rev());
-    let is_last_word = |word: &str| {
-        let (rest, own) = name.split_at(name.len().saturating_sub(word.len()));
-        let is_camel = own.starts_with(char::is_uppercase) && rest.ends_with(char::is_lowercase);
-        own.eq_ignore_ascii_case(word) && (is_camel || !rest.ends_with(char::is_alphanumeric))
+/// As in `the password for user admin is VALUE`, or `token of node 1: VALUE`.
+fn later_in_sentence(kind: Kind, after: &str) -> Option<&str> {
+    let mut words = after.strip_prefix(' ').filter(|_| kind != Kind::Header)?.split(' ').take(CLAUSE_WORDS + 1);
+    let link =
+        words.find(|word| ["is", "was", "to", "=", "->"].contains(word) || word.ends_with([':', ',', '.', ';']))?;
+    let word = words.next().filter(|_| !link.ends_with([',', '.', ';']))?;
+    let inside = quoted(&after[range_in(after, word).start..]);
+    let value = inside.unwrap_or(word.trim_end_matches([',', '.', ';', ')', '"', '\\']));
+    // The names of objects, hosts and files.
+    let is_name =
+        value.contains(['/', ':', '=']) || (value.contains(['-', '.']) && !value.contains(char::is_uppercase));
+    let is_secret = match kind {
+        Kind::Password => (is_mixed(value) || value.parse::<u64>().is_ok()) && !is_ticket(value) && value.len() >= 6,
+        Kind::Key => is_random(value) && value.len() >= 16 && value.contains(char::is_uppercase),
+        _ => is_random(value),
     };
-    let by_ending = NAME_ENDINGS.iter().find(|(ending, _)| ends_in(ending));
-    let known = by_ending.or_else(|| LAST_WORDS.iter().find(|(word, _)| is_last_word(word))).map(|(_, kind)| *kind);
-    known.or_else(|| {
-        let is_harmless = || HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending));
-        (is_variable(name) && name.split('_').any(|word| VARIABLE_WORDS.contains(&word)) && !is_harmless())
-            .then_some(Kind::Token)
-    })
+    (is_secret && !is_name).then_some(value)
 }
 
 fn is_quoting(c: char) -> bool {
@@ -106,6 +110,9 @@ fn separator<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator,
             rest.trim_start_matches(is_quoting).trim_start().strip_prefix([':', '='])?.trim_start(),
         ));
     }
+    if let Some(rest) = ["-v ", "--value ", "--value="].iter().find_map(|flag| next.strip_prefix(flag)) {
+        return Some((Separator::Assignment, rest)).filter(|_| !name.starts_with('-'));
+    }
     let rest = if is_quoted { next.strip_prefix(',').unwrap_or(next).trim_start() } else { next };
     match () {
         () if rest.len() == unquoted.len() || rest.starts_with('-') => None,
@@ -116,13 +123,26 @@ fn separator<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator,
 }
 
 /// The inside of a quoted value. Its quotes may be escaped, once for each text that it has been put in.
-fn quoted(text: &str) -> Option<&str> {
+pub fn quoted(text: &str) -> Option<&str> {
     let escapes = text.len() - text.trim_start_matches('\\').len();
     let quote = text[escapes..].chars().next().filter(|c| QUOTES.contains(c))?;
     let inside = &text[escapes + 1..];
     let backslashes = |at: usize| at - inside[..at].trim_end_matches('\\').len();
     let closing = inside.match_indices(quote).find(|(at, _)| backslashes(*at) % (2 * escapes + 2) == escapes);
     Some(closing.map_or(inside, |(at, _)| &inside[..at - escapes]))
+}
+
+/// From the first to the last of a list's items, if it has several in quotes.
+fn quoted_items(list: &str) -> Option<&str> {
+    let (first, mut last) = (quoted(list)?, None);
+    let next_after = |item: &str| {
+        let rest = list[range_in(list, item).end..].trim_start_matches(is_quoting);
+        quoted(rest.strip_prefix(',')?.trim_start())
+    };
+    while let Some(item) = next_after(last.unwrap_or(first)) {
+        last = Some(item);
+    }
+    Some(&list[range_in(list, first).start..range_in(list, last?).end])
 }
 
 fn is_prose(word: &str) -> bool {
@@ -135,7 +155,11 @@ impl Named<'_> {
         if rest.starts_with(MARK) {
             return None;
         }
-        let rest = rest.strip_prefix("[]string{").or(rest.strip_prefix('[')).unwrap_or(rest);
+        let list = rest.strip_prefix("[]string{").or(rest.strip_prefix('['));
+        if let Some(all) = list.filter(|_| self.kind != Kind::Header).and_then(quoted_items) {
+            return Some(all);
+        }
+        let rest = list.unwrap_or(rest);
         let (value, is_quoted) = quoted(rest).map_or_else(|| (self.bare(rest), false), |inside| (inside, true));
         if self.kind == Kind::Header && self.separator != Separator::Space {
             let value = if is_quoted { value } else { rest.split(|c| is_quoting(c) || c == ']').next()? };
@@ -149,7 +173,8 @@ impl Named<'_> {
             });
         }
         let after = if is_quoted { "" } else { &rest[value.len()..] };
-        if value.starts_with(MARK) || is_prose(value) || self.is_harmless(value, is_quoted, after) {
+        let goes_on = !is_quoted && self.is_sentence(value, after);
+        if value.starts_with(MARK) || is_prose(value) || goes_on || self.is_harmless(value, is_quoted, after) {
             return None;
         }
         // A passphrase goes on, up to whatever comes next.
@@ -176,17 +201,34 @@ impl Named<'_> {
         value.trim_end_matches(['\\', '\''])
     }
 
-    /// As in `failed to get token: network is down`.
+    /// Whether the colon is a sentence's, as in `failed to get token: network is down`, and `value` its next word.
     fn is_sentence(&self, value: &str, after: &str) -> bool {
-        self.separator == Separator::Colon
-            && self.name.bytes().all(|byte| byte.is_ascii_alphabetic())
-            && self.before.strip_suffix(' ').is_some_and(|before| before.ends_with(char::is_alphabetic))
-            && value.trim_end_matches(':').bytes().all(|byte| byte.is_ascii_lowercase())
-            && after.starts_with(' ')
+        let is_noun = self.name.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let lead =
+            self.before.strip_suffix(' ').filter(|lead| lead.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
+        let Some(lead) = lead.filter(|_| is_noun && self.separator == Separator::Colon) else { return false };
+        let clause = lead[lead.ceil_char_boundary(lead.len().saturating_sub(CLAUSE_BYTES))..]
+            .rsplit([':', ';', ','])
+            .next()
+            .unwrap_or(lead);
+        let word = value.trim_end_matches([':', ',', '.', ';', ')']);
+        if is_random(word) || [" with", " using"].iter().any(|word| lead.ends_with(word)) {
+            return false;
+        }
+        let is_plain = !is_mixed(word) && (word.len() < 6 || word.contains(char::is_alphabetic));
+        let has_more = after
+            .strip_prefix(' ')
+            .is_some_and(|more| more.starts_with(|c: char| c.is_alphanumeric() || "/\"\\".contains(c)));
+        // A sentence has a subject, where a log's line has only a prefix.
+        let is_prose = lead.ends_with(char::is_alphabetic) && is_plain && (has_more || self.name == "pass");
+        is_prose
+            || is_ticket(word)
+            || (value.ends_with(':') && has_more)
+            || (is_plain && mentions(clause, FAILURE_WORDS))
     }
 
     fn is_harmless(&self, value: &str, is_quoted: bool, after: &str) -> bool {
-        let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+        let is_mixed = is_mixed(value);
         let is_status = self.separator == Separator::Colon && value.len() == 3 && matches!(value.parse(), Ok(100..600));
         let is_path = (value.starts_with('/') || value.starts_with("./")) && !is_base64(value);
         // `namespace/name`, or a key of etcd's or of a label.
@@ -195,19 +237,26 @@ impl Named<'_> {
             Kind::Password if self.separator == Separator::Space => {
                 self.before.ends_with('/') || self.name.len() < 6 || is_path || !(is_quoted || is_mixed)
             }
+            Kind::Token if self.separator == Separator::Space => {
+                value.len() < 12
+                    || !is_random(value)
+                    || value.contains(['/', '='])
+                    || !value.contains(char::is_uppercase)
+            }
             _ if self.separator == Separator::Space => true,
+            Kind::Query => !is_mixed || is_object || value.len() < 6,
+            // Tests and filesystem checks count passes.
+            Kind::Password if self.name == "pass" && value.len() < 4 => true,
             Kind::Password => is_status && !after.is_empty(),
             Kind::Key if !is_variable(self.name) => {
                 let is_id = value.len() == 64 || value.starts_with("sha256:") || value.contains(['-', '.']);
-                value.len() < 16 || !is_mixed || is_path || is_object || (is_id && !value.contains(char::is_uppercase))
-            }
-            _ => {
-                is_status
+                (value.len() < 16 && !(self.name.starts_with('-') && is_random(value)))
+                    || !is_mixed
                     || is_path
-                    || self.is_sentence(value, after)
-                    || (is_object && self.name == "secret")
-                    || value.starts_with('{')
+                    || is_object
+                    || (is_id && !value.contains(char::is_uppercase))
             }
+            _ => is_status || is_path || (is_object && self.name == "secret") || value.starts_with('{'),
         }
     }
 }

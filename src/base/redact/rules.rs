@@ -11,29 +11,51 @@ pub enum Kind {
     Header,
     /// Only if it looks random, or the name is a variable's. Queues and labels have keys too.
     Key,
+    /// Only if it is no word and no number.
+    Query,
 }
 
 /// What a name ends in, in small letters and with no punctuation. The first that fits counts.
 #[rustfmt::skip]
 pub const NAME_ENDINGS: &[(&str, Kind)] = &[
     ("password", Kind::Password), ("passwd", Kind::Password), ("passphrase", Kind::Password), ("passcode", Kind::Password),
-    ("requirepass", Kind::Password),
-    ("secret", Kind::Token), ("token", Kind::Token), ("credential", Kind::Token), ("credentials", Kind::Token),
+    ("pass", Kind::Password), ("masterauth", Kind::Password),
+    ("secret", Kind::Token), ("token", Kind::Token), ("credential", Kind::Token), ("creds", Kind::Token),
     ("signature", Kind::Token), ("dockerconfigjson", Kind::Token), ("dockercfg", Kind::Token), ("sessionid", Kind::Token),
     ("apikey", Kind::Token), ("accesskey", Kind::Token), ("accountkey", Kind::Token), ("privatekey", Kind::Token),
     ("secretkey", Kind::Token), ("certificatekey", Kind::Token), ("encryptionkey", Kind::Token), ("signingkey", Kind::Token),
     ("masterkey", Kind::Token), ("licensekey", Kind::Token), ("authkey", Kind::Token), ("sharedkey", Kind::Token),
     ("clientkey", Kind::Token), ("tlskey", Kind::Token), ("sshkey", Kind::Token), ("keydata", Kind::Token),
     ("keybase", Kind::Token), ("secretid", Kind::Token), ("subscriptionkey", Kind::Token),
+    ("unsealkey", Kind::Token), ("recoverykey", Kind::Token), ("appkey", Kind::Token), ("encrypt", Kind::Key),
     ("authorization", Kind::Header), ("cookie", Kind::Header),
 ];
 
-/// A name's last word. These are too short to be taken as endings: `bypass` is no password.
+/// These only end like a secret's name.
+pub const OTHER_NAMES: &[&str] =
+    &["bypass", "compass", "surpass", "proxypass", "firstpass", "secondpass", "askpass", "sshpass"];
+
+/// After a secret's name these say only which one it is, or how it is written.
+#[rustfmt::skip]
+pub const QUALIFIERS: &[&str] = &[
+    "in", "out", "b", "base", "hex", "pem", "json", "raw", "plain", "plaintext", "text", "string", "str", "value", "val", "data",
+    "hash", "enc", "encoded", "content", "contents", "old", "new", "current", "previous", "primary", "secondary", "confirm",
+    "confirmation", "prod", "production", "staging", "dev", "test", "admin", "root", "v",
+];
+
+/// A name's last word. These are too short to be taken as endings: `path` is no token.
 #[rustfmt::skip]
 pub const LAST_WORDS: &[(&str, Kind)] = &[
-    ("pass", Kind::Password), ("pw", Kind::Password), ("pwd", Kind::Token), ("sig", Kind::Token), ("auth", Kind::Token),
-    ("psk", Kind::Token), ("salt", Kind::Token), ("pat", Kind::Token), ("key", Kind::Key),
+    ("pw", Kind::Password), ("pwd", Kind::Token), ("sig", Kind::Token), ("auth", Kind::Token),
+    ("psk", Kind::Token), ("salt", Kind::Token), ("pat", Kind::Token), ("key", Kind::Key), ("jwt", Kind::Token),
+    ("otp", Kind::Token), ("pin", Kind::Key), ("seed", Kind::Key), ("hmac", Kind::Key), ("community", Kind::Key),
 ];
+
+/// These name a secret only in a URL's query.
+pub const QUERY_NAMES: &[&str] = &["code", "key", "ticket", "session", "sid", "assertion"];
+
+/// A clause with one of these says what went wrong, so that what follows its colon is the next error.
+pub const FAILURE_WORDS: &[&str] = &["fail", "error", "cannot", "can't", "unable", "could not", "couldn't", "while "];
 
 /// In a variable's name these count anywhere, as in `DB_PASSWORD_PROD`.
 pub const VARIABLE_WORDS: &[&str] = &["PASSWORD", "PASSWD", "SECRET", "TOKEN"];
@@ -71,8 +93,31 @@ pub const PREFIXES: &[(&str, usize)] = &[
 ];
 
 /// All that follows one of these, up to the end of the word, is a secret.
-pub const LEAD_INS: &[&str] =
-    &["::server:", "::node:", "hooks.slack.com/services/", "$2a$", "$2b$", "$2y$", "$6$", "$argon2id$"];
+#[rustfmt::skip]
+pub const LEAD_INS: &[&str] = &[
+    // k3s's and MicroK8s's join tokens.
+    "::server:", "::node:", ":25000/",
+    // Whoever has a webhook's URL can post to it.
+    "hooks.slack.com/services/", "/api/webhooks/", "/webhookb2/", "hooks.zapier.com/hooks/", "hc-ping.com/",
+    // Hashed passwords.
+    "$2a$", "$2b$", "$2y$", "$5$", "$6$", "$y$", "$apr1$", "$argon2id$", "{SSHA}",
+];
 
-/// These flags take `user:password`.
-pub const USER_FLAGS: &[&str] = &["-u", "--user", "--creds", "--proxy-user"];
+/// A flag that ends in one of these takes `user:password`.
+pub const USER_FLAGS: &[&str] = &["-u", "-U", "-user", "-login", "-account"];
+
+/// Programs, and their flags that take a secret. `login` stands for docker's, helm's, oc's and all others.
+#[rustfmt::skip]
+pub const SECRET_FLAGS: &[(&[&str], &[&str])] = &[
+    (&["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "mongo", "mongosh", "mongodump", "cqlsh"], &["-p"]),
+    (&["login", "sshpass", "7z", "rabbitmqadmin"], &["-p"]),
+    (&["redis-cli", "valkey-cli"], &["-a"]),
+    (&["ipmitool", "sqlcmd", "mosquitto_pub", "mosquitto_sub", "zip", "unzip"], &["-P"]),
+    (&["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami"], &["-w"]),
+    (&["snmpget", "snmpwalk", "snmpset"], &["-c", "-A", "-X"]),
+    (&["openssl"], &["-k", "-K"]),
+];
+
+/// A secret follows these two words. Where the first is empty, the second counts alone, and only as it is written here.
+pub const LEADING_WORDS: &[[&str; 2]] =
+    &[["identified", "by"], ["vault", "login"], ["operator", "unseal"], ["", "AUTH"]];
