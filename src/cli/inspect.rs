@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::probe::Mode;
-use crate::probe::excerpt::{self, ReadExcerpt};
+use crate::probe::excerpt::{Excerpt, Excerpts};
 use crate::probe::state::history::{self, ReadRecording};
 use crate::render;
 use crate::render::Document;
@@ -35,12 +35,12 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         ("report.txt".to_owned(), Document::checklist(&verdict).without_colour()),
         ("config.toml".to_owned(), Document::text(&settings::effective(&recording.config, &facts))),
     ];
-    let host = monitor.host.for_caller("inspect", excerpt::JOBS);
     let deadline = Instant::now() + EXCERPT_DEADLINE;
-    for (name, job) in excerpts(&verdict.report, &facts) {
-        let text = match timeout_at(deadline, host.for_target(&name).run(job)).await {
+    let mut reader = Excerpts::open(&monitor.host, &facts).await;
+    for (name, excerpt) in excerpts(&verdict.report, &facts) {
+        let text = match timeout_at(deadline, reader.read(&name, excerpt)).await {
             Ok(Ok(text)) => text,
-            Ok(Err(error)) => format!("not read: {}\n", ProbeError::from(error).detail),
+            Ok(Err(error)) => format!("not read: {}\n", error.detail),
             Err(_) => "not read in time\n".to_owned(),
         };
         files.push((name, Document::text(&text)));
@@ -91,7 +91,7 @@ fn safe_name(name: &str) -> String {
     name.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || "-.@".contains(c) { c } else { '_' }).collect()
 }
 
-fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, ReadExcerpt)> {
+fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, Excerpt)> {
     let Some(layout) = facts.layout.known() else { return Vec::new() };
     let troubled = || report.checks.iter().filter(|entry| matches!(entry.status, Status::Fail | Status::Blocked));
     let ails = |prefixes: &[&str]| troubled().any(|entry| prefixes.iter().any(|prefix| entry.id.starts_with(prefix)));
@@ -102,8 +102,7 @@ fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, ReadExcerpt)> {
         (&layout.etcd.unit, ails(&["etcd."])),
     ];
     let units = units.into_iter().filter(|(unit, ails)| *ails && facts.unit(unit).is_some_and(|unit| unit.exists()));
-    let journals =
-        units.map(|(unit, _)| (format!("journal/{}.log", safe_name(unit)), ReadExcerpt::Journal(unit.clone())));
+    let journals = units.map(|(unit, _)| (format!("journal/{}.log", safe_name(unit)), Excerpt::Journal(unit.clone())));
 
     let is_named = |pod: &str, container: &str| {
         troubled().any(|entry| {
@@ -124,7 +123,8 @@ fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, ReadExcerpt)> {
         .take(CONTAINER_LIMIT);
     let logs = runs.map(|(sandbox, run)| {
         let name = safe_name(&format!("{}_{}_{}", sandbox.namespace, sandbox.name, run.container));
-        (format!("pods/{name}.{}.log", run.attempt), ReadExcerpt::ContainerLog(run.log_file.clone()))
+        let log = Excerpt::ContainerLog { pod: sandbox.uid.clone(), file: run.log_file.clone(), started: run.started };
+        (format!("pods/{name}.{}.log", run.attempt), log)
     });
     logs.chain(journals).collect()
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::pod_spec::secrets::SecretSources;
 use super::runtime::Run;
 use super::starts::Request;
 use super::{ProbeError, Reply};
@@ -114,6 +115,9 @@ pub struct Pod {
     pub request: Option<Request>,
     /// When its grace period ends, while the kubelet has yet to finish its deletion.
     pub stop_by: Option<Tick>,
+    /// Only probes need it.
+    #[serde(skip)]
+    pub secret_sources: SecretSources,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! Reads from a pod's spec whether the pod has a say in its own start. Whatever is not known to be harmless counts as one.
 
+pub mod secrets;
+
 use serde_json::Value;
 
 use super::starts::Demands;

@@ -7,6 +7,7 @@ use crate::base::clock::{Moment, Tick};
 use crate::base::text::{bounded, one_line};
 use crate::config::conditions;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, OWN_MESSAGE, Pod, Taint};
+use crate::facts::pod_spec::secrets::{SecretSources, without_command};
 use crate::facts::pod_spec::{demands, is_plain_container, items, volume_marks};
 use crate::facts::runtime::{Run, RunState};
 use crate::facts::starts::{Request, Unstarted};
@@ -15,6 +16,7 @@ const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const CONTAINER_LIMIT: usize = 16;
+const HOOK_WITHHELD: &str = "the hook's output is withheld, since it may show a Secret";
 const ADDRESS_LIMIT: usize = 64;
 
 /// The server's clock as one of its replies showed it. Ours may differ by any amount.
@@ -94,7 +96,7 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
         .map(|init| container(init, &status["initContainerStatuses"], init["restartPolicy"] != "Always"));
     let main =
         items(&spec["containers"]).iter().map(|main| container(main, &status["containerStatuses"], !always_restarted));
-    Pod {
+    let pod = Pod {
         namespace: text(&metadata["namespace"]),
         name: text(&metadata["name"]),
         uid: text(&metadata["uid"]),
@@ -123,7 +125,26 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
         stop_by: date(&metadata["deletionTimestamp"])
             .filter(|_| metadata["deletionGracePeriodSeconds"] != 0)
             .map(|at| clock.tick_at(at)),
+        secret_sources: SecretSources::of(spec),
+    };
+    without_own_words(pod)
+}
+
+/// A status can quote the pod, and the API server does not tell the values that would have to be masked in that.
+fn without_own_words(mut pod: Pod) -> Pod {
+    let mut errors: Vec<&mut String> = Vec::new();
+    for (reason, message) in pod.containers.iter_mut().filter_map(|container| container.waiting.as_mut()) {
+        if reason.ends_with("HookError") {
+            *message = HOOK_WITHHELD.to_owned();
+        }
+        errors.push(message);
     }
+    let unstarted = pod.request.iter_mut().flat_map(|request| &mut request.containers);
+    errors.extend(unstarted.filter_map(|container| Some(&mut container.error.as_mut()?.0)));
+    if pod.secret_sources.is_in_command {
+        errors.into_iter().for_each(|error| *error = without_command(error));
+    }
+    pod
 }
 
 fn request(object: &Value, clock: ServerClock) -> Option<Request> {
@@ -215,6 +236,22 @@ fn container(spec: &Value, statuses: &Value, finishes: bool) -> Container {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_status_loses_a_hooks_output_and_a_command_that_holds_a_secret() {
+        let told = |program: &str, reason: &str, message: &str| {
+            let variable = serde_json::json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}});
+            let status = serde_json::json!({"name": "c", "state": {"waiting": {"reason": reason, "message": message}}});
+            let spec = serde_json::json!({"containers": [{"name": "c", "command": [program], "env": [variable]}]});
+            let object = serde_json::json!({"spec": spec, "status": {"containerStatuses": [status]}});
+            serde_json::to_string(&pod(&object, ServerClock(Moment::default()))).unwrap()
+        };
+        let error = r#"exec: "db -pplum": executable file not found in $PATH"#;
+        let masked = told("db -p$(A)", "RunContainerError", error);
+        assert!(!masked.contains("plum") && masked.matches("executable file not found").count() == 2, "{masked}");
+        assert!(told("db -pplum", "RunContainerError", error).contains("plum"));
+        assert!(!told("db", "PostStartHookError", "command 'login' exited with 1: plum").contains("plum"));
+    }
 
     #[test]
     fn a_run_that_the_kubelet_made_up_does_not_end_the_live_one() {

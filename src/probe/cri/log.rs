@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::secrets::Given;
 use crate::base::redact::blank_across_lines;
 use crate::base::text::{bounded, without_escapes};
 use crate::facts::ProbeError;
@@ -13,10 +15,26 @@ const TAIL_BYTES: u64 = 128 << 10;
 const LINES: usize = 3;
 
 #[derive(Serialize, Deserialize)]
-pub struct ReadLog(pub String);
+pub struct ContainerLog {
+    pub file: String,
+    pub given: Given,
+    pub started: Option<Timestamp>,
+}
 
-impl Job for ReadLog {
+impl ContainerLog {
+    /// Those within its last `limit` bytes, without the values that its pod was given.
+    pub fn lines(&self, fs: &HostFs, limit: u64) -> Result<Vec<String>, ProbeError> {
+        let mut lines = log_lines(&fs.tail(&self.file, limit).map_err(|error| ProbeError::io(&self.file, &error))?);
+        if !lines.is_empty() {
+            self.given.values(fs, self.started)?.mask(&mut lines);
+        }
+        Ok(lines)
+    }
+}
+
+impl Job for ContainerLog {
     const NAME: &'static str = "log";
+    const NEEDS_LARGE_STACK: bool = true;
     type Output = Vec<String>;
 
     /// Short, since one run of the probe may read many.
@@ -25,25 +43,28 @@ impl Job for ReadLog {
     }
 
     fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
-        Ok(last_lines(&fs.tail(&self.0, TAIL_BYTES).map_err(|error| ProbeError::io(&self.0, &error))?))
+        Ok(last_lines(&self.lines(fs, TAIL_BYTES)?))
     }
 }
 
 /// Each record is `TIME STREAM TAG TEXT`, where the tag `P` means that the line goes on.
 pub fn log_lines(log: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    let mut continues = false;
+    // For each stream, the place of the line that goes on.
+    let mut unfinished = [None; 2];
     for record in log.lines() {
-        let (partial, text) = match record.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            [_, "stdout" | "stderr", tag, text] => (tag.starts_with('P'), text),
-            [_, "stdout" | "stderr", _] => (false, ""),
-            _ => (false, record),
+        let (stream, partial, text) = match record.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            [_, stream @ ("stdout" | "stderr"), tag, text] => (stream, tag.starts_with('P'), text),
+            [_, stream @ ("stdout" | "stderr"), _] => (stream, false, ""),
+            _ => ("stdout", false, record),
         };
-        match lines.last_mut() {
-            Some(line) if continues => line.push_str(text),
-            _ => lines.push(text.to_owned()),
+        let open = &mut unfinished[usize::from(stream == "stderr")];
+        let place = open.unwrap_or(lines.len());
+        match lines.get_mut(place) {
+            Some(line) => line.push_str(text),
+            None => lines.push(text.to_owned()),
         }
-        continues = partial;
+        *open = partial.then_some(place);
     }
     lines.iter_mut().for_each(|line| *line = without_escapes(line));
     lines.retain(|line| !line.trim().is_empty());
@@ -51,8 +72,7 @@ pub fn log_lines(log: &str) -> Vec<String> {
     lines
 }
 
-fn last_lines(log: &str) -> Vec<String> {
-    let lines = log_lines(log);
+fn last_lines(lines: &[String]) -> Vec<String> {
     let (earlier, last) = lines.split_at(lines.len().saturating_sub(LINES));
     // Usage text or a stack trace can push the error itself far from the end.
     let is_error = |line: &&String| {
@@ -67,6 +87,15 @@ fn last_lines(log: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn last_lines(log: &str) -> Vec<String> {
+        super::last_lines(&log_lines(log))
+    }
+
+    #[test]
+    fn a_line_goes_on_only_in_its_own_stream() {
+        assert_eq!(last_lines("t stderr P pl\nt stdout F other\nt stderr F um\n"), ["plum", "other"]);
+    }
 
     #[test]
     fn split_lines_are_joined() {

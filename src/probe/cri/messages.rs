@@ -86,6 +86,12 @@ pub struct PodSandbox {
     pub runtime_handler: String,
 }
 
+impl PodSandbox {
+    pub fn is_static(&self) -> bool {
+        self.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api")
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct PodSandboxMetadata {
     #[prost(string, tag = "1")]
@@ -145,8 +151,22 @@ pub struct VerboseStatusRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct VerboseStatusResponse {
+    #[prost(message, required, tag = "1")]
+    pub status: ContainerMounts,
     #[prost(map = "string, string", tag = "2")]
     pub info: HashMap<String, String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ContainerMounts {
+    #[prost(message, repeated, tag = "14")]
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Mount {
+    #[prost(string, tag = "2")]
+    pub host_path: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::log::ReadLog;
+use super::log::ContainerLog;
 use super::messages::{self as cri, Container, Empty, PodSandbox};
+use super::secrets::{self, Given, MaskLines, Specs};
 use super::{Client, date, with_runtime};
 use crate::base::clock::Tick;
-use crate::base::text::bounded;
+use crate::base::text::{bounded, without_escapes};
 use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
@@ -24,19 +25,29 @@ pub struct SandboxProbe {
     runs: HashMap<String, Run>,
 }
 
+/// A pod whose runs are being read.
+struct Subject<'a> {
+    socket: &'a str,
+    specs: &'a Specs,
+    sandbox: &'a PodSandbox,
+    containers: &'a [&'a Container],
+    /// Asked for at the first need, and never kept past this run of the probe.
+    given: Option<Result<Given, ProbeError>>,
+}
+
 impl SandboxProbe {
     /// `None` for a container that has been removed since it was listed.
-    async fn read_run(&mut self, socket: &str, container: &Container) -> Result<Option<Run>, ProbeError> {
+    async fn read_run(&mut self, pod: &mut Subject<'_>, container: &Container) -> Result<Option<Run>, ProbeError> {
         let is_current = |known: &&Run| known.state == state(container.state) && known.log_error.is_none();
         if let Some(known) = self.runs.get(&container.id).filter(is_current) {
             return Ok(Some(known.clone()));
         }
         let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
-        let status = match self.client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await
-        {
-            Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
-            reply => reply?.status,
-        };
+        let status =
+            match self.client.call::<_, cri::ContainerStatusResponse>(pod.socket, "ContainerStatus", request).await {
+                Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
+                reply => reply?.status,
+            };
 
         let mut run = Run {
             container: bounded(&container.metadata.name),
@@ -51,33 +62,52 @@ impl SandboxProbe {
             ..Run::default()
         };
         if run.state == RunState::Exited {
-            match self.read_log(status.log_path).await {
-                Ok(lines) => run.last_lines = lines,
-                Err(error) => run.log_error = Some(error),
+            let given = match pod.given.take() {
+                Some(given) => given,
+                None => {
+                    let has_failed = self.runs.get(&container.id).is_some_and(|known| known.log_error.is_some());
+                    let specs = if has_failed { &pod.specs.without_server() } else { pod.specs };
+                    secrets::ask(&mut self.client, pod.socket, specs, pod.sandbox, pod.containers).await
+                }
+            };
+            match pod.given.insert(given) {
+                Ok(given) => self.read_words(&mut run, status, given).await,
+                Err(error) => run.log_error = Some(secrets::withheld(error.clone())),
             }
-            run.last_lines.extend((!status.message.is_empty()).then(|| bounded(&status.message)));
         }
         Ok(Some(run))
     }
 
-    /// A container that never started has no log.
-    async fn read_log(&self, file: String) -> Result<Vec<String>, ProbeError> {
-        if file.is_empty() {
-            return Ok(Vec::new());
+    /// The end of its log, which one that never started lacks, and what the runtime says of its end.
+    async fn read_words(&self, run: &mut Run, status: cri::ContainerStatus, given: &Given) {
+        let (started, mut parts) = (run.started, Vec::new());
+        if !status.log_path.is_empty() {
+            let job = ContainerLog { file: status.log_path, given: given.clone(), started };
+            // A log on a disk that hangs must not hold up the next connection to the runtime.
+            let lines = self.client.host.for_target("logs").run(job).await;
+            parts.push(if_present(lines.map_err(ProbeError::from)).map(Option::unwrap_or_default));
         }
-        // A log on a disk that hangs must not hold up the next connection to the runtime.
-        let lines = self.client.host.for_target("logs").run(ReadLog(file)).await;
-        Ok(if_present(lines.map_err(ProbeError::from))?.unwrap_or_default())
+        if !status.message.is_empty() {
+            let job = MaskLines { given: given.clone(), started, lines: vec![without_escapes(&status.message)] };
+            let lines = self.client.host.for_target("messages").run(job).await.map_err(ProbeError::from);
+            parts.push(lines.map(|lines| lines.iter().map(|line| bounded(line)).collect()));
+        }
+        for part in parts {
+            match part {
+                Ok(lines) => run.last_lines.extend(lines),
+                Err(error) => run.log_error = Some(error),
+            }
+        }
     }
 }
 
 impl Probe for SandboxProbe {
     /// The socket, and the pods and unit whose every change calls for another run.
-    type Input = (String, Vec<Pod>, Arc<Config>, Option<UnitRun>);
+    type Input = (String, Vec<Pod>, Arc<Config>, Option<UnitRun>, Specs);
     type Output = Vec<Sandbox>;
     const SLOT: Slot<Self::Output> = slots::SANDBOXES;
     const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
-    const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadLog>()];
+    const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ContainerLog>(), JobKind::of::<MaskLines>()];
 
     fn new(context: &Context) -> Self {
         SandboxProbe { client: Client::new(&context.host, "RuntimeService"), runs: HashMap::new() }
@@ -97,23 +127,21 @@ impl Probe for SandboxProbe {
             .filter(|pod| pod.required_daemon_set().is_some())
             .cloned()
             .collect();
-        Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit)))
+        let specs = Specs::of(facts, |pod| pod.is_required(facts.config.patterns(&keys::PODS_REQUIRE)));
+        Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit), specs))
     }
 
     async fn run(
         &mut self,
-        (socket, critical, config, _): &Self::Input,
+        (socket, critical, config, _, specs): &Self::Input,
         _full: bool,
     ) -> Result<Vec<Sandbox>, ProbeError> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
-        let is_static = |sandbox: &PodSandbox| {
-            sandbox.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api")
-        };
         let own = listed.items.iter().filter(|sandbox| !is_canary(&sandbox.metadata.namespace, &sandbox.metadata.name));
         let wanted = own.filter(|sandbox| {
             let pod = &sandbox.metadata;
-            is_static(sandbox)
+            sandbox.is_static()
                 || critical.iter().any(|critical| critical.uid == pod.uid)
                 || config.matches(&keys::PODS_REQUIRE, &format!("{}/{}", pod.namespace, pod.name))
         });
@@ -133,10 +161,10 @@ impl Probe for SandboxProbe {
             let of_this_pod =
                 |id: &str| group.iter().any(|sandbox| sandbox.id == id && sandbox.metadata.uid == newest.metadata.uid);
             let mut runs = Vec::new();
-            for container in last_two_of_each(
-                containers.containers.iter().filter(|container| of_this_pod(&container.pod_sandbox_id)),
-            ) {
-                if let Some(run) = self.read_run(socket, container).await? {
+            let own = last_two_of_each(containers.containers.iter().filter(|it| of_this_pod(&it.pod_sandbox_id)));
+            let mut subject = Subject { socket, specs, sandbox: newest, containers: &own, given: None };
+            for container in &own {
+                if let Some(run) = self.read_run(&mut subject, container).await? {
                     runs.push(Run { torn_down: !ready || container.pod_sandbox_id != newest.id, ..run.clone() });
                     seen.insert(container.id.clone(), run);
                 }
@@ -144,7 +172,7 @@ impl Probe for SandboxProbe {
             let pod = &newest.metadata;
             let [namespace, name, uid] =
                 [&pod.namespace, &pod.name, &pod.uid].map(|text| crate::base::text::one_line(text));
-            sandboxes.push(Sandbox { namespace, name, uid, ready, is_static: is_static(newest), runs });
+            sandboxes.push(Sandbox { namespace, name, uid, ready, is_static: newest.is_static(), runs });
         }
         self.runs = seen;
         Ok(sandboxes)

@@ -107,6 +107,22 @@ impl Cri {
         self.reply("ContainerStatus", message(1, &status));
     }
 
+    /// Lists only the pod `kube-system/agent-n1`, whose uid is `uid` and whose container `agent` has crashed.
+    ///
+    /// `info` is the runtime's own account of that container.
+    pub fn crash_agent(&self, source: &str, mounts: &[String], info: &serde_json::Value, said: &str) {
+        let metadata = message(2, &[bytes(1, "agent-n1"), bytes(2, "uid"), bytes(3, "kube-system")]);
+        let source = message(6, &[bytes(1, "kubernetes.io/config.source"), bytes(2, source)]);
+        self.reply("ListPodSandbox", message(1, &[bytes(1, "box"), metadata, source]));
+        let container = [bytes(1, "c0ffee"), bytes(2, "box"), message(3, &[bytes(1, "agent")]), number(6, 2)];
+        self.reply("ListContainers", message(1, &container));
+        let started = number(5, jiff::Timestamp::now().as_nanosecond() as u64);
+        let mounts = mounts.iter().flat_map(|path| message(14, &[bytes(2, path)])).collect();
+        let status = [number(3, 2), started, number(7, 1), bytes(11, said), mounts, bytes(15, "/var/log/pods/0.log")];
+        let info = message(2, &[bytes(1, "info"), bytes(2, info.to_string())]);
+        self.reply("ContainerStatus", [message(1, &status), info].concat());
+    }
+
     /// Adds running pods of the containers `app` and `sidecar`, with labels and annotations of the usual size.
     pub fn add_pods(&self, uids: &[String]) {
         let pairs = |tag| {
