@@ -17,7 +17,7 @@ use crate::report::{Selection, Target, check_named, excludable};
 #[command(
     name = "nodeready",
     version,
-    after_help = "With no command, on a terminal, it shows the status.\nExit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell, 4 a unit would wait for itself."
+    after_help = "With no command, on a terminal, it shows the status.\nExit status: 0 ready, 1 not ready or timed out, 2 usage or config error, 3 cannot tell."
 )]
 pub struct Arguments {
     /// Read this file, and conf.d/*.toml beside it [default: /etc/nodeready/config.toml, or the snap's own]

@@ -45,7 +45,6 @@ enum Exit {
     NotReady = 1,
     Usage = 2,
     CannotTell = 3,
-    WaitsForItself = 4,
 }
 
 impl From<Readiness> for Exit {

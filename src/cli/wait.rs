@@ -88,7 +88,7 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Res
         Err(Stop::Error(why)) => return Err(why.into()),
         Err(Stop::Deadlock(why)) => {
             complain(&why);
-            ("gave-up", Exit::WaitsForItself)
+            ("gave-up", Exit::NotReady)
         }
         Err(Stop::Canary(NoResult::Interrupted)) if is_jsonl => ("interrupted", Exit::CannotTell),
         Err(Stop::Canary(NoResult::Interrupted)) => return Ok(Exit::CannotTell),

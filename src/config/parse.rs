@@ -186,7 +186,6 @@ mod tests {
             ("checks.host.swap = 'of'", false, ""),
             ("pods.require = [a]", false, ""),
             ("node.name = 'a", false, ""),
-            ("what is this", false, ""),
             ("publish.node-conditon = true", true, ""),
             ("condition = [{typ = 'A'}]", true, ""),
             ("check = [{name = 'a', fil = '/a'}]", false, ""),
@@ -208,8 +207,8 @@ mod tests {
     }
 
     #[test]
-    fn a_place_that_an_open_quote_or_a_wrong_table_has_swallowed_is_in_doubt() {
-        for wrong in ["node.name = \"\"\"a", "[pods]", "[[check]]\nname = 'a'\nfile = '/a'"] {
+    fn a_place_that_a_syntax_error_or_a_wrong_table_has_swallowed_is_in_doubt() {
+        for wrong in ["node.name = \"\"\"a", "what is this", "[pods]", "[[check]]\nname = 'a'\nfile = '/a'"] {
             let text = format!("{wrong}\nstate.directory = '/s'\n");
             let flaws = merge_sound_part(&mut Config::default(), "c.toml", &text, &[]);
             assert_eq!(flaws[0].places_in_doubt, ["state.directory"], "{wrong}");

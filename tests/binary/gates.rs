@@ -154,15 +154,17 @@ show*nodeready.target*) echo app.service kubelet.service ;;
 esac"#
         );
         node.host.program("/usr/bin/systemctl", &script);
-        node.host.run(&["wait", "--timeout", "8s", "--stage", stage])
+        node.host.run(&["wait", "--timeout", "10s", "--stage", stage])
     };
     let own_jobs = format!("1 {WAIT} start running\\n2 nodeready.target start waiting\\n");
     let with_kubelet = format!("{own_jobs}3 kubelet.service start waiting\\n");
     for (own, jobs) in [(WAIT, &*with_kubelet), ("kubelet.service", "3 kubelet.service start running\\n")] {
         let outcome = wait(own, jobs, "node");
-        assert!(outcome.code == 4 && outcome.err.contains("kubelet.service would wait for itself"), "{}", outcome.err);
+        assert!(outcome.code == 1 && outcome.err.contains("kubelet.service would wait for itself"), "{}", outcome.err);
     }
     assert_eq!(wait(WAIT, &with_kubelet, "runtime").code, 0);
-    assert_eq!(wait(WAIT, &format!("{own_jobs}3 app.service start waiting\\n"), "node").code, 1);
-    assert_eq!(wait("app.service", &with_kubelet, "node").code, 1);
+    for (own, jobs) in [(WAIT, &format!("{own_jobs}3 app.service start waiting\\n")), ("app.service", &with_kubelet)] {
+        let outcome = wait(own, jobs, "node");
+        assert!(outcome.err.contains("timed out"), "{}", outcome.err);
+    }
 }
