@@ -73,7 +73,7 @@ paths:
       operationId: getHistory
       summary: The last 256 changes of a check, oldest first
       parameters:
-        - &since {name: since, in: query, schema: {type: string, examples: ["12", "2026-01-31T09:00:00Z"]}, description: "Only the changes after this seq, or from this time on."}
+        - &since {name: since, in: query, schema: {type: string, examples: ["12", "12@3405691582", "2h", "2026-01-31T09:00:00Z"]}, description: "Only the changes after this seq or event id, or from this time on, or in this last duration. A time with no offset is in UTC."}
       responses:
         "200":
           description: The changes.
@@ -85,7 +85,7 @@ paths:
       summary: Each change, as it happens
       parameters:
         - *since
-        - {name: Last-Event-ID, in: header, schema: {type: integer, minimum: 0}, description: Overrides since.}
+        - {name: Last-Event-ID, in: header, schema: {type: string, examples: ["12@3405691582"]}, description: "An event's id, which is SEQ@RUN. Overrides since."}
       responses:
         "200":
           description: Server-sent events. The data of hello is a Hello, and that of change a Change. gap says that changes were missed.
@@ -263,12 +263,12 @@ components:
       required: [schema, run, complete, changes]
       properties:
         run: {type: integer, description: Differs after each restart of the daemon.}
-        complete: {type: boolean, description: False if changes after since were missed.}
+        complete: {type: boolean, description: False if changes after since may have been missed.}
         schema: {const: 1}
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
     Change:
       type: object
-      required: [seq, time, check, from, to, scope, summary, ready]
+      required: [seq, time, check, from, to, silenced, scope, summary, ready]
       properties:
         seq: {type: integer, description: Counts from 1 in each run of the daemon.}
         scope: {$ref: "#/components/schemas/Scope"}
@@ -279,4 +279,5 @@ components:
         reason: {type: string}
         blocked_by: {type: string}
         summary: {type: string}
+        silenced: {type: boolean, description: "A silence keeps the check from counting. When one begins or ends, from and to may be the same."}
         ready: {type: boolean, description: Whether the node was ready after the change.}

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::arguments::Format;
 use super::output::{Channel, complain, print};
-use crate::base::clock::{Moment, parse_duration};
+use crate::base::Redacted;
+use crate::base::clock::{Moment, parse_duration_with_unit};
 use crate::base::text::{nearest, one_line};
 use crate::check::{self, Reason};
 use crate::config::{Config, keys};
@@ -15,7 +16,9 @@ use crate::facts::{ErrorKind, ProbeError};
 use crate::host::Host;
 use crate::http::client::{self, Client};
 use crate::http::control;
-use crate::probe::state::silences::{Change, ChangeSilences, JOBS, Places, ReadSilences, StoreSilences};
+use crate::monitor::history::{Happening, Line};
+use crate::probe::state::history;
+use crate::probe::state::silences::{Change, ChangeSilences, Changed, JOBS, Places, ReadSilences, StoreSilences};
 use crate::render::Document;
 use crate::report::Silenced;
 
@@ -24,15 +27,16 @@ const POLL_SPACING: Duration = Duration::from_millis(50);
 const POLLS: u32 = 100;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").args(["length", "end"]))]
 pub struct Period {
-    /// How long it lasts, such as 2h
-    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, requires = "reason")]
+    /// How long it lasts, such as 30m, 2h or 7d
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration_with_unit, requires = "reason")]
     length: Option<Duration>,
-    /// Why, for those who see it
-    #[arg(long, value_name = "TEXT", requires = "length")]
+    /// Why, for those who see it; with --end, which one to end
+    #[arg(long, value_name = "TEXT", requires = "change")]
     reason: Option<String>,
-    /// End it now
-    #[arg(long, conflicts_with = "length")]
+    /// End it now; of several, your own that would end first
+    #[arg(long)]
     end: bool,
     /// List those that are in force, as with no other option
     #[arg(long, conflicts_with_all = ["length", "end"])]
@@ -49,9 +53,9 @@ pub enum Subject<'a> {
 }
 
 pub async fn apply(config: &Config, subject: Subject<'_>, period: &Period) -> Result<(), String> {
-    let host = Host::start(config.text(&keys::HOST_ROOT))
+    let helper = Host::start(config.text(&keys::HOST_ROOT))
         .map_err(|error| format!("cannot start the helper process: {error}"))?;
-    let host = host.for_caller("silence", JOBS);
+    let host = helper.for_caller("silence", JOBS);
     let covers = match (subject, period.end || period.length.is_some()) {
         (Subject::Node, true) => None,
         (Subject::Check(Some(name)), true) if period.end => Some(name.to_owned()),
@@ -64,28 +68,64 @@ pub async fn apply(config: &Config, subject: Subject<'_>, period: &Period) -> Re
             return show(&silences, period.output);
         }
     };
-    let change = match period.length.zip(period.reason.as_deref()) {
-        Some((length, why)) => Change::Add(new(covers.clone(), length, why)?, length),
-        None => Change::End(covers.clone()),
+    // Every user of the host can read the file.
+    let why = period.reason.as_deref().map(|why| Redacted::line(why).to_string());
+    let added = period.length.zip(why.clone()).map(|(length, why)| new(covers.clone(), length, why)).transpose()?;
+    let change = match added.clone().zip(period.length) {
+        Some((silence, length)) => Change::Add(silence, length),
+        None => Change::End { covers: covers.clone(), by: user(), why },
     };
-    let (silences, has_ended_one) =
+    let changed =
         host.run(ChangeSilences(Places::of(config), change)).await.map_err(|error| match ProbeError::from(error) {
             error if error.kind == ErrorKind::Denied => format!("this needs root: {error}"),
             error => error.to_string(),
         })?;
-    if period.end && !has_ended_one {
-        complain(&covers.map_or("the node was in no maintenance".to_owned(), |name| {
-            format!("{} was not silenced", one_line(&name))
-        }));
-    }
-    tell_daemon(config, &silences).await;
+    let lines = history_lines(changed.ended.as_slice(), added.as_slice());
+    changed.warning.iter().chain(&surprises(&changed, &covers, added.as_ref())).for_each(|words| complain(words));
+    tell_daemon(config, &host, &covers).await;
     if let Err(error) = host.run(StoreSilences(Places::of(config))).await {
-        complain(&format!(
-            "it is in force, but a reboot would undo it until the daemon can store it: {}",
-            ProbeError::from(error)
-        ));
+        let state = if period.end {
+            "it has ended, but a reboot would bring it back"
+        } else {
+            "it is in force, but a reboot would undo it"
+        };
+        complain(&format!("{state} until the daemon can store that: {}", ProbeError::from(error)));
+    } else if !lines.is_empty() {
+        let append = history::Append { directory: config.state_directory().to_owned(), lines };
+        if let Err(error) = helper.for_caller("history", history::JOBS).run(append).await {
+            complain(&format!("cannot write it in the history: {}", ProbeError::from(error)));
+        }
     }
-    show(&silences, period.output)
+    show(&changed.left, period.output)
+}
+
+fn history_lines(ended: &[Silence], added: &[Silence]) -> Vec<String> {
+    let now = Moment::now();
+    let ended = Silenced::in_force(ended, now).into_iter().map(Happening::Unsilenced);
+    let happenings = ended.chain(Silenced::in_force(added, now).into_iter().map(Happening::Silenced));
+    happenings.filter_map(|happening| Line::new(0, now.whole_second(), happening).stored()).collect()
+}
+
+/// What the user may not expect of a change: it has met somebody else's, or has ended nothing.
+fn surprises(changed: &Changed, covers: &Option<String>, added: Option<&Silence>) -> Vec<String> {
+    let shown = |silence: &Silence| Silenced::in_force(std::slice::from_ref(silence), Moment::now()).pop();
+    let others: Vec<&Silence> = changed.left.iter().filter(|it| it.covers == *covers && Some(*it) != added).collect();
+    let outcome = match (added, &changed.ended) {
+        (Some(new), old) => old
+            .as_ref()
+            .filter(|old| old.until > new.until)
+            .and_then(shown)
+            .map(|old| format!("this replaces a longer one: {old}")),
+        (None, Some(old)) => {
+            shown(old).filter(|_| old.by != user() || !others.is_empty()).map(|old| format!("this has ended: {old}"))
+        }
+        (None, None) if !others.is_empty() => Some("none has that reason, so nothing has ended".to_owned()),
+        (None, None) => Some(covers.as_ref().map_or("the node was in no maintenance".to_owned(), |name| {
+            format!("{} was not silenced", one_line(name))
+        })),
+    };
+    let staying = others.into_iter().filter_map(shown).map(|other| format!("another one stays in force: {other}"));
+    outcome.into_iter().chain(staying).collect()
 }
 
 fn verified(config: &Config, name: &str) -> Result<String, String> {
@@ -102,47 +142,40 @@ fn verified(config: &Config, name: &str) -> Result<String, String> {
     Err(format!("no check or reason is called `{}`; the nearest is `{right}`", one_line(name)))
 }
 
-fn new(covers: Option<String>, length: Duration, why: &str) -> Result<Silence, String> {
+fn user() -> String {
+    let own_name = || nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    one_line(&std::env::var("SUDO_USER").ok().or_else(own_name).unwrap_or("root".to_owned()))
+}
+
+fn new(covers: Option<String>, length: Duration, why: String) -> Result<Silence, String> {
     if length < Duration::from_secs(1) || length > LONGEST {
-        return Err("--for must be from 1s to 720h".to_owned());
+        return Err("--for must be from 1s to 720h, which is 30d".to_owned());
     }
     if why.trim().is_empty() {
         return Err("--reason must say why".to_owned());
     }
-    let own_name = || nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
-    let (by, now) = (std::env::var("SUDO_USER").ok().or_else(own_name).unwrap_or("root".to_owned()), Moment::now());
+    let now = Moment::now();
     let until = now.wall.checked_add(length).map_err(|error| error.to_string())?;
-    // Every user of the host can read the file.
-    Ok(Silence {
-        covers,
-        by: one_line(&by),
-        why: crate::base::Redacted::line(why).to_string(),
-        until,
-        ends: now.tick.after(length),
-    })
+    Ok(Silence { covers, by: user(), why, until, ends: now.tick.after(length) })
 }
 
-/// Returns once a running daemon goes by them, so that the work which they are for can begin.
-async fn tell_daemon(config: &Config, silences: &[Silence]) {
+/// Returns once a running daemon agrees with the file on `covers`, so that the work which it is for can begin.
+async fn tell_daemon(config: &Config, host: &Host, covers: &Option<String>) {
     if client::order(config.control_socket(), control::SILENCES, Default::default()).await.is_err() {
         return;
     }
-    let names = |all: Vec<Silenced>| {
-        all.into_iter()
-            .map(|it| (it.covers.map(|it| it.to_string()), it.until, it.why.to_string()))
-            .collect::<std::collections::BTreeSet<_>>()
-    };
+    let covers = covers.as_ref().map(Redacted::line);
+    let end = |all: Vec<Silenced>| all.into_iter().filter(|it| it.covers == covers).map(|it| it.until).max();
     for _ in 0..POLLS {
-        match (Client { config, needs_same_config: false }).report().await {
-            Ok(report)
-                if names(report.silences.iter().chain(&report.maintenance).cloned().collect())
-                    == names(Silenced::in_force(silences, Moment::now())) =>
-            {
-                return;
-            }
-            Ok(_) => tokio::time::sleep(POLL_SPACING).await,
-            Err(_) => break,
+        // Another command may have changed the file since.
+        let file = host.run(ReadSilences::of_config(config)).await;
+        let (Ok(file), Ok(report)) = (file, Client { config, needs_same_config: false }.report().await) else { break };
+        if end(report.silences.into_iter().chain(report.maintenance).collect())
+            == end(Silenced::in_force(&file, Moment::now()))
+        {
+            return;
         }
+        tokio::time::sleep(POLL_SPACING).await;
     }
     complain("the daemon does not go by it yet: see nodeready status");
 }
@@ -151,8 +184,9 @@ fn show(silences: &[Silence], format: Format) -> Result<(), String> {
     let (silences, maintenance): (Vec<Silenced>, Vec<Silenced>) =
         Silenced::in_force(silences, Moment::now()).into_iter().partition(|it| it.covers.is_some());
     match format {
-        Format::Json => Channel::Stdout
-            .write(&Document::json(&json!({"schema": 1, "maintenance": maintenance.first(), "silences": silences}))),
+        Format::Json => Channel::Stdout.write(&Document::json(
+            &json!({"schema": 1, "maintenance": maintenance.first(), "all_maintenance": maintenance, "silences": silences}),
+        )),
         Format::Text if silences.is_empty() && maintenance.is_empty() => {
             print("nothing is silenced, and the node is in no maintenance\n")
         }

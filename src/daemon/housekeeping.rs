@@ -34,17 +34,20 @@ pub async fn keep_house(monitor: Monitor) {
     }
 }
 
-/// Removes the silences that are over, so that no clock brings them back, and stores what a command could not.
+/// Removes the silences that are over, so that no clock brings them back, restores a damaged file, and stores what a
+/// command could not.
 pub async fn keep_silences(monitor: Monitor) {
     let (mut snapshots, host, mut stored) =
         (monitor.subscribe(), monitor.host.for_caller("silences-writer", silences::JOBS), None);
     while snapshots.changed().await.is_ok() {
         let Some(known) = monitor.with_facts(|facts| facts.silences.known().cloned()) else { continue };
-        let has_ended = known.iter().any(|silence| silence.end(Moment::now()).is_none());
-        if has_ended || stored.as_ref() != Some(&known) {
+        if known.iter().any(|silence| silence.end(Moment::now()).is_none()) || stored.as_ref() != Some(&known) {
             let places = Places::of(&monitor.config());
-            if has_ended && host.run(ChangeSilences(places.clone(), silences::Change::None)).await.is_ok() {
-                monitor.note_root();
+            if let Ok(changed) = host.run(ChangeSilences(places.clone(), silences::Change::None)).await {
+                changed.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+                if changed.left != known {
+                    monitor.note_root();
+                }
             }
             stored = host.run(StoreSilences(places)).await.ok().map(|()| known);
             tokio::time::sleep(SWEEP_SPACING).await;

@@ -22,6 +22,8 @@ use crate::report::{Report, Selection};
 
 /// For those who wait to be told that the daemon stops.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
+/// A hung disk holds up a stop for no longer.
+const LAST_WRITE: Duration = Duration::from_secs(2);
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 
 pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'static) -> Result<(), String> {
@@ -42,7 +44,7 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
     let repairing = AbortOnDrop::spawn(repair_conditions::publish(monitor.clone(), mode));
     tokio::spawn(housekeeping::keep_house(monitor.clone()));
     tokio::spawn(housekeeping::keep_silences(monitor.clone()));
-    tokio::spawn(history_writer::write_history(monitor.clone()));
+    let history = tokio::spawn(history_writer::write_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
     tokio::select! {
@@ -53,7 +55,8 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
     }
     monitor.is_stopping.send_replace(true);
     drop((publishing, repairing));
-    tokio::join!(sign_off::sign_off(&monitor, mode), tokio::time::sleep(LAST_ANSWERS));
+    let last_write = tokio::time::timeout(LAST_WRITE, history);
+    let _ = tokio::join!(sign_off::sign_off(&monitor, mode), last_write, tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }
 

@@ -17,6 +17,8 @@ use tokio::time::{Instant, sleep_until};
 use super::Audience;
 use super::reply::{EVENT_STREAM, json, refuse, respond};
 use super::routes::Caller;
+use crate::base::clock::{parse_past_time, whole_second};
+use crate::base::text::one_line;
 use crate::monitor::Snapshot;
 use crate::monitor::changes::Change;
 use crate::render::ErrorCode;
@@ -26,65 +28,91 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 enum Since {
-    Seq(u64),
+    /// A change's number, and the run of the daemon that gave it, if the caller has said.
+    Change(u64, Option<u32>),
     Time(Timestamp),
 }
 
+/// Where a caller is among the changes of this run.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The number of the last change that it does not want.
+    seq: u64,
+    /// It may have missed changes that the daemon does not have.
+    has_gap: bool,
+}
+
 impl Since {
-    fn parse(text: &str) -> Result<Since, &'static str> {
-        let parsed = text.parse().map(Since::Seq).ok().or_else(|| text.parse().map(Since::Time).ok());
-        parsed.ok_or("since must be a change's seq, or a time such as 2026-01-31T09:00:00Z")
+    fn parse(text: &str) -> Result<Since, String> {
+        let id = || {
+            let (seq, run) = text.split_once('@')?;
+            Some(Since::Change(seq.parse().ok()?, Some(run.parse().ok()?)))
+        };
+        if let Some(change) = text.parse().ok().map(|seq| Since::Change(seq, None)).or_else(id) {
+            return Ok(change);
+        }
+        // In a query, the plus of `T09:00:00+01:00` arrives as a space.
+        let is_offset =
+            |(time, offset): (&str, &str)| time.contains(':') && offset.chars().all(|c| c == ':' || c.is_ascii_digit());
+        let text = if text.split_once(' ').is_some_and(is_offset) { text.replace(' ', "+") } else { text.to_owned() };
+        let time = parse_past_time(&one_line(&text), Timestamp::now());
+        time.map(Since::Time).map_err(|why| format!("since must be a change's seq, an event's id or a time: {why}"))
     }
 
-    fn of_query(uri: &Uri) -> Result<Option<Since>, &'static str> {
+    fn of_query(uri: &Uri) -> Result<Option<Since>, String> {
         let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         pairs.filter(|(key, _)| key == "since").last().map(|(_, value)| Since::parse(&value)).transpose()
     }
 
-    /// The number of the last change that the caller does not want.
-    fn seq(self, snapshot: &Snapshot) -> u64 {
+    fn place(self, snapshot: &Snapshot, own_run: u32) -> Place {
         match self {
-            Since::Seq(seq) => seq,
+            // A number from the future is that of an earlier run too.
+            Since::Change(seq, run) if seq > snapshot.seq() || run.is_some_and(|run| run != own_run) => {
+                Place { seq: 0, has_gap: true }
+            }
+            Since::Change(seq, _) => Place { seq, has_gap: false },
             Since::Time(time) => {
-                snapshot.changes.iter().find(|it| it.time >= time).map_or(snapshot.seq(), |first| first.seq - 1)
+                let last_unwanted = snapshot.changes.iter().take_while(|it| it.time < whole_second(time)).last();
+                Place { seq: last_unwanted.map_or(0, |it| it.seq), has_gap: time < snapshot.began }
             }
         }
     }
 }
 
-/// The changes after `seq`, and whether they are all that the caller has missed.
-fn after(caller: &Caller, snapshot: &Snapshot, seq: u64) -> (Vec<Change>, bool) {
-    // A number from the future is that of an earlier run of the daemon.
-    let is_ours = seq <= snapshot.seq();
-    let mut changes: Vec<Change> = snapshot.changes.iter().filter(|it| it.seq > seq || !is_ours).cloned().collect();
+/// The changes after `place`, and whether they are all that the caller has missed.
+fn after(caller: &Caller, snapshot: &Snapshot, place: Place) -> (Vec<Change>, bool) {
+    let mut changes: Vec<Change> = snapshot.changes.iter().filter(|it| it.seq > place.seq).cloned().collect();
     for change in changes.iter_mut().filter(|_| caller.audience() == Audience::Remote) {
         (change.summary, change.reason) = Default::default();
     }
-    let is_whole = is_ours && changes.first().is_none_or(|first| first.seq == seq + 1);
+    let is_whole = !place.has_gap && changes.first().is_none_or(|first| first.seq == place.seq + 1);
     (changes, is_whole)
 }
 
 pub async fn history(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -> Response {
-    let snapshot = caller.monitor.latest();
+    let (snapshot, run) = (caller.monitor.latest(), caller.monitor.run);
     let (changes, complete) = match Since::of_query(&uri) {
-        Ok(since) => after(&caller, &snapshot, since.map_or(0, |since| since.seq(&snapshot))),
-        Err(why) => return refuse(&headers, ErrorCode::BadRequest, why),
+        Ok(since) => after(&caller, &snapshot, since.unwrap_or(Since::Change(0, None)).place(&snapshot, run)),
+        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
-    json(StatusCode::OK, &json!({"schema": 1, "run": caller.monitor.run, "complete": complete, "changes": changes}))
+    json(StatusCode::OK, &json!({"schema": 1, "run": run, "complete": complete, "changes": changes}))
 }
 
 pub async fn watch(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -> Response {
-    let snapshots = caller.monitor.subscribe();
+    let (snapshots, run) = (caller.monitor.subscribe(), caller.monitor.run);
     let snapshot = snapshots.borrow().clone();
     // A client that reconnects by itself sends this, with the URL that it began with.
     let resumed = headers.get("last-event-id").map(|id| Since::parse(id.to_str().unwrap_or_default()));
-    let seq = match resumed.map_or_else(|| Since::of_query(&uri), |since| since.map(Some)) {
-        Ok(since) => since.map_or(snapshot.seq(), |since| since.seq(&snapshot)),
-        Err(why) => return refuse(&headers, ErrorCode::BadRequest, why),
+    let names_no_run = matches!(resumed, Some(Ok(Since::Change(_, None))));
+    let mut place = match resumed.map_or_else(|| Since::of_query(&uri), |since| since.map(Some)) {
+        Ok(since) => since.unwrap_or(Since::Change(snapshot.seq(), None)).place(&snapshot, run),
+        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
-    let hello = json!({"schema": 1, "run": caller.monitor.run, "seq": snapshot.seq(), "ready": snapshot.report.ready && snapshot.is_current()});
-    let events =
-        stream::unfold(Watcher { caller, snapshots, seq }, async |mut watcher| Some((watcher.next().await?, watcher)));
+    place.has_gap |= names_no_run;
+    let hello = json!({"schema": 1, "run": run, "seq": snapshot.seq(), "ready": snapshot.report.ready && snapshot.is_current()});
+    let events = stream::unfold(Watcher { caller, snapshots, place }, async |mut watcher| {
+        Some((watcher.next().await?, watcher))
+    });
     let events = stream::iter([format!("event: hello\ndata: {hello}\n\n")]).chain(events);
     respond(StatusCode::OK, EVENT_STREAM, Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
@@ -93,7 +121,7 @@ pub async fn watch(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -
 struct Watcher {
     caller: Caller,
     snapshots: Receiver<Arc<Snapshot>>,
-    seq: u64,
+    place: Place,
 }
 
 impl Watcher {
@@ -113,10 +141,13 @@ impl Watcher {
     }
 
     fn news(&mut self) -> Option<String> {
-        let snapshot =
-            Some(self.snapshots.borrow_and_update().clone()).filter(|snapshot| snapshot.seq() != self.seq)?;
-        let (changes, is_whole) = after(&self.caller, &snapshot, std::mem::replace(&mut self.seq, snapshot.seq()));
-        let event = |change: &Change| format!("id: {}\nevent: change\ndata: {}\n\n", change.seq, json!(change));
+        let (snapshot, run) = (self.snapshots.borrow_and_update().clone(), self.caller.monitor.run);
+        let place = std::mem::replace(&mut self.place, Place { seq: snapshot.seq(), has_gap: false });
+        if place.seq == snapshot.seq() && !place.has_gap {
+            return None;
+        }
+        let (changes, is_whole) = after(&self.caller, &snapshot, place);
+        let event = |change: &Change| format!("id: {}@{run}\nevent: change\ndata: {}\n\n", change.seq, json!(change));
         let gap = (!is_whole).then(|| "event: gap\ndata: {}\n\n".to_owned());
         Some(gap.into_iter().chain(changes.iter().map(event)).collect())
     }

@@ -23,6 +23,9 @@ pub struct Change {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
+    /// A silence keeps it from counting. When one begins or ends, `from` and `to` may be the same.
+    #[serde(default)]
+    pub silenced: bool,
     pub scope: Scope,
     pub summary: Redacted,
     /// Whether the node was ready after the change.
@@ -35,30 +38,60 @@ impl Change {
         let mut report = report.clone();
         for entry in report.checks.iter_mut().filter(|entry| entry.id == self.check) {
             (entry.status, entry.reason, entry.scope) = (self.to, self.reason.clone(), self.scope);
+            entry.silenced.take_if(|_| !self.silenced);
         }
         selection.state(&report) != Readiness::Ready
     }
 }
 
+/// Whenever `ready` differs between the two, there is a change that says so.
 pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
-    let change = |(old, new): (&Entry, &Entry)| Change {
+    let change = |from: Status, new: &Entry| Change {
         seq: 0,
         scope: new.scope,
         time: later.time,
         check: new.id.clone(),
-        from: old.status,
+        from,
         to: new.status,
         reason: new.reason.clone(),
         blocked_by: new.blocked_by.clone(),
+        silenced: new.silenced.is_some(),
         summary: new.summary.clone(),
         ready: later.ready,
     };
-    let pairs = later.checks.iter().filter_map(|new| Some((earlier.entry(&new.id)?, new)));
-    // A first probe that finds nothing wrong is no news.
-    let is_first_answer = |old: &Entry, new: &Entry| {
-        old.reason.as_deref() == Some(Reason::NotProbedYet.name()) && new.status <= Status::Pass
-    };
-    pairs.filter(|(old, new)| !new.has_verdict_of(old) && !is_first_answer(old, new)).map(change).collect()
+    let is_unprobed = |entry: &Entry| entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
+    let (mut news, mut routine) = (Vec::new(), None);
+    for new in &later.checks {
+        let old = earlier.entry(&new.id);
+        let is_same = |old: &Entry| {
+            new.has_verdict_of(old) && (new.status <= Status::Pass || new.silenced.is_some() == old.silenced.is_some())
+        };
+        if old.is_some_and(is_same) {
+            continue;
+        }
+        let change = change(old.map_or(Status::Skipped, |old| old.status), new);
+        // Neither a check that a reload has added, nor a first probe that finds nothing wrong, is news by itself.
+        if old.map_or(is_unprobed(new) || new.status <= Status::Pass, |old| {
+            is_unprobed(old) && new.status <= Status::Pass
+        }) {
+            routine = routine.filter(|_| change.to == Status::Skipped).or(Some(change));
+        } else {
+            news.push(change);
+        }
+    }
+    let removed = earlier.checks.iter().filter(|old| old.status > Status::Pass && later.entry(&old.id).is_none());
+    news.extend(removed.map(|old| Change {
+        to: Status::Skipped,
+        reason: None,
+        blocked_by: None,
+        silenced: false,
+        summary: Redacted::line("it is no longer in the config"),
+        ..change(old.status, old)
+    }));
+    if news.is_empty() && earlier.ready != later.ready {
+        news.extend(routine);
+    }
+    news
 }
 
 pub fn append(recent: &mut VecDeque<Change>, changes: Vec<Change>) {

@@ -96,7 +96,16 @@ impl EvalLoop {
         let (freshness, checks) = previous
             .filter(is_served)
             .map_or_else(|| self.freshness(facts, &report), |served| (served.freshness, served.checks.clone()));
-        Snapshot { report, made: now.tick, changes: recent, starts: self.state.starts().clone(), freshness, checks }
+        let began = previous.map_or(now.wall, |previous| previous.began);
+        Snapshot {
+            report,
+            made: now.tick,
+            began,
+            changes: recent,
+            starts: self.state.starts().clone(),
+            freshness,
+            checks,
+        }
     }
 
     fn freshness(&self, facts: &Facts, report: &Report) -> (Freshness, Vec<(Freshness, bool)>) {
@@ -130,7 +139,9 @@ impl EvalLoop {
             (Evaluator { focus: self.focus, ..Evaluator::new(&facts.config) }, std::mem::take(&mut self.state));
         let (state, report) = catch_unwind(AssertUnwindSafe(|| evaluator.advance(state, facts, now))).ok()?;
         self.state = state;
+        // One that has not been taken yet is the likelier root cause, so the next waits for its turn.
         if self.shared.failure.receiver_count() > 0
+            && self.shared.failure.borrow().is_none()
             && let Some(cause) = self.failures.new_in(&report, now.tick)
         {
             let recording = Recording::of_round(

@@ -1,34 +1,33 @@
 //! Chooses the moments of which a recording is kept.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use crate::base::clock::Tick;
+use crate::probe::state::history::RECORDING_SPACING;
 use crate::report::Report;
-
-/// One fault that comes and goes must not push out the recordings of all others.
-const SPACING: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct Failures {
     has_been_ready: bool,
-    /// By check and reason: when it was last a cause.
-    recorded: BTreeMap<(String, Option<String>), Tick>,
+    /// By `CHECK/REASON`: when it was last a cause.
+    recorded: BTreeMap<String, Tick>,
 }
 
 impl Failures {
-    /// The id of a cause that is new. What is usual while a host starts counts only once it has lasted.
+    /// The causes that are new, as `CHECK/REASON` with spaces between.
+    /// What is usual while a host starts counts only once it has lasted.
     pub fn new_in(&mut self, report: &Report, now: Tick) -> Option<String> {
         self.has_been_ready |= report.ready;
-        self.recorded.retain(|_, seen| now.since(*seen) < SPACING);
+        self.recorded.retain(|_, seen| now.since(*seen) < RECORDING_SPACING);
         let causes = report
             .causes
             .iter()
             .filter_map(|id| report.entry(id))
             .filter(|entry| self.has_been_ready || !entry.transient);
-        let new: Vec<_> = causes
-            .filter(|entry| self.recorded.insert((entry.id.clone(), entry.reason.clone()), now).is_none())
+        let new: Vec<String> = causes
+            .map(|entry| format!("{}/{}", entry.id, entry.reason.as_deref().unwrap_or_default()))
+            .filter(|cause| self.recorded.insert(cause.clone(), now).is_none())
             .collect();
-        new.first().map(|entry| entry.id.clone())
+        (!new.is_empty()).then(|| new.join(" "))
     }
 }

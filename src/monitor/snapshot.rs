@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::changes::Change;
 use super::shared::Freshness;
 use crate::base::clock::Tick;
@@ -16,6 +18,8 @@ const LIFE: Duration = Duration::from_secs(35);
 pub struct Snapshot {
     pub report: Report,
     pub made: Tick,
+    /// When this run of the daemon began. Earlier changes are not among `changes`.
+    pub began: Timestamp,
     pub changes: Arc<VecDeque<Change>>,
     pub starts: StartsPast,
     /// Of every probe together.

@@ -128,3 +128,101 @@ fn a_hundred_kills_during_writes_leave_a_history_that_opens() {
     }
     assert!(std::fs::read_dir(host.path("/var/lib/nodeready/failures")).into_iter().flatten().count() <= 10);
 }
+
+fn recorded(host: &Directory, check: &str) -> Vec<String> {
+    let files = history(host, &[])["recordings"].as_array().unwrap().clone();
+    files.iter().map(|it| it["file"].as_str().unwrap().to_owned()).filter(|file| file.contains(check)).collect()
+}
+
+#[test]
+fn a_failure_survives_a_hundred_flaps_and_a_hundred_restarts() {
+    let node = Node::healthy();
+    let host = &node.host;
+    host.write("/there", "");
+    let configure = |failing: &str| {
+        let file = |name| if name == failing { "/gone" } else { "/there" };
+        host.configure(
+            &["once", "flaps"].map(|name| format!("[[check]]\nname = '{name}'\nfile = '{}'\n", file(name))).concat(),
+        );
+    };
+    configure("");
+    let mut daemon = host.serve_until_ready();
+    // A check runs at once after a reload, and for a caller only each second.
+    for name in ["once"].into_iter().chain(["flaps"; 100]) {
+        for (failing, answer) in [(name, "/gone does not exist"), ("", "ok")] {
+            configure(failing);
+            daemon.reload();
+            eventually("the verdict follows", || daemon.get("/ready").body.contains(answer));
+        }
+    }
+    host.write("/proc/1/mountinfo", "");
+    daemon.get("/ready?fresh");
+    eventually("the lasting fault is recorded", || recorded(host, "cgroup.version").len() == 1);
+    let wanted = ["custom.once", "cgroup.version"].map(|check| recorded(host, check));
+
+    for _ in 0..100 {
+        daemon.stop();
+        daemon = host.serve();
+        eventually("it sees the fault", || daemon.get("/ready/cgroup.version").body.contains("Fix: "));
+    }
+    daemon.stop();
+    let kept = ["custom.once", "cgroup.version"].map(|check| recorded(host, check));
+    assert!(kept[0] == wanted[0] && kept[1][..1] == wanted[1] && kept[1].len() <= 2, "{kept:?}");
+    let replayed = run(&["check", "--from", host.path(&kept[0][0]).to_str().unwrap(), "-o", "json"]).report();
+    assert_eq!(replayed.0["causes"][0], "custom.once");
+    let text = host.run(&["history", "--check", "custom.once"]).out;
+    assert!(text.contains("(pass -> fail)") && text.contains(&kept[0][0]) && !text.contains("cgroup"), "{text}");
+    host.run(&["history", "--check", "custom.onse"]).is_one_error("the nearest is `custom.once`");
+}
+
+#[test]
+fn a_stop_writes_what_the_disk_had_refused_with_the_first_faults_recording() {
+    let node = Node::healthy();
+    ["/first", "/second"].iter().for_each(|file| node.host.write(file, ""));
+    node.host.configure("[[check]]\nname = 'first'\nfile = '/first'\n[[check]]\nname = 'second'\nfile = '/second'");
+    node.host.write("/var/lib/nodeready", "no directory");
+    let mut daemon = node.host.serve_until_ready();
+    for file in ["/first", "/second"] {
+        node.host.remove(file);
+        daemon.get("/ready?fresh");
+    }
+    node.host.remove("/var/lib/nodeready");
+    daemon.stop();
+    let text = node.host.run(&["history"]).out;
+    for check in ["custom.first", "custom.second"] {
+        assert!(text.contains(&format!("{check} (pass -> fail)")) && recorded(&node.host, check).len() == 1, "{text}");
+    }
+}
+
+#[test]
+fn each_silence_is_in_the_history_once_with_a_daemon_or_without() {
+    let node = Node::healthy();
+    let told = || {
+        let all = history(&node.host, &[])["silences"].as_array().cloned().unwrap_or_default();
+        let shown = |it: &Value| ["began", "ended"].map(|event| it[event]["why"].as_str().unwrap_or("-")).join("");
+        all.iter().map(shown).collect::<Vec<_>>().join(" ")
+    };
+    node.host.run(&["maintenance", "--for", "1h", "--reason", "a"]);
+    node.host.run(&["maintenance", "--end"]);
+    node.host.run(&["maintenance", "--for", "10m", "--reason", "b"]);
+    let mut daemon = node.host.serve_until_ready();
+    node.host.run(&["maintenance", "--for", "720h", "--reason", "b"]);
+    node.host.run(&["silence", "host.swap", "--for", "3s", "--reason", "c"]);
+    eventually("the silence runs out", || told().ends_with("-c"));
+    daemon.stop();
+    assert_eq!(told(), "a- -a b- -b b- c- -c");
+}
+
+#[test]
+fn an_older_file_that_is_huge_or_unreadable_hides_nothing_else() {
+    let (host, older) = (Directory::bare(), "/var/lib/nodeready/history.1.jsonl");
+    host.write(FILE, r#"{"format":1,"run":1,"time":"2026-01-01T03:10:00Z","note":"the node is in maintenance"}"#);
+    host.write(older, &"{}\n".repeat(2 << 20));
+    for cause in ["all but its last 4 MiB", "not a regular file"] {
+        let shown = host.run(&["history"]);
+        assert!(shown.out.contains("in maintenance") && shown.err.contains(cause), "{}{}", shown.out, shown.err);
+        if cause.contains("MiB") {
+            host.spoil(older);
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::fake::{Directory, Node, node_object};
-use crate::program::{eventually, run};
+use crate::program::{command, eventually, finish, run};
 
 fn reboot(host: &Directory) {
     host.remove("/silences.json");
@@ -133,4 +133,81 @@ fn each_example_publishes_the_conditions_that_its_repairer_reads() {
             "{types:?}"
         );
     }
+}
+
+/// Gives the reasons of those that are left, and what it said on stderr.
+fn maintain(host: &Directory, user: &str, arguments: &str) -> (String, String) {
+    let arguments =
+        [&["maintenance", "--config", &host.config], &arguments.split(' ').collect::<Vec<_>>()[..]].concat();
+    let outcome = finish(command(&arguments).env("SUDO_USER", user));
+    assert_eq!(outcome.code, 0, "{}", outcome.err);
+    let reasons = outcome.out.lines().filter_map(|line| Some(line.rsplit_once(": ")?.1));
+    (reasons.collect::<Vec<_>>().join(" "), outcome.err)
+}
+
+#[test]
+fn a_short_maintenance_and_its_end_leave_somebody_elses_longer_one() {
+    let host = Directory::bare();
+    let daemon = host.serve();
+    assert_eq!(maintain(&host, "root", "--for 8h --reason disk"), ("disk".into(), String::new()));
+    for end in ["--end", "--end --reason upgrade"] {
+        let (left, said) = maintain(&host, "root", "--for 1h --reason upgrade");
+        assert!(left == "disk upgrade" && said.contains("another one stays in force"), "{left}: {said}");
+        assert_eq!(daemon.report("").0["maintenance"]["why"], "disk");
+        assert_eq!(maintain(&host, "root", end).0, "disk");
+    }
+    let (left, said) = maintain(&host, "root", "--end --reason upgrade");
+    assert!(left == "disk" && said.contains("nothing has ended"), "{left}: {said}");
+
+    maintain(&host, "alice", "--for 9h --reason firmware");
+    assert_eq!(maintain(&host, "alice", "--end").0, "disk");
+    let (left, said) = maintain(&host, "root", "--for 1h --reason disk");
+    assert!(left == "disk" && said.contains("replaces a longer one"), "{left}: {said}");
+    assert_eq!(maintain(&host, "alice", "--end").0, "");
+    assert_eq!(daemon.report("").0["maintenance"], Value::Null);
+}
+
+#[test]
+fn writers_at_once_neither_stall_nor_warn() {
+    let host = Directory::bare();
+    let daemon = host.serve();
+    daemon.get("/ready?fresh");
+    let checks = ["host.swap", "host.memory", "kubelet.unit", "runtime.unit", "runtime.cri", "node.ready"];
+    let silence = |check| host.run(&["silence", check, "--for", "1h", "--reason", "a"]);
+    let said: String = std::thread::scope(|threads| {
+        checks.map(|check| threads.spawn(move || silence(check).err)).map(|it| it.join().unwrap()).concat()
+    });
+    assert_eq!((said.as_str(), daemon.report("").0["silences"].as_array().unwrap().len()), ("", checks.len()));
+    let [in_force, stored] =
+        ["/silences.json", "/var/lib/nodeready/silences.json"].map(|file| std::fs::read(host.path(file)).unwrap());
+    assert_eq!(in_force, stored);
+}
+
+#[test]
+fn the_stored_copy_stands_in_for_a_truncated_file_and_never_for_a_newer_one() {
+    let host = Directory::bare();
+    maintain(&host, "root", "--for 1h --reason disk");
+    host.write("/silences.json", "{\"format\":1,\"bo");
+    let daemon = host.serve();
+    eventually("it says so", || daemon.has_logged("was damaged"));
+    eventually("it is in force", || daemon.report("").0["maintenance"]["why"] == "disk");
+    drop(daemon);
+    host.write("/silences.json", "");
+    let (left, said) = maintain(&host, "root", "--for 1m --reason more");
+    assert!(left == "disk more" && said.contains("was damaged"), "{left}: {said}");
+    host.write("/silences.json", "{\"format\":2}");
+    host.run(&["maintenance", "--end"]).is_one_error("from a newer nodeready");
+}
+
+#[test]
+fn a_change_removes_a_killed_writers_drafts_and_an_end_that_cannot_be_stored_says_that_it_has_ended() {
+    let host = Directory::bare();
+    let files =
+        ["/silences.json.0badcafe.tmp", "/var/lib/nodeready/silences.json.0badcafe.tmp", "/silences.json.mine.tmp"];
+    files.iter().for_each(|file| host.write(file, ""));
+    maintain(&host, "root", "--for 1h --reason disk");
+    assert_eq!(files.map(|file| host.path(file).exists()), [false, false, true]);
+    host.spoil("/var/lib/nodeready/silences.json");
+    let (left, said) = maintain(&host, "root", "--end");
+    assert!(left.is_empty() && said.contains("it has ended, but a reboot would bring it back"), "{left}: {said}");
 }

@@ -64,6 +64,52 @@ fn a_watch_streams_each_change_resumes_and_ends_with_the_daemon() {
 }
 
 #[test]
+fn each_change_of_the_verdict_is_an_event_also_by_a_silence_or_a_reload() {
+    let (node, daemon) = with_own_check();
+    let mut lines = daemon.stream("/v1/watch", "");
+    let mut next = || {
+        ["to", "silenced", "ready"]
+            .map({
+                let change = next_change(&mut lines);
+                move |field| change[field].to_string()
+            })
+            .join(" ")
+    };
+    set_flag(&node, &daemon, false);
+    node.host.run(&["silence", "custom.flag", "--for", "3s", "--reason", "a"]);
+    assert_eq!([next(), next(), next()], [r#""fail" false false"#, r#""fail" true true"#, r#""fail" false false"#]);
+    let text = node.host.run(&["history"]).out;
+    assert!(text.lines().rfind(|line| line.contains(" -> ")).unwrap().contains("not ready  custom.flag"), "{text}");
+    node.host.configure("");
+    daemon.reload();
+    assert_eq!(next(), r#""skipped" false true"#);
+}
+
+#[test]
+fn what_an_earlier_run_saw_is_a_gap() {
+    let (node, daemon) = with_own_check();
+    let mut lines = daemon.stream("/v1/watch", "");
+    set_flag(&node, &daemon, false);
+    let id = lines.find_map(|line| line.strip_prefix("id: ").map(String::from)).unwrap();
+    set_flag(&node, &daemon, true);
+    let first_event = |daemon: &Daemon, id: &str| {
+        daemon.stream("/v1/watch", &format!("Last-Event-ID: {id}\r\n")).skip(2).find(|it| it.starts_with("event"))
+    };
+    assert_eq!(first_event(&daemon, &id).unwrap(), "event: change");
+    drop(daemon);
+
+    let daemon = node.host.serve_until_ready();
+    let now = jiff::Timestamp::now().to_string();
+    [false, true, false].into_iter().for_each(|is_there| set_flag(&node, &daemon, is_there));
+    assert_eq!([&id, "1"].map(|id| first_event(&daemon, id).unwrap()), ["event: gap"; 2]);
+    let complete = |since: &str| {
+        serde_json::from_str::<Value>(&daemon.get(&format!("/v1/history?since={since}")).body).unwrap()["complete"]
+            .clone()
+    };
+    assert_eq!([&id, "2020-01-01T00:00:00Z", &now].map(complete), [false, false, true]);
+}
+
+#[test]
 fn a_caller_who_reads_nothing_is_dropped() {
     let (_node, daemon) = with_own_check();
     let mut stream = std::net::TcpStream::connect(&daemon.address).unwrap();

@@ -1,12 +1,12 @@
 //! The file of silences. The copy beside the control socket is in force, and can be written when no disk can.
 //! The one in the state directory carries them over a reboot.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
-use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 
-use super::{make_directory, require_safe};
+use super::{lock, make_directory, remove_drafts, require_safe};
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{join, parent};
 use crate::config::Config;
@@ -26,8 +26,16 @@ const COUNT_LIMIT: usize = 64;
 struct Stored {
     format: u32,
     boot: String,
-    /// Each with the time for which it was made.
-    silences: Vec<(Silence, Duration)>,
+    silences: List,
+}
+
+/// Each with the time for which it was made. The one that ends last comes first.
+type List = Vec<(Silence, Duration)>;
+
+enum Content {
+    Absent,
+    Damaged,
+    Sound(List),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -49,28 +57,37 @@ impl Places {
         }
     }
 
-    fn read(&self, fs: &HostFs) -> Result<Vec<(Silence, Duration)>, ProbeError> {
-        match read(&own(), &self.in_force)? {
-            Some(silences) => Ok(silences),
-            None => Ok(read(fs, &join(&self.state_directory, NAME))?.unwrap_or_default()),
+    /// With whether the stored copy stands in for a damaged one.
+    fn read(&self, fs: &HostFs) -> Result<(List, bool), ProbeError> {
+        let is_damaged = match read(&own(), &self.in_force)? {
+            Content::Sound(silences) => return Ok((silences, false)),
+            content => matches!(content, Content::Damaged),
+        };
+        let stored = join(&self.state_directory, NAME);
+        let damaged = |path: &str| Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is damaged; remove it")));
+        match read(fs, &stored)? {
+            Content::Sound(silences) => Ok((silences, is_damaged)),
+            _ if is_damaged => damaged(&self.in_force),
+            Content::Damaged => damaged(&stored),
+            Content::Absent => Ok((List::new(), false)),
         }
     }
 }
 
-fn read(fs: &HostFs, path: &str) -> Result<Option<Vec<(Silence, Duration)>>, ProbeError> {
-    let Some(bytes) = if_present(fs.bytes(path))? else { return Ok(None) };
+fn read(fs: &HostFs, path: &str) -> Result<Content, ProbeError> {
+    let Some(bytes) = if_present(fs.bytes(path))? else { return Ok(Content::Absent) };
     require_safe(fs, path)?;
-    let stored = serde_json::from_slice::<Stored>(&bytes)
-        .ok()
-        .filter(|it| it.format == FORMAT && it.silences.len() <= COUNT_LIMIT);
-    let Stored { boot, mut silences, .. } = stored.ok_or_else(|| {
-        ProbeError::new(ErrorKind::Invalid, format!("{path} is damaged, or from a newer nodeready; remove it"))
-    })?;
+    let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    if json["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+        return Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is from a newer nodeready; remove it")));
+    }
+    let stored = Stored::deserialize(json).ok().filter(|it| it.format == FORMAT && it.silences.len() <= COUNT_LIMIT);
+    let Some(Stored { boot, mut silences, .. }) = stored else { return Ok(Content::Damaged) };
     if boot != boot_id() {
         // Nobody knows how much of its time the last boot took, so the wall clock decides, and this bounds it.
         silences.iter_mut().for_each(|(silence, length)| silence.ends = Tick::default().after(*length));
     }
-    Ok(Some(silences))
+    Ok(Content::Sound(silences))
 }
 
 /// With when root last asked, which it does after each change.
@@ -97,54 +114,86 @@ impl Job for ReadSilences {
     type Output = Vec<Silence>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Silence>, ProbeError> {
-        Ok(self.0.read(fs)?.into_iter().map(|(silence, _)| silence).collect())
+        Ok(self.0.read(fs)?.0.into_iter().map(|(silence, _)| silence).collect())
     }
 }
 
+/// Several may cover the same, so that nobody's work loses its cover to somebody else's.
 #[derive(Serialize, Deserialize)]
 pub enum Change {
-    /// It takes the place of one that covers the same.
+    /// It takes the place of the same user's with the same reason.
     Add(Silence, Duration),
-    End(Option<String>),
+    /// Ends one: the user's own before another's, and then the one that would end first.
+    End { covers: Option<String>, by: String, why: Option<String> },
     /// Only removes those that are over.
     None,
 }
 
-/// Changes the copy that is in force. It gives those that are left, and whether it ended or replaced one.
-#[derive(Serialize, Deserialize)]
-pub struct ChangeSilences(pub Places, pub Change);
-
-impl Job for ChangeSilences {
-    const NAME: &'static str = "change-silences";
-    type Output = (Vec<Silence>, bool);
-
-    fn run(self, fs: &HostFs) -> Result<Self::Output, ProbeError> {
-        let (ChangeSilences(places, change), now) = (self, Moment::now());
-        let (path, failed) = (&places.in_force, |error: std::io::Error| ProbeError::io(&places.in_force, &error));
-        make_directory(&own(), parent(path))?;
-        // Only root can open this one, so nobody else can hold it.
-        let lock =
-            std::os::unix::fs::OpenOptionsExt::mode(std::fs::OpenOptions::new().append(true).create(true), 0o600)
-                .open(format!("{path}.lock"));
-        let _lock =
-            Flock::lock(lock.map_err(failed)?, FlockArg::LockExclusive).map_err(|(_, errno)| failed(errno.into()))?;
-        let mut silences = places.read(fs)?;
-        silences.retain(|(silence, _)| silence.end(now).is_some());
-        let count = silences.len();
-        if let Change::Add(Silence { covers, .. }, _) | Change::End(covers) = &change {
-            silences.retain(|(silence, _)| silence.covers != *covers);
-        }
-        let has_ended_one = silences.len() < count;
-        if let Change::Add(silence, length) = change {
+impl Change {
+    /// Gives the one that it has ended or replaced.
+    fn apply(self, silences: &mut List) -> Result<Option<Silence>, ProbeError> {
+        let all = silences.iter().map(|(silence, _)| silence).enumerate();
+        let ended = match &self {
+            Change::Add(new, _) => {
+                let same =
+                    all.clone().find(|(_, it)| (&it.covers, &it.by, &it.why) == (&new.covers, &new.by, &new.why));
+                // A script that renews one with a new reason each time must not run out of room.
+                let outlasted = || all.rev().find(|(_, it)| it.covers == new.covers && it.until <= new.until);
+                same.or_else(|| outlasted().filter(|_| silences.len() == COUNT_LIMIT))
+            }
+            Change::End { covers, by, why } => all
+                .filter(|(_, it)| it.covers == *covers && why.as_ref().is_none_or(|why| it.why == *why))
+                .min_by_key(|(_, it)| (it.by != *by, it.until)),
+            Change::None => None,
+        };
+        let ended = ended.map(|(index, _)| index).map(|index| silences.remove(index).0);
+        if let Change::Add(silence, length) = self {
             silences.push((silence, length));
+            silences.sort_by_key(|(silence, _)| Reverse(silence.until));
         }
         if silences.len() > COUNT_LIMIT {
             return Err(ProbeError::new(ErrorKind::Invalid, format!("there are {COUNT_LIMIT} silences already")));
         }
+        Ok(ended)
+    }
+}
+
+/// Changes the copy that is in force.
+#[derive(Serialize, Deserialize)]
+pub struct ChangeSilences(pub Places, pub Change);
+
+#[derive(Serialize, Deserialize)]
+pub struct Changed {
+    pub left: Vec<Silence>,
+    pub ended: Option<Silence>,
+    /// Says that the file was damaged.
+    pub warning: Option<String>,
+}
+
+impl Job for ChangeSilences {
+    const NAME: &'static str = "change-silences";
+    type Output = Changed;
+
+    fn run(self, fs: &HostFs) -> Result<Changed, ProbeError> {
+        let ChangeSilences(places, change) = self;
+        let (path, failed) = (&places.in_force, |error: std::io::Error| ProbeError::io(&places.in_force, &error));
+        make_directory(&own(), parent(path))?;
+        let _lock = lock(&own(), &format!("{path}.lock"))?;
+        remove_drafts(&own(), parent(path), |name| name == NAME);
+        let ((earlier, was_damaged), now) = (places.read(fs)?, Moment::now());
+        let mut silences: List = earlier.iter().filter(|(silence, _)| silence.end(now).is_some()).cloned().collect();
+        let ended = change.apply(&mut silences)?;
         let stored = Stored { format: FORMAT, boot: boot_id(), silences };
-        replace(path.as_ref(), &serde_json::to_vec(&stored).map_err(|error| failed(error.into()))?, 0o644)
-            .map_err(failed)?;
-        Ok((stored.silences.into_iter().map(|(silence, _)| silence).collect(), has_ended_one))
+        if was_damaged || stored.silences != earlier {
+            let bytes = serde_json::to_vec(&stored).map_err(|error| failed(error.into()))?;
+            replace(path.as_ref(), &bytes, 0o644).map_err(failed)?;
+        }
+        Ok(Changed {
+            left: stored.silences.into_iter().map(|(silence, _)| silence).collect(),
+            ended,
+            warning: was_damaged
+                .then(|| format!("{path} was damaged, and is restored from the copy in {}", places.state_directory)),
+        })
     }
 }
 
@@ -162,13 +211,18 @@ impl Job for StoreSilences {
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
         let Places { in_force, state_directory } = &self.0;
-        let path = join(state_directory, NAME);
-        let Some(bytes) = if_present(own().bytes(in_force))?.filter(|bytes| fs.bytes(&path).as_ref() != Ok(bytes))
-        else {
+        // A damaged one must not take the place of the copy that stands in for it.
+        if !matches!(read(&own(), in_force)?, Content::Sound(_)) {
             return Ok(());
-        };
-        require_safe(&own(), in_force)?;
+        }
+        // Not the lock for a change, which must never wait for a disk.
+        let _lock = lock(&own(), &format!("{in_force}.store.lock"))?;
+        let (path, bytes) = (join(state_directory, NAME), own().bytes(in_force)?);
+        if fs.bytes(&path).as_ref() == Ok(&bytes) {
+            return Ok(());
+        }
         make_directory(fs, state_directory)?;
+        remove_drafts(fs, state_directory, |name| name == NAME);
         replace(&fs.locate(&path), &bytes, 0o644).map_err(|error| ProbeError::io(&path, &error))
     }
 }
