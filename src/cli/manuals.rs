@@ -15,7 +15,7 @@ use crate::check::{self, Reason};
 
 const VERDICT_CODES: &[(&str, &str)] = &[
     ("0", "Ready."),
-    ("1", "Not ready, or wait timed out."),
+    ("1", "Not ready, or wait timed out or gave up."),
     ("2", "A usage or config error, or a file that cannot be read or written."),
     ("3", "Cannot tell: a check could not be probed, or the daemon does not answer."),
 ];
@@ -36,7 +36,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("nodeready check --record node1.json", "Save a recording."),
     ("nodeready check --from *.tar.gz", "Group the bundles of several nodes by cause."),
     ("nodeready wait --stage runtime --timeout 5m", "Wait until the host can join a cluster."),
-    ("nodeready wait --canary --stable-for 15s", "After an upgrade, wait until the drained node can run pods."),
+    (
+        "nodeready wait --upgrade",
+        "Before and after an upgrade, wait until the node can run pods and etcd can lose a member.",
+    ),
     (
         "nodeready wait --fail-fast --output jsonl",
         "For an installer: print each change, and give up on a fault that will not end by itself.",

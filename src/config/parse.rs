@@ -32,6 +32,12 @@ pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&s
     if errors.len() > FLAW_LIMIT {
         return syntax_error.map(Flaw::of_file).into_iter().collect();
     }
+    // The parser skips what follows an error, which is mostly of one line.
+    let mended = errors.first().map(|error| without_line(text, start(error)));
+    let (table, errors) = match mended.as_deref().map(DeTable::parse) {
+        Some(Ok(table)) => (table, &errors[..1]),
+        _ => (table, &errors[..]),
+    };
     let mut leaves = Vec::new();
     flatten("", table.get_ref(), &mut leaves);
     leaves.sort_by_key(|(_, offset, _)| *offset);
@@ -63,6 +69,15 @@ pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&s
         }
     }
     flaws
+}
+
+/// With spaces for the line at `offset`. A table's header stays, since its keys would fall to the table before it.
+fn without_line(text: &str, offset: usize) -> String {
+    let wrong = line_number(text, offset) - 1;
+    let kept = |(index, line): (usize, &str)| {
+        if index == wrong && !line.trim_start().starts_with('[') { " ".repeat(line.len()) } else { line.to_owned() }
+    };
+    text.split('\n').enumerate().map(kept).collect::<Vec<_>>().join("\n")
 }
 
 fn merge_key(
@@ -186,6 +201,7 @@ mod tests {
             ("checks.host.swap = 'of'", false, ""),
             ("pods.require = [a]", false, ""),
             ("node.name = 'a", false, ""),
+            ("what is this", false, ""),
             ("publish.node-conditon = true", true, ""),
             ("condition = [{typ = 'A'}]", true, ""),
             ("check = [{name = 'a', fil = '/a'}]", false, ""),
@@ -208,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_place_that_a_syntax_error_or_a_wrong_table_has_swallowed_is_in_doubt() {
-        for wrong in ["node.name = \"\"\"a", "what is this", "[pods]", "[[check]]\nname = 'a'\nfile = '/a'"] {
+        for wrong in ["node.name = \"\"\"a", "[pods]", "[[check]]\nname = 'a'\nfile = '/a'"] {
             let text = format!("{wrong}\nstate.directory = '/s'\n");
             let flaws = merge_sound_part(&mut Config::default(), "c.toml", &text, &[]);
             assert_eq!(flaws[0].places_in_doubt, ["state.directory"], "{wrong}");

@@ -131,10 +131,7 @@ fn a_crashed_component_comes_with_its_log_and_commands_for_its_container() {
     let report = node.host.check();
     let scheduler = report.check("control-plane.scheduler");
     assert_eq!((&scheduler["reason"], &scheduler["quotes"]), (&json!("CrashLoop"), &json!(["cannot read policy"])));
-    assert_eq!(
-        scheduler["evidence"][1],
-        "crictl --runtime-endpoint unix:///run/containerd/containerd.sock logs idkubeschedul"
-    );
+    assert_eq!(scheduler["evidence"][1], "the container's id is idkubeschedul");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn a_deleted_file_that_fills_the_disk_is_named_with_its_process() {
     expect(&[(
         |w| keep_open(w, 40),
         "host.disk fail DiskLow",
-        r#"Restart the process 'a b;$(x)':","systemctl restart a.service""#,
+        r#"Restart the process 'a b;$(x)' (caution: what the file holds is then lost):","systemctl restart a.service""#,
     )]);
     let mut world = World::healthy();
     keep_open(&mut world, 0);

@@ -1,4 +1,4 @@
-//! A recording may be somebody else's, so its text is only ever a quoted word of a fix.
+//! A recording may be somebody else's, so its text is only ever a quoted word of a fix, and never a flag.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -7,16 +7,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::World;
-use crate::report::{Recording, Report};
+use crate::report::{Entry, Recording, Report};
 
 pub fn recording_of(world: &World) -> Value {
     let rounds = json!([{"now": world.now, "facts": world.facts}]);
     json!({"format": 2, "checks": crate::check::ids(), "config": world.config, "state": world.state, "rounds": rounds})
 }
 
+fn entries(whole: &Value) -> Vec<Entry> {
+    Recording::deserialize(whole).map(|recording| recording.replay().checks).unwrap_or_default()
+}
+
 fn fixes(whole: &Value) -> String {
-    let checks = Recording::deserialize(whole).map(|recording| recording.replay().checks).unwrap_or_default();
-    checks.iter().map(|entry| entry.fix.join("\n") + "\n").collect()
+    entries(whole).iter().map(|entry| entry.fix.join("\n") + "\n").collect()
 }
 
 fn texts(value: &Value) -> BTreeSet<&str> {
@@ -35,6 +38,14 @@ pub fn stays_quoted_in_fixes(whole: &Value) {
         let forged = whole.to_string().replace(&json!(text).to_string(), &json!(format!("{text}';evil")).to_string());
         let said = fixes(&serde_json::from_str(&forged).unwrap()).replace(r"'\'';evil", "");
         assert_eq!(said.lines().find(|step| step.contains("evil")), None);
+    }
+    let commands: Vec<_> = entries(whole).into_iter().flat_map(|entry| entry.commands).collect();
+    let begins_a_word = |text: &&str| !text.is_empty() && commands.iter().any(|it| it.contains(&format!(" {text}")));
+    for text in texts(&whole["rounds"]).into_iter().filter(begins_a_word) {
+        let forged = whole.to_string().replace(&json!(text).to_string(), &json!(format!("--evil{text}")).to_string());
+        for command in entries(&serde_json::from_str(&forged).unwrap()).iter().flat_map(|entry| &entry.commands) {
+            assert!(!shlex::split(command).unwrap().iter().any(|word| word.starts_with("--evil")), "{command}");
+        }
     }
 }
 
