@@ -10,6 +10,7 @@ use crate::base::Redacted;
 use crate::base::clock::{Moment, parse_duration_with_unit};
 use crate::base::text::{nearest, one_line};
 use crate::check::{self, Reason};
+use crate::config::custom::ID_PREFIX;
 use crate::config::{Config, keys};
 use crate::facts::silence::Silence;
 use crate::facts::{ErrorKind, ProbeError};
@@ -131,8 +132,10 @@ fn surprises(changed: &Changed, covers: &Option<String>, added: Option<&Silence>
 fn verified(config: &Config, name: &str) -> Result<String, String> {
     let own: Vec<String> = config.custom_checks().iter().map(|check| check.id()).collect();
     let (id, reason) = name.split_once('/').map_or((name, None), |(id, reason)| (id, Some(reason)));
-    let is_any_checks = |reason: Reason| Reason::OF_UNKNOWN.contains(&reason) || own.iter().any(|it| it == id);
-    let has_id = check::by_id(id).is_some() || own.iter().any(|it| it == id);
+    // A config that has an error may have lost the very check that is meant.
+    let is_own = own.iter().any(|it| it == id) || (!config.is_whole() && id.starts_with(ID_PREFIX));
+    let is_any_checks = |reason: Reason| Reason::OF_UNKNOWN.contains(&reason) || is_own;
+    let has_id = check::by_id(id).is_some() || is_own;
     if check::names().contains(&name)
         || (has_id && reason.is_none_or(|it| Reason::named(it).is_some_and(is_any_checks)))
     {

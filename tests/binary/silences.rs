@@ -211,3 +211,12 @@ fn a_change_removes_a_killed_writers_drafts_and_an_end_that_cannot_be_stored_say
     let (left, said) = maintain(&host, "root", "--end");
     assert!(left.is_empty() && said.contains("it has ended, but a reboot would bring it back"), "{left}: {said}");
 }
+
+#[test]
+fn a_check_whose_own_config_has_a_typo_can_be_silenced() {
+    let host = Directory::bare();
+    let silence = || host.run(&["silence", "custom.mine", "--for", "1h", "--reason", "a"]);
+    silence().is_one_error("no check or reason");
+    host.write("/conf.d/mine.toml", "[[check]]\nname = 'mine'\nfiel = '/a'");
+    assert!(silence().out.starts_with("custom.mine is silenced"));
+}
