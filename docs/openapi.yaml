@@ -192,7 +192,7 @@ components:
         since_known: {type: boolean, description: "If false, since is only when it was first seen."}
         blocked_by: {type: string}
         remedy: {$ref: "#/components/schemas/Remedy"}
-        silenced: {$ref: "#/components/schemas/Silence"}
+        silenced: {$ref: "#/components/schemas/Silence", description: "Its own silence, or that of the cause that blocks it."}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
     Remedy:
       enum: [none, restart, reboot, replace, manual]
