@@ -87,6 +87,7 @@ impl Reason {
             | DiskDead
             | HardwareCorrected
             | HardwareFailed
+            | HardwareErrorBeforeBoot
             | GpuError
             | GpuFailed
             | NicTimeout

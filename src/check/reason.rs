@@ -2,6 +2,8 @@
 //!
 //! A report words the fix for its own host. These are the general words, for `explain` and the manual.
 
+use crate::config::custom::CustomSubject;
+
 macro_rules! reasons {
     ($($name:ident $meaning:literal $fix:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,8 +33,36 @@ impl Reason {
     }
 
     /// Any check may be `unknown` for one of these.
-    pub const OF_UNKNOWN: &[Reason] =
-        &[Reason::NotProbedYet, Reason::Stale, Reason::PermissionDenied, Reason::CannotProbe, Reason::NothingToProbe];
+    pub const OF_UNKNOWN: &[Reason] = &[
+        Reason::NotProbedYet,
+        Reason::Stale,
+        Reason::PermissionDenied,
+        Reason::CannotProbe,
+        Reason::NothingToProbe,
+        Reason::Untrusted,
+    ];
+
+    /// A finding with one of these always has the scope `cluster`.
+    pub const OF_CLUSTER: &[Reason] = &[
+        Reason::ApiUnreachable,
+        Reason::WatchFailing,
+        Reason::NoSpace,
+        Reason::Corrupt,
+        Reason::NoQuorum,
+        Reason::MemberDown,
+        Reason::NoRedundancy,
+        Reason::PodMissing,
+        Reason::DnsDown,
+    ];
+
+    /// Those that one of the operator's checks can give, besides those for `unknown`.
+    pub fn of_custom(subject: &CustomSubject) -> Vec<Reason> {
+        match subject {
+            CustomSubject::Unit(_) => super::unit::REASONS.to_vec(),
+            CustomSubject::Log(_) => vec![Reason::LogMatched],
+            _ => super::custom::REASONS.iter().copied().filter(|it| *it != Reason::LogMatched).collect(),
+        }
+    }
 }
 
 reasons! {
@@ -67,8 +97,9 @@ reasons! {
     DiskDead "The kernel has given up an NVMe controller under one of the node's directories." "Replace the disk or the machine.";
     HardwareCorrected "The machine has corrected errors in the last hour: a machine check, or ten of memory or PCIe." "If it goes on, have the part replaced.";
     HardwareFailed "The machine has had an error that it could not correct." "Drain the node, and have the machine repaired or replaced.";
-    GpuError "NVIDIA's driver has reported an Xid error in the last hour that may be the GPU's fault." "Restart the pods that use the GPU.";
-    GpuFailed "NVIDIA's driver has reported a fatal Xid error, or a GPU has fallen off the bus." "Drain the node and reboot. If it comes back, replace the GPU.";
+    HardwareErrorBeforeBoot "The firmware reports an error that it could not correct before this boot. It warns for an hour." "Read the machine's own event log. If it happens again, have the machine repaired.";
+    GpuError "NVIDIA's driver has reported an Xid error in the last hour that may be the GPU's fault, and needs no reset." "Restart the pods that use the GPU.";
+    GpuFailed "NVIDIA's driver has reported an Xid error that needs a reset or a reboot, or a GPU has fallen off the bus." "Drain the node and reboot. If it comes back, replace the GPU.";
     NicTimeout "A network card has timed out when sending, in the last hour." "Check its driver and firmware.";
     NeighbourTableFull "The ARP or IPv6 neighbour table was full in the last three minutes." "Raise its gc_thresh sysctls.";
     FilesystemHung "A filesystem does not answer, or is frozen." "Thaw it, or fix its disk or server.";
@@ -115,7 +146,7 @@ reasons! {
     NoSystemd "The host has another init system, which is not supported." "Do not rely on the verdict there.";
     ProgramBroken "A program that starts pods cannot be executed, or cannot load a library." "Install it again, built for this host, or install the library.";
     AppArmorBroken "AppArmor is on and installed, and its parser is missing." "Install the apparmor package again.";
-    StoreDamaged "The runtime's database is damaged, or image layers are missing from the disk." "Drain the node, move the runtime's data directory aside, and reboot.";
+    StoreDamaged "The runtime's database is damaged, or image layers are missing from the disk." "Drain the node, move aside what is in the runtime's data directory, and reboot.";
     KernelLimitReached "A sysctl that limits mounts, namespaces or keys is reached. It warns shortly before." "Raise the sysctl, or stop the program that leaks them.";
     SandboxFailing "The runtime cannot create the sandbox of an ordinary pod." "Fix the runtime's error. Root can see it in nodeready status.";
     ContainerFailing "The runtime cannot create or start a container." "Fix the runtime's error. Root can see it in nodeready status.";
@@ -161,7 +192,7 @@ reasons! {
     BridgeFilterOff "Bridged pods' traffic bypasses iptables." "Load br_netfilter and turn its sysctl on.";
     LinkDown "The link with the node's address, the pods' bridge or the network plugin's tunnel is down." "Set it up, or fix its cable or switch port.";
     AddressMissing "No link has the Node's address, or the pods' bridge has lost their gateway's." "Add the address again, or correct the kubelet's --node-ip.";
-    PodDetached "A running pod's link is down on the host's side, or is not attached to the bridge." "Attach the link again, or delete the pod.";
+    PodDetached "A running pod's link is down on the host's side, or is not attached to the bridge." "Attach the link again, or drain the node.";
     RouteMissing "The host has no route to a running pod." "Add the route again, or restart the network plugin's pod.";
     MtuTooLarge "Pods or their tunnel send larger packets than the next link carries." "Lower the network plugin's MTU, or raise the link's.";
     ForwardDropped "The host's firewall drops every new connection of its pods. It only warns where a single node may be meant to be closed." "Accept the pods' range in that chain, and make its owner keep the rule.";
@@ -188,5 +219,5 @@ reasons! {
     LogMatched "The log has a line that matches the check's pattern, and what ends it has not come yet." "Follow the check's own fix.";
     CheckTimedOut "Your check timed out twice in a row. A command is killed, with its children." "Fix what it waits for, or raise its timeout.";
     OutputTooLarge "The command printed over 64 KiB, and was killed with its children." "Make it print one line.";
-    Untrusted "nodeready ignores this, since a user other than root could have made or changed it." "Correct the owner or mode of what the report names, or remove it.";
+    Untrusted "A user other than root could have made or changed it, so nodeready does not use it." "Find out who made what the report names. Give a file or socket to root alone, or remove it. End a process.";
 }

@@ -4,14 +4,28 @@ use super::Reason;
 use crate::base::Remedy;
 
 impl Reason {
+    /// The remedy for a fault that a reboot should have ended, and has not. A service never costs the machine.
+    pub fn remedy_after_reboot(self) -> Option<Remedy> {
+        match self.remedy() {
+            Remedy::Reboot => Some(Remedy::Replace),
+            Remedy::Restart => Some(Remedy::Manual),
+            Remedy::None | Remedy::Replace | Remedy::Manual => None,
+        }
+    }
+
     /// What a wrong setting, image or workload can cause needs a person, since a new machine would have it too.
     /// There is no default, so that a new reason has to choose.
     pub fn remedy(self) -> Remedy {
         use Reason::*;
         match self {
-            NotProbedYet | NothingToProbe | Starting | Cordoned | HardwareCorrected | HostOutOfMemory | GpuError => {
-                Remedy::None
-            }
+            NotProbedYet
+            | NothingToProbe
+            | Starting
+            | Cordoned
+            | HardwareCorrected
+            | HardwareErrorBeforeBoot
+            | HostOutOfMemory
+            | GpuError => Remedy::None,
             Stopped | StartLimit | NotResponding | NotListening | TreeMissing | PodsNotTakenUp | NotReported
             | NotRegistered | CniCredentialExpired | ProxyUnhealthy | ServiceUnreachable | DnsUnreachable => {
                 Remedy::Restart

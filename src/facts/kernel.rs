@@ -23,6 +23,7 @@ pub enum Fault {
     NvmeDead,
     MachineCheck,
     HardwareUncorrected,
+    HardwareBeforeBoot,
     MemoryCorrected,
     MemoryUncorrected,
     PcieCorrected,

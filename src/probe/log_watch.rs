@@ -3,7 +3,7 @@
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::kernel::log::KernelLog;
+use super::kernel::log::{self, KernelLog};
 use super::systemd::journal_after;
 use crate::base::Redacted;
 use crate::base::clock::Tick;
@@ -16,6 +16,7 @@ use crate::host::{Host, HostFs, Job};
 
 /// Only this much of a line is looked at.
 const LINE_LIMIT: usize = 2048;
+const LINES_OF_A_JOB: usize = 256;
 
 pub struct LogWatch {
     file: BootFile,
@@ -24,19 +25,29 @@ pub struct LogWatch {
     kernel_log: Option<KernelLog>,
 }
 
-/// How far a log was read, and what was found. As a job it reads on in a unit's journal.
+/// How far a log was read, and what was found. As a job it matches the next lines: a pattern may be slow, so the
+/// daemon's own thread runs none.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Place {
     rule: LogRule,
     matches: Matches,
     next_sequence: u64,
     cursor: Option<String>,
+    /// Lines of the kernel's log, for the job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unmatched: Vec<(Tick, String)>,
 }
 
 impl LogWatch {
     pub fn new(config: &Config, name: &str, rule: &LogRule, saves: bool) -> LogWatch {
         let file = BootFile::named(config, &format!("log-{name}"));
-        let new = || Place { rule: rule.clone(), matches: Matches::default(), next_sequence: 0, cursor: None };
+        let new = || Place {
+            rule: rule.clone(),
+            matches: Matches::default(),
+            next_sequence: 0,
+            cursor: None,
+            unmatched: Vec::new(),
+        };
         LogWatch {
             place: file.load().filter(|it: &Place| it.rule == *rule).unwrap_or_else(new),
             file,
@@ -65,14 +76,23 @@ impl LogWatch {
             Some(log) => log,
             None => KernelLog::open(host).await?,
         };
-        let (patterns, place) = (self.place.patterns()?, &mut self.place);
-        log.read(|record| {
-            if record.sequence >= place.next_sequence {
-                place.next_sequence = record.sequence.saturating_add(1);
-                place.take(&patterns, record.at, record.text);
+        for _ in 0..log::ALL / LINES_OF_A_JOB {
+            let mut next = self.place.clone();
+            log.read(LINES_OF_A_JOB, |record| {
+                if record.sequence >= next.next_sequence {
+                    next.next_sequence = record.sequence.saturating_add(1);
+                    next.unmatched.push((record.at, record.text.to_owned()));
+                }
+            })
+            .await?;
+            // After an error the log is opened again, so that no line is lost.
+            if !next.unmatched.is_empty() {
+                self.place = host.run(next).await?;
             }
-        })
-        .await?;
+            if log.is_at_end() {
+                break;
+            }
+        }
         self.kernel_log = Some(log);
         Ok(())
     }
@@ -85,11 +105,17 @@ impl LogWatch {
     }
 }
 
+/// A pattern may match anywhere in a line, so a leading `.*` or `.{0,200}` changes only how long a search takes.
+fn for_search(pattern: &str) -> Option<Regex> {
+    let padding = Regex::new(r"^(\(\?[a-zA-Z]+\))?(?:\.(?:\*|\{0,\d*\})\??)+").ok()?;
+    compile(&padding.replace(pattern, "$1")).or_else(|| compile(pattern))
+}
+
 impl Place {
     fn patterns(&self) -> Result<(Regex, Option<Regex>), ProbeError> {
-        let pattern = compile(&self.rule.pattern)
+        let pattern = for_search(&self.rule.pattern)
             .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "the pattern is not valid"))?;
-        Ok((pattern, self.rule.end_pattern.as_deref().and_then(compile)))
+        Ok((pattern, self.rule.end_pattern.as_deref().and_then(for_search)))
     }
 
     fn take(&mut self, (pattern, end): &(Regex, Option<Regex>), at: Tick, line: &str) {
@@ -111,8 +137,25 @@ impl Job for Place {
 
     fn run(mut self, fs: &HostFs) -> Result<Place, ProbeError> {
         let patterns = self.patterns()?;
-        let (lines, cursor) = journal_after(fs, &self.rule.log, self.cursor.as_deref())?;
+        let (lines, cursor) = match self.rule.log.as_str() {
+            KERNEL_LOG => (std::mem::take(&mut self.unmatched), None),
+            unit => journal_after(fs, unit, self.cursor.as_deref())?,
+        };
         lines.iter().for_each(|(at, line)| self.take(&patterns, *at, line));
         Ok(Place { cursor: cursor.or(self.cursor), ..self })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_padding_that_cannot_change_a_match_is_dropped() {
+        let searched = |pattern| for_search(pattern).unwrap().as_str().to_owned();
+        assert_eq!([".{0,200}nvme", "(?i).*?a.*b"].map(searched), ["nvme", "(?i)a.*b"]);
+        for pattern in ["^.{0,3}a", ".+a", ".{1,3}a", r"\.*a", ".*{2}a"] {
+            assert_eq!(searched(pattern), pattern);
+        }
     }
 }

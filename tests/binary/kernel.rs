@@ -1,19 +1,20 @@
 //! The kernel's log, for which a plain file stands in, and the operator's own rules for logs.
 
 use std::io::Write;
+use std::time::{Duration, Instant};
 
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use serde_json::json;
 
 use crate::fake::{Directory, Node};
 use crate::program::eventually;
 
 /// `priority` is under 8 for the kernel's own lines.
-fn log(host: &Directory, priority: u8, sequence: u32, text: &str) {
+pub fn log(host: &Directory, priority: u8, sequence: u32, text: &str) {
     let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).unwrap();
     let mut file = std::fs::OpenOptions::new().append(true).create(true).open(host.path("/dev/kmsg")).unwrap();
     file.write_all(
-        format!("{priority},{sequence},{},-;{text}\n SUBSYSTEM=a\n", std::time::Duration::from(now).as_micros())
-            .as_bytes(),
+        format!("{priority},{sequence},{},-;{text}\n SUBSYSTEM=a\n", Duration::from(now).as_micros()).as_bytes(),
     )
     .unwrap();
 }
@@ -97,4 +98,50 @@ fn a_wrong_rule_is_refused_with_its_line() {
         host.configure(&format!("[[check]]\nname='a'\n{fields}"));
         host.run(&["config", "--quiet"]).is_one_error(error);
     }
+}
+
+#[test]
+fn a_slow_pattern_holds_up_no_answer_and_no_other_check() {
+    let node = Node::healthy();
+    (1..3000).for_each(|sequence| log(&node.host, 6, sequence, &"a line of no interest ".repeat(40)));
+    log(&node.host, 3, 3000, "Out of memory: Killed process 7 (java)");
+    node.host.configure("[[check]]\nname='slow'\nlog='kernel'\npattern='(.*){200}x'");
+    let daemon = node.host.serve_until_ready();
+    assert_eq!(daemon.report("").check("kernel.oom")["reason"], "HostOutOfMemory");
+    let start = Instant::now();
+    (0..10).for_each(|_| assert_eq!([daemon.get("/livez").code, daemon.get("/ready").code], [200; 2]));
+    assert!(start.elapsed() < Duration::from_secs(5), "{:?}", start.elapsed());
+}
+
+#[test]
+fn a_rule_counts_each_line_of_a_long_log_once() {
+    let node = Node::healthy();
+    (1..=1000).for_each(|sequence| log(&node.host, 6, sequence, "nvme nvme0: too hot"));
+    node.host.configure("[[check]]\nname='heat'\nlog='kernel'\npattern='.{0,200}too hot'");
+    node.host.check().says("custom.heat warn LogMatched", "matched 1000 times");
+}
+
+#[test]
+fn a_busy_log_has_the_counters_read_once_a_second_at_most() {
+    const SECONDS: usize = 6;
+    let node = Node::healthy();
+    node.host.write("/proc/sys/kernel/tainted", "0\n");
+    // Unlike a file, a pipe can be waited on.
+    node.host.remove("/dev/kmsg");
+    nix::unistd::mkfifo(&node.host.path("/dev/kmsg"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let _writer = std::fs::OpenOptions::new().read(true).write(true).open(node.host.path("/dev/kmsg")).unwrap();
+    let daemon = node.host.serve_until_ready();
+    let reads = Inotify::init(InitFlags::IN_NONBLOCK).unwrap();
+    // With the closes between them, the opens are not merged.
+    let events = AddWatchFlags::IN_OPEN | AddWatchFlags::IN_CLOSE;
+    reads.add_watch(&node.host.path("/proc/sys/kernel/tainted"), events).unwrap();
+    let (start, mut sequence) = (Instant::now(), 0);
+    while start.elapsed().as_secs() < SECONDS as u64 {
+        sequence += 1;
+        log(&node.host, 4, sequence, "nf_conntrack: table full, dropping packet");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let opens = reads.read_events().unwrap().iter().filter(|it| it.mask.contains(AddWatchFlags::IN_OPEN)).count();
+    assert!(opens <= SECONDS + 2, "{opens}");
+    assert_eq!(daemon.report("").check("kernel.network")["reason"], "ConntrackFull");
 }

@@ -53,16 +53,17 @@ pub fn row(fault: Fault) -> Row {
         NvmeDead => (Reason::DiskDead, "the kernel has given up the NVMe controller {}", End::Reboot, REPLACE_DISK),
         MachineCheck => (Reason::HardwareCorrected, "the machine has corrected a hardware error (a machine check)", HOUR, WATCH_HARDWARE),
         HardwareUncorrected => (Reason::HardwareFailed, "the firmware reports a hardware error that it could not correct", End::Reboot, CALL_VENDOR),
+        HardwareBeforeBoot => (Reason::HardwareErrorBeforeBoot, "the firmware reports a hardware error from before this boot, which may have caused it", HOUR, WATCH_HARDWARE),
         MemoryCorrected => (Reason::HardwareCorrected, "the memory controller {} corrects many errors (EDAC)", HOUR, WATCH_HARDWARE),
         MemoryUncorrected => (Reason::HardwareFailed, "the memory has had an error that could not be corrected, or has a page that the kernel no longer uses", End::Reboot, CALL_VENDOR),
         PcieCorrected => (Reason::HardwareCorrected, "the PCIe device {} corrects many errors", HOUR, WATCH_HARDWARE),
-        PcieUncorrected => (Reason::HardwareCorrected, "the PCIe device {} has had an error from which it recovered", HOUR, WATCH_HARDWARE),
+        PcieUncorrected => (Reason::HardwareCorrected, "the PCIe device {} has had an error that was not corrected", HOUR, WATCH_HARDWARE),
         PcieFatal => (Reason::HardwareFailed, "the PCIe device {} has had a fatal error", End::Reboot, CALL_VENDOR),
         NicTimeout => (Reason::NicTimeout, "the network card {} times out when it sends", HOUR, "Check the card's driver and firmware. If this goes on, drain the node and reboot"),
         NeighboursFull => (Reason::NeighbourTableFull, "the neighbour table {} is full, so some addresses cannot be reached", MINUTES_3, "To keep the new limits after a reboot, put them in a file in /etc/sysctl.d"),
         ConntrackDrop => (Reason::ConntrackFull, "the kernel has dropped packets, since the connection tracking table was full", MINUTES_3, "Raise net.netfilter.nf_conntrack_max, and conntrack.min in kube-proxy's configuration"),
         GpuError => (Reason::GpuError, "the NVIDIA device {} reports an Xid error", HOUR, "Look the code up in NVIDIA's Xid catalogue, and restart the pods that use the GPU"),
-        GpuFatal => (Reason::GpuFailed, "the NVIDIA device {} reports a fatal Xid error", End::Reboot, "Drain the node and reboot. If it comes back after two reboots, have the GPU replaced"),
+        GpuFatal => (Reason::GpuFailed, "the NVIDIA device {} reports a fatal Xid error, and needs a reset", End::Reboot, "Drain the node and reboot. If it comes back, have the GPU replaced"),
     };
     Row { reason, summary, end, fix, least: if matches!(fault, MemoryCorrected | PcieCorrected) { 10 } else { 1 } }
 }

@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use self::faults::{End, row};
 use self::sighting::Sighting;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies};
-use crate::base::Stage;
 use crate::base::text::list;
+use crate::base::{Remedy, Stage};
 use crate::facts::kernel::{Fault, Kernel};
 use crate::facts::{ErrorKind, slots};
 
@@ -62,7 +62,7 @@ pub const HARDWARE: Check = Check {
     id: "kernel.hardware",
     title: "The CPUs, the memory and the PCIe devices give no errors",
     why: "Corrected errors often come before one that stops the machine.",
-    reasons: &[Reason::HardwareCorrected, Reason::HardwareFailed],
+    reasons: &[Reason::HardwareCorrected, Reason::HardwareErrorBeforeBoot, Reason::HardwareFailed],
     judge: |view| judge(view, HARDWARE.reasons, "the kernel reports no hardware error"),
     ..TASKS
 };
@@ -91,10 +91,11 @@ fn kernel<'a>(view: &View<'a>) -> Result<&'a Kernel, super::Unknown> {
 
 fn judge(view: &View<'_>, reasons: &[Reason], all_well: &str) -> Findings {
     let kernel = kernel(view)?;
-    let present = Sighting::all(kernel)
-        .into_iter()
-        .filter(|it| reasons.contains(&row(it.fault).reason) && it.is_present(view.now, kernel));
-    Ok(present.map(|it| warning(view, &it, "")).chain([nothing_found(kernel, all_well)]).collect())
+    let mut present = Sighting::all(kernel);
+    present.retain(|it| reasons.contains(&row(it.fault).reason) && it.is_present(view.now, kernel));
+    // The first gives the check its reason, and a harmless one often comes with a fatal one.
+    present.sort_by_key(|it| row(it.fault).reason.remedy() == Remedy::None);
+    Ok(present.into_iter().map(|it| warning(view, &it, "")).chain([nothing_found(kernel, all_well)]).collect())
 }
 
 fn nothing_found(kernel: &Kernel, all_well: &str) -> Finding {

@@ -68,6 +68,23 @@ fn each_finding_ends() {
 
 #[test]
 #[rustfmt::skip]
+fn only_what_needs_a_reset_or_a_repair_lasts_and_nothing_harmless_hides_it() {
+    const REMAPPED: &str = "NVRM: Xid (PCI:0000:01:00): 63, Row Remapper";
+    const BEFORE_BOOT: &str = "[Hardware Error]: event severity: fatal";
+    const NOT_RECOVERED: &str = "pcieport 0000:00:1c.0: AER: device recovery failed";
+    const FATAL: &str = "pcieport 0000:00:1c.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer";
+    expect(&[
+        (|w| _ = logged(w, REMAPPED, 9), "kernel.gpu warn GpuError", r#""remedy":"none""#),
+        (|w| _ = logged(w, REMAPPED, 3600), "", "no driver reports"),
+        (|w| { logged(w, REMAPPED, 9); logged(w, "NVRM: Xid (PCI:0000:01:00): 136, a", 9000); }, "kernel.gpu warn GpuFailed", r#""remedy":"reboot""#),
+        (|w| _ = logged(w, BEFORE_BOOT, 9), "kernel.hardware warn HardwareErrorBeforeBoot", r#""remedy":"none""#),
+        (|w| { logged(w, BEFORE_BOOT, 3600); logged(w, NOT_RECOVERED, 3600); }, "", "no hardware error"),
+        (|w| { logged(w, FATAL, 9); logged(w, NOT_RECOVERED, 9); }, "kernel.hardware warn HardwareFailed", r#""remedy":"replace""#),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn a_disk_counts_only_under_the_node_and_fails_only_with_a_write() {
     const STOPPED: &str = "XFS (dm-0): Log I/O Error Detected. Shutting down filesystem";
     expect(&[

@@ -16,8 +16,8 @@ const PATH: &str = "/dev/kmsg";
 const RECORD_LIMIT: usize = 8192;
 /// Between these, requests are answered.
 const BATCH: usize = 128;
-/// A writer that is faster than we are must not hold the probe for ever.
-const BATCHES_OF_A_RUN: usize = 256;
+/// The most lines of one run. A writer that is faster than we are must not hold the probe for ever.
+pub const ALL: usize = 256 * BATCH;
 
 pub struct Record<'a> {
     /// What is written from user space never has the kernel's facility.
@@ -32,6 +32,7 @@ pub struct KernelLog {
     notifier: Option<Notifier>,
     /// Once the end was reached. The kernel's own stamps drift from the monotonic clock, so newer records go by ours.
     was_read_at: Option<Tick>,
+    is_at_end: bool,
 }
 
 /// `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT`. The lines that follow a record begin with a space.
@@ -48,13 +49,19 @@ impl KernelLog {
         let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
         let file = file.map_err(|error| ProbeError::io(PATH, &error))?;
         let notifier = file.try_clone().ok().and_then(|copy| Notifier::new(copy.into(), Interest::READABLE));
-        Ok(KernelLog { reader: BufReader::with_capacity(RECORD_LIMIT, file), notifier, was_read_at: None })
+        Ok(KernelLog {
+            reader: BufReader::with_capacity(RECORD_LIMIT, file),
+            notifier,
+            was_read_at: None,
+            is_at_end: false,
+        })
     }
 
-    /// Calls `each` with the records that have come since. Returns how often some were overwritten first.
-    pub async fn read(&mut self, mut each: impl FnMut(Record<'_>) + Send) -> Result<u64, ProbeError> {
+    /// Calls `each` with the records that have come since, in `limit` lines at most. Returns how often some were overwritten first.
+    pub async fn read(&mut self, limit: usize, mut each: impl FnMut(Record<'_>) + Send) -> Result<u64, ProbeError> {
         let (mut line, mut overruns, began) = (Vec::new(), 0, Tick::now());
-        for count in 1..=BATCH * BATCHES_OF_A_RUN {
+        self.is_at_end = false;
+        for count in 1..=limit {
             line.clear();
             match self.reader.by_ref().take(RECORD_LIMIT as u64).read_until(b'\n', &mut line) {
                 Ok(1..) => {
@@ -70,7 +77,7 @@ impl KernelLog {
                     return Err(ProbeError::new(ErrorKind::Failed, format!("{PATH}: {error}")));
                 }
                 _ => {
-                    self.was_read_at = Some(began);
+                    (self.was_read_at, self.is_at_end) = (Some(began), true);
                     break;
                 }
             }
@@ -79,6 +86,11 @@ impl KernelLog {
             }
         }
         Ok(overruns)
+    }
+
+    /// Whether the last `read` left nothing.
+    pub fn is_at_end(&self) -> bool {
+        self.is_at_end
     }
 
     pub async fn changed(&self) {

@@ -25,15 +25,12 @@ const EPISODE_GAP: Duration = Duration::from_secs(3600);
 const EVENTS_OF_A_FAULT: usize = 16;
 /// Those of devices take a read for each, and their faults come with a line in the log too.
 const DEVICE_COUNTERS_LAST: Duration = Duration::from_secs(600);
-/// However much the kernel logs.
-const COUNTERS_LAST: Duration = Duration::from_secs(1);
 
 pub struct KernelProbe {
     host: Host,
     saves: bool,
     log: Option<KernelLog>,
     past: Option<Past>,
-    counted: Tick,
     devices_counted: Option<Tick>,
 }
 
@@ -44,6 +41,12 @@ struct Past {
     next_sequence: u64,
     /// Before that, nobody knows when a counter rose.
     has_counted: bool,
+    /// The digest of the rules that found the events.
+    #[serde(default)]
+    rules: u64,
+    /// The records before this one were read under other rules, and are read again.
+    #[serde(default)]
+    reread_until: u64,
 }
 
 impl Probe for KernelProbe {
@@ -51,12 +54,13 @@ impl Probe for KernelProbe {
     type Input = (BootFile, Vec<String>);
     type Output = Kernel;
     const SLOT: Slot<Kernel> = slots::KERNEL;
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24);
+    /// However much the kernel logs, that has the counters read only once a second.
+    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24).full_read_every(1);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadCounters>()];
 
     fn new(context: &Context) -> Self {
         let (host, saves) = (context.host.clone(), context.mode.follows_changes());
-        KernelProbe { host, saves, log: None, past: None, counted: Tick::default(), devices_counted: None }
+        KernelProbe { host, saves, log: None, past: None, devices_counted: None }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -68,13 +72,14 @@ impl Probe for KernelProbe {
     }
 
     async fn run(&mut self, (file, devices): &Self::Input, full: bool) -> Result<Kernel, ProbeError> {
-        let mut past = self.past.get_or_insert_with(|| file.load().unwrap_or_default()).clone();
+        let mut past =
+            self.past.get_or_insert_with(|| file.load::<Past>().unwrap_or_default().under_present_rules()).clone();
         let before = past.kernel.clone();
         past.kernel.log_error = self.read_log(&mut past, devices).await.err();
         // What was read is gone from the log, so it is kept even if the counters fail.
         self.past = Some(past.clone());
         let now = Tick::now();
-        if full || now.since(self.counted) >= COUNTERS_LAST {
+        if full {
             let with_devices = self.devices_counted.is_none_or(|at| now.since(at) >= DEVICE_COUNTERS_LAST);
             let blocked = past.kernel.events.iter().filter(|it| it.is_blocked).map(|it| it.of.clone()).collect();
             let read = self.host.run(ReadCounters { disks: devices.clone(), with_devices, blocked }).await?;
@@ -83,7 +88,7 @@ impl Probe for KernelProbe {
                 past.kernel.counters.iter().filter(|it| !with_devices && counters::OF_DEVICES.contains(&it.fault));
             past.take_counters(kept.cloned().chain(read.counters).collect(), now, devices);
             past.kernel.ext4_counted = read.ext4_counted;
-            (self.counted, self.devices_counted) = (now, if with_devices { Some(now) } else { self.devices_counted });
+            self.devices_counted = if with_devices { Some(now) } else { self.devices_counted };
         }
         if self.saves && (past.kernel.events != before.events || past.kernel.counters != before.counters) {
             file.save(&past);
@@ -105,7 +110,7 @@ impl KernelProbe {
             Some(log) => log,
             None => KernelLog::open(&self.host).await?,
         };
-        let overruns = log.read(|record| past.take_record(&record, disks)).await?;
+        let overruns = log.read(log::ALL, |record| past.take_record(&record, disks)).await?;
         past.kernel.overruns += overruns;
         // Only the newest line of each is kept, so only that has to pass the rules for secrets.
         for line in past.kernel.events.iter_mut().filter_map(|event| event.line.as_mut()) {
@@ -117,12 +122,34 @@ impl KernelProbe {
 }
 
 impl Past {
+    /// Another release may have taken a harmless line for a fatal one, or missed a line that the log still has.
+    fn under_present_rules(mut self) -> Past {
+        let digest = rules::digest();
+        if std::mem::replace(&mut self.rules, digest) != digest {
+            self.reread_until = self.reread_until.max(std::mem::take(&mut self.next_sequence));
+            for event in std::mem::take(&mut self.kernel.events) {
+                let fault = event.line.as_deref().and_then(rules::fault_in).map_or(event.fault, |(fault, _)| fault);
+                self.add(Event { fault, ..event }, &[]);
+            }
+        }
+        self
+    }
+
     fn take_record(&mut self, record: &log::Record<'_>, disks: &[String]) {
         if record.sequence < self.next_sequence {
             return;
         }
         self.next_sequence = record.sequence.saturating_add(1);
-        if let Some((fault, of)) = record.is_kernels.then(|| rules::fault_in(record.text)).flatten() {
+        if !record.is_kernels {
+            return;
+        }
+        if let Some((fault, of)) = rules::end_in(record.text) {
+            self.kernel.events.retain(|it| (it.fault, &it.of) != (fault, &of));
+        } else if let Some((fault, of)) = rules::fault_in(record.text) {
+            let has_it = |it: &Event| (it.fault, &it.of) == (fault, &of) && it.line.is_some() && it.last >= record.at;
+            if record.sequence < self.reread_until && self.kernel.events.iter().any(has_it) {
+                return;
+            }
             let (at, line, is_blocked) = (record.at, Some(record.text.to_owned()), fault == Fault::TaskHung);
             self.add(Event { fault, of, count: 1, first: at, last: at, line, is_blocked }, disks);
         }
@@ -149,7 +176,12 @@ impl Past {
             .find(|it| (it.fault, &it.of, it.line.is_some()) == (new.fault, &new.of, new.line.is_some()))
         {
             Some(known) if new.last.since(known.last) < EPISODE_GAP => {
-                *known = Event { count: known.count.saturating_add(new.count), first: known.first, ..new };
+                *known = Event {
+                    count: known.count.saturating_add(new.count),
+                    first: known.first.min(new.first),
+                    last: known.last.max(new.last),
+                    ..new
+                };
             }
             Some(known) => *known = new,
             None => {
@@ -182,6 +214,59 @@ mod tests {
         }
         let [Event { count, first, last, .. }] = &past.kernel.events[..] else { panic!() };
         assert_eq!((*count, first.0, last.0), (2, 10, 30));
+    }
+
+    fn faults(past: &Past) -> Vec<(Fault, &str, u64)> {
+        past.kernel.events.iter().map(|it| (it.fault, &*it.of, it.count)).collect()
+    }
+
+    #[test]
+    fn the_drivers_own_verdict_starts_and_ends_a_gpus_fault() {
+        let (mut past, changed) = (Past::default(), "154, GPU recovery action changed from");
+        take(
+            &mut past,
+            &format!("4,1,1,-;NVRM: Xid (PCI:0000:01:00): {changed} 0x0 (None) to 0x1 (GPU Reset Required)"),
+        );
+        take(&mut past, "4,2,2,-;NVRM: Xid (PCI:0000:02:00): 79, GPU has fallen off the bus.");
+        let end = format!("NVRM: Xid (PCI:0000:01:00): {changed} 0x1 (GPU Reset Required) to 0x0 (None)");
+        take(&mut past, &format!("12,3,3,-;{end}"));
+        assert_eq!(faults(&past).len(), 2, "user space ends nothing");
+        take(&mut past, &format!("4,4,4,-;{end}"));
+        assert_eq!(faults(&past), [(Fault::GpuFatal, "0000:02:00", 1)]);
+    }
+
+    #[test]
+    fn what_an_older_release_stored_is_judged_again_and_counted_once() {
+        let lines = [
+            "NVRM: Xid (PCI:0000:01:00): 63, Row Remapper",
+            "[Hardware Error]: event severity: fatal",
+            "pcieport 0000:00:1c.0: AER: device recovery failed",
+            "NVRM: Xid (PCI:0000:02:00): 64, Row Remapper failed",
+            "NVRM: Xid (PCI:0000:02:00): 63, Row Remapper",
+            "NVRM: Xid (PCI:0000:03:00 GPU-I:01): 95, Uncontained",
+        ];
+        let event = |fault, of, count, at: usize| serde_json::json!({"fault": fault, "of": of, "count": count, "first": at, "last": at, "line": lines[at]});
+        let events = [
+            event("gpu-fatal", "0000:01:00", 1, 0),
+            event("hardware-uncorrected", "", 1, 1),
+            event("pcie-fatal", "0000:00:1c.0", 1, 2),
+            event("gpu-fatal", "0000:02:00", 2, 4),
+        ];
+        let stored = serde_json::json!({"kernel": {"events": events}, "next_sequence": 6, "has_counted": true});
+        let mut past = serde_json::from_value::<Past>(stored).unwrap().under_present_rules();
+        let mut expected = vec![
+            (Fault::GpuError, "0000:01:00", 1),
+            (Fault::HardwareBeforeBoot, "", 1),
+            (Fault::PcieUncorrected, "0000:00:1c.0", 1),
+            (Fault::GpuError, "0000:02:00", 2),
+        ];
+        assert_eq!(faults(&past), expected);
+        expected.extend([(Fault::GpuFatal, "0000:02:00", 1), (Fault::GpuFatal, "0000:03:00", 1)]);
+        for _restart in 0..2 {
+            lines.iter().enumerate().for_each(|(at, line)| take(&mut past, &format!("4,{at},{at},-;{line}")));
+            assert_eq!(faults(&past), expected);
+            past = past.under_present_rules();
+        }
     }
 
     #[test]

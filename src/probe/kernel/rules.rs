@@ -3,6 +3,7 @@
 //! Some lines begin with a process's name, which its owner chooses and which has 15 bytes at most. So each pattern is
 //! anchored, and needs more than such a name and the words that follow it can give.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 
 use regex_lite::Regex;
@@ -12,7 +13,7 @@ use crate::facts::kernel::Fault::{self, *};
 /// A fault, a word that is looked for first because that is fast, and the pattern. Its first group is what it is of.
 type Rule = (Fault, &'static str, &'static str);
 
-/// The first that matches counts. `PCI` stands for a driver's name and a device's address.
+/// The first that matches counts. Each may begin with one of the `PREFIXES`.
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
     (TaskHung, " blocked ", r"INFO: task .{1,40}:(\d+) blocked (?:in I/O wait )?for more than \d+ seconds"),
@@ -35,38 +36,74 @@ const RULES: &[Rule] = &[
     (NvmeTimeout, "nvme nvme", r"nvme (nvme\d+): (?:I/O .*QID \d+ timeout, (?:aborting|reset controller|disable controller)|controller is down; will reset)"),
     (MachineCheck, "Machine check events", r"mce: \[Hardware Error\]: Machine check events logged"),
     (MachineCheck, "event severity", r"\{\d+\}\[Hardware Error\]: event severity: corrected"),
-    (HardwareUncorrected, "event severity", r"(?:\{\d+\})?\[Hardware Error\]: event severity: (?:recoverable|fatal)"),
+    (HardwareUncorrected, "event severity", r"\{\d+\}\[Hardware Error\]: event severity: (?:recoverable|fatal)"),
+    // Only the records that the firmware has kept from the last boot have no number.
+    (HardwareBeforeBoot, "event severity", r"\[Hardware Error\]: event severity: (?:recoverable|fatal)"),
     (MemoryUncorrected, "Memory failure", r"Memory failure: 0x[0-9a-f]+: recovery action for"),
     (MemoryCorrected, "EDAC MC", r"EDAC (MC\d+): \d+ CE [\w -]{0,80}on \S"),
     (MemoryUncorrected, "EDAC MC", r"EDAC (MC\d+): \d+ UE [\w -]{0,80}on \S"),
     (PcieCorrected, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Correct"),
     (PcieFatal, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Uncorrect\w+ \(Fatal\)"),
     (PcieUncorrected, "PCIe Bus Error", r"PCI: (?:AER: )?PCIe Bus Error: severity=Uncorrect"),
-    (PcieFatal, "evice recovery failed", r"PCI: AER: [Dd]evice recovery failed"),
+    // A driver that has no handler is enough for this. A fatal error has had a line of its own.
+    (PcieUncorrected, "evice recovery failed", r"PCI: AER: [Dd]evice recovery failed"),
     (NicTimeout, "NETDEV WATCHDOG", r"NETDEV WATCHDOG: (\S{1,15}) \(\S+\): transmit queue \d+ timed out"),
     (NicTimeout, "NETDEV WATCHDOG", r"\S+ \S+ (\S{1,15}): NETDEV WATCHDOG: CPU: \d+: transmit queue \d+ timed out"),
     (NeighboursFull, "table overflow", r"(?:neighbour: )?(arp_cache|ndisc_cache): neighbor table overflow!"),
     (ConntrackDrop, "table full", r"nf_conntrack: (?:nf_conntrack: )?table full(?: in netns \d+)?, dropping packet"),
-    (GpuFatal, "NVRM: Xid", r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)\): (?:48|62|63|64|74|79|95|119|120|140),"),
-    (GpuError, "NVRM: Xid", r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)\): (?:46|54|92|94|109|110|136|142|143|151|155|156|158),"),
+    // The codes for which NVIDIA's catalogue advises a reset or a reboot.
+    (GpuFatal, "NVRM: Xid", r"XID: (?:46|48|62|64|74|79|95|109|110|119|120|136|140|143|151|155|156|158),"),
+    (GpuFatal, "NVRM: Xid", r"XID: (?:14[4-9]|150), (?:pid=[^,]*, name=.{0,15}, )?\w+ +Fatal +XC\d+ +i\d+ +Link "),
+    (GpuFatal, "NVRM: Xid", r"XID: 154, (?:pid=[^,]*, name=.{0,15}, )?GPU recovery action changed from 0x\w+ \([^)]*\) to 0x0*[1-9a-f]"),
+    (GpuError, "NVRM: Xid", r"XID: (?:54|63|92|94|142|14[4-9]|150),"),
     (GpuFatal, "fallen off the bus", r"NVRM: (?:The NVIDIA )?GPU (?:at )?(?:PCI:)?([0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}).*fallen off the bus"),
     (GpuFatal, "SXid", r"nvidia-nvswitch\d+: SXid \(PCI:([0-9a-fA-F:.]+)\): \d+, Fatal"),
     (GpuError, "SXid", r"nvidia-nvswitch\d+: SXid \(PCI:([0-9a-fA-F:.]+)\): \d+, Non-fatal"),
 ];
-const PCI: &str = r"^\S+ ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): ";
+/// Lines that say that a fault has ended.
+#[rustfmt::skip]
+const ENDS: &[Rule] = &[
+    (GpuFatal, "NVRM: Xid", r"XID: 154, (?:pid=[^,]*, name=.{0,15}, )?GPU recovery action changed from 0x\w+ \([^)]*\) to 0x0+ "),
+];
+/// A driver's name and a device's address; and a GPU's address, which MIG follows with its instances.
+const PREFIXES: [(&str, &str); 2] = [
+    ("PCI: ", r"\S+ ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): "),
+    ("XID: ", r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]+)(?: GPU-C?I:\w+)*\): "),
+];
 /// No pattern needs more.
 const START: usize = 300;
 
 /// The fault that a line tells of, and what it is of.
 pub fn fault_in(line: &str) -> Option<(Fault, String)> {
-    // A healthy host compiles almost none.
     static COMPILED: [OnceLock<Option<Regex>>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
+    first_match(RULES, &COMPILED, line)
+}
+
+/// The same, for a fault that the line ends.
+pub fn end_in(line: &str) -> Option<(Fault, String)> {
+    static COMPILED: [OnceLock<Option<Regex>>; ENDS.len()] = [const { OnceLock::new() }; ENDS.len()];
+    first_match(ENDS, &COMPILED, line)
+}
+
+/// Tells these rules from those of another release.
+pub fn digest() -> u64 {
+    let mut hasher = DefaultHasher::new();
+    RULES.iter().chain(ENDS).for_each(|(fault, _, pattern)| (*fault as u8, expanded(pattern)).hash(&mut hasher));
+    hasher.finish()
+}
+
+fn expanded(pattern: &str) -> String {
+    let with_prefix = PREFIXES.iter().find_map(|(name, prefix)| Some((*prefix, pattern.strip_prefix(name)?)));
+    let (prefix, rest) = with_prefix.unwrap_or(("", pattern));
+    format!("^{prefix}{rest}")
+}
+
+/// A healthy host compiles almost none.
+fn first_match(rules: &[Rule], compiled: &[OnceLock<Option<Regex>>], line: &str) -> Option<(Fault, String)> {
     let line = &line[..line.floor_char_boundary(START)];
-    RULES.iter().zip(&COMPILED).filter(|((_, word, _), _)| line.contains(word)).find_map(
+    rules.iter().zip(compiled).filter(|((_, word, _), _)| line.contains(word)).find_map(
         |((fault, _, pattern), compiled)| {
-            let anchored =
-                || pattern.strip_prefix("PCI: ").map_or(format!("^{pattern}"), |rest| format!("{PCI}{rest}"));
-            let found = compiled.get_or_init(|| Regex::new(&anchored()).ok()).as_ref()?.captures(line)?;
+            let found = compiled.get_or_init(|| Regex::new(&expanded(pattern)).ok()).as_ref()?.captures(line)?;
             Some((*fault, found.get(1).map_or("", |of| of.as_str()).to_lowercase()))
         },
     )
@@ -89,7 +126,7 @@ mod tests {
             assert_eq!(found, (fault.to_owned(), of.to_owned()), "{line}");
         }
         for (_, _, pattern) in RULES {
-            let rule = Regex::new(pattern.trim_start_matches("PCI: ")).unwrap();
+            let rule = Regex::new(&expanded(pattern)).unwrap();
             assert!(samples().iter().any(|[fault, _, line]| *fault != "-" && rule.is_match(line)), "{pattern}");
         }
     }
@@ -107,7 +144,7 @@ mod tests {
                     format!("{name}: renamed from eth0"),
                     format!("Memory cgroup out of memory: Killed process 7 ({name}) total-vm:1kB"),
                 ] {
-                    assert_eq!(fault_in(&forged), None, "{forged}");
+                    assert_eq!(fault_in(&forged).or(end_in(&forged)), None, "{forged}");
                 }
             }
         }
