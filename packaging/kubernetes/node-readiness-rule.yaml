@@ -1,4 +1,6 @@
-# For kubernetes-sigs/node-readiness-controller: keeps a taint on each new worker until NodeReadyChecks is first True.
+# For kubernetes-sigs/node-readiness-controller: keeps a taint on each worker until NodeReadyChecks is first True.
+# It does not spare existing workers: applying it taints each one whose condition is not True just then.
+# So apply it with `dryRun: true` first, and read the rule's status.
 # Every node that it selects needs `publish.node-condition = true`, and critical DaemonSets must tolerate the taint.
 # To close the gap before the controller sees a new node, have its kubelet register with the taint.
 apiVersion: readiness.node.x-k8s.io/v1alpha1

@@ -34,9 +34,20 @@ pub struct ConditionRule {
     pub remedies: Vec<String>,
     /// Each is `CHECK` or `CHECK/REASON`.
     pub checks: Vec<String>,
-    pub covers_warnings: bool,
+    /// Where it is not set, that depends on the warning.
+    pub covers_warnings: Option<bool>,
     pub covers_cluster: bool,
     pub covers_unknown: bool,
+}
+
+impl ConditionRule {
+    pub fn names_remedy(&self, remedy: Remedy) -> bool {
+        self.remedies.iter().any(|name| name == remedy.name())
+    }
+
+    pub fn status(&self, is_healthy: bool) -> &'static str {
+        if is_healthy == self.is_true_when_healthy { "True" } else { "False" }
+    }
 }
 
 pub(super) fn is_own_type(name: &str) -> bool {
@@ -81,7 +92,7 @@ impl Config {
             },
             remedies: list("remedies"),
             checks: list("checks"),
-            covers_warnings: is_on("warnings"),
+            covers_warnings: value("warnings").map(|_| is_on("warnings")),
             covers_cluster: is_on("cluster"),
             covers_unknown: is_on("unknown"),
         }

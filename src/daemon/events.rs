@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::base::clock::{Moment, Tick};
-use crate::facts::cluster::Condition;
 use crate::net::backoff::backoff;
 use crate::probe::api::{Target, Writer};
+use crate::render::Event;
 
 const QUEUE_LIMIT: usize = 8;
 /// By default the server would have deleted it by then.
@@ -16,18 +16,18 @@ const MAX_AGE: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Events {
-    /// Each condition, with the time of its change. That names the Event, so a second try makes no second one.
-    unsent: VecDeque<(Condition, Moment)>,
+    /// Each with the time of its change. That names the Event, so a second try makes no second one.
+    unsent: VecDeque<(Event, Moment)>,
     failures: u32,
     retry_at: Option<Instant>,
 }
 
 impl Events {
-    pub fn add(&mut self, condition: Condition, changed: Moment) {
+    pub fn add(&mut self, event: Event, changed: Moment) {
         if self.unsent.len() == QUEUE_LIMIT {
             self.unsent.pop_front();
         }
-        self.unsent.push_back((condition, changed));
+        self.unsent.push_back((event, changed));
         self.retry_at = None;
     }
 
@@ -36,8 +36,8 @@ impl Events {
         if self.retry_at.is_some_and(|due| Instant::now() < due) {
             return;
         }
-        while let Some((condition, changed)) = self.unsent.front() {
-            if let Err(error) = writer.post_event(target, condition, changed.wall).await {
+        while let Some((event, changed)) = self.unsent.front() {
+            if let Err(error) = writer.post_event(target, event, changed.wall).await {
                 if self.failures == 0 {
                     tracing::warn!("cannot post an Event, and will try again: {error}");
                 }

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Events;
-use crate::base::clock::{Moment, between};
+use crate::base::clock::Moment;
 use crate::config::keys;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
 use crate::facts::{Facts, ProbeError};
@@ -48,13 +48,13 @@ pub async fn publish(monitor: Monitor, mode: Mode) {
 async fn follow(monitor: &Monitor, mode: Mode) {
     let writer = Writer::new(&monitor.host, &monitor.retry_after);
     let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0, events: Events::default() };
-    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(bool, Instant)>);
+    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(Option<String>, Instant)>);
     // A ready node's next snapshot may be far off.
-    let patience = |steady: Option<(bool, Instant)>| match steady {
+    let patience = |steady: &Option<(Option<String>, Instant)>| match steady {
         Some((_, since)) if since.elapsed() < STEADY_FOR => STEADY_FOR.saturating_sub(since.elapsed()),
         _ => HEARTBEAT,
     };
-    while timeout(patience(steady), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
+    while timeout(patience(&steady), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         if !monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION) {
             steady = None;
@@ -74,9 +74,10 @@ async fn follow(monitor: &Monitor, mode: Mode) {
         };
         let wanted = render::condition(&snapshot.report);
         // False and Unknown share a timer, or a node that went back and forth between them would stay True.
-        let is_true = wanted.status == "True";
-        let since = steady.filter(|(was_true, _)| *was_true == is_true).map_or_else(Instant::now, |(_, since)| since);
-        steady = Some((is_true, since));
+        // A warning has to last too.
+        let when_true = (wanted.status == "True").then(|| wanted.message.clone());
+        let since = steady.filter(|(last, _)| *last == when_true).map_or_else(Instant::now, |(_, since)| since);
+        steady = Some((when_true, since));
         if since.elapsed()
             >= if wanted.status == "Unknown" && snapshot.report.maintenance.is_none() {
                 UNKNOWN_FOR
@@ -84,7 +85,8 @@ async fn follow(monitor: &Monitor, mode: Mode) {
                 STEADY_FOR
             }
         {
-            sleep(publisher.reconcile(&target, node, wanted, &snapshot.report).await).await;
+            let now = monitor.with_facts(server_now);
+            sleep(publisher.reconcile(&target, node, wanted, &snapshot.report, now).await).await;
         }
     }
 }
@@ -94,6 +96,13 @@ pub(super) fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
     Target::of(facts)
         .zip(facts.node().cloned())
         .filter(|_| facts.api.error.is_none() && facts.silences.tried != Default::default())
+}
+
+/// Controllers compare a condition's dates with their own clock, and the host's may be far off.
+pub(super) fn server_now(facts: &Facts) -> Moment {
+    let (now, seen) = (Moment::now(), facts.api.known().and_then(|node| node.as_ref()?.server_clock));
+    let wall = seen.and_then(|seen| seen.wall.checked_add(now.tick.since(seen.tick)).ok());
+    Moment { wall: wall.unwrap_or(now.wall), ..now }
 }
 
 impl Publisher {
@@ -125,14 +134,22 @@ impl Publisher {
     }
 
     /// Returns how long to leave the server alone.
-    async fn reconcile(&mut self, target: &Target, seen: Node, wanted: Condition, report: &Report) -> Duration {
+    async fn reconcile(
+        &mut self,
+        target: &Target,
+        seen: Node,
+        wanted: Condition,
+        report: &Report,
+        now: Moment,
+    ) -> Duration {
         self.written.take_if(|written| written.version <= seen.version);
-        let (present, now) = (self.written.as_ref().unwrap_or(&seen).checks.clone(), Moment::now());
+        let present = self.written.as_ref().unwrap_or(&seen).checks.clone();
 
         let wording = (&wanted.status, &wanted.reason, &wanted.message);
         let is_change = present.as_ref().is_none_or(|it| (&it.status, &it.reason, &it.message) != wording);
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
-        let age = present.as_ref().and_then(|present| between(present.heartbeat?, now.wall)).unwrap_or(HEARTBEAT);
+        let age = present.as_ref().and_then(|present| present.heartbeat);
+        let age = age.map_or(HEARTBEAT, |heartbeat| now.wall.duration_since(heartbeat).unsigned_abs());
         let due = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
         let is_rewording =
             present.as_ref().is_some_and(|it| (&it.status, &it.reason) == (&wanted.status, &wanted.reason));
@@ -144,8 +161,7 @@ impl Publisher {
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
         let dated =
             Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
-        let event = (is_change && report.maintenance.is_none())
-            .then(|| (Condition { message: render::event_message(report).to_string(), ..dated.clone() }, now));
+        let event = (is_change && report.maintenance.is_none()).then(|| (render::event(report), now));
         let outcome = self.write(target, &dated, event).await;
         self.pause_after(outcome)
     }
@@ -154,7 +170,7 @@ impl Publisher {
         &mut self,
         target: &Target,
         condition: &Condition,
-        event: Option<(Condition, Moment)>,
+        event: Option<(render::Event, Moment)>,
     ) -> Result<(), ProbeError> {
         self.written = Some(
             self.writer.patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), Some(condition.clone()))]).await?,

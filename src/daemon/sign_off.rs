@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::base::clock::Moment;
+use super::publisher::server_now;
+use super::repair_conditions::{DAEMON_STOPPED, message_when_stopped};
+use crate::config::conditions::ConditionRule;
 use crate::config::{Config, keys};
-use crate::facts::cluster::{CHECKS_CONDITION, Condition, OWN_MESSAGE};
+use crate::facts::cluster::{CHECKS_CONDITION, Condition};
 use crate::facts::if_present;
 use crate::monitor::Monitor;
 use crate::net::within;
 use crate::probe::Mode;
 use crate::probe::api::{Target, Writer};
-use crate::probe::systemd::is_restarting;
+use crate::probe::systemd::{is_restarting, is_shutting_down};
 
 /// Three of these fit well into the time that the unit has to stop.
 const STEP: Duration = Duration::from_secs(2);
@@ -25,24 +27,40 @@ fn published(config: &Config) -> Vec<String> {
 
 /// Repairers do not read the heartbeat, so a daemon that stops says that it no longer knows. One that restarts says nothing.
 pub async fn sign_off(monitor: &Monitor, mode: Mode) {
-    let (known, kinds) =
-        (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&monitor.config()));
+    let config = monitor.config();
+    let (known, mut kinds) =
+        (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&config));
     let Some((target, node)) = known.filter(|_| !kinds.is_empty()) else { return };
-    if mode == Mode::Service && timeout(STEP, is_restarting(&monitor.host)).await == Ok(Ok(true)) {
+    if mode == Mode::Service {
+        let (restarts, shuts_down) =
+            tokio::join!(timeout(STEP, is_restarting(&monitor.host)), timeout(STEP, is_shutting_down(&monitor.host)));
+        if restarts == Ok(Ok(true)) {
+            return;
+        }
+        // A repairer takes Unknown for the end of its repair, and would reboot the host again.
+        if shuts_down != Ok(Ok(false)) {
+            let is_raised = |rule: &ConditionRule| {
+                node.repair_conditions.get(&rule.name).is_some_and(|present| present.status == rule.status(false))
+            };
+            let raised: Vec<String> = config.conditions().into_iter().filter(is_raised).map(|rule| rule.name).collect();
+            kinds.retain(|kind| !raised.contains(kind));
+        }
+    }
+    if kinds.is_empty() {
         return;
     }
-    let now = Some(Moment::now().whole_second());
+    let now = Some(monitor.with_facts(server_now).whole_second());
     let stopped = |kind: String| {
         let (present, message) = match kind.as_str() {
             CHECKS_CONDITION => (node.checks.as_ref(), "nodeready is stopped on this node".to_owned()),
-            _ => (node.repair_conditions.get(&kind), format!("{OWN_MESSAGE}it is stopped on this node")),
+            _ => (node.repair_conditions.get(&kind), message_when_stopped(node.repair_conditions.get(&kind))),
         };
         let since = present.filter(|present| present.status == "Unknown").map_or(now, |present| present.since);
         (
             kind,
             Some(Condition {
                 status: "Unknown".to_owned(),
-                reason: "DaemonStopped".to_owned(),
+                reason: DAEMON_STOPPED.to_owned(),
                 message,
                 heartbeat: now,
                 since,

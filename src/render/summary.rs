@@ -38,7 +38,8 @@ pub fn summary(verdict: &Verdict) -> String {
     let silenced = report
         .checks
         .iter()
-        .filter(|entry| entry.silenced.is_some() && entry.status > Status::Pass && !notable.contains(entry));
+        .filter(|entry| entry.silenced.is_some() && entry.status > Status::Pass && !notable.contains(entry))
+        .filter(|entry| entry.blocked_by.is_none());
     let notes =
         silenced.map(|entry| format!("silenced {}: {}", entry.status.name(), named(entry))).chain(silences(report));
     let mut footer: Vec<String> = notes.flat_map(|note| wrapped(&note, "", "  ")).collect();

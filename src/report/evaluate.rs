@@ -2,12 +2,12 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Entry, Report, Selection, Silenced, State, System, link};
+use super::{Entry, Problem, Report, Selection, Silenced, State, System, link};
 use crate::base::Redacted;
 use crate::base::clock::Moment;
 use crate::check::{
-    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Measure, Reason, Status, Unknown, View, custom,
-    defaults,
+    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Measure, Reason, Scope, Status, Unknown, View,
+    custom, defaults,
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
@@ -47,13 +47,16 @@ impl<'a> Evaluator<'a> {
         let (findings, reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
         let provisional = findings.iter().flatten().any(|finding| finding.provisional);
         let start_failure = findings.iter().flatten().find_map(|finding| finding.start_failure.clone());
-        let mut checks = link::link(findings, now.whole_second());
-        checks.extend(self.config.custom_checks().iter().map(|check| Entry {
-            stage: Some(check.stage),
-            ..link::entry(&check.id(), run_custom(check, &view), now.whole_second())
-        }));
+        let (mut checks, mut problems) = link::link(findings, &silences, now.whole_second());
+        for check in self.config.custom_checks() {
+            let (id, mut finding) = (check.id(), run_custom(check, &view));
+            Silenced::mark(&silences, &id, &mut finding);
+            problems.extend(Problem::of(&id, &finding));
+            checks.push(Entry { stage: Some(check.stage), ..link::entry(&id, finding, now.whole_second()) });
+        }
         for entry in checks.iter_mut().filter(|entry| entry.status != Status::Skipped) {
-            entry.silenced = Silenced::of(&silences, &entry.id, entry.reason.as_deref()).cloned();
+            let own = Silenced::of(&silences, &entry.id, entry.reason.as_deref()).cloned();
+            entry.silenced = own.or(entry.silenced.take());
         }
         let unread = facts
             .silences
@@ -82,6 +85,7 @@ impl<'a> Evaluator<'a> {
             silences,
             maintenance: maintenance.into_iter().next(),
             checks,
+            problems,
             provisional,
             reads,
             ..Report::default()
@@ -126,6 +130,12 @@ impl<'a> Evaluator<'a> {
         debug_assert!(
             !matches!(check.importance, Importance::OnlyWarns | Importance::Advises)
                 || findings.iter().all(|it| it.status != Status::Fail)
+        );
+        debug_assert!(
+            findings
+                .iter()
+                .all(|it| it.scope == Scope::Cluster || it.reason.is_none_or(|it| !Reason::OF_CLUSTER.contains(&it))),
+            "{findings:?}"
         );
         let configured = |finding: Finding| match finding
             .reason

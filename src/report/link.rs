@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Entry;
+use super::{Entry, Problem, Silenced};
 use crate::base::Redacted;
 use crate::base::clock::whole_second;
 use crate::check::{CHECKS, Finding, Reason, Status, Step};
@@ -17,7 +17,9 @@ struct Node {
 }
 
 /// `findings` holds those of each check, in the table's order.
-pub fn link(findings: Vec<Vec<Finding>>, now: Timestamp) -> Vec<Entry> {
+///
+/// Silences have no say in what is a cause, so that none can turn a symptom into one that asks for a repair.
+pub fn link(findings: Vec<Vec<Finding>>, silences: &[Silenced], now: Timestamp) -> (Vec<Entry>, Vec<Problem>) {
     let numbered =
         findings.into_iter().enumerate().flat_map(|(check, findings)| findings.into_iter().map(move |it| (check, it)));
     let mut nodes: Vec<Node> = numbered.map(|(check, finding)| Node { check, finding, explained_by: None }).collect();
@@ -27,7 +29,17 @@ pub fn link(findings: Vec<Vec<Finding>>, now: Timestamp) -> Vec<Entry> {
             |&other: &usize| explains(&nodes[other], &nodes[index]) && chain(&nodes, other).all(|step| step != index);
         nodes[index].explained_by = (0..nodes.len()).find(explains);
     }
-    (0..CHECKS.len()).map(|check| conclude(&nodes, check, now)).collect()
+    // What a second cause explains too would fail without the silenced one, so it has to count.
+    for index in 0..nodes.len() {
+        let is_silenced = |index: usize| root(&nodes, index).finding.is_silenced;
+        if nodes[index].explained_by.is_some() && is_silenced(index) {
+            let other = (0..nodes.len()).find(|&other| explains(&nodes[other], &nodes[index]) && !is_silenced(other));
+            nodes[index].explained_by = other.or(nodes[index].explained_by);
+        }
+    }
+    let unexplained = nodes.iter().filter(|node| node.explained_by.is_none());
+    let problems = unexplained.filter_map(|node| Problem::of(CHECKS[node.check].id, &node.finding)).collect();
+    ((0..CHECKS.len()).map(|check| conclude(&nodes, check, silences, now)).collect(), problems)
 }
 
 fn explains(cause: &Node, effect: &Node) -> bool {
@@ -40,7 +52,6 @@ fn explains(cause: &Node, effect: &Node) -> bool {
     is_explicable
         && cause.check != effect.check
         && cause.finding.status == Status::Fail
-        && !cause.finding.is_silenced
         && broken.overlaps(effect.finding.suspects)
 }
 
@@ -48,14 +59,20 @@ fn chain(nodes: &[Node], start: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(start), |&index| nodes[index].explained_by)
 }
 
-fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
+fn root(nodes: &[Node], index: usize) -> &Node {
+    &nodes[chain(nodes, index).last().unwrap_or(index)]
+}
+
+fn conclude(nodes: &[Node], check: usize, silences: &[Silenced], now: Timestamp) -> Entry {
     let status =
         |index: usize| if nodes[index].explained_by.is_some() { Status::Blocked } else { nodes[index].finding.status };
-    let root = |index: usize| &nodes[chain(nodes, index).last().unwrap_or(index)];
+    let root = |index: usize| root(nodes, index);
     let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
     // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
     // And what counts comes before what is silenced.
-    let counts = |index: usize| status(index) > Status::Pass && !nodes[index].finding.is_silenced;
+    let counts = |index: usize| {
+        status(index) > Status::Pass && !nodes[index].finding.is_silenced && !root(index).finding.is_silenced
+    };
     own.sort_by_key(|&index| (std::cmp::Reverse((counts(index), status(index))), root(index).finding.scope));
     let id = CHECKS[check].id;
     let Some((&first, rest)) = own.split_first() else {
@@ -83,7 +100,8 @@ fn conclude(nodes: &[Node], check: usize, now: Timestamp) -> Entry {
         onset: finding.onset.or(cause.finding.onset),
         ..finding
     };
-    Entry { blocked_by: Some(CHECKS[cause.check].id.to_owned()), ..entry(id, blocked, now) }
+    let silenced = Silenced::of(silences, CHECKS[cause.check].id, cause.finding.reason.map(Reason::name)).cloned();
+    Entry { blocked_by: Some(CHECKS[cause.check].id.to_owned()), silenced, ..entry(id, blocked, now) }
 }
 
 fn absorb(finding: &mut Finding, other: &Finding) {

@@ -1,5 +1,6 @@
 //! Turns one round of facts into a report. It does no I/O.
 
+mod conditions;
 mod diff;
 mod evaluate;
 pub mod gate;
@@ -25,6 +26,7 @@ use crate::base::clock::{Tick, between};
 use crate::base::{Redacted, Remedy};
 use crate::check::{Finding, Measurement, Reason, Scope, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
+pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use recording::{Recording, Round};
@@ -55,6 +57,8 @@ pub struct Report {
     #[serde(default)]
     pub maintenance: Option<Silenced>,
     pub checks: Vec<Entry>,
+    #[serde(skip)]
+    pub problems: Vec<Problem>,
     /// A fault was seen once that counts only when seen twice.
     #[serde(skip)]
     pub provisional: bool,
@@ -73,7 +77,7 @@ pub struct Entry {
     /// Where it has a reason, and no other check explains it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
-    /// What keeps it from counting.
+    /// What keeps it from counting: its own silence, or that of its cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Silenced>,
     pub summary: Redacted,
@@ -107,12 +111,6 @@ fn yes() -> bool {
 }
 
 impl Entry {
-    /// `name` is `CHECK` or `CHECK/REASON`.
-    pub fn is_called(&self, name: &str) -> bool {
-        name.split_once('/')
-            .map_or(name == self.id, |(id, reason)| id == self.id && self.reason.as_deref() == Some(reason))
-    }
-
     pub fn has_verdict_of(&self, other: &Entry) -> bool {
         (self.status, &self.reason, &self.blocked_by) == (other.status, &other.reason, &other.blocked_by)
     }

@@ -10,6 +10,11 @@ use crate::facts::silence::Silence;
 
 const COUNT_LIMIT: usize = 64;
 
+/// `name` is `CHECK` or `CHECK/REASON`.
+pub(super) fn is_name_of(name: &str, check: &str, reason: Option<&str>) -> bool {
+    name.split_once('/').map_or(name == check, |(id, own)| id == check && Some(own) == reason)
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Silenced {
     /// `CHECK` or `CHECK/REASON`. Maintenance has none.
@@ -30,8 +35,7 @@ impl Silenced {
     }
 
     pub fn of<'a>(silences: &'a [Silenced], check: &str, reason: Option<&str>) -> Option<&'a Silenced> {
-        let fits =
-            |name: &str| name.split_once('/').map_or(name == check, |(id, own)| id == check && Some(own) == reason);
+        let fits = |name: &str| is_name_of(name, check, reason);
         silences.iter().filter(|it| it.covers.as_deref().is_some_and(fits)).max_by_key(|it| it.until)
     }
 

@@ -6,6 +6,7 @@ use crate::base::Stage;
 use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
 use crate::facts::Facts;
 use crate::facts::layout::{EtcdMode, Role};
+use crate::facts::silence::Silence;
 
 fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Readiness, Vec<String>) {
     let mut selection = Selection { target: Target::named(name).unwrap(), ..Selection::default() };
@@ -128,6 +129,23 @@ proptest! {
         prop_assert_eq!(&report.causes, &failed);
         for entry in report.checks.iter().filter(|entry| entry.status == Status::Blocked) {
             prop_assert!(failed.contains(entry.blocked_by.as_ref().unwrap()), "{}", troubles(&report));
+        }
+    }
+
+    #[test]
+    fn no_silence_gives_a_repairer_a_new_reason_to_act(
+        faults in proptest::sample::subsequence(FAULTS, 1..FAULTS.len())
+    ) {
+        let mut world = World::healthy();
+        faults.iter().for_each(|fault| fault(&mut world));
+        let before = world.report();
+        for entry in before.checks.iter().filter(|entry| entry.status > Status::Pass) {
+            let (until, ends) = (world.ago(-60).unwrap(), world.now.tick.after(Duration::from_secs(60)));
+            let silence = Silence { covers: Some(entry.id.clone()), by: "root".into(), why: "a".into(), until, ends };
+            *value(&mut world.facts.silences) = vec![silence];
+            let after = world.report();
+            prop_assert!(after.problems.iter().all(|it| before.problems.contains(it)), "{}", entry.id);
+            prop_assert!(after.causes.iter().all(|it| before.causes.contains(it)), "{}", entry.id);
         }
     }
 }

@@ -45,7 +45,7 @@ fn a_silenced_check_shows_and_does_not_count_until_either_clock_says_so() {
 }
 
 #[test]
-fn a_silence_covers_neither_another_reason_nor_what_its_fault_breaks() {
+fn a_silence_covers_no_other_reason() {
     let mut world = World::healthy();
     stop_forwarding(&mut world);
     silence(&mut world, Some("network.forwarding/ForwardingOff"));
@@ -53,11 +53,65 @@ fn a_silence_covers_neither_another_reason_nor_what_its_fault_breaks() {
     value(&mut world.facts.network).sysctls[2].value = None;
     assert_eq!(troubles(&world.report()), "network.forwarding fail BridgeFilterOff");
     assert!(!world.report().ready);
+}
+
+#[test]
+fn a_silenced_cause_goes_on_blocking_and_its_silence_covers_only_that() {
+    let mut world = World::healthy();
+    world.die(KUBELET, "unknown flag: --gone");
+    let before = troubles(&world.report());
+    silence(&mut world, Some("kubelet.unit/UnknownFlag"));
+    let report = world.report();
+    assert_eq!((troubles(&report), report.ready, &report.problems[..]), (before, true, &[][..]));
+    let symptom = report.entry("kubelet.healthz").unwrap();
+    assert_eq!((symptom.status, symptom.remedy), (Status::Blocked, None));
+    assert_eq!(symptom.silenced.as_ref().unwrap().covers.as_deref(), Some("kubelet.unit/UnknownFlag"));
+    let named = Selection { target: Target::Check("kubelet.healthz".into()), ..Selection::default() };
+    assert_eq!(named.apply(&report).report.causes, ["kubelet.unit"]);
+    stop_forwarding(&mut world);
+    assert_eq!(world.report().causes, ["network.forwarding"]);
+}
+
+#[test]
+fn what_a_second_cause_explains_too_still_counts() {
+    for (silenced, other) in [("runtime.unit", "etcd.unit"), ("etcd.unit", "runtime.unit")] {
+        let mut world = World::healthy();
+        world.stop(CONTAINERD, "inactive", "dead");
+        world.stop(ETCD, "inactive", "dead");
+        lose(&mut world.facts.apiserver, crate::facts::ErrorKind::Refused);
+        silence(&mut world, Some(silenced));
+        let report = world.report();
+        let server = report.entry("control-plane.apiserver").unwrap();
+        assert_eq!((server.blocked_by.as_deref(), &server.silenced), (Some(other), &None));
+    }
+}
+
+#[test]
+fn the_nodes_condition_and_its_event_tell_of_a_silenced_fault_and_of_warnings() {
+    let published = |world: &mut World| {
+        let (condition, event) = (crate::render::condition(&world.report()), crate::render::event(&world.report()));
+        assert_eq!((&*condition.status, &*condition.message), ("True", &*event.message));
+        (condition.reason, event.reason, event.is_warning, condition.message)
+    };
+    let mut world = World::healthy();
+    world.node().cordoned = true;
+    silence(&mut world, Some("network.forwarding"));
+    let all_well = "nodeready finds nothing that keeps pods from running";
+    assert_eq!(published(&mut world), ("ChecksPassed".into(), "ChecksPassed".into(), false, all_well.into()));
+
+    stop_forwarding(&mut world);
+    let (reason, of_event, _, message) = published(&mut world);
+    assert_eq!([reason, of_event], ["Silenced"; 2]);
+    assert!(message.starts_with("ready only because this is silenced: network.forwarding: "), "{message}");
 
     let mut world = World::healthy();
-    world.stop(KUBELET, "inactive", "dead");
+    world.unit(KUBELET).file_state = "disabled".into();
+    let (reason, of_event, is_warning, message) = published(&mut world);
+    assert_eq!((&*reason, &*of_event, is_warning), ("ChecksPassed", "NotEnabled", true));
+    assert!(message.starts_with(&format!("{all_well}. Warnings: kubelet.unit: ")), "{message}");
     silence(&mut world, Some("kubelet.unit"));
-    assert_eq!(world.report().causes, ["kubelet.healthz"]);
+    let (_, _, is_warning, message) = published(&mut world);
+    assert!(!is_warning && message.contains(". Silenced: kubelet.unit: "), "{message}");
 }
 
 #[test]
@@ -66,13 +120,9 @@ fn maintenance_changes_the_condition_and_not_the_verdict() {
     silence(&mut world, None);
     assert_eq!(crate::render::condition(&world.report()).status, "True");
     stop_forwarding(&mut world);
-    let (report, rules) = (world.report(), "[[condition]]\ntype='A'\nchecks=['network.forwarding']");
-    crate::config::merge(&mut world.config, "c.toml", rules, &crate::check::names()).unwrap();
+    let report = world.report();
     let condition = crate::render::condition(&report);
     assert_eq!((report.ready, &*condition.status, &*condition.reason), (false, "Unknown", "Maintenance"));
-    assert_eq!(crate::render::repair_cause(&world.config.conditions()[0], &report), None);
-    world.pass(3600);
-    assert!(crate::render::repair_cause(&world.config.conditions()[0], &world.report()).is_some());
 }
 
 #[test]

@@ -6,11 +6,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{DEADLINE, Target, objects};
+use crate::base::clock::whole_second;
 use crate::facts::ProbeError;
 use crate::facts::cluster::{Condition, Node};
 use crate::host::Host;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, Payload, refusal};
+use crate::render::Event;
 
 pub struct Writer(Client);
 
@@ -42,23 +44,18 @@ impl Writer {
         serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())
     }
 
-    pub async fn post_event(
-        &mut self,
-        target: &Target,
-        condition: &Condition,
-        now: Timestamp,
-    ) -> Result<(), ProbeError> {
+    pub async fn post_event(&mut self, target: &Target, event: &Event, now: Timestamp) -> Result<(), ProbeError> {
         let node = &target.node;
         let event = json!({
             "metadata": {"name": format!("{}.{:x}", &node[..node.floor_char_boundary(230)], now.as_nanosecond())},
             // The kubelet gives the name for a uid too, and `kubectl describe node` looks for that.
             "involvedObject": {"kind": "Node", "name": node, "uid": node},
-            "type": if condition.status == "True" { "Normal" } else { "Warning" },
-            "reason": condition.reason,
-            "message": condition.message,
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message,
             "source": {"component": "nodeready", "host": node},
-            "firstTimestamp": condition.heartbeat,
-            "lastTimestamp": condition.heartbeat,
+            "firstTimestamp": whole_second(now),
+            "lastTimestamp": whole_second(now),
             "count": 1,
         });
         self.send(Method::POST, target, "/api/v1/namespaces/default/events", "application/json", &event).await.map(drop)

@@ -33,6 +33,7 @@ pub struct Bus {
     /// How often the caller's own unit was asked for. The first time gives an error, as a re-executing systemd does.
     own_unit_calls: Arc<AtomicUsize>,
     pub is_restarting: Arc<AtomicBool>,
+    pub is_shutting_down: Arc<AtomicBool>,
     /// In microseconds since 1970. 0 stands for none.
     pub containerd_started: Arc<AtomicU64>,
     pub saboteur: Saboteur,
@@ -51,6 +52,7 @@ impl Bus {
             subscriptions: Arc::default(),
             own_unit_calls: Arc::default(),
             is_restarting: Arc::default(),
+            is_shutting_down: Arc::default(),
             containerd_started: Arc::default(),
             saboteur: Saboteur::default(),
             events: broadcast::channel(64).0,
@@ -147,6 +149,7 @@ impl Bus {
             ("LoadState", if state.is_some() { "loaded" } else { "not-found" }.into()),
             ("UnitFileState", if state.is_some() { "enabled" } else { "" }.into()),
             ("Id", id.into()),
+            ("SystemState", if self.is_shutting_down.load(Ordering::Relaxed) { "stopping" } else { "running" }.into()),
             ("ActiveState", active.into()),
             ("SubState", sub.into()),
             ("InvocationID", vec![0xab_u8, 0xcd].into()),

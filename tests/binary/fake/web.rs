@@ -35,6 +35,8 @@ struct State {
     tokens: Vec<String>,
     /// By path: makes the answer from the request's body.
     echoes: BTreeMap<String, fn(Value) -> Value>,
+    /// The `Date` of each answer, in place of the present.
+    date: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -79,6 +81,10 @@ impl Web {
 
     pub fn echo(&self, path: &str, answer: fn(Value) -> Value) {
         self.state.lock().unwrap().echoes.insert(path.to_owned(), answer);
+    }
+
+    pub fn set_date(&self, date: &'static str) {
+        self.state.lock().unwrap().date = Some(date);
     }
 
     pub fn writes(&self) -> Vec<(String, Value)> {
@@ -157,6 +163,9 @@ impl Web {
         };
         let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into()))).boxed());
         let mut response = Response::builder().status(answer.0);
+        if let Some(date) = self.state.lock().unwrap().date {
+            response = response.header("date", date);
+        }
         if answer.0 == 429 {
             response = response.header("retry-after", RETRY_AFTER.as_secs());
         }
