@@ -6,6 +6,7 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 use super::style::{self, BOLD, DIM};
 use super::{headline, named, notable, onset, silences, state_words};
 use crate::base::clock::date;
+use crate::base::text::ends;
 use crate::check::Status;
 use crate::report::{Entry, Report, Verdict};
 
@@ -13,6 +14,8 @@ const COLUMNS: usize = 80;
 /// A screen of 24, less the prompt.
 const ROWS: usize = 23;
 const INDENT: &str = "        ";
+/// Fewer characters of a line say nothing.
+const LEAST_SHOWN: usize = 40;
 
 pub fn summary(verdict: &Verdict) -> String {
     let (report, obstacles, colour) = (&verdict.report, verdict.obstacles(), style::of_state(verdict.state));
@@ -94,15 +97,9 @@ impl<'a> Block<'a> {
 /// As much as fits in `room` rows. The last lines of a log come first, since they hold the error.
 fn evidence(entry: &Entry, mut room: usize) -> Vec<String> {
     let mut take = |label: &str, line: &str| {
-        let mut lines = labelled(label, DIM, line);
-        while rows(&lines) > room {
-            lines.pop();
-            lines
-                .last_mut()
-                .filter(|last| rows(&[format!("{last} ...")]) == 1)
-                .into_iter()
-                .for_each(|last| last.push_str(" ..."));
-        }
+        let shorter = (LEAST_SHOWN..line.chars().count()).rev().step_by(8).map(|limit| ends(line, line, limit));
+        let mut forms = [line.to_owned()].into_iter().chain(shorter).map(|text| labelled(label, DIM, &text));
+        let lines = forms.find(|lines| rows(lines) <= room).unwrap_or_default();
         room -= rows(&lines);
         lines
     };
