@@ -41,7 +41,11 @@ pub fn text(bytes: &[u8]) {
     if let Err(why) = crate::http::Query::parse(&text) {
         assert!(!why.contains(is_unsafe), "{why:?}");
     }
-    let _ = (crate::base::clock::parse_duration(&text), cri::log_lines(&text));
+    let _ = crate::base::clock::parse_duration(&text);
+    let (mut values, mut lines) = (crate::base::redact::Values::default(), cri::log_lines(&text));
+    values.add(&bytes[..bytes.len() / 2]);
+    values.mask(&mut lines);
+    let _ = crate::facts::pod_spec::secrets::without_command(&text);
     let _ = (crate::report::gate::drop_in::parse(&text), crate::report::gate::drop_in::own_start_limit(&text));
     FIELDS.iter().for_each(|field| drop(field.parse_flag(&text)));
     let entry = json!({"_SYSTEMD_INVOCATION_ID": "a", "MESSAGE": text});

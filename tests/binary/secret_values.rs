@@ -169,7 +169,7 @@ fn what_the_kubelet_logs_of_a_pods_probe_is_masked_or_withheld() {
         "\tplum-file is refused",
         " >",
         r#"I0101 prober.go:1] "Probe failed" pod="shop/gone" output="plum-other""#,
-        r#"E0101 a.go:1] "Cannot set up" err="exec: \"iptables\": executable file not found""#,
+        r#"E0101 a.go:1] "Failed to create sandbox for pod" err="exec: \"runc\": executable file not found""#,
     ];
     let entries = lines.iter().rev().map(|line| json!({"_SYSTEMD_INVOCATION_ID": "abcd", "MESSAGE": line}).to_string());
     node.host.write("/journal", &entries.collect::<Vec<_>>().join("\n"));

@@ -71,3 +71,16 @@ fn real_errors_reach_root_unchanged_and_nobody_else() {
         assert!(!outputs[4].1.contains(error) && !outputs[6].1.contains(error), "{error}");
     }
 }
+
+#[test]
+fn a_line_that_does_not_fit_keeps_its_cause_and_shows_the_cut() {
+    let node = Node::healthy();
+    node.cri.run_static_pods(&COMPONENTS, Some(1));
+    for links in [20, 400] {
+        let chain = format!("cannot pull: {}tls: unknown-authority", "one step has failed: ".repeat(links));
+        node.host.write("/var/log/pods/0.log", &format!("t stderr F {chain}\n"));
+        let summary = node.host.run(&["check", "--output", "summary"]).out;
+        let log = summary.split_once("log:  cannot pull: ").and_then(|(_, log)| log.split_once("unknown-authority"));
+        assert!(log.is_some_and(|(between, _)| between.contains("...") && !between.contains("log:")), "{summary}");
+    }
+}

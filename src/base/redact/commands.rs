@@ -8,13 +8,14 @@ use super::rules::{LEADING_WORDS, SECRET_FLAGS, USER_FLAGS};
 use super::{MARK, range_in, words};
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    let has_flag = text.as_bytes().windows(2).any(|pair| matches!(pair, [b' ' | b'"' | b'\'', b'-']));
     // A list of arguments may be written as JSON, or as Go prints it.
-    let arguments = words(text, |c| !c.is_whitespace() && !"\"'`\\,[]".contains(c));
+    let arguments = words(text, |c| !c.is_whitespace() && !matches!(c, '"' | '\'' | '`' | '\\' | ',' | '[' | ']'));
     let (mut flags, mut earlier): (&[&str], _) = (&[], ["", ""]);
     for (start, word) in arguments {
         let whole = |from: usize| argument(text, start + from);
         let attached = || flags.iter().find(|flag| word.len() > flag.len() && word.starts_with(**flag));
-        let secret = match word.split_once('=') {
+        let secret = match word.starts_with('-').then(|| word.split_once('=')).flatten() {
             Some((flag, _)) if is_user_flag(flag) => password_of(whole(flag.len() + 1)),
             _ if word.starts_with('-') => attached().map(|flag| whole(flag.len())),
             _ if is_user_flag(earlier[1]) => password_of(whole(0)),
@@ -27,10 +28,11 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
         let is_masked = |secret: &&str| secret.trim_start_matches('[').starts_with(MARK.trim_matches(['[', ']']));
         secrets.extend(secret.filter(|secret| !is_masked(secret)).map(|secret| range_in(text, secret)));
 
-        let program = word.rsplit(['/', '=', '(']).next().unwrap_or(word);
-        if let Some((_, own)) = SECRET_FLAGS.iter().find(|(programs, _)| programs.contains(&program)) {
+        let program = || word.rsplit(['/', '=', '(']).next().unwrap_or(word);
+        let known = |program| SECRET_FLAGS.iter().find(|(programs, _)| programs.contains(&program));
+        if let Some((_, own)) = has_flag.then(program).and_then(known) {
             flags = own;
-        } else if ends_command(word, &text[start + word.len()..]) {
+        } else if !flags.is_empty() && ends_command(word, &text[start + word.len()..]) {
             flags = &[];
         }
         earlier = [earlier[1], word];

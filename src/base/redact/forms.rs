@@ -8,13 +8,13 @@ use super::{MARK, range_in, words};
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     private_keys(text, secrets);
-    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || "_-.~".contains(c)) {
+    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '~')) {
         let word = word.trim_end_matches('.');
         if word.len() >= 16 && (has_vendor_prefix(word) || is_bootstrap_token(&text[..start], word)) {
             secrets.push(start..start + word.len());
         }
     }
-    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || "+/".contains(c)) {
+    for (start, word) in words(text, |c| c.is_ascii_alphanumeric() || matches!(c, '+' | '/')) {
         if word.len() >= 40 && is_base64(word) {
             secrets.push(start..start + word.len());
         } else if word.len() >= 20 {
@@ -23,10 +23,14 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
         }
     }
     let mut previous = "";
-    for (start, word) in words(text, |c| !c.is_whitespace() && !"\"'\\".contains(c)) {
-        let secret = user_info(word).or_else(|| after_lead_in(word)).or_else(|| after_word(previous, word));
-        secrets.extend(secret.map(|secret| start + secret.start..start + secret.end));
-        secrets.extend(after_bot_id(word).into_iter().chain(of_bgp_peers(word)).map(|secret| range_in(text, secret)));
+    for (start, word) in words(text, |c| !c.is_whitespace() && !matches!(c, '"' | '\'' | '\\')) {
+        // Most words have none of the signs that these forms need.
+        let has_sign = word.bytes().rev().skip(1).any(|byte| matches!(byte, b':' | b'/' | b'$' | b'{'));
+        let by_itself = has_sign.then(|| user_info(word).or_else(|| after_lead_in(word))).flatten();
+        secrets.extend(by_itself.or_else(|| after_word(previous, word)).map(|it| start + it.start..start + it.end));
+        if has_sign {
+            secrets.extend(after_bot_id(word).into_iter().chain(of_bgp_peers(word)).map(|it| range_in(text, it)));
+        }
         previous = word;
     }
 }
@@ -85,7 +89,7 @@ fn user_info(word: &str) -> Option<Range<usize>> {
 }
 
 fn after_lead_in(word: &str) -> Option<Range<usize>> {
-    let lead_ins = LEAD_INS.iter().filter(|lead_in| word.len() > lead_in.len());
+    let lead_ins = LEAD_INS.iter().filter(|lead_in| word.len() > lead_in.len() && word.contains(**lead_in));
     lead_ins.filter_map(|lead_in| Some(word.find(lead_in)? + lead_in.len()..word.len())).next()
 }
 

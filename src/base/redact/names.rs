@@ -5,7 +5,7 @@ use super::rules::{HARMLESS_ENDINGS, Kind, LAST_WORDS, NAME_ENDINGS, OTHER_NAMES
 const NAME_LIMIT: usize = 128;
 
 pub fn is_of_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_-.".contains(c)
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
 }
 
 pub fn is_variable(name: &str) -> bool {
@@ -22,39 +22,39 @@ pub fn kind_of(name: &str) -> Option<Kind> {
         if let Some(kind) = by_ending(stem) {
             return Some(kind);
         }
-        match QUALIFIERS.iter().find_map(|word| before_last_word(stem, word)) {
-            Some(rest) => stem = rest.trim_end_matches(['-', '.']),
-            None => break,
+        let (rest, last) = split_last_word(stem);
+        if rest.is_empty() || !QUALIFIERS.iter().any(|word| word.eq_ignore_ascii_case(last)) {
+            break;
         }
+        stem = rest.trim_end_matches(['-', '.']);
     }
     let is_harmless = || HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending));
     (is_variable(name) && name.split('_').any(|word| VARIABLE_WORDS.contains(&word)) && !is_harmless())
         .then_some(Kind::Token)
 }
 
-/// In the singular or the plural.
+/// In the singular or the plural. Every word of every line comes here.
 fn by_ending(name: &str) -> Option<Kind> {
-    let of = |name: &str| {
-        let letters = || name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-        let last = letters().next()?;
-        let ends_in = |ending: &str| {
-            ending.as_bytes().last() == Some(&last) && letters().take(ending.len()).eq(ending.bytes().rev())
-        };
-        let by_last_word = || LAST_WORDS.iter().find(|(word, _)| before_last_word(name, word).is_some());
-        let (_, kind) = NAME_ENDINGS.iter().find(|(ending, _)| ends_in(ending)).or_else(by_last_word)?;
-        Some(*kind).filter(|_| !OTHER_NAMES.iter().any(|other| ends_in(other)))
-    };
-    // Kubernetes' `secrets` are objects, and its `keys` those of labels.
-    let is_list = |kind: &Kind| *kind != Kind::Key && before_last_word(name, "secrets").is_none();
-    of(name).or_else(|| of(name.strip_suffix(['s', 'S'])?).filter(is_list))
+    let (mut buffer, mut length) = ([0; NAME_LIMIT], 0);
+    for byte in name.bytes().filter(u8::is_ascii_alphanumeric) {
+        (buffer[length], length) = (byte.to_ascii_lowercase(), length + 1);
+    }
+    let (is_plural, (_, last)) =
+        (buffer[..length].ends_with(b"s") && !buffer[..length].ends_with(b"ss"), split_last_word(name));
+    let letters = &buffer[..length - usize::from(is_plural)];
+    let ends_in = |ending: &str| ending.as_bytes().last() == letters.last() && letters.ends_with(ending.as_bytes());
+    let by_last_word = || LAST_WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(last));
+    let (ending, kind) = NAME_ENDINGS.iter().find(|(ending, _)| ends_in(ending)).or_else(by_last_word)?;
+    // Kubernetes' `secrets` are objects.
+    let is_other = (is_plural && *ending == "secret") || OTHER_NAMES.iter().any(|other| ends_in(other));
+    (!is_other).then_some(*kind)
 }
 
-/// What stands before `word`, if that is the last of the name's words.
-fn before_last_word<'a>(name: &'a str, word: &str) -> Option<&'a str> {
-    let (rest, own) = name.split_at_checked(name.len().checked_sub(word.len())?)?;
-    let is_word = || {
-        !rest.ends_with(char::is_alphanumeric)
-            || (own.starts_with(char::is_uppercase) && rest.ends_with(char::is_lowercase))
+/// A word begins after punctuation, or with a capital after a small letter.
+fn split_last_word(name: &str) -> (&str, &str) {
+    let is_edge = |pair: &[u8]| {
+        !pair[0].is_ascii_alphanumeric() || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
     };
-    (own.eq_ignore_ascii_case(word) && is_word()).then_some(rest)
+    let start = name.as_bytes().windows(2).rposition(is_edge).map_or(0, |at| at + 1);
+    name.split_at_checked(start).unwrap_or(("", name))
 }

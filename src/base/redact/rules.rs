@@ -15,12 +15,12 @@ pub enum Kind {
     Query,
 }
 
-/// What a name ends in, in small letters and with no punctuation. The first that fits counts.
+/// What a name ends in, in the singular, in small letters and with no punctuation. The first that fits counts.
 #[rustfmt::skip]
 pub const NAME_ENDINGS: &[(&str, Kind)] = &[
     ("password", Kind::Password), ("passwd", Kind::Password), ("passphrase", Kind::Password), ("passcode", Kind::Password),
     ("pass", Kind::Password), ("masterauth", Kind::Password),
-    ("secret", Kind::Token), ("token", Kind::Token), ("credential", Kind::Token), ("creds", Kind::Token),
+    ("secret", Kind::Token), ("token", Kind::Token), ("credential", Kind::Token), ("cred", Kind::Token),
     ("signature", Kind::Token), ("dockerconfigjson", Kind::Token), ("dockercfg", Kind::Token), ("sessionid", Kind::Token),
     ("apikey", Kind::Token), ("accesskey", Kind::Token), ("accountkey", Kind::Token), ("privatekey", Kind::Token),
     ("secretkey", Kind::Token), ("certificatekey", Kind::Token), ("encryptionkey", Kind::Token), ("signingkey", Kind::Token),

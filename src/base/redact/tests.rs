@@ -71,6 +71,14 @@ proptest! {
     #![proptest_config(crate::fuzz::tests::seeded())]
 
     #[test]
+    fn a_value_goes_whatever_stands_around_it(value in "[A-Z][ -~é]{7,30}[A-Z]", around in ["[ -~é]{0,9}", "[ -~é]{0,9}"]) {
+        let (mut values, mut lines) = (Values::default(), [around.join(&value)]);
+        values.add(value.as_bytes());
+        values.mask(&mut lines);
+        prop_assert!(!lines[0].contains(&value) && lines[0].contains(MARK), "{lines:?}");
+    }
+
+    #[test]
     fn colour_never_changes_what_is_redacted(
         line in select([secrets(), diagnoses()].concat()),
         codes in proptest::collection::vec((any::<Index>(), select(CODES)), 1..5),
@@ -84,7 +92,7 @@ proptest! {
 
     #[test]
     fn any_mix_of_names_and_quotes_is_scanned_without_a_panic(
-        line in "(token|Password|--pass|Cookie|value|PRIVATE KEY|-----END|-----BEGIN|://|é|[a-z]|[ =:@\"'\\\\<>,\\[\n]){1,12}"
+        line in "(token|Password|--pass|Cookie|value|PRIVATE KEY|-----END|-----BEGIN|://|é|%3A|%22|mysql|-p|-u|is|/bot1|:false|[a-z]|[ =:@\"'\\\\<>,\\[\n]){1,12}"
     ) {
         prop_assert!(!Redacted::line(&line).contains(is_unsafe));
     }

@@ -10,6 +10,9 @@ use crate::base::text::mentions;
 const LEADS: &[&str] = &[
     " output=", "\"output\":", "lifecycle hook", "' exited with ", "exec: ", "executable file ", "environment variable",
 ];
+/// In an entry about one of these. The same words about a sandbox or the kubelet itself are the node's.
+const OCCASIONS: &[&str] =
+    &["probe", "hook", "execsync", "startcontainer", "createcontainer", "container start", "container creation"];
 const WITHHELD: &str = "[withheld, since it may show a Secret that cannot be masked]";
 
 /// Masks each entry that quotes a pod with that pod's values. If those are not known, the quote goes.
@@ -18,7 +21,7 @@ pub async fn mask_journal(mut pods: Option<&mut Pods>, lines: &mut [String]) {
     // klog indents the further lines of a value.
     for entry in lines.chunk_by_mut(|_, next| next.starts_with([' ', '\t'])) {
         let text = entry.concat();
-        if quote_in(&text).is_some() && mentions(&text, &["pod", "container", "execsync"]) {
+        if quote_in(&text).is_some() && mentions(&text, OCCASIONS) {
             by_pod.entry(pods.as_ref().and_then(|pods| pods.named_in(&text))).or_default().push(entry);
         }
     }
