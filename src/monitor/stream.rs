@@ -1,4 +1,4 @@
-//! Keeps one stream going. One that was accepted is opened again at once, and only a refusal backs off.
+//! Keeps one stream going. One that was accepted is opened again within seconds, and only a refusal backs off.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ use crate::probe::{Context, Next, Stream};
 
 /// A proxy that ends each stream at once must not make us spin.
 const OPEN_SPACING: Duration = Duration::from_secs(4);
+/// When one of several servers stops, all its nodes lose their streams in the same moment.
+const REOPEN_SPREAD: Duration = Duration::from_secs(3);
 /// The events that were missed follow the reply at once, and nothing marks their end.
 const CATCH_UP: Duration = Duration::from_millis(250);
 /// To lose its place sooner than this after a whole read is a refusal in all but name.
@@ -88,7 +90,7 @@ impl<S: Stream> Task<S> {
             // Only a try that began after a caller asked is fresh for that caller.
             self.publish(input, began, unpublished, Some(error));
 
-            let pause = if was_refused { backoff(position.refusals) } else { Duration::ZERO };
+            let pause = if was_refused { backoff(position.refusals) } else { REOPEN_SPREAD.mul_f64(fastrand::f64()) };
             tokio::select! {
                 () = sleep_until((Instant::now() + pause).max(start + jittered(OPEN_SPACING))) => {}
                 () = self.shared.demanded(began, start) => {}

@@ -1,12 +1,13 @@
 //! The API server, asked with the kubelet's own credentials.
 
+mod lifetime;
 mod objects;
 pub mod services;
 pub mod split;
 mod watch;
 mod write;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Context, Probe, Retry, Schedule};
 use crate::facts::cluster::Node;
@@ -21,6 +22,8 @@ pub use watch::{Nodes, Pods, Watch};
 pub use write::Writer;
 
 const DEADLINE: Duration = Duration::from_secs(5);
+/// The server closes an idle connection after this, so one that is used less often is kept for nothing.
+const SERVERS_IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 /// The cluster's API server, and this node's name there.
 #[derive(Clone, PartialEq)]
@@ -42,7 +45,10 @@ impl Target {
 }
 
 /// Gets the Node. A quiet watch cannot show that the server still answers; this does.
-pub struct NodeProbe(Client);
+pub struct NodeProbe {
+    client: Client,
+    last_run: Option<Instant>,
+}
 
 /// Besides the target, the signs of an outage that call for a run before the period is over.
 #[derive(Clone, PartialEq)]
@@ -61,7 +67,7 @@ impl Probe for NodeProbe {
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
-        NodeProbe(Client::paced(&context.host, &context.retry_after))
+        NodeProbe { client: Client::paced(&context.host, &context.retry_after), last_run: None }
     }
 
     fn input(facts: &Facts) -> Option<NodeInput> {
@@ -81,11 +87,14 @@ impl Probe for NodeProbe {
 
     async fn run(&mut self, NodeInput { target, .. }: &NodeInput, _full: bool) -> Result<Option<Node>, ProbeError> {
         let response = self
-            .0
+            .client
             .open(hyper::Method::GET, &target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE)
             .await?;
         let server_clock = ServerClock::of(response.headers()).map(|clock| clock.0);
-        let (code, body) = self.0.read(response, &target.endpoint, DEADLINE).await?;
+        let (code, body) = self.client.read(response, &target.endpoint, DEADLINE).await?;
+        if self.last_run.replace(Instant::now()).is_some_and(|last| last.elapsed() > SERVERS_IDLE_LIMIT) {
+            self.client.close();
+        }
         let object: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         match code {
             200 if object["kind"] == "Node" => Ok(Some(Node { server_clock, ..objects::node(&object) })),

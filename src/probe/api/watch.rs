@@ -8,8 +8,9 @@ use hyper::Method;
 use hyper::body::{Buf, Bytes, Incoming};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
+use super::lifetime::Lifetime;
 use super::objects::ServerClock;
 use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
@@ -99,6 +100,9 @@ pub struct Watch<R: Resource> {
     selector: &'static str,
     version: String,
     events: Option<Objects>,
+    lifetime: Lifetime,
+    /// When the server is about to end the open watch, as it was asked to.
+    ends: Instant,
 }
 
 /// The objects of a reply, as they arrive.
@@ -138,6 +142,8 @@ impl<R: Resource> Stream for Watch<R> {
             selector: "",
             version: String::new(),
             events: None,
+            lifetime: Lifetime::default(),
+            ends: Instant::now(),
         }
     }
 
@@ -177,7 +183,8 @@ impl<R: Resource> Stream for Watch<R> {
 
     async fn open(&mut self) -> Result<Next, ProbeError> {
         let Target { endpoint, node } = &self.target;
-        let (lifetime, version) = (fastrand::u32(1800..3600), &self.version);
+        let (lifetime, version) = (self.lifetime.next().as_secs(), &self.version);
+        self.ends = Instant::now() + Duration::from_secs(lifetime - 1);
         let path = format!(
             "{}{node}{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}",
             R::QUERY,
@@ -198,7 +205,16 @@ impl<R: Resource> Stream for Watch<R> {
 
     async fn next(&mut self) -> Result<Next, ProbeError> {
         // Only a whole event is a sign of life, or a server that dripped bytes would hold us for ever.
-        let next = timeout(IDLE_LIMIT, self.next_event()).await.unwrap_or(Ok(Next::Ended));
+        let quiet_since = Instant::now();
+        let mut next = timeout(IDLE_LIMIT, self.next_event()).await.unwrap_or(Ok(Next::Ended));
+        if matches!(next, Ok(Next::Ended)) {
+            if Instant::now() < self.ends {
+                self.lifetime.note_cut(quiet_since.elapsed());
+            } else if self.lifetime.short().is_some() {
+                self.events = None;
+                next = self.open().await;
+            }
+        }
         if !matches!(next, Ok(Next::Event)) {
             self.events = None;
             self.client.close();
