@@ -1,5 +1,7 @@
 //! Reads a pod's error from one line of the kubelet's log, as text or as JSON.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -7,11 +9,14 @@ use crate::base::text::bounded;
 use crate::facts::starts::{PodError, Step};
 
 const SYNC_ERROR: &str = "Error syncing pod, skipping";
-const SETUP_ERRORS: [&str; 3] =
-    ["failed to ensure that the pod", "error making pod data directories", "network is not ready"];
+const SETUP_ERRORS: [&str; 2] = ["failed to ensure that the pod", "network is not ready"];
+/// Newer kubelets put this before a failed stop.
+const OF_STOPPING: &str = "error killing terminating pod: ";
 
 /// A pod can get text into a line, so each part is taken only from its own place.
-pub fn parse_error(line: &str, at: Timestamp) -> Option<PodError> {
+///
+/// A pod whose uid is in `without_directory` has got no further than its set-up, whatever its error says.
+pub fn parse_error(line: &str, at: Timestamp, without_directory: &BTreeSet<String>) -> Option<PodError> {
     if !line.contains(SYNC_ERROR) && !line.contains("Volume.") {
         return None;
     }
@@ -24,6 +29,11 @@ pub fn parse_error(line: &str, at: Timestamp) -> Option<PodError> {
         first: at,
         last: at,
     };
+    let of_sync = |uid: &str, pod: &str, error: &str| {
+        let step =
+            sync_error(error).or_else(|| without_directory.contains(uid).then(|| (Step::Setup, error.to_owned())));
+        Some(found(uid, pod, step?))
+    };
     let of_volume = |message: &str| volume_error(message).map(|(uid, error)| found(uid, "", error));
     if line.starts_with('{') {
         let entry: Value = serde_json::from_str(line).ok()?;
@@ -31,13 +41,13 @@ pub fn parse_error(line: &str, at: Timestamp) -> Option<PodError> {
             return of_volume(entry["msg"].as_str()?);
         }
         let pod = format!("{}/{}", entry["pod"]["namespace"].as_str()?, entry["pod"]["name"].as_str()?);
-        return Some(found(entry["podUID"].as_str()?, &pod, sync_error(entry["err"].as_str()?)?));
+        return of_sync(entry["podUID"].as_str()?, &pod, entry["err"].as_str()?);
     }
     let (_, message) = line.strip_prefix('E')?.split_once("] ")?;
     let Some(rest) = message.strip_prefix(&format!("\"{SYNC_ERROR}\" err=")) else { return of_volume(message) };
     let (error, rest) = unquote(rest)?;
     let field = |name: &str| Some(unquote(rest.split_once(name)?.1)?.0);
-    Some(found(&field(" podUID=")?, &field(" pod=")?, sync_error(&error)?))
+    of_sync(&field(" podUID=")?, &field(" pod=")?, &error)
 }
 
 /// `failed to "ACTION" for "TARGET" with REASON: "MESSAGE"`, or a list of those in brackets.
@@ -45,7 +55,7 @@ fn sync_error(error: &str) -> Option<(Step, String)> {
     if SETUP_ERRORS.iter().any(|start| error.starts_with(start)) {
         return Some((Step::Setup, error.to_owned()));
     }
-    let mut rest = error.trim_start_matches('[');
+    let mut rest = error.trim_start_matches(OF_STOPPING).trim_start_matches('[');
     loop {
         let (_, after) = unquote(rest.strip_prefix("failed to ")?)?;
         let (target, after) = unquote(after.strip_prefix(" for ")?)?;
@@ -98,7 +108,7 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> Option<(String, Step, String)> {
-        parse_error(line, Timestamp::UNIX_EPOCH).map(|error| (error.uid, error.step, error.text))
+        parse_error(line, Timestamp::UNIX_EPOCH, &BTreeSet::new()).map(|error| (error.uid, error.step, error.text))
     }
 
     fn as_text(error: &str) -> String {
@@ -114,6 +124,28 @@ mod tests {
         let json = serde_json::json!({"msg": SYNC_ERROR, "err": error, "pod": {"namespace": "shop", "name": "web"}, "podUID": "u1"});
         for line in [as_text(&error), json.to_string()] {
             assert_eq!(read(&line), Some(("u1".into(), Step::Sandbox, "plugin type=\"bridge\" failed".into())));
+        }
+    }
+
+    #[test]
+    fn any_error_of_a_pod_with_no_directory_is_of_its_set_up() {
+        for error in [
+            "mkdir /var/lib/kubelet/pods/u1: no space left on device",
+            "failed to update the state of pod-level resources",
+        ] {
+            let step = |uid: &str| {
+                parse_error(&as_text(error), Timestamp::UNIX_EPOCH, &[uid.to_owned()].into())
+                    .map(|it| (it.step, it.text))
+            };
+            assert_eq!((step("u1"), step("u2")), (Some((Step::Setup, error.into())), None));
+        }
+    }
+
+    #[test]
+    fn a_failed_stop_is_read_with_and_without_its_prefix() {
+        for prefix in ["", "error killing terminating pod: "] {
+            let error = format!(r#"{prefix}[failed to "KillContainer" for "a" with KillContainerError: "late"]"#);
+            assert_eq!(read(&as_text(&error)), Some(("u1".into(), Step::Teardown, "late".into())));
         }
     }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::parse_error;
+use super::error_line::parse_error;
 use crate::facts::layout::Kubelet;
+use crate::facts::pod_spec::secrets::without_command;
 use crate::facts::starts::{PodError, Progress};
 use crate::facts::{Facts, ProbeError, Slot, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
@@ -53,7 +54,16 @@ impl Probe for PodErrorsProbe {
         let stopping =
             pods.iter().filter(|pod| pod.stop_by.is_some_and(|due| now.since(due) > PATIENCE)).map(|pod| &pod.uid);
         let uids: BTreeSet<String> = starting.chain(stopping).take(ERROR_LIMIT).cloned().collect();
-        (!uids.is_empty()).then_some(ReadPodErrors::new(&facts.layout.known()?.kubelet, uids))
+        let lacking = facts.starts.known()?.pods.iter().filter(|it| !it.has_directory && uids.contains(&it.uid));
+        let without_directory = lacking.map(|it| it.uid.clone()).collect();
+        let secret_commands =
+            pods.iter().filter(|pod| pod.secret_sources.is_in_command).map(|pod| pod.uid.clone()).collect();
+        let kubelet = &facts.layout.known()?.kubelet;
+        (!uids.is_empty()).then(|| ReadPodErrors {
+            without_directory,
+            secret_commands,
+            ..ReadPodErrors::new(kubelet, uids)
+        })
     }
 
     async fn run(&mut self, job: &ReadPodErrors, _full: bool) -> Result<Vec<PodError>, ProbeError> {
@@ -75,6 +85,9 @@ pub struct ReadPodErrors {
     file: Option<String>,
     /// Each is a pod's uid, or its `namespace/name`.
     wanted: BTreeSet<String>,
+    without_directory: BTreeSet<String>,
+    /// The uids of pods that have a Secret in their command, which a runtime's error may quote.
+    secret_commands: BTreeSet<String>,
     pub since: Timestamp,
 }
 
@@ -84,6 +97,8 @@ impl ReadPodErrors {
             unit: kubelet.unit.clone(),
             file: kubelet.log_file.clone(),
             wanted,
+            without_directory: BTreeSet::new(),
+            secret_commands: BTreeSet::new(),
             since: Timestamp::UNIX_EPOCH,
         }
     }
@@ -109,9 +124,16 @@ impl Job for ReadPodErrors {
             }
         };
         let mut errors = Vec::new();
-        let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at));
+        let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at, &self.without_directory));
         found
             .filter(|it| self.wanted.contains(&it.uid) || self.wanted.contains(&it.pod))
+            .map(|it| {
+                if self.secret_commands.contains(&it.uid) {
+                    PodError { text: without_command(&it.text), ..it }
+                } else {
+                    it
+                }
+            })
             .for_each(|error| merge(&mut errors, error, false));
         Ok(errors)
     }
