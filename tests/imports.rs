@@ -85,3 +85,21 @@ fn each_way_to_write_a_wrong_import_is_found() {
         assert_eq!(wrong_imports(file, source), wrong, "{source}");
     }
 }
+
+#[test]
+fn only_the_rule_of_trust_starts_a_program_connects_or_reads_a_process() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let unguarded =
+        Regex::new(r#"Command::new\(|UnixStream::connect\(|from_shared\(|(?:"|\}/)(environ|cmdline)""#).unwrap();
+    let mut found = Vec::new();
+    for path in files_below(&src) {
+        let (file, source) =
+            (path.strip_prefix(&src).unwrap().to_str().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        if !file.contains("tests") && !file.starts_with("fuzz/") && !file.starts_with("host/trust/") {
+            found.extend(unguarded.find_iter(code).map(|it| format!("{file} {}", it.as_str())));
+        }
+    }
+    // The helper is this same program.
+    assert_eq!(found, ["host/relay.rs Command::new("]);
+}

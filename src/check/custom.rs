@@ -1,11 +1,12 @@
 //! The operator's own checks.
 
-use super::{Finding, Reason, View, unit};
+use super::{Finding, Reason, Status, View, unit, unseen};
 use crate::base::clock::{date, span};
 use crate::base::text::shell_word;
 use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG, LogRule, without_query};
 use crate::facts::ErrorKind;
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
+use crate::facts::trust::Flaw;
 
 /// Besides those of a unit.
 pub const REASONS: &[Reason] =
@@ -27,7 +28,11 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
     match outcome {
-        Err(unknown) => unknown.finding(),
+        Err(unknown) => match unknown.finding() {
+            // The operator has asked for this check, so it is never passed over.
+            refused if refused.reason == Some(Reason::Untrusted) => Finding { status: Status::Fail, ..refused },
+            finding => finding,
+        },
         Ok(Ok(Outcome::Exists)) => Finding::pass(format!("{subject} exists")),
         Ok(Ok(Outcome::Answered { code: code @ 200..300 })) => Finding::pass(format!("{subject} answers {code}")),
         Ok(Ok(Outcome::Answered { code })) => fail(Reason::CheckFailed, &format!("answers {code}")),
@@ -46,9 +51,10 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
             fail(Reason::OutputTooLarge, &format!("is killed for printing over {} KiB", OUTPUT_LIMIT >> 10))
         }
         Ok(Ok(Outcome::Untrusted { path, flaw, cure })) => {
-            let cure = if cure.starts_with("chown") { "chown root" } else { "chmod go-w" };
+            // A recording cannot put its own command into a fix.
+            let cure = [Flaw::Owner, Flaw::Writable].into_iter().filter_map(Flaw::cure).find(|known| *known == cure);
             Finding::fail(Reason::Untrusted, format!("{subject} is not run, since {path} {flaw}"))
-                .fix_with("Make sure that nobody has changed it, and then run", format!("{cure} {}", shell_word(&path)))
+                .fix(unseen::cure(cure.map(|cure| format!("{cure} {}", shell_word(&path)))))
         }
         Ok(Err(error)) => match (error.kind, &check.subject) {
             (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").with_error(&error),

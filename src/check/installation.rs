@@ -1,23 +1,31 @@
 //! Which distribution this is, and the services that only some distributions have.
 
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, runtime_config, unit};
+use super::{
+    Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, runtime_config, unit, unseen,
+};
 use crate::base::Stage;
 use crate::base::text::list;
 use crate::facts::layout::{Serves, Service, UNKNOWN_DISTRIBUTION};
 
 pub const LAYOUT: Check = Check {
     id: "host.layout",
-    title: "The host has one installation, of a known distribution",
-    why: "Only one installation is checked. For an unknown distribution, nodeready uses the kubelet's flags and its own config.",
+    title: "The host has one installation, of a known distribution, and nodeready can see all of it",
+    why: "Only one installation is checked. For an unknown distribution, nodeready uses the kubelet's flags and its own config. It ignores a key or a process that another user could have made.",
     stage: Stage::Host,
     importance: Importance::OnlyWarns,
     applies: applies::always,
     breaks: Parts::NONE,
-    reasons: &[Reason::TwoInstallations, Reason::SettingsUnknown, Reason::UnknownDistribution],
-    judge: layout,
+    reasons: &[
+        Reason::TwoInstallations,
+        Reason::SettingsUnknown,
+        Reason::UnknownDistribution,
+        Reason::Untrusted,
+        Reason::PermissionDenied,
+    ],
+    judge: |view| Ok(unseen::findings(view).chain([layout(view).unwrap_or_else(Unknown::finding)]).collect()),
 };
 
-fn layout(view: &View<'_>) -> Findings {
+fn layout(view: &View<'_>) -> Result<Finding, Unknown> {
     let (name, rivals) = (&view.layout.distribution, &view.layout.rivals);
     let unparsed =
         view.layout.unparsed.iter().filter(|(file, error)| !runtime_config::stops_next_start(view, file, error));
@@ -53,7 +61,7 @@ fn layout(view: &View<'_>) -> Findings {
     } else {
         Finding::pass(format!("{name} is the installation that is checked"))
     };
-    finding.into()
+    Ok(finding)
 }
 
 pub const SERVICES: Check = Check {

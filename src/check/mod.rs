@@ -38,6 +38,7 @@ mod taints;
 #[cfg(test)]
 pub mod tests;
 mod unit;
+mod unseen;
 mod view;
 
 pub use finding::{Finding, Findings, Measure, Scope, Status, Unknown};
@@ -51,7 +52,7 @@ pub use network::services::{POD_TRAFFIC, SERVICES};
 pub use parts::Parts;
 pub use reason::Reason;
 pub use starts::{START, StartsPast};
-pub use step::Step;
+pub use step::{ShownStep, Step};
 pub use table::{CAUSES_OF_STUCK_PODS, CHECKS};
 pub use view::{Focus, View};
 
@@ -104,6 +105,8 @@ impl Importance {
     pub fn holds_stage(self, reason: &str) -> bool {
         let is_one_of = |reasons: &[Reason]| reasons.iter().any(|it| it.name() == reason);
         match self {
+            // On many healthy hosts a key belongs to whoever copied it there.
+            _ if is_one_of(&[Reason::Untrusted]) => false,
             Importance::Essential => true,
             Importance::CanFail => !is_one_of(&[Reason::PermissionDenied, Reason::NothingToProbe]),
             Importance::OnlyWarns | Importance::Explains => is_one_of(&[Reason::NotProbedYet]),

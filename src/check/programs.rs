@@ -1,6 +1,7 @@
 //! Whether the runtime's programs really run.
 
-use super::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use super::advice::move_aside;
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::facts::programs::{Role, Trial, TrialOutcome};
@@ -54,10 +55,11 @@ pub fn broken(trial: &Trial, harm: &str) -> Option<Finding> {
             fail("cannot load a shared library")
                 .quoting([words])
                 .fix_with("Install the library that this lists as not found", format!("ldd {word}"))
-                .fix_with(
+                .fix(Step::destructive(
                     "Or, if a packaged version comes later in PATH, move this one aside",
-                    format!("mv {word} {}", shell_word(&format!("{path}.broken"))),
-                ),
+                    "without one, no container starts",
+                    move_aside(&word, &shell_word(&format!("{path}.broken"))),
+                )),
         ),
         TrialOutcome::Runs(_) | TrialOutcome::Unverified(_) => None,
     }

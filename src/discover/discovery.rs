@@ -10,10 +10,12 @@ use super::manifest::Manifests;
 use super::plan::{Launch, Manner};
 use super::process;
 use crate::config::{Config, Key, Setting, Value};
-use crate::facts::layout::{Endpoint, Identity, Layout, Trust};
+use crate::facts::layout::{Endpoint, Identity, Layout};
+use crate::facts::trust::Untrusted;
 use crate::facts::unit::{Command, Unit};
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::HostFs;
+use crate::host::trust::Process;
+use crate::host::{HostFs, Trusted};
 
 #[derive(Serialize, Deserialize)]
 pub struct Discover {
@@ -28,7 +30,9 @@ pub struct Discovery<'a> {
     pub fs: &'a HostFs,
     pub job: &'a Discover,
     pub settings: BTreeMap<String, Setting>,
-    processes: OnceCell<Vec<(u32, String)>>,
+    processes: OnceCell<Vec<process::Candidate>>,
+    /// By what it would have been used as.
+    pub untrusted: RefCell<BTreeMap<String, Untrusted>>,
     pub unparsed: RefCell<BTreeMap<String, ProbeError>>,
 }
 
@@ -43,7 +47,14 @@ pub const USUAL: &str = "the distribution's default";
 
 impl<'a> Discovery<'a> {
     pub fn new(fs: &'a HostFs, job: &'a Discover) -> Discovery<'a> {
-        Discovery { fs, job, settings: BTreeMap::new(), processes: OnceCell::new(), unparsed: RefCell::default() }
+        Discovery {
+            fs,
+            job,
+            settings: BTreeMap::new(),
+            processes: OnceCell::new(),
+            unparsed: RefCell::default(),
+            untrusted: RefCell::default(),
+        }
     }
 
     /// The operator's value for `key`, or else the first candidate.
@@ -110,20 +121,30 @@ impl<'a> Discovery<'a> {
         self.unit(name).is_some_and(Unit::is_active)
     }
 
-    pub fn process(&self, program: &str) -> Option<u32> {
-        process::find(self.processes.get_or_init(|| process::candidates(self.fs)), program)
+    /// One that `unit` has started, or any of root's where there is no such unit.
+    pub fn process(&self, program: &str, unit: &str) -> Option<Trusted<Process>> {
+        let candidates = self.processes.get_or_init(|| process::candidates(self.fs));
+        let (found, stranger) = process::find(self.fs, candidates, program, self.unit(unit).map(|it| (unit, it)));
+        self.untrusted.borrow_mut().extend(stranger.map(|why| (format!("a process named {program}"), why)));
+        found
+    }
+
+    /// The unit's main process, once it runs `program`. Until then it is still systemd or a wrapper.
+    pub fn main_process(&self, program: &str, unit: &str) -> Option<Trusted<Process>> {
+        let found = Trusted::process(self.fs, self.unit(unit)?.main_pid, process::owners_of(program))?.ok();
+        found.filter(|it| process::runs(&it.argv, program))
     }
 
     /// The flags that `program` runs with, or else would start with.
     pub fn flags_of(&self, launch: &Launch, program: &str, manifests: &Manifests) -> Flags {
-        let pid = match launch.manner {
+        let process = match launch.manner {
             Manner::StaticPod => return manifests.flags(program),
             Manner::Embedded => None,
-            Manner::Child => self.process(program),
-            Manner::Unit | Manner::Wrapped => self.unit(&launch.unit).map(|unit| unit.main_pid),
+            Manner::Child => self.process(program, &launch.unit),
+            Manner::Unit | Manner::Wrapped => self.main_process(program, &launch.unit),
         };
-        match pid.map(|pid| self.fs.process_words(pid, "cmdline")).filter(|argv| process::runs(argv, program)) {
-            Some(argv) => Flags::parse(&argv),
+        match process {
+            Some(process) => Flags::parse(&process.argv),
             None if launch.manner == Manner::Unit => Flags::parse(&self.command(&launch.unit).argv),
             None => launch.flags.clone(),
         }
@@ -146,13 +167,5 @@ impl<'a> Discovery<'a> {
 
 /// Adds the fingerprint of the endpoint's credential files.
 pub fn fingerprinted(fs: &HostFs, endpoint: Endpoint) -> Endpoint {
-    let mut files = match &endpoint.trust {
-        Trust::LocalOnly => Vec::new(),
-        Trust::Files(files) => files.clone(),
-        Trust::Kubeconfig(file) => vec![file.clone()],
-    };
-    if let Some(Identity::Files { certificate, key }) = &endpoint.identity {
-        files.extend([certificate.clone(), key.clone()]);
-    }
-    Endpoint { fingerprint: endpoint.fingerprint.wrapping_add(fs.fingerprint(&files)), ..endpoint }
+    Endpoint { fingerprint: endpoint.fingerprint.wrapping_add(fs.fingerprint(&endpoint.files())), ..endpoint }
 }

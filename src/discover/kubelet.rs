@@ -13,6 +13,8 @@ use crate::base::text::{file_name, join};
 use crate::config::keys;
 use crate::facts::kubelet::{self as field, Field, Settings};
 use crate::facts::layout::{Endpoint, Kubelet, RunningKubelet, Trust};
+use crate::host::Trusted;
+use crate::host::trust::Process;
 
 const FLAGS: &str = "the kubelet's flags";
 const CONFIG: &str = "the kubelet's configuration";
@@ -104,25 +106,18 @@ fn starts_kubelet(argv: &[String]) -> bool {
 /// The process that is the kubelet or holds it, and the flags that it has been given.
 fn process(discovery: &Discovery<'_>, launch: &Launch) -> Option<(u32, Flags)> {
     let main = discovery.unit(&launch.unit).map(|unit| unit.main_pid);
-    // Until it has run exec, the main process is still systemd or a wrapper.
-    let if_kubelet = |pid: u32| {
-        let argv = discovery.fs.process_words(pid, "cmdline");
-        runs(&argv, "kubelet").then(|| (pid, Flags::parse(&argv)))
-    };
-    let elsewhere = || discovery.process("kubelet").and_then(if_kubelet);
+    let with_flags = |process: Trusted<Process>| (process.pid, Flags::parse(&process.argv));
+    let of_unit = || discovery.main_process("kubelet", &launch.unit).map(with_flags);
+    let elsewhere = || discovery.process("kubelet", &launch.unit).map(with_flags);
+    // A wrapper may still add to the flags before it becomes the program.
+    let is_wrapper =
+        |process: Trusted<Process>| ["snap", "snap-exec", "bash", "sh"].iter().any(|it| runs(&process.argv, it));
     match (launch.manner, main) {
         (_, Some(0)) => None,
-        // A wrapper may still add to the flags before it becomes the program.
-        (Manner::Embedded, Some(pid))
-            if ["snap", "snap-exec", "bash", "sh"]
-                .iter()
-                .any(|wrapper| runs(&discovery.fs.process_words(pid, "cmdline"), wrapper)) =>
-        {
-            None
-        }
+        (Manner::Embedded, Some(pid)) if Trusted::of_root(discovery.fs, pid).is_some_and(is_wrapper) => None,
         (Manner::Embedded, _) => Some((main?, launch.flags.clone())),
-        (Manner::Unit, Some(pid)) => if_kubelet(pid),
-        (Manner::Wrapped, Some(pid)) => if_kubelet(pid).or_else(elsewhere),
+        (Manner::Unit, Some(_)) => of_unit(),
+        (Manner::Wrapped, Some(_)) => of_unit().or_else(elsewhere),
         _ => elsewhere(),
     }
 }

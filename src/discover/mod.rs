@@ -13,6 +13,7 @@ mod kubelet_config;
 mod manifest;
 pub mod ordering;
 mod plan;
+mod privileges;
 mod process;
 mod runtime;
 mod runtime_config;
@@ -92,10 +93,13 @@ impl Job for Discover {
             layout.canaries = manifests.canaries;
             layout.manifests = manifests.found.into_iter().map(|(manifest, _)| manifest).collect();
         }
+        layout.untrusted = privileges::untrusted_credentials(fs, &layout);
+        layout.untrusted.append(discovery.untrusted.get_mut());
+        layout.missing_capabilities = privileges::missing_capabilities(fs);
         (layout.settings, layout.unparsed) = (discovery.settings, discovery.unparsed.into_inner());
         Ok(match &self.previous {
             Some(previous) if still_holds(previous, &layout) => {
-                Layout { unparsed: layout.unparsed, ..previous.clone() }
+                Layout { unparsed: layout.unparsed, untrusted: layout.untrusted, ..previous.clone() }
             }
             _ => layout,
         })

@@ -13,6 +13,7 @@ use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
 use crate::facts::layout::{Kubelet, Layout, NextStart, Runtime, Serves, Service};
 use crate::facts::runtime::CniSettings;
+use crate::net::environment;
 
 /// What systemd gives a service.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -156,9 +157,8 @@ fn next_start(discovery: &Discovery<'_>, read: NextStart, unit: &str, search_pat
 }
 
 fn search_path(discovery: &Discovery<'_>, unit: &str, command: &Expanded, own: Option<&OwnRuntime>) -> Vec<String> {
-    let environment = discovery.fs.process_words(discovery.unit(unit).map_or(0, |unit| unit.main_pid), "environ");
-    let live = environment.iter().find_map(|pair| pair.strip_prefix("PATH="));
-    let path = live.or(command.environment.get("PATH").map(String::as_str)).unwrap_or(DEFAULT_PATH);
+    let environment = environment::of_process(discovery.fs, discovery.unit(unit).map_or(0, |unit| unit.main_pid));
+    let path = environment.get("PATH").or(command.environment.get("PATH")).map_or(DEFAULT_PATH, String::as_str);
     let mut directories: Vec<String> = path.split(':').map(String::from).collect();
     // containerd also looks beside itself.
     let home =

@@ -35,7 +35,9 @@ impl Tree {
                     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
                     std::os::unix::fs::symlink(target, path).unwrap();
                 }
-                ["process", pid, ..] => {
+                ["process", pid, ref parent @ ..] => {
+                    self.host
+                        .write(&format!("/proc/{pid}/status"), &format!("PPid:\t{}\n", parent.first().unwrap_or(&"1")));
                     let name = crate::base::text::file_name(body.split_whitespace().next().unwrap());
                     self.host.write(&format!("/proc/{pid}/comm"), &name[..name.len().min(15)]);
                     self.host.write(&format!("/proc/{pid}/cmdline"), &body.replace('\n', "\0"));
@@ -361,4 +363,23 @@ fn a_file_that_is_no_pod_is_stray_unless_a_flag_names_it() {
         tree.add(&format!("-- file /etc/kubernetes/manifests/{name} --\n{text}"));
     }
     assert_eq!(tree.discover().manifests.iter().map(|it| it.is_stray).collect::<Vec<_>>(), [true, true, false, false]);
+}
+
+#[test]
+fn only_the_units_own_child_is_its_kubelet_whatever_the_pids() {
+    for name in ["rke2-agent", "k0s-worker"] {
+        let (mut tree, real) = (Tree::of(name), Tree::of(name).discover());
+        tree.add("-- process 2 --\nkubelet\n--kubeconfig=/tmp/k\n--container-runtime-endpoint=unix:///tmp/s");
+        assert_eq!(
+            (outline(&tree.discover()), tree.discover().kubelet.kubeconfig),
+            (outline(&real), real.kubelet.kubeconfig.clone())
+        );
+
+        // One that a killed supervisor has left is still in the unit's cgroup.
+        let pid = real.kubelet.running.unwrap().pid;
+        tree.host.write(&format!("/proc/{pid}/status"), "PPid:\t1\n");
+        assert_eq!(tree.discover().kubelet.running, None);
+        tree.host.write(&format!("/proc/{pid}/cgroup"), &format!("0::/system.slice/{}\n", real.kubelet.unit));
+        assert_eq!(tree.discover().kubelet.running.unwrap().pid, pid);
+    }
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::trust::Untrusted;
+
 /// A command that prints more is killed.
 pub const OUTPUT_LIMIT: usize = 64 << 10;
 
@@ -19,12 +21,22 @@ pub enum Outcome {
     },
     Flooded,
     Logged(Matches),
-    /// It was not run, since `path` has this `flaw`, which the command `cure` fixes.
+    /// It was not run, since `path` has this `flaw`, which the command `cure` fixes, if any does.
     Untrusted {
         path: String,
         flaw: String,
         cure: String,
     },
+}
+
+impl Outcome {
+    pub fn untrusted(Untrusted { subject, flaw }: Untrusted) -> Outcome {
+        Outcome::Untrusted {
+            path: subject,
+            flaw: flaw.words().to_owned(),
+            cure: flaw.cure().unwrap_or_default().to_owned(),
+        }
+    }
 }
 
 /// The lines of a log that match a pattern, since the last that ends it.

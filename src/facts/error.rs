@@ -56,6 +56,8 @@ impl std::fmt::Display for ProbeError {
     }
 }
 
+impl std::error::Error for ProbeError {}
+
 impl ProbeError {
     pub fn new(kind: ErrorKind, detail: impl AsRef<str>) -> ProbeError {
         ProbeError { kind, detail: bounded(detail.as_ref()), quote: None }
@@ -106,7 +108,12 @@ impl ErrorKind {
     pub fn is_ours(self) -> bool {
         matches!(
             self,
-            ErrorKind::Pending | ErrorKind::Stale | ErrorKind::Internal | ErrorKind::NotRecorded | ErrorKind::Denied
+            ErrorKind::Pending
+                | ErrorKind::Stale
+                | ErrorKind::Internal
+                | ErrorKind::NotRecorded
+                | ErrorKind::Denied
+                | ErrorKind::Untrusted
         )
     }
 }

@@ -23,6 +23,7 @@ pub mod services;
 pub mod silence;
 pub mod starts;
 pub mod system;
+pub mod trust;
 pub mod unit;
 
 use std::collections::BTreeMap;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{HostFs, read_regular_file, writable_by_others};
+use super::{HostFs, Owners, Trusted, read_regular_file};
 use crate::config::Config;
 
 const FORMAT: u32 = 1;
@@ -49,9 +49,9 @@ impl BootFile {
 
     /// Losing it costs a warning at most.
     pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
-        let is_safe = writable_by_others(&HostFs::new(Some("/")), &self.0.to_string_lossy()).is_none();
-        let stored: Stored<T> = serde_json::from_slice(&read_regular_file(&self.0, SIZE_LIMIT).ok()?).ok()?;
-        (is_safe && stored.format == FORMAT && stored.boot == boot_id()).then_some(stored.value)
+        let file = Trusted::path(&HostFs::new(Some("/")), &self.0.to_string_lossy(), Owners::Root).ok()?;
+        let stored: Stored<T> = serde_json::from_slice(&read_regular_file(&file, SIZE_LIMIT).ok()?).ok()?;
+        (stored.format == FORMAT && stored.boot == boot_id()).then_some(stored.value)
     }
 
     pub fn save(&self, value: &impl Serialize) {

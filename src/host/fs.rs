@@ -18,7 +18,7 @@ use crate::base::text::join;
 use crate::base::yaml;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 
-const FILE_LIMIT: u64 = 4 << 20;
+pub(super) const FILE_LIMIT: u64 = 4 << 20;
 const MOUNT_TABLE_LIMIT: u64 = 256 << 20;
 const ENTRY_LIMIT: usize = 20_000;
 /// The kernel's own limit.
@@ -71,8 +71,8 @@ impl HostFs {
         self.trace(path).0
     }
 
-    /// What `locate` gives, and the directory of each link on the way there.
-    pub fn trace(&self, path: &str) -> (PathBuf, Vec<PathBuf>) {
+    /// What `locate` gives, and each link on the way there.
+    pub(super) fn trace(&self, path: &str) -> (PathBuf, Vec<PathBuf>) {
         let mut ahead: VecDeque<String> = path.split('/').map(String::from).collect();
         let mut found = self.root.clone();
         let mut links = Vec::new();
@@ -83,7 +83,7 @@ impl HostFs {
                 ".." => drop(found.pop()),
                 name => match self.link_at(found.join(name)) {
                     Some(target) if links.len() < LINK_LIMIT => {
-                        links.push(found.clone());
+                        links.push(found.join(name));
                         if target.is_absolute() {
                             found.clone_from(&self.root);
                         }
@@ -207,22 +207,16 @@ impl HostFs {
         for file in files {
             self.metadata(file)
                 .ok()
-                .map(|meta| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec()))
+                .map(|meta| (meta.ino(), meta.len(), meta.mtime(), meta.mtime_nsec(), meta.uid(), meta.mode()))
                 .hash(&mut hasher);
         }
         // Small enough for JSON readers that hold numbers as doubles.
         hasher.finish() >> 16
     }
-
-    /// The NUL-separated words of a file such as `/proc/PID/cmdline`.
-    pub fn process_words(&self, pid: u32, file: &str) -> Vec<String> {
-        let text = self.text(&format!("/proc/{pid}/{file}")).unwrap_or_default();
-        text.split_terminator('\0').map(String::from).collect()
-    }
 }
 
 /// Refuses pipes and devices, on which a read may never end.
-fn open_regular_file(path: &Path) -> io::Result<File> {
+pub(super) fn open_regular_file(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     if file.metadata()?.is_file() {
         Ok(file)

@@ -12,14 +12,15 @@ pub mod hardening;
 pub mod helper;
 mod job;
 mod notifier;
-mod ownership;
 mod pool;
 pub mod program;
 mod relay;
+pub mod sandbox;
+pub mod trust;
 mod yaml_cache;
 
 pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
 pub use job::{Job, JobError, JobKind};
 pub use notifier::Notifier;
-pub use ownership::writable_by_others;
+pub use trust::{Owners, Trusted, writable_by_others};

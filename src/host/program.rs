@@ -13,7 +13,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use super::HostFs;
+use super::fs::open_regular_file;
+use super::{HostFs, Trusted};
 use crate::facts::{ErrorKind, ProbeError};
 
 const TOOL_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
@@ -38,31 +39,31 @@ pub struct Output {
     pub errors: String,
 }
 
-/// The path of one of the host's own tools. One that is not installed is `Missing`.
-pub fn find_tool(fs: &HostFs, name: &str) -> Result<String, ProbeError> {
+/// One of the host's own tools. One that is not installed is `Missing`.
+pub fn find_tool(fs: &HostFs, name: &str) -> Result<Trusted<Command>, ProbeError> {
     let found = TOOL_DIRECTORIES.iter().map(|directory| format!("{directory}/{name}")).find(|it| !fs.lacks(it));
     let program = found.ok_or_else(|| ProbeError::new(ErrorKind::Missing, format!("{name} is not installed")))?;
-    match super::writable_by_others(fs, &program) {
-        Some(_) => Err(ProbeError::new(
-            ErrorKind::Unimplemented,
-            format!("others than root can change {program}, so it is not run"),
-        )),
-        None => Ok(program),
-    }
+    Trusted::command(fs, &program, &[])
+        .map_err(|why| ProbeError::new(ErrorKind::Unimplemented, format!("{program} is not run, since {why}")))
 }
 
 pub fn run_tool(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) -> Result<Output, ProbeError> {
-    let program = find_tool(fs, name)?;
-    // iptables goes by the name that it is called.
-    run(Command::new(fs.locate(&program)).arg0(name).args(arguments), limit, TOOL_OUTPUT_LIMIT)
-        .map_err(|error| ProbeError::internal(format!("nodeready cannot start {program}: {error}")))
+    let mut tool = find_tool(fs, name)?;
+    tool.args(arguments);
+    run(&mut tool, limit, TOOL_OUTPUT_LIMIT)
+        .map_err(|error| ProbeError::internal(format!("nodeready cannot start {name}: {error}")))
 }
 
-pub fn run(command: &mut Command, limit: Duration, output_limit: usize) -> io::Result<Output> {
+pub fn run(command: &mut Trusted<Command>, limit: Duration, output_limit: usize) -> io::Result<Output> {
     run_with_input(command, Stdio::null(), limit, output_limit)
 }
 
-pub fn run_with_input(command: &mut Command, input: Stdio, limit: Duration, output_limit: usize) -> io::Result<Output> {
+pub fn run_with_input(
+    command: &mut Trusted<Command>,
+    input: Stdio,
+    limit: Duration,
+    output_limit: usize,
+) -> io::Result<Output> {
     let mut child = command.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let group = Pid::from_raw(child.id().cast_signed());
     groups().push(group);
@@ -125,11 +126,16 @@ fn read_some(pipes: &mut [Option<File>; 2], printed: &mut [Vec<u8>; 2], millisec
     has_come
 }
 
+/// What follows `#!`.
+pub(super) fn first_line_of_script(fs: &HostFs, program: &str) -> Option<String> {
+    let mut head = Vec::new();
+    open_regular_file(&fs.locate(program)).ok()?.take(256).read_to_end(&mut head).ok()?;
+    Some(String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned())
+}
+
 /// Why a file that exists cannot be started with "No such file": what it names on its first line is not there.
 pub fn missing_interpreter(fs: &HostFs, program: &str) -> Option<String> {
-    let mut head = Vec::new();
-    File::open(fs.locate(program)).ok()?.take(256).read_to_end(&mut head).ok()?;
-    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned();
+    let line = first_line_of_script(fs, program)?;
     let interpreter = line.split_whitespace().next()?;
     if line.ends_with('\r') {
         return Some(format!("{program} has Windows line endings (CRLF); save it with LF"));

@@ -47,8 +47,10 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
         }
         _ => None,
     };
+    // Any local user can ask a daemon for fresh facts, and must not make it start programs.
+    let is_for_root = mode >= Mode::Command && custom::starts_program(&check);
     loop {
-        let (began, start) = (Tick::now(), Instant::now());
+        let (began, start, root_asked) = (Tick::now(), Instant::now(), shared.facts.borrow().root_asked);
         let run = async {
             match &mut watch {
                 Some(watch) => watch.read(&host.for_target(&check.name)).await.map(Outcome::Logged),
@@ -70,11 +72,17 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
             awaits_retry = fact.awaits_second_try();
             is_news || is_awaited
         });
+        let demanded = async {
+            if is_for_root {
+                let _ = shared.facts.subscribe().wait_for(|facts| facts.root_asked > root_asked).await;
+            }
+            shared.demanded(began, start).await;
+        };
         if !awaits_retry {
             tokio::select! {
                 () = sleep(PERIOD) => {}
                 Some(()) = OptionFuture::from(watch.as_ref().map(LogWatch::changed)) => {}
-                () = shared.demanded(began, start) => {}
+                () = demanded => {}
             }
         }
     }

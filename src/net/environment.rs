@@ -7,7 +7,7 @@ use procfs::FromRead;
 use procfs::process::Stat;
 
 use crate::facts::layout::Caller;
-use crate::host::HostFs;
+use crate::host::{HostFs, Trusted};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -19,17 +19,14 @@ pub fn identify(fs: &HostFs, pid: u32) -> Caller {
     Caller { pid, started: stat.map(|stat| stat.starttime) }
 }
 
+/// Empty where the process is gone, or is not root's.
 pub fn of_process(fs: &HostFs, pid: u32) -> Environment {
-    fs.process_words(pid, "environ")
-        .iter()
-        .filter_map(|pair| pair.split_once('='))
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .collect()
+    Trusted::of_root(fs, pid).map(|process| process.environment.clone()).unwrap_or_default()
 }
 
 pub fn of(fs: &HostFs, caller: &Caller) -> Environment {
     let (read, mut last) = (of_process(fs, caller.pid), LAST.lock().unwrap_or_else(PoisonError::into_inner));
-    // Any user's process could have the pid by now, and must not choose what root runs.
+    // Another of root's processes could have the pid by now.
     if !read.is_empty() && identify(fs, caller.pid) == *caller {
         *last = read;
     }

@@ -1,7 +1,6 @@
 //! Runs a kubeconfig's exec plugin, as client-go does. What it prints is secret, so no error quotes it.
 
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,7 @@ use crate::base::text::{join, parent};
 use crate::facts::pod_spec::items;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::program::{self, Ending};
-use crate::host::{HostFs, writable_by_others};
+use crate::host::{HostFs, Trusted};
 
 const VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
@@ -90,15 +89,11 @@ fn run(fs: &HostFs, path: &str, config: &Kubeconfig, environment: &Environment) 
     let file = file.ok_or_else(|| format!("is {name}, which is not in the kubelet's PATH"))?;
     let arguments: Vec<&str> = items(&plugin["args"]).iter().filter_map(Value::as_str).collect();
     // An argument may be the script that an interpreter runs.
-    let scripts =
-        arguments.iter().map(|word| join("/", word)).filter(|word| fs.metadata(word).is_ok_and(|meta| meta.is_file()));
-    if let Some((open, why, _)) =
-        [path.to_owned(), file.clone()].into_iter().chain(scripts).find_map(|it| writable_by_others(fs, &it))
-    {
-        return Err(format!("is not run, since {} {why}", fs.name_of(&open)));
-    }
+    let paths: Vec<String> = arguments.iter().map(|word| join("/", word)).collect();
+    let scripts = paths.iter().map(String::as_str).filter(|word| fs.metadata(word).is_ok_and(|meta| meta.is_file()));
+    let inputs: Vec<&str> = [path].into_iter().chain(scripts).collect();
+    let mut command = Trusted::command(fs, &file, &inputs).map_err(|why| format!("is not run, since {why}"))?;
     let own = items(&plugin["env"]).iter().filter_map(|pair| pair["name"].as_str().zip(pair["value"].as_str()));
-    let mut command = Command::new(fs.locate(&file));
     command
         .arg0(name)
         .args(arguments)

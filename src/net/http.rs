@@ -256,7 +256,7 @@ impl Client {
             .await
             .map_err(ProbeError::from)
             .map_err(|error| match error.kind {
-                ErrorKind::Denied | ErrorKind::Internal | ErrorKind::Unimplemented => error,
+                ErrorKind::Denied | ErrorKind::Untrusted | ErrorKind::Internal | ErrorKind::Unimplemented => error,
                 _ => ProbeError { kind: ErrorKind::Credentials, ..error },
             })?;
         Ok((Arc::new(client_config(endpoint, &credentials)?).into(), credentials))

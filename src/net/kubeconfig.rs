@@ -4,8 +4,9 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::base::text::{join, parent};
+use crate::facts::trust::Untrusted;
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::HostFs;
+use crate::host::{HostFs, Owners, Trusted};
 
 /// A value that the kubeconfig holds itself, or names a file for.
 pub enum Source {
@@ -28,7 +29,7 @@ impl Source {
     pub fn read(&self, fs: &HostFs) -> Result<Vec<u8>, ProbeError> {
         match self {
             Source::Inline(bytes) => Ok(bytes.clone()),
-            Source::File(path) => fs.bytes(path),
+            Source::File(path) => Trusted::file(fs, path, Owners::Kubernetes)?.bytes(fs),
         }
     }
 }
@@ -51,7 +52,22 @@ pub struct Kubeconfig {
 
 impl Kubeconfig {
     pub fn read(fs: &HostFs, path: &str) -> Result<Kubeconfig, ProbeError> {
-        let file = fs.yaml(path)?;
+        Kubeconfig::vetted(fs, path)?.map_err(|why| why.refusing(path))
+    }
+
+    /// The same, with a refusal kept apart from other errors.
+    pub fn vetted(fs: &HostFs, path: &str) -> Result<Result<Kubeconfig, Untrusted>, ProbeError> {
+        fs.metadata(path).map_err(|error| ProbeError::io(path, &error))?;
+        if let Err(why) = Trusted::path(fs, path, Owners::Kubernetes) {
+            return Ok(Err(why));
+        }
+        let kubeconfig = Kubeconfig::parse(&fs.yaml(path)?, path)?;
+        // With `tokenFile`, its writer could have root send any file to any server.
+        let sends_file = matches!(kubeconfig.token, Some(Source::File(_)));
+        Ok(if sends_file { Trusted::path(fs, path, Owners::Root).map(|_| kubeconfig) } else { Ok(kubeconfig) })
+    }
+
+    fn parse(file: &Value, path: &str) -> Result<Kubeconfig, ProbeError> {
         let invalid = |why: &str| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}"));
         let named = |list: &str, name: &Value, part: &str| -> Value {
             let entries = file[list].as_array().map_or(&[][..], Vec::as_slice);

@@ -30,6 +30,9 @@ pub async fn within<T>(
 pub fn root_cause(subject: &str, error: &(dyn Error + 'static), otherwise: ErrorKind) -> ProbeError {
     let mut cause = error;
     loop {
+        if let Some(own) = cause.downcast_ref::<ProbeError>() {
+            return own.clone();
+        }
         if let Some(io) = cause.downcast_ref::<std::io::Error>() {
             return match io.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
                 Some(tls) => ProbeError::new(ErrorKind::Tls, format!("{subject}: {tls}")),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,12 @@ use crate::host::{HostFs, Job};
 /// Just over the time after which glibc turns to the second name server.
 const DEADLINE: Duration = Duration::from_secs(6);
 
+/// Any local user can have a probe connect again, and must not choose how often root starts a program.
+const LEAST_SPACING: Duration = Duration::from_secs(5);
+
+type Outcome = Result<Vec<IpAddr>, ProbeError>;
+
+static RECENT: Mutex<BTreeMap<String, (Instant, Outcome)>> = Mutex::new(BTreeMap::new());
 /// Stands in when no process can be started.
 static LAST_FOUND: Mutex<BTreeMap<String, Vec<IpAddr>>> = Mutex::new(BTreeMap::new());
 
@@ -28,9 +34,25 @@ impl Job for Resolve {
         DEADLINE + Duration::from_secs(1)
     }
 
+    fn run(self, fs: &HostFs) -> Outcome {
+        let (recent, began) = (|| RECENT.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        recent().retain(|_, (at, _)| at.elapsed() < LEAST_SPACING);
+        if let Some((_, outcome)) = recent().get(&self.0) {
+            return outcome.clone();
+        }
+        let outcome = self.look_up(fs);
+        // A second try must be a real one.
+        if !outcome.as_ref().is_err_and(ProbeError::needs_repeating) {
+            recent().insert(self.0, (began, outcome.clone()));
+        }
+        outcome
+    }
+}
+
+impl Resolve {
     /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent does the lookup.
-    fn run(self, fs: &HostFs) -> Result<Vec<IpAddr>, ProbeError> {
-        let Resolve(name) = self;
+    fn look_up(&self, fs: &HostFs) -> Outcome {
+        let name = self.0.clone();
         let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
         let mut addresses: Vec<IpAddr> = match run_tool(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
             Ok(Output { ending: Ending::TimedOut, .. }) => {

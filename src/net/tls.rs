@@ -46,9 +46,7 @@ impl Job for LoadCredentials {
     type Output = Credentials;
 
     fn run(self, fs: &HostFs) -> Result<Credentials, ProbeError> {
-        let read = |source: Option<Source>| -> Result<String, ProbeError> {
-            Ok(String::from_utf8_lossy(&source.map_or(Ok(Vec::new()), |source| source.read(fs))?).trim().to_owned())
-        };
+        let read = |source: Option<Source>| source.map_or(Ok(String::new()), |source| text(fs, &source));
         let mut credentials = Credentials::default();
         let environment = self.endpoint.acts_as.as_ref().map(|caller| environment::of(fs, caller)).unwrap_or_default();
         match &self.endpoint.trust {
@@ -74,7 +72,7 @@ impl Job for LoadCredentials {
         match &self.endpoint.identity {
             None => {}
             Some(Identity::Files { certificate, key }) => {
-                (credentials.certificate, credentials.key) = (fs.text(certificate)?, fs.text(key)?)
+                (credentials.certificate, credentials.key) = (read_file(fs, certificate)?, read_file(fs, key)?)
             }
             Some(Identity::Plugin(path)) => {
                 let Issued { token, certificate, key, expiry } =
@@ -96,11 +94,22 @@ impl Job for LoadCredentials {
     }
 }
 
+fn text(fs: &HostFs, source: &Source) -> Result<String, ProbeError> {
+    Ok(String::from_utf8_lossy(&source.read(fs)?).trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+fn read_file(fs: &HostFs, path: &str) -> Result<String, ProbeError> {
+    text(fs, &Source::File(path.to_owned()))
+}
+
 /// The text of those files that can be read, if any can.
 fn read_any(fs: &HostFs, files: &[String]) -> Result<String, ProbeError> {
-    let (found, errors): (Vec<_>, Vec<_>) = files.iter().map(|file| fs.text(file)).partition(Result::is_ok);
-    match errors.into_iter().next() {
-        Some(error) if found.is_empty() => error,
+    let (found, errors): (Vec<_>, Vec<_>) = files.iter().map(|file| read_file(fs, file)).partition(Result::is_ok);
+    // Without one that was refused, a sound server would look like an impostor.
+    let is_refused =
+        |error: &Result<String, ProbeError>| error.as_ref().is_err_and(|it| it.kind == ErrorKind::Untrusted);
+    match errors.into_iter().min_by_key(|error| !is_refused(error)) {
+        Some(error) if found.is_empty() || is_refused(&error) => error,
         _ => Ok(found.into_iter().flatten().collect::<Vec<_>>().join("\n")),
     }
 }

@@ -10,7 +10,7 @@ use crate::base::text::{file_name, join};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::starts::CANARY_PREFIX;
 use crate::facts::{ProbeError, if_present};
-use crate::host::{HostFs, Job, JobKind};
+use crate::host::{HostFs, Job, JobKind, Owners, Trusted};
 
 pub const JOBS: &[JobKind] = &[JobKind::of::<ChangeManifests>()];
 /// No canary lasts this long, so the pid in an older one's name is another process's.
@@ -48,8 +48,11 @@ impl Job for ChangeManifests {
     type Output = ();
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
+        let directory = Trusted::file(fs, &self.directory, Owners::Kubernetes)?;
+        // A link among the manifests is never followed.
+        let located = |path: &str| directory.join(file_name(path));
         let remove = |path: &str| {
-            if_present(std::fs::remove_file(fs.locate(path)).map_err(|error| ProbeError::io(path, &error))).map(drop)
+            if_present(std::fs::remove_file(located(path)).map_err(|error| ProbeError::io(path, &error))).map(drop)
         };
         for path in fs.list(&self.directory)? {
             let name = file_name(&path).trim_start_matches('.');
@@ -68,10 +71,10 @@ impl Job for ChangeManifests {
             Change::Remove { name } => remove(&path(name)),
             Change::Add { name, image } => {
                 // The kubelet passes over a hidden file, so it never reads half of one.
-                let draft = fs.locate(&path(&format!(".{name}")));
+                let draft = located(&path(&format!(".{name}")));
                 let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft);
                 let written = file.and_then(|file| Ok(serde_json::to_writer(file, &manifest(name, image))?));
-                written.and_then(|()| std::fs::rename(&draft, fs.locate(&path(name)))).map_err(|error| {
+                written.and_then(|()| std::fs::rename(&draft, located(&path(name)))).map_err(|error| {
                     let _ = std::fs::remove_file(&draft);
                     ProbeError::io(&path(name), &error)
                 })

@@ -1,8 +1,6 @@
 //! The URLs, files and commands of the operator's own checks. Their units are read with all the others.
 
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::RUN_LIMIT;
 use crate::base::Url;
 use crate::base::text::{bounded, file_name};
-use crate::config::custom::{CustomCheck, CustomSubject};
+use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG};
 use crate::config::{Config, Severity};
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
 use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::program::{self, Ending};
-use crate::host::{Host, HostFs, Job, JobKind, writable_by_others};
+use crate::host::{Host, HostFs, Job, JobKind, Trusted, sandbox};
 use crate::net::http::Client;
 use crate::net::resolve::Resolve;
 use crate::net::tls::{LoadCredentials, SYSTEM_AUTHORITIES};
@@ -40,6 +38,14 @@ pub const JOBS: &[JobKind] = &[
 pub fn checks(config: &Config) -> impl Iterator<Item = &CustomCheck> {
     let checks = config.custom_checks().iter();
     checks.filter(|check| check.severity != Severity::Off && !matches!(check.subject, CustomSubject::Unit(_)))
+}
+
+pub fn starts_program(check: &CustomCheck) -> bool {
+    match &check.subject {
+        CustomSubject::Command(_) => true,
+        CustomSubject::Log(rule) => rule.log != KERNEL_LOG,
+        _ => false,
+    }
 }
 
 pub async fn run(host: &Host, check: &CustomCheck) -> Result<Outcome, ProbeError> {
@@ -79,7 +85,8 @@ impl Job for Attempt {
     type Output = Outcome;
 
     fn deadline(&self) -> Duration {
-        self.timeout + GRACE
+        let is_command = matches!(self.subject, CustomSubject::Command(_));
+        self.timeout + GRACE + if is_command { sandbox::time_outside(self.timeout) } else { Duration::ZERO }
     }
 
     fn run(self, fs: &HostFs) -> Result<Outcome, ProbeError> {
@@ -99,20 +106,26 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
     let is_interpreter =
         INTERPRETERS.contains(&file_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
     // Which argument is the script depends on the interpreter's options, so each that names a file counts.
-    let scripts = arguments.iter().filter(|word| is_interpreter && fs.metadata(word).is_ok_and(|meta| meta.is_file()));
-    if let Some((path, flaw, cure)) = [program].into_iter().chain(scripts).find_map(|file| writable_by_others(fs, file))
-    {
-        return Ok(Outcome::Untrusted { path: fs.name_of(&path), flaw: flaw.to_owned(), cure: cure.to_owned() });
-    }
+    // So does the first path, which somebody may be about to create.
+    let first_path = arguments.iter().find(|word| word.starts_with('/') && is_interpreter);
+    let is_script =
+        |word: &&String| fs.metadata(word).map_or(first_path == Some(*word), |meta| is_interpreter && meta.is_file());
+    let scripts: Vec<&str> = arguments.iter().filter(is_script).map(String::as_str).collect();
+    let mut command = match Trusted::command(fs, program, &scripts) {
+        Ok(command) => command,
+        Err(why) => return Ok(Outcome::untrusted(why)),
+    };
     if fs.metadata(program).is_ok_and(|meta| meta.mode() & 0o111 == 0) {
         return Err(ProbeError::new(ErrorKind::Failed, format!("{program} is not executable")));
     }
-    let mut command = Command::new(fs.locate(program));
-    // Programs such as busybox go by the name that they are called.
-    command.arg0(program).args(arguments).env_clear().env("PATH", PATH).current_dir("/");
+    command.args(arguments).env_clear().env("PATH", PATH).current_dir("/");
     let unusable = || program::missing_interpreter(fs, program).map(|why| ProbeError::new(ErrorKind::Invalid, why));
     let output = program::run(&mut command, limit, OUTPUT_LIMIT)
         .map_err(|error| unusable().unwrap_or_else(|| ProbeError::io(program, &error)))?;
+    // The sandbox may be all that it has found wrong.
+    let has_failed = matches!(output.ending, Ending::Exited(status) if !status.success());
+    let output =
+        has_failed.then(|| sandbox::run_outside(fs, &command, argv, limit, OUTPUT_LIMIT)).flatten().unwrap_or(output);
     match output.ending {
         Ending::Exited(status) => {
             // `env` finds no interpreter whose name ends in a carriage return.

@@ -44,7 +44,11 @@ impl Probe for LayoutProbe {
 
     async fn run(&mut self, (units, config): &Self::Input, full: bool) -> Result<Layout, ProbeError> {
         let units = units.as_ref().map_err(Clone::clone)?;
-        let has_error = self.cache.last().is_some_and(|layout| layout.unparsed.values().any(ProbeError::is_io));
+        // No fingerprint shows that one of these has ended.
+        let has_error = self
+            .cache
+            .last()
+            .is_some_and(|layout| !layout.untrusted.is_empty() || layout.unparsed.values().any(ProbeError::is_io));
         let discover = |previous: Option<&Layout>| Discover {
             config: Config::clone(config),
             units: units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect(),

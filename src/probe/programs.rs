@@ -3,14 +3,10 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use nix::errno::Errno;
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,7 +19,8 @@ use crate::facts::pod_spec::items;
 use crate::facts::programs::{Programs, Role, Trial, TrialOutcome};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
 use crate::host::program::{self, Ending};
-use crate::host::{Host, HostFs, Job, JobKind, writable_by_others};
+use crate::host::{Host, HostFs, Job, JobKind, Trusted, trust};
+use crate::net::environment;
 
 const RUN_DEADLINE: Duration = Duration::from_secs(8);
 const PERIOD: Duration = Duration::from_secs(600);
@@ -81,8 +78,10 @@ impl Probe for ProgramsProbe {
         let own = facts.runtime.known().into_iter().flat_map(|it| &it.programs).map(|it| (it, role_of(&it.name)));
         let plugins = facts.network.known().into_iter().flat_map(|it| &it.cni.plugins).map(|it| (it, Role::CniPlugin));
         let main_pid = facts.unit(&runtime.unit).map_or(0, |unit| unit.main_pid);
+        let cni_config = facts.network.known().and_then(|it| it.cni.files.first());
         let trials = own.chain(plugins).filter_map(|(program, role)| {
-            Some(Try { path: program.found.clone()?, role, socket: runtime.socket.clone(), main_pid })
+            let named_in = cni_config.filter(|_| role == Role::CniPlugin).unwrap_or(&runtime.config_file).clone();
+            Some(Try { path: program.found.clone()?, role, named_in, socket: runtime.socket.clone(), main_pid })
         });
         Some(ProgramsInput {
             trials: trials.take(PROGRAM_LIMIT).collect(),
@@ -127,6 +126,8 @@ impl ProgramsProbe {
 struct Try {
     path: String,
     role: Role,
+    /// Whoever can change this config picks the program.
+    named_in: String,
     /// The runtime, which is its real caller, is found by these.
     socket: String,
     main_pid: u32,
@@ -141,10 +142,12 @@ impl Job for Try {
         if let Some(why) = refusal(fs, path)? {
             return Ok(TrialOutcome::CannotExecute(why));
         }
-        if writable_by_others(fs, path).is_some() {
-            return unverified("others than root can change it, so it is not run");
-        }
-        let caller = self.caller(fs);
+        let mut command = match Trusted::command(fs, path, &[&self.named_in]) {
+            Ok(command) => command,
+            Err(why) => return unverified(&format!("it is not run, since {why}")),
+        };
+        // A distribution's unit may run the runtime as a child.
+        let caller = trust::listener(fs, &self.socket).unwrap_or(self.main_pid);
         let identity = |meta: std::fs::Metadata| (meta.dev(), meta.ino());
         let callers_root = std::fs::metadata(fs.locate(&format!("/proc/{caller}")).join("root")).map(identity);
         match callers_root {
@@ -156,11 +159,9 @@ impl Job for Try {
             }
             _ => {}
         }
-        let words = fs.process_words(caller, "environ");
-        let environment: Vec<(&str, &str)> =
-            words.iter().filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "NOTIFY_SOCKET").collect();
-        let mut command = Command::new(fs.locate(path));
-        command.arg0(path).env_clear().envs(environment.iter().copied());
+        let mut environment = environment::of_process(fs, caller);
+        environment.remove("NOTIFY_SOCKET");
+        command.env_clear().envs(&environment);
         let (stdin, mut writer) = std::io::pipe().map_err(|error| ProbeError::internal(error.to_string()))?;
         match self.role {
             Role::OciRuntime => command.arg("--version"),
@@ -172,7 +173,7 @@ impl Job for Try {
         let may_be_hidden = environment
             .iter()
             .filter(|(name, _)| name.starts_with("LD_"))
-            .map(|(_, value)| *value)
+            .map(|(_, value)| value.as_str())
             .chain([path.as_str()])
             .any(|text| HIDDEN.iter().any(|it| text.contains(it)));
         let output = match program::run_with_input(&mut command, stdin.into(), RUN_DEADLINE, 64 << 10) {
@@ -203,16 +204,6 @@ impl Job for Try {
             (Ending::Exited(status), _) => unverified(&format!("asked for its version, it ends with {status}")),
             _ => unverified("it does not tell its version in time"),
         }
-    }
-}
-
-impl Try {
-    /// A distribution's unit may run the runtime as a child, and a socket that systemd made names PID 1.
-    fn caller(&self, fs: &HostFs) -> u32 {
-        let peer = UnixStream::connect(fs.locate(&self.socket))
-            .ok()
-            .and_then(|stream| getsockopt(&stream, PeerCredentials).ok());
-        peer.map(|peer| peer.pid().cast_unsigned()).filter(|pid| *pid > 1).unwrap_or(self.main_pid)
     }
 }
 

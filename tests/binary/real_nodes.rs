@@ -94,11 +94,13 @@ fn a_plugin_that_fails_is_turned_off_or_is_open_to_others_gives_no_verdict() {
     node.host.configure("kubelet.exec-plugin = 'off'");
     cannot_tell("turned off");
     node.host.configure("");
-    for file in ["/opt/tools/sign-in", "/etc/kubernetes/kubelet.conf"] {
-        std::fs::set_permissions(node.host.path(file), PermissionsExt::from_mode(0o757)).unwrap();
-        cannot_tell(&format!("{file} can be written by others"));
-        std::fs::set_permissions(node.host.path(file), PermissionsExt::from_mode(0o755)).unwrap();
-    }
+    let chmod = |file, mode| std::fs::set_permissions(node.host.path(file), PermissionsExt::from_mode(mode)).unwrap();
+    chmod("/opt/tools/sign-in", 0o757);
+    cannot_tell("/opt/tools/sign-in can be written by others");
+    chmod("/opt/tools/sign-in", 0o755);
+    chmod("/etc/kubernetes/kubelet.conf", 0o757);
+    assert!(node.host.check().troubles().contains("node.api unknown Untrusted"));
+    chmod("/etc/kubernetes/kubelet.conf", 0o644);
     assert_eq!(runs(&node), [""; 0]);
     node.host.program("/opt/tools/sign-in", "echo plainword; echo plainword >&2; exit 1");
     cannot_tell("ends with exit status: 1");

@@ -54,4 +54,19 @@ impl Endpoint {
     pub fn plain(url: impl Into<String>) -> Endpoint {
         Endpoint { url: url.into(), ..Endpoint::default() }
     }
+
+    /// Its CAs, certificate, key and kubeconfig.
+    pub fn files(&self) -> Vec<String> {
+        let trusted = match &self.trust {
+            Trust::LocalOnly => &[][..],
+            Trust::Files(files) => files,
+            Trust::Kubeconfig(file) => std::slice::from_ref(file),
+        };
+        let own = match &self.identity {
+            None => Vec::new(),
+            Some(Identity::Files { certificate, key }) => vec![certificate, key],
+            Some(Identity::Kubeconfig(file) | Identity::Plugin(file)) => vec![file],
+        };
+        trusted.iter().chain(own).cloned().collect()
+    }
 }

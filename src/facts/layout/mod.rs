@@ -15,6 +15,7 @@ use super::ProbeError;
 use super::kubelet::{Driver, Settings};
 use super::runtime::CniSettings;
 use super::starts::Demands;
+use super::trust::Untrusted;
 use crate::config::Setting;
 
 pub const UNKNOWN_DISTRIBUTION: &str = "unknown";
@@ -45,6 +46,12 @@ pub struct Layout {
     pub certificates: Vec<CertificateUse>,
     /// The config files of the distribution and the runtime whose settings are unknown to us, by path.
     pub unparsed: BTreeMap<String, ProbeError>,
+    /// The keys and processes that are ignored, by path or name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub untrusted: BTreeMap<String, Untrusted>,
+    /// `None` where nodeready does not run as root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing_capabilities: Option<Vec<String>>,
     /// Why defaults stand in for the distribution's settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub distribution_error: Option<ProbeError>,

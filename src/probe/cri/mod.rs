@@ -12,9 +12,11 @@ mod starts;
 mod successes;
 
 use std::error::Error;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use hyper::http::uri::PathAndQuery;
+use hyper_util::rt::TokioIo;
 use prost::Message;
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
@@ -23,6 +25,7 @@ use tonic_prost::ProstCodec;
 
 use self::counted::{Counted, ENTRY_LIMIT};
 pub use self::image::SandboxImageProbe;
+#[cfg(any(test, fuzzing))]
 pub use self::log::log_lines;
 pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
@@ -30,7 +33,7 @@ pub use self::starts::StartsProbe;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
 use crate::facts::{ErrorKind, Facts, ProbeError};
-use crate::host::Host;
+use crate::host::{Host, Trusted};
 use crate::net::{root_cause, within};
 
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -67,10 +70,8 @@ impl Client {
             Some((_, grpc)) => grpc,
             None => {
                 let file = self.host.run(Locate(socket.to_owned())).await?;
-                let endpoint =
-                    Endpoint::from_shared(format!("unix://{}", file.display())).map_err(|error| failed(&error))?;
                 let channel =
-                    within(DEADLINE, socket, async { endpoint.connect().await.map_err(|error| failed(&error)) })
+                    within(DEADLINE, socket, async { connect(file, socket).await.map_err(|error| failed(&error)) })
                         .await?;
                 Grpc::new(channel).max_decoding_message_size(MESSAGE_LIMIT)
             }
@@ -89,6 +90,16 @@ impl Client {
         }
         outcome
     }
+}
+
+/// The channel connects again by itself, and somebody else may listen by then.
+async fn connect(located: PathBuf, socket: &str) -> Result<Channel, tonic::transport::Error> {
+    let socket = socket.to_owned();
+    let connector = tower::service_fn(move |_| {
+        let (located, socket) = (located.clone(), socket.clone());
+        async move { Trusted::connect(&located, &socket).await.map(|stream| TokioIo::new(stream.into_stream())) }
+    });
+    Endpoint::from_static("http://localhost").connect_with_connector(connector).await
 }
 
 fn error(socket: &str, status: &Status) -> ProbeError {

@@ -121,7 +121,7 @@ impl ReadTable {
         let Listed { family, name, .. } = &self.0;
         let usual = if *family == Family::Ip6 { "ip6tables" } else { "iptables" };
         let is_right = find_tool(fs, &format!("{usual}-save"))
-            .is_ok_and(|path| file_name(&fs.name_of(&fs.locate(&path))).contains("nft") == (variant == "nft"));
+            .is_ok_and(|tool| file_name(&tool.get_program().to_string_lossy()).contains("nft") == (variant == "nft"));
         let program = if is_right { usual.to_owned() } else { format!("{usual}-{variant}") };
         let chains = iptables::parse(&output(fs, &format!("{program}-save"), &["-t", name])?)?;
         Ok(Table { program, family: *family, name: name.clone(), chains })

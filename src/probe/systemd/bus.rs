@@ -16,7 +16,7 @@ use super::bounded::Bounded;
 use super::properties::Properties;
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, ProbeError, if_present};
-use crate::host::Host;
+use crate::host::{Host, Trusted};
 use crate::net::{AbortOnDrop, within};
 use crate::probe::layout::Locate;
 
@@ -70,7 +70,7 @@ impl Bus {
             return Err(ProbeError::new(ErrorKind::Unimplemented, "this host does not run systemd"));
         }
         let (stream, is_private) = match reach(host, SOCKET).await {
-            Err(error) if matches!(error.kind, ErrorKind::Missing | ErrorKind::Refused) => {
+            Err(error) if matches!(error.kind, ErrorKind::Missing | ErrorKind::Refused | ErrorKind::Untrusted) => {
                 (reach(host, PRIVATE_SOCKET).await.map_err(|_| error)?, true)
             }
             stream => (stream?, false),
@@ -174,10 +174,7 @@ impl Bus {
 
 async fn reach(host: &Host, socket: &str) -> Result<UnixStream, ProbeError> {
     let located = host.run(Locate(socket.into())).await?;
-    within(DEADLINE, "systemd", async {
-        UnixStream::connect(located).await.map_err(|error| ProbeError::io(socket, &error))
-    })
-    .await
+    within(DEADLINE, "systemd", Trusted::connect(&located, socket)).await.map(Trusted::into_stream)
 }
 
 fn rule_for(unit_path: &str) -> String {

@@ -1,0 +1,56 @@
+//! Runs a command outside the service's sandbox, which hides devices and forbids much that root may do.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::program::{self, Ending, Output};
+use super::{HostFs, Trusted};
+
+/// The unit sets it.
+const VARIABLE: &str = "NODEREADY_SANDBOXED";
+/// For systemd to start and stop the command's unit.
+const OVERHEAD: Duration = Duration::from_secs(4);
+/// systemd-run's own errors have the same exit status as a command's, so the unit says when it has begun and how it ended.
+const BEGUN: &str = "nodeready-unit-begun";
+const ENDED: &str = "nodeready-unit-ended-";
+
+fn is_sandboxed() -> bool {
+    std::env::var_os(VARIABLE).is_some_and(|value| value == "1")
+}
+
+/// The longest that `run_outside` takes.
+pub fn time_outside(limit: Duration) -> Duration {
+    if is_sandboxed() { limit + OVERHEAD } else { Duration::ZERO }
+}
+
+/// `argv` is `command` by the host's paths. `None` where there is no sandbox, or systemd could not start it.
+pub fn run_outside(
+    fs: &HostFs,
+    command: &Trusted<Command>,
+    argv: &[String],
+    limit: Duration,
+    output_limit: usize,
+) -> Option<Output> {
+    let mut tool = is_sandboxed().then(|| program::find_tool(fs, "systemd-run").ok()).flatten()?;
+    let properties = [
+        format!("RuntimeMaxSec={}ms", limit.as_millis()),
+        "TimeoutStopSec=1".to_owned(),
+        // It runs every few seconds while the check fails.
+        "LogLevelMax=err".to_owned(),
+        format!("ExecStartPre=/bin/echo {BEGUN}"),
+        format!("ExecStopPost=/bin/echo {ENDED}${{SERVICE_RESULT}}"),
+    ];
+    let variables = command
+        .get_envs()
+        .filter_map(|(name, value)| Some(format!("--setenv={}={}", name.display(), value?.display())));
+    tool.args(["--quiet", "--pipe", "--wait", "--collect", "--no-ask-password", "--description=A check of nodeready"])
+        .args(properties.map(|property| format!("--property={property}")))
+        .args(variables)
+        .arg("--")
+        .args(argv.iter().map(|word| word.replace('$', "$$")));
+    let output = program::run(&mut tool, time_outside(limit), output_limit + BEGUN.len() + 2 * ENDED.len()).ok()?;
+    let printed = output.text.strip_prefix(BEGUN)?.trim_start_matches('\n');
+    let (text, result) = printed.rsplit_once(ENDED).unwrap_or((printed, ""));
+    let ending = if result.trim() == "timeout" { Ending::TimedOut } else { output.ending };
+    Some(Output { ending, text: text.to_owned(), errors: output.errors })
+}
