@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use super::installation::Installation;
 use crate::base::text::{one_line, shell_word};
 use crate::check;
-use crate::config::{Config, Flaw, Value, keys, merge_sound_part};
+use crate::config::{Config, Flaw, Value, conditions, keys, merge_sound_part};
 use crate::host::{HostFs, read_regular_file, writable_by_others};
+use crate::report::verify_conditions;
 
 const SIZE_LIMIT: u64 = 1 << 20;
 const FILE_LIMIT: usize = 256;
@@ -41,6 +42,10 @@ pub fn load_sound_part(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Con
     {
         let why = format!("{}: `host.root` must be a directory, and {root} is none", setting.origin);
         flaws.push(Flaw::of_value(why, keys::HOST_ROOT.name));
+    }
+    // After an error, a condition may only seem wrong because its check was left out.
+    if flaws.is_empty() {
+        flaws.extend(verify_conditions(&config).err().map(|why| Flaw::of_value(why, conditions::TABLE)));
     }
     if !listen.is_empty() {
         config.set(keys::HTTP_LISTEN.name, Value::List(listen.iter().map(ToString::to_string).collect()), "--listen");
