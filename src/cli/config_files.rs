@@ -5,10 +5,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::installation::Installation;
-use crate::base::text::{one_line, shell_word};
+use crate::base::text::one_line;
 use crate::check;
 use crate::config::{Config, Flaw, Value, conditions, keys, merge_sound_part};
-use crate::host::{HostFs, read_regular_file, writable_by_others};
+use crate::facts::trust::Untrusted;
+use crate::host::{HostFs, Owners, Trusted, read_regular_file};
 use crate::report::verify_conditions;
 
 const SIZE_LIMIT: u64 = 1 << 20;
@@ -54,24 +55,19 @@ pub fn load_sound_part(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Con
     Ok(config)
 }
 
+/// A config can name commands, which run as root.
 fn read(path: &Path) -> Result<String, String> {
-    let bytes = read_regular_file(path, SIZE_LIMIT).map_err(|error| format!("{}: {error}", shown(path)))?;
-    refuse_if_writable(path)?;
-    String::from_utf8(bytes).map_err(|_| format!("{}: not UTF-8 text; save it as UTF-8", shown(path)))
+    let (name, absolute) = (shown(path), std::path::absolute(path).unwrap_or(path.to_owned()));
+    // Its absence is no flaw of trust.
+    path.metadata().map_err(|error| format!("{name}: {error}"))?;
+    let trusted = Trusted::path(&HostFs::new(Some("/")), &absolute.to_string_lossy(), Owners::Root)
+        .map_err(|untrusted| format!("{name}: {}", refusal(&untrusted)))?;
+    let bytes = read_regular_file(&trusted, SIZE_LIMIT).map_err(|error| format!("{name}: {error}"))?;
+    String::from_utf8(bytes).map_err(|_| format!("{name}: not UTF-8 text; save it as UTF-8"))
 }
 
-/// A config can name commands, which run as root.
-fn refuse_if_writable(file: &Path) -> Result<(), String> {
-    let absolute = std::path::absolute(file).unwrap_or(file.to_owned());
-    let Some((path, flaw, cure)) = writable_by_others(&HostFs::new(Some("/")), &absolute.to_string_lossy()) else {
-        return Ok(());
-    };
-    Err(format!(
-        "{}: refused, since {} {flaw}. Fix: {cure} {}",
-        shown(file),
-        shown(&path),
-        shell_word(&path.to_string_lossy())
-    ))
+pub fn refusal(untrusted: &Untrusted) -> String {
+    format!("refused, since {}. Fix: {}", one_line(&untrusted.to_string()), untrusted.fix())
 }
 
 fn shown(path: &Path) -> String {

@@ -5,7 +5,7 @@ use super::config_files;
 use super::installation::Installation;
 use super::output::complain;
 use crate::config::{Config, keys};
-use crate::http::client::Client;
+use crate::http::client::{Client, Refusal};
 
 /// What a command cannot do without.
 #[derive(Clone, Copy)]
@@ -22,9 +22,9 @@ impl Need {
     pub const SILENCES: Need =
         Need::Places(&[keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name, keys::HTTP_CONTROL_SOCKET.name]);
 
-    fn unmet_by(self, config: &Config, has_own_daemon: bool) -> Option<String> {
+    fn unmet_by(self, config: &Config, daemon_answers: bool) -> Option<String> {
         config.flaws.iter().find_map(|flaw| match self {
-            Need::Verdict => (flaw.may_change_verdict && !has_own_daemon).then(|| flaw.message.clone()),
+            Need::Verdict => (flaw.may_change_verdict && !daemon_answers).then(|| flaw.message.clone()),
             Need::Places(places) => {
                 let place = flaw.places_in_doubt.iter().find(|place| places.contains(place))?;
                 Some(format!("{}. So `{place}` is not known, and this command needs it", flaw.message))
@@ -46,12 +46,15 @@ impl SoundPart {
         let has_own_daemon = arguments.config.as_ref().is_none_or(|file| *file == Installation::detect().config_file)
             || config.get(&keys::HTTP_CONTROL_SOCKET).is_some()
             || config.get(&keys::HTTP_LISTEN).is_some();
-        let daemon = Client { config: &config, needs_same_config: true };
-        if !warnings.is_empty() && has_own_daemon && daemon.report().await.is_ok() {
+        let answer = match has_own_daemon && !warnings.is_empty() {
+            true => Some(Client { config: &config, needs_same_config: true }.report().await),
+            false => None,
+        };
+        if matches!(answer, Some(Ok(_))) {
             // The sound part is the very config that is in force.
             config.flaws.clear();
         }
-        if let Some(why) = need.unmet_by(&config, has_own_daemon) {
+        if let Some(why) = need.unmet_by(&config, matches!(answer, Some(Ok(_) | Err(Refusal::OtherConfig)))) {
             return Err(why);
         }
         warnings.iter().for_each(|why| warn(why));

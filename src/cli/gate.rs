@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::installation::Installation;
@@ -12,8 +12,8 @@ use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
 use crate::config::{Config, keys};
 use crate::discover::{known_units, ordering, subject_of};
-use crate::host::HostFs;
 use crate::host::program::run_tool;
+use crate::host::{HostFs, Owners, Trusted};
 use crate::report::gate::{Gate, drop_in};
 
 const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
@@ -80,7 +80,8 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
         program.extend(["--config".to_owned(), file.display().to_string()]);
     }
     let path = drop_in::path(&unit);
-    write(&fs.locate(&path), &drop_in::render(&gate, &program, start_limit)).map_err(|error| refusal(&path, &error))?;
+    write(&trusted_place(&fs, &path)?, &drop_in::render(&gate, &program, start_limit))
+        .map_err(|error| refusal(&path, &error))?;
     systemctl(&fs, &["daemon-reload"]);
     print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()))?;
     if gate.subject == Subject::Workload && gate.opens_after.is_none() {
@@ -96,10 +97,11 @@ pub fn remove(config: &Config, unit: &str) -> Result<(), String> {
     let id = service_named(systemctl(&fs, &["show", "--property=Id", "--value", unit]).trim());
     let unit = id.as_deref().ok().filter(|_| !fs.exists(&drop_in::path(unit))).unwrap_or(unit);
     let path = drop_in::path(unit);
-    match std::fs::remove_file(fs.locate(&path)) {
+    let file = trusted_place(&fs, &path)?;
+    match std::fs::remove_file(&file) {
         Ok(()) => {
             // This fails, as it should, where the directory holds other drop-ins.
-            let _ = std::fs::remove_dir(fs.locate(parent(&path)));
+            let _ = file.parent().map(std::fs::remove_dir);
             systemctl(&fs, &["daemon-reload"]);
             print(&format!("removed {path}\n"))
         }
@@ -144,6 +146,13 @@ fn precedes_kubernetes(fs: &HostFs, config: &Config, unit: &str) -> bool {
 /// Empty where systemd does not run, as while an image is built. It will read the file when it starts.
 fn systemctl(fs: &HostFs, arguments: &[&str]) -> String {
     run_tool(fs, "systemctl", arguments, SYSTEMCTL_DEADLINE).map(|output| output.text).unwrap_or_default()
+}
+
+/// Only the directory counts, since whatever has the file's name is replaced or removed, and never followed.
+fn trusted_place(fs: &HostFs, path: &str) -> Result<PathBuf, String> {
+    let directory = Trusted::path(fs, parent(path), Owners::Root)
+        .map_err(|untrusted| format!("cannot change {path}: {}", super::config_files::refusal(&untrusted)))?;
+    Ok(directory.join(file_name(path)))
 }
 
 fn write(path: &Path, text: &str) -> std::io::Result<()> {

@@ -55,6 +55,15 @@ fn each_unit_gets_the_latest_stage_that_does_not_need_it() {
 }
 
 #[test]
+fn no_gate_is_written_where_another_user_could_redirect_it() {
+    let host = host();
+    let directory = host.path(DROP_IN).parent().unwrap().to_owned();
+    std::fs::set_permissions(&directory, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    host.run(&["gate", "add", "kubelet"]).is_one_error("kubelet.service.d can be written by others");
+    assert_eq!(directory.read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn a_gate_that_would_deadlock_or_names_no_service_is_refused() {
     let host = host();
     for (unit, stage) in [

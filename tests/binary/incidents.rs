@@ -216,3 +216,19 @@ fn one_flag_asks_all_that_an_upgrade_needs() {
     assert_eq!(without_pods.code, 0, "{}", without_pods.err);
     assert_eq!(without_pods.report().0["question"]["strict"], json!(["etcd.redundancy"]));
 }
+
+#[test]
+fn a_fix_marks_its_steps_and_takes_no_name_for_a_flag() {
+    let steps =
+        |file: &str, id: &str| run(&["check", "--from", file, "-o", "json"]).report().check(id)["steps"].clone();
+    let of_runc = steps("tests/recordings/runc-needs-other-library.json", "runtime.programs");
+    let marks = |step: &Value| json!([step["alternative"], step["destructive"], step["other_host"]]);
+    assert_eq!([marks(&of_runc[0]), marks(&of_runc[1])], [json!([false, false, false]), json!([true, true, false])]);
+    assert!(of_runc[1]["text"].as_str().unwrap().contains("(caution: "));
+
+    let host = Directory::bare();
+    let recording = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/swap-on.json"));
+    host.write("/forged.json", &recording.unwrap().replace("\"/swapfile\"", "\"--all\""));
+    let first = &steps(&text_of(&host, "/forged.json"), "host.swap")[0];
+    assert!(first["command"].is_null() && first["text"].as_str().unwrap().contains("read as a flag"), "{first}");
+}

@@ -75,8 +75,8 @@ fn a_damaged_recording_is_one_error() {
     let file = host.path("/recording.json");
     for (text, error) in [
         (&whole[..whole.len() / 2], "damaged"),
-        ("", "damaged"),
-        ("{\"schema\": 1}", "missing field `format`"),
+        ("", "it is empty"),
+        ("{\"schema\": 1}", "a command's JSON output"),
         ("{\"format\": 99}", "format 99"),
         ("{\"format\": 1, \"checks\": [], \"config\": {}, \"rounds\": []}", "no round"),
     ] {
