@@ -28,6 +28,8 @@ fn set_flag(node: &Node, daemon: &Daemon, is_there: bool) {
 }
 
 fn next_change(lines: &mut impl Iterator<Item = String>) -> Value {
+    // A keep-alive means that nothing has come for a long time.
+    let lines = lines.take_while(|line| !line.starts_with(':'));
     let mut changes = lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
     changes.find(|change| change["check"] == "custom.flag").unwrap()
 }
