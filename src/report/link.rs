@@ -135,6 +135,7 @@ pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
         evidence,
         fix: lines().map(|(line, _)| Redacted::whole(line)).collect(),
         commands: lines().filter(|(_, is_command)| *is_command).map(|(line, _)| Redacted::whole(line)).collect(),
+        steps: fix.iter().map(Step::shown).collect(),
         measurements,
         quotes,
         since: onset.unwrap_or(now),

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::{Tick, between};
 use crate::base::{Redacted, Remedy};
-use crate::check::{Finding, Measurement, Reason, Scope, Status};
+use crate::check::{Finding, Measurement, Reason, Scope, ShownStep, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
@@ -86,6 +86,9 @@ pub struct Entry {
     /// The lines of `fix` that are commands.
     #[serde(default)]
     pub commands: Vec<Redacted>,
+    /// The same fix, with what a program must know before it runs a command.
+    #[serde(default)]
+    pub steps: Vec<ShownStep>,
     #[serde(default)]
     pub measurements: Vec<Measurement>,
     pub quotes: Vec<Redacted>,
