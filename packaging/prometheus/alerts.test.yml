@@ -84,3 +84,19 @@ tests:
       - expr: count by (alertname, instance) (ALERTS)
         eval_time: 75m
         exp_samples: [{labels: '{alertname="NodeReadyHostBroken", instance="maintained"}', value: 1}]
+
+  - name: a silenced cause pages nobody for what it blocks, until a second cause comes
+    interval: 1m
+    input_series:
+      - {series: 'nodeready_host_ready{job="nodeready", instance="a"}', values: 0+0x30}
+      - {series: 'nodeready_only_silenced{job="nodeready", instance="a", scope="host"}', values: 1+0x15 0+0x14}
+      - {series: 'nodeready_host_ready{job="nodeready", instance="b"}', values: 1+0x30}
+      - {series: 'nodeready_ready{job="nodeready", instance="b", stage="node"}', values: 0+0x30}
+      - {series: 'nodeready_only_silenced{job="nodeready", instance="b", scope="cluster"}', values: 1+0x15 0+0x14}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="NodeReadyHostBroken"}', value: 1}
+          - {labels: '{alertname="NodeReadyClusterFault"}', value: 1}

@@ -9,7 +9,9 @@ groups:
           or last_over_time(nodeready_cordoned[1h]) == 1)
 
       - alert: NodeReadyHostBroken
-        expr: nodeready_host_ready == 0 unless on (instance) instance:nodeready:spared
+        expr: >
+          nodeready_host_ready == 0 unless on (instance) nodeready_only_silenced{scope="host"} == 1
+          unless on (instance) instance:nodeready:spared
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -20,6 +22,7 @@ groups:
       - alert: NodeReadyClusterFault
         expr: >
           count by (job) ((nodeready_ready{stage="node"} == 0) and ignoring (stage) (nodeready_host_ready == 1)
+          unless on (instance) nodeready_only_silenced{scope="cluster"} == 1
           unless on (instance) instance:nodeready:spared)
         for: 5m
         labels: {severity: critical}

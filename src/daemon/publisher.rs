@@ -161,7 +161,7 @@ impl Publisher {
         let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
         let dated =
             Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
-        let event = (is_change && report.maintenance.is_none()).then(|| (render::event(report), now));
+        let event = is_change.then(|| render::event(report)).flatten().map(|event| (event, now));
         let outcome = self.write(target, &dated, event).await;
         self.pause_after(outcome)
     }

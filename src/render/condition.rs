@@ -42,12 +42,11 @@ fn when_ready(verdict: &Verdict) -> (&'static str, String) {
         .partition(|entry| entry.status == Status::Fail || verdict.selection.leaves_open(&unsilenced(entry)));
     let (reason, mut message) = match failures[..] {
         [] => (CHECKS_PASSED, ALL_WELL.to_owned()),
-        _ => (SILENCED, format!("ready only because this is silenced: {}", listed(&failures))),
+        _ => (SILENCED, format!("ready only because of a silence: {}", listed(&failures))),
     };
-    for (label, entries) in [("Warnings", warnings(verdict)), ("Silenced", others)] {
-        if !entries.is_empty() {
-            message += &format!(". {label}: {}", listed(&entries));
-        }
+    let warned = [warnings(verdict), others].concat();
+    if !warned.is_empty() {
+        message += &format!(". Warnings: {}", listed(&warned));
     }
     (reason, message)
 }
@@ -55,7 +54,8 @@ fn when_ready(verdict: &Verdict) -> (&'static str, String) {
 /// Without its dates.
 pub fn condition(report: &Report) -> Condition {
     let verdict = verdict(report);
-    let cause = verdict.obstacles().first().and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
+    let unsilenced = verdict.obstacles().into_iter().find(|entry| entry.silenced.is_none());
+    let cause = unsilenced.and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
     let (status, reason, message) = match (verdict.state, &report.maintenance) {
         (Readiness::Ready, _) => {
             let (reason, message) = when_ready(&verdict);
@@ -64,6 +64,7 @@ pub fn condition(report: &Report) -> Condition {
         (_, Some(maintenance)) => {
             ("Unknown", MAINTENANCE.to_owned(), format!("{maintenance}\n{}", listed(&verdict.obstacles())))
         }
+        _ if verdict.selection.is_only_silenced(report) => ("False", SILENCED.to_owned(), body(&verdict)),
         (Readiness::CannotTell, None) => ("Unknown", cause, body(&verdict)),
         (Readiness::NotReady | Readiness::Inapplicable, None) => ("False", cause, body(&verdict)),
     };
@@ -71,15 +72,18 @@ pub fn condition(report: &Report) -> Condition {
     Condition { status: status.to_owned(), reason, message, ..Condition::default() }
 }
 
-/// Events go to a namespace that ordinary users read, so they hold no fix.
-pub fn event(report: &Report) -> Event {
+/// Events go to a namespace that ordinary users read, so they hold no fix. A fault that somebody has announced gives none.
+pub fn event(report: &Report) -> Option<Event> {
     let (verdict, Condition { reason, message, .. }) = (verdict(report), condition(report));
+    if report.maintenance.is_some() || verdict.selection.is_only_silenced(report) {
+        return None;
+    }
     if verdict.state != Readiness::Ready {
         let obstacles = verdict.obstacles();
         let message = Redacted::line(if obstacles.is_empty() { message } else { listed(&obstacles) });
-        return Event { is_warning: true, reason, message };
+        return Some(Event { is_warning: true, reason, message });
     }
     // Each boot and rollout has warnings that end by themselves.
     let lasting = warnings(&verdict).into_iter().find(|entry| !entry.transient).and_then(|entry| entry.reason.clone());
-    Event { is_warning: lasting.is_some(), reason: lasting.unwrap_or(reason), message: Redacted::line(message) }
+    Some(Event { is_warning: lasting.is_some(), reason: lasting.unwrap_or(reason), message: Redacted::line(message) })
 }

@@ -66,6 +66,15 @@ pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
         "1 if the node is ready but for faults that may be on other machines",
         for_host.into(),
     );
+    let only_silenced = [("host", true), ("cluster", false)].map(|(scope, host_only)| {
+        let selection = Selection { host_only, ..Selection::default() };
+        (labels([("scope", scope)]), f64::from(selection.is_only_silenced(report)))
+    });
+    metrics.gauge(
+        "only_silenced",
+        "1 if the node is not ready in this scope, and each cause is silenced",
+        only_silenced,
+    );
     let statuses =
         report.checks.iter().map(|entry| (labels([("check", &entry.id), ("status", entry.status.name())]), 1.0));
     metrics.gauge("check_status", "1 for the status that each check has now", statuses);
@@ -74,7 +83,7 @@ pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
         .iter()
         .filter(|entry| entry.silenced.is_some())
         .map(|entry| (labels([("check", &entry.id)]), 1.0));
-    metrics.gauge("check_silenced", "1 for each check that a silence keeps from counting", silenced);
+    metrics.gauge("check_silenced", "1 for each check that a silence covers", silenced);
     let maintenance_end = report.maintenance.as_ref().map_or(0, |it| it.until.as_second());
     metrics.single(
         "maintenance_end_timestamp_seconds",

@@ -43,8 +43,7 @@ pub fn summary(verdict: &Verdict) -> String {
         .iter()
         .filter(|entry| entry.silenced.is_some() && entry.status > Status::Pass && !notable.contains(entry))
         .filter(|entry| entry.blocked_by.is_none());
-    let notes =
-        silenced.map(|entry| format!("silenced {}: {}", entry.status.name(), named(entry))).chain(silences(report));
+    let notes = silenced.map(|entry| format!("{}: {}", entry.status.name(), named(entry))).chain(silences(report));
     let mut footer: Vec<String> = notes.flat_map(|note| wrapped(&note, "", "  ")).collect();
     footer.extend([format!("{DIM}{}{DIM:#}", context(report)), format!("{DIM}{}{DIM:#}", counts(verdict))]);
     let needed: usize = blocks.iter().map(|block| rows(&block.head) + rows(&block.fix) + 1).sum();

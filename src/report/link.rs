@@ -29,7 +29,7 @@ pub fn link(findings: Vec<Vec<Finding>>, silences: &[Silenced], now: Timestamp) 
             |&other: &usize| explains(&nodes[other], &nodes[index]) && chain(&nodes, other).all(|step| step != index);
         nodes[index].explained_by = (0..nodes.len()).find(explains);
     }
-    // What a second cause explains too would fail without the silenced one, so it has to count.
+    // What a second cause explains too would fail without the silenced one, so that silence must not cover it.
     for index in 0..nodes.len() {
         let is_silenced = |index: usize| root(&nodes, index).finding.is_silenced;
         if nodes[index].explained_by.is_some() && is_silenced(index) {
@@ -70,10 +70,15 @@ fn conclude(nodes: &[Node], check: usize, silences: &[Silenced], now: Timestamp)
     let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
     // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
     // And what counts comes before what is silenced.
-    let counts = |index: usize| {
-        status(index) > Status::Pass && !nodes[index].finding.is_silenced && !root(index).finding.is_silenced
-    };
-    own.sort_by_key(|&index| (std::cmp::Reverse((counts(index), status(index))), root(index).finding.scope));
+    let counts = |index: usize| status(index) > Status::Pass && !nodes[index].finding.is_silenced;
+    // But a silenced fault that blocks another is still the cause, which no warning may hide.
+    let is_silenced_cause =
+        |index: usize| nodes[index].finding.is_silenced && nodes.iter().any(|node| node.explained_by == Some(index));
+    own.sort_by_key(|&index| {
+        let weight =
+            (counts(index) && status(index) > Status::Warn, is_silenced_cause(index), counts(index), status(index));
+        (std::cmp::Reverse(weight), root(index).finding.scope, root(index).finding.is_silenced)
+    });
     let id = CHECKS[check].id;
     let Some((&first, rest)) = own.split_first() else {
         return entry(id, Finding::unknown("there was nothing to judge"), now);

@@ -77,7 +77,7 @@ pub struct Entry {
     /// Where it has a reason, and no other check explains it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
-    /// What keeps it from counting: its own silence, or that of its cause.
+    /// Its own silence, or that of its cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Silenced>,
     pub summary: Redacted,
@@ -114,6 +114,12 @@ fn yes() -> bool {
 }
 
 impl Entry {
+    /// Only that keeps it from counting. What a silenced fault breaks is still broken.
+    pub fn has_own_silence(&self) -> bool {
+        let is_own = |name: &str| silences::is_name_of(name, &self.id, self.reason.as_deref());
+        self.silenced.as_ref().is_some_and(|it| self.blocked_by.is_none() || it.covers.as_deref().is_some_and(is_own))
+    }
+
     pub fn has_verdict_of(&self, other: &Entry) -> bool {
         (self.status, &self.reason, &self.blocked_by) == (other.status, &other.reason, &other.blocked_by)
     }

@@ -126,7 +126,7 @@ impl Selection {
     }
 
     fn is_strict(&self, entry: &Entry) -> bool {
-        self.strict.contains(&entry.id) && entry.silenced.is_none()
+        self.strict.contains(&entry.id) && !entry.has_own_silence()
     }
 
     pub fn is_named(&self, entry: &Entry) -> bool {
@@ -154,7 +154,7 @@ impl Selection {
             || (self.is_in_target(entry)
                 && !self.exclude.contains(&entry.id)
                 && !is_elsewhere
-                && entry.silenced.is_none())
+                && !entry.has_own_silence())
     }
 
     /// Whether the entry, by being `unknown`, keeps the answer from being yes.
@@ -164,6 +164,13 @@ impl Selection {
             self.is_named(entry) || importance.holds_stage(entry.reason.as_deref().unwrap_or_default())
         };
         entry.status == Status::Unknown && holds() && self.counts(entry)
+    }
+
+    /// Whether it is not ready only because of what silenced faults break.
+    pub fn is_only_silenced(&self, report: &Report) -> bool {
+        let mut without = self.clone();
+        without.exclude.extend(report.checks.iter().filter(|it| it.silenced.is_some()).map(|it| it.id.clone()));
+        self.state(report) == Readiness::NotReady && without.state(report) == Readiness::Ready
     }
 
     pub fn state(&self, report: &Report) -> Readiness {

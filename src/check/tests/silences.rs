@@ -56,24 +56,41 @@ fn a_silence_covers_no_other_reason() {
 }
 
 #[test]
-fn a_silenced_cause_goes_on_blocking_and_its_silence_covers_only_that() {
+fn a_silenced_cause_goes_on_blocking_and_asks_for_no_repair_event_or_alert() {
     let mut world = World::healthy();
     world.die(KUBELET, "unknown flag: --gone");
     let before = troubles(&world.report());
     silence(&mut world, Some("kubelet.unit/UnknownFlag"));
     let report = world.report();
-    assert_eq!((troubles(&report), report.ready, &report.problems[..]), (before, true, &[][..]));
+    assert_eq!((troubles(&report), report.ready, &report.problems[..]), (before, false, &[][..]));
+    assert_eq!(report.causes, ["kubelet.unit"]);
     let symptom = report.entry("kubelet.healthz").unwrap();
     assert_eq!((symptom.status, symptom.remedy), (Status::Blocked, None));
     assert_eq!(symptom.silenced.as_ref().unwrap().covers.as_deref(), Some("kubelet.unit/UnknownFlag"));
-    let named = Selection { target: Target::Check("kubelet.healthz".into()), ..Selection::default() };
-    assert_eq!(named.apply(&report).report.causes, ["kubelet.unit"]);
+    let condition = crate::render::condition(&report);
+    assert_eq!((&*condition.status, &*condition.reason), ("False", "Silenced"));
+    assert!(condition.message.contains("--gone") && crate::render::event(&report).is_none());
+    assert!(crate::render::metrics::metrics(&report, None).contains("nodeready_only_silenced{scope=\"host\"} 1"));
+
     stop_forwarding(&mut world);
-    assert_eq!(world.report().causes, ["network.forwarding"]);
+    let report = world.report();
+    assert_eq!(crate::render::event(&report).unwrap().reason, "ForwardingOff");
+    assert!(crate::render::metrics::metrics(&report, None).contains("nodeready_only_silenced{scope=\"host\"} 0"));
 }
 
 #[test]
-fn what_a_second_cause_explains_too_still_counts() {
+fn a_blocked_check_that_has_its_own_silence_does_not_count() {
+    let mut world = World::healthy();
+    world.stop(KUBELET, "inactive", "dead");
+    for entry in world.report().checks.iter().filter(|entry| entry.status > Status::Pass) {
+        assert!(!world.report().ready);
+        silence(&mut world, Some(&entry.id));
+    }
+    assert!(world.report().ready);
+}
+
+#[test]
+fn a_silence_does_not_cover_what_a_second_cause_explains_too() {
     for (silenced, other) in [("runtime.unit", "etcd.unit"), ("etcd.unit", "runtime.unit")] {
         let mut world = World::healthy();
         world.stop(CONTAINERD, "inactive", "dead");
@@ -89,7 +106,8 @@ fn what_a_second_cause_explains_too_still_counts() {
 #[test]
 fn the_nodes_condition_and_its_event_tell_of_a_silenced_fault_and_of_warnings() {
     let published = |world: &mut World| {
-        let (condition, event) = (crate::render::condition(&world.report()), crate::render::event(&world.report()));
+        let (condition, event) =
+            (crate::render::condition(&world.report()), crate::render::event(&world.report()).unwrap());
         assert_eq!((&*condition.status, &*condition.message), ("True", &*event.message));
         (condition.reason, event.reason, event.is_warning, condition.message)
     };
@@ -102,7 +120,7 @@ fn the_nodes_condition_and_its_event_tell_of_a_silenced_fault_and_of_warnings() 
     stop_forwarding(&mut world);
     let (reason, of_event, _, message) = published(&mut world);
     assert_eq!([reason, of_event], ["Silenced"; 2]);
-    assert!(message.starts_with("ready only because this is silenced: network.forwarding: "), "{message}");
+    assert!(message.starts_with("ready only because of a silence: network.forwarding: "), "{message}");
 
     let mut world = World::healthy();
     world.unit(KUBELET).file_state = "disabled".into();
@@ -111,7 +129,7 @@ fn the_nodes_condition_and_its_event_tell_of_a_silenced_fault_and_of_warnings() 
     assert!(message.starts_with(&format!("{all_well}. Warnings: kubelet.unit: ")), "{message}");
     silence(&mut world, Some("kubelet.unit"));
     let (_, _, is_warning, message) = published(&mut world);
-    assert!(!is_warning && message.contains(". Silenced: kubelet.unit: "), "{message}");
+    assert!(!is_warning && message.contains(". Warnings: kubelet.unit: "), "{message}");
 }
 
 #[test]
