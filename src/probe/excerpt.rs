@@ -48,7 +48,7 @@ impl Excerpts {
             Excerpt::ContainerLog { pod, file, started } => {
                 let given = async { self.pods.as_mut().map_err(|error| error.clone())?.given(&pod).await };
                 let given = given.await.map_err(withheld)?;
-                host.run(ReadExcerpt::ContainerLog(ContainerLog { file, given, started })).await?
+                host.run(ReadExcerpt::ContainerLog(Box::new(ContainerLog { file, given, started }))).await?
             }
         };
         Ok(lines[lines.len().saturating_sub(LINE_LIMIT)..].iter().map(|line| bounded(line) + "\n").collect())
@@ -58,7 +58,7 @@ impl Excerpts {
 #[derive(Serialize, Deserialize)]
 enum ReadExcerpt {
     Journal(String),
-    ContainerLog(ContainerLog),
+    ContainerLog(Box<ContainerLog>),
 }
 
 impl Job for ReadExcerpt {
