@@ -64,11 +64,12 @@ fn no_form_of_a_secret_is_in_any_output() {
 
 #[test]
 fn real_errors_reach_root_unchanged_and_nobody_else() {
-    let errors = rows(include_str!("../secrets/diagnoses.txt"));
-    let outputs = show_everywhere(&Node::healthy(), &errors, false);
-    for error in &errors {
-        assert!(outputs[0].1.contains(error) && outputs[1].1.contains(error), "{error}");
-        assert!(!outputs[4].1.contains(error) && !outputs[6].1.contains(error), "{error}");
+    for errors in rows(include_str!("../secrets/diagnoses.txt")).chunks(48) {
+        let outputs = show_everywhere(&Node::healthy(), errors, false);
+        for error in errors {
+            assert!(outputs[0].1.contains(error) && outputs[1].1.contains(error), "{error}");
+            assert!(!outputs[4].1.contains(error) && !outputs[6].1.contains(error), "{error}");
+        }
     }
 }
 

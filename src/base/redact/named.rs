@@ -12,6 +12,7 @@ const QUOTES: [char; 3] = ['"', '\'', '`'];
 /// How far a sentence is followed, in bytes before a name and in words after it.
 const CLAUSE_BYTES: usize = 80;
 const CLAUSE_WORDS: usize = 6;
+const NAME_REACH: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -36,12 +37,13 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     let mut done = 0;
     for (start, name) in words(text, is_of_name) {
         let (before, after) = (&text[..start], &text[start + name.len()..]);
-        let Some(kind) = kind_at(before, name).filter(|_| start >= done) else { continue };
+        // A secret's end is a guess, and may have taken in the name of the next.
+        let Some(kind) = kind_at(before, name).filter(|_| start + NAME_REACH >= done) else { continue };
         let next_to_it = separator(before, name, after).and_then(|(separator, rest)| {
             Named { kind, before, name, is_key: after.starts_with(is_quoting), separator }.secret_in(rest)
         });
         if let Some(secret) = next_to_it.or_else(|| later_in_sentence(kind, after)) {
-            done = range_in(text, secret).end;
+            done = done.max(range_in(text, secret).end);
             secrets.push(range_in(text, secret));
         }
     }

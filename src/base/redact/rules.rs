@@ -74,7 +74,7 @@ pub const PROSE: &[&str] = &[
     "illegal", "bad", "too", "secrets", "serviceaccounts",
 ];
 
-pub const SCHEMES: &[&str] = &["bearer", "basic", "token", "digest", "negotiate", "apikey"];
+pub const SCHEMES: &[&str] = &["bearer", "basic", "token", "digest", "negotiate", "ntlm", "apikey"];
 
 /// How a vendor's secret begins, and the least length of the whole.
 #[rustfmt::skip]

@@ -39,6 +39,14 @@ fn secrets_go_wherever_they_stand_and_a_second_pass_changes_nothing() {
 }
 
 #[test]
+fn no_secret_shields_the_next() {
+    let all = secrets();
+    let pairs =
+        all.iter().flat_map(|first| all.iter().map(move |second| Redacted::line(format!("{first} ; {second}"))));
+    assert_eq!(pairs.filter(|clean| leaks(clean)).take(12).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
 fn diagnoses_stay() {
     assert!(diagnoses().len() >= 30);
     let changed: Vec<Redacted> =
