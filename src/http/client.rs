@@ -9,14 +9,14 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::CONFIG_HEADER;
-use super::listen::is_root_or_own;
 use super::query::Query;
 use crate::base::text::is_unsafe;
 use crate::config::{Config, keys};
+use crate::host::trust::Trusted;
 use crate::monitor::FRESH_LIMIT;
 use crate::monitor::changes::Change;
 use crate::report::{Entry, Report, Selection};
@@ -123,8 +123,11 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 async fn ask_socket(socket: &str, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>, Error> {
-    let stream = Some(UnixStream::connect(socket).await?).filter(is_root_or_own).ok_or("another user listens there")?;
-    ask(stream, method, path, body).await
+    let stream = Trusted::connect(socket.as_ref(), socket).await;
+    // Each caller names the socket itself.
+    let stream =
+        stream.map_err(|error| error.detail.trim_start_matches(socket).trim_start_matches([':', ' ']).to_owned())?;
+    ask(stream.into_stream(), method, path, body).await
 }
 
 async fn ask(

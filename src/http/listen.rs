@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::sys::socket::{setsockopt, sockopt};
-use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::sleep;
 
@@ -18,6 +18,9 @@ use super::connections::Connections;
 use super::control::Orders;
 use super::routes::Routes;
 use crate::config::{Config, keys};
+use crate::facts::ErrorKind::Refused;
+use crate::host::HostFs;
+use crate::host::trust::{Owners, Trusted, is_root_or_own};
 use crate::monitor::Monitor;
 use crate::net::AbortOnDrop;
 
@@ -141,10 +144,6 @@ impl Listeners {
     }
 }
 
-pub fn is_root_or_own(peer: &UnixStream) -> bool {
-    peer.peer_cred().is_ok_and(|peer| [0, nix::unistd::geteuid().as_raw()].contains(&peer.uid()))
-}
-
 fn bind(address: SocketAddr, all: &[SocketAddr]) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -162,11 +161,14 @@ fn is_loopback(peer: SocketAddr) -> bool {
 
 async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
     if let Some(directory) = path.parent() {
-        std::fs::create_dir_all(directory)?;
+        // Whoever can write there could put a socket of their own in its place.
+        let trusted = Trusted::path(&HostFs::new(Some("/")), &directory.to_string_lossy(), Owners::Root);
+        let directory = trusted.map_err(|why| std::io::Error::other(why.to_string()))?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&*directory)?;
     }
     let is_socket = path.symlink_metadata().is_ok_and(|meta| meta.file_type().is_socket());
     // A daemon that was killed leaves its socket behind.
-    if is_socket && UnixStream::connect(path).await.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+    if is_socket && Trusted::connect(path, &path.to_string_lossy()).await.is_err_and(|error| error.kind == Refused) {
         std::fs::remove_file(path)?;
     }
     let listener = UnixListener::bind(path)?;

@@ -105,3 +105,14 @@ fn callers_who_want_fresh_facts_share_rounds() {
     let looks = node.healthz.count("/healthz") - before;
     assert!((1..=began.elapsed().as_secs() as usize + 2).contains(&looks), "{looks} looks");
 }
+
+#[test]
+fn no_control_socket_is_made_where_others_could_replace_it() {
+    let host = crate::fake::Directory::bare();
+    let socket = host.path("/open/control.sock");
+    std::fs::set_permissions(host.path("/open"), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    host.write("/conf.d/socket.toml", &format!("http.control-socket = '{}'", socket.display()));
+    let mut daemon = host.serve();
+    crate::program::eventually("it says why", || daemon.has_logged("/open can be written by others"));
+    assert!(daemon.process.wait().unwrap().code() == Some(2) && !socket.exists());
+}

@@ -5,49 +5,46 @@ pub mod silences;
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::PathBuf;
 
 use nix::fcntl::{Flock, FlockArg};
 
-use crate::base::text::file_name;
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::{HostFs, writable_by_others};
+use crate::host::HostFs;
+use crate::host::trust::{Owners, Trusted};
 
 /// Whoever can write there could silence a check, or have root write through a link.
-fn require_safe(fs: &HostFs, path: &str) -> Result<(), ProbeError> {
-    match writable_by_others(fs, path) {
-        Some((step, flaw, _)) => {
-            Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is not used, since {} {flaw}", fs.name_of(&step))))
-        }
-        None => Ok(()),
-    }
+fn trusted(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
+    Trusted::path(fs, path, Owners::Root)
+        .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path} is not used, since {why}")))
 }
 
 /// The unit does not make it, since it would then not start on a full or read-only disk.
-fn make_directory(fs: &HostFs, path: &str) -> Result<(), ProbeError> {
-    require_safe(fs, path)?;
-    let located = fs.locate(path);
-    if located.is_dir() {
-        return Ok(());
+fn make_directory(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
+    let directory = trusted(fs, path)?;
+    if !directory.is_dir() {
+        let made = DirBuilder::new().recursive(true).mode(0o755).create(&*directory);
+        made.and_then(|()| std::fs::set_permissions(&*directory, Permissions::from_mode(0o755)))
+            .map_err(|error| ProbeError::io(path, &error))?;
     }
-    let made = DirBuilder::new().recursive(true).mode(0o755).create(&located);
-    made.and_then(|()| std::fs::set_permissions(&located, Permissions::from_mode(0o755)))
-        .map_err(|error| ProbeError::io(path, &error))
+    Ok(directory)
 }
 
 /// Only root can open its file, so nobody else can hold it.
 fn lock(fs: &HostFs, path: &str) -> Result<Flock<File>, ProbeError> {
-    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(fs.locate(path));
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&*trusted(fs, path)?);
     file.and_then(|file| Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| errno.into()))
         .map_err(|error| ProbeError::io(path, &error))
 }
 
 /// Removes what `replace` left of our files when its process was killed. Only their one writer may call it.
-fn remove_drafts(fs: &HostFs, directory: &str, is_own: impl Fn(&str) -> bool) {
-    for path in fs.list(directory).unwrap_or_default() {
-        let draft = file_name(&path).strip_suffix(".tmp").and_then(|name| name.rsplit_once('.'));
+fn remove_drafts(directory: &Trusted<PathBuf>, is_own: impl Fn(&str) -> bool) {
+    // One that stays costs only its space, and the next write tries again.
+    for entry in directory.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let draft = name.to_str().and_then(|name| name.strip_suffix(".tmp")?.rsplit_once('.'));
         if draft.is_some_and(|(name, mark)| is_own(name) && mark.len() == 8 && u32::from_str_radix(mark, 16).is_ok()) {
-            // One that stays costs only its space, and the next write tries again.
-            let _ = std::fs::remove_file(fs.locate(&path));
+            let _ = std::fs::remove_file(entry.path());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{lock, make_directory, remove_drafts, require_safe};
+use super::{lock, make_directory, remove_drafts, trusted};
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{join, parent};
 use crate::config::Config;
@@ -76,7 +76,7 @@ impl Places {
 
 fn read(fs: &HostFs, path: &str) -> Result<Content, ProbeError> {
     let Some(bytes) = if_present(fs.bytes(path))? else { return Ok(Content::Absent) };
-    require_safe(fs, path)?;
+    trusted(fs, path)?;
     let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
     if json["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
         return Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is from a newer nodeready; remove it")));
@@ -177,16 +177,16 @@ impl Job for ChangeSilences {
     fn run(self, fs: &HostFs) -> Result<Changed, ProbeError> {
         let ChangeSilences(places, change) = self;
         let (path, failed) = (&places.in_force, |error: std::io::Error| ProbeError::io(&places.in_force, &error));
-        make_directory(&own(), parent(path))?;
+        let directory = make_directory(&own(), parent(path))?;
         let _lock = lock(&own(), &format!("{path}.lock"))?;
-        remove_drafts(&own(), parent(path), |name| name == NAME);
+        remove_drafts(&directory, |name| name == NAME);
         let ((earlier, was_damaged), now) = (places.read(fs)?, Moment::now());
         let mut silences: List = earlier.iter().filter(|(silence, _)| silence.end(now).is_some()).cloned().collect();
         let ended = change.apply(&mut silences)?;
         let stored = Stored { format: FORMAT, boot: boot_id(), silences };
         if was_damaged || stored.silences != earlier {
             let bytes = serde_json::to_vec(&stored).map_err(|error| failed(error.into()))?;
-            replace(path.as_ref(), &bytes, 0o644).map_err(failed)?;
+            replace(&trusted(&own(), path)?, &bytes, 0o644).map_err(failed)?;
         }
         Ok(Changed {
             left: stored.silences.into_iter().map(|(silence, _)| silence).collect(),
@@ -221,8 +221,7 @@ impl Job for StoreSilences {
         if fs.bytes(&path).as_ref() == Ok(&bytes) {
             return Ok(());
         }
-        make_directory(fs, state_directory)?;
-        remove_drafts(fs, state_directory, |name| name == NAME);
-        replace(&fs.locate(&path), &bytes, 0o644).map_err(|error| ProbeError::io(&path, &error))
+        remove_drafts(&make_directory(fs, state_directory)?, |name| name == NAME);
+        replace(&trusted(fs, &path)?, &bytes, 0o644).map_err(|error| ProbeError::io(&path, &error))
     }
 }

@@ -16,7 +16,7 @@ pub use self::recordings::{
     recording_name, recording_path,
 };
 pub use self::thinning::thin;
-use super::{lock, make_directory, remove_drafts, require_safe};
+use super::{lock, make_directory, remove_drafts, trusted};
 use crate::base::text::join;
 use crate::facts::{ProbeError, if_present};
 use crate::host::boot_file::replace;
@@ -37,6 +37,7 @@ const READ_LIMIT: u64 = 4 << 20;
 const MODE: u32 = 0o644;
 
 fn read(fs: &HostFs, path: &str) -> Result<String, ProbeError> {
+    trusted(fs, path)?;
     let text = if_present(fs.tail(path, READ_LIMIT).map_err(|error| ProbeError::io(path, &error)))?;
     Ok(text.unwrap_or_default() + "\n")
 }
@@ -59,10 +60,10 @@ impl Job for Append {
         if fs.metadata(&path).is_ok_and(|meta| meta.len() + text.len() as u64 > FILE_LIMIT as u64) {
             rotate(fs, &self.directory)?;
         }
+        let located = trusted(fs, &path)?;
         let append = || {
             let mut options = OpenOptions::new();
-            let mut file =
-                options.append(true).create(true).custom_flags(nix::libc::O_NONBLOCK).open(fs.locate(&path))?;
+            let mut file = options.append(true).create(true).custom_flags(nix::libc::O_NONBLOCK).open(&*located)?;
             file.set_permissions(PermissionsExt::from_mode(MODE))?;
             file.write_all(text.as_bytes())?;
             file.sync_data()
@@ -76,8 +77,9 @@ fn rotate(fs: &HostFs, directory: &str) -> Result<(), ProbeError> {
     let [older, newer] = [OLDER, NEWER].map(|name| join(directory, name));
     let text = read(fs, &older)? + &read(fs, &newer)?;
     let kept = thin(text.lines(), FILE_LIMIT).join("\n") + "\n";
-    remove_drafts(fs, directory, |name| name == OLDER);
-    (replace(&fs.locate(&older), kept.as_bytes(), MODE).and_then(|()| std::fs::remove_file(fs.locate(&newer))))
+    let directory = trusted(fs, directory)?;
+    remove_drafts(&directory, |name| name == OLDER);
+    (replace(&trusted(fs, &older)?, kept.as_bytes(), MODE).and_then(|()| std::fs::remove_file(directory.join(NEWER))))
         .map_err(|error| ProbeError::io(&older, &error))
 }
 
@@ -100,7 +102,7 @@ impl Job for ReadHistory {
 
     fn run(self, fs: &HostFs) -> Result<Files, ProbeError> {
         let mut files = Files::default();
-        require_safe(fs, &self.0)?;
+        trusted(fs, &self.0)?;
         for path in [OLDER, NEWER].map(|name| join(&self.0, name)) {
             match read(fs, &path) {
                 Ok(text) => files.text += &text,

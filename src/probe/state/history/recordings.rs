@@ -15,7 +15,7 @@ use crate::config::custom::ID_PREFIX;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::boot_file::replace;
 use crate::host::{HostFs, Job};
-use crate::probe::state::{make_directory, remove_drafts};
+use crate::probe::state::{make_directory, remove_drafts, trusted};
 use crate::render::Document;
 
 /// How many go into a bundle.
@@ -137,11 +137,11 @@ impl Job for SaveRecording {
     type Output = ();
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
-        let (directory, path) = (join(&self.directory, DIRECTORY), recording_path(&self.directory, &self.name));
+        let path = recording_path(&self.directory, &self.name);
         let failed = |error: std::io::Error| ProbeError::io(&path, &error);
         make_directory(fs, &self.directory)?;
-        make_directory(fs, &directory)?;
-        remove_drafts(fs, &directory, |name| name.strip_suffix(ENDING).and_then(parse_recording_name).is_some());
+        let directory = make_directory(fs, &join(&self.directory, DIRECTORY))?;
+        remove_drafts(&directory, |name| name.strip_suffix(ENDING).and_then(parse_recording_name).is_some());
         let (_, mut stored) = list(fs, &self.directory)?;
         if self.is_repeat(&stored) {
             return Ok(());
@@ -150,14 +150,14 @@ impl Job for SaveRecording {
         if packed.len() > PACKED_LIMIT {
             return Err(ProbeError::new(ErrorKind::Invalid, "the recording is too large to keep"));
         }
-        replace(&fs.locate(&path), &packed, 0o600).map_err(failed)?;
+        replace(&trusted(fs, &path)?, &packed, 0o600).map_err(failed)?;
         // As the last, the new one stays even if the clock was set back.
         stored.retain(|it| it.name != self.name);
         stored.extend(Stored::read(fs, &self.directory, &self.name));
         while (stored.len() > KEPT_COUNT || stored.iter().map(|it| it.size).sum::<usize>() > KEPT_BYTES)
             && let Some(old) = take_least_worth(&mut stored)
         {
-            std::fs::remove_file(fs.locate(&recording_path(&self.directory, &old.name))).map_err(failed)?;
+            std::fs::remove_file(directory.join(old.name + ENDING)).map_err(failed)?;
         }
         Ok(())
     }
@@ -173,7 +173,8 @@ impl Job for ReadRecording {
 
     fn run(self, fs: &HostFs) -> Result<String, ProbeError> {
         let mut text = String::new();
-        let read = GzDecoder::new(&fs.bytes(&self.0)?[..]).take(2 * RECORDING_LIMIT as u64).read_to_string(&mut text);
+        let packed = trusted(fs, &self.0)?.bytes(fs)?;
+        let read = GzDecoder::new(&packed[..]).take(2 * RECORDING_LIMIT as u64).read_to_string(&mut text);
         read.map(|_| text).map_err(|error| ProbeError::io(&self.0, &error))
     }
 }
