@@ -175,7 +175,7 @@ components:
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
     Check:
       type: object
-      required: [id, status, scope, summary, evidence, fix, commands, measurements, quotes, since, since_known, transient]
+      required: [id, status, scope, summary, evidence, fix, commands, steps, measurements, quotes, since, since_known, transient]
       properties:
         id: {type: string}
         status: {$ref: "#/components/schemas/Status"}
@@ -186,6 +186,18 @@ components:
         fix: {$ref: "#/components/schemas/Lines"}
         quotes: {$ref: "#/components/schemas/Lines", description: "Lines from other programs' logs, for root on the control socket only."}
         commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands.}
+        steps:
+          type: array
+          description: The fix, step by step.
+          items:
+            type: object
+            required: [text, command, alternative, destructive, other_host]
+            properties:
+              text: {type: [string, "null"]}
+              command: {type: [string, "null"]}
+              alternative: {type: boolean, description: It is another way than the steps before it.}
+              destructive: {type: boolean, description: "Its command removes, moves or stops something, or lifts a protection."}
+              other_host: {type: boolean, description: Its command is for another host.}
         measurements: {type: array, items: {$ref: "#/components/schemas/Measurement"}}
         since: {type: string, format: date-time}
         transient: {type: boolean, description: It is expected to pass by itself.}

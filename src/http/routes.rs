@@ -211,6 +211,7 @@ fn reveal(report: Report, audience: Audience) -> Report {
             report.silences.clear();
             for entry in &mut report.checks {
                 entry.remedy = None;
+                entry.steps.clear();
                 (entry.reason, entry.summary, entry.evidence, entry.fix, entry.commands, entry.measurements) =
                     Default::default();
             }

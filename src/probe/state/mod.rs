@@ -15,8 +15,7 @@ use crate::host::trust::{Owners, Trusted};
 
 /// Whoever can write there could silence a check, or have root write through a link.
 fn trusted(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
-    Trusted::path(fs, path, Owners::Root)
-        .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path} is not used, since {why}")))
+    Trusted::path(fs, path, Owners::Root).map_err(|why| ProbeError { kind: ErrorKind::Invalid, ..why.refusing(path) })
 }
 
 /// The unit does not make it, since it would then not start on a full or read-only disk.
