@@ -44,7 +44,12 @@ fn inapplicable(verdict: &Verdict) -> String {
 }
 
 fn named(entry: &Entry) -> String {
-    if entry.summary.is_empty() { entry.id.clone() } else { format!("{}: {}", entry.id, entry.summary) }
+    let note = if entry.silenced.is_some() && entry.status > Status::Pass { " (silenced)" } else { "" };
+    if entry.summary.is_empty() {
+        format!("{}{note}", entry.id)
+    } else {
+        format!("{}: {}{note}", entry.id, entry.summary)
+    }
 }
 
 /// On one line, where a command follows the sentence that introduces it.
