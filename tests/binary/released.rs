@@ -88,3 +88,84 @@ fn the_operators_checks_in_a_recording_keep_their_outcomes() {
 fn the_packaged_config_never_changes() {
     assert_eq!(include_str!("../../packaging/config.toml"), read("conffile.toml"));
 }
+
+mod second {
+    use serde_json::{Value, json};
+
+    use crate::fake::{Directory, Node};
+    use crate::program::run;
+
+    const SECOND: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/dfee7b0");
+    const FAILURE: &str = "20270101T072125Z-pods.start.json.gz";
+
+    fn read(name: &str) -> String {
+        std::fs::read_to_string(format!("{SECOND}/{name}")).unwrap()
+    }
+
+    /// The file as if it were from this boot, with each of `ticks` set to now.
+    fn of_this_boot(name: &str, ticks: &[&str]) -> String {
+        let mut stored: Value = serde_json::from_str(&read(name)).unwrap();
+        stored["boot"] = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap().trim().into();
+        let now = std::time::Duration::from(nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).unwrap());
+        ticks.iter().for_each(|tick| *stored.pointer_mut(tick).unwrap() = json!(now.as_micros()));
+        stored.to_string()
+    }
+
+    #[test]
+    fn recordings_and_a_bundle_give_the_verdicts_that_they_gave() {
+        let replay = |name: &str| run(&["check", "--from", &format!("{SECOND}/{name}"), "--output", "json"]).report();
+        replay("healthy.json").says("", "answers to the kubelet's credentials");
+        let troubles = "pods.start fail ContainerFailing, custom.driver warn LogMatched";
+        replay(&format!("failures/{FAILURE}")).says(troubles, "disk swap");
+        replay("bundle.tar.gz").says("kubelet.unit fail Stopped", "kubelet.service is stopped");
+    }
+
+    #[test]
+    fn the_history_keeps_each_entry_and_recording_when_more_are_added() {
+        let (node, stored) = (Node::healthy(), read("history.jsonl"));
+        node.host.write("/var/lib/nodeready/history.jsonl", &stored);
+        let files = std::fs::read_dir(format!("{SECOND}/failures")).unwrap().map(|entry| entry.unwrap());
+        for file in files {
+            let copy = node.host.path(&format!("/var/lib/nodeready/failures/{}", file.file_name().display()));
+            std::fs::copy(file.path(), copy).unwrap();
+        }
+        let history = || node.host.run(&["history", "--output", "json"]).report().0;
+        let old = history();
+        assert_eq!(["changes", "starts", "recordings"].map(|list| old[list].as_array().unwrap().len()), [36, 1, 5]);
+        let text = node.host.run(&["history", "--all"]).out;
+        assert!(["swap trial", "disk swap", "every check that counts"].iter().all(|it| text.contains(it)), "{text}");
+
+        node.bus.set("kubelet", "inactive", "dead");
+        let mut daemon = node.host.serve();
+        crate::program::eventually("a failure is recorded", || history()["recordings"] != old["recordings"]);
+        daemon.stop();
+        for list in ["changes", "recordings"] {
+            let new = history();
+            assert!(old[list].as_array().unwrap().iter().all(|it| new[list].as_array().unwrap().contains(it)), "{new}");
+        }
+        assert!(node.host.path(&format!("/var/lib/nodeready/failures/{FAILURE}")).exists());
+    }
+
+    #[test]
+    fn silences_stay_in_force() {
+        let host = Directory::bare();
+        let tomorrow = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24)).to_string();
+        host.write("/var/lib/nodeready/silences.json", &read("silences.json").replace("2027-01-31", &tomorrow[..10]));
+        let report = host.check().0;
+        assert_eq!([&report["silences"][0]["covers"], &report["maintenance"]["why"]], ["host.swap/SwapOn", "disk swap"]);
+    }
+
+    #[test]
+    fn what_outlasts_a_restart_outlasts_the_upgrade() {
+        let node = Node::healthy();
+        node.host.write("/conf.d/released.toml", &read("config.toml"));
+        node.host.write("/state.json", &of_this_boot("state.json", &["/value/failure/seen"]));
+        let event = ["/value/kernel/events/0/first", "/value/kernel/events/0/last"];
+        node.host.write("/kernel.json", &of_this_boot("kernel.json", &event));
+        node.host.write("/log-driver.json", &of_this_boot("log-driver.json", &["/value/matches/times/0"]));
+        let report = node.host.check();
+        report.says("pods.start warn StartsUnproven, custom.driver warn LogMatched", "/usr/local/bin/gpu-hook");
+        assert!(report.0.to_string().contains("widget: reset"));
+        assert!(node.host.run(&["check", "--record", "-"]).out.contains("critical medium error, dev sda, sector 4660"));
+    }
+}
