@@ -171,7 +171,10 @@ fn a_failure_survives_a_hundred_flaps_and_a_hundred_restarts() {
     let replayed = run(&["check", "--from", host.path(&kept[0][0]).to_str().unwrap(), "-o", "json"]).report();
     assert_eq!(replayed.0["causes"][0], "custom.once");
     let text = host.run(&["history", "--check", "custom.once"]).out;
-    assert!(text.contains("(pass -> fail)") && text.contains(&kept[0][0]) && !text.contains("cgroup"), "{text}");
+    assert!(
+        text.contains("-> fail): /gone does not exist") && text.contains(&kept[0][0]) && !text.contains("cgroup"),
+        "{text}"
+    );
     host.run(&["history", "--check", "custom.onse"]).is_one_error("the nearest is `custom.once`");
 }
 
