@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::gate::service_named;
 use super::silence::Period;
-use crate::base::clock::{parse_duration, parse_duration_with_unit};
+use crate::base::clock::parse_duration;
 use crate::base::{Stage, Subject};
 use crate::report::{Selection, Target, check_named, excludable};
 
@@ -167,7 +167,7 @@ pub enum GateAction {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = parse_duration_with_unit(text)?;
+    let timeout = parse_duration(text)?;
     if timeout.as_secs() == 0 {
         Err("give a second or more, or --strict for no timeout".to_owned())
     } else {

@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::source::{Source, start_own_probes};
 use super::{Exit, Failure, check};
 use crate::base::Stage;
-use crate::base::clock::parse_duration_with_unit;
+use crate::base::clock::parse_duration;
 use crate::check::{POD_TRAFFIC, START};
 use crate::config::Config;
 use crate::http::client::Client;
@@ -34,11 +34,11 @@ const ETCD_REDUNDANCY: &str = "etcd.redundancy";
 #[derive(clap::Args)]
 pub struct Terms {
     /// Give up after this long; 0 waits for ever
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration_with_unit)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
     /// Return only once it has been ready for this long
     #[arg(long, value_name = "DURATION", default_value = "0s", default_value_if("upgrade", "true", "15s"))]
-    #[arg(value_parser = parse_duration_with_unit)]
+    #[arg(value_parser = parse_duration)]
     stable_for: Duration,
     /// Give up as soon as a cause is not expected to end by itself
     #[arg(long)]

@@ -28,7 +28,7 @@ pub fn boot_id() -> String {
 }
 
 /// Replaces a file as a whole. A failure leaves the old one as it was.
-pub fn replace(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
+pub fn replace(path: &Trusted<PathBuf>, content: &[u8], mode: u32) -> std::io::Result<()> {
     let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
     let write = || {
         let mut file = std::fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
@@ -36,7 +36,7 @@ pub fn replace(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
         file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         file.write_all(content)?;
         file.sync_data()?;
-        std::fs::rename(&draft, path)
+        std::fs::rename(&draft, &**path)
     };
     write().inspect_err(|_| drop(std::fs::remove_file(&draft)))
 }
@@ -47,16 +47,21 @@ impl BootFile {
         BootFile(Path::new(config.control_socket()).with_file_name(format!("{name}.json")))
     }
 
+    fn trusted(&self) -> std::io::Result<Trusted<PathBuf>> {
+        let path = std::path::absolute(&self.0)?;
+        Trusted::path(&HostFs::new(Some("/")), &path.to_string_lossy(), Owners::Root).map_err(|why| std::io::Error::other(why.to_string()))
+    }
+
     /// Losing it costs a warning at most.
     pub fn load<T: DeserializeOwned>(&self) -> Option<T> {
-        let file = Trusted::path(&HostFs::new(Some("/")), &self.0.to_string_lossy(), Owners::Root).ok()?;
+        let file = self.trusted().ok()?;
         let stored: Stored<T> = serde_json::from_slice(&read_regular_file(&file, SIZE_LIMIT).ok()?).ok()?;
         (stored.format == FORMAT && stored.boot == boot_id()).then_some(stored.value)
     }
 
     pub fn save(&self, value: &impl Serialize) {
         let text = serde_json::to_vec(&Stored { format: FORMAT, boot: boot_id(), value });
-        if let Err(error) = text.map_err(Into::into).and_then(|text| replace(&self.0, &text, 0o600)) {
+        if let Err(error) = text.map_err(Into::into).and_then(|text| replace(&self.trusted()?, &text, 0o600)) {
             tracing::debug!("cannot store {}: {error}", self.0.display());
         }
     }

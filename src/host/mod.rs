@@ -23,4 +23,4 @@ pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
 pub use job::{Job, JobError, JobKind};
 pub use notifier::Notifier;
-pub use trust::{Owners, Trusted, writable_by_others};
+pub use trust::{Owners, Trusted};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::base::clock::parse_duration_with_unit;
+use crate::base::clock::parse_duration;
 use crate::base::text::one_line;
 use crate::report::{Selection, Target, check_named, excludable};
 
@@ -30,9 +30,9 @@ impl Query {
             match (&*key, &*value) {
                 ("verbose", _) => query.verbose = is_on,
                 ("fresh", _) => query.fresh = is_on,
-                ("fresh-limit", _) => query.fresh_limit = Some(parse_duration_with_unit(&one_line(&value))?),
-                ("wait", _) => query.wait = parse_duration_with_unit(&one_line(&value))?,
-                ("stable-for", _) => query.stable_for = parse_duration_with_unit(&one_line(&value))?,
+                ("fresh-limit", _) => query.fresh_limit = Some(parse_duration(&one_line(&value))?),
+                ("wait", _) => query.wait = parse_duration(&one_line(&value))?,
+                ("stable-for", _) => query.stable_for = parse_duration(&one_line(&value))?,
                 ("stage", name) => query.selection.target = Target::named(name).map_err(|why| one_line(&why))?,
                 ("exclude", _) => query.selection.exclude.extend(checks(excludable)?),
                 ("strict", _) => query.selection.strict.extend(checks(check_named)?),

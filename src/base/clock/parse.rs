@@ -9,7 +9,7 @@ use regex_lite::Regex;
 /// Any caller of the daemon can send a time.
 const LENGTH_LIMIT: usize = 64;
 
-/// For a file, where a number alone is seconds, as in systemd's units. A month or a year has no one length.
+/// For a timeout or a file, where a number alone is seconds, as in systemd's units. A month or a year has no one length.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if let Ok(seconds) = text.parse::<u32>() {
         return Ok(Duration::from_secs(seconds.into()));
@@ -20,7 +20,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("{text:?} is not a duration such as 30s, 5m, 1h30m, 2d or 1w"))
 }
 
-/// For a flag or a query. Whoever types `2` may mean hours, and `03:00:00` may be a time of day.
+/// For how long work takes, or how far to look back. Whoever types `2` may mean hours, and `03:00:00` may be a time of day.
 pub fn parse_duration_with_unit(text: &str) -> Result<Duration, String> {
     match text.trim() {
         number if number.parse::<u32>().is_ok_and(|it| it > 0) => {

@@ -72,11 +72,6 @@ fn is_open(fs: &HostFs, path: &Path, meta: &Metadata, owners: Owners) -> bool {
     meta.mode() & S_IWOTH != 0 || (meta.mode() & S_IWGRP != 0 && (!is_own_group() || has_acl()))
 }
 
-pub fn writable_by_others(fs: &HostFs, path: &str) -> Option<(PathBuf, &'static str, &'static str)> {
-    let Untrusted { subject, flaw } = Trusted::path(fs, path, Owners::Root).err()?;
-    Some((fs.locate(&subject), flaw.words(), flaw.cure().unwrap_or("ls -ld")))
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs::{Permissions, hard_link, set_permissions};

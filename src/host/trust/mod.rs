@@ -10,7 +10,6 @@ mod socket;
 
 use std::ops::Deref;
 
-pub use self::file::writable_by_others;
 pub use self::owners::Owners;
 pub use self::process::Process;
 pub use self::socket::{is_root_or_own, listener};
