@@ -56,7 +56,7 @@ pub fn text(bytes: &[u8]) {
     let clock = crate::probe::api::ServerClock(Default::default());
     let _ = (Nodes::pick(&object, &[], clock), Pods::pick(&object, &[], clock));
     let _ = crate::net::proxy::Proxy::parse(&text);
-    let _ = crate::probe::kubelet::parse_error(&text, Default::default());
+    let _ = crate::probe::kubelet::parse_error(&text, Default::default(), &Default::default());
     let _ = (firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}")), firewall::nft::parse(&text));
     let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::monitor::history::parse(&text));
     let _ = (kernel::log::parse(&text), kernel::rules::fault_in(&text), simple_dns::Packet::parse(bytes));
@@ -119,7 +119,8 @@ pub fn recording(bytes: &[u8]) {
 fn keeps_the_rules(report: &Report) {
     let having = |status| report.checks.iter().filter(move |entry| entry.status == status && entry.silenced.is_none());
     assert!(!report.ready || having(Status::Fail).chain(having(Status::Blocked)).count() == 0);
-    assert!(having(Status::Fail).map(|entry| &entry.id).eq(&report.causes));
+    let is_unsilenced = |id: &&String| report.entry(id).is_some_and(|entry| entry.silenced.is_none());
+    assert!(having(Status::Fail).map(|entry| &entry.id).eq(report.causes.iter().filter(is_unsilenced)));
     assert!(having(Status::Blocked).all(|entry| report.causes.iter().any(|id| Some(id) == entry.blocked_by.as_ref())));
     assert_eq!(
         crate::http::client::parse_report(render::json(report).as_bytes()).map(|it| render::json(&it.checks)),

@@ -49,7 +49,8 @@ impl BootFile {
 
     fn trusted(&self) -> std::io::Result<Trusted<PathBuf>> {
         let path = std::path::absolute(&self.0)?;
-        Trusted::path(&HostFs::new(Some("/")), &path.to_string_lossy(), Owners::Root).map_err(|why| std::io::Error::other(why.to_string()))
+        Trusted::path(&HostFs::new(Some("/")), &path.to_string_lossy(), Owners::Root)
+            .map_err(|why| std::io::Error::other(why.to_string()))
     }
 
     /// Losing it costs a warning at most.

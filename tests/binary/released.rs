@@ -152,7 +152,10 @@ mod second {
         let tomorrow = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24)).to_string();
         host.write("/var/lib/nodeready/silences.json", &read("silences.json").replace("2027-01-31", &tomorrow[..10]));
         let report = host.check().0;
-        assert_eq!([&report["silences"][0]["covers"], &report["maintenance"]["why"]], ["host.swap/SwapOn", "disk swap"]);
+        assert_eq!(
+            [&report["silences"][0]["covers"], &report["maintenance"]["why"]],
+            ["host.swap/SwapOn", "disk swap"]
+        );
     }
 
     #[test]

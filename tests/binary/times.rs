@@ -17,8 +17,8 @@ fn days_are_read_everywhere_and_a_number_alone_only_in_a_file() {
     assert_eq!(config.code, 0, "{}", config.err);
     node.host.configure("");
     let daemon = node.host.serve_until_ready();
-    assert_eq!([daemon.get("/ready?wait=1d").code, daemon.get("/ready?wait=2").code], [200, 400]);
-    assert_eq!(["1d", "0", "2"].map(|time| node.host.run(&["wait", "--timeout", time]).code), [0, 0, 2]);
+    assert_eq!([daemon.get("/ready?wait=1d").code, daemon.get("/ready?wait=1mo").code], [200, 400]);
+    assert_eq!(["1d", "0", "300", "1mo"].map(|time| node.host.run(&["wait", "--timeout", time]).code), [0, 0, 0, 2]);
 
     let maintain = |time| node.host.run(&["maintenance", "--for", time, "--reason", "a", "-o", "json"]);
     let until = serde_json::from_str::<Value>(&maintain("1w").out).unwrap()["maintenance"]["until"].clone();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::error_line::parse_error;
+use super::parse_error;
 use crate::facts::layout::Kubelet;
 use crate::facts::pod_spec::secrets::without_command;
 use crate::facts::starts::{PodError, Progress};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::directories::{ReadPodDirectories, Waiting};
+pub use self::error_line::parse_error;
 pub use self::log::{PodErrorsProbe, ReadPodErrors};
 use super::{Context, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
@@ -16,11 +17,6 @@ use crate::facts::layout::{Endpoint, Identity, Kubelet};
 use crate::facts::{ErrorKind, Facts, ProbeError, Reply, Slot, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
-
-#[cfg(any(test, fuzzing))]
-pub fn parse_error(line: &str, at: jiff::Timestamp) -> Option<crate::facts::starts::PodError> {
-    error_line::parse_error(line, at, &Default::default())
-}
 
 const DEADLINE: Duration = Duration::from_secs(4);
 /// A kubelet that has just started is healthy before its server answers. Few tries, since each can cost the API server a review.
