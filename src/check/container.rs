@@ -151,7 +151,6 @@ impl<'a> Container<'a> {
             .evidence(ending(run))
             // The runs before the last two are gone, and with them the start of a longer loop.
             .since(self.runs.first().filter(|first| first.attempt == 0).and_then(|first| first.finished))
-            .evidence(format!("the container's id is {}", run.id))
             .evidence_from(run.log_error.iter().map(|error| format!("its log was not read: {}", error.detail)))
             .quoting(&run.last_lines)
             .suspects(part_if(is_victim, Parts::CONTAINERS))

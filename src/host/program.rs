@@ -50,8 +50,9 @@ pub fn find_tool(fs: &HostFs, name: &str) -> Result<Trusted<Command>, ProbeError
 pub fn run_tool(fs: &HostFs, name: &str, arguments: &[&str], limit: Duration) -> Result<Output, ProbeError> {
     let mut tool = find_tool(fs, name)?;
     tool.args(arguments);
+    let program = fs.name_of(tool.get_program().as_ref());
     run(&mut tool, limit, TOOL_OUTPUT_LIMIT)
-        .map_err(|error| ProbeError::internal(format!("nodeready cannot start {name}: {error}")))
+        .map_err(|error| ProbeError::internal(format!("nodeready cannot start {program}: {error}")))
 }
 
 pub fn run(command: &mut Trusted<Command>, limit: Duration, output_limit: usize) -> io::Result<Output> {

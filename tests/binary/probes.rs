@@ -131,7 +131,7 @@ fn a_crashed_component_comes_with_its_log_and_commands_for_its_container() {
     let report = node.host.check();
     let scheduler = report.check("control-plane.scheduler");
     assert_eq!((&scheduler["reason"], &scheduler["quotes"]), (&json!("CrashLoop"), &json!(["cannot read policy"])));
-    assert_eq!(scheduler["evidence"][1], "the container's id is idkubeschedul");
+    assert!(scheduler["evidence"][0].as_str().unwrap().starts_with("container idkubeschedul exited"));
 }
 
 #[test]

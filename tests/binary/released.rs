@@ -135,8 +135,8 @@ mod second {
         let text = node.host.run(&["history", "--all"]).out;
         assert!(["swap trial", "disk swap", "every check that counts"].iter().all(|it| text.contains(it)), "{text}");
 
+        let mut daemon = node.host.serve_until_ready();
         node.bus.set("kubelet", "inactive", "dead");
-        let mut daemon = node.host.serve();
         crate::program::eventually("a failure is recorded", || history()["recordings"] != old["recordings"]);
         daemon.stop();
         for list in ["changes", "recordings"] {

@@ -112,7 +112,7 @@ fn no_control_socket_is_made_where_others_could_replace_it() {
     let socket = host.path("/open/control.sock");
     std::fs::set_permissions(host.path("/open"), std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     host.write("/conf.d/socket.toml", &format!("http.control-socket = '{}'", socket.display()));
-    let mut daemon = host.serve();
-    crate::program::eventually("it says why", || daemon.has_logged("/open can be written by others"));
-    assert!(daemon.process.wait().unwrap().code() == Some(2) && !socket.exists());
+    let refused = host.run(&["serve"]);
+    assert!(refused.code == 2 && refused.err.contains("/open can be written by others"), "{}", refused.err);
+    assert!(!socket.exists());
 }

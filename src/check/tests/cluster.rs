@@ -65,7 +65,7 @@ fn control_plane() {
         lose(&mut world.facts.scheduler, ErrorKind::Refused);
     }
     expect(&[
-        (|w| crash(w, "bad policy"), "control-plane.scheduler fail CrashLoop, pods.system < control-plane.scheduler", "the container's id is c0ffee"),
+        (|w| crash(w, "bad policy"), "control-plane.scheduler fail CrashLoop, pods.system < control-plane.scheduler", "container c0ffee exited"),
         (|w| crash(w, "Error: unknown flag: --prot"), "control-plane.scheduler fail UnknownFlag, pods.system < control-plane.scheduler", "--prot in /manifests/kube-scheduler.yaml"),
         (|w| { crash(w, "bad policy"); lose(&mut w.facts.apiserver, ErrorKind::Timeout) },
          "control-plane.apiserver fail NotResponding, control-plane.scheduler fail CrashLoop, pods.system < control-plane.scheduler", "bad policy"),
