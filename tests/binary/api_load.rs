@@ -105,3 +105,25 @@ fn a_watch_goes_on_from_its_bookmark_and_lists_again_when_that_is_gone() {
     eventually("what it missed is seen", || daemon.get("/ready").body.contains("agent-not-ready"));
     assert_eq!(node.api.count("resourceVersion=0"), 3);
 }
+
+#[test]
+fn a_watch_that_is_cut_twice_after_the_same_silence_is_asked_to_end_sooner() {
+    const IDLE_LIMIT: u64 = 10;
+    let node = Node::healthy();
+    let _daemon = started(&node);
+    let lifetimes = || -> Vec<u64> {
+        let asked = node.api.requests().into_iter().map(|(target, _)| target).filter(|it| it.contains(LISTS[1]));
+        asked.filter_map(|it| it.split_once("timeoutSeconds=")?.1.split('&').next()?.parse().ok()).collect()
+    };
+    for cuts in 1..=2 {
+        sleep(Duration::from_secs(IDLE_LIMIT));
+        node.api.hang_up();
+        eventually("it opens again", || lifetimes().len() > cuts);
+    }
+    assert!(
+        matches!(lifetimes()[..], [first, second, short] if first.min(second) >= 1800 && short < IDLE_LIMIT),
+        "{:?}",
+        lifetimes()
+    );
+    assert_eq!(node.api.count("&resourceVersion=0"), 2);
+}
