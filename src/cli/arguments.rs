@@ -33,7 +33,11 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the daemon
-    Serve,
+    Serve {
+        /// Append each change of the facts and of the verdict to this file, up to 64 MiB
+        #[arg(long, value_name = "FILE")]
+        trace: Option<PathBuf>,
+    },
     /// Probe now, with no daemon
     Check {
         #[command(flatten)]

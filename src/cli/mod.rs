@@ -86,7 +86,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
     let config = || load().map_err(|why| Failure(ErrorCode::BadConfig, why));
     let sound = |need| block_on(SoundPart::load(arguments, need)).map_err(|why| Failure(ErrorCode::BadConfig, why));
     let done = |()| Exit::Ready;
-    if !matches!(arguments.command, Some(Command::Serve)) {
+    if !matches!(arguments.command, Some(Command::Serve { .. })) {
         daemon::log_if_asked();
     }
     let Some(command) = &arguments.command else {
@@ -98,9 +98,9 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         return Ok(block_on(status_or_check(sound(Need::Verdict)?))?);
     };
     let outcome = match command {
-        Command::Serve => {
+        Command::Serve { trace } => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
-            block_on(daemon::serve(move || config_files::load(file.as_deref(), &listen))).map(done)
+            block_on(daemon::serve(move || config_files::load(file.as_deref(), &listen), trace.as_deref())).map(done)
         }
         Command::Check { question, from, .. } if !from.is_empty() => {
             return replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref());

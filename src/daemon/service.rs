@@ -1,5 +1,6 @@
 //! `nodeready serve`: the listeners, and what the journal and systemd are told.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,10 @@ const LAST_ANSWERS: Duration = Duration::from_millis(200);
 const LAST_WRITE: Duration = Duration::from_secs(2);
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 
-pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'static) -> Result<(), String> {
+pub async fn serve(
+    load: impl Fn() -> Result<Config, String> + Send + Sync + 'static,
+    trace: Option<&Path>,
+) -> Result<(), String> {
     let config = &load()?;
     start_logging()?;
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
@@ -38,6 +42,9 @@ pub async fn serve(load: impl Fn() -> Result<Config, String> + Send + Sync + 'st
         hardening::secure();
     }
     let (systemd, monitor) = (NonBlockingWriter::to_systemd()?, Monitor::start(config, mode)?);
+    if let Some(file) = trace {
+        monitor.trace(file).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    }
     let mut supervisor = Supervisor::start(&monitor, mode, Arc::new(load)).await?;
     let (publishing, note) =
         (AbortOnDrop::spawn(publisher::publish(monitor.clone(), mode)), supervisor.note.subscribe());

@@ -15,6 +15,7 @@ use crate::check::{CHECKS, Check, Focus, Status};
 use crate::config::Severity;
 use crate::facts::{Facts, SlotSet, slots};
 use crate::probe::Mode;
+use crate::report::trace::Outcome;
 use crate::report::{Evaluator, Recording, Report, Round, State};
 
 /// Facts age and holds run out even when nothing changes.
@@ -139,6 +140,9 @@ impl EvalLoop {
             (Evaluator { focus: self.focus, ..Evaluator::new(&facts.config) }, std::mem::take(&mut self.state));
         let (state, report) = catch_unwind(AssertUnwindSafe(|| evaluator.advance(state, facts, now))).ok()?;
         self.state = state;
+        if let Some(tracer) = self.shared.tracer.get() {
+            tracer.note(Round { now, facts: facts.clone() }, Outcome::of(&report), self.state.clone());
+        }
         // One that has not been taken yet is the likelier root cause, so the next waits for its turn.
         if self.shared.failure.receiver_count() > 0
             && self.shared.failure.borrow().is_none()

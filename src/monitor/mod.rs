@@ -13,8 +13,10 @@ pub mod state_file;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod tracer;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -145,6 +147,13 @@ impl Monitor {
 
     pub fn take_failure(&self) -> Option<(String, Recording)> {
         self.shared.failure.send_replace(None)
+    }
+
+    /// Appends each round from now on to that file.
+    pub fn trace(&self, file: &Path) -> std::io::Result<()> {
+        let tracer = tracer::Tracer::appending_to(file)?;
+        self.shared.tracer.get_or_init(|| tracer);
+        Ok(())
     }
 
     pub fn note_canary(&self, canary: Canary) {

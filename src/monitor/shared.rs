@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::tracer::Tracer;
 use crate::base::clock::Tick;
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot};
 use crate::report::{Recording, Timing};
@@ -28,6 +30,7 @@ pub struct Shared {
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
     /// The newest cause and its recording, until whoever listens takes them.
     pub failure: watch::Sender<Option<(String, Recording)>>,
+    pub tracer: OnceLock<Tracer>,
 }
 
 impl Shared {

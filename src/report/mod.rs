@@ -15,6 +15,9 @@ mod state;
 mod system;
 #[cfg(test)]
 mod tests;
+pub mod trace;
+#[cfg(test)]
+mod trace_tests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,0 +1,135 @@
+//! Replays the lab's traces on their own clock, and holds each to its scenario and to what the daemon did on the node.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+
+use super::trace::{FORMAT, Line, Outcome, Trace};
+use super::{Evaluator, State};
+use crate::base::clock::Tick;
+use crate::check::Status;
+use crate::config::{Config, Value};
+use crate::facts::Facts;
+
+/// One round, on a node that is not ready.
+const SLACK: Duration = Duration::from_secs(1);
+
+fn path(below: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(below)
+}
+
+/// The rounds of a trace, each with the last mark before it: `apply`, `applied`, `undo`, or none.
+type Rounds = Vec<(String, Tick, Outcome)>;
+
+/// What the daemon concluded on the node, and what today's checks conclude. `turned_off` are checks to break.
+fn replay(name: &str, turned_off: &[&str]) -> [Rounds; 2] {
+    let file = std::fs::File::open(path(&format!("traces/{name}.jsonl.gz"))).unwrap();
+    let (mut trace, mut state, mut known, mut mark) = (Trace::default(), State::default(), Vec::new(), String::new());
+    let (mut then, mut today) = (Rounds::new(), Rounds::new());
+    for line in BufReader::new(GzDecoder::new(file)).lines() {
+        match serde_json::from_str(&line.unwrap()).unwrap() {
+            Line::Start { format, checks, state: first } => {
+                assert_eq!(format, FORMAT);
+                (known, state) = (checks, *first);
+            }
+            Line::Mark(name) => mark = name,
+            Line::Round { now, changes, outcome } => {
+                let whole = trace.apply(&changes);
+                let mut config = Config::deserialize(&whole["config"]).unwrap();
+                turned_off.iter().for_each(|id| config.set(&format!("checks.{id}"), Value::Text("off".into()), "test"));
+                let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(&config) };
+                let report;
+                (state, report) = evaluator.advance(state, &Facts::deserialize(&whole["facts"]).unwrap(), now);
+                then.push((mark.clone(), now.tick, outcome));
+                today.push((mark.clone(), now.tick, Outcome::of(&report)));
+            }
+        }
+    }
+    [then, today]
+}
+
+struct Scenario(String);
+
+impl Scenario {
+    fn field(&self, key: &str) -> &str {
+        let mut header = self.0.lines().take_while(|line| !line.is_empty());
+        header.find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default().trim_matches('\'')
+    }
+
+    /// `usual` is how the node was before the fault.
+    fn is_met(&self, outcome: &Outcome, usual: &Outcome) -> bool {
+        let may_warn =
+            |id: &str| usual.troubles.contains_key(id) || self.field("may_warn").split(' ').any(|it| it == id);
+        let warnings = outcome.troubles.iter().filter(|(id, (status, _))| *status != Status::Fail && !may_warn(id));
+        let blamed: BTreeSet<&str> = match outcome.ready {
+            true => warnings.map(|(id, _)| id.as_str()).collect(),
+            false => outcome.causes.iter().map(String::as_str).collect(),
+        };
+        let groups = || self.field("cause").split_whitespace().map(|group| group.split('|').collect::<BTreeSet<_>>());
+        outcome.ready == (self.field("verdict") != "not-ready")
+            && groups().all(|group| !group.is_disjoint(&blamed))
+            && blamed.iter().all(|id| groups().any(|group| group.contains(id)))
+    }
+}
+
+fn shortfall(name: &str, turned_off: &[&str]) -> Result<(), String> {
+    let scenario = Scenario(std::fs::read_to_string(path(&format!("lab/scenarios/{name}"))).unwrap());
+    let [then, today] = replay(name, turned_off);
+    let last = |rounds: &Rounds, wanted: &str| rounds.iter().rfind(|(mark, ..)| mark == wanted).map(|it| it.2.clone());
+    let usual = last(&then, "").ok_or("no round comes before the fault")?;
+    let settled = last(&today, "applied").ok_or("no round follows the fault")?;
+    let require = |holds: bool, otherwise: String| if holds { Ok(()) } else { Err(format!("{name}: {otherwise}")) };
+    require(scenario.is_met(&settled, &usual), format!("it ends with {settled:?}"))?;
+    require(Some(&settled) == last(&then, "applied").as_ref(), format!("the reasons are now {settled:?}"))?;
+
+    let first_met = |rounds: &Rounds| {
+        let mut during = rounds.iter().filter(|(mark, ..)| mark.starts_with("appl"));
+        during.find(|(_, _, outcome)| scenario.is_met(outcome, &usual)).map(|(_, at, _)| *at).unwrap_or_default()
+    };
+    let later = first_met(&today).since(first_met(&then));
+    require(later <= SLACK, format!("the verdict comes {later:?} later"))?;
+
+    let flips = |rounds: &Rounds| rounds.windows(2).filter(|pair| pair[0].2.ready != pair[1].2.ready).count();
+    require(
+        flips(&today) <= flips(&then),
+        format!("the verdict changes {} times, and did {}", flips(&today), flips(&then)),
+    )?;
+    let not_ready = |rounds: &Rounds| rounds.iter().filter(|(_, _, outcome)| !outcome.ready).count();
+    let is_healthy = scenario.field("verdict") != "not-ready";
+    require(!is_healthy || not_ready(&today) <= not_ready(&then), "a healthy node is not ready for longer".to_owned())?;
+
+    let lingers = |end: &Outcome| !end.ready || end.troubles.keys().any(|id| !usual.troubles.contains_key(id));
+    let end = last(&today, "undo");
+    require(!end.as_ref().is_some_and(lingers), format!("after the undo it has {end:?}"))
+}
+
+#[test]
+fn each_trace_gives_its_scenarios_verdict_as_soon_and_as_steadily_and_clears() {
+    let files =
+        std::fs::read_dir(path("traces")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names: Vec<String> = files.map(|file| file.strip_suffix(".jsonl.gz").unwrap().to_owned()).collect();
+    assert!(names.iter().any(|name| name == "healthy-worker"));
+    let (waiting, shortfalls) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                let found: Vec<String> =
+                    std::iter::from_fn(next).filter_map(|name| shortfall(name, &[]).err()).collect();
+                shortfalls.lock().unwrap().extend(found);
+            });
+        }
+    });
+    assert_eq!(shortfalls.into_inner().unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_check_that_finds_nothing_fails_its_trace() {
+    let said = shortfall("ip-forward-off", &["network.forwarding"]).unwrap_err();
+    assert!(said.starts_with("ip-forward-off: it ends with Outcome { ready: true"), "{said}");
+}
