@@ -28,15 +28,18 @@ fn replay(whole: &Value) -> Report {
     <Recording as serde::Deserialize>::deserialize(whole).unwrap().replay()
 }
 
+/// Each of the operator's checks has a fact of its own, as `custom_checks/NAME`.
 fn fact_names(whole: &Value) -> Vec<String> {
-    whole["rounds"][0]["facts"].as_object().unwrap().keys().cloned().collect()
+    let facts = &whole["rounds"][0]["facts"];
+    let own = facts["custom_checks"].as_object().into_iter().flatten().map(|(name, _)| format!("custom_checks/{name}"));
+    facts.as_object().unwrap().keys().filter(|name| *name != "custom_checks").cloned().chain(own).collect()
 }
 
 /// Without `keeps_value`, the probe has never answered.
 fn lose_in(whole: &mut Value, name: &str, kind: &str, keeps_value: bool) {
     for round in whole["rounds"].as_array_mut().unwrap() {
         let now = round["now"]["tick"].clone();
-        let fact = &mut round["facts"][name];
+        let fact = name.split('/').fold(&mut round["facts"], |holder, key| &mut holder[key]);
         let last = if keeps_value { fact["last"].take() } else { Value::Null };
         *fact = json!({"last": last, "gap": {"kind": kind, "detail": ""}, "misses": 2, "tried": now});
     }
