@@ -3,6 +3,7 @@
 //! The product's interfaces are its command line and HTTP routes. [`run`] is the only Rust API.
 
 mod base;
+mod canary;
 mod check;
 mod cli;
 mod config;
@@ -16,8 +17,10 @@ mod http;
 mod monitor;
 mod net;
 mod probe;
+mod publish;
 mod render;
 mod report;
+mod store;
 
 /// Runs the `nodeready` command with this process's arguments.
 pub fn run() -> std::process::ExitCode {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 const ORDER: &[&str] = &[
-    "base", "config", "facts", "check", "report", "render", "host", "net", "discover", "probe", "monitor", "http",
-    "daemon", "cli", "fuzz",
+    "base", "config", "facts", "check", "report", "render", "host", "store", "net", "discover", "probe", "monitor",
+    "canary", "publish", "http", "daemon", "cli", "fuzz",
 ];
 /// Those before it do no I/O.
 const FIRST_WITH_IO: &str = "host";

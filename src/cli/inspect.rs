@@ -14,10 +14,10 @@ use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::probe::excerpt::{Excerpt, Excerpts};
-use crate::probe::state::history::{self, ReadRecording};
 use crate::render;
 use crate::render::Document;
 use crate::report::{Report, Selection};
+use crate::store::history::{self, ReadRecording};
 
 /// For all excerpts together, so that a hung disk costs the logs and not the bundle.
 const EXCERPT_DEADLINE: Duration = Duration::from_secs(20);

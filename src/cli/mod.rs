@@ -37,7 +37,7 @@ use crate::http::client::{Client, Refusal};
 use crate::render::{Document, ErrorCode};
 use crate::report::gate::Gate;
 use crate::report::{Readiness, Report, Selection};
-use crate::{daemon, host, http, probe, render};
+use crate::{daemon, host, http, probe, publish, render, store};
 
 #[derive(Clone, Copy)]
 enum Exit {
@@ -127,7 +127,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             if *quiet { Ok(Exit::Ready) } else { block_on(settings::show(&config)).map(done) }
         }
         Command::Reload => block_on(reload(load(), arguments.config.is_none())).map(done),
-        Command::Unpublish => block_on(daemon::unpublish(&config()?)).map(done),
+        Command::Unpublish => block_on(publish::unpublish(&config()?)).map(done),
         Command::Inspect { file } => {
             file.as_deref().map_or(Ok(()), |file| output::Saved::Bundle.may_go_to(file))?;
             block_on(inspect::inspect(sound(Need::HOST)?.config, file.as_deref())).map(done)
@@ -145,7 +145,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
         }
         Command::Helper { root } => {
-            host::helper::serve(root.as_deref(), &probe::all::jobs()).map(done).map_err(|error| error.to_string())
+            let jobs = [&probe::all::jobs(), crate::canary::JOBS, store::silences::JOBS, store::history::JOBS].concat();
+            host::helper::serve(root.as_deref(), &jobs).map(done).map_err(|error| error.to_string())
         }
     };
     Ok(outcome?)

@@ -17,11 +17,10 @@ use crate::facts::{ErrorKind, ProbeError};
 use crate::host::Host;
 use crate::http::client::{self, Client};
 use crate::http::control;
-use crate::monitor::history::{Happening, Line};
-use crate::probe::state::history;
-use crate::probe::state::silences::{Change, ChangeSilences, Changed, JOBS, Places, ReadSilences, StoreSilences};
 use crate::render::Document;
 use crate::report::Silenced;
+use crate::store::history::{self, Happening, Line};
+use crate::store::silences::{Change, ChangeSilences, Changed, JOBS, Places, ReadSilences, StoreSilences};
 
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 const POLL_SPACING: Duration = Duration::from_millis(50);

@@ -11,10 +11,9 @@ use crate::base::clock::Moment;
 use crate::facts::silence::Silence;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::Host;
-use crate::monitor::history::{Happening, Line};
 use crate::monitor::{Monitor, Snapshot};
-use crate::probe::state::history::{Append, JOBS, RECORDING_LIMIT, SaveRecording, recording_name, thin};
 use crate::report::Silenced;
+use crate::store::history::{Append, Happening, JOBS, Line, RECORDING_LIMIT, SaveRecording, recording_name, thin};
 
 /// In bytes. Past it, they are thinned to half.
 const UNWRITTEN_LIMIT: usize = 128 << 10;

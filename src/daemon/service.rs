@@ -10,16 +10,17 @@ use tokio::sync::watch;
 
 use super::logging::{NonBlockingWriter, start_logging};
 use super::supervisor::Supervisor;
-use super::{history_writer, housekeeping, publisher, repair_conditions, sign_off};
+use super::{history_writer, storing};
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
-use crate::monitor::{Monitor, changes};
+use crate::monitor::Monitor;
 use crate::net::AbortOnDrop;
 use crate::probe::Mode;
-use crate::render;
+use crate::report::changes;
 use crate::report::{Report, Selection};
+use crate::{canary, publish, render};
 
 /// For those who wait to be told that the daemon stops.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
@@ -47,10 +48,11 @@ pub async fn serve(
     }
     let mut supervisor = Supervisor::start(&monitor, mode, Arc::new(load)).await?;
     let (publishing, note) =
-        (AbortOnDrop::spawn(publisher::publish(monitor.clone(), mode)), supervisor.note.subscribe());
-    let repairing = AbortOnDrop::spawn(repair_conditions::publish(monitor.clone(), mode));
-    tokio::spawn(housekeeping::keep_house(monitor.clone()));
-    tokio::spawn(housekeeping::keep_silences(monitor.clone()));
+        (AbortOnDrop::spawn(publish::condition::publish(monitor.clone(), mode)), supervisor.note.subscribe());
+    let repairing = AbortOnDrop::spawn(publish::repair_conditions::publish(monitor.clone(), mode));
+    tokio::spawn(canary::sweep(monitor.clone()));
+    tokio::spawn(storing::store_starts(monitor.clone()));
+    tokio::spawn(storing::store_silences(monitor.clone()));
     let history = tokio::spawn(history_writer::write_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
@@ -63,7 +65,7 @@ pub async fn serve(
     monitor.is_stopping.send_replace(true);
     drop((publishing, repairing));
     let last_write = tokio::time::timeout(LAST_WRITE, history);
-    let _ = tokio::join!(sign_off::sign_off(&monitor, mode), last_write, tokio::time::sleep(LAST_ANSWERS));
+    let _ = tokio::join!(publish::mark_stopped(&monitor, mode), last_write, tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }
 

@@ -58,7 +58,7 @@ pub fn text(bytes: &[u8]) {
     let _ = crate::net::proxy::Proxy::parse(&text);
     let _ = crate::probe::kubelet::parse_error(&text, Default::default(), &Default::default());
     let _ = (firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}")), firewall::nft::parse(&text));
-    let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::monitor::history::parse(&text));
+    let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::store::history::parse(&text));
     let _ = (kernel::log::parse(&text), kernel::rules::fault_in(&text), simple_dns::Packet::parse(bytes));
     assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
 }

@@ -3,7 +3,6 @@
 //! A dead disk blocks a read beyond the reach of any signal. So reads run as jobs in a helper process
 //! that starts beforehand, and the daemon can always answer and exit.
 
-pub mod boot_file;
 mod client;
 #[cfg(test)]
 pub mod fixture;

@@ -20,8 +20,8 @@ use super::routes::Caller;
 use crate::base::clock::{parse_past_time, whole_second};
 use crate::base::text::one_line;
 use crate::monitor::Snapshot;
-use crate::monitor::changes::Change;
 use crate::render::ErrorCode;
+use crate::report::changes::Change;
 
 /// Keeps proxies from ending a quiet stream, and finds a reader that has gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

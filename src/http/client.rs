@@ -18,7 +18,7 @@ use crate::base::text::is_unsafe;
 use crate::config::{Config, keys};
 use crate::host::trust::Trusted;
 use crate::monitor::FRESH_LIMIT;
-use crate::monitor::changes::Change;
+use crate::report::changes::Change;
 use crate::report::{Entry, Report, Selection};
 
 const DEADLINE: Duration = Duration::from_secs(5);

@@ -9,14 +9,15 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::failures::Failures;
 use super::shared::{Freshness, FreshnessFn, Shared};
-use super::{Snapshot, changes, custom, state_file};
+use super::{Snapshot, custom};
 use crate::base::clock::{Moment, between};
 use crate::check::{CHECKS, Check, Focus, Status};
 use crate::config::Severity;
 use crate::facts::{Facts, SlotSet, slots};
 use crate::probe::Mode;
 use crate::report::trace::Outcome;
-use crate::report::{Evaluator, Recording, Report, Round, State};
+use crate::report::{Evaluator, Recording, Report, Round, State, changes};
+use crate::store;
 
 /// Facts age and holds run out even when nothing changes.
 const TICK: Duration = Duration::from_secs(1);
@@ -46,7 +47,8 @@ pub fn spawn(
     mode: Mode,
     focus: Focus,
 ) -> watch::Receiver<Arc<Snapshot>> {
-    let starts = if mode >= Mode::Once { state_file::load(&shared.facts.borrow().config) } else { Default::default() };
+    let starts =
+        if mode >= Mode::Once { store::starts::load(&shared.facts.borrow().config) } else { Default::default() };
     let mut task = EvalLoop {
         shared: shared.clone(),
         probes,

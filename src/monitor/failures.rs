@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::clock::Tick;
-use crate::probe::state::history::RECORDING_SPACING;
 use crate::report::Report;
+use crate::store::history::RECORDING_SPACING;
 
 #[derive(Default)]
 pub struct Failures {

@@ -1,15 +1,12 @@
 //! Starts every probe, and turns each change of the facts into a new snapshot.
 
-pub mod changes;
 mod custom;
 mod eval_loop;
 mod failures;
 mod file_watch;
-pub mod history;
 mod scheduler;
 mod shared;
 mod snapshot;
-pub mod state_file;
 mod stream;
 #[cfg(test)]
 mod tests;

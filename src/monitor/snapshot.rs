@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::changes::Change;
 use super::shared::Freshness;
 use crate::base::clock::Tick;
 use crate::check::StartsPast;
+use crate::report::changes::Change;
 use crate::report::{Entry, Report, Selection};
 
 /// One is made at least every 25 s. One this old means that the daemon has stopped judging.

@@ -3,10 +3,11 @@
 use super::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
 use super::{
     JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
-    firewall, kernel, kernel_limits, kubelet, layers, layout, network, programs, resources, services, state, storage,
-    system, systemd, time_sync,
+    firewall, kernel, kernel_limits, kubelet, layers, layout, network, programs, resources, services, storage, system,
+    systemd, time_sync,
 };
 use crate::host::JobKind;
+use crate::store::silences::ReadSilences;
 
 /// Is shown each probe, with the least mode that runs it.
 pub trait Visitor {
@@ -52,13 +53,13 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<JobProbe<kernel::disks::FindDisks>>(Mode::Once);
     all.probe::<kernel::KernelProbe>(Mode::Once);
     all.probe::<time_sync::TimeSyncProbe>(Mode::Once);
-    all.probe::<JobProbe<state::silences::ReadSilences>>(Mode::Once);
+    all.probe::<JobProbe<ReadSilences>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);
 }
 
-/// All that the helper can run.
+/// All that the probes run in the helper.
 pub fn jobs() -> Vec<JobKind> {
     struct Jobs(Vec<JobKind>);
 
@@ -72,17 +73,7 @@ pub fn jobs() -> Vec<JobKind> {
         }
     }
 
-    let mut jobs = Jobs(
-        [
-            excerpt::JOBS,
-            custom::JOBS,
-            super::canary_manifest::JOBS,
-            resources::FIND_HOLDER,
-            state::silences::JOBS,
-            state::history::JOBS,
-        ]
-        .concat(),
-    );
+    let mut jobs = Jobs([excerpt::JOBS, custom::JOBS, resources::FIND_HOLDER].concat());
     visit(&mut jobs);
     jobs.0
 }

@@ -11,8 +11,8 @@ use crate::config::Config;
 use crate::config::custom::{KERNEL_LOG, LogRule, compile};
 use crate::facts::custom::Matches;
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::boot_file::BootFile;
 use crate::host::{Host, HostFs, Job};
+use crate::store::boot_file::BootFile;
 
 /// Only this much of a line is looked at.
 const LINE_LIMIT: usize = 2048;

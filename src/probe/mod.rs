@@ -2,7 +2,6 @@
 
 pub mod all;
 pub mod api;
-pub mod canary_manifest;
 mod certificates;
 mod cgroup;
 mod control_plane;
@@ -19,14 +18,14 @@ pub mod kernel;
 mod kernel_limits;
 pub mod kubelet;
 mod layers;
-mod layout;
+pub mod layout;
 pub mod log_watch;
 pub mod network;
 mod programs;
 pub mod resources;
 mod schedule;
 pub mod services;
-pub mod state;
+mod silences;
 mod storage;
 mod stream;
 mod strikes;

@@ -1,5 +1,6 @@
 //! Turns one round of facts into a report. It does no I/O.
 
+pub mod changes;
 mod conditions;
 mod diff;
 mod evaluate;

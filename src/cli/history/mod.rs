@@ -17,10 +17,9 @@ use crate::config::{Config, keys};
 use crate::facts::ProbeError;
 use crate::host::Host;
 use crate::http::client::Client;
-use crate::monitor::changes::Change;
-use crate::monitor::history::{self, Happening, Line};
-use crate::probe::state::history::{JOBS, ReadHistory, parse_recording_name, recording_path};
 use crate::render::{Document, ErrorCode};
+use crate::report::changes::Change;
+use crate::store::history::{self, Happening, JOBS, Line, ReadHistory, parse_recording_name, recording_path};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -9,8 +9,8 @@ use super::{Filter, Past};
 use crate::base::clock::{between, date, span};
 use crate::base::text::{one_line, shell_word};
 use crate::check::{Reason, Status};
-use crate::monitor::changes::Change;
-use crate::monitor::history::{Happening, Line};
+use crate::report::changes::Change;
+use crate::store::history::{Happening, Line};
 
 /// Changes that are closer than this belong to one incident.
 const PAUSE: Duration = Duration::from_secs(600);

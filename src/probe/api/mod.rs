@@ -1,11 +1,10 @@
 //! The API server, asked with the kubelet's own credentials.
 
 mod lifetime;
-mod objects;
+pub mod objects;
 pub mod services;
 pub mod split;
 mod watch;
-mod write;
 
 use std::time::{Duration, Instant};
 
@@ -19,17 +18,16 @@ pub use objects::ServerClock;
 #[cfg(any(test, fuzzing))]
 pub use watch::Resource;
 pub use watch::{Nodes, Pods, Watch};
-pub use write::Writer;
 
-const DEADLINE: Duration = Duration::from_secs(5);
+pub const DEADLINE: Duration = Duration::from_secs(5);
 /// The server closes an idle connection after this, so one that is used less often is kept for nothing.
 const SERVERS_IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 /// The cluster's API server, and this node's name there.
 #[derive(Clone, PartialEq)]
 pub struct Target {
-    endpoint: Endpoint,
-    node: String,
+    pub endpoint: Endpoint,
+    pub node: String,
 }
 
 impl Target {
@@ -39,7 +37,7 @@ impl Target {
         Some(Target { endpoint: layout.api.clone()?.ok()?, node })
     }
 
-    fn unreadable(&self) -> ProbeError {
+    pub fn unreadable(&self) -> ProbeError {
         ProbeError::new(ErrorKind::Invalid, format!("{}: the reply is not a Kubernetes object", self.endpoint.url))
     }
 }

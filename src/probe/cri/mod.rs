@@ -1,10 +1,9 @@
 //! The container runtime, over CRI.
 
-pub mod canary;
 mod counted;
 mod image;
 mod log;
-mod messages;
+pub mod messages;
 mod runtime;
 mod sandboxes;
 pub mod secrets;
@@ -30,6 +29,7 @@ pub use self::log::log_lines;
 pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 pub use self::starts::StartsProbe;
+pub use self::successes::status_of;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
 use crate::facts::{ErrorKind, Facts, ProbeError};
@@ -45,19 +45,19 @@ fn with_runtime(facts: &Facts) -> Option<&Layout> {
     facts.layout.known().filter(|layout| layout.role.runs_pods() || layout.etcd.mode == EtcdMode::StaticPod)
 }
 
-struct Client {
-    host: Host,
+pub struct Client {
+    pub host: Host,
     service: &'static str,
-    deadline: Duration,
+    pub deadline: Duration,
     open: Option<(String, Grpc<Channel>)>,
 }
 
 impl Client {
-    fn new(host: &Host, service: &'static str) -> Client {
+    pub fn new(host: &Host, service: &'static str) -> Client {
         Client { host: host.clone(), service, deadline: DEADLINE, open: None }
     }
 
-    async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, ProbeError>
+    pub async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, ProbeError>
     where
         Q: Message + 'static,
         R: Message + Default + 'static,

@@ -17,8 +17,8 @@ use crate::base::Redacted;
 use crate::base::clock::Tick;
 use crate::facts::kernel::{Counter, Event, Fault, Kernel};
 use crate::facts::{Facts, ProbeError, Slot, slots};
-use crate::host::boot_file::BootFile;
 use crate::host::{Host, JobKind};
+use crate::store::boot_file::BootFile;
 
 /// After this long a pause, the count begins again.
 const EPISODE_GAP: Duration = Duration::from_secs(3600);

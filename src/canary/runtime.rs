@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::Client;
-use super::messages::{self as cri, Empty};
-use super::successes::status_of;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::kubelet::Driver;
 use crate::facts::starts::{Kind, is_canary};
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{Host, JobKind};
+use crate::probe::cri::messages::{self as cri, Empty};
+use crate::probe::cri::{Client, status_of};
 use crate::probe::kubelet::ReadPodErrors;
 use crate::probe::layout::Locate;
 

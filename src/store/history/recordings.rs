@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::text::{file_name, join};
 use crate::config::custom::ID_PREFIX;
 use crate::facts::{ErrorKind, ProbeError, if_present};
-use crate::host::boot_file::replace;
 use crate::host::{HostFs, Job};
-use crate::probe::state::{make_directory, remove_drafts, trusted};
 use crate::render::Document;
+use crate::store::boot_file::replace;
+use crate::store::files::{make_directory, remove_drafts, trusted};
 
 /// How many go into a bundle.
 pub const RECORDING_COUNT: usize = 8;

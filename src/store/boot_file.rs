@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{HostFs, Owners, Trusted, read_regular_file};
 use crate::config::Config;
+use crate::host::{HostFs, Owners, Trusted, read_regular_file};
 
 const FORMAT: u32 = 1;
 const SIZE_LIMIT: u64 = 1 << 20;

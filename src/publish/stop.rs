@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::publisher::server_now;
+use super::condition::server_now;
 use super::repair_conditions::{DAEMON_STOPPED, message_when_stopped};
+use super::writer::Writer;
 use crate::config::conditions::ConditionRule;
 use crate::config::{Config, keys};
 use crate::facts::cluster::{CHECKS_CONDITION, Condition};
@@ -13,7 +14,7 @@ use crate::facts::if_present;
 use crate::monitor::Monitor;
 use crate::net::within;
 use crate::probe::Mode;
-use crate::probe::api::{Target, Writer};
+use crate::probe::api::Target;
 use crate::probe::systemd::{is_restarting, is_shutting_down};
 
 /// Three of these fit well into the time that the unit has to stop.
@@ -26,7 +27,7 @@ fn published(config: &Config) -> Vec<String> {
 }
 
 /// Repairers do not read the heartbeat, so a daemon that stops says that it no longer knows. One that restarts says nothing.
-pub async fn sign_off(monitor: &Monitor, mode: Mode) {
+pub async fn mark_stopped(monitor: &Monitor, mode: Mode) {
     let config = monitor.config();
     let (known, mut kinds) =
         (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&config));

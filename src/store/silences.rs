@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{lock, make_directory, remove_drafts, trusted};
+use super::boot_file::{boot_id, replace};
+use super::files::{lock, make_directory, remove_drafts, trusted};
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{join, parent};
 use crate::config::Config;
 use crate::facts::silence::Silence;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, if_present, slots};
-use crate::host::boot_file::{boot_id, replace};
+use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{HostFs, Job, JobKind};
-use crate::probe::{ProbeJob, Schedule};
 
 pub const JOBS: &[JobKind] =
     &[JobKind::of::<ReadSilences>(), JobKind::of::<ChangeSilences>(), JobKind::of::<StoreSilences>()];
@@ -92,20 +91,11 @@ fn read(fs: &HostFs, path: &str) -> Result<Content, ProbeError> {
 
 /// With when root last asked, which it does after each change.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReadSilences(Places, Tick);
+pub struct ReadSilences(pub Places, pub Tick);
 
 impl ReadSilences {
     pub fn of_config(config: &Config) -> ReadSilences {
         ReadSilences(Places::of(config), Tick::default())
-    }
-}
-
-impl ProbeJob for ReadSilences {
-    const SLOT: Slot<Vec<Silence>> = slots::SILENCES;
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24).not_on_demand();
-
-    fn of(facts: &Facts) -> Option<ReadSilences> {
-        Some(ReadSilences(Places::of(&facts.config), facts.root_asked))
     }
 }
 

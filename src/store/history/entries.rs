@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::changes::Change;
 use crate::report::Silenced;
+use crate::report::changes::Change;
 
 const FORMAT: u32 = 1;
 

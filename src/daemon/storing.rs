@@ -1,42 +1,31 @@
-//! Stores what has to outlast a restart or a reboot, and removes the manifest of a canary whose process was killed.
+//! Stores what has to outlast a restart or a reboot.
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use crate::base::clock::Moment;
-use crate::monitor::{Monitor, state_file};
-use crate::probe::canary_manifest::{Change, ChangeManifests, JOBS};
-use crate::probe::state::silences::{self, ChangeSilences, Places, StoreSilences};
+use crate::monitor::Monitor;
+use crate::store::silences::{self, ChangeSilences, Places, StoreSilences};
+use crate::store::starts;
 
-const SWEEP_SPACING: Duration = Duration::from_secs(10);
+const SPACING: Duration = Duration::from_secs(10);
 
-pub async fn keep_house(monitor: Monitor) {
-    let (mut snapshots, host) = (monitor.subscribe(), monitor.host.for_caller("housekeeping", JOBS));
+pub async fn store_starts(monitor: Monitor) {
+    let mut snapshots = monitor.subscribe();
     let key = |snapshot: &crate::monitor::Snapshot| {
         snapshot.starts.failure.as_ref().map(|it| (it.at, it.uid.clone(), it.seen.0 / 60_000_000))
     };
-    let (mut stored, mut next_sweep) = (key(&monitor.latest()), Instant::now());
+    let mut stored = key(&monitor.latest());
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         if std::mem::replace(&mut stored, key(&snapshot)) != stored {
-            state_file::save(&monitor.config(), &snapshot.starts);
-        }
-        let directory = monitor.with_facts(|facts| {
-            facts.layout.known().filter(|it| !it.canaries.is_empty())?.kubelet.manifest_directory.clone()
-        });
-        if let Some(directory) = directory.filter(|_| Instant::now() >= next_sweep) {
-            next_sweep = Instant::now() + SWEEP_SPACING;
-            if let Err(error) = host.run(ChangeManifests { directory, change: Change::None }).await {
-                tracing::debug!("cannot remove a canary's manifest: {error:?}");
-            }
+            starts::save(&monitor.config(), &snapshot.starts);
         }
     }
 }
 
 /// Removes the silences that are over, so that no clock brings them back, restores a damaged file, and stores what a
 /// command could not.
-pub async fn keep_silences(monitor: Monitor) {
+pub async fn store_silences(monitor: Monitor) {
     let (mut snapshots, host, mut stored) =
         (monitor.subscribe(), monitor.host.for_caller("silences-writer", silences::JOBS), None);
     while snapshots.changed().await.is_ok() {
@@ -50,7 +39,7 @@ pub async fn keep_silences(monitor: Monitor) {
                 }
             }
             stored = host.run(StoreSilences(places)).await.ok().map(|()| known);
-            tokio::time::sleep(SWEEP_SPACING).await;
+            tokio::time::sleep(SPACING).await;
         }
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::writer::Writer;
 use crate::base::clock::{Moment, Tick};
 use crate::net::backoff::backoff;
-use crate::probe::api::{Target, Writer};
+use crate::probe::api::Target;
 use crate::render::Event;
 
 const QUEUE_LIMIT: usize = 8;

@@ -1,7 +1,4 @@
-//! nodeready's own files that outlast a reboot. Like all that touches a disk, they are read and written in the helper.
-
-pub mod history;
-pub mod silences;
+//! How the files that outlast a reboot are found, locked and cleared up.
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -14,12 +11,12 @@ use crate::host::HostFs;
 use crate::host::trust::{Owners, Trusted};
 
 /// Whoever can write there could silence a check, or have root write through a link.
-fn trusted(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
+pub fn trusted(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
     Trusted::path(fs, path, Owners::Root).map_err(|why| ProbeError { kind: ErrorKind::Invalid, ..why.refusing(path) })
 }
 
 /// The unit does not make it, since it would then not start on a full or read-only disk.
-fn make_directory(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
+pub fn make_directory(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
     let directory = trusted(fs, path)?;
     if !directory.is_dir() {
         let made = DirBuilder::new().recursive(true).mode(0o755).create(&*directory);
@@ -30,14 +27,14 @@ fn make_directory(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeErro
 }
 
 /// Only root can open its file, so nobody else can hold it.
-fn lock(fs: &HostFs, path: &str) -> Result<Flock<File>, ProbeError> {
+pub fn lock(fs: &HostFs, path: &str) -> Result<Flock<File>, ProbeError> {
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&*trusted(fs, path)?);
     file.and_then(|file| Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| errno.into()))
         .map_err(|error| ProbeError::io(path, &error))
 }
 
 /// Removes what `replace` left of our files when its process was killed. Only their one writer may call it.
-fn remove_drafts(directory: &Trusted<PathBuf>, is_own: impl Fn(&str) -> bool) {
+pub fn remove_drafts(directory: &Trusted<PathBuf>, is_own: impl Fn(&str) -> bool) {
     // One that stays costs only its space, and the next write tries again.
     for entry in directory.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name();

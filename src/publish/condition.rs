@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Events;
+use super::writer::Writer;
 use crate::base::clock::Moment;
 use crate::config::keys;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
@@ -14,7 +15,7 @@ use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::{backoff, jittered};
 use crate::probe::Mode;
-use crate::probe::api::{Target, Writer};
+use crate::probe::api::Target;
 use crate::render;
 use crate::report::Report;
 

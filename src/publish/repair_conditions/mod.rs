@@ -10,13 +10,13 @@ use tokio::time::{sleep, timeout};
 use self::memory::Memory;
 pub use self::tracker::DAEMON_STOPPED;
 use self::tracker::{Round, Tracker};
-use super::publisher::{WRITE_SPACING, reachable_node, server_now};
+use super::condition::{WRITE_SPACING, reachable_node, server_now};
+use super::writer::Writer;
 use crate::facts::cluster::{Condition, Node};
-use crate::host::boot_file::boot_id;
 use crate::monitor::Monitor;
 use crate::net::backoff::backoff;
 use crate::probe::Mode;
-use crate::probe::api::Writer;
+use crate::store::boot_file::boot_id;
 
 /// This much of a boot's random id tells it from the others.
 const BOOT_ID_LENGTH: usize = 8;

@@ -1,9 +1,9 @@
 //! Keeps a failure to start pods through a restart of the daemon, and lets `check` know of it. A reboot ends it.
 
+use super::boot_file::BootFile;
 use crate::base::Redacted;
 use crate::check::StartsPast;
 use crate::config::Config;
-use crate::host::boot_file::BootFile;
 
 const NAME: &str = "state";
 

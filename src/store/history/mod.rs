@@ -2,6 +2,7 @@
 //!
 //! A write only appends, and begins a new line first, so one that is torn costs only its own entry.
 
+mod entries;
 mod recordings;
 mod thinning;
 
@@ -11,15 +12,16 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::entries::{Happening, Line, parse};
 pub use self::recordings::{
     RECORDING_COUNT, RECORDING_LIMIT, RECORDING_SPACING, ReadRecording, SaveRecording, parse_recording_name,
     recording_name, recording_path,
 };
 pub use self::thinning::thin;
-use super::{lock, make_directory, remove_drafts, trusted};
+use super::boot_file::replace;
+use super::files::{lock, make_directory, remove_drafts, trusted};
 use crate::base::text::join;
 use crate::facts::{ProbeError, if_present};
-use crate::host::boot_file::replace;
 use crate::host::{HostFs, Job, JobKind};
 
 pub const JOBS: &[JobKind] = &[

@@ -5,13 +5,13 @@ use hyper::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{DEADLINE, Target, objects};
 use crate::base::clock::whole_second;
 use crate::facts::ProbeError;
 use crate::facts::cluster::{Condition, Node};
 use crate::host::Host;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, Payload, refusal};
+use crate::probe::api::{DEADLINE, Target, objects};
 use crate::render::Event;
 
 pub struct Writer(Client);

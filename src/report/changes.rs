@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Entry, Readiness, Report, Selection};
 use crate::base::Redacted;
 use crate::check::{Reason, Scope, Status};
-use crate::report::{Entry, Readiness, Report, Selection};
 
 const LIMIT: usize = 256;
 

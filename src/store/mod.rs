@@ -1,0 +1,7 @@
+//! nodeready's own files. Those on a disk are read and written in the helper.
+
+pub mod boot_file;
+mod files;
+pub mod history;
+pub mod silences;
+pub mod starts;
