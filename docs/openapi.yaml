@@ -140,7 +140,7 @@ components:
       required: [verdict, message, all_transient, question, notices, schema, time, node, layout, role, system, ready, stages, causes, checks]
       properties:
         schema: {const: 1}
-        verdict: {enum: [ready, not ready, cannot tell, does not apply]}
+        verdict: {enum: [ready, not ready, cannot tell, does not apply], description: Only ready gives 200.}
         message: {type: string, description: "The verdict and its first cause, in one line."}
         all_transient: {type: boolean, description: "It is not ready, and every cause is expected to pass by itself."}
         question:
@@ -153,11 +153,11 @@ components:
             strict: {$ref: "#/components/schemas/Lines"}
         notices: {$ref: "#/components/schemas/Lines", description: What was ignored because it belongs to another release.}
         silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
-        maintenance: {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Silence"}]}
+        maintenance: {oneOf: [{type: "null"}, {$ref: "#/components/schemas/Silence"}], description: The one that ends last.}
         time: {type: string, format: date-time, description: When it was taken.}
         system:
           type: object
-          description: What it was taken on. A value that is not known is null.
+          description: What it was taken on. A value that is not known is null. The kubelet's version is the one that it last reported.
           properties:
             uptime_seconds: {type: [integer, "null"]}
             os: &version {type: [string, "null"]}
@@ -167,25 +167,25 @@ components:
             etcd: *version
             nodeready: *version
         node: {type: string}
-        layout: {type: string, examples: [kubeadm, k3s, none]}
+        layout: {type: string, examples: [kubeadm, k3s, none], description: "A distribution, custom, unknown or none."}
         role: {enum: [worker, control-plane, controller, etcd, unknown, ""]}
-        ready: {type: boolean}
+        ready: {type: boolean, description: The answer to the question.}
         stages: {type: object, propertyNames: {$ref: "#/components/schemas/Stage"}, additionalProperties: {type: boolean}}
         causes: {$ref: "#/components/schemas/Lines", description: "Ids of the failures that no other explains, most fundamental first."}
-        checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
+        checks: {type: array, items: {$ref: "#/components/schemas/Check"}, description: The operator's own come last.}
     Check:
       type: object
       required: [id, status, scope, summary, evidence, fix, commands, steps, measurements, quotes, since, since_known, transient]
       properties:
         id: {type: string}
         status: {$ref: "#/components/schemas/Status"}
-        reason: {type: string}
+        reason: {type: string, description: Absent on pass and skipped.}
         scope: {$ref: "#/components/schemas/Scope"}
         summary: {type: string}
-        evidence: {$ref: "#/components/schemas/Lines"}
+        evidence: {$ref: "#/components/schemas/Lines", description: What nodeready saw.}
         fix: {$ref: "#/components/schemas/Lines"}
         quotes: {$ref: "#/components/schemas/Lines", description: "Lines from other programs' logs, for root on the control socket only."}
-        commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands.}
+        commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands. One in which a name would be read as a flag is left out.}
         steps:
           type: array
           description: The fix, step by step.
@@ -197,16 +197,17 @@ components:
               command: {type: [string, "null"]}
               alternative: {type: boolean, description: It is another way than the steps before it.}
               destructive: {type: boolean, description: "Its command removes, moves or stops something, or lifts a protection."}
-              other_host: {type: boolean, description: Its command is for another host.}
+              other_host: {type: boolean, description: Its command is for the host that the text names.}
         measurements: {type: array, items: {$ref: "#/components/schemas/Measurement"}}
-        since: {type: string, format: date-time}
+        since: {type: string, format: date-time, description: When it got this status and reason.}
         transient: {type: boolean, description: It is expected to pass by itself.}
         since_known: {type: boolean, description: "If false, since is only when it was first seen."}
-        blocked_by: {type: string}
-        remedy: {$ref: "#/components/schemas/Remedy"}
+        blocked_by: {type: string, description: Only on blocked.}
+        remedy: {$ref: "#/components/schemas/Remedy", description: "Present with reason, except on blocked."}
         silenced: {$ref: "#/components/schemas/Silence", description: "Its own silence, or that of the cause that blocks it."}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
     Remedy:
+      description: The kind of action that ends a fault.
       enum: [none, restart, reboot, replace, manual]
     Silence:
       type: object
@@ -280,6 +281,9 @@ components:
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
     Change:
       type: object
+      description: >-
+        Each change of the verdict comes with one. A check's first pass is left out, unless it makes the node ready.
+        A check that a reload adds or removes goes from or to skipped.
       required: [seq, time, check, from, to, silenced, scope, summary, ready]
       properties:
         seq: {type: integer, description: Counts from 1 in each run of the daemon.}

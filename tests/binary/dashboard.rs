@@ -43,7 +43,7 @@ fn every_query_of_the_dashboard_returns_data() {
 #[test]
 #[ignore = "needs tests/tools"]
 fn promtool_accepts_the_guides_scrape_config() {
-    let (host, guide) = (Directory::bare(), include_str!("../../docs/guides/watch-a-fleet.md"));
+    let (host, guide) = (Directory::bare(), include_str!("../../docs/fleet.md"));
     let config = guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     // Debian builds Prometheus without Kubernetes discovery, so the nodes are listed, as the guide says for that case.
     let listed = "static_configs: [{targets: ['node1:9440']}]";
