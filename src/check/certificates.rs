@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::advice::{move_aside, restart};
 use super::{
     Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, Step, View, applies, distributions, node,
@@ -45,11 +47,14 @@ fn clock(view: &View<'_>) -> Findings {
     let dated =
         certificates.iter().filter_map(|certificate| Some((certificate.dates.as_ref().ok()?.from, &certificate.file)));
     let finding = match dated.max() {
-        Some((from, file)) if from > view.now.wall => Finding::fail(
+        Some((from, file)) if !view.clock.has_reached(from) => Finding::fail(
             Reason::ClockBehind,
             format!("this host's clock is behind the start of the certificate {file}"),
         )
-        .evidence(format!("the clock says {}, and the certificate is valid from {from}", view.now.whole_second()))
+        .evidence(format!(
+            "the clock says {}, and the certificate is valid from {from}",
+            view.clock.reading().whole_second()
+        ))
         .fix_with("Set the clock with date -s, or from a time server", "timedatectl set-ntp true")
         .fix("Leave the certificates as they are. If this clock is right, fix the clock of the host that issued them"),
         Some(_) => Finding::pass("the clock is not behind any certificate in use"),
@@ -145,7 +150,7 @@ fn judge_all<'a>(view: &View<'_>, certificates: impl Iterator<Item = &'a Certifi
 }
 
 fn life(view: &View<'_>, Dates { from, until }: Dates) -> Option<Measurement> {
-    let (left, whole) = (between(view.now.wall, until)?.as_secs(), between(from, until)?.as_secs());
+    let (left, whole) = (between(view.clock.reading().wall, until)?.as_secs(), between(from, until)?.as_secs());
     let text = format!("the first expires in {}", span(Duration::from_secs(left)));
     Some(Measurement::new("certificate_seconds", "", [whole.saturating_sub(left), whole], text))
 }
@@ -173,11 +178,11 @@ fn is_requested(view: &View<'_>, certificate: &Certificate) -> bool {
 fn lapse(view: &View<'_>, dates: Dates) -> Option<(Status, Reason, &'static str)> {
     let days = u32::try_from(view.config.threshold(&keys::WARN_CERTIFICATE_DAYS)).unwrap_or(u32::MAX);
     let notice = DAY.min(between(dates.from, dates.until).unwrap_or_default() / DAYS_OF_A_YEAR).saturating_mul(days);
-    match between(view.now.wall, dates.until) {
-        None => Some((Status::Fail, Reason::Expired, "has expired")),
-        Some(left) if left < notice => Some((Status::Warn, Reason::ExpiresSoon, "expires soon")),
-        Some(_) => None,
+    if view.clock.has_reached(dates.until) {
+        return Some((Status::Fail, Reason::Expired, "has expired"));
     }
+    let is_soon = view.clock.has_reached(dates.until.checked_sub(notice).unwrap_or(Timestamp::MIN));
+    is_soon.then_some((Status::Warn, Reason::ExpiresSoon, "expires soon"))
 }
 
 fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Finding> {
@@ -190,10 +195,12 @@ fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Fi
     };
     let finding = match (lapse(view, stored), served.map(|served| (served, lapse(view, served.dates)))) {
         (Some((status, reason, verb)), served) => {
-            let finding =
-                Finding::new(status, Some(reason), format!("{}'s {kind} {file} {verb}", usage.owner)).evidence(
-                    format!("it is valid until {}, and the clock says {}", stored.until, view.now.whole_second()),
-                );
+            let finding = Finding::new(status, Some(reason), format!("{}'s {kind} {file} {verb}", usage.owner))
+                .evidence(format!(
+                    "it is valid until {}, and the clock says {}",
+                    stored.until,
+                    view.clock.reading().whole_second()
+                ));
             let finding = renewal(view, certificate, finding).since((status == Status::Fail).then_some(stored.until));
             if matches!(served, Some((_, None))) {
                 finding.evidence("the one that it still serves is valid").lowered()

@@ -69,7 +69,7 @@ impl<'a> Container<'a> {
     /// It has not run for long enough to show that it will stay up.
     pub fn has_just_started(&self, view: &View<'_>) -> bool {
         let running = self.runs.last().filter(|run| run.state == RunState::Running && !self.finishes);
-        running.and_then(|run| between(run.started?, view.now.wall)).is_some_and(|uptime| uptime < SINGLE_CRASH_HOLD)
+        running.and_then(|run| run.started).is_some_and(|started| view.clock.is_recent(started, SINGLE_CRASH_HOLD))
     }
 
     pub fn is_troubled(&self, view: &View<'_>) -> bool {
@@ -83,11 +83,16 @@ impl<'a> Container<'a> {
         let refusal = self.waiting.filter(|(reason, _)| !ROUTINE_WAITS.contains(&reason.as_str()));
         match (last.map(|run| (run, run.state)), refusal) {
             (Some((run, RunState::Running)), _) => {
+                let previous = previous.filter(|previous| !hold(previous).is_zero())?;
+                let started = run.started.filter(|started| view.clock.has_reached(*started))?;
                 // It is known to have run only until the runtime was last asked.
-                let seen = view.if_current(&slots::SANDBOXES).and(view.last_seen(&slots::SANDBOXES));
-                let uptime = between(run.started?, view.now.wall)?
-                    .saturating_sub(seen.map_or(Duration::ZERO, |at| view.now.tick.since(at)));
-                previous.filter(|previous| uptime < hold(previous)).map(Trouble::Crashed)
+                let has_held = match view.if_current(&slots::SANDBOXES) {
+                    Some(_) => view.was_seen(&slots::SANDBOXES, |at| {
+                        between(started, view.clock.date_of(at)) >= Some(hold(previous))
+                    }),
+                    None => view.clock.has_lasted(started, hold(previous)),
+                };
+                (!has_held).then_some(Trouble::Crashed(previous))
             }
             (Some((run, RunState::Exited)), _) if self.finishes && run.exit_code == 0 => None,
             (_, Some((reason, message))) => Some(Trouble::Refused(reason, message)),

@@ -84,7 +84,7 @@ fn of_log(view: &View<'_>, name: &str, rule: &LogRule) -> Finding {
         Err(unknown) => return unknown.finding(),
     };
     let counting: Vec<_> =
-        matches.times.iter().filter(|at| rule.until.is_none_or(|until| view.now.tick.since(**at) < until)).collect();
+        matches.times.iter().filter(|at| rule.until.is_none_or(|until| !view.clock.has_lasted(**at, until))).collect();
     let Some(last) = counting.last().filter(|_| counting.len() >= rule.count) else {
         return Finding::pass(format!("{log} has no match that counts"));
     };
@@ -94,7 +94,7 @@ fn of_log(view: &View<'_>, name: &str, rule: &LogRule) -> Finding {
         None => "at the next reboot".to_owned(),
     };
     Finding::fail(Reason::LogMatched, format!("{log} has a line that matches {}", rule.pattern))
-        .evidence(format!("it has matched {} times, last at {}", matches.total, date(view.now.wall_at(**last))))
+        .evidence(format!("it has matched {} times, last at {}", matches.total, date(view.clock.date_of(**last))))
         .evidence(format!(
             "this ends {end}{}",
             rule.end_pattern.as_ref().map(|it| format!(", or at a line that matches {it}")).unwrap_or_default()

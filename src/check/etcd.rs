@@ -41,8 +41,8 @@ fn is_unused(view: &View<'_>) -> bool {
     let Some(unit) = view.last_unit(&etcd.unit).filter(|_| !etcd.unit_configured) else { return false };
     let answers =
         view.if_current(&slots::ETCD).is_some_and(|members| members.iter().any(|member| member.health.is_ok()));
-    let asked_since = view.last_seen(&slots::ETCD).is_some_and(|at| at > unit.changed);
-    !unit.exists() || (unit.active_state == "inactive" && !unit.is_enabled() && answers && asked_since)
+    let asked_since = || view.was_seen(&slots::ETCD, |at| at > unit.changed);
+    !unit.exists() || (unit.active_state == "inactive" && !unit.is_enabled() && answers && asked_since())
 }
 
 pub const HEALTH: Check = Check {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::StartsPast;
-use crate::base::clock::{Moment, Tick};
+use super::{Clock, Interval, StartsPast};
+use crate::base::clock::Tick;
 use crate::facts::Facts;
-use crate::facts::cgroup::Level;
+use crate::facts::cgroup::{Cgroups, Level};
 
 /// How far apart two sightings of a pod's cgroup must be. One that is being made or removed is gone sooner.
 pub const SECOND_SIGHTING: Duration = Duration::from_secs(2);
@@ -45,6 +45,9 @@ pub struct UnitPast {
 pub struct DaemonSetPast {
     /// When it last had an unfinished pod here.
     pub seen: Tick,
+    /// It has one in this round.
+    #[serde(skip)]
+    pub is_present: bool,
     /// When that pod was last ready, and its uid.
     pub ready: Option<(Tick, String)>,
     /// When the pod before that one was last ready.
@@ -54,22 +57,37 @@ pub struct DaemonSetPast {
 }
 
 impl History {
-    pub fn observe(&mut self, facts: &Facts, now: Moment) {
-        self.starts.observe(facts, now);
-        let now = now.tick;
+    pub fn extend(&mut self, interval: Interval) {
+        for past in self.daemon_sets.values_mut() {
+            interval.extend(&mut past.seen);
+            past.ready.iter_mut().for_each(|(when, _)| interval.extend(when));
+        }
+        self.starts.failure.iter_mut().filter(|it| it.uid.is_some()).for_each(|it| interval.extend(&mut it.seen));
+    }
+
+    pub fn observe(&mut self, facts: &Facts, clock: &Clock) {
+        self.starts.observe(facts, clock);
+        let now = clock.reading().tick;
         self.observe_units(facts);
         self.observe_cgroups(facts);
+        self.daemon_sets.values_mut().for_each(|past| past.is_present = false);
         for pod in facts.pods.known().into_iter().flatten().filter(|pod| !pod.is_over()) {
             let Some(name) = pod.required_daemon_set() else { continue };
             let past = self.daemon_sets.entry(name).or_default();
-            past.seen = now;
+            (past.seen, past.is_present) = (now, true);
             past.serves_network = pod.mounts_cni || pod.name.starts_with("kube-proxy");
             if pod.ready {
                 let earlier = past.ready.replace((now, pod.uid.clone())).filter(|(_, uid)| *uid != pod.uid);
                 past.predecessor_ready = earlier.map(|(when, _)| when).or(past.predecessor_ready);
             }
         }
-        self.daemon_sets.retain(|_, past| now.since(past.seen) < DAEMON_SET_MEMORY);
+        self.daemon_sets.retain(|_, past| past.is_present || !clock.has_lasted(past.seen, DAEMON_SET_MEMORY));
+    }
+
+    /// Whether both scans that it remembers show the pods' cgroups as these are.
+    pub fn has_only_seen(&self, cgroups: &Cgroups) -> bool {
+        let later = &self.later_pod_cgroups.1;
+        self.earlier_pod_cgroups.as_ref() == Some(later) && of_pods(cgroups).eq(later)
     }
 
     fn observe_units(&mut self, facts: &Facts) {
@@ -96,9 +114,13 @@ impl History {
     fn observe_cgroups(&mut self, facts: &Facts) {
         let Some(seen) = &facts.cgroups.last else { return };
         if seen.at.since(self.later_pod_cgroups.0) >= SECOND_SIGHTING {
-            let pods = seen.value.trees.iter().flat_map(|tree| &tree.levels).filter(|level| level.is_pod());
-            let later = std::mem::replace(&mut self.later_pod_cgroups, (seen.at, pods.cloned().collect()));
+            let later =
+                std::mem::replace(&mut self.later_pod_cgroups, (seen.at, of_pods(&seen.value).cloned().collect()));
             self.earlier_pod_cgroups = (later.0 != Tick::default()).then_some(later.1);
         }
     }
+}
+
+fn of_pods(cgroups: &Cgroups) -> impl Iterator<Item = &Level> {
+    cgroups.trees.iter().flat_map(|tree| &tree.levels).filter(|level| level.is_pod())
 }

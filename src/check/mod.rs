@@ -4,6 +4,7 @@ mod advice;
 mod applies;
 mod certificates;
 mod cgroup;
+mod clock;
 mod container;
 mod control_plane;
 pub mod custom;
@@ -41,6 +42,7 @@ mod unit;
 mod unseen;
 mod view;
 
+pub use clock::{BOOT, Clock, Interval};
 pub use finding::{Finding, Findings, Measure, Scope, Status, Unknown};
 pub use history::{History, SECOND_SIGHTING};
 pub use host::storage::disk_headroom;

@@ -239,11 +239,11 @@ pub fn is_reported(view: &View<'_>) -> bool {
 fn is_from_this_run(view: &View<'_>, node: &Node, ready: &Condition) -> bool {
     let Some(unit) = view.kubelet_unit() else { return true };
     // The clock may have been set since the start, so the earlier of its two datings counts.
-    let dated = view.now.wall_at(unit.started);
+    let dated = view.clock.date_of(unit.started);
     let started = unit.started_wall.map_or(dated, |wall| wall.min(dated));
     let wrote = ready.heartbeat.is_some_and(|heartbeat| heartbeat.as_second() >= started.as_second());
     let may_be_quiet = node.kubelet_minor() == Some(QUIET_AFTER_RESTART);
-    unit.is_active() && (wrote || (may_be_quiet && view.now.tick.since(unit.started) > MONITOR_GRACE))
+    unit.is_active() && (wrote || (may_be_quiet && view.clock.has_lasted(unit.started, MONITOR_GRACE)))
 }
 
 fn not_ready(view: &View<'_>, ready: &Condition) -> Finding {

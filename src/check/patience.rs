@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::container::Container;
-use super::{Reason, View};
+use super::{BOOT, Reason, View};
 use crate::facts::slots;
 
 const MOMENT: Duration = Duration::from_secs(60);
@@ -122,7 +122,7 @@ impl View<'_> {
         let Some(pods) = self.last(&slots::PODS).filter(|_| self.kubelet_is_older_than(KUBELET_START)) else {
             return true;
         };
-        let is_new = |since| crate::base::clock::between(since, self.now.wall).is_none_or(|age| age < ROLLOUT);
+        let is_new = |since| !self.clock.has_lasted(since, ROLLOUT);
         let after_reboot = !self.kubelet_is_older_than(ROLLOUT);
         pods.iter().filter(|pod| pod.mounts_cni && !pod.is_over()).any(|pod| {
             let has_just_started = pod
@@ -140,6 +140,6 @@ impl View<'_> {
             .into_iter()
             .filter_map(|name| self.last_unit(name))
             .any(|unit| unit.is_enabled() && unit.started == Default::default());
-        waits && self.now.tick.since(Default::default()) < ROLLOUT
+        waits && !self.clock.has_lasted(BOOT, ROLLOUT)
     }
 }

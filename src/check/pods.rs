@@ -175,8 +175,8 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let container = |it| as_container(it, Some(pod).filter(|_| !is_gone), sandbox);
     let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
     let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current));
-    let age = pod.created.and_then(|created| between(created, view.now.wall)).unwrap_or_default();
-    let is_added = age < GRACE && is_addition(view, pod);
+    let is_new = pod.created.is_none_or(|created| !view.clock.has_lasted(created, GRACE));
+    let is_added = is_new && is_addition(view, pod);
     let Some(finding) = finding else {
         // Kubernetes calls a container ready from its first moment, and a reboot has wiped the crashes that would warn us.
         let is_first_start =
@@ -193,9 +193,9 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let finding = if shows_no_error && !pod.host_network { finding.suspects(Parts::POD_NETWORK) } else { finding };
     let finding = if pod.mounts_cni { finding.breaks(Parts::SYSTEM_PODS.and(Parts::NETWORK_AGENT)) } else { finding };
     match is_required {
-        false if shows_no_error && age < GRACE => None,
+        false if shows_no_error && is_new => None,
         false => Some(finding.lowered()),
-        true if shows_no_error && (is_added || (age < GRACE && is_replacement(view, pod))) => Some(finding.lowered()),
+        true if shows_no_error && (is_added || (is_new && is_replacement(view, pod))) => Some(finding.lowered()),
         true => Some(finding),
     }
 }
@@ -239,7 +239,7 @@ fn is_replacement(view: &View<'_>, pod: &Pod) -> bool {
     {
         // The API server may call it ready a moment before the runtime's list has it.
         let handover = if *uid == pod.uid { past.predecessor_ready } else { Some(*when) };
-        return handover.is_some_and(|when| view.now.tick.since(when) < GRACE);
+        return handover.is_some_and(|when| !view.clock.has_lasted(when, GRACE));
     }
     came_to_ready_node(view, pod)
 }
@@ -264,15 +264,15 @@ fn came_to_ready_node(view: &View<'_>, pod: &Pod) -> bool {
 
 fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
     let ignores = |set: &str| view.config.matches(&keys::PODS_IGNORE, &format!("{set}-"));
-    let gone = view.history.daemon_sets.iter().filter(|(name, past)| past.seen < view.now.tick && !ignores(name));
+    let gone = view.history.daemon_sets.iter().filter(|(name, past)| !past.is_present && !ignores(name));
     let vanished = gone.map(|(name, past)| {
         let (namespace, set) = name.split_once('/').unwrap_or_default();
-        let was_well = past.ready.as_ref().is_some_and(|(when, _)| view.now.tick.since(*when) < GRACE);
+        let was_well = past.ready.as_ref().is_some_and(|(when, _)| !view.clock.has_lasted(*when, GRACE));
         let finding = Finding::fail(
             Reason::PodMissing,
             format!("the critical DaemonSet {name} no longer has a pod on this node"),
         )
-        .since(view.now.wall_at(past.seen))
+        .since(view.clock.date_of(past.seen))
         .fix_with(
             "See why",
             format!("{} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies, pods};
 use crate::base::Stage;
-use crate::base::clock::between;
+
 use crate::base::text::shell_word;
 use crate::facts::cluster::Pod;
 use crate::facts::slots;
@@ -61,7 +61,7 @@ fn sandbox_image(view: &View<'_>) -> Findings {
 }
 
 fn waiting_pod(view: &View<'_>) -> Option<String> {
-    let is_old = |since| between(since, view.now.wall).is_some_and(|age| age >= PULL_GRACE);
+    let is_old = |since| view.clock.has_lasted(since, PULL_GRACE);
     // Without a CNI config the kubelet asks for no sandbox on the pod network.
     let has_network = view.last(&slots::NETWORK).is_none_or(|network| !network.cni.files.is_empty());
     // While the API server is away, its last list still says who waits.

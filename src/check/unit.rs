@@ -41,7 +41,7 @@ pub fn judge(view: &View<'_>, name: &str) -> Finding {
             let is_dated = unit.changed != Tick::default()
                 && !unit.is_active()
                 && (unit.restarts == 0 || unit.active_state != "activating");
-            down(view, name, unit).evidence(state(name, unit)).since(is_dated.then(|| view.now.wall_at(unit.changed)))
+            down(view, name, unit).evidence(state(name, unit)).since(is_dated.then(|| view.clock.date_of(unit.changed)))
         }
         Ok(None) => Finding::unknown(format!("systemd was not asked about {name}")),
         Err(error) if error.kind == ErrorKind::Unimplemented => {
@@ -101,7 +101,7 @@ pub fn tells_of_death(finding: &Finding) -> bool {
 fn is_looping(view: &View<'_>, name: &str, unit: &Unit) -> bool {
     // systemd counts only its own restarts. Before 257 a deliberate one keeps the count.
     let is_deliberate = view.history.units.get(name).is_some_and(|past| past.is_deliberate);
-    let recent = unit.restarts > 0 && !is_deliberate && view.now.tick.since(unit.started) < STABLE_AFTER;
+    let recent = unit.restarts > 0 && !is_deliberate && !view.clock.has_lasted(unit.started, STABLE_AFTER);
     let previous_run = view.history.units.get(name).and_then(|past| past.previous_run);
     recent && previous_run.map_or(unit.restarts > 1, |lasted| lasted < STABLE_AFTER)
 }
@@ -118,7 +118,7 @@ fn may_be_fixed(view: &View<'_>, name: &str, unit: &Unit) -> bool {
     };
     let previous_run = view.history.units.get(name).and_then(|past| past.previous_run);
     let proof = previous_run.map_or(LAST_START_CHECK, |lasted| LAST_START_CHECK.max(lasted.saturating_mul(OUTLASTS)));
-    answers && view.now.tick.since(unit.started) >= proof
+    answers && view.clock.has_lasted(unit.started, proof)
 }
 
 fn is_masked(unit: &Unit) -> bool {
@@ -142,7 +142,7 @@ fn running(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
             .run(format!("systemctl enable {}", shell_word(name)))
     } else {
         Finding::pass(format!("{name} is running"))
-            .since((unit.started != Tick::default()).then(|| view.now.wall_at(unit.started)))
+            .since((unit.started != Tick::default()).then(|| view.clock.date_of(unit.started)))
     }
 }
 
@@ -172,7 +172,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     }
     if unit.gated
         && unit.sub_state == "start-pre"
-        && (unit.restarts == 0 || view.now.tick.since(unit.changed) > GATE_PASSAGE)
+        && (unit.restarts == 0 || view.clock.has_lasted(unit.changed, GATE_PASSAGE))
     {
         return Finding::fail(Reason::Starting, format!("{name} waits at its gate"))
             .fix_with("Fix what it waits for", format!("systemctl status {word}"))

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::{History, Unknown};
-use crate::base::clock::{Moment, Tick};
+use super::{Clock, History, Unknown};
+use crate::base::clock::Tick;
 use crate::config::Config;
+use crate::facts::cgroup::Level;
 use crate::facts::cluster::{Node, Pod};
 use crate::facts::custom::Outcome;
 use crate::facts::kubelet::Settings;
@@ -52,8 +53,9 @@ pub struct View<'a> {
     pub config: &'a Config,
     pub history: &'a History,
     pub focus: Focus,
-    pub now: Moment,
+    pub clock: &'a Clock,
     reads: Cell<SlotSet>,
+    awaits: Cell<SlotSet>,
 }
 
 impl<'a> View<'a> {
@@ -62,29 +64,48 @@ impl<'a> View<'a> {
         config: &'a Config,
         history: &'a History,
         focus: Focus,
-        now: Moment,
+        clock: &'a Clock,
     ) -> Result<View<'a>, ProbeError> {
         // A hung disk keeps the layout from being read again, and must still be named.
         let mut filesystems = facts.storage.known().into_iter().flatten();
         let hangs = filesystems.any(|it| it.usage.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout));
-        let layout = facts.layout.current(now.tick, slots::LAYOUT.max_age);
+        let layout = facts.layout.current(clock.reading().tick, slots::LAYOUT.max_age);
         let layout = layout.or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
-        Ok(View { facts, layout, config, history, focus, now, reads: Cell::default() })
+        Ok(View { facts, layout, config, history, focus, clock, reads: Cell::default(), awaits: Cell::default() })
     }
 
     /// The facts that were read since the last call. A caller who wants a fresh answer waits only for those.
     pub fn take_reads(&self) -> SlotSet {
-        self.reads.take()
+        self.reads.take().and(slots::LAYOUT.set)
+    }
+
+    /// The facts whose next run matters even if it finds the same value.
+    pub fn awaits(&self) -> SlotSet {
+        self.awaits.get()
+    }
+
+    fn await_run(&self, slots: SlotSet) {
+        self.awaits.set(self.awaits.get().and(slots));
+    }
+
+    /// The one way to the facts. `slots` are those that the caller reads.
+    fn reading(&self, slots: SlotSet) -> &'a Facts {
+        self.reads.set(self.reads.get().and(slots));
+        self.facts
+    }
+
+    /// The monitor sees to it that a round follows when a fact grows stale.
+    fn now(&self) -> Tick {
+        self.clock.reading().tick
     }
 
     fn fact<T>(&self, slot: &Slot<T>) -> &'a Fact<T> {
-        self.reads.set(self.reads.get().and(slot.set));
-        (slot.get)(self.facts)
+        (slot.get)(self.reading(slot.set))
     }
 
     /// As `answer`, for one of the operator's own checks.
     pub fn outcome_of(&self, name: &str, subject: &str) -> Result<Result<&'a Outcome, ProbeError>, Unknown> {
-        let outcome = self.facts.custom_checks.get(name).map(|fact| fact.current(self.now.tick, USUAL_AGE));
+        let outcome = self.facts.custom_checks.get(name).map(|fact| fact.current(self.now(), USUAL_AGE));
         Unknown::if_ours(subject, outcome.unwrap_or_else(|| Err(ProbeError::new(ErrorKind::Pending, ""))))
     }
 
@@ -108,8 +129,21 @@ impl<'a> View<'a> {
         self.fact(slot).known()
     }
 
-    pub fn last_seen<T>(&self, slot: &Slot<T>) -> Option<Tick> {
-        self.fact(slot).last.as_ref().map(|seen| seen.at)
+    /// Whether the last value was seen late enough. If not, the next run may be.
+    pub fn was_seen<T>(&self, slot: &Slot<T>, is_late_enough: impl Fn(Tick) -> bool) -> bool {
+        let was_seen = self.fact(slot).last.as_ref().is_some_and(|seen| is_late_enough(seen.at));
+        if !was_seen {
+            self.await_run(slot.set);
+        }
+        was_seen
+    }
+
+    /// The pods' cgroups at an earlier scan.
+    pub fn earlier_pod_cgroups(&self) -> Option<&'a [Level]> {
+        if self.last(&slots::CGROUPS).is_some_and(|cgroups| !self.history.has_only_seen(cgroups)) {
+            self.await_run(slots::CGROUPS.set);
+        }
+        self.history.earlier_pod_cgroups.as_deref()
     }
 
     pub fn last_error<T: 'a>(&self, slot: &Slot<T>) -> Option<&'a ProbeError> {
@@ -122,13 +156,13 @@ impl<'a> View<'a> {
     }
 
     fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
-        self.fact(slot).current(self.now.tick, slot.max_age)
+        self.fact(slot).current(self.now(), slot.max_age)
     }
 
     /// The last value outlives any error, up to its maximum age.
     fn read_through_errors<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
         match &self.fact(slot).last {
-            Some(seen) if self.now.tick.since(seen.at) <= slot.max_age => Ok(&seen.value),
+            Some(seen) if self.now().since(seen.at) <= slot.max_age => Ok(&seen.value),
             _ => self.read(slot),
         }
     }
@@ -146,11 +180,20 @@ impl<'a> View<'a> {
     }
 
     pub fn last_unit(&self, name: &str) -> Option<&'a Unit> {
-        self.facts.unit(name)
+        self.reading(slots::SYSTEMD.set).unit(name)
     }
 
     pub fn last_node(&self) -> Option<&'a Node> {
-        self.facts.node()
+        let sources = slots::API.set.and(slots::NODES.set);
+        // Where only one of them has a Node, the newer counts.
+        if self
+            .last(&slots::API)
+            .zip(self.last(&slots::NODES))
+            .is_some_and(|(asked, watched)| asked.is_none() != watched.is_empty())
+        {
+            self.await_run(sources);
+        }
+        self.reading(sources).node()
     }
 
     pub fn canary(&self) -> Option<&'a Canary> {
@@ -158,11 +201,11 @@ impl<'a> View<'a> {
     }
 
     pub fn host_has_proxy(&self) -> bool {
-        self.facts.host_has_proxy()
+        self.reading(slots::PODS.set.and(slots::SERVICES.set)).host_has_proxy()
     }
 
     pub fn sandbox_image(&self) -> Option<&'a str> {
-        self.facts.sandbox_image()
+        self.reading(slots::RUNTIME.set).sandbox_image()
     }
 
     pub fn exit_message(&self, unit: &str) -> Option<&'a ExitMessage> {
@@ -175,17 +218,17 @@ impl<'a> View<'a> {
 
     /// True where there is no unit to tell.
     pub fn kubelet_is_older_than(&self, age: Duration) -> bool {
-        self.kubelet_unit().is_none_or(|unit| self.now.tick.since(unit.started) >= age)
+        self.kubelet_unit().is_none_or(|unit| self.clock.has_lasted(unit.started, age))
     }
 
     /// What this run of the kubelet has served at `/configz`.
     pub fn configz(&self) -> Option<&'a Settings> {
-        let seen = self.fact(&slots::CONFIGZ).last.as_ref()?;
+        let settings = self.last(&slots::CONFIGZ)?;
         let of_this_run = match self.kubelet_unit() {
-            Some(unit) => unit.is_active() && seen.at >= unit.started,
-            None => self.facts.configz.error.is_none(),
+            Some(unit) => unit.is_active() && self.was_seen(&slots::CONFIGZ, |at| at >= unit.started),
+            None => self.last_error(&slots::CONFIGZ).is_none(),
         };
-        of_this_run.then_some(&seen.value)
+        of_this_run.then_some(settings)
     }
 
     pub fn kubelet_settings(&self) -> Settings {
@@ -214,19 +257,14 @@ impl<'a> View<'a> {
     pub fn kubelet_got_going(&self) -> bool {
         match self.kubelet_unit() {
             Some(unit) => {
-                let is_stable = self.now.tick.since(unit.started) >= STABLE_AFTER;
-                let has_answered = self.fact(&slots::HEALTHZ).last.as_ref().is_some_and(|seen| seen.at > unit.started);
+                let has_answered = || self.was_seen(&slots::HEALTHZ, |at| at > unit.started);
                 unit.is_active()
-                    && (is_stable || (has_answered && unit.restarts == 0) || self.kubelet_outlasted_a_start())
+                    && (self.kubelet_is_older_than(STABLE_AFTER) || (unit.restarts == 0 && has_answered())
+// A kubelet opens its health port a moment before the last of its own checks.
+|| (self.kubelet_answers() && self.kubelet_is_older_than(LAST_START_CHECK)))
             }
             None => self.kubelet_answers(),
         }
-    }
-
-    /// A kubelet opens its health port a moment before the last of its own checks.
-    fn kubelet_outlasted_a_start(&self) -> bool {
-        self.kubelet_answers()
-            && self.kubelet_unit().is_some_and(|unit| self.now.tick.since(unit.started) >= LAST_START_CHECK)
     }
 
     /// The Node, if there is one, while the API server answers.
@@ -240,7 +278,7 @@ impl<'a> View<'a> {
                 {
                     Err(error)
                 }
-                _ => Ok(self.facts.node()),
+                _ => Ok(self.last_node()),
             },
             Some(Err(error)) => Err(error.clone()),
             None => Err(ProbeError::new(ErrorKind::Unimplemented, "this host has no Node")),

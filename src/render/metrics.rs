@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::base::Stage;
 use crate::base::clock::Moment;
-use crate::check::{Focus, History, View, disk_headroom};
+use crate::check::{Clock, Focus, History, View, disk_headroom};
 use crate::facts::{Facts, slots};
 use crate::report::{Readiness, Report, Selection, Target, Timing};
 
@@ -167,7 +167,8 @@ fn add_host(metrics: &mut Metrics, Detail { facts, now, .. }: &Detail<'_>) {
     );
 
     let history = History::default();
-    let Ok(view) = View::new(facts, &facts.config, &history, Focus::ALL, *now) else { return };
+    let clock = Clock::at(*now);
+    let Ok(view) = View::new(facts, &facts.config, &history, Focus::ALL, &clock) else { return };
     let measured = view
         .if_current(&slots::STORAGE)
         .into_iter()

@@ -1,19 +1,22 @@
 //! One round: every check on the facts, and the report that follows.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use super::{Entry, Problem, Report, Selection, Silenced, State, System, link};
 use crate::base::Redacted;
-use crate::base::clock::Moment;
+use crate::base::clock::{Moment, whole_second};
 use crate::check::{
-    CAUSES_OF_STUCK_PODS, CHECKS, Check, Finding, Focus, Importance, Measure, Reason, Scope, Status, Unknown, View,
-    custom, defaults,
+    CAUSES_OF_STUCK_PODS, CHECKS, Check, Clock, Finding, Focus, Importance, Measure, Reason, Scope, Status, Unknown,
+    View, custom, defaults,
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
-use crate::facts::{ErrorKind, Facts, ProbeError, SlotSet};
+use crate::facts::{ErrorKind, Facts, ProbeError, SlotSet, slots};
 
 const SCHEMA: u32 = 1;
+/// Some checks go by the last verdict, so a new one may change what they say.
+const AFTER_NEW_VERDICT: Duration = Duration::from_secs(1);
 
 pub struct Evaluator<'a> {
     pub config: &'a Config,
@@ -28,29 +31,43 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn advance(&self, mut state: State, facts: &Facts, now: Moment) -> (State, Report) {
-        state.history.observe(facts, now);
-        state.follow_clock(now);
-        let troubled: Vec<&str> = CHECKS.iter().map(|check| check.id).filter(|id| state.was_troubled(id)).collect();
-        let view = View::new(facts, self.config, &state.history, self.focus, now);
-        let in_force = Silenced::in_force(facts.silences.known().map_or(&[], Vec::as_slice), now);
+        let clock = Clock::at(now);
+        state.move_to(now);
+        state.history.observe(facts, &clock);
+        let feedback = state.feedback();
+        let view = View::new(facts, self.config, &state.history, self.focus, &clock);
+        let stored = facts.silences.known().into_iter().flatten();
+        let running: Vec<_> =
+            stored.filter(|it| !clock.has_reached(it.until) && !clock.has_reached(it.ends)).cloned().collect();
+        let in_force = Silenced::in_force(&running, now);
         let (silences, maintenance): (Vec<Silenced>, Vec<Silenced>) =
             in_force.into_iter().partition(|it| it.covers.is_some());
+        let take_reads = || view.as_ref().map_or(slots::LAYOUT.set, View::take_reads);
         let judge = |check: &Check| {
             let mut findings = self.run(check, &view);
-            if !troubled.contains(&check.id) {
+            if !feedback.troubled.contains(&check.id) {
                 findings.retain(|finding| finding.measure != Some(Measure::Clearing));
             }
-            state.measures.steady(check.id, &mut findings, now.tick);
+            state.measures.steady(check.id, &mut findings, &clock);
             findings.iter_mut().for_each(|finding| Silenced::mark(&silences, check.id, finding));
-            (findings, view.as_ref().map_or(SlotSet::NONE, View::take_reads))
+            (findings, take_reads())
         };
-        let (findings, reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
-        let provisional = findings.iter().flatten().any(|finding| finding.provisional);
+        let (findings, mut reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
+        let is_provisional = |(findings, _): &(&Vec<Finding>, _)| findings.iter().any(|finding| finding.provisional);
+        let unconfirmed =
+            findings.iter().zip(&reads).filter(is_provisional).fold(SlotSet::NONE, |all, (_, it)| all.and(*it));
+        // One that is dated in the future is taken from then on.
+        findings
+            .iter()
+            .flatten()
+            .filter_map(|it| it.onset)
+            .for_each(|onset| _ = clock.has_reached(whole_second(onset)));
         let start_failure = findings.iter().flatten().find_map(|finding| finding.start_failure.clone());
         let (mut checks, mut problems) = link::link(findings, &silences, now.whole_second());
         for check in self.config.custom_checks() {
             let (id, mut finding) = (check.id(), run_custom(check, &view));
             Silenced::mark(&silences, &id, &mut finding);
+            reads.push(take_reads());
             problems.extend(Problem::of(&id, &finding));
             checks.push(Entry { stage: Some(check.stage), ..link::entry(&id, finding, now.whole_second()) });
         }
@@ -64,10 +81,14 @@ impl<'a> Evaluator<'a> {
             .iter()
             .filter(|error| error.kind == ErrorKind::Invalid)
             .map(|error| error.detail.clone());
+        let awaits = view.as_ref().map_or(SlotSet::NONE, View::awaits);
         if let Some(failure) = start_failure {
             state.history.starts.failure = Some(*failure);
         }
         state.carry_over(&mut checks);
+        if state.feedback() != feedback {
+            clock.recheck_in(AFTER_NEW_VERDICT);
+        }
         let layout = facts.layout.known();
         let mut report = Report {
             schema: SCHEMA,
@@ -86,11 +107,14 @@ impl<'a> Evaluator<'a> {
             maintenance: maintenance.into_iter().next(),
             checks,
             problems,
-            provisional,
+            provisional: unconfirmed != SlotSet::NONE,
+            unconfirmed,
             reads,
+            awaits,
             ..Report::default()
         };
-        report.mark_transient();
+        report.mark_transient(&clock);
+        report.recheck_at = clock.recheck_at();
         (state, Selection::default().apply(&report).report)
     }
 
@@ -171,7 +195,8 @@ mod tests {
     #[test]
     fn a_check_that_panics_is_unknown_and_names_nodeready() {
         let (world, history) = (crate::check::tests::World::healthy(), Default::default());
-        let view = View::new(&world.facts, &world.config, &history, Focus::ALL, world.now);
+        let clock = Clock::at(world.now);
+        let view = View::new(&world.facts, &world.config, &history, Focus::ALL, &clock);
         let check = Check { judge: |_| panic!("on purpose"), ..CHECKS[0] };
         let [finding] = &Evaluator::new(&world.config).run(&check, &view)[..] else { panic!() };
         assert_eq!((finding.status, &*finding.summary), (Status::Unknown, "nodeready could not probe this"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
-use crate::check::{Finding, Measure, Status};
+use crate::check::{Clock, Finding, Interval, Measure, Status};
 
 /// Two more runs of most probes.
 const LASTING: Duration = Duration::from_secs(10);
@@ -27,16 +27,25 @@ enum Trend {
 }
 
 impl Measures {
-    pub fn steady(&mut self, id: &str, findings: &mut Vec<Finding>, now: Tick) {
+    pub fn extend(&mut self, interval: Interval) {
+        for trend in self.0.values_mut() {
+            if let Trend::Failed(last) = trend {
+                interval.extend(last);
+            }
+        }
+    }
+
+    pub fn steady(&mut self, id: &str, findings: &mut Vec<Finding>, clock: &Clock) {
+        let now = clock.reading().tick;
         let has = |measure| findings.iter().any(|it| it.measure == Some(measure) && it.status == Status::Fail);
         let earlier = self.0.get(id).copied();
         let trend = match earlier {
-            Some(Trend::Healthy) if has(Measure::Past) => Trend::PastSince(now),
-            Some(Trend::PastSince(since)) if has(Measure::Past) && now.since(since) < LASTING => {
+            Some(Trend::Healthy) if has(Measure::Past) && !clock.has_lasted(now, LASTING) => Trend::PastSince(now),
+            Some(Trend::PastSince(since)) if has(Measure::Past) && !clock.has_lasted(since, LASTING) => {
                 Trend::PastSince(since)
             }
             _ if has(Measure::Past) => Trend::Failed(now),
-            Some(Trend::Failed(last)) if has(Measure::WithinMargin) && now.since(last) < MARGIN_LIMIT => {
+            Some(Trend::Failed(last)) if has(Measure::WithinMargin) && !clock.has_lasted(last, MARGIN_LIMIT) => {
                 Trend::Failed(last)
             }
             // No sample is no recovery.

@@ -26,9 +26,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::clock::{Tick, between};
+use crate::base::clock::Tick;
 use crate::base::{Redacted, Remedy};
-use crate::check::{Finding, Measurement, Reason, Scope, ShownStep, Status};
+use crate::check::{Clock, Finding, Measurement, Reason, Scope, ShownStep, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
@@ -66,9 +66,18 @@ pub struct Report {
     /// A fault was seen once that counts only when seen twice.
     #[serde(skip)]
     pub provisional: bool,
-    /// The facts that each built-in check has read, in the table's order.
+    /// What the checks that saw such a fault have read.
+    #[serde(skip)]
+    pub unconfirmed: SlotSet,
+    /// The facts that each check has read, in the order of `checks`.
     #[serde(skip)]
     pub reads: Vec<SlotSet>,
+    /// The facts whose next run matters even if it finds the same value.
+    #[serde(skip)]
+    pub awaits: SlotSet,
+    /// The earliest time at which the same facts could give another report, apart from their growing stale.
+    #[serde(skip)]
+    pub recheck_at: Option<Tick>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,11 +144,10 @@ impl Report {
     }
 
     /// Once each `since` is final.
-    fn mark_transient(&mut self) {
+    fn mark_transient(&mut self, clock: &Clock) {
         for entry in &mut self.checks {
-            let age = between(entry.since, self.time).unwrap_or_default();
             let patience = entry.reason.as_deref().and_then(Reason::named).map(Reason::patience).unwrap_or_default();
-            entry.transient = entry.is_being_fixed || age < patience;
+            entry.transient = entry.is_being_fixed || (!patience.is_zero() && !clock.has_lasted(entry.since, patience));
         }
         for index in 0..self.checks.len() {
             if let Some(cause) = self.checks[index].blocked_by.as_ref().and_then(|id| self.entry(id)) {

@@ -10,7 +10,7 @@ use super::{Entry, Evaluator, Report, Selection, State, link, migrate};
 use crate::base::clock::Moment;
 use crate::base::text::list;
 use crate::base::{Redacted, Stage};
-use crate::check::{CHECKS, Finding, Status};
+use crate::check::{CHECKS, Clock, Finding, Status};
 use crate::config::custom::COUNT_LIMIT;
 use crate::config::{Config, PATTERN_LIMIT, Severity, Value};
 use crate::facts::Facts;
@@ -113,7 +113,7 @@ impl Recording {
                 (entry.since, entry.since_known) = (onset.since, true);
             }
         }
-        report.mark_transient();
+        report.mark_transient(&Clock::at(self.rounds.last().map(|round| round.now).unwrap_or_default()));
         self.with_config_errors(self.with_newer_checks(report))
     }
 

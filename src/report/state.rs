@@ -9,7 +9,7 @@ use super::Entry;
 use super::measures::Measures;
 use crate::base::Redacted;
 use crate::base::clock::Moment;
-use crate::check::{History, Reason, StartsPast, Status};
+use crate::check::{CHECKS, History, Interval, Reason, StartsPast, Status};
 
 const LEAST_STEP: std::time::Duration = std::time::Duration::from_secs(2);
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
@@ -43,6 +43,12 @@ struct Past {
     lost_since: Option<Timestamp>,
 }
 
+#[derive(PartialEq)]
+pub(super) struct Feedback {
+    pub troubled: Vec<&'static str>,
+    failed_pod: Option<String>,
+}
+
 impl State {
     pub fn remembering(starts: StartsPast) -> State {
         let mut state = State::default();
@@ -58,13 +64,22 @@ impl State {
         *self == State::default()
     }
 
-    pub(super) fn was_troubled(&self, id: &str) -> bool {
-        self.verdicts.get(id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail))
+    /// What the checks themselves take from the verdicts of the round before.
+    pub(super) fn feedback(&self) -> Feedback {
+        let is_troubled =
+            |id: &&str| self.verdicts.get(*id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail));
+        Feedback {
+            troubled: CHECKS.iter().map(|check| check.id).filter(is_troubled).collect(),
+            failed_pod: self.history.starts.failure.as_ref().and_then(|it| it.uid.clone()),
+        }
     }
 
-    /// Moves its dates with a clock that was set, as many are at boot, so that no fault seems older or newer than it is.
-    pub(super) fn follow_clock(&mut self, now: Moment) {
+    pub(super) fn move_to(&mut self, now: Moment) {
         let Some(last) = self.last_round.replace(now) else { return };
+        let interval = Interval { previous_round: last.tick, now: now.tick };
+        self.history.extend(interval);
+        self.measures.extend(interval);
+        // Its dates move with a clock that was set, as many are at boot, so that no fault seems older or newer than it is.
         let step = SignedDuration::from_secs(now.wall_at(last.tick).duration_since(last.wall).as_secs());
         if step.unsigned_abs() < LEAST_STEP {
             return;

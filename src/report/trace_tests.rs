@@ -10,11 +10,11 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 use super::trace::{FORMAT, Line, Outcome, Trace};
-use super::{Evaluator, State};
-use crate::base::clock::Tick;
+use super::{Evaluator, Report, State};
+use crate::base::clock::{Moment, Tick};
 use crate::check::Status;
 use crate::config::{Config, Value};
-use crate::facts::Facts;
+use crate::facts::{Facts, SlotSet, slots};
 
 /// One round, on a node that is not ready.
 const SLACK: Duration = Duration::from_secs(1);
@@ -23,16 +23,20 @@ fn path(below: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(below)
 }
 
+fn lines(name: &str) -> impl Iterator<Item = Line> {
+    let file = std::fs::File::open(path(&format!("traces/{name}.jsonl.gz"))).unwrap();
+    BufReader::new(GzDecoder::new(file)).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+}
+
 /// The rounds of a trace, each with the last mark before it: `apply`, `applied`, `undo`, or none.
 type Rounds = Vec<(String, Tick, Outcome)>;
 
 /// What the daemon concluded on the node, and what today's checks conclude. `turned_off` are checks to break.
 fn replay(name: &str, turned_off: &[&str]) -> [Rounds; 2] {
-    let file = std::fs::File::open(path(&format!("traces/{name}.jsonl.gz"))).unwrap();
     let (mut trace, mut state, mut known, mut mark) = (Trace::default(), State::default(), Vec::new(), String::new());
     let (mut then, mut today) = (Rounds::new(), Rounds::new());
-    for line in BufReader::new(GzDecoder::new(file)).lines() {
-        match serde_json::from_str(&line.unwrap()).unwrap() {
+    for line in lines(name) {
+        match line {
             Line::Start { format, checks, state: first } => {
                 assert_eq!(format, FORMAT);
                 (known, state) = (checks, *first);
@@ -108,24 +112,100 @@ fn shortfall(name: &str, turned_off: &[&str]) -> Result<(), String> {
     require(!end.as_ref().is_some_and(lingers), format!("after the undo it has {end:?}"))
 }
 
-#[test]
-fn each_trace_gives_its_scenarios_verdict_as_soon_and_as_steadily_and_clears() {
+/// The state and the last report of one daemon.
+#[derive(Default)]
+struct Daemon(State, Report);
+
+impl Daemon {
+    fn round(&mut self, evaluator: &Evaluator<'_>, facts: &Facts, now: Moment) {
+        (self.0, self.1) = evaluator.advance(std::mem::take(&mut self.0), facts, now);
+    }
+}
+
+/// Holds a daemon that judges only when it has to against one that does so each second.
+fn oversleeping(name: &str) -> Result<(), String> {
+    let (mut trace, mut known, mut inputs) = (Trace::default(), Vec::new(), None);
+    let (mut busy, mut idle) = (Daemon::default(), Daemon::default());
+    let mut last: Option<(Moment, Config, Facts)> = None;
+    for line in lines(name) {
+        let (now, whole) = match line {
+            Line::Start { checks, state, .. } => {
+                (known, busy.0, idle.0, last, inputs) = (checks, *state.clone(), *state, None, None);
+                continue;
+            }
+            Line::Mark(_) => continue,
+            Line::Round { now, changes, .. } => (now, trace.apply(&changes)),
+        };
+        let mut step = |now: Moment, config: &Config, facts: &Facts| {
+            let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(config) };
+            let present = (config.clone(), undated(facts, idle.1.awaits, now.tick));
+            busy.round(&evaluator, facts, now);
+            if inputs.as_ref() != Some(&present) || idle.1.recheck_at.is_some_and(|due| due <= now.tick) {
+                idle.round(&evaluator, facts, now);
+                inputs = Some((config.clone(), undated(facts, idle.1.awaits, now.tick)));
+            }
+            let differs = |(one, other): &(&super::Entry, &super::Entry)| {
+                !one.has_verdict_of(other) || (&one.summary, one.transient) != (&other.summary, other.transient)
+            };
+            busy.1.checks.iter().zip(&idle.1.checks).find(differs).map_or(Ok(()), |it| Err(format!("{name}: {it:?}")))
+        };
+        if let Some((from, config, facts)) = &last {
+            for passed in (1..now.tick.since(from.tick).as_secs()).map(Duration::from_secs) {
+                step(Moment { tick: from.tick.after(passed), wall: from.wall + passed }, config, facts)?;
+            }
+        }
+        let (config, facts) =
+            (Config::deserialize(&whole["config"]).unwrap(), Facts::deserialize(&whole["facts"]).unwrap());
+        step(now, &config, &facts)?;
+        last = Some((now, config, facts));
+    }
+    Ok(())
+}
+
+/// The facts without the times of their runs, but for those that are awaited, and whether they are stale.
+fn undated(facts: &Facts, awaited: SlotSet, now: Tick) -> Facts {
+    let mut facts = facts.clone();
+    macro_rules! undate {
+        ($($slot:ident)*) => {$(
+            let (slot, fact) = (slots::$slot, (slots::$slot.get_mut)(&mut facts));
+            let kept = |at: Tick| Tick(u64::from(now.since(at) > slot.max_age) + if awaited.overlaps(slot.set) { at.0 } else { 0 });
+            fact.tried = kept(fact.tried);
+            fact.last.iter_mut().for_each(|seen| seen.at = kept(seen.at));
+        )*};
+    }
+    undate!(LAYOUT CGROUPS KNOWN_UNITS SYSTEMD JOURNAL HEALTHZ CONFIGZ RUNTIME SANDBOXES ETCD APISERVER CONTROLLER_MANAGER);
+    undate!(SCHEDULER API NODES PODS RESOURCES STORAGE NETWORK CERTIFICATES SERVED ETCD_VOTERS SANDBOX_IMAGE STARTS);
+    undate!(POD_ERRORS PROGRAMS KERNEL_LIMITS LOST_LAYERS SYSTEM ETCD_STATUS DELETED_FILES LINKS FIREWALL SERVICES DNS);
+    undate!(DISKS KERNEL TIME_SYNC SILENCES);
+    facts
+}
+
+fn for_each_trace(test: impl Fn(&str) -> Result<(), String> + Sync) {
     let files =
         std::fs::read_dir(path("traces")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = files.map(|file| file.strip_suffix(".jsonl.gz").unwrap().to_owned()).collect();
     assert!(names.iter().any(|name| name == "healthy-worker"));
-    let (waiting, shortfalls) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let (waiting, failures) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
-                let found: Vec<String> =
-                    std::iter::from_fn(next).filter_map(|name| shortfall(name, &[]).err()).collect();
-                shortfalls.lock().unwrap().extend(found);
+                let found: Vec<String> = std::iter::from_fn(next).filter_map(|name| test(name).err()).collect();
+                failures.lock().unwrap().extend(found);
             });
         }
     });
-    assert_eq!(shortfalls.into_inner().unwrap(), [""; 0]);
+    assert_eq!(failures.into_inner().unwrap(), [""; 0]);
+}
+
+#[test]
+fn each_trace_gives_its_scenarios_verdict_as_soon_and_as_steadily_and_clears() {
+    for_each_trace(|name| shortfall(name, &[]));
+}
+
+#[test]
+fn rounds_that_nothing_asks_for_would_change_nothing() {
+    for_each_trace(oversleeping);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::mounted;
 use crate::base::Stage;
-use crate::base::clock::Tick;
+
 use crate::base::text::{list, parent, shell_word};
 use crate::check::advice::restart;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{BOOT, Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::cluster::Pod;
 use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
@@ -71,9 +71,9 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     let wanted: Vec<&str> = WANTED.iter().copied().filter(|name| cgroups.root.has(name)).collect();
     let lacks = |level: &Level| wanted.iter().copied().filter(|name| !level.has(name)).collect::<Vec<_>>();
     let is_faulty = |level: &Level| !lacks(level).is_empty() || wrong_type(level).is_some() || no_room(level).is_some();
-    let earlier = view.history.earlier_pod_cgroups.iter().flatten();
+    let earlier = view.earlier_pod_cgroups();
     let were_faulty: BTreeSet<&str> =
-        earlier.filter(|level| is_faulty(level)).map(|level| level.path.as_str()).collect();
+        earlier.into_iter().flatten().filter(|level| is_faulty(level)).map(|level| level.path.as_str()).collect();
     let counts = |level: &&Level| !level.is_pod() || were_faulty.contains(level.path.as_str());
     let levels = || [&cgroups.root].into_iter().chain(&tree.levels).filter(counts);
 
@@ -100,7 +100,7 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
     let pass = Finding::pass(format!("{} reach every pod below {MOUNT}{}", list(&wanted), tree.top));
     let provisional = tree.levels.iter().any(|level| !counts(&level) && is_faulty(level));
     // At the first scan a fault may as well be old as passing, so nothing can be called ready yet.
-    let is_first = provisional && view.history.earlier_pod_cgroups.is_none();
+    let is_first = provisional && earlier.is_none();
     let finding = if is_first {
         Finding::unavailable("the pods' cgroups", &ProbeError::new(ErrorKind::Pending, ""))
     } else {
@@ -112,7 +112,7 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
 
 /// A pod keeps the phase Running through a reboot, while its new cgroup waits for a sandbox.
 fn has_run_in_this_boot(view: &View<'_>, pod: &Pod) -> bool {
-    let boot = Some(view.now.wall_at(Tick::default()));
+    let boot = Some(view.clock.date_of(BOOT));
     let mut runs = pod.containers.iter().flat_map(|container| &container.runs);
     runs.any(|run| run.started >= boot || (run.finished >= boot && !run.was_ended_by_reboot()))
 }

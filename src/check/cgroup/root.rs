@@ -2,9 +2,9 @@
 
 use super::{cgroups, mounted};
 use crate::base::Stage;
-use crate::base::clock::Tick;
+
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{BOOT, Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, MOUNT, Version};
 use crate::facts::kubelet::{CPU_MANAGER_POLICY, FAIL_CGROUP_V1};
 
@@ -80,7 +80,7 @@ fn controllers(view: &View<'_>) -> Findings {
     let findings = needed.iter().filter(|name| view.focus.has_controller(name) && !present(name)).map(|&name| {
         match missing(cgroups, name) {
             finding if finding.reason == Some(Reason::ControllerDisabled) && name != "cpuset" => {
-                finding.since(view.now.wall_at(Tick::default()))
+                finding.since(view.clock.date_of(BOOT))
             }
             finding if name == "cpuset" && view.kubelet_answers() && !pins => finding.lowered(),
             finding => finding,

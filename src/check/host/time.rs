@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::Stage;
 use crate::base::clock::{date, span};
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
+use crate::check::{BOOT, Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::config::keys;
 use crate::facts::slots;
 
@@ -38,9 +38,7 @@ fn judge(view: &View<'_>) -> Findings {
     };
     let finding = match (sync.is_synchronised, &sync.service) {
         (true, _) => Finding::pass("the clock is synchronised"),
-        (false, Some(_)) if view.now.tick.since(Default::default()) < FIRST_SYNC => {
-            Finding::skip("the host has just started")
-        }
+        (false, Some(_)) if !view.clock.has_lasted(BOOT, FIRST_SYNC) => Finding::skip("the host has just started"),
         (false, Some(unit)) => fix(
             view,
             Finding::warn(
@@ -75,7 +73,7 @@ fn fix(view: &View<'_>, finding: Finding) -> Finding {
 /// How far this clock is ahead of the API server's, which has gone on as the monotonic clock has.
 fn offset(view: &View<'_>) -> Option<(jiff::SignedDuration, String)> {
     let server = view.if_current(&slots::API)?.as_ref()?.server_clock?;
-    let offset = view.now.wall_at(server.tick).duration_since(server.wall);
+    let offset = view.clock.date_of(server.tick).duration_since(server.wall);
     let side = if offset.is_negative() { "behind" } else { "ahead of" };
     // Rounded, so that twenty minutes do not show as nineteen.
     let size = offset.unsigned_abs()

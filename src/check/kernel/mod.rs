@@ -92,7 +92,7 @@ fn kernel<'a>(view: &View<'a>) -> Result<&'a Kernel, super::Unknown> {
 fn judge(view: &View<'_>, reasons: &[Reason], all_well: &str) -> Findings {
     let kernel = kernel(view)?;
     let mut present = Sighting::all(kernel);
-    present.retain(|it| reasons.contains(&row(it.fault).reason) && it.is_present(view.now, kernel));
+    present.retain(|it| reasons.contains(&row(it.fault).reason) && it.is_present(view.clock, kernel));
     // The first gives the check its reason, and a harmless one often comes with a fatal one.
     present.sort_by_key(|it| row(it.fault).reason.remedy() == Remedy::None);
     Ok(present.into_iter().map(|it| warning(view, &it, "")).chain([nothing_found(kernel, all_well)]).collect())
@@ -113,7 +113,7 @@ fn nothing_found(kernel: &Kernel, all_well: &str) -> Finding {
 fn warning(view: &View<'_>, sighting: &Sighting<'_>, more: &str) -> Finding {
     let row = row(sighting.fault);
     let mut finding =
-        sighting.describe(view.now, Finding::warn(row.reason, row.summary.replace("{}", sighting.of) + more));
+        sighting.describe(view.clock, Finding::warn(row.reason, row.summary.replace("{}", sighting.of) + more));
     if sighting.fault == Fault::NeighboursFull {
         let key = format!("net.{}.neigh.default.gc_thresh", if sighting.of == "arp_cache" { "ipv4" } else { "ipv6" });
         finding = finding.fix_with(
@@ -153,8 +153,10 @@ fn of_node<'a>(view: &View<'a>, kernel: &Kernel) -> Vec<(Finding, Vec<&'a str>)>
             .collect();
         let is_present = match row(sighting.fault).end {
             // Only the directories that are written to can show that it has ended.
-            End::Writable => !broken.is_empty() || paths == ["/"] || view.last_seen(&slots::STORAGE) <= sighting.last,
-            _ => sighting.is_present(view.now, kernel) || (!broken.is_empty() && sighting.last.is_some()),
+            End::Writable => {
+                !broken.is_empty() || paths == ["/"] || !view.was_seen(&slots::STORAGE, |at| Some(at) > sighting.last)
+            }
+            _ => sighting.is_present(view.clock, kernel) || (!broken.is_empty() && sighting.last.is_some()),
         };
         let finding = warning(view, &sighting, &format!(", under {}", paths.first().filter(|_| is_present)?));
         Some(match broken[..] {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::faults::{End, row};
-use crate::base::clock::{Moment, Tick, date, span};
-use crate::check::Finding;
+use crate::base::clock::{Tick, date, span};
+use crate::check::{BOOT, Clock, Finding};
 use crate::facts::kernel::{Counter, Fault, Kernel};
 
 /// A hung task stays in sight for this long after its report, and ext4 has counted an error by then.
@@ -64,8 +64,8 @@ impl<'a> Sighting<'a> {
         total.map_or(self.counts[0].max(self.counts[1]), |counter| counter.value)
     }
 
-    pub fn is_present(&self, now: Moment, kernel: &Kernel) -> bool {
-        let (row, is_within) = (row(self.fault), |time| self.last.is_some_and(|last| now.tick.since(last) < time));
+    pub fn is_present(&self, clock: &Clock, kernel: &Kernel) -> bool {
+        let (row, is_within) = (row(self.fault), |time| self.last.is_some_and(|last| !clock.has_lasted(last, time)));
         match row.end {
             End::Quiet(time) => is_within(time) && self.count() >= row.least,
             End::Reboot | End::Writable => true,
@@ -77,8 +77,8 @@ impl<'a> Sighting<'a> {
     }
 
     /// Adds when it happened, how often, and what ends it.
-    pub fn describe(&self, now: Moment, finding: Finding) -> Finding {
-        let seen = self.first.zip(self.last).map(|(first, last)| (now.wall_at(first), now.wall_at(last)));
+    pub fn describe(&self, clock: &Clock, finding: Finding) -> Finding {
+        let seen = self.first.zip(self.last).map(|(first, last)| (clock.date_of(first), clock.date_of(last)));
         let dates = self.counter.and_then(|counter| counter.dates).or(seen);
         let when = match (self.count(), dates) {
             (1, Some((_, last))) => format!("it was reported once, at {}", date(last)),
@@ -86,7 +86,7 @@ impl<'a> Sighting<'a> {
                 format!("it was reported {count} times, first at {} and last at {}", date(first), date(last))
             }
             (count, None) => {
-                format!("the kernel counts {count} since it started at {}", date(now.wall_at(Tick::default())))
+                format!("the kernel counts {count} since it started at {}", date(clock.date_of(BOOT)))
             }
         };
         let end = match row(self.fault).end {

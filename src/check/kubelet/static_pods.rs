@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::Stage;
-use crate::base::clock::between;
+
 use crate::base::text::{parent, shell_word};
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
 use crate::facts::layout::Manifest;
@@ -104,8 +104,7 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
     let sandboxes = view.if_current(&slots::SANDBOXES)?;
     let has_sandbox =
         sandboxes.iter().any(|sandbox| (&sandbox.namespace, &sandbox.name) == (&manifest.namespace, &manifest.name));
-    let is_new =
-        manifest.modified.and_then(|modified| between(modified, view.now.wall)).is_some_and(|age| age < START_GRACE);
+    let is_new = manifest.modified.is_some_and(|modified| view.clock.is_recent(modified, START_GRACE));
     let has_had_time = view.kubelet_answers() && view.kubelet_is_older_than(START_GRACE);
     // A pod on the pod network waits for a network plugin, which this check's stage must not.
     let can_start =

@@ -40,16 +40,18 @@ fn plugins(view: &View<'_>) -> Findings {
     findings.extend(trials().find_map(|trial| too_old(cni, config, trial)));
     findings.extend(cni.bridge.as_ref().and_then(other_range));
     findings.extend(cni.pools.iter().find_map(locked));
-    findings.extend(cni.token_expiry.iter().filter(|(_, expiry)| *expiry < view.now.wall).map(|(file, expiry)| {
-        Finding::fail(
-            Reason::CniCredentialExpired,
-            format!("pods get no network, since the CNI plugin's token in {file} has expired"),
-        )
-        .evidence(format!("it was valid until {expiry}"))
-        .since(*expiry)
-        .fix("Restart the network plugin's pod on this node, so that it writes a new one")
-        .suspects(Parts::NETWORK_AGENT.and(Parts::API))
-    }));
+    findings.extend(cni.token_expiry.iter().filter(|(_, expiry)| view.clock.has_reached(*expiry)).map(
+        |(file, expiry)| {
+            Finding::fail(
+                Reason::CniCredentialExpired,
+                format!("pods get no network, since the CNI plugin's token in {file} has expired"),
+            )
+            .evidence(format!("it was valid until {expiry}"))
+            .since(*expiry)
+            .fix("Restart the network plugin's pod on this node, so that it writes a new one")
+            .suspects(Parts::NETWORK_AGENT.and(Parts::API))
+        },
+    ));
     findings.extend(cni.unloadable_modules.iter().flatten().map(|(module, why)| {
         Finding::fail(
             Reason::KernelModuleMissing,

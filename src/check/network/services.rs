@@ -144,7 +144,7 @@ pub const POD_TRAFFIC: Check = Check {
 };
 
 fn pod_traffic(view: &View<'_>) -> Findings {
-    let canary = view.canary().filter(|canary| view.now.tick.since(canary.ended) < CANARY_COUNTS);
+    let canary = view.canary().filter(|canary| !view.clock.has_lasted(canary.ended, CANARY_COUNTS));
     let Some((canary, traffic)) =
         canary.and_then(|it| Some((it, it.traffic.as_ref().filter(|it| !it.tried.is_empty())?)))
     else {

@@ -12,7 +12,7 @@ pub use self::past::{Failure, StartsPast};
 use self::stuck::Stuck;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Step, View, applies, pods};
 use crate::base::Stage;
-use crate::base::clock::{between, whole_second};
+use crate::base::clock::whole_second;
 use crate::base::text::{file_name, shell_word};
 use crate::config::keys;
 use crate::facts::slots;
@@ -76,15 +76,17 @@ fn start(view: &View<'_>) -> Findings {
         findings.push(pods::unlisted(&error));
     }
     let is_due = |it: &Stuck<'_>| {
-        it.demands == Demands::Plain && it.waited < AFTER_SILENCE && (it.error.is_some() || it.waited >= WATCHED_FROM)
+        let has_waited = |time| view.clock.has_lasted(it.waits_from, time);
+        it.demands == Demands::Plain && !has_waited(AFTER_SILENCE) && (it.error.is_some() || has_waited(WATCHED_FROM))
     };
     findings.push(Finding { provisional: stuck.iter().any(is_due), ..all_well(view) });
     Ok(findings)
 }
 
 fn all_well(view: &View<'_>) -> Finding {
-    let canary =
-        view.canary().filter(|it| it.outcome == CanaryOutcome::Started && view.now.tick.since(it.ended) < CANARY_HOLD);
+    let canary = view
+        .canary()
+        .filter(|it| it.outcome == CanaryOutcome::Started && !view.clock.has_lasted(it.ended, CANARY_HOLD));
     match canary.map(|canary| canary.reached) {
         Some(Kind::Container) => Finding::pass("a canary pod has started here"),
         Some(_) => Finding::pass("a canary sandbox has started; the kubelet and the pod network were not tested"),
@@ -105,14 +107,10 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Findi
     let after_known = known.map(|known| if known.lasts { AFTER_LASTING_ERROR } else { AFTER_KNOWN_ERROR });
     // Others have started since it first failed, so something is wrong with this pod alone.
     let is_alone = success > Some(stuck.since);
-    let has_lasted = |limit| stuck.waited >= limit || past.has_failed_on(&stuck.progress.uid);
+    let has_lasted = |limit| view.clock.has_lasted(stuck.waits_from, limit) || past.has_failed_on(&stuck.progress.uid);
     // In a burst, a pod waits its turn behind others that began sooner.
     let is_queued = error.is_none()
-        && past
-            .progress
-            .of(stuck.kind)
-            .and_then(|at| between(at, view.now.wall))
-            .is_some_and(|ago| ago < AFTER_SILENCE)
+        && past.progress.of(stuck.kind).is_some_and(|at| view.clock.is_recent(at, AFTER_SILENCE))
         && !is_alone;
     let status = match stuck.demands {
         Demands::Plain if after_known.is_some_and(has_lasted) => Status::Fail,
@@ -134,7 +132,7 @@ fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Findi
         uid: Some(stuck.progress.uid.clone()),
         error: error.map(String::from),
         at: last_failed,
-        seen: view.now.tick,
+        seen: view.clock.reading().tick,
     };
     Some(Finding { start_failure: (status == Status::Fail).then(|| Box::new(failure)), ..finding })
 }
@@ -199,7 +197,7 @@ fn remembered(view: &View<'_>) -> Option<Finding> {
     let (error, retry) =
         (failure.error.as_deref(), Step::with("Then start a test pod", "sudo nodeready check --canary"));
     let finding = describe(view, failure.kind, error, failure.is_before_runtime, Status::Fail);
-    if failure.uid.is_none() && view.now.tick.since(failure.seen) < CANARY_HOLD {
+    if failure.uid.is_none() && !view.clock.has_lasted(failure.seen, CANARY_HOLD) {
         // That kind was started without a kubelet.
         let innocent = if failure.kind == Kind::HostNetworkSandbox { Parts::KUBELET } else { Parts::NONE };
         return Some(

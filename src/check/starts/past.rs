@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::{Moment, Tick};
+use crate::check::Clock;
 use crate::facts::Facts;
 use crate::facts::starts::{Canary, CanaryOutcome, Kind, Successes};
 
@@ -43,9 +44,15 @@ impl StartsPast {
         self.failure.as_ref().is_some_and(|failure| failure.uid.as_deref() == Some(uid))
     }
 
-    pub fn observe(&mut self, facts: &Facts, now: Moment) {
-        let earlier = self.successes;
-        self.successes = earlier.and(facts.starts.known().map(|starts| starts.successes).unwrap_or_default(), now.wall);
+    pub fn observe(&mut self, facts: &Facts, clock: &Clock) {
+        let (earlier, now) = (self.successes, clock.reading());
+        let told = facts.starts.known().map(|starts| starts.successes).unwrap_or_default();
+        // One that is dated in the future counts from then on.
+        [told.host_network, told.pod_network, told.container]
+            .into_iter()
+            .flatten()
+            .for_each(|at| _ = clock.has_reached(at));
+        self.successes = earlier.and(told, now.wall);
         let if_new =
             |kind| (earlier != Successes::default() && self.successes.of(kind) > earlier.of(kind)).then_some(now.wall);
         let seen = Successes {
@@ -59,7 +66,7 @@ impl StartsPast {
         }
         let successes = self.successes;
         self.failure
-            .take_if(|failure| successes.of(failure.kind) > Some(failure.at) || now.tick.since(failure.seen) >= MEMORY);
+            .take_if(|failure| successes.of(failure.kind) > Some(failure.at) || clock.has_lasted(failure.seen, MEMORY));
     }
 
     fn take_in(&mut self, canary: &Canary, now: Moment) {

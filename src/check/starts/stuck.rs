@@ -23,7 +23,8 @@ pub struct Stuck<'a> {
     /// The pod had no say in this step, so even an unknown error or a hang is the node's.
     pub is_plain: bool,
     pub since: Timestamp,
-    pub waited: Duration,
+    /// The same, but for the time in which no pod could start.
+    pub waits_from: Timestamp,
     /// With when it last came.
     pub error: Option<(&'a str, Timestamp)>,
 }
@@ -44,10 +45,11 @@ pub fn find<'a>(view: &View<'a>, starts: &'a Starts) -> Vec<Stuck<'a>> {
 fn restarted(view: &View<'_>) -> Timestamp {
     let units =
         [&view.layout.kubelet.unit, &view.layout.runtime.unit].into_iter().filter_map(|name| view.last_unit(name));
-    let ready = view.last_node().and_then(|node| node.ready.as_ref()?.since).filter(|since| *since <= view.now.wall);
+    let ready =
+        view.last_node().and_then(|node| node.ready.as_ref()?.since).filter(|since| view.clock.has_reached(*since));
     units
         .filter(|unit| unit.exists())
-        .map(|unit| view.now.wall_at(unit.started))
+        .map(|unit| view.clock.date_of(unit.started))
         .chain(ready)
         .max()
         .unwrap_or(Timestamp::UNIX_EPOCH)
@@ -72,7 +74,6 @@ impl<'a> Finder<'a, '_> {
         since: Timestamp,
         error: Option<(&'a str, Timestamp)>,
     ) -> Stuck<'a> {
-        let waited = between(since.max(self.restarted), self.view.now.wall).unwrap_or_default();
         // An error from before a restart may be cured by it, unless it has already failed the check.
         let has_failed = self.view.history.starts.has_failed_on(&progress.uid);
         let error = error.filter(|(_, at)| *at >= self.restarted || has_failed);
@@ -83,7 +84,7 @@ impl<'a> Finder<'a, '_> {
             demands,
             is_plain: demands == Demands::Plain,
             since,
-            waited,
+            waits_from: since.max(self.restarted),
             error,
         }
     }
@@ -114,20 +115,20 @@ impl<'a> Finder<'a, '_> {
             self.of_sandbox(progress, pod, request).into_iter().collect()
         };
         // A clock that was set forward makes every date old.
-        let age = self.view.now.tick.since(request.bound);
+        let bound = self.view.clock.date_of(request.bound);
         let is_listed_now = self.view.pods().is_ok();
         // A pod on an old list may have been deleted since, so its silence means nothing.
         let counts = |it: &Stuck<'_>| {
             it.error.is_some() || is_listed_now || self.view.history.starts.has_failed_on(&progress.uid)
         };
-        stuck.into_iter().filter(counts).map(|it| Stuck { waited: it.waited.min(age), ..it }).collect()
+        stuck.into_iter().filter(counts).map(|it| Stuck { waits_from: it.waits_from.max(bound), ..it }).collect()
     }
 
     fn of_sandbox(&self, progress: &'a Progress, pod: &Pod, request: &Request) -> Option<Stuck<'a>> {
         let logged = self.logged(progress, &Step::Sandbox);
         let is_before_runtime = logged.is_none() && progress.sandbox_asked.is_none();
         let logged = logged.or(self.logged(progress, &Step::Setup).filter(|_| is_before_runtime));
-        let bound = self.view.now.wall_at(request.bound);
+        let bound = self.view.clock.date_of(request.bound);
         let since = match (progress.sandbox_asked.or(progress.volumes_done), logged) {
             (Some(since), _) => since,
             (None, Some(error)) => error.first,

@@ -25,7 +25,7 @@ pub const TEARDOWN: Check = Check {
 
 fn teardown(view: &View<'_>) -> Findings {
     let Ok(pods) = view.pods() else { return Finding::skip("there is no list of this node's pods").into() };
-    let is_late = |pod: &&Pod| pod.stop_by.is_some_and(|due| view.now.tick.since(due) >= PATIENCE);
+    let is_late = |pod: &&Pod| pod.stop_by.is_some_and(|due| view.clock.has_lasted(due, PATIENCE));
     let late: Vec<&Pod> =
         pods.iter().filter(is_late).filter(|_| view.kubelet_is_older_than(PATIENCE)).take(NAMED_LIMIT).collect();
     let Some(first) = late.first() else { return Finding::pass("no pod is stuck terminating").into() };
@@ -35,7 +35,7 @@ fn teardown(view: &View<'_>) -> Findings {
         format!("pod {} is still terminating long after its grace period, so a drain would hang", first.full_name()),
     )
     .evidence_from(late[1..].iter().map(|pod| format!("pod {} is stuck too", pod.full_name())))
-    .since(first.stop_by.map(|due| view.now.wall_at(due)))
+    .since(first.stop_by.map(|due| view.clock.date_of(due)))
     .quoting(errors.max_by_key(|error| error.last).map(|error| unwrapped(&error.text)))
     .fix_with("Free the volume, process or network that the kubelet cannot remove", view.search_kubelet_log(&first.uid))
     .into()

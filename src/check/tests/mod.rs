@@ -28,6 +28,8 @@ mod world;
 pub use world::*;
 
 use super::Status;
+use crate::facts::SlotSet;
+use crate::report::Report;
 
 /// A change to a healthy node, every check that is then neither passed nor skipped, and words that they must say.
 pub type Case = (fn(&mut World), &'static str, &'static str);
@@ -51,5 +53,33 @@ pub fn expect(cases: &[Case]) {
                 "row {row} names a container id"
             );
         }
+        stays_until_its_recheck(world, row);
     }
+}
+
+/// Time alone changes nothing before `recheck_at`.
+#[track_caller]
+fn stays_until_its_recheck(mut world: World, row: usize) {
+    let said = |report: &Report| {
+        Vec::from_iter(report.checks.iter().map(|it| (it.status, it.reason.clone(), it.summary.clone(), it.transient)))
+    };
+    world.pass(2);
+    world.pass(2);
+    let report = world.report();
+    // The last value of a probe that fails grows stale, which is the monitor's to watch.
+    if report.awaits != SlotSet::NONE || serde_json::to_string(&world.facts).unwrap().contains(r#""gap""#) {
+        return;
+    }
+    let left = report.recheck_at.map_or(1 << 30, |due| due.since(world.now.tick).as_secs());
+    world.pass(left.saturating_sub(1));
+    assert_eq!(said(&world.report()), said(&report), "row {row}, after {left} s");
+}
+
+#[test]
+fn a_healthy_node_needs_no_round_for_months() {
+    let mut world = World::healthy();
+    world.pass(2);
+    let report = world.report();
+    assert_eq!(report.awaits, SlotSet::NONE);
+    assert!(report.recheck_at.unwrap().since(world.now.tick).as_secs() > 300 * 86_400);
 }
