@@ -14,9 +14,8 @@ use serde_json::json;
 use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::Audience;
-use super::reply::{EVENT_STREAM, json, refuse, respond};
-use super::routes::Caller;
+use super::caller::{Audience, Caller};
+use super::reply::{json, refuse, respond};
 use crate::base::clock::{parse_past_time, whole_second};
 use crate::base::text::one_line;
 use crate::monitor::Snapshot;
@@ -35,7 +34,7 @@ enum Since {
 
 /// Where a caller is among the changes of this run.
 #[derive(Clone, Copy)]
-struct Place {
+struct Cursor {
     /// The number of the last change that it does not want.
     seq: u64,
     /// It may have missed changes that the daemon does not have.
@@ -64,35 +63,35 @@ impl Since {
         pairs.filter(|(key, _)| key == "since").last().map(|(_, value)| Since::parse(&value)).transpose()
     }
 
-    fn place(self, snapshot: &Snapshot, own_run: u32) -> Place {
+    fn cursor(self, snapshot: &Snapshot, own_run: u32) -> Cursor {
         match self {
             // A number from the future is that of an earlier run too.
             Since::Change(seq, run) if seq > snapshot.seq() || run.is_some_and(|run| run != own_run) => {
-                Place { seq: 0, has_gap: true }
+                Cursor { seq: 0, has_gap: true }
             }
-            Since::Change(seq, _) => Place { seq, has_gap: false },
+            Since::Change(seq, _) => Cursor { seq, has_gap: false },
             Since::Time(time) => {
                 let last_unwanted = snapshot.changes.iter().take_while(|it| it.time < whole_second(time)).last();
-                Place { seq: last_unwanted.map_or(0, |it| it.seq), has_gap: time < snapshot.began }
+                Cursor { seq: last_unwanted.map_or(0, |it| it.seq), has_gap: time < snapshot.began }
             }
         }
     }
 }
 
-/// The changes after `place`, and whether they are all that the caller has missed.
-fn after(caller: &Caller, snapshot: &Snapshot, place: Place) -> (Vec<Change>, bool) {
-    let mut changes: Vec<Change> = snapshot.changes.iter().filter(|it| it.seq > place.seq).cloned().collect();
+/// The changes after `cursor`, and whether they are all that the caller has missed.
+fn after(caller: &Caller, snapshot: &Snapshot, cursor: Cursor) -> (Vec<Change>, bool) {
+    let mut changes: Vec<Change> = snapshot.changes.iter().filter(|it| it.seq > cursor.seq).cloned().collect();
     for change in changes.iter_mut().filter(|_| caller.audience() == Audience::Remote) {
         (change.summary, change.reason) = Default::default();
     }
-    let is_whole = !place.has_gap && changes.first().is_none_or(|first| first.seq == place.seq + 1);
+    let is_whole = !cursor.has_gap && changes.first().is_none_or(|first| first.seq == cursor.seq + 1);
     (changes, is_whole)
 }
 
 pub async fn history(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -> Response {
     let (snapshot, run) = (caller.monitor.latest(), caller.monitor.run);
     let (changes, complete) = match Since::of_query(&uri) {
-        Ok(since) => after(&caller, &snapshot, since.unwrap_or(Since::Change(0, None)).place(&snapshot, run)),
+        Ok(since) => after(&caller, &snapshot, since.unwrap_or(Since::Change(0, None)).cursor(&snapshot, run)),
         Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
     json(StatusCode::OK, &json!({"schema": 1, "run": run, "complete": complete, "changes": changes}))
@@ -104,24 +103,24 @@ pub async fn watch(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -
     // A client that reconnects by itself sends this, with the URL that it began with.
     let resumed = headers.get("last-event-id").map(|id| Since::parse(id.to_str().unwrap_or_default()));
     let names_no_run = matches!(resumed, Some(Ok(Since::Change(_, None))));
-    let mut place = match resumed.map_or_else(|| Since::of_query(&uri), |since| since.map(Some)) {
-        Ok(since) => since.unwrap_or(Since::Change(snapshot.seq(), None)).place(&snapshot, run),
+    let mut cursor = match resumed.map_or_else(|| Since::of_query(&uri), |since| since.map(Some)) {
+        Ok(since) => since.unwrap_or(Since::Change(snapshot.seq(), None)).cursor(&snapshot, run),
         Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
-    place.has_gap |= names_no_run;
+    cursor.has_gap |= names_no_run;
     let hello = json!({"schema": 1, "run": run, "seq": snapshot.seq(), "ready": snapshot.report.ready && snapshot.is_current()});
-    let events = stream::unfold(Watcher { caller, snapshots, place }, async |mut watcher| {
+    let events = stream::unfold(Watcher { caller, snapshots, cursor }, async |mut watcher| {
         Some((watcher.next().await?, watcher))
     });
     let events = stream::iter([format!("event: hello\ndata: {hello}\n\n")]).chain(events);
-    respond(StatusCode::OK, EVENT_STREAM, Body::from_stream(events.map(Ok::<_, Infallible>)))
+    respond(StatusCode::OK, "text/event-stream", Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
-/// It holds no queue, only its place among the snapshot's changes. So a slow one costs nothing.
+/// It holds no queue, only its cursor among the snapshot's changes. So a slow one costs nothing.
 struct Watcher {
     caller: Caller,
     snapshots: Receiver<Arc<Snapshot>>,
-    place: Place,
+    cursor: Cursor,
 }
 
 impl Watcher {
@@ -142,11 +141,11 @@ impl Watcher {
 
     fn news(&mut self) -> Option<String> {
         let (snapshot, run) = (self.snapshots.borrow_and_update().clone(), self.caller.monitor.run);
-        let place = std::mem::replace(&mut self.place, Place { seq: snapshot.seq(), has_gap: false });
-        if place.seq == snapshot.seq() && !place.has_gap {
+        let cursor = std::mem::replace(&mut self.cursor, Cursor { seq: snapshot.seq(), has_gap: false });
+        if cursor.seq == snapshot.seq() && !cursor.has_gap {
             return None;
         }
-        let (changes, is_whole) = after(&self.caller, &snapshot, place);
+        let (changes, is_whole) = after(&self.caller, &snapshot, cursor);
         let event = |change: &Change| format!("id: {}@{run}\nevent: change\ndata: {}\n\n", change.seq, json!(change));
         let gap = (!is_whole).then(|| "event: gap\ndata: {}\n\n".to_owned());
         Some(gap.into_iter().chain(changes.iter().map(event)).collect())

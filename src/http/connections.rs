@@ -4,18 +4,28 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use axum::Router;
+use futures_util::FutureExt;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
-
-use super::conversation::converse;
-use super::routes::Routes;
+use tokio_io_timeout::TimeoutWriter;
 
 const PORT_LIMIT: u64 = 512;
 /// Root has a budget of its own, which no crowd on a port can use up.
 const CONTROL_LIMIT: u64 = 64;
 const FOR_PROBES: u64 = 128;
+/// Also how long a kept-alive connection may be idle.
+const HEADER_DEADLINE: Duration = Duration::from_secs(5);
+/// A caller who reads nothing for this long, with its buffers full, is dropped.
+const WRITE_DEADLINE: Duration = Duration::from_secs(10);
+const HEADER_LIMIT: usize = 16 << 10;
 
 #[derive(Clone)]
 pub struct Connections {
@@ -52,11 +62,23 @@ impl Connections {
         &self,
         port: Option<SocketAddr>,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        routes: Routes,
+        router: &Router,
     ) {
         self.make_room();
         let is_answering = Arc::new(AtomicBool::new(false));
-        let task = tokio::spawn(converse(stream, routes, is_answering.clone())).abort_handle();
+        let (router, flag) = (TowerToHyperService::new(router.clone()), is_answering.clone());
+        let service = service_fn(move |request| {
+            let flag = flag.clone();
+            flag.store(true, Ordering::Relaxed);
+            router.call(request).inspect(move |_| flag.store(false, Ordering::Relaxed))
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(HEADER_LIMIT).writev(false);
+        // A caller such as `nc -N` ends its side once it has asked.
+        builder.half_close(true);
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(WRITE_DEADLINE));
+        let task = tokio::spawn(builder.serve_connection(TokioIo::new(Box::pin(stream)), service)).abort_handle();
         self.lock().push_back(Connection { port, task, is_answering });
     }
 

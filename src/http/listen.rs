@@ -8,15 +8,16 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use axum::Router;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::sleep;
 
-use super::Audience;
+use super::caller::Audience;
 use super::connections::Connections;
 use super::control::Orders;
-use super::routes::Routes;
+use super::routes::router;
 use crate::config::{Config, keys};
 use crate::facts::ErrorKind::Refused;
 use crate::host::HostFs;
@@ -28,9 +29,9 @@ const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listeners {
-    remote: Routes,
-    local: Routes,
-    root: Routes,
+    remote: Router,
+    local: Router,
+    root: Router,
     on_ports: Connections,
     on_control: Connections,
     /// `None` while another program holds it.
@@ -52,7 +53,7 @@ impl Drop for ControlSocket {
 impl Listeners {
     pub fn new(monitor: &Monitor, orders: &Orders) -> Listeners {
         let [remote, local, root] =
-            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| Routes::new(monitor, audience, orders));
+            [Audience::Remote, Audience::Local, Audience::Root].map(|audience| router(monitor, audience, orders));
         let [on_ports, on_control] = Connections::budgets();
         Listeners { remote, local, root, on_ports, on_control, ports: BTreeMap::new(), control: None }
     }
@@ -114,11 +115,9 @@ impl Listeners {
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, peer)) => connections.serve(
-                        Some(address),
-                        stream,
-                        if is_loopback(peer) { &local } else { &remote }.clone(),
-                    ),
+                    Ok((stream, peer)) => {
+                        connections.serve(Some(address), stream, if is_loopback(peer) { &local } else { &remote })
+                    }
                     Err(_) => sleep(ACCEPT_RETRY).await,
                 }
                 // The newcomer gets its turn before a flood behind it can push it out.
@@ -133,8 +132,8 @@ impl Listeners {
             loop {
                 match listener.accept().await {
                     Ok((stream, _)) => {
-                        let routes = if is_root_or_own(&stream) { &root } else { &local };
-                        connections.serve(None, stream, routes.clone());
+                        let router = if is_root_or_own(&stream) { &root } else { &local };
+                        connections.serve(None, stream, router);
                     }
                     Err(_) => sleep(ACCEPT_RETRY).await,
                 }

@@ -7,8 +7,6 @@ use axum::response::Response;
 
 use crate::render::{self, ErrorCode};
 
-pub const EVENT_STREAM: &str = "text/event-stream";
-
 pub fn respond(code: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = code;

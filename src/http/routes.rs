@@ -1,85 +1,29 @@
 //! What each route answers.
 
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
-
 use axum::Router;
-use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::header::ALLOW;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get};
 use futures_util::FutureExt;
-use hyper::body::Incoming;
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
 
+use super::caller::{Audience, Caller, reveal};
 use super::control::{self, Orders};
 use super::query::Query;
 use super::reply::{json, refuse, respond, text, wants_json};
-use super::{Audience, CONFIG_HEADER, changes, waiting};
-use crate::base::clock::{Moment, Tick};
-use crate::config::keys;
+use super::{CONFIG_HEADER, changes, waiting};
+use crate::base::clock::Moment;
 use crate::monitor::Monitor;
 use crate::render::metrics::Detail;
 use crate::render::{self, Answer, ErrorCode};
-use crate::report::{Report, Selection, Target, Verdict};
+use crate::report::{Target, Verdict};
 
 const READY: [&str; 2] = ["/ready", "/readyz"];
 const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /v1/watch /v1/checks /livez /metrics";
 const STOPPING: &str = "nodeready is stopping";
 
-#[derive(Clone)]
-pub(super) struct Caller {
-    pub monitor: Monitor,
-    audience: Audience,
-}
-
-/// What a listener's callers of one audience are served by.
-#[derive(Clone)]
-pub struct Routes(Arc<Shared>);
-
-struct Shared {
-    caller: Caller,
-    router: TowerToHyperService<Router>,
-    usual: Mutex<UsualAnswer>,
-}
-
-/// The answer to a bare `/ready`, after the time of the snapshot and the audience that it is for.
-type UsualAnswer = (Option<(Tick, Audience)>, StatusCode, Bytes);
-
-impl Routes {
-    pub fn new(monitor: &Monitor, audience: Audience, orders: &Orders) -> Routes {
-        let caller = Caller { monitor: monitor.clone(), audience };
-        let router =
-            if audience == Audience::Root { router(&caller).merge(control::router(orders)) } else { router(&caller) };
-        Routes(Arc::new(Shared { router: TowerToHyperService::new(router), caller, usual: Mutex::default() }))
-    }
-
-    /// Nearly every request is a bare `/ready`, so that one is worded once a snapshot and skips the router.
-    pub fn usual_answer(&self, request: &Request<Incoming>) -> Option<Response> {
-        let (Shared { caller, usual, .. }, uri) = (&*self.0, request.uri());
-        let is_bare = request.method() == Method::GET && READY.contains(&uri.path()) && uri.query().is_none();
-        let snapshot = caller.monitor.latest();
-        if !is_bare || wants_json(request.headers()) || !snapshot.is_current() {
-            return None;
-        }
-        let mut usual = usual.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = Some((snapshot.made, caller.audience()));
-        if usual.0 != key {
-            let verdict = caller.reveal(Selection::default().apply(&snapshot.report));
-            *usual = (key, code_of(&verdict), render::body(&verdict).into());
-        }
-        Some(text(usual.1, usual.2.clone()))
-    }
-
-    pub fn answer(&self, request: Request<Incoming>) -> impl Future<Output = Result<Response, Infallible>> + use<> {
-        self.0.router.call(request)
-    }
-}
-
-fn router(caller: &Caller) -> Router {
+pub fn router(monitor: &Monitor, audience: Audience, orders: &Orders) -> Router {
     let read_only =
         |route: MethodRouter<Caller>| route.options(async || (StatusCode::NO_CONTENT, [(ALLOW, "GET, HEAD, OPTIONS")]));
     let mut router = Router::new();
@@ -89,7 +33,7 @@ fn router(caller: &Caller) -> Router {
             .route(&format!("{base}/"), read_only(get(ready)))
             .route(&format!("{base}/{{name}}"), read_only(get(ready)));
     }
-    router
+    let router = router
         .route("/v1/report", read_only(get(report)))
         .route("/v1/history", read_only(get(changes::history)))
         .route("/v1/watch", read_only(get(changes::watch)))
@@ -102,11 +46,8 @@ fn router(caller: &Caller) -> Router {
         .method_not_allowed_fallback(async |headers: HeaderMap| {
             refuse(&headers, ErrorCode::MethodNotAllowed, "use GET, HEAD or OPTIONS")
         })
-        .with_state(caller.clone())
-}
-
-fn code_of(verdict: &Verdict) -> StatusCode {
-    if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+        .with_state(Caller { monitor: monitor.clone(), audience });
+    if audience == Audience::Root { router.merge(control::router(orders)) } else { router }
 }
 
 async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Response {
@@ -123,7 +64,7 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
         Err(why) => return refuse(&headers, ErrorCode::NotFound, &why),
     };
     let Some(verdict) = caller.answer(&query).await else { return refuse(&headers, ErrorCode::Stopping, STOPPING) };
-    let code = code_of(&verdict);
+    let code = if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     if wants_json(&headers) {
         return json(code, &Answer::of(&verdict));
     }
@@ -160,21 +101,13 @@ async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
 
 async fn livez(State(caller): State<Caller>) -> Response {
     if caller.monitor.latest().is_current() {
-        text(StatusCode::OK, "ok".to_owned())
+        text(StatusCode::OK, "ok")
     } else {
-        text(StatusCode::SERVICE_UNAVAILABLE, "the checks have stopped\n".to_owned())
+        text(StatusCode::SERVICE_UNAVAILABLE, "the checks have stopped\n")
     }
 }
 
 impl Caller {
-    /// It follows a reload at once, on open connections too.
-    pub fn audience(&self) -> Audience {
-        match self.audience {
-            Audience::Remote if self.monitor.config().is_on(&keys::HTTP_REMOTE_DETAIL) => Audience::Local,
-            audience => audience,
-        }
-    }
-
     fn read_query(&self, uri: &Uri) -> Result<Query, String> {
         let query = Query::parse(uri.query().unwrap_or_default())?;
         query.selection.verify(&self.monitor.latest().report).map(|()| query)
@@ -187,35 +120,8 @@ impl Caller {
         }
         let mut is_stopping = self.monitor.is_stopping.subscribe();
         tokio::select! {
-            verdict = waiting::verdict(&self.monitor, query) => Some(self.reveal(verdict)),
+            verdict = waiting::verdict(&self.monitor, query) => Some(Verdict { report: reveal(verdict.report, self.audience()), ..verdict }),
             _ = is_stopping.wait_for(|is_stopping| *is_stopping).map(drop) => None,
-        }
-    }
-
-    fn reveal(&self, verdict: Verdict) -> Verdict {
-        Verdict { report: reveal(verdict.report, self.audience()), ..verdict }
-    }
-}
-
-fn reveal(report: Report, audience: Audience) -> Report {
-    match audience {
-        Audience::Root => report,
-        Audience::Local => report.without_quotes(),
-        Audience::Remote => {
-            let mut report = report.without_quotes();
-            (report.node, report.layout, report.role, report.system, report.notices) = Default::default();
-            let silenced = report.checks.iter_mut().filter_map(|entry| entry.silenced.as_mut());
-            for it in silenced.chain(&mut report.maintenance) {
-                (it.covers, it.by, it.why) = Default::default();
-            }
-            report.silences.clear();
-            for entry in &mut report.checks {
-                entry.remedy = None;
-                entry.steps.clear();
-                (entry.reason, entry.summary, entry.evidence, entry.fix, entry.commands, entry.measurements) =
-                    Default::default();
-            }
-            report
         }
     }
 }
@@ -224,6 +130,7 @@ fn reveal(report: Report, audience: Audience) -> Report {
 mod tests {
     use super::*;
     use crate::check::tests::{KUBELET, World};
+    use crate::config::keys;
 
     #[test]
     fn another_host_learns_only_ids_and_statuses() {

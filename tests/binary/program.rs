@@ -186,11 +186,18 @@ impl Daemon {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n").as_bytes()).unwrap();
-        BufReader::new(stream)
-            .lines()
-            .map(Result::unwrap)
-            .skip_while(|line| !line.is_empty())
-            .filter(|line| !line.is_empty())
+        let mut stream = BufReader::new(stream);
+        let head: Vec<_> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        assert!(head.contains(&"transfer-encoding: chunked".to_owned()), "{head:?}");
+        let chunks = std::iter::from_fn(move || {
+            let mut size = String::new();
+            stream.read_line(&mut size).unwrap();
+            let size = usize::from_str_radix(size.trim(), 16).expect("the stream was cut");
+            let mut chunk = vec![0; size + 2];
+            stream.read_exact(&mut chunk).unwrap();
+            (size > 0).then(|| String::from_utf8(chunk).unwrap())
+        });
+        chunks.fuse().flat_map(|chunk| chunk.lines().filter(|it| !it.is_empty()).map(String::from).collect::<Vec<_>>())
     }
 
     pub fn get(&self, path: &str) -> Answer {
