@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::manifest::{self, Change, ChangeManifests, is_orphan};
+use super::manifest::{self, Action, ChangeManifests, is_orphan};
 use super::runtime::{self, Runtime};
 use crate::base::clock::Tick;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
@@ -136,9 +136,9 @@ impl Attempt<'_> {
         Ok(directory)
     }
 
-    async fn change(&self, directory: &str, change: Change) -> Result<(), ProbeError> {
+    async fn change(&self, directory: &str, action: Action) -> Result<(), ProbeError> {
         let host = self.host.for_caller("manifest", manifest::JOBS);
-        Ok(host.run(ChangeManifests { directory: directory.to_owned(), change }).await?)
+        Ok(host.run(ChangeManifests { directory: directory.to_owned(), action }).await?)
     }
 
     async fn as_static_pod(&mut self, directory: &str) -> Result<(Kind, CanaryOutcome), NoResult> {
@@ -150,7 +150,7 @@ impl Attempt<'_> {
                 .await?
                 .ok_or(NoResult::Refused("the runtime has no pause image to run".to_owned()))?,
         };
-        self.change(directory, Change::Add { name: self.name.clone(), image }).await?;
+        self.change(directory, Action::Add { name: self.name.clone(), image }).await?;
         let pod = format!("{}-{}", self.name, self.layout.node);
         let mut read_log = ReadPodErrors::new(&self.layout.kubelet, [format!("{SYSTEM_NAMESPACE}/{pod}")].into());
         read_log.since = self.began;
@@ -208,7 +208,7 @@ impl Attempt<'_> {
 
     async fn clean_up(&mut self, directory: Option<String>) -> Result<(), ProbeError> {
         match directory {
-            Some(directory) => self.change(&directory, Change::Remove { name: self.name.clone() }).await,
+            Some(directory) => self.change(&directory, Action::Remove { name: self.name.clone() }).await,
             None => self.runtime.remove_sandboxes(|name| name == self.name || is_orphan(name)).await,
         }
     }

@@ -33,12 +33,12 @@ pub fn is_orphan(name: &str) -> bool {
 #[derive(Serialize, Deserialize)]
 pub struct ChangeManifests {
     pub directory: String,
-    pub change: Change,
+    pub action: Action,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Change {
-    None,
+pub enum Action {
+    Sweep,
     Add { name: String, image: String },
     Remove { name: String },
 }
@@ -66,10 +66,10 @@ impl Job for ChangeManifests {
             }
         }
         let path = |name: &str| join(&self.directory, &format!("{name}.json"));
-        match &self.change {
-            Change::None => Ok(()),
-            Change::Remove { name } => remove(&path(name)),
-            Change::Add { name, image } => {
+        match &self.action {
+            Action::Sweep => Ok(()),
+            Action::Remove { name } => remove(&path(name)),
+            Action::Add { name, image } => {
                 // The kubelet passes over a hidden file, so it never reads half of one.
                 let draft = located(&path(&format!(".{name}")));
                 let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft);

@@ -2,25 +2,22 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::manifest::{Change, ChangeManifests, JOBS};
+use super::manifest::{Action, ChangeManifests, JOBS};
+use crate::facts::Facts;
 use crate::monitor::Monitor;
 
 const SWEEP_SPACING: Duration = Duration::from_secs(10);
 
 pub async fn sweep(monitor: Monitor) {
-    let (mut snapshots, host) = (monitor.subscribe(), monitor.host.for_caller("housekeeping", JOBS));
-    let mut next_sweep = Instant::now();
+    let (mut snapshots, host) = (monitor.subscribe(), monitor.host.for_caller("canary-sweep", JOBS));
+    let with_canaries =
+        |facts: &Facts| facts.layout.known().filter(|it| !it.canaries.is_empty())?.kubelet.manifest_directory.clone();
     while snapshots.changed().await.is_ok() {
-        let directory = monitor.with_facts(|facts| {
-            facts.layout.known().filter(|it| !it.canaries.is_empty())?.kubelet.manifest_directory.clone()
-        });
-        if let Some(directory) = directory.filter(|_| Instant::now() >= next_sweep) {
-            next_sweep = Instant::now() + SWEEP_SPACING;
-            if let Err(error) = host.run(ChangeManifests { directory, change: Change::None }).await {
+        while let Some(directory) = monitor.with_facts(with_canaries) {
+            if let Err(error) = host.run(ChangeManifests { directory, action: Action::Sweep }).await {
                 tracing::debug!("cannot remove a canary's manifest: {error:?}");
             }
+            tokio::time::sleep(SWEEP_SPACING).await;
         }
     }
 }

@@ -1,7 +1,6 @@
 //! `nodeready gate add`, `remove` and `list`.
 
 use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use crate::discover::{known_units, ordering, subject_of};
 use crate::host::program::run_tool;
 use crate::host::{HostFs, Owners, Trusted};
 use crate::report::gate::{Gate, drop_in};
+use crate::store::replace_file;
 
 const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -80,8 +80,9 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
         program.extend(["--config".to_owned(), file.display().to_string()]);
     }
     let path = drop_in::path(&unit);
-    write(&trusted_place(&fs, &path)?, &drop_in::render(&gate, &program, start_limit))
-        .map_err(|error| refusal(&path, &error))?;
+    let (file, text) = (trusted_place(&fs, &path)?, drop_in::render(&gate, &program, start_limit));
+    let made = file.parent().map_or(Ok(()), std::fs::create_dir_all);
+    made.and_then(|()| replace_file(&file, text.as_bytes(), 0o644)).map_err(|error| refusal(&path, &error))?;
     systemctl(&fs, &["daemon-reload"]);
     print(&format!("wrote {path}\nFrom its next start, {unit} {}.\n", gate.describe()))?;
     if gate.subject == Subject::Workload && gate.opens_after.is_none() {
@@ -153,15 +154,6 @@ fn trusted_place(fs: &HostFs, path: &str) -> Result<PathBuf, String> {
     let directory = Trusted::path(fs, parent(path), Owners::Root)
         .map_err(|untrusted| format!("cannot change {path}: {}", super::config_files::refusal(&untrusted)))?;
     Ok(directory.join(file_name(path)))
-}
-
-fn write(path: &Path, text: &str) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    let draft = path.with_added_extension("tmp");
-    std::fs::write(&draft, text)
-        .and_then(|()| std::fs::set_permissions(&draft, std::fs::Permissions::from_mode(0o644)))
-        .and_then(|()| std::fs::rename(&draft, path))
-        .inspect_err(|_| drop(std::fs::remove_file(&draft)))
 }
 
 fn refusal(path: &str, error: &std::io::Error) -> String {

@@ -20,7 +20,7 @@ use crate::http::control;
 use crate::render::Document;
 use crate::report::Silenced;
 use crate::store::history::{self, Happening, Line};
-use crate::store::silences::{Change, ChangeSilences, Changed, JOBS, Places, ReadSilences, StoreSilences};
+use crate::store::silences::{ChangeSilences, Changed, Edit, JOBS, Paths, ReadSilences, StoreSilences};
 
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 const POLL_SPACING: Duration = Duration::from_millis(50);
@@ -72,18 +72,18 @@ pub async fn apply(config: &Config, subject: Subject<'_>, period: &Period) -> Re
     let why = period.reason.as_deref().map(|why| Redacted::line(why).to_string());
     let added = period.length.zip(why.clone()).map(|(length, why)| new(covers.clone(), length, why)).transpose()?;
     let change = match added.clone().zip(period.length) {
-        Some((silence, length)) => Change::Add(silence, length),
-        None => Change::End { covers: covers.clone(), by: user(), why },
+        Some((silence, length)) => Edit::Add(silence, length),
+        None => Edit::End { covers: covers.clone(), by: user(), why },
     };
     let changed =
-        host.run(ChangeSilences(Places::of(config), change)).await.map_err(|error| match ProbeError::from(error) {
+        host.run(ChangeSilences(Paths::of(config), change)).await.map_err(|error| match ProbeError::from(error) {
             error if error.kind == ErrorKind::Denied => format!("this needs root: {error}"),
             error => error.to_string(),
         })?;
     let lines = history_lines(changed.ended.as_slice(), added.as_slice());
     changed.warning.iter().chain(&surprises(&changed, &covers, added.as_ref())).for_each(|words| complain(words));
     tell_daemon(config, &host, &covers).await;
-    if let Err(error) = host.run(StoreSilences(Places::of(config))).await {
+    if let Err(error) = host.run(StoreSilences(Paths::of(config))).await {
         let state = if period.end {
             "it has ended, but a reboot would bring it back"
         } else {

@@ -1,6 +1,5 @@
 //! `nodeready serve`, and all that only the daemon does.
 
-mod history_writer;
 mod logging;
 mod service;
 mod storing;

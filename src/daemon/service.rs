@@ -9,8 +9,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::logging::{NonBlockingWriter, start_logging};
+use super::storing;
 use super::supervisor::Supervisor;
-use super::{history_writer, storing};
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
@@ -53,7 +53,7 @@ pub async fn serve(
     tokio::spawn(canary::sweep(monitor.clone()));
     tokio::spawn(storing::store_starts(monitor.clone()));
     tokio::spawn(storing::store_silences(monitor.clone()));
-    let history = tokio::spawn(history_writer::write_history(monitor.clone()));
+    let history = tokio::spawn(storing::store_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
     tokio::select! {

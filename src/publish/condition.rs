@@ -7,13 +7,11 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Events;
-use super::writer::Writer;
-use crate::base::clock::Moment;
+use super::writer::{WRITE_SPACING, Writer, reachable_node, server_now};
 use crate::config::keys;
-use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
-use crate::facts::{Facts, ProbeError};
-use crate::monitor::Monitor;
-use crate::net::backoff::{backoff, jittered};
+use crate::facts::cluster::{CHECKS_CONDITION, Condition};
+use crate::monitor::{Monitor, Snapshot};
+use crate::net::backoff::jittered;
 use crate::probe::Mode;
 use crate::probe::api::Target;
 use crate::render;
@@ -25,18 +23,17 @@ const HEARTBEAT: Duration = Duration::from_secs(600);
 const STEADY_FOR: Duration = Duration::from_secs(3);
 /// Most of what cannot be told is told by a second run.
 const UNKNOWN_FOR: Duration = Duration::from_secs(30);
-/// Bounds the writes of a node that flaps.
-pub(super) const WRITE_SPACING: Duration = Duration::from_secs(10);
-/// The same where only the message is new.
+/// Bounds the writes where only the message is new.
 const REWORDING_SPACING: Duration = Duration::from_secs(60);
 
-struct Publisher {
+struct Publisher<'a> {
+    monitor: &'a Monitor,
+    mode: Mode,
     writer: Writer,
-    /// The Node as our last write returned it, for as long as the watch has not caught up.
-    written: Option<Node>,
+    /// The message if the status is True, and since when that has been so.
+    steady: Option<(Option<String>, Instant)>,
     /// When the next heartbeat is due.
     heartbeat: Option<Instant>,
-    failures: u32,
     events: Events,
 }
 
@@ -47,140 +44,78 @@ pub async fn publish(monitor: Monitor, mode: Mode) {
 }
 
 async fn follow(monitor: &Monitor, mode: Mode) {
-    let writer = Writer::new(&monitor.host, &monitor.retry_after);
-    let mut publisher = Publisher { writer, written: None, heartbeat: None, failures: 0, events: Events::default() };
-    let (mut snapshots, mut steady) = (monitor.subscribe(), None::<(Option<String>, Instant)>);
-    // A ready node's next snapshot may be far off.
-    let patience = |steady: &Option<(Option<String>, Instant)>| match steady {
-        Some((_, since)) if since.elapsed() < STEADY_FOR => STEADY_FOR.saturating_sub(since.elapsed()),
-        _ => HEARTBEAT,
-    };
-    while timeout(patience(&steady), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
+    let (writer, events) = (Writer::new(monitor), Events::default());
+    let mut publisher = Publisher { monitor, mode, writer, steady: None, heartbeat: None, events };
+    let (mut snapshots, mut due_in) = (monitor.subscribe(), Duration::ZERO);
+    while timeout(due_in, snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
-        if !monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION) {
-            steady = None;
+        due_in = publisher.update(&snapshot).await.unwrap_or(Duration::MAX);
+    }
+}
+
+impl Publisher<'_> {
+    /// Returns how soon there is more to do, if no snapshot comes.
+    async fn update(&mut self, snapshot: &Snapshot) -> Option<Duration> {
+        let (steady, (target, seen)) = (self.steady.take(), self.monitor.with_facts(reachable_node)?);
+        let present = self.writer.newest(seen).checks;
+        if !self.monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION) {
             // A daemon that somebody runs by hand must not remove the service's condition.
-            if let Some((target, node)) =
-                monitor.with_facts(reachable_node).filter(|_| mode == Mode::Service || publisher.heartbeat.is_some())
-            {
-                sleep(publisher.withdraw(&target, node).await).await;
-            }
-            continue;
+            present.filter(|_| self.mode == Mode::Service || self.heartbeat.is_some())?;
+            let outcome = self.writer.patch_conditions(&target, &[(CHECKS_CONDITION.to_owned(), None)]).await;
+            self.writer.rest_after(outcome).await;
+            return Some(Duration::ZERO);
         }
-        let Some((target, node)) =
-            monitor.with_facts(reachable_node).filter(|_| snapshot.is_informed() || steady.is_some())
-        else {
-            steady = None;
-            continue;
-        };
-        let wanted = render::condition(&snapshot.report);
+        if steady.is_none() && !snapshot.is_informed() {
+            return None;
+        }
+        let (report, wanted) = (&snapshot.report, render::condition(&snapshot.report));
         // False and Unknown share a timer, or a node that went back and forth between them would stay True.
         // A warning has to last too.
         let when_true = (wanted.status == "True").then(|| wanted.message.clone());
         let since = steady.filter(|(last, _)| *last == when_true).map_or_else(Instant::now, |(_, since)| since);
-        steady = Some((when_true, since));
-        if since.elapsed()
-            >= if wanted.status == "Unknown" && snapshot.report.maintenance.is_none() {
-                UNKNOWN_FOR
-            } else {
-                STEADY_FOR
-            }
-        {
-            let now = monitor.with_facts(server_now);
-            sleep(publisher.reconcile(&target, node, wanted, &snapshot.report, now).await).await;
-        }
-    }
-}
-
-/// `None` too until it is known whether the node is in maintenance.
-pub(super) fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
-    Target::of(facts)
-        .zip(facts.node().cloned())
-        .filter(|_| facts.api.error.is_none() && facts.silences.tried != Default::default())
-}
-
-/// Controllers compare a condition's dates with their own clock, and the host's may be far off.
-pub(super) fn server_now(facts: &Facts) -> Moment {
-    let (now, seen) = (Moment::now(), facts.api.known().and_then(|node| node.as_ref()?.server_clock));
-    let wall = seen.and_then(|seen| seen.wall.checked_add(now.tick.since(seen.tick)).ok());
-    Moment { wall: wall.unwrap_or(now.wall), ..now }
-}
-
-impl Publisher {
-    /// Returns how long to leave the server alone.
-    async fn withdraw(&mut self, target: &Target, seen: Node) -> Duration {
-        self.written.take_if(|written| written.version <= seen.version);
-        if self.written.as_ref().unwrap_or(&seen).checks.is_none() {
-            return Duration::ZERO;
-        }
-        let outcome = self
-            .writer
-            .patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), None)])
-            .await
-            .map(|node| self.written = Some(node));
-        self.pause_after(outcome)
+        self.steady = Some((when_true, since));
+        let hold = if wanted.status == "Unknown" && report.maintenance.is_none() { UNKNOWN_FOR } else { STEADY_FOR };
+        Some(match hold.checked_sub(since.elapsed()) {
+            Some(left) => left,
+            None => self.reconcile(&target, present, wanted, report).await,
+        })
     }
 
-    fn pause_after(&mut self, outcome: Result<(), ProbeError>) -> Duration {
-        self.writer.hang_up();
-        let Err(error) = outcome else {
-            self.failures = 0;
-            return WRITE_SPACING;
-        };
-        if self.failures == 0 {
-            tracing::warn!("cannot write the Node's condition, and will go on trying: {error}");
-        }
-        self.failures = self.failures.saturating_add(1);
-        backoff(self.failures).max(WRITE_SPACING)
-    }
-
-    /// Returns how long to leave the server alone.
     async fn reconcile(
         &mut self,
         target: &Target,
-        seen: Node,
+        present: Option<Condition>,
         wanted: Condition,
         report: &Report,
-        now: Moment,
     ) -> Duration {
-        self.written.take_if(|written| written.version <= seen.version);
-        let present = self.written.as_ref().unwrap_or(&seen).checks.clone();
-
-        let wording = (&wanted.status, &wanted.reason, &wanted.message);
-        let is_change = present.as_ref().is_none_or(|it| (&it.status, &it.reason, &it.message) != wording);
+        let now = self.monitor.with_facts(server_now);
         // After a restart the last daemon's heartbeat still counts, so that upgrading a fleet writes nothing.
         let age = present.as_ref().and_then(|present| present.heartbeat);
         let age = age.map_or(HEARTBEAT, |heartbeat| now.wall.duration_since(heartbeat).unsigned_abs());
-        let due = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
-        let is_rewording =
-            present.as_ref().is_some_and(|it| (&it.status, &it.reason) == (&wanted.status, &wanted.reason));
-        if (!is_change || (is_rewording && age < REWORDING_SPACING)) && Instant::now() < due {
-            self.events.post(&mut self.writer, target).await;
+        let heartbeat = *self.heartbeat.get_or_insert_with(|| Instant::now() + jittered(HEARTBEAT).saturating_sub(age));
+        let present = present.filter(|present| present.status == wanted.status);
+        let change_in = match present.as_ref().filter(|present| present.reason == wanted.reason) {
+            Some(present) if present.message == wanted.message => None,
+            Some(_) => Some(REWORDING_SPACING.saturating_sub(age)),
+            None => Some(Duration::ZERO),
+        };
+        let due_in = change_in.unwrap_or(Duration::MAX).min(heartbeat - Instant::now());
+        if !due_in.is_zero() {
+            let retry_in = self.events.post(&mut self.writer, target).await;
             self.writer.hang_up();
-            return Duration::ZERO;
+            return due_in.min(retry_in);
         }
-        let since = present.filter(|present| present.status == wanted.status).and_then(|present| present.since);
-        let dated =
-            Condition { heartbeat: Some(now.whole_second()), since: since.or(Some(now.whole_second())), ..wanted };
-        let event = is_change.then(|| render::event(report)).flatten().map(|event| (event, now));
-        let outcome = self.write(target, &dated, event).await;
-        self.pause_after(outcome)
-    }
-
-    async fn write(
-        &mut self,
-        target: &Target,
-        condition: &Condition,
-        event: Option<(render::Event, Moment)>,
-    ) -> Result<(), ProbeError> {
-        self.written = Some(
-            self.writer.patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), Some(condition.clone()))]).await?,
-        );
-        self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
-        if let Some((event, now)) = event {
-            self.events.add(event, now);
+        let today = Some(now.whole_second());
+        let dated = Condition { heartbeat: today, since: present.and_then(|it| it.since).or(today), ..wanted };
+        let outcome = self.writer.patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), Some(dated))]).await;
+        if outcome.is_ok() {
+            self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
+            if let Some(event) = change_in.and_then(|_| render::event(report)) {
+                self.events.add(event, now);
+            }
+            self.events.post(&mut self.writer, target).await;
         }
-        self.events.post(&mut self.writer, target).await;
-        Ok(())
+        self.writer.rest_after(outcome).await;
+        Duration::ZERO
     }
 }

@@ -32,22 +32,24 @@ impl Events {
         self.retry_at = None;
     }
 
-    pub async fn post(&mut self, writer: &mut Writer, target: &Target) {
+    /// Returns how soon to call it again.
+    pub async fn post(&mut self, writer: &mut Writer, target: &Target) -> Duration {
         self.unsent.retain(|(_, changed)| Tick::now().since(changed.tick) < MAX_AGE);
-        if self.retry_at.is_some_and(|due| Instant::now() < due) {
-            return;
-        }
         while let Some((event, changed)) = self.unsent.front() {
+            if let Some(left) = self.retry_at.and_then(|due| due.checked_duration_since(Instant::now())) {
+                return left;
+            }
             if let Err(error) = writer.post_event(target, event, changed.wall).await {
                 if self.failures == 0 {
                     tracing::warn!("cannot post an Event, and will try again: {error}");
                 }
                 self.failures = self.failures.saturating_add(1);
                 self.retry_at = Some(Instant::now() + backoff(self.failures));
-                return;
+            } else {
+                self.unsent.pop_front();
+                self.failures = 0;
             }
-            self.unsent.pop_front();
-            self.failures = 0;
         }
+        Duration::MAX
     }
 }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::condition::server_now;
 use super::repair_conditions::{DAEMON_STOPPED, message_when_stopped};
-use super::writer::Writer;
+use super::writer::{Writer, server_now};
 use crate::config::conditions::ConditionRule;
 use crate::config::{Config, keys};
 use crate::facts::cluster::{CHECKS_CONDITION, Condition};
@@ -18,7 +17,7 @@ use crate::probe::api::Target;
 use crate::probe::systemd::{is_restarting, is_shutting_down};
 
 /// Three of these fit well into the time that the unit has to stop.
-const STEP: Duration = Duration::from_secs(2);
+const DEADLINE: Duration = Duration::from_secs(2);
 
 /// The types that the config has published.
 fn published(config: &Config) -> Vec<String> {
@@ -33,8 +32,10 @@ pub async fn mark_stopped(monitor: &Monitor, mode: Mode) {
         (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&config));
     let Some((target, node)) = known.filter(|_| !kinds.is_empty()) else { return };
     if mode == Mode::Service {
-        let (restarts, shuts_down) =
-            tokio::join!(timeout(STEP, is_restarting(&monitor.host)), timeout(STEP, is_shutting_down(&monitor.host)));
+        let (restarts, shuts_down) = tokio::join!(
+            timeout(DEADLINE, is_restarting(&monitor.host)),
+            timeout(DEADLINE, is_shutting_down(&monitor.host))
+        );
         if restarts == Ok(Ok(true)) {
             return;
         }
@@ -57,20 +58,11 @@ pub async fn mark_stopped(monitor: &Monitor, mode: Mode) {
             _ => (node.repair_conditions.get(&kind), message_when_stopped(node.repair_conditions.get(&kind))),
         };
         let since = present.filter(|present| present.status == "Unknown").map_or(now, |present| present.since);
-        (
-            kind,
-            Some(Condition {
-                status: "Unknown".to_owned(),
-                reason: DAEMON_STOPPED.to_owned(),
-                message,
-                heartbeat: now,
-                since,
-            }),
-        )
+        let [status, reason] = ["Unknown", DAEMON_STOPPED].map(String::from);
+        (kind, Some(Condition { status, reason, message, heartbeat: now, since }))
     };
-    let (mut writer, conditions) =
-        (Writer::new(&monitor.host, &monitor.retry_after), kinds.into_iter().map(stopped).collect::<Vec<_>>());
-    if let Err(error) = within(2 * STEP, "the API server", writer.patch_conditions(&target, &conditions)).await {
+    let (mut writer, conditions) = (Writer::new(monitor), kinds.into_iter().map(stopped).collect::<Vec<_>>());
+    if let Err(error) = within(2 * DEADLINE, "the API server", writer.patch_conditions(&target, &conditions)).await {
         tracing::warn!("cannot mark the Node's condition as unknown: {error}");
     }
 }
@@ -84,6 +76,6 @@ pub async fn unpublish(config: &Config) -> Result<(), String> {
     let monitor = Monitor::start(config, Mode::Detect)?;
     monitor.refresh(Duration::ZERO).await;
     let Some(target) = monitor.with_facts(Target::of) else { return Ok(()) };
-    let removed = Writer::new(&monitor.host, &monitor.retry_after).patch_conditions(&target, &gone).await;
+    let removed = Writer::new(&monitor).patch_conditions(&target, &gone).await;
     if_present(removed).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
 }

@@ -1,32 +1,63 @@
 //! The only writes that nodeready makes to the cluster: its own conditions on its own Node, and Events about them.
 
+use std::time::Duration;
+
 use hyper::Method;
 use hyper::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::base::clock::whole_second;
-use crate::facts::ProbeError;
+use crate::base::clock::{Moment, whole_second};
 use crate::facts::cluster::{Condition, Node};
-use crate::host::Host;
-use crate::net::backoff::RetryAfter;
+use crate::facts::{Facts, ProbeError};
+use crate::monitor::Monitor;
+use crate::net::backoff::backoff;
 use crate::net::http::{Client, Payload, refusal};
 use crate::probe::api::{DEADLINE, Target, objects};
 use crate::render::Event;
 
-pub struct Writer(Client);
+/// Bounds the writes of a node that flaps.
+pub const WRITE_SPACING: Duration = Duration::from_secs(10);
+
+pub struct Writer {
+    client: Client,
+    /// The Node as our last write returned it.
+    written: Option<Node>,
+    failures: u32,
+}
+
+/// `None` too until it is known whether the node is in maintenance.
+pub fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
+    Target::of(facts)
+        .zip(facts.node().cloned())
+        .filter(|_| facts.api.error.is_none() && facts.silences.tried != Default::default())
+}
+
+/// Controllers compare a condition's dates with their own clock, and the host's may be far off.
+pub fn server_now(facts: &Facts) -> Moment {
+    let (now, seen) = (Moment::now(), facts.api.known().and_then(|node| node.as_ref()?.server_clock));
+    let wall = seen.and_then(|seen| seen.wall.checked_add(now.tick.since(seen.tick)).ok());
+    Moment { wall: wall.unwrap_or(now.wall), ..now }
+}
 
 impl Writer {
-    pub fn new(host: &Host, retry_after: &RetryAfter) -> Writer {
-        Writer(Client::paced(&host.for_caller("publisher", Client::JOBS), retry_after))
+    pub fn new(monitor: &Monitor) -> Writer {
+        let client = Client::paced(&monitor.host.for_caller("publisher", Client::JOBS), &monitor.retry_after);
+        Writer { client, written: None, failures: 0 }
     }
 
-    /// Sets each condition by its type, or removes it. A strategic merge leaves the others alone. Returns the Node as it is then.
+    /// The watch may not have shown our last write yet.
+    pub fn newest(&mut self, seen: Node) -> Node {
+        self.written.take_if(|written| written.version <= seen.version);
+        self.written.clone().unwrap_or(seen)
+    }
+
+    /// Sets each condition by its type, or removes it. A strategic merge leaves the others alone.
     pub async fn patch_conditions(
         &mut self,
         target: &Target,
         conditions: &[(String, Option<Condition>)],
-    ) -> Result<Node, ProbeError> {
+    ) -> Result<(), ProbeError> {
         let item = |(kind, condition): &(String, Option<Condition>)| match condition {
             Some(condition) => json!({
                 "type": kind,
@@ -41,7 +72,8 @@ impl Writer {
         let patch = json!({"status": {"conditions": conditions.iter().map(item).collect::<Vec<_>>()}});
         let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
         let body = self.send(Method::PATCH, target, &path, "application/strategic-merge-patch+json", &patch).await?;
-        serde_json::from_slice(&body).map(|object| objects::node(&object)).map_err(|_| target.unreadable())
+        self.written = Some(objects::node(&serde_json::from_slice(&body).map_err(|_| target.unreadable())?));
+        Ok(())
     }
 
     pub async fn post_event(&mut self, target: &Target, event: &Event, now: Timestamp) -> Result<(), ProbeError> {
@@ -61,9 +93,19 @@ impl Writer {
         self.send(Method::POST, target, "/api/v1/namespaces/default/events", "application/json", &event).await.map(drop)
     }
 
+    /// Leaves the server alone for a while, and for longer after each failure.
+    pub async fn rest_after(&mut self, outcome: Result<(), ProbeError>) {
+        self.hang_up();
+        if let (Err(error), 0) = (&outcome, self.failures) {
+            tracing::warn!("cannot write the Node's condition, and will go on trying: {error}");
+        }
+        self.failures = outcome.map_or(self.failures.saturating_add(1), |()| 0);
+        tokio::time::sleep(backoff(self.failures).max(WRITE_SPACING)).await;
+    }
+
     /// Writes are minutes apart, and an idle connection from each node would only burden the server.
     pub fn hang_up(&mut self) {
-        self.0.close();
+        self.client.close();
     }
 
     async fn send(
@@ -75,7 +117,7 @@ impl Writer {
         body: &Value,
     ) -> Result<Bytes, ProbeError> {
         let payload = Payload { kind, bytes: body.to_string().into() };
-        match self.0.send(method.clone(), &target.endpoint, path, payload, DEADLINE).await? {
+        match self.client.send(method.clone(), &target.endpoint, path, payload, DEADLINE).await? {
             (200..300, body) => Ok(body),
             // An earlier try got through, and its reply was lost.
             (409, body) if method == Method::POST => Ok(body),

@@ -1,14 +1,20 @@
-//! How the files that outlast a reboot are found, locked and cleared up.
+//! How a file is found, locked and replaced.
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{Flock, FlockArg};
 
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 use crate::host::trust::{Owners, Trusted};
+
+/// For what lies beside the control socket, whose path is not below `host.root`.
+pub fn own_root() -> HostFs {
+    HostFs::new(Some("/"))
+}
 
 /// Whoever can write there could silence a check, or have root write through a link.
 pub fn trusted(fs: &HostFs, path: &str) -> Result<Trusted<PathBuf>, ProbeError> {
@@ -31,6 +37,24 @@ pub fn lock(fs: &HostFs, path: &str) -> Result<Flock<File>, ProbeError> {
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&*trusted(fs, path)?);
     file.and_then(|file| Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| errno.into()))
         .map_err(|error| ProbeError::io(path, &error))
+}
+
+pub fn replace(fs: &HostFs, path: &str, content: &[u8], mode: u32) -> Result<(), ProbeError> {
+    replace_file(&trusted(fs, path)?, content, mode).map_err(|error| ProbeError::io(path, &error))
+}
+
+/// A failure leaves the old file as it was. The caller must trust the directory.
+pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
+    let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
+    let write = || {
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+        // The unit's umask would close it to everybody else.
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.write_all(content)?;
+        file.sync_data()?;
+        std::fs::rename(&draft, path)
+    };
+    write().inspect_err(|_| drop(std::fs::remove_file(&draft)))
 }
 
 /// Removes what `replace` left of our files when its process was killed. Only their one writer may call it.

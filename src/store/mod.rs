@@ -5,3 +5,7 @@ mod files;
 pub mod history;
 pub mod silences;
 pub mod starts;
+mod versioned;
+
+pub use files::replace_file;
+pub use versioned::boot_id;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::boot_file::{boot_id, replace};
-use super::files::{lock, make_directory, remove_drafts, trusted};
+use super::files::{lock, make_directory, own_root, remove_drafts, replace, trusted};
+use super::versioned::{self, Content};
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{join, parent};
 use crate::config::Config;
@@ -17,40 +17,32 @@ use crate::host::{HostFs, Job, JobKind};
 
 pub const JOBS: &[JobKind] =
     &[JobKind::of::<ReadSilences>(), JobKind::of::<ChangeSilences>(), JobKind::of::<StoreSilences>()];
-const FORMAT: u32 = 1;
 const NAME: &str = "silences.json";
 const COUNT_LIMIT: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    format: u32,
-    boot: String,
     silences: List,
 }
 
 /// Each with the time for which it was made. The one that ends last comes first.
 type List = Vec<(Silence, Duration)>;
 
-enum Content {
+enum Found {
     Absent,
     Damaged,
     Sound(List),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Places {
+pub struct Paths {
     in_force: String,
     state_directory: String,
 }
 
-/// The control socket's path is our own, and not below `host.root`.
-fn own() -> HostFs {
-    HostFs::new(Some("/"))
-}
-
-impl Places {
-    pub fn of(config: &Config) -> Places {
-        Places {
+impl Paths {
+    pub fn of(config: &Config) -> Paths {
+        Paths {
             in_force: join(parent(config.control_socket()), NAME),
             state_directory: config.state_directory().to_owned(),
         }
@@ -58,44 +50,46 @@ impl Places {
 
     /// With whether the stored copy stands in for a damaged one.
     fn read(&self, fs: &HostFs) -> Result<(List, bool), ProbeError> {
-        let is_damaged = match read(&own(), &self.in_force)? {
-            Content::Sound(silences) => return Ok((silences, false)),
-            content => matches!(content, Content::Damaged),
+        let is_damaged = match read(&own_root(), &self.in_force)? {
+            Found::Sound(silences) => return Ok((silences, false)),
+            content => matches!(content, Found::Damaged),
         };
         let stored = join(&self.state_directory, NAME);
         let damaged = |path: &str| Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is damaged; remove it")));
         match read(fs, &stored)? {
-            Content::Sound(silences) => Ok((silences, is_damaged)),
+            Found::Sound(silences) => Ok((silences, is_damaged)),
             _ if is_damaged => damaged(&self.in_force),
-            Content::Damaged => damaged(&stored),
-            Content::Absent => Ok((List::new(), false)),
+            Found::Damaged => damaged(&stored),
+            Found::Absent => Ok((List::new(), false)),
         }
     }
 }
 
-fn read(fs: &HostFs, path: &str) -> Result<Content, ProbeError> {
-    let Some(bytes) = if_present(fs.bytes(path))? else { return Ok(Content::Absent) };
+fn read(fs: &HostFs, path: &str) -> Result<Found, ProbeError> {
+    let Some(bytes) = if_present(fs.bytes(path))? else { return Ok(Found::Absent) };
     trusted(fs, path)?;
-    let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    if json["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-        return Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is from a newer nodeready; remove it")));
-    }
-    let stored = Stored::deserialize(json).ok().filter(|it| it.format == FORMAT && it.silences.len() <= COUNT_LIMIT);
-    let Some(Stored { boot, mut silences, .. }) = stored else { return Ok(Content::Damaged) };
-    if boot != boot_id() {
+    let silences = match versioned::parse(&bytes) {
+        Content::OfThisBoot(Stored { silences }) => silences,
         // Nobody knows how much of its time the last boot took, so the wall clock decides, and this bounds it.
-        silences.iter_mut().for_each(|(silence, length)| silence.ends = Tick::default().after(*length));
-    }
-    Ok(Content::Sound(silences))
+        Content::OfEarlierBoot(Stored { silences }) => silences
+            .into_iter()
+            .map(|(it, length)| (Silence { ends: Tick::default().after(length), ..it }, length))
+            .collect(),
+        Content::OfNewerRelease => {
+            return Err(ProbeError::new(ErrorKind::Invalid, format!("{path} is from a newer nodeready; remove it")));
+        }
+        Content::Damaged => return Ok(Found::Damaged),
+    };
+    Ok(if silences.len() <= COUNT_LIMIT { Found::Sound(silences) } else { Found::Damaged })
 }
 
 /// With when root last asked, which it does after each change.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReadSilences(pub Places, pub Tick);
+pub struct ReadSilences(pub Paths, pub Tick);
 
 impl ReadSilences {
     pub fn of_config(config: &Config) -> ReadSilences {
-        ReadSilences(Places::of(config), Tick::default())
+        ReadSilences(Paths::of(config), Tick::default())
     }
 }
 
@@ -110,34 +104,34 @@ impl Job for ReadSilences {
 
 /// Several may cover the same, so that nobody's work loses its cover to somebody else's.
 #[derive(Serialize, Deserialize)]
-pub enum Change {
+pub enum Edit {
     /// It takes the place of the same user's with the same reason.
     Add(Silence, Duration),
     /// Ends one: the user's own before another's, and then the one that would end first.
     End { covers: Option<String>, by: String, why: Option<String> },
     /// Only removes those that are over.
-    None,
+    Expire,
 }
 
-impl Change {
+impl Edit {
     /// Gives the one that it has ended or replaced.
     fn apply(self, silences: &mut List) -> Result<Option<Silence>, ProbeError> {
         let all = silences.iter().map(|(silence, _)| silence).enumerate();
         let ended = match &self {
-            Change::Add(new, _) => {
+            Edit::Add(new, _) => {
                 let same =
                     all.clone().find(|(_, it)| (&it.covers, &it.by, &it.why) == (&new.covers, &new.by, &new.why));
                 // A script that renews one with a new reason each time must not run out of room.
                 let outlasted = || all.rev().find(|(_, it)| it.covers == new.covers && it.until <= new.until);
                 same.or_else(|| outlasted().filter(|_| silences.len() == COUNT_LIMIT))
             }
-            Change::End { covers, by, why } => all
+            Edit::End { covers, by, why } => all
                 .filter(|(_, it)| it.covers == *covers && why.as_ref().is_none_or(|why| it.why == *why))
                 .min_by_key(|(_, it)| (it.by != *by, it.until)),
-            Change::None => None,
+            Edit::Expire => None,
         };
         let ended = ended.map(|(index, _)| index).map(|index| silences.remove(index).0);
-        if let Change::Add(silence, length) = self {
+        if let Edit::Add(silence, length) = self {
             silences.push((silence, length));
             silences.sort_by_key(|(silence, _)| Reverse(silence.until));
         }
@@ -150,7 +144,7 @@ impl Change {
 
 /// Changes the copy that is in force.
 #[derive(Serialize, Deserialize)]
-pub struct ChangeSilences(pub Places, pub Change);
+pub struct ChangeSilences(pub Paths, pub Edit);
 
 #[derive(Serialize, Deserialize)]
 pub struct Changed {
@@ -165,31 +159,30 @@ impl Job for ChangeSilences {
     type Output = Changed;
 
     fn run(self, fs: &HostFs) -> Result<Changed, ProbeError> {
-        let ChangeSilences(places, change) = self;
-        let (path, failed) = (&places.in_force, |error: std::io::Error| ProbeError::io(&places.in_force, &error));
-        let directory = make_directory(&own(), parent(path))?;
-        let _lock = lock(&own(), &format!("{path}.lock"))?;
+        let ChangeSilences(paths, change) = self;
+        let path = &paths.in_force;
+        let directory = make_directory(&own_root(), parent(path))?;
+        let _lock = lock(&own_root(), &format!("{path}.lock"))?;
         remove_drafts(&directory, |name| name == NAME);
-        let ((earlier, was_damaged), now) = (places.read(fs)?, Moment::now());
+        let ((earlier, was_damaged), now) = (paths.read(fs)?, Moment::now());
         let mut silences: List = earlier.iter().filter(|(silence, _)| silence.end(now).is_some()).cloned().collect();
         let ended = change.apply(&mut silences)?;
-        let stored = Stored { format: FORMAT, boot: boot_id(), silences };
+        let stored = Stored { silences };
         if was_damaged || stored.silences != earlier {
-            let bytes = serde_json::to_vec(&stored).map_err(|error| failed(error.into()))?;
-            replace(&trusted(&own(), path)?, &bytes, 0o644).map_err(failed)?;
+            versioned::write(&own_root(), path, &stored, 0o644)?;
         }
         Ok(Changed {
             left: stored.silences.into_iter().map(|(silence, _)| silence).collect(),
             ended,
             warning: was_damaged
-                .then(|| format!("{path} was damaged, and is restored from the copy in {}", places.state_directory)),
+                .then(|| format!("{path} was damaged, and is restored from the copy in {}", paths.state_directory)),
         })
     }
 }
 
 /// Copies those that are in force to the state directory.
 #[derive(Serialize, Deserialize)]
-pub struct StoreSilences(pub Places);
+pub struct StoreSilences(pub Paths);
 
 impl Job for StoreSilences {
     const NAME: &'static str = "store-silences";
@@ -200,18 +193,18 @@ impl Job for StoreSilences {
     }
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
-        let Places { in_force, state_directory } = &self.0;
+        let Paths { in_force, state_directory } = &self.0;
         // A damaged one must not take the place of the copy that stands in for it.
-        if !matches!(read(&own(), in_force)?, Content::Sound(_)) {
+        if !matches!(read(&own_root(), in_force)?, Found::Sound(_)) {
             return Ok(());
         }
         // Not the lock for a change, which must never wait for a disk.
-        let _lock = lock(&own(), &format!("{in_force}.store.lock"))?;
-        let (path, bytes) = (join(state_directory, NAME), own().bytes(in_force)?);
+        let _lock = lock(&own_root(), &format!("{in_force}.store.lock"))?;
+        let (path, bytes) = (join(state_directory, NAME), own_root().bytes(in_force)?);
         if fs.bytes(&path).as_ref() == Ok(&bytes) {
             return Ok(());
         }
         remove_drafts(&make_directory(fs, state_directory)?, |name| name == NAME);
-        replace(&trusted(fs, &path)?, &bytes, 0o644).map_err(|error| ProbeError::io(&path, &error))
+        replace(fs, &path, &bytes, 0o644)
     }
 }

@@ -5,59 +5,47 @@ mod memory;
 mod tests;
 mod tracker;
 
-use tokio::time::{sleep, timeout};
+use std::time::Duration;
+
+use tokio::time::timeout;
 
 use self::memory::Memory;
 pub use self::tracker::DAEMON_STOPPED;
 use self::tracker::{Round, Tracker};
-use super::condition::{WRITE_SPACING, reachable_node, server_now};
-use super::writer::Writer;
-use crate::facts::cluster::{Condition, Node};
+use super::writer::{Writer, reachable_node, server_now};
+use crate::facts::cluster::Condition;
 use crate::monitor::Monitor;
-use crate::net::backoff::backoff;
 use crate::probe::Mode;
-use crate::store::boot_file::boot_id;
+use crate::store::boot_id;
 
 /// This much of a boot's random id tells it from the others.
 const BOOT_ID_LENGTH: usize = 8;
 
 pub async fn publish(monitor: Monitor, mode: Mode) {
-    let (mut snapshots, mut writer) = (monitor.subscribe(), Writer::new(&monitor.host, &monitor.retry_after));
-    let (mut tracker, mut written, mut failures, mut is_informed) = (Tracker::default(), None::<Node>, 0, false);
+    let (mut snapshots, mut writer) = (monitor.subscribe(), Writer::new(&monitor));
+    let (mut tracker, mut is_informed, mut due_in) = (Tracker::default(), false, Duration::ZERO);
     let boot: String = boot_id().chars().take(BOOT_ID_LENGTH).collect();
     // A daemon that somebody runs by hand must not remove the service's conditions.
     let mut may_remove = mode == Mode::Service;
-    while timeout(tracker.patience(), snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
+    while timeout(due_in, snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let (snapshot, config) = (snapshots.borrow_and_update().clone(), monitor.config());
         let rules = config.conditions();
         may_remove |= !rules.is_empty();
         is_informed |= snapshot.is_informed();
         let Some((target, seen)) = monitor.with_facts(reachable_node).filter(|_| may_remove && is_informed) else {
             tracker.stop_where_healthy(&rules, &snapshot.report);
+            due_in = Duration::MAX;
             continue;
         };
-        written.take_if(|written| written.version <= seen.version);
-        let changes = tracker.changes(&Round {
-            config: &config,
-            report: &snapshot.report,
-            on_node: &written.as_ref().unwrap_or(&seen).repair_conditions,
-            boot: &boot,
-            now: monitor.with_facts(server_now),
-        });
-        if changes.is_empty() {
-            continue;
+        let (report, on_node, now) =
+            (&snapshot.report, &writer.newest(seen).repair_conditions, monitor.with_facts(server_now));
+        let round = Round { config: &config, report, on_node, boot: &boot, now, due_in: Duration::MAX.into() };
+        let changes = tracker.changes(&round);
+        due_in = if changes.is_empty() { round.due_in.into_inner() } else { Duration::ZERO };
+        if !changes.is_empty() {
+            let outcome = writer.patch_conditions(&target, &changes).await;
+            writer.rest_after(outcome).await;
         }
-        match writer.patch_conditions(&target, &changes).await {
-            Ok(node) => (written, failures) = (Some(node), 0),
-            Err(error) => {
-                if failures == 0 {
-                    tracing::warn!("cannot write the Node's conditions, and will go on trying: {error}");
-                }
-                failures += 1;
-            }
-        }
-        writer.hang_up();
-        sleep(if failures == 0 { WRITE_SPACING } else { backoff(failures).max(WRITE_SPACING) }).await;
     }
 }
 

@@ -25,12 +25,13 @@ struct Bench {
     tracker: Tracker,
     boot: u32,
     on_node: BTreeMap<String, Condition>,
+    due_in: Duration,
 }
 
 impl Bench {
     fn new(toml: &str) -> Bench {
         let (world, config, tracker) = (World::healthy(), Config::default(), Tracker::default());
-        let mut bench = Bench { world, config, tracker, boot: 1, on_node: BTreeMap::new() };
+        let mut bench = Bench { world, config, tracker, boot: 1, on_node: BTreeMap::new(), due_in: Duration::ZERO };
         bench.configure(toml);
         bench
     }
@@ -54,8 +55,11 @@ impl Bench {
         self.world.pass(seconds);
         let (report, boot) = (&self.world.report(), &self.boot.to_string());
         for is_repeat in [false, true] {
-            let round = Round { config: &self.config, report, on_node: &self.on_node, boot, now: self.world.now };
-            for (kind, condition) in self.tracker.changes(&round) {
+            let (now, due_in) = (self.world.now, Duration::MAX.into());
+            let round = Round { config: &self.config, report, on_node: &self.on_node, boot, now, due_in };
+            let changes = self.tracker.changes(&round);
+            self.due_in = round.due_in.get();
+            for (kind, condition) in changes {
                 assert!(!is_repeat, "it writes again: {condition:?}");
                 self.on_node.remove(&kind);
                 self.on_node.extend(condition.map(|it| (kind, it)));
@@ -146,9 +150,10 @@ fn kill_disk(world: &mut World) {
 fn a_condition_fires_after_its_delay_outlasts_a_restart_and_goes_with_its_config() {
     let toml = "[[condition]]\ntype='Bad'\nremedies=['restart']\n[[condition]]\ntype='a.b/Good'\nhealthy='True'\nafter='1m'\nchecks=['kubelet.unit/Stopped']";
     let mut bench = Bench::with(toml, stop_kubelet);
-    assert_eq!(bench.after(59), "");
+    assert_eq!((bench.after(59).as_str(), bench.due_in.as_secs()), ("", 1));
     assert_eq!(["Bad", "a.b/Good"].map(|it| &*bench.on_node[it].reason), ["ChecksPassed"; 2]);
     assert_eq!(bench.after(1), "a.b/Good=False/Stopped");
+    assert_eq!(bench.due_in.as_secs(), 240);
     assert_eq!(bench.after(240), "Bad=True/Stopped a.b/Good=False/Stopped");
     let before = bench.on_node.clone();
     bench.tracker = Tracker::default();

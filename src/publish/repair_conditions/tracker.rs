@@ -1,5 +1,6 @@
 //! Decides what each condition should say, from the report and from what the Node says already. It does no I/O.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub struct Round<'a> {
     pub boot: &'a str,
     /// By the API server's clock.
     pub now: Moment,
+    /// How soon time alone may change what was decided.
+    pub due_in: Cell<Duration>,
 }
 
 /// By type.
@@ -52,11 +55,6 @@ struct Timer {
 }
 
 impl Tracker {
-    /// A ready node's next snapshot may be far off.
-    pub fn patience(&self) -> Duration {
-        Duration::from_secs(if self.0.values().any(|timer| timer.faulty_since.is_some()) { 3 } else { 600 })
-    }
-
     /// For while the Node cannot be read.
     pub fn stop_where_healthy(&mut self, rules: &[ConditionRule], report: &Report) {
         for rule in rules.iter().filter(|rule| causes(rule, report, &[]).is_empty()) {
@@ -102,10 +100,17 @@ fn causes<'a>(rule: &ConditionRule, report: &'a Report, outlasted: &[&Problem]) 
 }
 
 impl<'a> Round<'a> {
+    fn has_lasted(&self, age: Duration, hold: Duration) -> bool {
+        if age < hold {
+            self.due_in.update(|due_in| due_in.min(hold - age));
+        }
+        age >= hold
+    }
+
     fn memory(&self, rule: &ConditionRule) -> Option<Memory> {
         let present = self.on_node.get(&rule.name)?;
         let memory = Memory::in_message(&present.message).or_else(|| self.memory_of_older_release(rule, present))?;
-        let is_old = |date| between(date, self.now.wall).is_some_and(|age| age >= REMEMBERED_FOR);
+        let is_old = |date| between(date, self.now.wall).is_some_and(|age| self.has_lasted(age, REMEMBERED_FOR));
         let is_forgotten = match memory.phase {
             Phase::Cleared => is_old(memory.date),
             Phase::Raised | Phase::Returned => present.reason == DAEMON_STOPPED && present.heartbeat.is_none_or(is_old),
@@ -145,7 +150,7 @@ impl<'a> Round<'a> {
                 true => HOLD_AFTER_RESTART,
                 false => rule.after.max(if self.reads_a_log(check) { HOLD_FOR_A_LOG } else { HOLD_AFTER_REBOOT }),
             };
-            !is_silenced && (is_unseen || self.now.tick.since(timer.first_look) < hold)
+            !is_silenced && (is_unseen || !self.has_lasted(self.now.tick.since(timer.first_look), hold))
         };
         memory.phase != Phase::Cleared && self.report.maintenance.is_none() && memory.checks.iter().any(is_open)
     }
@@ -170,7 +175,7 @@ impl<'a> Round<'a> {
         let goes_on = |memory: &Memory| {
             self.shows_raised(rule, memory) || (memory.phase == Phase::Raised && memory.checks.contains(&cause.check))
         };
-        let is_due = timer.faulty_since.is_some_and(|since| self.now.tick.since(since) >= rule.after);
+        let is_due = timer.faulty_since.is_some_and(|since| self.has_lasted(self.now.tick.since(since), rule.after));
         let (checks, today) = (causes.iter().map(|cause| cause.check.clone()), self.now.whole_second());
         let is_back = |memory: &Memory| causes.iter().any(|cause| memory.checks.contains(&cause.check));
         let this_boot = |date, checks| Memory { phase: Phase::Raised, date, boot: self.boot.to_owned(), checks };

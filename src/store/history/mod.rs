@@ -5,6 +5,7 @@
 mod entries;
 mod recordings;
 mod thinning;
+mod writer;
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -13,13 +14,11 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use serde::{Deserialize, Serialize};
 
 pub use self::entries::{Happening, Line, parse};
-pub use self::recordings::{
-    RECORDING_COUNT, RECORDING_LIMIT, RECORDING_SPACING, ReadRecording, SaveRecording, parse_recording_name,
-    recording_name, recording_path,
-};
-pub use self::thinning::thin;
-use super::boot_file::replace;
-use super::files::{lock, make_directory, remove_drafts, trusted};
+use self::recordings::SaveRecording;
+pub use self::recordings::{RECORDING_COUNT, RECORDING_SPACING, ReadRecording, parse_recording_name, recording_path};
+use self::thinning::thin;
+pub use self::writer::Writer;
+use super::files::{lock, make_directory, remove_drafts, replace, trusted};
 use crate::base::text::join;
 use crate::facts::{ProbeError, if_present};
 use crate::host::{HostFs, Job, JobKind};
@@ -81,8 +80,8 @@ fn rotate(fs: &HostFs, directory: &str) -> Result<(), ProbeError> {
     let kept = thin(text.lines(), FILE_LIMIT).join("\n") + "\n";
     let directory = trusted(fs, directory)?;
     remove_drafts(&directory, |name| name == OLDER);
-    (replace(&trusted(fs, &older)?, kept.as_bytes(), MODE).and_then(|()| std::fs::remove_file(directory.join(NEWER))))
-        .map_err(|error| ProbeError::io(&older, &error))
+    replace(fs, &older, kept.as_bytes(), MODE)?;
+    std::fs::remove_file(directory.join(NEWER)).map_err(|error| ProbeError::io(&newer, &error))
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -15,8 +15,7 @@ use crate::config::custom::ID_PREFIX;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{HostFs, Job};
 use crate::render::Document;
-use crate::store::boot_file::replace;
-use crate::store::files::{make_directory, remove_drafts, trusted};
+use crate::store::files::{make_directory, remove_drafts, replace, trusted};
 
 /// How many go into a bundle.
 pub const RECORDING_COUNT: usize = 8;
@@ -150,7 +149,7 @@ impl Job for SaveRecording {
         if packed.len() > PACKED_LIMIT {
             return Err(ProbeError::new(ErrorKind::Invalid, "the recording is too large to keep"));
         }
-        replace(&trusted(fs, &path)?, &packed, 0o600).map_err(failed)?;
+        replace(fs, &path, &packed, 0o600)?;
         // As the last, the new one stays even if the clock was set back.
         stored.retain(|it| it.name != self.name);
         stored.extend(Stored::read(fs, &self.directory, &self.name));
