@@ -1,6 +1,7 @@
 //! What every other directory may use.
 
 pub mod clock;
+pub mod plain;
 pub mod quantity;
 pub mod redact;
 mod remedy;

@@ -15,20 +15,15 @@ pub enum Stage {
 
 impl Stage {
     pub const ALL: [Stage; 5] = [Stage::Host, Stage::Runtime, Stage::Kubelet, Stage::ControlPlane, Stage::Node];
+    pub const NAMES: [&str; 5] = ["host", "runtime", "kubelet", "control-plane", "node"];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Stage::Host => "host",
-            Stage::Runtime => "runtime",
-            Stage::Kubelet => "kubelet",
-            Stage::ControlPlane => "control-plane",
-            Stage::Node => "node",
-        }
+        Stage::NAMES[self as usize]
     }
 
     pub fn named(name: &str) -> Result<Stage, String> {
         let stage = Stage::ALL.into_iter().find(|stage| stage.name() == name);
-        stage.ok_or_else(|| format!("the stages are {}", crate::base::text::list(&Stage::ALL.map(Stage::name))))
+        stage.ok_or_else(|| format!("the stages are {}", crate::base::text::list(&Stage::NAMES)))
     }
 
     pub fn holds(self, other: Stage) -> bool {

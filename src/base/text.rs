@@ -1,36 +1,14 @@
 //! Makes other programs' words safe to show, and small helpers for wording.
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
-
 use super::Redacted;
+pub use super::plain::{is_unsafe, mentions, one_line, without_escapes};
 
-pub(super) const LINE_LIMIT: usize = 600;
 /// As long as a path can be.
 const FACT_LIMIT: usize = 4096;
 /// Longer than any name of ours. Comparing costs the product of two lengths.
 const NAME_LIMIT: usize = 100;
 /// Matching recurses at each star.
 const PATTERN_LIMIT: usize = 4096;
-
-/// It could drive a terminal, begin a line, or reorder what follows.
-pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// One bounded line with no control characters, so that it cannot drive a terminal or forge a line.
-pub fn one_line(text: &str) -> String {
-    if text.len() <= LINE_LIMIT && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-        return text.trim_ascii().to_owned();
-    }
-    let mut chars = text.trim().chars().map(|c| if is_unsafe(c) { ' ' } else { c });
-    let mut line: String = chars.by_ref().take(LINE_LIMIT).collect();
-    if chars.next().is_some() {
-        line.push_str("...");
-    }
-    line
-}
 
 /// Another program's words, as a fact keeps them.
 pub fn bounded(text: &str) -> String {
@@ -40,29 +18,6 @@ pub fn bounded(text: &str) -> String {
     } else {
         plain.trim().to_owned()
     }
-}
-
-/// The beginning of `start`, a mark and the end of `end`, in `limit` characters.
-///
-/// The end gets more of them, since a chain of errors ends in its cause.
-pub fn ends(start: &str, end: &str, limit: usize) -> String {
-    const CUT: &str = " ... ";
-    let room = limit.saturating_sub(CUT.len());
-    let start = start.char_indices().nth(room / 3).map_or(start, |(at, _)| &start[..at]);
-    let end = &end[end.char_indices().rev().take(room - room / 3).last().map_or(end.len(), |(at, _)| at)..];
-    // A word is whole or absent, unless it is very long.
-    let start = start.rsplit_once(' ').filter(|(kept, part)| part.len() < kept.len()).map_or(start, |(kept, _)| kept);
-    let end = end.split_once(' ').filter(|(part, kept)| part.len() < kept.len()).map_or(end, |(_, kept)| kept);
-    [start, CUT, end].concat()
-}
-
-/// Without colours and other escape sequences, which would hide a word from a rule.
-pub fn without_escapes(text: &str) -> String {
-    // JSON and Go's `%q` spell the escape character out.
-    static SPELLED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]*[mK]").expect("a constant pattern"));
-    let plain = anstream::adapter::strip_str(text).to_string();
-    if plain.contains('\\') { SPELLED.replace_all(&plain, "").into_owned() } else { plain }
 }
 
 /// A word that a shell reads as it stands. One that begins with a dash is quoted, by which `Step` tells it from a flag.
@@ -111,11 +66,6 @@ pub fn fits(pattern: &str, name: &str) -> bool {
     pattern.len() <= PATTERN_LIMIT && glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name))
 }
 
-pub fn mentions(text: &str, phrases: &[&str]) -> bool {
-    let text = text.to_lowercase();
-    phrases.iter().any(|phrase| text.contains(phrase))
-}
-
 /// The line, counted from 1, that holds the byte at `offset`.
 pub fn line_number(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
@@ -145,6 +95,7 @@ pub fn quoted_list<S: AsRef<str>>(items: &[S]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::plain::LINE_LIMIT;
 
     #[test]
     fn foreign_text_stays_one_plain_line() {

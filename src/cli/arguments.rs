@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand};
 
-use super::gate::service_named;
+use super::gate::{self, service_named};
+use super::options::{Format, Question};
 use super::silence::Period;
 use crate::base::clock::parse_duration;
 use crate::base::{Stage, Subject};
-use crate::report::{Selection, Target, check_named, excludable};
 
 /// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.
 #[derive(Parser)]
@@ -53,10 +53,7 @@ pub enum Command {
         canary: bool,
     },
     /// Show the daemon's report
-    Status {
-        #[command(flatten)]
-        question: Question,
-    },
+    Status(Question),
     /// Wait until ready, asking the daemon or else probing
     Wait {
         #[command(flatten)]
@@ -72,15 +69,9 @@ pub enum Command {
         period: Period,
     },
     /// Hold off alerts, Events and repairs for a time, or show whether they are; a change needs root
-    Maintenance {
-        #[command(flatten)]
-        period: Period,
-    },
+    Maintenance(Period),
     /// Show what has changed, and when, also before a reboot
-    History {
-        #[command(flatten)]
-        options: super::history::Options,
-    },
+    History(super::history::Options),
     /// Compare two recordings or bundles: verdicts, versions and settings
     Diff {
         /// From a healthy node, or from before the fault
@@ -134,19 +125,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum GateAction {
     /// Gate a service from its next start on
-    Add {
-        #[arg(value_parser = service_named)]
-        unit: String,
-        /// host, runtime, kubelet, control-plane or node [default: the latest that does not need the unit]
-        #[arg(long, value_parser = Stage::named)]
-        stage: Option<Stage>,
-        /// Let the unit start after this long, whatever is wrong [default: as it was, or 5m for Kubernetes' units and none for others]
-        #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
-        timeout: Option<Duration>,
-        /// Have no timeout
-        #[arg(long, conflicts_with = "timeout")]
-        strict: bool,
-    },
+    Add(gate::Request),
     /// Remove a service's gate; a service that waits at it then starts
     Remove {
         #[arg(value_parser = service_named)]
@@ -168,70 +147,4 @@ pub enum GateAction {
         #[arg(long, value_parser = parse_duration)]
         timeout: Duration,
     },
-}
-
-fn parse_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = parse_duration(text)?;
-    if timeout.as_secs() == 0 {
-        Err("give a second or more, or --strict for no timeout".to_owned())
-    } else {
-        Ok(timeout)
-    }
-}
-
-#[derive(Args, Default)]
-pub struct Question {
-    /// host, runtime, kubelet, control-plane or node; or one check's id
-    #[arg(long, default_value = "node", value_parser = Target::named)]
-    stage: Target,
-    /// Leave a check out; may be repeated
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = excludable)]
-    exclude: Vec<String>,
-    /// `host` ignores faults that may be on other machines
-    #[arg(long, default_value = "cluster")]
-    scope: Reach,
-    /// Fail on this check's warning; may be repeated
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
-    strict: Vec<String>,
-    /// The format [default: summary on a terminal, and text elsewhere]
-    #[arg(long, short)]
-    pub output: Option<Output>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Reach {
-    Host,
-    #[default]
-    Cluster,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Output {
-    /// The verdict, each cause with its fix, and the warnings
-    Summary,
-    /// The same, and a table of every check
-    Text,
-    /// The report
-    Json,
-    /// The report on one line; wait prints one for each change
-    Jsonl,
-    /// One line of at most 80 characters
-    Brief,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-impl Question {
-    pub fn selection(&self) -> Selection {
-        Selection {
-            target: self.stage.clone(),
-            exclude: self.exclude.clone(),
-            host_only: self.scope == Reach::Host,
-            strict: self.strict.clone(),
-        }
-    }
 }

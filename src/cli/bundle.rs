@@ -15,15 +15,7 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const TAR_MAGIC: &[u8] = b"ustar";
 const TAR_MAGIC_AT: usize = 257;
 
-pub struct Bundle(Vec<u8>);
-
-impl Bundle {
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-pub fn pack(files: &[(String, Document)], seconds: u64) -> io::Result<Bundle> {
+pub fn pack(files: &[(String, Document)], seconds: u64) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     for (name, content) in files {
         let mut header = tar::Header::new_gnu();
@@ -34,7 +26,7 @@ pub fn pack(files: &[(String, Document)], seconds: u64) -> io::Result<Bundle> {
         header.set_gid(0);
         archive.append_data(&mut header, format!("{DIRECTORY}/{name}"), content.as_bytes())?;
     }
-    archive.into_inner()?.finish().map(Bundle)
+    archive.into_inner()?.finish()
 }
 
 /// Whether it is a tar file or compressed, as a bundle is and a plain recording is not.

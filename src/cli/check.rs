@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::arguments::Question;
 use super::canary::{self, Interrupts, NoResult};
+use super::options::Question;
 use super::output::{self, Channel, Saved, complain};
 use super::{Exit, answer};
 use crate::base::clock::Moment;

@@ -13,20 +13,20 @@ pub enum Need {
     /// It asks the daemon, which keeps the last config that had no error.
     Verdict,
     /// It reads or writes where these keys say.
-    Places(&'static [&'static str]),
+    Keys(&'static [&'static str]),
 }
 
 impl Need {
-    pub const HOST: Need = Need::Places(&[keys::HOST_ROOT.name]);
-    pub const HISTORY: Need = Need::Places(&[keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name]);
+    pub const HOST: Need = Need::Keys(&[keys::HOST_ROOT.name]);
+    pub const HISTORY: Need = Need::Keys(&[keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name]);
     pub const SILENCES: Need =
-        Need::Places(&[keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name, keys::HTTP_CONTROL_SOCKET.name]);
+        Need::Keys(&[keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name, keys::HTTP_CONTROL_SOCKET.name]);
 
     fn unmet_by(self, config: &Config, daemon_answers: bool) -> Option<String> {
         config.flaws.iter().find_map(|flaw| match self {
             Need::Verdict => (flaw.may_change_verdict && !daemon_answers).then(|| flaw.message.clone()),
-            Need::Places(places) => {
-                let place = flaw.places_in_doubt.iter().find(|place| places.contains(place))?;
+            Need::Keys(keys) => {
+                let place = flaw.places_in_doubt.iter().find(|place| keys.contains(place))?;
                 Some(format!("{}. So `{place}` is not known, and this command needs it", flaw.message))
             }
         })

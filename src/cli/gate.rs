@@ -9,7 +9,7 @@ use super::output::print;
 use crate::base::clock::parse_duration;
 use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
-use crate::config::{Config, keys};
+use crate::config::{Config, UNIT_KINDS, ValueType, keys};
 use crate::discover::{known_units, ordering, subject_of};
 use crate::host::program::run_tool;
 use crate::host::{HostFs, Owners, Trusted};
@@ -21,23 +21,38 @@ const SYSTEMCTL_DEADLINE: Duration = Duration::from_secs(60);
 /// For one of Kubernetes' own units, which a wrong verdict must not keep down for ever.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Request<'a> {
-    pub unit: &'a str,
-    pub stage: Option<Stage>,
-    pub timeout: Option<Duration>,
-    pub is_strict: bool,
-    /// The one given with `--config`.
-    pub config_file: Option<&'a Path>,
+#[derive(clap::Args)]
+pub struct Request {
+    #[arg(value_parser = service_named)]
+    unit: String,
+    /// host, runtime, kubelet, control-plane or node [default: the latest that does not need the unit]
+    #[arg(long, value_parser = Stage::named)]
+    stage: Option<Stage>,
+    /// Let the unit start after this long, whatever is wrong [default: as it was, or 5m for Kubernetes' units and none for others]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+    /// Have no timeout
+    #[arg(long, conflicts_with = "timeout")]
+    strict: bool,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = parse_duration(text)?;
+    if timeout.as_secs() == 0 {
+        Err("give a second or more, or --strict for no timeout".to_owned())
+    } else {
+        Ok(timeout)
+    }
 }
 
 /// Completes a name as systemctl does.
 pub fn service_named(name: &str) -> Result<String, String> {
-    if name.rsplit_once('.').is_some_and(|(_, kind)| kind != "service" && keys::UNIT_KINDS.contains(&kind)) {
+    if name.rsplit_once('.').is_some_and(|(_, kind)| kind != "service" && UNIT_KINDS.contains(&kind)) {
         return Err("only a service can be gated; order another unit after nodeready-wait@STAGE.service".to_owned());
     }
     let stem = name.strip_suffix(".service").unwrap_or(name);
     let unit = format!("{stem}.service");
-    if stem.is_empty() || stem.starts_with('-') || stem.ends_with('@') || !keys::Kind::Unit.accepts_word(&unit) {
+    if stem.is_empty() || stem.starts_with('-') || stem.ends_with('@') || !ValueType::Unit.accepts_word(&unit) {
         return Err("that is not the name of a service".to_owned());
     }
     Ok(unit)
@@ -48,12 +63,12 @@ pub fn own_root(config: &Config) -> HostFs {
     HostFs::new(config.text(&keys::HOST_ROOT).or(Some("/")))
 }
 
-pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
+pub fn add(config: &Config, request: &Request, config_file: Option<&Path>) -> Result<(), String> {
     let (fs, installation) = (own_root(config), Installation::detect());
-    let shown = systemctl(&fs, &["show", "--property=Id,LoadState,TimeoutStartUSec,ExecStart", request.unit]);
+    let shown = systemctl(&fs, &["show", "--property=Id,LoadState,TimeoutStartUSec,ExecStart", &request.unit]);
     let property = |name: &str| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     // An alias must not hide what the unit is.
-    let unit = property("Id").and_then(|id| service_named(id).ok()).unwrap_or(request.unit.to_owned());
+    let unit = property("Id").and_then(|id| service_named(id).ok()).unwrap_or(request.unit.clone());
     if unit == installation.service || unit == "nodeready.service" || unit.starts_with("nodeready-wait@") {
         return Err(format!("{unit} would wait for itself"));
     }
@@ -69,13 +84,13 @@ pub fn add(config: &Config, request: &Request<'_>) -> Result<(), String> {
     let earlier = fs.text(&drop_in::path(&unit)).unwrap_or_default();
     let usual = drop_in::parse(&earlier)
         .map_or((subject != Subject::Workload).then_some(USUAL_TIMEOUT), |gate| gate.opens_after);
-    let gate = Gate::new(&unit, subject, request.stage, request.timeout.or(usual).filter(|_| !request.is_strict))?;
+    let gate = Gate::new(&unit, subject, request.stage, request.timeout.or(usual).filter(|_| !request.strict))?;
     // A limit that is not known may be none at all, and a guess could end a slow start.
     let start_limit = drop_in::own_start_limit(&earlier)
         .or(property("TimeoutStartUSec"))
         .and_then(|limit| parse_duration(limit).ok());
     let mut program = vec![installation.program.display().to_string()];
-    if let Some(file) = request.config_file {
+    if let Some(file) = config_file {
         let file = std::path::absolute(file).map_err(|error| format!("{}: {error}", file.display()))?;
         program.extend(["--config".to_owned(), file.display().to_string()]);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::history::Past;
+use super::history::Timeline;
 use super::output::{self, Channel};
 use super::{bundle, check, settings};
 use crate::check::Status;
@@ -64,7 +64,7 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
 
     let packed = bundle::pack(&files, now.as_second().try_into().unwrap_or_default())
         .map_err(|error| format!("cannot pack the bundle: {error}"))?;
-    output::save_bundle(&file, &packed)?;
+    output::save(&file, output::Saved::Bundle, &packed)?;
     Channel::beside(Some(&file)).write(&Document::text(&format!(
         "{}\nwrote {}\n",
         render::headline(&verdict),
@@ -73,11 +73,12 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
 }
 
 async fn stored_history(monitor: &Monitor) -> Result<Vec<(String, Document)>, ProbeError> {
-    let (past, host) =
-        (Past::read(&monitor.host, &monitor.config()).await?, monitor.host.for_caller("recordings", history::JOBS));
-    let mut files = vec![(HISTORY.to_owned(), Document::text(&past.text()))];
-    for name in past.recordings.iter().rev().take(history::RECORDING_COUNT) {
-        let text = host.run(ReadRecording(past.path_of(name))).await.map_err(|error| ProbeError::from(error).detail);
+    let (timeline, host) =
+        (Timeline::read(&monitor.host, &monitor.config()).await?, monitor.host.for_caller("recordings", history::JOBS));
+    let mut files = vec![(HISTORY.to_owned(), Document::text(&timeline.text()))];
+    for name in timeline.recordings.iter().rev().take(history::RECORDING_COUNT) {
+        let text =
+            host.run(ReadRecording(timeline.path_of(name))).await.map_err(|error| ProbeError::from(error).detail);
         let whole = text.and_then(|text| serde_json::from_str(&text).map_err(|_| "it is damaged".to_owned()));
         files.push(match whole {
             Ok(whole) => (format!("failures/{}.json", safe_name(name)), Document::json_line(whole)),

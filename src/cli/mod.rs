@@ -14,6 +14,7 @@ mod hold;
 mod inspect;
 mod installation;
 mod manuals;
+mod options;
 mod output;
 mod progress;
 mod recording_file;
@@ -28,9 +29,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, Command, Format, GateAction, Output, Question};
+use self::arguments::{Arguments, Command, GateAction};
 use self::flawed_config::{Need, SoundPart};
 use self::installation::Installation;
+use self::options::{Format, Output, Question};
 use self::output::{Channel, complain, print, refuse};
 use crate::config::{Config, keys};
 use crate::http::client::{Client, Refusal};
@@ -108,16 +110,16 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         Command::Check { question, record, canary, .. } => {
             block_on(check::check(config()?, question, record.as_deref(), *canary))
         }
-        Command::Status { question } => block_on(status(sound(Need::Verdict)?.daemon(), question)),
+        Command::Status(question) => block_on(status(sound(Need::Verdict)?.daemon(), question)),
         Command::Wait { question, terms } => {
             return block_on(wait::wait(sound(Need::Verdict)?.daemon(), question, terms));
         }
-        Command::History { options } => block_on(history::run(sound(Need::HISTORY)?.daemon(), options)),
+        Command::History(options) => block_on(history::run(sound(Need::HISTORY)?.daemon(), options)),
         Command::Silence { check, period } => {
             block_on(silence::apply(&sound(Need::SILENCES)?.config, silence::Subject::Check(check.as_deref()), period))
                 .map(done)
         }
-        Command::Maintenance { period } => {
+        Command::Maintenance(period) => {
             block_on(silence::apply(&sound(Need::SILENCES)?.config, silence::Subject::Node, period)).map(done)
         }
         Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
@@ -132,8 +134,20 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             file.as_deref().map_or(Ok(()), |file| output::Saved::Bundle.may_go_to(file))?;
             block_on(inspect::inspect(sound(Need::HOST)?.config, file.as_deref())).map(done)
         }
-        Command::Gate { action: action @ GateAction::Add { .. } } => run_gate(arguments, &config()?, action).map(done),
-        Command::Gate { action } => run_gate(arguments, &flawed_config::for_gate(arguments), action).map(done),
+        Command::Gate { action } => {
+            let lenient = || flawed_config::for_gate(arguments);
+            match *action {
+                GateAction::Add(ref request) => gate::add(&config()?, request, arguments.config.as_deref()),
+                GateAction::Remove { ref unit } => gate::remove(&lenient(), unit),
+                GateAction::List { ref unit } => gate::list(&lenient(), unit.as_deref()),
+                GateAction::Hold { ref unit, subject, stage, timeout } => {
+                    let opens_after = Some(timeout).filter(|timeout| !timeout.is_zero());
+                    let daemon = Client { config: &lenient(), needs_same_config: arguments.config.is_some() };
+                    block_on(hold::hold(daemon, unit, &Gate { subject, stage, opens_after }))
+                }
+            }
+            .map(done)
+        }
         Command::Explain { name, output: Format::Json, .. } => {
             render::explain(name.as_deref()).map_err(|why| Failure(ErrorCode::NotFound, why))?;
             Channel::Stdout.write(&Document::json(&render::catalogue(&[], name.as_deref()))).map(done)
@@ -150,22 +164,6 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         }
     };
     Ok(outcome?)
-}
-
-fn run_gate(arguments: &Arguments, config: &Config, action: &GateAction) -> Result<(), String> {
-    match *action {
-        GateAction::Add { ref unit, stage, timeout, strict } => gate::add(
-            config,
-            &gate::Request { unit, stage, timeout, is_strict: strict, config_file: arguments.config.as_deref() },
-        ),
-        GateAction::Remove { ref unit } => gate::remove(config, unit),
-        GateAction::List { ref unit } => gate::list(config, unit.as_deref()),
-        GateAction::Hold { ref unit, subject, stage, timeout } => {
-            let opens_after = Some(timeout).filter(|timeout| !timeout.is_zero());
-            let daemon = Client { config, needs_same_config: arguments.config.is_some() };
-            block_on(hold::hold(daemon, unit, &Gate { subject, stage, opens_after }))
-        }
-    }
 }
 
 fn block_on<T, E: From<String>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
@@ -205,12 +203,12 @@ async fn status_or_check(sound: SoundPart) -> Result<Exit, String> {
 async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String> {
     match daemon.report().await {
         Ok(report) => answer(&question.selection(), question.output, &report, Channel::Stdout),
-Err(Refusal::OtherConfig) => Err("the daemon runs with another config, and status cannot apply this one. Use check or wait, or leave --config out".to_owned()),
-Err(Refusal::NoDaemon(why)) => {
-            refuse(ErrorCode::NoDaemon, &format!(
-                "the daemon does not answer at {why}. Start {}, or probe without it: nodeready check",
-                Installation::detect().service
-            ));
+        Err(Refusal::OtherConfig) => Err("the daemon runs with another config, and status cannot apply this one. \
+             Use check or wait, or leave --config out"
+            .to_owned()),
+        Err(Refusal::NoDaemon(why)) => {
+            let advice = format!("Start {}, or probe without it: nodeready check", Installation::detect().service);
+            refuse(ErrorCode::NoDaemon, &format!("the daemon does not answer at {why}. {advice}"));
             Ok(Exit::CannotTell)
         }
     }

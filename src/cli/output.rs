@@ -2,14 +2,15 @@
 
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path};
 
-use super::arguments::Output;
-use super::bundle::{self, Bundle};
+use super::bundle;
+use super::options::Output;
 use crate::host::read_regular_file;
 use crate::render::{Document, ErrorCode};
 use crate::report::{Recording, Verdict};
+use crate::store::replace_file;
 
 /// No recording or bundle is larger.
 const REPLACE_LIMIT: u64 = 64 << 20;
@@ -34,13 +35,8 @@ impl Channel {
             Channel::Stdout => write(&mut anstream::stdout()),
             Channel::Stderr => write(&mut anstream::stderr()),
         };
-        outcome.or_else(|error| {
-            if error.kind() == ErrorKind::BrokenPipe {
-                Ok(())
-            } else {
-                Err(format!("cannot write the output: {error}"))
-            }
-        })
+        let error = outcome.err().filter(|error| error.kind() != ErrorKind::BrokenPipe);
+        error.map_or(Ok(()), |error| Err(format!("cannot write the output: {error}")))
     }
 
     fn is_terminal(self) -> bool {
@@ -136,10 +132,6 @@ pub fn save_recording(path: &Path, recording: &Recording) -> Result<(), String> 
     save(path, Saved::Recording, recording_of(recording).as_bytes())
 }
 
-pub fn save_bundle(path: &Path, bundle: &Bundle) -> Result<(), String> {
-    save(path, Saved::Bundle, bundle.as_bytes())
-}
-
 /// Such as `/dev/null` or `/dev/fd/3`, and never a disk. Anywhere else, a link or pipe may be another user's trap.
 fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev")
@@ -154,20 +146,14 @@ fn is_stdout(path: &Path) -> bool {
 }
 
 /// Only the owner may read it. A failed write leaves an older file as it was.
-fn save(path: &Path, kind: Saved, content: &[u8]) -> Result<(), String> {
+pub fn save(path: &Path, kind: Saved, content: &[u8]) -> Result<(), String> {
     kind.may_go_to(path)?;
-    let write = |file: &Path, is_new: bool| {
-        OpenOptions::new().write(true).create_new(is_new).mode(0o600).open(file)?.write_all(content)
-    };
     let saved = if is_stdout(path) {
         io::stdout().write_all(content).and_then(|()| io::stdout().flush())
     } else if is_stream(path) {
-        write(path, false)
+        OpenOptions::new().write(true).open(path).and_then(|mut stream| stream.write_all(content))
     } else {
-        let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
-        write(&draft, true)
-            .and_then(|()| std::fs::rename(&draft, path))
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        replace_file(path, content, 0o600)
     };
     saved.map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

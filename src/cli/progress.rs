@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::arguments::Output;
+use super::options::Output;
 use super::output::Channel;
 use crate::render::Document;
 use crate::report::Verdict;
@@ -13,7 +13,7 @@ use crate::report::Verdict;
 const SPINNER_TICK: Duration = Duration::from_millis(120);
 
 /// A live line on a terminal, and otherwise one plain line for each change.
-pub struct Progress {
+pub struct ProgressLine {
     spinner: Option<ProgressBar>,
     said: String,
     quiet: bool,
@@ -21,8 +21,8 @@ pub struct Progress {
     printed: Option<String>,
 }
 
-impl Progress {
-    pub fn new(output: Option<Output>) -> Progress {
+impl ProgressLine {
+    pub fn new(output: Option<Output>) -> ProgressLine {
         let is_jsonl = output == Some(Output::Jsonl);
         let is_live = !is_jsonl
             && std::io::stderr().is_terminal()
@@ -30,7 +30,7 @@ impl Progress {
         let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").ok().filter(|_| is_live);
         let spinner = style.map(|style| ProgressBar::new_spinner().with_style(style).with_message("probing"));
         spinner.iter().for_each(|spinner| spinner.enable_steady_tick(SPINNER_TICK));
-        Progress {
+        ProgressLine {
             spinner,
             said: String::new(),
             quiet: is_jsonl || output == Some(Output::Brief),

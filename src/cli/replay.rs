@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::arguments::{Format, Output, Question};
+use super::options::{Format, Output, Question};
 use super::output::{Channel, complain, print};
 use super::recording_file::load;
 use super::{Exit, Failure, answer};

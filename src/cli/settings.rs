@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::output::{complain, print};
 use crate::check::CHECKS;
-use crate::config::{Config, Setting, Value, conditions, keys};
+use crate::config::{Config, Setting, Value, ValueType, conditions, custom, keys};
 use crate::facts::layout::Layout;
 use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::monitor::Monitor;
@@ -50,20 +50,17 @@ pub fn effective(config: &Config, facts: &Facts) -> String {
         line(&name, config.settings().get(&name).cloned().or_else(|| Some(default(Value::Text("on".to_owned())))))
     });
     let config = config.clone().without_secrets();
-    let custom = config.custom_checks().iter().map(|check| {
-        let fields = config.custom_fields(&check.name).map(|(field, setting)| line(field, Some(setting.clone())));
-        format!("\n[[check]]\n{}", fields.collect::<String>())
-    });
+    let entry = |table: &str, fields: &[(&str, ValueType)], name: &str| {
+        let set =
+            fields.iter().filter_map(|(field, _)| Some(line(field, Some(config.field(table, name, field)?.clone()))));
+        format!("\n[[{table}]]\n{}", set.collect::<String>())
+    };
+    let custom = config.custom_checks().iter().map(|check| entry(custom::TABLE, custom::FIELDS, &check.name));
     let reasons = config.settings().iter().filter_map(|(key, setting)| {
         let name = key.strip_prefix("checks.").filter(|name| name.contains('/'))?;
         Some(line(&format!("checks.{}", Value::Text(name.to_owned())), Some(setting.clone())))
     });
-    let conditions = config.conditions().into_iter().map(|rule| {
-        let set = conditions::FIELDS
-            .iter()
-            .filter_map(|(field, _)| Some(line(field, Some(config.condition_field(&rule.name, field)?.clone()))));
-        format!("\n[[condition]]\n{}", set.collect::<String>())
-    });
+    let conditions = config.conditions().into_iter().map(|it| entry(conditions::TABLE, conditions::FIELDS, &it.name));
     keys.chain(checks).chain(reasons).chain(custom).chain(conditions).collect()
 }
 

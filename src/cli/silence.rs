@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::Format;
+use super::options::Format;
 use super::output::{Channel, complain, print};
 use crate::base::Redacted;
 use crate::base::clock::{Moment, parse_duration_with_unit};

@@ -6,11 +6,11 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::arguments::{Output, Question};
 use super::canary::{self, Interrupts, NoResult};
 use super::deadlock::Lookout;
+use super::options::{Output, Question};
 use super::output::{Channel, complain, error_as_json, refuse};
-use super::progress::Progress;
+use super::progress::ProgressLine;
 use super::source::{Source, start_own_probes};
 use super::{Exit, Failure, check};
 use crate::base::Stage;
@@ -72,7 +72,7 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Res
         interrupts,
         fail_fast,
         last: None,
-        progress: Progress::new(question.output),
+        progress: ProgressLine::new(question.output),
     };
     let proven = if canary { waiter.until_canary_starts(daemon.config, selection, needs_canary).await } else { Ok(()) };
     let is_unproven = proven.is_err();
@@ -153,7 +153,7 @@ struct Waiter<'a> {
     interrupts: Option<Interrupts>,
     fail_fast: bool,
     last: Option<Verdict>,
-    progress: Progress,
+    progress: ProgressLine,
 }
 
 /// Ends `work` early at the deadline or at a signal.

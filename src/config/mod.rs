@@ -7,6 +7,7 @@ pub mod keys;
 mod parse;
 mod pattern;
 mod tables;
+mod value;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,11 +16,12 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 pub use flaw::Flaw;
-pub use keys::{Key, Value};
+pub use keys::Key;
 #[cfg(any(test, fuzzing))]
 pub use parse::merge;
 pub use parse::merge_sound_part;
 pub use pattern::{PATTERN_LIMIT, Pattern};
+pub use value::{UNIT_KINDS, Value, ValueType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -79,12 +81,10 @@ impl Config {
     }
 
     fn compile_patterns(&mut self, name: &str) {
-        let key = keys::ALL
-            .iter()
-            .find(|(known, kind)| *known == name && matches!(kind, keys::Kind::PodPatterns | keys::Kind::Patterns));
-        if let (Some(&(name, kind)), Some(Setting { value: Value::List(texts), .. })) = (key, self.settings.get(name)) {
-            self.patterns
-                .insert(name, texts.iter().take(PATTERN_LIMIT).filter_map(|text| Pattern::parse(text, kind)).collect());
+        let texts = self.value(name).and_then(Value::list);
+        if let Some((&(name, kind), texts)) = keys::ALL.iter().find(|(known, _)| *known == name).zip(texts) {
+            let patterns = texts.iter().take(PATTERN_LIMIT).filter_map(|text| kind.pattern(text));
+            self.patterns.insert(name, patterns.collect());
         }
     }
 
@@ -115,25 +115,32 @@ impl Config {
         self.settings.get(key.name)
     }
 
-    pub fn text(&self, key: &Key) -> Option<&str> {
-        match &self.get(key)?.value {
-            Value::Text(text) => Some(text),
-            _ => None,
-        }
+    fn value(&self, name: &str) -> Option<&Value> {
+        self.settings.get(name).map(|setting| &setting.value)
     }
 
-    fn number(&self, name: &str) -> Option<u64> {
-        match self.settings.get(name)?.value {
-            Value::Number(number) => Some(number),
-            _ => None,
-        }
+    pub fn text(&self, key: &Key) -> Option<&str> {
+        self.value(key.name)?.text()
     }
 
     pub fn list(&self, key: &Key<Vec<String>>) -> &[String] {
-        match self.get(key).map(|setting| &setting.value) {
-            Some(Value::List(items)) => items,
-            _ => &[],
-        }
+        self.value(key.name).and_then(Value::list).unwrap_or_default()
+    }
+
+    /// An entry of `[[check]]` or `[[condition]]`, which a later file replaces as a whole.
+    fn set_entry(&mut self, table: &str, name: &str, fields: Vec<(&str, Setting)>) {
+        self.settings.retain(|key, _| split(table, key).is_none_or(|(of, _)| of != name));
+        self.settings.extend(fields.into_iter().map(|(field, setting)| (format!("{table}.{name}.{field}"), setting)));
+        self.parse_custom_checks();
+    }
+
+    /// The names of the entries that have this field.
+    fn entries(&self, table: &str, field: &str) -> impl Iterator<Item = &str> {
+        self.settings.keys().filter_map(move |key| split(table, key).filter(|it| it.1 == field)).map(|(name, _)| name)
+    }
+
+    pub fn field(&self, table: &str, name: &str, field: &str) -> Option<&Setting> {
+        self.settings.get(&format!("{table}.{name}.{field}"))
     }
 
     pub fn matches(&self, key: &Key<Vec<String>>, name: &str) -> bool {
@@ -141,10 +148,7 @@ impl Config {
     }
 
     pub fn severity(&self, check: &str) -> Severity {
-        match self.settings.get(&format!("checks.{check}")).map(|setting| &setting.value) {
-            Some(Value::Text(word)) => Severity::named(word),
-            _ => Severity::On,
-        }
+        self.value(&format!("checks.{check}")).and_then(Value::text).map_or(Severity::On, Severity::named)
     }
 
     /// A check that is off has no reasons. Otherwise a reason's own setting comes first.
@@ -154,7 +158,7 @@ impl Config {
     }
 
     pub fn threshold(&self, key: &Key<u64>) -> u64 {
-        self.number(key.name).or_else(|| usual_threshold(key.name)).unwrap_or_default()
+        self.value(key.name).and_then(Value::number).or_else(|| usual_threshold(key.name)).unwrap_or_default()
     }
 
     pub fn state_directory(&self) -> &str {
@@ -181,21 +185,26 @@ impl Config {
     }
 
     pub fn is_on(&self, key: &Key<bool>) -> bool {
-        self.get(key).is_some_and(|setting| setting.value == Value::Switch(true))
+        self.value(key.name) == Some(&Value::Switch(true))
     }
 
     /// The value of a key that is neither set nor detected, if it has one.
-    pub fn default_of(name: &str, kind: keys::Kind) -> Option<Value> {
+    pub fn default_of(name: &str, kind: ValueType) -> Option<Value> {
         match kind {
-            keys::Kind::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
-            keys::Kind::Switch => Some(Value::Switch(false)),
-            keys::Kind::PodPatterns | keys::Kind::Patterns => Some(Value::List(Vec::new())),
-            keys::Kind::Number(..) => usual_threshold(name).map(Value::Number),
+            ValueType::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
+            ValueType::Switch => Some(Value::Switch(false)),
+            ValueType::PodPatterns | ValueType::Patterns => Some(Value::List(Vec::new())),
+            ValueType::Number(..) => usual_threshold(name).map(Value::Number),
             _ if name == keys::STATE_DIRECTORY.name => Some(Value::Text(DEFAULT_STATE_DIRECTORY.into())),
             _ if name == keys::HTTP_CONTROL_SOCKET.name => Some(Value::Text(DEFAULT_CONTROL_SOCKET.into())),
             _ => None,
         }
     }
+}
+
+/// The name and the field in `TABLE.NAME.FIELD`. A name may hold dots.
+fn split<'a>(table: &str, key: &'a str) -> Option<(&'a str, &'a str)> {
+    key.strip_prefix(table)?.strip_prefix('.')?.rsplit_once('.')
 }
 
 fn usual_threshold(name: &str) -> Option<u64> {

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use toml::de::{DeTable, DeValue};
 
-use super::keys::Kind;
-use super::tables::{merge_checks, merge_conditions};
-use super::{Config, Flaw, Value, conditions, custom, keys};
+use super::tables::{CHECKS, CONDITIONS, merge_entries};
+use super::{Config, Flaw, ValueType, conditions, custom, keys};
 use crate::base::text::{is_foreign_id, line_number, nearest, one_line};
 
 /// Longer than any key, and short enough to copy for each value below it.
@@ -53,7 +52,7 @@ pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&s
         flaws.push(Flaw::of_syntax(message, &lost.collect::<Vec<_>>()));
     }
 
-    let mut known: Vec<(String, Kind)> = keys::ALL.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
+    let mut known: Vec<(String, ValueType)> = keys::ALL.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
     known.extend(names.iter().map(|id| (format!("checks.{id}"), keys::SEVERITY)));
     for (name, offset, raw) in leaves {
         if flaws.len() >= FLAW_LIMIT {
@@ -61,9 +60,9 @@ pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&s
             break;
         }
         if name == custom::TABLE || name.starts_with("check.") && !names_a_check(&name, check_ids) {
-            flaws.extend(merge_checks(config, raw, offset, &place));
+            flaws.extend(merge_entries(config, &CHECKS, raw, offset, &place, names));
         } else if name.split('.').next() == Some(conditions::TABLE) {
-            flaws.extend(merge_conditions(config, raw, offset, &place, names));
+            flaws.extend(merge_entries(config, &CONDITIONS, raw, offset, &place, names));
         } else if !(raw.is_table() && known.iter().any(|(key, _)| key.starts_with(&format!("{name}.")))) {
             flaws.extend(merge_key(config, &name, raw, place(offset), &known, check_ids).err());
         }
@@ -85,7 +84,7 @@ fn merge_key(
     name: &str,
     raw: &DeValue<'_>,
     place: String,
-    known: &[(String, Kind)],
+    known: &[(String, ValueType)],
     check_ids: &[&str],
 ) -> Result<(), Flaw> {
     if name.starts_with("checks.custom.") {
@@ -101,8 +100,8 @@ fn merge_key(
         let why = format!("{place}: unknown key `{}`; the nearest is `{right}`", one_line(name));
         return Err(Flaw::of_unknown_key(why, name));
     };
-    let value = convert(raw).filter(|value| kind.accepts(value));
-    let value = value.ok_or_else(|| Flaw::of_value(format!("{place}: `{name}` must be {}", kind.wants()), name))?;
+    let value =
+        kind.parse(raw).ok_or_else(|| Flaw::of_value(format!("{place}: `{name}` must be {}", kind.wants()), name))?;
     config.set(name, value, place);
     Ok(())
 }
@@ -122,18 +121,6 @@ fn flatten<'a>(prefix: &str, table: &'a DeTable<'a>, leaves: &mut Vec<(String, u
             }
             leaf => leaves.push((name, key.span().start, leaf)),
         }
-    }
-}
-
-pub(super) fn convert(raw: &DeValue<'_>) -> Option<Value> {
-    match raw {
-        DeValue::Boolean(switch) => Some(Value::Switch(*switch)),
-        DeValue::Integer(number) => u64::from_str_radix(number.as_str(), number.radix()).ok().map(Value::Number),
-        DeValue::String(text) => Some(Value::Text(text.to_string())),
-        DeValue::Array(items) => {
-            items.iter().map(|item| item.get_ref().as_str().map(String::from)).collect::<Option<_>>().map(Value::List)
-        }
-        _ => None,
     }
 }
 

@@ -1,7 +1,5 @@
 //! Patterns of pods and of taints, compiled once.
 
-use super::keys::Kind;
-
 /// For one key.
 pub const PATTERN_LIMIT: usize = 1000;
 /// Longer than any name. Matching recurses at each star.
@@ -17,12 +15,9 @@ pub struct Pattern {
 
 impl Pattern {
     /// `None` for one that nothing of its kind could match.
-    pub fn parse(text: &str, kind: Kind) -> Option<Pattern> {
+    pub fn parse(text: &str, complete: fn(&str) -> Option<String>) -> Option<Pattern> {
         let text = Some(text.trim()).filter(|text| text.len() <= LENGTH_LIMIT)?;
-        let compile = |alternative: String| {
-            let whole = if matches!(kind, Kind::PodPatterns) { of_pod(&alternative) } else { of_taint(&alternative) };
-            glob::Pattern::new(&whole?).ok()
-        };
+        let compile = |alternative: String| glob::Pattern::new(&complete(&alternative)?).ok();
         let alternatives = expand(text)?.into_iter().map(compile).collect::<Option<_>>()?;
         Some(Pattern { text: text.to_owned(), alternatives })
     }
@@ -37,14 +32,14 @@ fn holds_only(text: &str, marks: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c) || "*?[]!".contains(c))
 }
 
-fn of_pod(text: &str) -> Option<String> {
+pub fn of_pod(text: &str) -> Option<String> {
     let (namespace, name) = text.split_once('/')?;
     let is_name = |part: &str| !part.is_empty() && holds_only(part, "-.") && !part.contains(char::is_uppercase);
     (is_name(namespace) && is_name(name)).then(|| text.to_owned())
 }
 
 /// As kubectl writes one: `KEY[=VALUE][:EFFECT]`.
-fn of_taint(text: &str) -> Option<String> {
+pub fn of_taint(text: &str) -> Option<String> {
     let (rest, effect) = text.split_once(':').unwrap_or((text, "*"));
     let (key, value) = rest.split_once('=').unwrap_or((rest, "*"));
     let is_effect = EFFECTS.iter().any(|known| crate::base::text::fits(effect, known));
@@ -71,8 +66,7 @@ mod tests {
 
     #[test]
     fn a_taint_matches_however_it_is_written() {
-        let matches =
-            |text| Pattern::parse(text, Kind::Patterns).map(|it| it.matches("example.com/gpu=true:NoSchedule"));
+        let matches = |text| Pattern::parse(text, of_taint).map(|it| it.matches("example.com/gpu=true:NoSchedule"));
         for text in [
             "example.com/gpu",
             "example.com/gpu=true:NoSchedule",
@@ -93,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_pod_pattern_that_no_name_could_match_is_refused() {
-        let matches = |text| Pattern::parse(text, Kind::PodPatterns).map(|it| it.matches("kube-system/cilium-x"));
+        let matches = |text| Pattern::parse(text, of_pod).map(|it| it.matches("kube-system/cilium-x"));
         assert_eq!(
             [" kube-system/{calico,cilium}-*", "*/a", "cilium-*", "a/b/c", "a/Cilium", "a/b c"].map(matches),
             [Some(true), Some(false), None, None, None, None]

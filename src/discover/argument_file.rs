@@ -1,7 +1,7 @@
 //! The files from which a snap's wrapper takes a component's flags. A shell reads them, so they are shell words.
 
 use super::command::Flags;
-use super::plan::{Launch, Manner};
+use super::plan::{Launch, RunsAs};
 use crate::host::HostFs;
 
 /// The variables that snapd gives a snap's services.
@@ -20,13 +20,13 @@ impl Snap {
         format!("/var/snap/{}/common/{below}", self.0)
     }
 
-    pub fn launch(&self, fs: &HostFs, manner: Manner, unit: &str, file: String) -> Launch {
+    pub fn launch(&self, fs: &HostFs, runs_as: RunsAs, unit: &str, file: String) -> Launch {
         // The variables name the revision and not the link to it, and so do the running flags.
         let revision = fs.locate(&self.data("")).file_name().unwrap_or_default().to_string_lossy().into_owned();
         Launch {
             flags: self.flags(&fs.text(&file).unwrap_or_default(), &revision),
             flag_file: Some(file),
-            manner,
+            runs_as,
             unit: unit.to_owned(),
         }
     }

@@ -3,7 +3,7 @@
 use super::command::Flags;
 use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::manifest::Manifests;
-use super::plan::{Launch, Manner, Plan};
+use super::plan::{Launch, Plan, RunsAs};
 use crate::base::Url;
 use crate::config::{Key, keys};
 use crate::facts::layout::{Component, Endpoint, Identity, Layout, Role, Trust};
@@ -39,10 +39,10 @@ pub fn add(
         let flags = &launch.flags;
         let port = flags.get("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port);
         let url = Url::local(true, flags.get("bind-address").unwrap_or_default(), port).to_string();
-        let manifest = manifests.of(name).filter(|_| launch.manner == Manner::StaticPod);
+        let manifest = manifests.of(name).filter(|_| launch.runs_as == RunsAs::StaticPod);
         let origin = manifest.map(|(it, _)| it.path.as_str()).or(launch.flag_file.as_deref()).unwrap_or(USUAL);
         let is_expected = layout.role == Role::ControlPlane && discovery.job.config.get(url_key).is_none();
-        let is_pod = launch.manner == Manner::StaticPod && (manifest.is_some() || is_expected);
+        let is_pod = launch.runs_as == RunsAs::StaticPod && (manifest.is_some() || is_expected);
         // Without this flag the certificate is made at start and exists only in memory.
         let serving = flags.owned("tls-cert-file").filter(|file| discovery.fs.exists(file));
         let endpoint = Endpoint {

@@ -2,12 +2,14 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::command::{Expanded, Flags, expand};
 use super::manifest::Manifests;
-use super::plan::{Launch, Manner};
+use super::plan::{Launch, RunsAs};
 use super::process;
 use crate::config::{Config, Key, Setting, Value};
 use crate::facts::layout::{Endpoint, Identity, Layout};
@@ -137,17 +139,24 @@ impl<'a> Discovery<'a> {
 
     /// The flags that `program` runs with, or else would start with.
     pub fn flags_of(&self, launch: &Launch, program: &str, manifests: &Manifests) -> Flags {
-        let process = match launch.manner {
-            Manner::StaticPod => return manifests.flags(program),
-            Manner::Embedded => None,
-            Manner::Child => self.process(program, &launch.unit),
-            Manner::Unit | Manner::Wrapped => self.main_process(program, &launch.unit),
+        let process = match launch.runs_as {
+            RunsAs::StaticPod => return manifests.flags(program),
+            RunsAs::Embedded => None,
+            RunsAs::Child => self.process(program, &launch.unit),
+            RunsAs::Unit | RunsAs::Wrapped => self.main_process(program, &launch.unit),
         };
         match process {
             Some(process) => Flags::parse(&process.argv),
-            None if launch.manner == Manner::Unit => Flags::parse(&self.command(&launch.unit).argv),
+            None if launch.runs_as == RunsAs::Unit => Flags::parse(&self.command(&launch.unit).argv),
             None => launch.flags.clone(),
         }
+    }
+
+    /// When a file was last changed, if that was after the unit's start.
+    pub fn edit_after_start(&self, unit: &str, file: &Metadata) -> Option<Timestamp> {
+        let (started, modified) = (self.unit(unit)?.started_wall?, Timestamp::try_from(file.modified().ok()?).ok()?);
+        // A date in the future says that the clock was set back, and nothing about the order.
+        (started < modified && modified <= Timestamp::now()).then_some(modified)
     }
 
     pub fn command(&self, unit: &str) -> Expanded {

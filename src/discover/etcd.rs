@@ -6,7 +6,7 @@ use super::command::Flags;
 use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::distribution::kubeadm;
 use super::manifest::Manifests;
-use super::plan::{Datastore, Launch, Manner, Plan};
+use super::plan::{Datastore, Launch, Plan, RunsAs};
 use crate::base::Url;
 use crate::base::text::{join, parent};
 use crate::config::{Value, keys};
@@ -38,7 +38,7 @@ pub fn find(
     let unit = discovery
         .choose(&keys::ETCD_UNIT, [candidate(Some(&planned.unit).filter(|unit| !unit.is_empty()), USUAL)])
         .unwrap_or_default();
-    let is_pod = planned.manner == Manner::StaticPod;
+    let is_pod = planned.runs_as == RunsAs::StaticPod;
     let configured = parse_urls(config.list(&keys::ETCD_ENDPOINTS).iter().map(String::as_str));
     let used = if configured.is_empty() { parse_urls(apiserver.list("etcd-servers")) } else { configured.clone() };
     let local: Vec<Url> = used.iter().filter(|url| is_this_host(discovery, &url.host, node)).cloned().collect();
@@ -76,7 +76,7 @@ pub fn find(
     let own = match mode {
         EtcdMode::None => return (etcd, Flags::default()),
         EtcdMode::Remote => Flags::default(),
-        EtcdMode::Unit if etcd.unit == planned.unit && !is_pod && planned.manner != Manner::Unit => {
+        EtcdMode::Unit if etcd.unit == planned.unit && !is_pod && planned.runs_as != RunsAs::Unit => {
             discovery.flags_of(&planned, "etcd", manifests)
         }
         EtcdMode::Unit => unit_settings(discovery, &etcd.unit),

@@ -1,12 +1,10 @@
 //! Finds the kubelet: its process, its configuration and its ports.
 
-use jiff::Timestamp;
-
 use super::command::Flags;
 use super::discovery::{Discovery, USUAL, candidate, fingerprinted};
 use super::distribution::kubeadm;
 use super::kubelet_config::assemble;
-use super::plan::{Launch, Manner, Plan};
+use super::plan::{Launch, Plan, RunsAs};
 use super::process::runs;
 use crate::base::Url;
 use crate::base::text::{file_name, join};
@@ -27,8 +25,8 @@ pub fn find(discovery: &mut Discovery<'_>, plan: &Plan) -> (Kubelet, Flags) {
     let launch = if unit == plan.kubelet.unit { plan.kubelet.clone() } else { Launch::unit(&unit) };
     let process = process(discovery, &launch);
     let live_flags = process.as_ref().map(|(_, flags)| flags);
-    let (start_flags, flag_files) = match launch.manner {
-        Manner::Unit => {
+    let (start_flags, flag_files) = match launch.runs_as {
+        RunsAs::Unit => {
             let command = discovery.command(&unit);
             (
                 (starts_kubelet(&command.argv) && command.complete).then(|| Flags::parse(&command.argv)),
@@ -38,7 +36,7 @@ pub fn find(discovery: &mut Discovery<'_>, plan: &Plan) -> (Kubelet, Flags) {
         _ => {
             let files = launch.flags.0.keys().filter_map(|flag| Some((flag.clone(), launch.flag_file.clone()?)));
             // What we can work out of a child's flags is only a part of them.
-            let is_whole = !launch.flags.0.is_empty() && (launch.manner != Manner::Child || process.is_none());
+            let is_whole = !launch.flags.0.is_empty() && (launch.runs_as != RunsAs::Child || process.is_none());
             (is_whole.then(|| launch.flags.clone()), files.collect())
         }
     };
@@ -112,12 +110,12 @@ fn process(discovery: &Discovery<'_>, launch: &Launch) -> Option<(u32, Flags)> {
     // A wrapper may still add to the flags before it becomes the program.
     let is_wrapper =
         |process: Trusted<Process>| ["snap", "snap-exec", "bash", "sh"].iter().any(|it| runs(&process.argv, it));
-    match (launch.manner, main) {
+    match (launch.runs_as, main) {
         (_, Some(0)) => None,
-        (Manner::Embedded, Some(pid)) if Trusted::of_root(discovery.fs, pid).is_some_and(is_wrapper) => None,
-        (Manner::Embedded, _) => Some((main?, launch.flags.clone())),
-        (Manner::Unit, Some(_)) => of_unit(),
-        (Manner::Wrapped, Some(_)) => of_unit().or_else(elsewhere),
+        (RunsAs::Embedded, Some(pid)) if Trusted::of_root(discovery.fs, pid).is_some_and(is_wrapper) => None,
+        (RunsAs::Embedded, _) => Some((main?, launch.flags.clone())),
+        (RunsAs::Unit, Some(_)) => of_unit(),
+        (RunsAs::Wrapped, Some(_)) => of_unit().or_else(elsewhere),
         _ => elsewhere(),
     }
 }
@@ -127,7 +125,7 @@ fn running(discovery: &Discovery<'_>, plan: &Plan, unit: &str, pid: u32, flags: 
     let config =
         assemble(discovery.fs, discovery.job.config.text(&keys::KUBELET_CONFIG_FILE).or(flags.get("config")), flags);
     // A process that holds the kubelet writes its files some time after its own start.
-    let writes_files = plan.generates_config && plan.kubelet.manner == Manner::Embedded;
+    let writes_files = plan.generates_config && plan.kubelet.runs_as == RunsAs::Embedded;
     let fingerprint = if writes_files { discovery.fs.fingerprint(&config.files) } else { 0 };
     let earlier = discovery.job.previous.as_ref().and_then(|layout| layout.kubelet.running.as_ref());
     if let Some(earlier) =
@@ -135,12 +133,9 @@ fn running(discovery: &Discovery<'_>, plan: &Plan, unit: &str, pid: u32, flags: 
     {
         return earlier.clone();
     }
-    let started = discovery.unit(unit).and_then(|unit| unit.started_wall).filter(|_| !plan.generates_config);
-    let rewritten = config.files.iter().find_map(|file| {
-        let modified = Timestamp::try_from(discovery.fs.metadata(file).ok()?.modified().ok()?).ok()?;
-        // A date in the future says that the clock was set back, and nothing about the order.
-        (started? < modified && modified <= Timestamp::now()).then(|| (file.clone(), modified))
-    });
+    let edit =
+        |file: &String| Some((file.clone(), discovery.edit_after_start(unit, &discovery.fs.metadata(file).ok()?)?));
+    let rewritten = config.files.iter().filter(|_| !plan.generates_config).find_map(edit);
     RunningKubelet { pid, config, rewritten, fingerprint }
 }
 

@@ -1,7 +1,6 @@
 //! What a distribution says of one host, before the components' real flags and the operator's config refine it.
 
 use super::command::Flags;
-use super::distribution::variants::Variant;
 use crate::facts::layout::{Installation, Role, Service};
 
 #[derive(Default)]
@@ -36,10 +35,19 @@ pub struct Plan {
     pub installation: Installation,
 }
 
+/// A distribution that differs from kubeadm only in its files.
+pub struct Variant {
+    pub name: &'static str,
+    /// A path that only it has.
+    pub mark: &'static str,
+    pub kubeconfig: &'static str,
+    pub kubelet_config: Option<&'static str>,
+}
+
 /// How a component is started.
 #[derive(Clone, Default)]
 pub struct Launch {
-    pub manner: Manner,
+    pub runs_as: RunsAs,
     pub unit: String,
     /// As the distribution's files give them.
     pub flags: Flags,
@@ -48,7 +56,7 @@ pub struct Launch {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Manner {
+pub enum RunsAs {
     /// The unit's own command line has the flags.
     #[default]
     Unit,
@@ -62,16 +70,16 @@ pub enum Manner {
 }
 
 impl Launch {
-    pub fn new(manner: Manner, unit: &str, flags: Flags) -> Launch {
-        Launch { manner, unit: unit.to_owned(), flags, flag_file: None }
+    pub fn new(runs_as: RunsAs, unit: &str, flags: Flags) -> Launch {
+        Launch { runs_as, unit: unit.to_owned(), flags, flag_file: None }
     }
 
     pub fn unit(unit: &str) -> Launch {
-        Launch::new(Manner::Unit, unit, Flags::default())
+        Launch::new(RunsAs::Unit, unit, Flags::default())
     }
 
     pub fn static_pod() -> Launch {
-        Launch { manner: Manner::StaticPod, ..Launch::default() }
+        Launch { runs_as: RunsAs::StaticPod, ..Launch::default() }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Finds the container runtime.
 
-use jiff::Timestamp;
-
 use super::command::{Expanded, Flags};
 use super::discovery::{Discovery, USUAL, candidate};
 use super::plan::{OwnRuntime, Plan};
@@ -13,10 +11,9 @@ use crate::config::keys;
 use crate::facts::kubelet::RUNTIME_ENDPOINT;
 use crate::facts::layout::{Kubelet, Layout, NextStart, Runtime, Serves, Service};
 use crate::facts::runtime::CniSettings;
+use crate::host::program::DEFAULT_PATH;
 use crate::net::environment;
 
-/// What systemd gives a service.
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const USUAL_CNI_PROGRAM_DIRECTORIES: [&str; 3] = ["/opt/cni/bin", "/usr/libexec/cni", "/usr/lib/cni"];
 
 pub fn find(discovery: &mut Discovery<'_>, plan: &Plan, kubelet: &Kubelet) -> Runtime {
@@ -140,15 +137,11 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
 }
 
 fn next_start(discovery: &Discovery<'_>, read: NextStart, unit: &str, search_path: &[String]) -> NextStart {
-    let (fs, started) = (discovery.fs, discovery.unit(unit).and_then(|unit| unit.started_wall));
+    let fs = discovery.fs;
     // Removing a file changes its directory.
-    let changed = |file: &String| {
-        Timestamp::try_from(fs.metadata(file).or_else(|_| fs.metadata(parent(file))).ok()?.modified().ok()?).ok()
-    };
-    // A date in the future says that the clock was set back, and nothing about the order.
-    let is_edit = |time: &Timestamp| started.is_some_and(|started| started < *time) && *time <= Timestamp::now();
+    let changed = |file: &String| fs.metadata(file).or_else(|_| fs.metadata(parent(file))).ok();
     NextStart {
-        edited: read.files.iter().filter_map(changed).filter(is_edit).max(),
+        edited: read.files.iter().filter_map(changed).filter_map(|it| discovery.edit_after_start(unit, &it)).max(),
         missing_program: read
             .missing_program
             .filter(|name| search_path.iter().all(|directory| fs.lacks(&join(directory, name)))),

@@ -4,23 +4,24 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use super::fs::open_regular_file;
+use super::trust::first_line_of_script;
 use super::{HostFs, Trusted};
 use crate::facts::{ErrorKind, ProbeError};
 
+/// What systemd gives a service.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const TOOL_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/sbin", "/sbin"];
 const TOOL_OUTPUT_LIMIT: usize = 4 << 20;
-const LONGEST_POLL_MILLISECONDS: u8 = 20;
-
 const ERRORS_LIMIT: usize = 8 << 10;
 
 static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
@@ -70,30 +71,40 @@ pub fn run_with_input(
     groups().push(group);
     // It must not share the daemon's protection from the OOM killer.
     let _ = std::fs::write(format!("/proc/{group}/oom_score_adj"), "0");
-    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-    let (mut pipes, mut printed, deadline) =
-        (pipes.map(|pipe| pipe.map(File::from)), [Vec::new(), Vec::new()], Instant::now() + limit);
-    let mut patience = 0;
-    let cut_short = loop {
-        // It stays a zombie for now, so that its pid cannot pass to another group before the kill.
-        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        let has_exited = waitid(Id::Pid(group), flags) != Ok(WaitStatus::StillAlive);
-        let has_more = read_some(&mut pipes, &mut printed, patience);
-        printed[1].truncate(ERRORS_LIMIT);
-        patience = if has_more { 0 } else { LONGEST_POLL_MILLISECONDS.min(patience + 1) };
-        match () {
-            () if printed[0].len() > output_limit => break Some(Ending::Flooded),
-            () if has_exited && !has_more => break None,
-            () if Instant::now() >= deadline => break (!has_exited).then_some(Ending::TimedOut),
-            () => {}
-        }
-    };
+    let watched = watch(&mut child, Instant::now() + limit, output_limit);
     let _ = killpg(group, Signal::SIGKILL);
     let _ = child.kill();
     groups().retain(|other| *other != group);
-    let status = child.wait()?;
+    let (status, (cut_short, printed)) = (child.wait()?, watched?);
     let [text, errors] = printed.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Ok(Output { ending: cut_short.unwrap_or(Ending::Exited(status)), text, errors })
+}
+
+/// Reads its stdout and stderr until it exits, or has to be cut short.
+fn watch(child: &mut Child, deadline: Instant, output_limit: usize) -> io::Result<(Option<Ending>, [Vec<u8>; 2])> {
+    // Linux 4.18 has no pidfd, so a pipe that closes at the exit stands in.
+    let ((exit, running), pid) = (io::pipe()?, Pid::from_raw(child.id().cast_signed()));
+    std::thread::Builder::new().spawn(move || {
+        // It stays a zombie for now, so that its pid cannot pass to another group before the kill.
+        while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
+        drop(running);
+    })?;
+    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from), Some(exit.into())];
+    let (mut pipes, mut printed) = (pipes.map(|pipe| pipe.map(File::from)), <[Vec<u8>; 3]>::default());
+    let cut_short = loop {
+        let has_exited = pipes[2].is_none();
+        let patience = if has_exited { Duration::ZERO } else { deadline - Instant::now() };
+        let has_more = read_some(&mut pipes, &mut printed, patience);
+        printed[1].truncate(ERRORS_LIMIT);
+        match () {
+            () if printed[0].len() > output_limit => break Some(Ending::Flooded),
+            () if has_exited && !has_more => break None,
+            () if Instant::now() >= deadline => break pipes[2].is_some().then_some(Ending::TimedOut),
+            () => {}
+        }
+    };
+    let [text, errors, _] = printed;
+    Ok((cut_short, [text, errors]))
 }
 
 /// For a helper that is about to exit.
@@ -108,10 +119,10 @@ fn groups() -> MutexGuard<'static, Vec<Pid>> {
 }
 
 /// Waits for output, and says whether any came.
-fn read_some(pipes: &mut [Option<File>; 2], printed: &mut [Vec<u8>; 2], milliseconds: u8) -> bool {
+fn read_some(pipes: &mut [Option<File>], printed: &mut [Vec<u8>], patience: Duration) -> bool {
     let mut watched: Vec<PollFd<'_>> =
         pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-    let _ = poll(&mut watched, milliseconds);
+    let _ = poll(&mut watched, PollTimeout::try_from(patience.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX));
     let ready: Vec<bool> = watched.iter().map(|pipe| pipe.any() == Some(true)).collect();
     let (mut chunk, mut has_come) = ([0; 16384], false);
     let open = pipes.iter_mut().zip(printed).filter(|(pipe, _)| pipe.is_some());
@@ -125,13 +136,6 @@ fn read_some(pipes: &mut [Option<File>; 2], printed: &mut [Vec<u8>; 2], millisec
         }
     }
     has_come
-}
-
-/// What follows `#!`.
-pub(super) fn first_line_of_script(fs: &HostFs, program: &str) -> Option<String> {
-    let mut head = Vec::new();
-    open_regular_file(&fs.locate(program)).ok()?.take(256).read_to_end(&mut head).ok()?;
-    Some(String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned())
 }
 
 /// Why a file that exists cannot be started with "No such file": what it names on its first line is not there.

@@ -14,12 +14,11 @@ use super::kubeconfig::Kubeconfig;
 use crate::base::text::{join, parent};
 use crate::facts::pod_spec::items;
 use crate::facts::{ErrorKind, ProbeError};
-use crate::host::program::{self, Ending};
+use crate::host::program::{self, DEFAULT_PATH, Ending};
 use crate::host::{HostFs, Trusted};
 
 const VERSIONS: [&str; 2] = ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
 const CLUSTER_EXTENSION: &str = "client.authentication.k8s.io/exec";
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const DEADLINE: Duration = Duration::from_secs(8);
 const OUTPUT_LIMIT: usize = 256 << 10;
 /// However its last run ended, so that a failing plugin or a refusing server costs little.

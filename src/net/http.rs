@@ -35,6 +35,9 @@ const COMPLAINT_LIMIT: usize = 8;
 const LASTING: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("nodeready/", env!("CARGO_PKG_VERSION"));
 
+/// A reply whose body has yet to be read.
+type Answer = Result<Response<Incoming>, ProbeError>;
+
 pub struct Client {
     host: Host,
     open: Option<Connection>,
@@ -42,11 +45,13 @@ pub struct Client {
     was_rejected: bool,
 }
 
-/// A request's body, and its content type.
-#[derive(Clone, Default)]
-pub struct Payload {
-    pub kind: &'static str,
-    pub bytes: Bytes,
+/// What is asked of an endpoint.
+pub struct Message<'a> {
+    pub method: Method,
+    /// Below the endpoint's URL.
+    pub path: &'a str,
+    /// After its content type.
+    pub body: Option<(&'static str, Bytes)>,
 }
 
 struct Connection {
@@ -86,24 +91,22 @@ impl Client {
     }
 
     pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
-        self.send(Method::GET, endpoint, path, Payload::default(), limit).await
+        self.send(endpoint, Message { method: Method::GET, path, body: None }, limit).await
     }
 
     /// With an empty body, for a read that a server takes in no other way.
     pub async fn post(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
-        self.send(Method::POST, endpoint, path, Payload::default(), limit).await
+        self.send(endpoint, Message { method: Method::POST, path, body: None }, limit).await
     }
 
     pub async fn send(
         &mut self,
-        method: Method,
-        endpoint: &Endpoint,
-        path: &str,
-        payload: Payload,
+        to: &Endpoint,
+        message: Message<'_>,
         limit: Duration,
     ) -> Result<(u16, Bytes), ProbeError> {
-        let response = self.request(method, endpoint, path, payload, limit).await?;
-        self.read(response, endpoint, limit).await
+        let response = self.request(to, &message, limit).await?;
+        self.read(response, to, limit).await
     }
 
     pub async fn read(
@@ -134,45 +137,25 @@ impl Client {
     }
 
     /// Sends a request and returns once the reply's headers are in.
-    pub async fn open(
-        &mut self,
-        method: Method,
-        endpoint: &Endpoint,
-        path: &str,
-        limit: Duration,
-    ) -> Result<Response<Incoming>, ProbeError> {
-        self.request(method, endpoint, path, Payload::default(), limit).await
+    pub async fn open(&mut self, method: Method, endpoint: &Endpoint, path: &str, limit: Duration) -> Answer {
+        self.request(endpoint, &Message { method, path, body: None }, limit).await
     }
 
-    async fn request(
-        &mut self,
-        method: Method,
-        endpoint: &Endpoint,
-        path: &str,
-        payload: Payload,
-        limit: Duration,
-    ) -> Result<Response<Incoming>, ProbeError> {
+    async fn request(&mut self, endpoint: &Endpoint, message: &Message<'_>, limit: Duration) -> Answer {
         self.retry_after.iter().try_for_each(|retry_after| retry_after.permit(&endpoint.url))?;
-        let response = self.deliver(method, endpoint, path, payload, limit).await?;
+        let response = self.deliver(endpoint, message, limit).await?;
         self.was_rejected = response.status() == hyper::StatusCode::UNAUTHORIZED;
         self.retry_after.iter().for_each(|retry_after| retry_after.note(response.status(), response.headers()));
         Ok(response)
     }
 
-    async fn deliver(
-        &mut self,
-        method: Method,
-        endpoint: &Endpoint,
-        path: &str,
-        payload: Payload,
-        limit: Duration,
-    ) -> Result<Response<Incoming>, ProbeError> {
+    async fn deliver(&mut self, endpoint: &Endpoint, message: &Message<'_>, limit: Duration) -> Answer {
         if let Some(mut kept) = self.open.take().filter(|kept| {
             kept.endpoint == *endpoint
                 && !self.was_rejected
                 && kept.expiry.is_none_or(|expiry| Timestamp::now() < expiry)
         }) {
-            match within(limit, &endpoint.url, kept.send(method.clone(), path, payload.clone())).await {
+            match within(limit, &endpoint.url, kept.send(message)).await {
                 Ok(response) => {
                     self.open = Some(kept);
                     return Ok(response);
@@ -186,30 +169,22 @@ impl Client {
             .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, format!("{} is not a URL", endpoint.url)))?;
         let tls = if url.tls { Some(self.prepare_tls(endpoint).await?) } else { None };
         let proxy = tls.as_ref().and_then(|(_, credentials)| Proxy::parse(credentials.proxy.as_ref()?));
-        let mut first_error = None;
-        // Where the proxy fails and the direct way works, `node.ready` can tell that the proxy is in the kubelet's way.
-        for proxy in proxy.iter().map(Some).chain([None]) {
+        let connect = async |proxy: Option<&Proxy>| {
             // The helper's jobs stay outside the server's deadline, since their delay is not the server's.
-            let outcome = match self.addresses(proxy.map_or(&url, |proxy| &proxy.url)).await {
-                Ok(addresses) => {
-                    let exchange = async {
-                        let mut fresh =
-                            Connection::establish(&addresses, proxy, endpoint, url.clone(), tls.as_ref()).await?;
-                        Ok((fresh.send(method.clone(), path, payload.clone()).await?, fresh))
-                    };
-                    within(limit, &endpoint.url, exchange).await
-                }
-                Err(error) => Err(error),
+            let addresses = self.addresses(proxy.map_or(&url, |proxy| &proxy.url)).await?;
+            let exchange = async {
+                let mut fresh = Connection::establish(&addresses, proxy, endpoint, url.clone(), tls.as_ref()).await?;
+                Ok((fresh.send(message).await?, fresh))
             };
-            match outcome {
-                Ok((response, fresh)) => {
-                    self.open = Some(fresh);
-                    return Ok(response);
-                }
-                Err(error) => first_error = first_error.or(Some(error)),
-            }
-        }
-        Err(first_error.unwrap_or_else(|| ProbeError::internal("no connection was tried")))
+            within(limit, &endpoint.url, exchange).await
+        };
+        let (response, fresh) = match connect(proxy.as_ref()).await {
+            // Where the direct way works, `node.ready` can tell that the proxy is in the kubelet's way.
+            Err(error) if proxy.is_some() => connect(None).await.map_err(|_| error)?,
+            outcome => outcome?,
+        };
+        self.open = Some(fresh);
+        Ok(response)
     }
 
     /// Verifies the server at `address` as a pod would: with no proxy, and by that address. It sends no request.
@@ -242,7 +217,6 @@ impl Client {
     async fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, ProbeError> {
         let found = match url.host.parse::<IpAddr>() {
             Ok(ip) => vec![ip],
-
             Err(_) => self.host.run(Resolve(url.host.clone())).await.map_err(|error| error.blaming(&url.host))?,
         };
         Ok(found.into_iter().map(|ip| SocketAddr::new(ip, url.port)).collect())
@@ -334,7 +308,7 @@ impl Connection {
         })
     }
 
-    async fn send(&mut self, method: Method, path: &str, payload: Payload) -> Result<Response<Incoming>, ProbeError> {
+    async fn send(&mut self, Message { method, path, body }: &Message<'_>) -> Answer {
         let subject = self.endpoint.url.as_str();
         let target = Some(format!("{}{path}", self.url.path)).filter(|target| !target.is_empty()).unwrap_or("/".into());
         let mut request = Request::builder()
@@ -342,14 +316,14 @@ impl Connection {
             .uri(target)
             .header(header::HOST, self.url.authority())
             .header(header::USER_AGENT, USER_AGENT);
-        if !payload.kind.is_empty() {
-            request = request.header(header::CONTENT_TYPE, payload.kind);
+        if let Some((kind, _)) = body {
+            request = request.header(header::CONTENT_TYPE, *kind);
         }
         if !self.token.is_empty() {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.token));
         }
         let request = request
-            .body(Full::new(payload.bytes))
+            .body(Full::new(body.clone().unwrap_or_default().1))
             .map_err(|error| ProbeError::new(ErrorKind::Invalid, format!("{subject}: {error}")))?;
         self.sender.ready().await.map_err(|error| failure(subject, &error))?;
         self.sender.send_request(request).await.map_err(|error| failure(subject, &error))

@@ -4,6 +4,7 @@ use base64::Engine;
 use serde_json::Value;
 
 use crate::base::text::{join, parent};
+use crate::facts::pod_spec::items;
 use crate::facts::trust::Untrusted;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::{HostFs, Owners, Trusted};
@@ -70,13 +71,9 @@ impl Kubeconfig {
     fn parse(file: &Value, path: &str) -> Result<Kubeconfig, ProbeError> {
         let invalid = |why: &str| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}"));
         let named = |list: &str, name: &Value, part: &str| -> Value {
-            let entries = file[list].as_array().map_or(&[][..], Vec::as_slice);
+            let entries = items(&file[list]);
             let only = || entries.first().filter(|_| entries.len() == 1);
-            entries
-                .iter()
-                .find(|entry| entry["name"] == *name)
-                .or_else(only)
-                .map_or(Value::Null, |entry| entry[part].clone())
+            entries.iter().find(|it| it["name"] == *name).or_else(only).map_or(Value::Null, |it| it[part].clone())
         };
         let context = named("contexts", &file["current-context"], "context");
         let cluster = named("clusters", &context["cluster"], "cluster");

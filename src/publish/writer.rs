@@ -5,14 +5,14 @@ use std::time::Duration;
 use hyper::Method;
 use hyper::body::Bytes;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::base::clock::{Moment, whole_second};
 use crate::facts::cluster::{Condition, Node};
 use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::backoff;
-use crate::net::http::{Client, Payload, refusal};
+use crate::net::http::{Client, Message, refusal};
 use crate::probe::api::{DEADLINE, Target, objects};
 use crate::render::Event;
 
@@ -71,7 +71,8 @@ impl Writer {
         };
         let patch = json!({"status": {"conditions": conditions.iter().map(item).collect::<Vec<_>>()}});
         let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
-        let body = self.send(Method::PATCH, target, &path, "application/strategic-merge-patch+json", &patch).await?;
+        let body = Some(("application/strategic-merge-patch+json", patch.to_string().into()));
+        let body = self.send(target, Message { method: Method::PATCH, path: &path, body }).await?;
         self.written = Some(objects::node(&serde_json::from_slice(&body).map_err(|_| target.unreadable())?));
         Ok(())
     }
@@ -90,7 +91,8 @@ impl Writer {
             "lastTimestamp": whole_second(now),
             "count": 1,
         });
-        self.send(Method::POST, target, "/api/v1/namespaces/default/events", "application/json", &event).await.map(drop)
+        let (path, body) = ("/api/v1/namespaces/default/events", Some(("application/json", event.to_string().into())));
+        self.send(target, Message { method: Method::POST, path, body }).await.map(drop)
     }
 
     /// Leaves the server alone for a while, and for longer after each failure.
@@ -108,19 +110,12 @@ impl Writer {
         self.client.close();
     }
 
-    async fn send(
-        &mut self,
-        method: Method,
-        target: &Target,
-        path: &str,
-        kind: &'static str,
-        body: &Value,
-    ) -> Result<Bytes, ProbeError> {
-        let payload = Payload { kind, bytes: body.to_string().into() };
-        match self.client.send(method.clone(), &target.endpoint, path, payload, DEADLINE).await? {
+    async fn send(&mut self, target: &Target, message: Message<'_>) -> Result<Bytes, ProbeError> {
+        let is_post = message.method == Method::POST;
+        match self.client.send(&target.endpoint, message, DEADLINE).await? {
             (200..300, body) => Ok(body),
             // An earlier try got through, and its reply was lost.
-            (409, body) if method == Method::POST => Ok(body),
+            (409, body) if is_post => Ok(body),
             (code, body) => Err(refusal(&target.endpoint.url, code, &body)),
         }
     }

@@ -6,7 +6,7 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 use super::style::{self, BOLD, DIM};
 use super::{headline, named, notable, onset, silences, state_words};
 use crate::base::clock::date;
-use crate::base::text::ends;
+use crate::base::plain::ends;
 use crate::check::Status;
 use crate::report::{Entry, Report, Verdict};
 

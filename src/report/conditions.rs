@@ -4,7 +4,7 @@ use super::silences::is_name_of;
 use crate::base::text::{nearest, one_line};
 use crate::base::{Redacted, Remedy};
 use crate::check::{CHECKS, Finding, Importance, Reason, Scope, Status};
-use crate::config::conditions::ConditionRule;
+use crate::config::conditions::{ConditionRule, TABLE};
 use crate::config::custom::ID_PREFIX;
 use crate::config::{Config, Severity};
 
@@ -58,7 +58,7 @@ pub fn verify_conditions(config: &Config) -> Result<(), String> {
 }
 
 fn verify(config: &Config, rule: &ConditionRule) -> Result<(), String> {
-    let origin = |field| config.condition_field(&rule.name, field).map_or("", |setting| &setting.origin);
+    let origin = |field| config.field(TABLE, &rule.name, field).map_or("", |setting| &setting.origin);
     let all = possible_problems(config);
     let is_unknown = |name: &&String| name.starts_with(ID_PREFIX) && !all.iter().any(|it| it.is_called(name));
     if let Some(wrong) = rule.checks.iter().find(is_unknown) {

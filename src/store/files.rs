@@ -43,13 +43,15 @@ pub fn replace(fs: &HostFs, path: &str, content: &[u8], mode: u32) -> Result<(),
     replace_file(&trusted(fs, path)?, content, mode).map_err(|error| ProbeError::io(path, &error))
 }
 
-/// A failure leaves the old file as it was. The caller must trust the directory.
+/// A failure leaves the old file as it was. A link with its name is replaced, and not followed.
 pub fn replace_file(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
     let draft = path.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
     let write = || {
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-        // The unit's umask would close it to everybody else.
-        file.set_permissions(Permissions::from_mode(mode))?;
+        // The unit's umask would close it to everybody else. A user's file may be on a disk that has no modes.
+        if mode != 0o600 {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
         file.write_all(content)?;
         file.sync_data()?;
         std::fs::rename(&draft, path)

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::lines::blank_across_lines;
 use self::unescaped::{Unescaped, percent};
 pub use self::values::Values;
-use super::text::{LINE_LIMIT, ends, is_unsafe, without_escapes};
+use super::plain::{LINE_LIMIT, ends, is_unsafe, without_escapes};
 
 const MARK: &str = "[redacted]";
 /// More than any output keeps of a line, so that a secret is never cut before it is recognised.

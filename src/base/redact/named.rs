@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::looks::{is_base64, is_mixed, is_random, is_ticket};
 use super::names::{is_of_name, is_variable, kind_of};
-use super::rules::{FAILURE_WORDS, Kind, PROSE, QUERY_NAMES, SCHEMES};
+use super::rules::{FAILURE_WORDS, PROSE, QUERY_NAMES, SCHEMES, Secrecy};
 use super::{MARK, range_in, words};
-use crate::base::text::mentions;
+use crate::base::plain::mentions;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 /// How far a sentence is followed, in bytes before a name and in words after it.
@@ -25,7 +25,7 @@ enum Separator {
 }
 
 struct Named<'a> {
-    kind: Kind,
+    kind: Secrecy,
     before: &'a str,
     name: &'a str,
     /// The name stands in quotes, as in JSON.
@@ -50,19 +50,19 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
 }
 
 /// A name may also be one by its place, or be two words, as `API key` is.
-fn kind_at(before: &str, name: &str) -> Option<Kind> {
+fn kind_at(before: &str, name: &str) -> Option<Secrecy> {
     if before.ends_with(['?', '&']) && QUERY_NAMES.contains(&name) {
-        return Some(Kind::Query);
+        return Some(Secrecy::Query);
     }
     let kind = kind_of(name)?;
     let previous =
-        before.strip_suffix(' ').filter(|_| kind == Kind::Key).and_then(|it| it.rsplit(|c| !is_of_name(c)).next());
+        before.strip_suffix(' ').filter(|_| kind == Secrecy::Key).and_then(|it| it.rsplit(|c| !is_of_name(c)).next());
     previous.and_then(|previous| kind_of(&format!("{previous}{name}"))).or(Some(kind))
 }
 
 /// As in `the password for user admin is VALUE`, or `token of node 1: VALUE`.
-fn later_in_sentence(kind: Kind, after: &str) -> Option<&str> {
-    let mut words = after.strip_prefix(' ').filter(|_| kind != Kind::Header)?.split(' ').take(CLAUSE_WORDS + 1);
+fn later_in_sentence(kind: Secrecy, after: &str) -> Option<&str> {
+    let mut words = after.strip_prefix(' ').filter(|_| kind != Secrecy::Header)?.split(' ').take(CLAUSE_WORDS + 1);
     let link =
         words.find(|word| ["is", "was", "to", "=", "->"].contains(word) || word.ends_with([':', ',', '.', ';']))?;
     let word = words.next().filter(|_| !link.ends_with([',', '.', ';']))?;
@@ -72,8 +72,8 @@ fn later_in_sentence(kind: Kind, after: &str) -> Option<&str> {
     let is_name =
         value.contains(['/', ':', '=']) || (value.contains(['-', '.']) && !value.contains(char::is_uppercase));
     let is_secret = match kind {
-        Kind::Password => (is_mixed(value) || value.parse::<u64>().is_ok()) && !is_ticket(value) && value.len() >= 6,
-        Kind::Key => is_random(value) && value.len() >= 16 && value.contains(char::is_uppercase),
+        Secrecy::Password => (is_mixed(value) || value.parse::<u64>().is_ok()) && !is_ticket(value) && value.len() >= 6,
+        Secrecy::Key => is_random(value) && value.len() >= 16 && value.contains(char::is_uppercase),
         _ => is_random(value),
     };
     (is_secret && !is_name).then_some(value)
@@ -158,12 +158,12 @@ impl Named<'_> {
             return None;
         }
         let list = rest.strip_prefix("[]string{").or(rest.strip_prefix('['));
-        if let Some(all) = list.filter(|_| self.kind != Kind::Header).and_then(quoted_items) {
+        if let Some(all) = list.filter(|_| self.kind != Secrecy::Header).and_then(quoted_items) {
             return Some(all);
         }
         let rest = list.unwrap_or(rest);
         let (value, is_quoted) = quoted(rest).map_or_else(|| (self.bare(rest), false), |inside| (inside, true));
-        if self.kind == Kind::Header && self.separator != Separator::Space {
+        if self.kind == Secrecy::Header && self.separator != Separator::Space {
             let value = if is_quoted { value } else { rest.split(|c| is_quoting(c) || c == ']').next()? };
             let (first, after) = value.split_once(' ').unwrap_or((value, ""));
             let has_scheme = SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(first));
@@ -181,7 +181,7 @@ impl Named<'_> {
         }
         // A passphrase goes on, up to whatever comes next.
         let is_phrase =
-            self.kind == Kind::Password && self.separator == Separator::Colon && !self.name.starts_with('-');
+            self.kind == Secrecy::Password && self.separator == Separator::Colon && !self.name.starts_with('-');
         let more =
             after.split_inclusive(' ').take_while(|word| !word.contains(|c| is_quoting(c) || ":=([".contains(c)));
         Some(if is_phrase && !is_quoted {
@@ -236,21 +236,21 @@ impl Named<'_> {
         // `namespace/name`, or a key of etcd's or of a label.
         let is_object = value.contains('/') && !value.contains(char::is_uppercase);
         match self.kind {
-            Kind::Password if self.separator == Separator::Space => {
+            Secrecy::Password if self.separator == Separator::Space => {
                 self.before.ends_with('/') || self.name.len() < 6 || is_path || !(is_quoted || is_mixed)
             }
-            Kind::Token if self.separator == Separator::Space => {
+            Secrecy::Token if self.separator == Separator::Space => {
                 value.len() < 12
                     || !is_random(value)
                     || value.contains(['/', '='])
                     || !value.contains(char::is_uppercase)
             }
             _ if self.separator == Separator::Space => true,
-            Kind::Query => !is_mixed || is_object || value.len() < 6,
+            Secrecy::Query => !is_mixed || is_object || value.len() < 6,
             // Tests and filesystem checks count passes.
-            Kind::Password if self.name == "pass" && value.len() < 4 => true,
-            Kind::Password => is_status && !after.is_empty(),
-            Kind::Key if !is_variable(self.name) => {
+            Secrecy::Password if self.name == "pass" && value.len() < 4 => true,
+            Secrecy::Password => is_status && !after.is_empty(),
+            Secrecy::Key if !is_variable(self.name) => {
                 let is_id = value.len() == 64 || value.starts_with("sha256:") || value.contains(['-', '.']);
                 (value.len() < 16 && !(self.name.starts_with('-') && is_random(value)))
                     || !is_mixed

@@ -1,6 +1,6 @@
 //! Which names are those of a secret.
 
-use super::rules::{HARMLESS_ENDINGS, Kind, LAST_WORDS, NAME_ENDINGS, OTHER_NAMES, QUALIFIERS, VARIABLE_WORDS};
+use super::rules::{HARMLESS_ENDINGS, LAST_WORDS, NAME_ENDINGS, OTHER_NAMES, QUALIFIERS, Secrecy, VARIABLE_WORDS};
 
 const NAME_LIMIT: usize = 128;
 
@@ -12,7 +12,7 @@ pub fn is_variable(name: &str) -> bool {
     name.contains('_') && !name.contains(char::is_lowercase)
 }
 
-pub fn kind_of(name: &str) -> Option<Kind> {
+pub fn kind_of(name: &str) -> Option<Secrecy> {
     if name.len() > NAME_LIMIT {
         return None;
     }
@@ -30,11 +30,11 @@ pub fn kind_of(name: &str) -> Option<Kind> {
     }
     let is_harmless = || HARMLESS_ENDINGS.iter().any(|ending| name.ends_with(ending));
     (is_variable(name) && name.split('_').any(|word| VARIABLE_WORDS.contains(&word)) && !is_harmless())
-        .then_some(Kind::Token)
+        .then_some(Secrecy::Token)
 }
 
 /// In the singular or the plural. Every word of every line comes here.
-fn by_ending(name: &str) -> Option<Kind> {
+fn by_ending(name: &str) -> Option<Secrecy> {
     let (mut buffer, mut length) = ([0; NAME_LIMIT], 0);
     for byte in name.bytes().filter(u8::is_ascii_alphanumeric) {
         (buffer[length], length) = (byte.to_ascii_lowercase(), length + 1);

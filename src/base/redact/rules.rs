@@ -2,7 +2,7 @@
 
 /// How surely a name's value is a secret.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum Secrecy {
     /// Whatever it looks like, even several words.
     Password,
     /// Unless it is a path, or the name is a noun in a sentence.
@@ -17,18 +17,18 @@ pub enum Kind {
 
 /// What a name ends in, in the singular, in small letters and with no punctuation. The first that fits counts.
 #[rustfmt::skip]
-pub const NAME_ENDINGS: &[(&str, Kind)] = &[
-    ("password", Kind::Password), ("passwd", Kind::Password), ("passphrase", Kind::Password), ("passcode", Kind::Password),
-    ("pass", Kind::Password), ("masterauth", Kind::Password),
-    ("secret", Kind::Token), ("token", Kind::Token), ("credential", Kind::Token), ("cred", Kind::Token),
-    ("signature", Kind::Token), ("dockerconfigjson", Kind::Token), ("dockercfg", Kind::Token), ("sessionid", Kind::Token),
-    ("apikey", Kind::Token), ("accesskey", Kind::Token), ("accountkey", Kind::Token), ("privatekey", Kind::Token),
-    ("secretkey", Kind::Token), ("certificatekey", Kind::Token), ("encryptionkey", Kind::Token), ("signingkey", Kind::Token),
-    ("masterkey", Kind::Token), ("licensekey", Kind::Token), ("authkey", Kind::Token), ("sharedkey", Kind::Token),
-    ("clientkey", Kind::Token), ("tlskey", Kind::Token), ("sshkey", Kind::Token), ("keydata", Kind::Token),
-    ("keybase", Kind::Token), ("secretid", Kind::Token), ("subscriptionkey", Kind::Token),
-    ("unsealkey", Kind::Token), ("recoverykey", Kind::Token), ("appkey", Kind::Token), ("encrypt", Kind::Key),
-    ("authorization", Kind::Header), ("cookie", Kind::Header),
+pub const NAME_ENDINGS: &[(&str, Secrecy)] = &[
+    ("password", Secrecy::Password), ("passwd", Secrecy::Password), ("passphrase", Secrecy::Password), ("passcode", Secrecy::Password),
+    ("pass", Secrecy::Password), ("masterauth", Secrecy::Password),
+    ("secret", Secrecy::Token), ("token", Secrecy::Token), ("credential", Secrecy::Token), ("cred", Secrecy::Token),
+    ("signature", Secrecy::Token), ("dockerconfigjson", Secrecy::Token), ("dockercfg", Secrecy::Token), ("sessionid", Secrecy::Token),
+    ("apikey", Secrecy::Token), ("accesskey", Secrecy::Token), ("accountkey", Secrecy::Token), ("privatekey", Secrecy::Token),
+    ("secretkey", Secrecy::Token), ("certificatekey", Secrecy::Token), ("encryptionkey", Secrecy::Token), ("signingkey", Secrecy::Token),
+    ("masterkey", Secrecy::Token), ("licensekey", Secrecy::Token), ("authkey", Secrecy::Token), ("sharedkey", Secrecy::Token),
+    ("clientkey", Secrecy::Token), ("tlskey", Secrecy::Token), ("sshkey", Secrecy::Token), ("keydata", Secrecy::Token),
+    ("keybase", Secrecy::Token), ("secretid", Secrecy::Token), ("subscriptionkey", Secrecy::Token),
+    ("unsealkey", Secrecy::Token), ("recoverykey", Secrecy::Token), ("appkey", Secrecy::Token), ("encrypt", Secrecy::Key),
+    ("authorization", Secrecy::Header), ("cookie", Secrecy::Header),
 ];
 
 /// These only end like a secret's name.
@@ -45,10 +45,10 @@ pub const QUALIFIERS: &[&str] = &[
 
 /// A name's last word. These are too short to be taken as endings: `path` is no token.
 #[rustfmt::skip]
-pub const LAST_WORDS: &[(&str, Kind)] = &[
-    ("pw", Kind::Password), ("pwd", Kind::Token), ("sig", Kind::Token), ("auth", Kind::Token),
-    ("psk", Kind::Token), ("salt", Kind::Token), ("pat", Kind::Token), ("key", Kind::Key), ("jwt", Kind::Token),
-    ("otp", Kind::Token), ("pin", Kind::Key), ("seed", Kind::Key), ("hmac", Kind::Key), ("community", Kind::Key),
+pub const LAST_WORDS: &[(&str, Secrecy)] = &[
+    ("pw", Secrecy::Password), ("pwd", Secrecy::Token), ("sig", Secrecy::Token), ("auth", Secrecy::Token),
+    ("psk", Secrecy::Token), ("salt", Secrecy::Token), ("pat", Secrecy::Token), ("key", Secrecy::Key), ("jwt", Secrecy::Token),
+    ("otp", Secrecy::Token), ("pin", Secrecy::Key), ("seed", Secrecy::Key), ("hmac", Secrecy::Key), ("community", Secrecy::Key),
 ];
 
 /// These name a secret only in a URL's query.

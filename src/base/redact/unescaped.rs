@@ -10,11 +10,11 @@ pub struct Unescaped {
 }
 
 /// A character or none, and how many bytes stood for it.
-pub type Step = (Option<char>, usize);
+pub type Decoded = (Option<char>, usize);
 
 impl Unescaped {
     /// `step` is shown the text from each character on, and gives `None` for one that stands for itself.
-    pub fn new(original: &str, step: fn(&str) -> Option<Step>) -> Unescaped {
+    pub fn new(original: &str, step: fn(&str) -> Option<Decoded>) -> Unescaped {
         let (mut plain, mut at) = (Unescaped::default(), 0);
         while let Some(first) = original.get(at..).and_then(|rest| rest.chars().next()) {
             let (c, length) = step(&original[at..]).unwrap_or((Some(first), first.len_utf8()));
@@ -36,6 +36,6 @@ pub fn hex(text: &str, digits: usize) -> Option<char> {
     char::from_u32(u32::from_str_radix(digits, 16).ok()?)
 }
 
-pub fn percent(text: &str) -> Option<Step> {
+pub fn percent(text: &str) -> Option<Decoded> {
     Some((Some(hex(text.strip_prefix('%')?, 2).filter(char::is_ascii)?), 3))
 }

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::looks::is_random;
-use super::unescaped::{Step, Unescaped, hex, percent};
+use super::unescaped::{Decoded, Unescaped, hex, percent};
 use super::{MARK, Redacted, masked, secrets_in, words};
-use crate::base::text::without_escapes;
+use crate::base::plain::without_escapes;
 
 /// A shorter value is in any text, and is soon guessed.
 const LEAST_BYTES: usize = 4;
@@ -142,7 +142,7 @@ fn is_harmless(value: &str) -> bool {
 }
 
 /// Leaves what is the same however often a text was quoted, escaped or broken into lines.
-fn bare(text: &str) -> Option<Step> {
+fn bare(text: &str) -> Option<Decoded> {
     let is_layout = |c: &char| c.is_whitespace() || "\"'\\".contains(*c);
     let escaped = text.strip_prefix('\\').and_then(|rest| match rest.as_bytes().first()? {
         b'n' | b'r' | b't' => Some((None, 2)),

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::arguments::Format;
 use super::installation::Installation;
+use super::options::Format;
 use super::output::{Channel, complain, print, refuse};
 use crate::base::clock::{date, parse_past_time, whole_second};
 use crate::base::text::{nearest, one_line};
@@ -51,10 +51,10 @@ impl Filter {
     }
 
     /// A check that the config no longer has may still be in the history.
-    fn verify(&self, config: &Config, past: &Past) -> Result<(), String> {
+    fn verify(&self, config: &Config, timeline: &Timeline) -> Result<(), String> {
         let own: Vec<String> = config.custom_checks().iter().map(|check| check.id()).collect();
         let mut known: Vec<&str> = crate::check::ids();
-        known.extend(own.iter().map(String::as_str).chain(past.lines.iter().filter_map(check_of)));
+        known.extend(own.iter().map(String::as_str).chain(timeline.lines.iter().filter_map(check_of)));
         self.checks.iter().find(|id| !known.contains(&id.as_str())).map_or(Ok(()), |id| {
             let right = nearest(id, known.iter().copied()).unwrap_or_default();
             Err(format!("no check is called `{}`; the nearest is `{}`", one_line(id), one_line(right)))
@@ -72,7 +72,7 @@ fn check_of(line: &Line) -> Option<&str> {
 }
 
 #[derive(Default)]
-pub struct Past {
+pub struct Timeline {
     lines: Vec<Line>,
     directory: String,
     /// The names of the recordings that are there, with those most worth keeping last.
@@ -81,8 +81,8 @@ pub struct Past {
     is_whole: bool,
 }
 
-impl Past {
-    pub async fn read(host: &Host, config: &Config) -> Result<Past, ProbeError> {
+impl Timeline {
+    pub async fn read(host: &Host, config: &Config) -> Result<Timeline, ProbeError> {
         let directory = config.state_directory().to_owned();
         let files = host.for_caller("history", JOBS).run(ReadHistory(directory.clone())).await?;
         files.unread.iter().for_each(|what| complain(&format!("not read: {what}")));
@@ -100,7 +100,7 @@ impl Past {
             let place = lines.iter().position(|line| line.time > time).unwrap_or(lines.len());
             lines.insert(place, Line::new(0, time, Happening::Recording(name.clone())));
         }
-        Ok(Past { lines, directory, recordings: files.recordings, is_whole: files.unread.is_empty() })
+        Ok(Timeline { lines, directory, recordings: files.recordings, is_whole: files.unread.is_empty() })
     }
 
     pub fn path_of(&self, name: &str) -> String {
@@ -144,21 +144,23 @@ pub async fn run(daemon: Client<'_>, Options { filter, all, output }: &Options) 
     let stored = async {
         let host = Host::start(daemon.config.text(&keys::HOST_ROOT))
             .map_err(|error| ProbeError::internal(error.to_string()))?;
-        Past::read(&host, daemon.config).await
+        Timeline::read(&host, daemon.config).await
     };
     let (stored, in_memory) = tokio::join!(stored, daemon.history());
-    let mut past =
+    let mut timeline =
         stored.inspect_err(|error| complain(&format!("cannot read the stored history: {error}"))).unwrap_or_default();
     match in_memory {
         // The daemon has what a full or frozen disk has not taken.
         Ok(recent) => {
             let seq = |line: &Line| if let Happening::Change(change) = &line.happening { change.seq } else { 0 };
-            let written = past.lines.iter().filter(|line| line.run == recent.run).map(seq).max();
+            let written = timeline.lines.iter().filter(|line| line.run == recent.run).map(seq).max();
             let unwritten = recent.changes.into_iter().filter(|change| Some(change.seq) > written);
-            past.lines.extend(unwritten.map(|change| Line::new(recent.run, change.time, Happening::Change(change))));
+            timeline
+                .lines
+                .extend(unwritten.map(|change| Line::new(recent.run, change.time, Happening::Change(change))));
         }
-        Err(why) if past.lines.is_empty() => {
-            let files = if past.is_whole { "has stored no history" } else { "its stored history cannot be read" };
+        Err(why) if timeline.lines.is_empty() => {
+            let files = if timeline.is_whole { "has stored no history" } else { "its stored history cannot be read" };
             let service = Installation::detect().service;
             refuse(
                 ErrorCode::NoDaemon,
@@ -170,14 +172,14 @@ pub async fn run(daemon: Client<'_>, Options { filter, all, output }: &Options) 
         }
         Err(_) => {}
     }
-    filter.verify(daemon.config, &past)?;
+    filter.verify(daemon.config, &timeline)?;
     match output {
-        Format::Json => Channel::Stdout.write(&Document::json(&past.json(filter)))?,
+        Format::Json => Channel::Stdout.write(&Document::json(&timeline.json(filter)))?,
         Format::Text => {
             // Whoever typed 03:00 may have thought of another zone.
             let heading = filter.since.filter(|_| std::io::stdout().is_terminal());
             let heading = heading.map(|since| format!("since {}:\n", date(since))).unwrap_or_default();
-            print(&(heading + &text::text(&past, filter, !all && filter.checks.is_empty())))?
+            print(&(heading + &text::text(&timeline, filter, !all && filter.checks.is_empty())))?
         }
     }
     Ok(Exit::Ready)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Filter, Past};
+use super::{Filter, Timeline};
 use crate::base::clock::{between, date, span};
 use crate::base::text::{one_line, shell_word};
 use crate::check::{Reason, Status};
@@ -34,9 +34,9 @@ impl<'a> Row<'a> {
     }
 }
 
-pub fn text(past: &Past, filter: &Filter, folds: bool) -> String {
-    let rows = rows(&past.lines, filter);
-    let shown = |row: &Row<'_>| line(row.time, row.ready(), &words(past, row.happening));
+pub fn text(timeline: &Timeline, filter: &Filter, folds: bool) -> String {
+    let rows = rows(&timeline.lines, filter);
+    let shown = |row: &Row<'_>| line(row.time, row.ready(), &words(timeline, row.happening));
     let mut text = String::new();
     for part in parts(&rows) {
         let minor: Vec<&Change> =
@@ -58,7 +58,7 @@ fn line(time: Timestamp, ready: Option<bool>, words: &str) -> String {
     format!("{}  {:9}  {words}\n", date(time), ready.map_or("", |ready| if ready { "ready" } else { "not ready" }))
 }
 
-pub fn words(past: &Past, happening: &Happening) -> String {
+pub fn words(timeline: &Timeline, happening: &Happening) -> String {
     match happening {
         Happening::Change(Change { check, from, to, silenced, summary, reason, .. }) => {
             let silence = if *silenced && reason.is_some() { ", silenced" } else { "" };
@@ -72,7 +72,7 @@ pub fn words(past: &Past, happening: &Happening) -> String {
         Happening::Unsilenced(silence) => format!("this has ended: {silence}"),
         Happening::Note(note) => note.to_string(),
         Happening::Recording(name) => {
-            format!("to see this moment: nodeready check --from {}", shell_word(&past.path_of(name)))
+            format!("to see this moment: nodeready check --from {}", shell_word(&timeline.path_of(name)))
         }
     }
 }
@@ -191,8 +191,8 @@ mod tests {
                 "scope": "host", "summary": reason, "ready": ready == "yes"});
             Line::new(1, time, Happening::Change(serde_json::from_value(change).unwrap()))
         };
-        let past = Past { lines: changes.lines().map(line).collect(), ..Past::default() };
-        text(&past, filter, folds).lines().map(|line| line[25..].to_owned()).collect()
+        let timeline = Timeline { lines: changes.lines().map(line).collect(), ..Timeline::default() };
+        text(&timeline, filter, folds).lines().map(|line| line[25..].to_owned()).collect()
     }
 
     #[test]

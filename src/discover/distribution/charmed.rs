@@ -6,7 +6,7 @@ use crate::discover::argument_file::Snap;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
-use crate::discover::plan::{Datastore, Launch, Manner, Plan};
+use crate::discover::plan::{Datastore, Launch, Plan, RunsAs};
 use crate::facts::layout::{Role, Serves, Service};
 
 const KUBELET: &str = "snap.kubelet.daemon.service";
@@ -36,7 +36,7 @@ fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
     let launch = |name: &'static str| {
         Snap(name).launch(
             discovery.fs,
-            Manner::Wrapped,
+            RunsAs::Wrapped,
             &format!("snap.{name}.daemon.service"),
             Snap(name).data("args"),
         )
@@ -47,7 +47,7 @@ fn plan(discovery: &Discovery<'_>, installed: &[&str]) -> Plan {
         [false, false, true] => (Role::Etcd, ETCD),
         [false, ..] => (Role::Worker, KUBELET),
     };
-    let etcd = Launch::new(Manner::Wrapped, ETCD, Flags::of([("config-file", Snap("etcd").common("etcd.conf.yml"))]));
+    let etcd = Launch::new(RunsAs::Wrapped, ETCD, Flags::of([("config-file", Snap("etcd").common("etcd.conf.yml"))]));
     let services = [(PROXY, Serves::ServiceTraffic), (WEBHOOK, Serves::ApiAccess), (FLANNEL, Serves::PodNetwork)];
     Plan {
         role: Some((role, sign.to_owned())),

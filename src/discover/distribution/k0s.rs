@@ -6,7 +6,7 @@ use crate::base::text::join;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
-use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
+use crate::discover::plan::{Datastore, Launch, OwnRuntime, Plan, RunsAs};
 use crate::facts::layout::Role;
 use crate::host::HostFs;
 
@@ -41,7 +41,7 @@ fn plan(discovery: &Discovery<'_>, unit: &str) -> Plan {
         _ => Role::Worker,
     };
     let spec = &discovery.optional(options.get("config").unwrap_or("/etc/k0s/k0s.yaml"), HostFs::yaml_or_null)["spec"];
-    let child = |flags: Flags| Launch::new(Manner::Child, unit, flags);
+    let child = |flags: Flags| Launch::new(RunsAs::Child, unit, flags);
     let apiserver = Flags::of([
         ("secure-port", spec["api"]["port"].as_u64().unwrap_or(6443).to_string()),
         ("tls-cert-file", path("pki/server.crt")),

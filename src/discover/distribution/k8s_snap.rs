@@ -7,7 +7,7 @@ use crate::base::Subject;
 use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
-use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
+use crate::discover::plan::{Datastore, OwnRuntime, Plan, RunsAs};
 use crate::facts::layout::{Role, Serves, Service};
 use crate::host::HostFs;
 
@@ -38,7 +38,7 @@ fn unit(service: &str) -> String {
 fn plan(discovery: &Discovery<'_>) -> Plan {
     let fs = discovery.fs;
     let arguments = |name: &str| SNAP.common(&format!("args/{name}"));
-    let launch = |name: &str| SNAP.launch(fs, Manner::Wrapped, &unit(name), arguments(name));
+    let launch = |name: &str| SNAP.launch(fs, RunsAs::Wrapped, &unit(name), arguments(name));
     let (worker_mark, apiserver) = (SNAP.common("lock/worker"), launch("kube-apiserver"));
     let is_marked = fs.exists(&worker_mark);
     let role = match () {

@@ -5,7 +5,7 @@ use crate::base::Subject;
 use crate::discover::argument_file::Snap;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
-use crate::discover::plan::{Datastore, Manner, OwnRuntime, Plan};
+use crate::discover::plan::{Datastore, OwnRuntime, Plan, RunsAs};
 use crate::facts::layout::{Installation, Role, Serves, Service};
 
 const SNAP: Snap = Snap("microk8s");
@@ -35,8 +35,8 @@ fn plan(discovery: &Discovery<'_>) -> Plan {
     let fs = discovery.fs;
     let arguments = |name: &str| SNAP.data(&format!("args/{name}"));
     let lock = |name: &str| SNAP.data(&format!("var/lock/{name}"));
-    let embedded = |name: &str| SNAP.launch(fs, Manner::Embedded, KUBELITE, arguments(name));
-    let wrapped = |name: &str| SNAP.launch(fs, Manner::Wrapped, &unit(name), arguments(name));
+    let embedded = |name: &str| SNAP.launch(fs, RunsAs::Embedded, KUBELITE, arguments(name));
+    let wrapped = |name: &str| SNAP.launch(fs, RunsAs::Wrapped, &unit(name), arguments(name));
     // A worker keeps the control plane's files, from when it was a cluster of its own.
     let is_worker = fs.exists(&lock("clustered.lock"));
     let role = if is_worker {

@@ -7,7 +7,7 @@ use crate::base::text::file_name;
 use crate::discover::command::Flags;
 use crate::discover::control_plane::COMPONENTS;
 use crate::discover::discovery::Discovery;
-use crate::discover::plan::{Datastore, Launch, Manner, OwnRuntime, Plan};
+use crate::discover::plan::{Datastore, Launch, OwnRuntime, Plan, RunsAs};
 use crate::facts::layout::{Installation, Role};
 use crate::host::HostFs;
 
@@ -88,12 +88,12 @@ impl<'a> Host<'a> {
             (false, true) => Role::Worker,
             (false, false) => Role::Etcd,
         };
-        let manner = if self.is_k3s() { Manner::Embedded } else { Manner::Child };
+        let runs_as = if self.is_k3s() { RunsAs::Embedded } else { RunsAs::Child };
         Plan {
             role: Some((role, format!("the options of {}", self.unit))),
             kubelet: Launch {
                 flag_file: Some(self.options.file.clone()),
-                ..Launch::new(manner, self.unit, self.kubelet_flags())
+                ..Launch::new(runs_as, self.unit, self.kubelet_flags())
             },
             kubeconfig: self.path("agent/kubelet.kubeconfig"),
             kubelet_log: (!self.is_k3s()).then(|| self.path("agent/logs/kubelet.log")),
@@ -213,13 +213,13 @@ impl<'a> Host<'a> {
         if services.is_some_and(|first| first.contains(':')) {
             flags.set("bind-address", "::1");
         }
-        Some(Launch::new(Manner::Embedded, self.unit, self.options.flags(&format!("{name}-arg"), flags)))
+        Some(Launch::new(RunsAs::Embedded, self.unit, self.options.flags(&format!("{name}-arg"), flags)))
     }
 
     fn datastore(&self) -> Datastore {
         let (log, options) = (self.path("server/db/etcd/member/wal"), &self.options);
         let flags = Flags::of([("config-file", self.path("server/db/etcd/config"))]);
-        let launch = if self.is_k3s() { Launch::new(Manner::Embedded, self.unit, flags) } else { Launch::static_pod() };
+        let launch = if self.is_k3s() { Launch::new(RunsAs::Embedded, self.unit, flags) } else { Launch::static_pod() };
         let is_asked_for = !self.is_k3s() || options.is_on("cluster-init") || options.text("server").is_some();
         match () {
             () if !self.has("etcd") => Datastore::Opaque,

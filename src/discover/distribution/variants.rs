@@ -2,14 +2,7 @@
 
 use crate::config::keys;
 use crate::discover::discovery::Discovery;
-
-pub struct Variant {
-    pub name: &'static str,
-    /// A path that only it has.
-    pub mark: &'static str,
-    pub kubeconfig: &'static str,
-    pub kubelet_config: Option<&'static str>,
-}
+use crate::discover::plan::Variant;
 
 pub const OPENSHIFT: &str = "openshift";
 const MANAGED: &str = "/var/lib/kubelet/kubeconfig";

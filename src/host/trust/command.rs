@@ -1,5 +1,6 @@
 //! A program that root may run.
 
+use std::io::Read;
 use std::ops::DerefMut;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::process::Command;
 use super::{Owners, Trusted};
 use crate::facts::trust::Untrusted;
 use crate::host::HostFs;
-use crate::host::program::first_line_of_script;
+use crate::host::fs::open_regular_file;
 
 impl Trusted<Command> {
     /// `inputs` are the files that decide what it does: a script that it is given, or the config that names it.
@@ -23,6 +24,13 @@ impl Trusted<Command> {
         command.arg0(program);
         Ok(Trusted(command))
     }
+}
+
+/// What follows `#!`.
+pub fn first_line_of_script(fs: &HostFs, program: &str) -> Option<String> {
+    let mut head = Vec::new();
+    open_regular_file(&fs.locate(program)).ok()?.take(256).read_to_end(&mut head).ok()?;
+    Some(String::from_utf8_lossy(head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?).into_owned())
 }
 
 impl DerefMut for Trusted<Command> {

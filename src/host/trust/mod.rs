@@ -10,6 +10,7 @@ mod socket;
 
 use std::ops::Deref;
 
+pub(super) use self::command::first_line_of_script;
 pub use self::owners::Owners;
 pub use self::process::Process;
 pub use self::socket::{is_root_or_own, listener};

@@ -39,7 +39,7 @@ pub fn recording_name(time: Timestamp, check: &str) -> String {
 pub fn parse_recording_name(name: &str) -> Option<(Timestamp, &str)> {
     let (time, check) = name.split_once('-')?;
     let time = jiff::tz::Offset::UTC.to_timestamp(jiff::civil::DateTime::strptime(TIME_FORMAT, time).ok()?).ok()?;
-    let is_custom = check.strip_prefix(ID_PREFIX).is_some_and(|own| crate::config::keys::Kind::Label.accepts_word(own));
+    let is_custom = check.strip_prefix(ID_PREFIX).is_some_and(|own| crate::config::ValueType::Label.accepts_word(own));
     (is_custom || crate::check::by_id(check).is_some()).then_some((time, check))
 }
 
