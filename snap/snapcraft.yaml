@@ -24,10 +24,6 @@ apps:
     restart-delay: 2s
     stop-timeout: 10s
     watchdog-timeout: 60s
-    # As in systemd/nodeready.service, which gives the reason.
-    environment:
-      MALLOC_ARENA_MAX: "1"
-      MALLOC_MMAP_THRESHOLD_: "131072"
 
 adopt-info: nodeready
 parts:

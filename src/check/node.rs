@@ -68,7 +68,7 @@ fn api(view: &View<'_>) -> Findings {
 
 fn watch_error<'a>(view: &View<'a>) -> Option<&'a ProbeError> {
     // An outage that has just ended leaves two: the end of the watch, and one refusal.
-    let has_lasted = view.failures(&slots::NODES) > 2;
+    let has_lasted = view.failures(&slots::NODES) >= crate::facts::COUNTED_FAILURES;
     view.last_error(&slots::NODES)
         .filter(|error| has_lasted && error.kind != ErrorKind::Throttled && !error.kind.is_ours())
 }

@@ -38,7 +38,7 @@ use crate::host::{HostFs, Job};
 
 impl Job for Discover {
     const NAME: &'static str = "layout";
-    const NEEDS_LARGE_STACK: bool = true;
+    const IS_WATCHED: bool = true;
     type Output = Layout;
 
     fn run(self, fs: &HostFs) -> Result<Layout, ProbeError> {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{ErrorKind, ProbeError};
 use crate::base::clock::Tick;
 
+/// No check tells any more failures in a row from this many.
+pub const COUNTED_FAILURES: u32 = 3;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound(deserialize = "T: Deserialize<'de>"))]
 pub struct Fact<T> {
@@ -44,12 +47,15 @@ impl<T> Fact<T> {
         self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::NotRecorded)
     }
 
-    /// Returns whether this says more than that the last value still holds.
+    /// Returns whether this says more than that the last value or error still holds.
     pub fn record(&mut self, began: Tick, outcome: Result<T, ProbeError>) -> bool
     where
         T: PartialEq,
     {
-        let is_news = self.error.is_some() || outcome.as_ref().map_or(true, |value| self.known() != Some(value));
+        let is_news = match &outcome {
+            Ok(value) => self.error.is_some() || self.known() != Some(value),
+            Err(error) => self.error.as_ref() != Some(error) || self.failures < COUNTED_FAILURES,
+        };
         self.tried = began;
         match outcome {
             Ok(value) => (self.last, self.error, self.failures) = (Some(Seen { at: began, value }), None, 0),

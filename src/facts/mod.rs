@@ -33,7 +33,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use error::{ErrorKind, ProbeError, if_present};
-pub use fact::Fact;
+pub use fact::{COUNTED_FAILURES, Fact};
 
 use self::layout::Layout;
 use crate::config::Config;
@@ -43,6 +43,8 @@ pub const USUAL_AGE: Duration = Duration::from_secs(45);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_AGE: Duration = Duration::from_secs(60);
 const API_AGE: Duration = Duration::from_secs(150);
+/// For what gives notice of its changes, and is otherwise read every ten minutes.
+const WATCHED_AGE: Duration = Duration::from_secs(660);
 const ANY_AGE: Duration = Duration::MAX;
 
 macro_rules! facts {
@@ -52,9 +54,6 @@ macro_rules! facts {
             /// What the probes go by, here so that a reload reaches them as any other change does. A recording has its own.
             #[serde(skip)]
             pub config: Arc<Config>,
-            /// When root last asked for fresh facts, for which the host's programs are run again.
-            #[serde(skip)]
-            pub root_asked: crate::base::clock::Tick,
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub canary: Option<starts::Canary>,
             $(
@@ -65,6 +64,15 @@ macro_rules! facts {
             /// By the name of the operator's check.
             #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
             pub custom_checks: BTreeMap<String, Fact<custom::Outcome>>,
+        }
+
+        #[cfg(test)]
+        impl Facts {
+            pub fn only(&self, kept: SlotSet) -> Facts {
+                let mut facts = self.clone();
+                $(if !kept.overlaps(slots::$slot.set) { facts.$field = Fact::default() })*
+                facts
+            }
         }
 
         #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "each only numbers the slot of its name")]
@@ -79,9 +87,15 @@ macro_rules! facts {
     };
 }
 
+/// The set of the slots with these names.
+macro_rules! slot_set {
+    ($($slot:ident),*) => { $crate::facts::SlotSet::NONE$(.and($crate::facts::slots::$slot.set))* };
+}
+pub(crate) use slot_set;
+
 // Each row: the slot, the field and its type, the probe's label in the metrics, and how long the value is trusted.
 facts! {
-    LAYOUT layout: Layout, "layout", USUAL_AGE;
+    LAYOUT layout: Layout, "layout", WATCHED_AGE;
     CGROUPS cgroups: cgroup::Cgroups, "cgroups", USUAL_AGE;
     /// The units of every distribution that is installed, which are those to ask systemd about.
     KNOWN_UNITS known_units: Vec<String>, "unit-files", ANY_AGE;
@@ -104,19 +118,19 @@ facts! {
     RESOURCES resources: host::Resources, "resources", USUAL_AGE;
     STORAGE storage: Vec<host::Filesystem>, "storage", USUAL_AGE;
     NETWORK network: network::Network, "network", USUAL_AGE;
-    CERTIFICATES certificates: Vec<certificate::Certificate>, "certificates", USUAL_AGE;
+    CERTIFICATES certificates: Vec<certificate::Certificate>, "certificates", WATCHED_AGE;
     SERVED served: Vec<certificate::Served>, "served-certificates", ANY_AGE;
     ETCD_VOTERS etcd_voters: Vec<cluster::Voter>, "etcd-members", USUAL_AGE;
     SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", USUAL_AGE;
     STARTS starts: starts::Starts, "pod-starts", API_AGE;
     POD_ERRORS pod_errors: Vec<starts::PodError>, "kubelet-log", ANY_AGE;
-    PROGRAMS programs: programs::Programs, "programs", USUAL_AGE;
+    PROGRAMS programs: programs::Programs, "programs", WATCHED_AGE;
     KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", USUAL_AGE;
     LOST_LAYERS lost_layers: runtime::LostLayers, "layers", USUAL_AGE;
     SYSTEM system: system::System, "system", ANY_AGE;
     ETCD_STATUS etcd_status: cluster::EtcdStatus, "etcd-status", ANY_AGE;
     DELETED_FILES deleted_files: Vec<host::DeletedFile>, "deleted-files", ANY_AGE;
-    LINKS links: links::Links, "links", USUAL_AGE;
+    LINKS links: links::Links, "links", WATCHED_AGE;
     FIREWALL firewall: firewall::Firewall, "firewall", USUAL_AGE;
     SERVICES services: services::ApiService, "services", API_AGE;
     DNS dns: Vec<services::DnsServer>, "dns", API_AGE;
@@ -141,6 +155,12 @@ pub struct SlotSet(u64);
 
 impl SlotSet {
     pub const NONE: SlotSet = SlotSet(0);
+    /// It stands for the config, which is in no slot.
+    pub const CONFIG: SlotSet = SlotSet(1 << 63);
+
+    pub const fn bits(self) -> u64 {
+        self.0
+    }
 
     pub const fn and(self, other: SlotSet) -> SlotSet {
         SlotSet(self.0 | other.0)

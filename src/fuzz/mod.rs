@@ -97,7 +97,7 @@ pub fn files(bytes: &[u8], root: &Path) -> bool {
     let kubelet = "kubelet --config=/var/lib/kubelet/config.yaml --node-ip=${A} $A";
     let units = [("kubelet", kubelet), ("k3s", "k3s server"), ("k0scontroller", "k0s controller")].map(unit).into();
     let layout = Discover { config, units, previous: None }.run(&fs).expect("a layout, whatever a file holds");
-    let network: network::ReadNetwork = from(json!({"cni": layout.runtime.cni, "pod_subnets": ["10.0.0.0/24"]}));
+    let network: network::ReadFiles = from(json!({"cni": layout.runtime.cni, "pod_subnets": ["10.0.0.0/24"]}));
     assert!(resources::Measure::default().run(&fs).is_ok());
     let cni = network.run(&fs).expect("the network's settings, whatever a file holds").cni;
     let of_manifests = layout.manifests.iter().map(|it| &it.problem);

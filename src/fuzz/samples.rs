@@ -13,7 +13,6 @@ pub const FILES: &[(&str, &str, &str)] = &[
     ("kubeadm", "/etc/sysctl.d/a.conf", "# pods\nnet.ipv4.ip_forward = 1\n-net/ipv6/conf/all/forwarding=0\n"),
     ("kubeadm", "/etc/fstab", "UUID=1 / ext4 defaults 0 1\n/swap none swap sw 0 0\n"),
     ("kubeadm", "/proc/swaps", "Filename Type Size Used Priority\n/swap file 1 0 -2\n"),
-    ("kubeadm", "/proc/meminfo", "MemTotal: 8000000 kB\nMemFree: 4000000 kB\nInactive(file): 1000 kB\nHugetlb: 0 kB\n"),
     ("k3s", "/etc/rancher/k3s/config.yaml", "data-dir: /data\ncluster-init: true\nhttps-listen-port: 6444\nkubelet-arg:\n- max-pods=20\n"),
     ("k0s", "/etc/k0s/k0s.yaml", "apiVersion: k0s.k0sproject.io/v1beta1\nkind: ClusterConfig\nspec:\n  api:\n    port: 6443\n  storage:\n    type: etcd\n"),
     ("k8s-snap", "/var/snap/k8s/common/args/kubelet", "--root-dir=\"/var/lib/kubelet\"\n--cluster-dns=\"10.0.0.10\"\n"),

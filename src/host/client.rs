@@ -3,13 +3,14 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::helper::{BLOCKED, DONE};
 use super::relay::{self, Request};
+use super::watcher::Callers;
 use super::{Job, JobError, JobKind};
-use crate::facts::ProbeError;
+use crate::facts::{ProbeError, SlotSet};
 
 /// The helper answers a question about a caller without any I/O.
 const QUESTION_DEADLINE: Duration = Duration::from_secs(1);
@@ -19,17 +20,21 @@ pub struct Host {
     requests: mpsc::Sender<Request>,
     caller: u64,
     jobs: &'static [JobKind],
+    /// This caller's bit in `changed`, if it wants to hear of changes.
+    watcher: Callers,
+    changed: watch::Sender<Callers>,
 }
 
 impl Host {
     pub fn start(root: Option<&str>) -> std::io::Result<Host> {
-        Ok(Host { requests: relay::start(root)?, caller: 0, jobs: &[] })
+        let changed = watch::Sender::default();
+        Ok(Host { requests: relay::start(root, changed.clone())?, caller: 0, jobs: &[], watcher: 0, changed })
     }
 
     /// One on which every job fails, for tests that run none.
     #[cfg(test)]
     pub fn without_helper() -> Host {
-        Host { requests: mpsc::channel(1).0, caller: 0, jobs: &[] }
+        Host { requests: mpsc::channel(1).0, caller: 0, jobs: &[], watcher: 0, changed: Default::default() }
     }
 
     /// A handle that runs these jobs, one at a time and beside those of all other callers.
@@ -44,10 +49,31 @@ impl Host {
         Host { caller: hasher.finish(), ..self.clone() }
     }
 
+    /// For the probe of that slot, which then hears of changes to the files of its watched jobs.
+    pub fn watching_for(self, slot: SlotSet) -> Host {
+        Host { watcher: slot.bits(), ..self }
+    }
+
+    /// Completes once one of those files has changed. The jobs must then all run again, or it tells of no more.
+    pub async fn files_changed(&self) {
+        let _ = self.changed.subscribe().wait_for(|changed| changed & self.watcher != 0).await;
+    }
+
+    /// Whether one has changed since the last call.
+    pub fn take_file_change(&self) -> bool {
+        let has_changed = *self.changed.borrow() & self.watcher != 0;
+        self.changed.send_if_modified(|changed| {
+            *changed &= !self.watcher;
+            false
+        });
+        has_changed
+    }
+
     pub async fn run<J: Job>(&self, job: J) -> Result<J::Output, JobError> {
         let garbled = |error: serde_json::Error| JobError::Helper(format!("garbled its {} job: {error}", J::NAME));
         let request = serde_json::to_string(&job).map_err(garbled)?;
-        let json = self.exchange(J::NAME, &request, job.deadline()).await?;
+        let watcher = if J::IS_WATCHED { self.watcher } else { 0 };
+        let json = self.exchange(J::NAME, &format!("{watcher} {} {request}", J::NAME), job.deadline()).await?;
         let outcome: Result<J::Output, ProbeError> = serde_json::from_slice(json.as_bytes()).map_err(garbled)?;
         outcome.map_err(JobError::Failed)
     }
@@ -56,7 +82,7 @@ impl Host {
         if !self.jobs.iter().any(|kind| kind.name == job) {
             return Err(JobError::Helper(format!("was given the unlisted job {job}, which is a bug in nodeready")));
         }
-        let line = format!("{} {} {job} {request}", self.caller, deadline.as_millis());
+        let line = format!("{} {} {request}", self.caller, deadline.as_millis());
         let reply = match timeout(deadline, self.ask(line)).await {
             Ok(reply) => reply,
             // Only the helper can tell a job that hangs from one that it never began.

@@ -13,7 +13,8 @@ use nix::libc;
 use procfs::process::MountInfo;
 use serde_json::Value;
 
-use super::yaml_cache::YamlCache;
+use super::MOUNTS;
+use super::watcher::{ANY, Callers, Watcher};
 use crate::base::text::join;
 use crate::base::yaml;
 use crate::facts::{ErrorKind, ProbeError, if_present};
@@ -23,14 +24,16 @@ const MOUNT_TABLE_LIMIT: u64 = 256 << 20;
 const ENTRY_LIMIT: usize = 20_000;
 /// The kernel's own limit.
 const LINK_LIMIT: usize = 40;
-
-static PARSED: YamlCache = YamlCache::new();
+/// They change without a notice, or at each use.
+const UNWATCHED: [&str; 3] = ["proc", "sys", "dev"];
 
 #[derive(Clone, Debug)]
 pub struct HostFs {
     root: PathBuf,
     /// The paths that are known to be no link.
     plain: Option<Arc<Mutex<BTreeSet<OsString>>>>,
+    /// Who is told when a path that was looked at changes.
+    watcher: Option<(Arc<Watcher>, Callers)>,
 }
 
 impl HostFs {
@@ -38,12 +41,29 @@ impl HostFs {
     pub fn new(root: Option<&str>) -> HostFs {
         let through_init = "/proc/1/root";
         let detected = || if Path::new(through_init).join("proc").exists() { through_init } else { "/" };
-        HostFs { root: root.unwrap_or_else(detected).into(), plain: None }
+        HostFs { root: root.unwrap_or_else(detected).into(), plain: None, watcher: None }
     }
 
     /// A view that asks only once whether a directory is a link, and so must not be kept.
-    pub fn for_one_job(&self) -> HostFs {
-        HostFs { root: self.root.clone(), plain: Some(Arc::default()) }
+    pub(super) fn for_one_job(&self, watcher: Option<(Arc<Watcher>, Callers)>) -> HostFs {
+        HostFs { root: self.root.clone(), plain: Some(Arc::default()), watcher }
+    }
+
+    /// For a path that is this process's own, and not below `host.root`.
+    pub fn own(&self) -> HostFs {
+        HostFs { root: "/".into(), ..self.clone() }
+    }
+
+    pub(super) fn below_root(&self, path: &str) -> PathBuf {
+        self.root.join(path.trim_start_matches('/'))
+    }
+
+    fn watch(&self, located: &Path) {
+        let is_kernels =
+            || located.strip_prefix(&self.root).is_ok_and(|path| UNWATCHED.iter().any(|it| path.starts_with(it)));
+        if let Some((watcher, caller)) = self.watcher.as_ref().filter(|_| !is_kernels()) {
+            watcher.watch(located, *caller);
+        }
     }
 
     fn link_at(&self, path: PathBuf) -> Option<PathBuf> {
@@ -51,6 +71,7 @@ impl HostFs {
         if plain.as_ref().is_some_and(|plain| plain.contains(path.as_os_str())) {
             return None;
         }
+        self.watch(&path);
         let target = std::fs::read_link(&path).ok();
         if let (None, Some(plain)) = (&target, &mut plain) {
             plain.insert(path.into());
@@ -66,7 +87,7 @@ impl HostFs {
         let is_kernels = ["/proc/sys/", "/sys/fs/cgroup/"].iter().any(|directory| path.starts_with(directory))
             || (path.starts_with("/proc/") && path.matches('/').count() == 2);
         if is_kernels && !path.contains("..") {
-            return self.root.join(&path[1..]);
+            return self.below_root(path);
         }
         self.trace(path).0
     }
@@ -153,7 +174,9 @@ impl HostFs {
     /// Calls `each` with every name in a directory, which may hold `limit` at most.
     pub fn visit(&self, directory: &str, limit: usize, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
         let failed = |error: io::Error| ProbeError::io(directory, &error);
-        for (count, entry) in std::fs::read_dir(self.locate(directory)).map_err(failed)?.enumerate() {
+        let located = self.locate(directory);
+        self.watch(&located.join(ANY));
+        for (count, entry) in std::fs::read_dir(located).map_err(failed)?.enumerate() {
             if count == limit {
                 return Err(ProbeError::new(
                     ErrorKind::Invalid,
@@ -177,9 +200,8 @@ impl HostFs {
 
     /// Calls `each` with every line of `mountinfo`, which on a host that leaks mounts is too large to hold.
     pub fn visit_mounts(&self, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
-        const TABLE: &str = "/proc/1/mountinfo";
-        let failed = |error| ProbeError::io(TABLE, &error);
-        let table = open_regular_file(&self.locate(TABLE))
+        let failed = |error| ProbeError::io(MOUNTS, &error);
+        let table = open_regular_file(&self.locate(MOUNTS))
             .or_else(|error| open_regular_file(&self.locate("/proc/self/mountinfo")).map_err(|_| error));
         BufReader::new(table.map_err(failed)?.take(MOUNT_TABLE_LIMIT))
             .split(b'\n')
@@ -189,16 +211,13 @@ impl HostFs {
 
     /// The first document of a YAML or JSON file.
     pub fn yaml(&self, path: &str) -> Result<Value, ProbeError> {
-        PARSED
-            .get_or_parse(&self.bytes(path)?, yaml::parse_mapping)
+        yaml::parse_mapping(&self.bytes(path)?)
             .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// For a file that may be empty, or hold only comments.
     pub fn yaml_or_null(&self, path: &str) -> Result<Value, ProbeError> {
-        PARSED
-            .get_or_parse(&self.bytes(path)?, yaml::parse)
-            .map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
+        yaml::parse(&self.bytes(path)?).map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
     }
 
     /// Changes when one of the files does.

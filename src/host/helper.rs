@@ -1,13 +1,13 @@
 //! The helper process.
 //!
-//! It reads `ID CALLER MILLISECONDS JOB JSON` lines, and answers each with `ID TAG TEXT`. A line that ends after
-//! `CALLER` asks whether that caller has a job running, and is answered at once.
+//! It reads `ID CALLER MILLISECONDS WATCHERS JOB JSON` lines, and answers each with `ID TAG TEXT`. A line that ends
+//! after `CALLER` asks whether that caller has a job running, and is answered at once. `changed WATCHERS` comes unasked.
 
 use std::io::{BufRead, Write};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::pool::{Pool, Task};
+use super::watcher::Watcher;
 use super::{HostFs, JobKind};
 
 /// The job's result follows, as JSON.
@@ -16,18 +16,24 @@ pub(super) const DONE: &str = "done";
 pub(super) const BLOCKED: &str = "blocked";
 /// What went wrong in the helper follows.
 pub(super) const BROKEN: &str = "broken";
+pub(super) const CHANGED: &str = "changed";
 
 /// Serves until the parent closes its end, which also happens when the parent is killed.
 pub fn serve(root: Option<&str>, kinds: &[JobKind]) -> std::io::Result<()> {
     let _ = nix::sys::prctl::set_name(c"nodeready-files");
     super::hardening::keep_code_resident();
     let (fs, pool) = (HostFs::new(root), Pool::start()?);
+    let mut watcher = None;
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
-        let mut words = line.splitn(5, ' ');
+        let mut words = line.splitn(6, ' ');
         let mut number = || words.next()?.parse::<u64>().ok();
         let (Some(id), Some(caller), deadline) = (number(), number(), number().map(Duration::from_millis)) else {
             continue;
         };
+        let watchers = number().filter(|watchers| *watchers != 0);
+        if watchers.is_some() && watcher.is_none() {
+            watcher = Some(Watcher::start(fs.clone(), |changed| send(format!("{CHANGED} {changed}\n")))?);
+        }
         let kind = words.next().and_then(|name| kinds.iter().find(|kind| kind.name == name));
         match (deadline, pool.running_for(caller), kind) {
             (None, Some(_), _) => reply(id, BLOCKED, ""),
@@ -36,7 +42,8 @@ pub fn serve(root: Option<&str>, kinds: &[JobKind]) -> std::io::Result<()> {
             (Some(deadline), Some(running), _) if running >= deadline.saturating_mul(2) => reply(id, BLOCKED, ""),
             (Some(_), _, None) => reply(id, BROKEN, "does not know the job"),
             (Some(deadline), _, Some(&kind)) => {
-                let (fs, request) = (fs.for_one_job(), words.next().unwrap_or_default().to_owned());
+                let (fs, request) =
+                    (fs.for_one_job(watcher.clone().zip(watchers)), words.next().unwrap_or_default().to_owned());
                 let work = Box::new(move || {
                     let (tag, text) = run(kind, &fs, &request);
                     reply(id, tag, &text);
@@ -50,17 +57,18 @@ pub fn serve(root: Option<&str>, kinds: &[JobKind]) -> std::io::Result<()> {
 }
 
 fn run(kind: JobKind, fs: &HostFs, request: &str) -> (&'static str, String) {
-    let work = || match std::panic::catch_unwind(|| (kind.run)(fs, request)) {
+    match std::panic::catch_unwind(|| (kind.run)(fs, request)) {
         Ok(Ok(json)) => (DONE, json),
         _ => (BROKEN, format!("failed at its {} job, which is a bug in nodeready", kind.name)),
-    };
-    let on_own_thread = || thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, work).ok()?.join().ok());
-    // A host may have no thread left to give.
-    kind.needs_large_stack.then(on_own_thread).flatten().unwrap_or_else(work)
+    }
 }
 
 fn reply(id: u64, tag: &str, text: &str) {
-    let _ = std::io::stdout().lock().write_all(format!("{id} {tag} {text}\n").as_bytes());
+    send(format!("{id} {tag} {text}\n"));
+}
+
+fn send(line: String) {
+    let _ = std::io::stdout().lock().write_all(line.as_bytes());
 }
 
 #[cfg(test)]
@@ -69,20 +77,8 @@ mod tests {
 
     #[test]
     fn a_job_that_panics_is_the_helpers_own_error() {
-        for needs_large_stack in [false, true] {
-            let kind = JobKind { name: "sums", needs_large_stack, run: |_, _| panic!("on purpose") };
-            let (tag, text) = run(kind, &HostFs::new(Some("/nowhere")), "");
-            assert_eq!((tag, text.as_str()), (BROKEN, "failed at its sums job, which is a bug in nodeready"));
-        }
-    }
-
-    #[test]
-    fn only_a_job_with_a_large_stack_gets_a_thread_of_its_own() {
-        for needs_large_stack in [false, true] {
-            let kind =
-                JobKind { name: "id", needs_large_stack, run: |_, _| Ok(format!("{:?}", thread::current().id())) };
-            let (tag, id) = run(kind, &HostFs::new(Some("/nowhere")), "");
-            assert_eq!((tag, id != format!("{:?}", thread::current().id())), (DONE, needs_large_stack));
-        }
+        let kind = JobKind { name: "sums", run: |_, _| panic!("on purpose") };
+        let (tag, text) = run(kind, &HostFs::new(Some("/nowhere")), "");
+        assert_eq!((tag, text.as_str()), (BROKEN, "failed at its sums job, which is a bug in nodeready"));
     }
 }

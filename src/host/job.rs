@@ -10,8 +10,8 @@ use crate::facts::ProbeError;
 
 pub trait Job: Serialize + DeserializeOwned {
     const NAME: &'static str;
-    /// A thread keeps all the stack that it has used until it ends, so such a job gets a thread of its own.
-    const NEEDS_LARGE_STACK: bool = false;
+    /// Its probe runs again when a file that it has looked at changes.
+    const IS_WATCHED: bool = false;
     type Output: Serialize + DeserializeOwned;
 
     fn deadline(&self) -> Duration {
@@ -25,7 +25,6 @@ pub trait Job: Serialize + DeserializeOwned {
 #[derive(Clone, Copy)]
 pub struct JobKind {
     pub name: &'static str,
-    pub(super) needs_large_stack: bool,
     pub(super) run: fn(&HostFs, &str) -> serde_json::Result<String>,
 }
 
@@ -33,7 +32,6 @@ impl JobKind {
     pub const fn of<J: Job>() -> JobKind {
         JobKind {
             name: J::NAME,
-            needs_large_stack: J::NEEDS_LARGE_STACK,
             // As bytes, so that this and a recording share one copy of the facts' parsers.
             run: |fs, request| serde_json::to_string(&serde_json::from_slice::<J>(request.as_bytes())?.run(fs)),
         }

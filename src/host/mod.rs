@@ -16,10 +16,10 @@ pub mod program;
 mod relay;
 pub mod sandbox;
 pub mod trust;
-mod yaml_cache;
+mod watcher;
 
 pub use client::Host;
 pub use fs::{HostFs, read_regular_file};
 pub use job::{Job, JobError, JobKind};
-pub use notifier::Notifier;
+pub use notifier::{MOUNTS, Notifier};
 pub use trust::{Owners, Trusted};

@@ -8,8 +8,10 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// One change comes as several notices, and a flood must cost few runs of a probe.
-const SETTLING: Duration = Duration::from_millis(300);
+pub(super) const SETTLING: Duration = Duration::from_millis(300);
 const READ_LIMIT: usize = 4096;
+/// It gives a notice at each change.
+pub const MOUNTS: &str = "/proc/1/mountinfo";
 
 pub struct Notifier(AsyncFd<OwnedFd>, Interest);
 

@@ -9,8 +9,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::helper::CHANGED;
+use super::watcher::Callers;
 
 const PING_SPACING: Duration = Duration::from_secs(1);
 /// Pings are counted and not timed, so that a pause of both processes is no silence. They take less than most jobs' deadlines.
@@ -37,13 +40,14 @@ struct Relay {
     /// By id.
     waiting: BTreeMap<u64, Request>,
     last_id: u64,
+    changed: watch::Sender<Callers>,
 }
 
-pub fn start(root: Option<&str>) -> io::Result<mpsc::Sender<Request>> {
+pub fn start(root: Option<&str>, changed: watch::Sender<Callers>) -> io::Result<mpsc::Sender<Request>> {
     let root = root.map(String::from);
     let helper = Helper::spawn(root.as_deref())?;
     let (requests, queue) = mpsc::channel(64);
-    tokio::spawn(Relay { queue, waiting: BTreeMap::new(), last_id: 0 }.run(helper, root));
+    tokio::spawn(Relay { queue, waiting: BTreeMap::new(), last_id: 0, changed }.run(helper, root));
     Ok(requests)
 }
 
@@ -64,6 +68,8 @@ impl Relay {
             self.waiting.retain(|id, request| *id > resent_up_to && !request.reply.is_closed());
             self.waiting.iter().for_each(|(id, request)| helper.send(*id, request));
             resent_up_to = self.last_id;
+            // Its watches have ended with it.
+            self.changed.send_replace(Callers::MAX);
         }
     }
 
@@ -106,9 +112,10 @@ impl Relay {
     }
 
     fn deliver(&mut self, line: &str) {
-        if let Some((id, text)) = line.split_once(' ')
-            && let Some(request) = id.parse().ok().and_then(|id: u64| self.waiting.remove(&id))
-        {
+        let Some((id, text)) = line.split_once(' ') else { return };
+        if id == CHANGED {
+            self.changed.send_modify(|changed| *changed |= text.parse().unwrap_or(Callers::MAX));
+        } else if let Some(request) = id.parse().ok().and_then(|id: u64| self.waiting.remove(&id)) {
             let _ = request.reply.send(text.to_owned());
         }
     }
@@ -120,8 +127,8 @@ impl Helper {
         // output open, so it gets none of it.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("nodeready").arg("helper").args(root).env_remove("NOTIFY_SOCKET");
-        // glibc would give each of its threads a heap and a cache, which together outweigh all that it holds.
-        command.env("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0");
+        // glibc would give each of its threads a heap, which together outweigh all that it holds.
+        command.env("MALLOC_ARENA_MAX", "1");
         // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;

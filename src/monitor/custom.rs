@@ -4,26 +4,24 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
-use tokio::time::{Instant, sleep};
 
-use super::shared::{Freshness, Shared, panicked, until};
-use crate::base::clock::Tick;
+use super::scheduler::Scheduler;
+use super::shared::{Freshness, Shared, panicked};
 use crate::config::custom::{CustomCheck, CustomSubject};
-use crate::facts::Facts;
 use crate::facts::custom::Outcome;
+use crate::facts::{Facts, SlotSet};
 use crate::host::Host;
 use crate::net::AbortOnDrop;
-use crate::probe::Mode;
-use crate::probe::custom::{self, JOBS, LABEL, PERIOD};
+use crate::probe::custom::{self, JOBS, LABEL, SCHEDULE};
 use crate::probe::log_watch::LogWatch;
+use crate::probe::{Caller, Mode};
 
 /// Follows the config. A check that a reload leaves as it was goes on running.
 pub async fn follow(shared: Arc<Shared>, host: Host, mode: Mode) {
-    let (mut facts, host) = (shared.facts.subscribe(), host.for_caller(LABEL, JOBS));
+    let (mut reloads, host) = (shared.subscribe(SlotSet::NONE), host.for_caller(LABEL, JOBS));
     let mut running: Vec<(CustomCheck, AbortOnDrop)> = Vec::new();
     loop {
-        let config = facts.borrow_and_update().config.clone();
+        let config = shared.facts.borrow().config.clone();
         running.retain(|(check, _)| custom::checks(&config).any(|wanted| wanted == check));
         for check in custom::checks(&config) {
             if !running.iter().any(|(known, _)| known == check) {
@@ -36,7 +34,7 @@ pub async fn follow(shared: Arc<Shared>, host: Host, mode: Mode) {
         if running.is_empty() {
             shared.timings.send_modify(|timings| _ = timings.remove(LABEL));
         }
-        until(&mut facts, &|facts| !Arc::ptr_eq(&facts.config, &config)).await;
+        let _ = reloads.changed().await;
     }
 }
 
@@ -49,8 +47,10 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
     };
     // Any local user can ask a daemon for fresh facts, and must not make it start programs.
     let is_for_root = mode >= Mode::Command && custom::starts_program(&check);
+    let schedule = SCHEDULE.fresh_for(if is_for_root { Caller::Root } else { Caller::Anyone });
+    let mut scheduler = Scheduler::new(&shared, &host, SlotSet::NONE, SlotSet::NONE);
     loop {
-        let (began, start, root_asked) = (Tick::now(), Instant::now(), shared.facts.borrow().root_asked);
+        let (depth, start, mut pause) = (scheduler.begin(false), scheduler.start, schedule.period);
         let run = async {
             match &mut watch {
                 Some(watch) => watch.read(&host.for_target(&check.name)).await.map(Outcome::Logged),
@@ -60,31 +60,24 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
         let outcome = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
         tracing::debug!(probe = LABEL, check = check.name, took = ?start.elapsed(), "ran");
         shared.time(LABEL, start.elapsed());
-        let mut awaits_retry = false;
-        shared.facts.send_if_modified(|facts| {
+        let is_news = shared.update(SlotSet::NONE, |facts| {
             // A reload may have given the name to another check meanwhile.
             if !facts.config.custom_checks().contains(&check) {
                 return false;
             }
             let fact = facts.custom_checks.entry(check.name.clone()).or_default();
-            let is_awaited = fact.tried <= *shared.demand.borrow();
-            let is_news = fact.record(began, outcome);
-            awaits_retry = fact.awaits_second_try();
-            is_news || is_awaited
+            let is_news = fact.record(scheduler.began, outcome);
+            pause = scheduler.pause(schedule, fact);
+            is_news
         });
-        let demanded = async {
-            if is_for_root {
-                let _ = shared.facts.subscribe().wait_for(|facts| facts.root_asked > root_asked).await;
+        scheduler.end(depth, is_news);
+        let logged = async {
+            match &watch {
+                Some(watch) => watch.changed().await,
+                None => std::future::pending().await,
             }
-            shared.demanded(began, start).await;
         };
-        if !awaits_retry {
-            tokio::select! {
-                () = sleep(PERIOD) => {}
-                Some(()) = OptionFuture::from(watch.as_ref().map(LogWatch::changed)) => {}
-                () = demanded => {}
-            }
-        }
+        scheduler.wait(schedule, pause, logged.boxed(), &|_| false).await;
     }
 }
 

@@ -4,30 +4,29 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::failures::Failures;
-use super::shared::{Freshness, FreshnessFn, Shared};
+use super::shared::{Failing, Freshness, FreshnessFn, Shared};
 use super::{Snapshot, custom};
-use crate::base::clock::{Moment, between};
+use crate::base::clock::{Moment, Tick};
 use crate::check::{CHECKS, Check, Focus, Status};
 use crate::config::Severity;
 use crate::facts::{Facts, SlotSet, slots};
-use crate::probe::Mode;
+use crate::probe::{Mode, SWEEP};
 use crate::report::trace::Outcome;
 use crate::report::{Evaluator, Recording, Report, Round, State, changes};
 use crate::store;
 
-/// Facts age and holds run out even when nothing changes.
-const TICK: Duration = Duration::from_secs(1);
-/// Just over the period of the facts that differ at each run, which bring a round anyway.
-const TICK_WHEN_READY: Duration = Duration::from_secs(25);
+/// Facts age and the wall clock may jump with no notice. A gauge that has moved brings a round sooner on any real host.
+const LONGEST_SLEEP: Duration = Duration::from_secs(SWEEP + 1);
 /// The checks rest this many times as long as they took, so that a burst of changes costs few rounds.
 const REST_FACTOR: u32 = 3;
 const REST_LIMIT: Duration = Duration::from_millis(50);
-/// A ready node's probes run together, so one round after the last of them serves all. One that hangs delays it this long.
-const ROUTINE_LIMIT: Duration = Duration::from_millis(250);
+/// The probes of a sweep run together, so one round after the last of them serves all. One that hangs delays it this long.
+const SWEEP_LIMIT: Duration = Duration::from_millis(250);
 
 /// Every check rests on these.
 const ALWAYS_READ: SlotSet = slots::KNOWN_UNITS.set.and(slots::SYSTEMD.set).and(slots::LAYOUT.set);
@@ -58,24 +57,34 @@ pub fn spawn(
         failures: Failures::default(),
     };
     let (publisher, snapshots) = watch::channel(Arc::new(task.snapshot(&shared.facts.borrow(), None)));
-    tokio::spawn(task.run(shared.facts.subscribe(), publisher));
+    tokio::spawn(task.run(publisher));
     snapshots
 }
 
 impl EvalLoop {
-    async fn run(mut self, mut facts: watch::Receiver<Facts>, publisher: watch::Sender<Arc<Snapshot>>) {
-        let mut tick = TICK;
+    async fn run(mut self, publisher: watch::Sender<Arc<Snapshot>>) {
+        let shared = self.shared.clone();
         loop {
-            let _ = timeout(tick, facts.changed()).await;
-            let _ = timeout(ROUTINE_LIMIT, self.shared.routine_runs.closed()).await;
-            let (began, previous) = (Instant::now(), publisher.borrow().clone());
-            let snapshot = self.snapshot(&facts.borrow_and_update(), Some(&previous));
-            let is_ready = snapshot.report.ready && !snapshot.report.provisional;
-            let silences = snapshot.report.silences.iter().chain(&snapshot.report.maintenance);
-            let next_end = silences.filter_map(|it| between(snapshot.report.time, it.until)).min();
+            let previous = publisher.borrow().clone();
+            let recheck =
+                previous.report.recheck_at.map_or(LONGEST_SLEEP, |at| at.since(Tick::now()).min(LONGEST_SLEEP));
+            let sweep = async {
+                shared.round_after_sweep.notified().await;
+                timeout(SWEEP_LIMIT, shared.sweep.closed()).await
+            };
+            tokio::select! {
+                () = shared.round.notified() => {}
+                _ = sweep => {}
+                () = sleep(recheck) => {}
+            }
+            // This round serves every wish so far.
+            let _ = [&shared.round, &shared.round_after_sweep].map(|wish| wish.notified().now_or_never());
+            let (began, snapshot) = (Instant::now(), self.snapshot(&shared.facts.borrow(), Some(&previous)));
+            shared.failing.send_if_modified(|known| {
+                let failing = failing(&previous.report, &snapshot, known.changed);
+                std::mem::replace(known, failing) != *known
+            });
             publisher.send_replace(Arc::new(snapshot));
-            self.shared.is_ready.send_if_modified(|was_ready| std::mem::replace(was_ready, is_ready) != is_ready);
-            tick = if is_ready { next_end.unwrap_or(TICK_WHEN_READY).clamp(TICK, TICK_WHEN_READY) } else { TICK };
             sleep(REST_LIMIT.min(began.elapsed() * REST_FACTOR)).await;
         }
     }
@@ -159,5 +168,22 @@ impl EvalLoop {
             self.shared.failure.send_replace(Some((cause, recording)));
         }
         Some(report)
+    }
+}
+
+/// A blocked check waits for its cause to end, and that brings a run of every probe.
+fn failing(previous: &Report, Snapshot { report, made, .. }: &Snapshot, changed: Tick) -> Failing {
+    fn causes(report: &Report) -> impl Iterator<Item = &str> {
+        report.checks.iter().filter(|entry| entry.status == Status::Fail).map(|entry| entry.id.as_str())
+    }
+    if report.ready {
+        return Failing { slots: report.unconfirmed, awaits: report.awaits, changed };
+    }
+    let holding =
+        report.checks.iter().zip(&report.reads).filter(|(it, _)| matches!(it.status, Status::Fail | Status::Unknown));
+    Failing {
+        slots: holding.fold(ALWAYS_READ.and(report.unconfirmed), |all, (_, reads)| all.and(*reads)),
+        awaits: report.awaits,
+        changed: if causes(previous).eq(causes(report)) { changed } else { *made },
     }
 }

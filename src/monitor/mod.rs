@@ -3,7 +3,7 @@
 mod custom;
 mod eval_loop;
 mod failures;
-mod file_watch;
+mod probe;
 mod scheduler;
 mod shared;
 mod snapshot;
@@ -28,7 +28,7 @@ use crate::check::Focus;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
 use crate::facts::starts::Canary;
-use crate::facts::{Facts, SlotSet};
+use crate::facts::{Facts, Slot, SlotSet};
 use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
 use crate::probe::all::{self, Visitor};
@@ -64,14 +64,17 @@ impl Monitor {
         let shared = Arc::new(Shared::default());
         shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let retry_after = RetryAfter::default();
-        let context = Context { host: host.clone(), retry_after: retry_after.clone(), mode, focus };
+        let context = Context {
+            host: host.clone(),
+            retry_after: retry_after.clone(),
+            root_asked: shared.root_asked.subscribe(),
+            mode,
+            focus,
+        };
         let mut starter = Starter { shared: &shared, context, started: Vec::new() };
         all::visit(&mut starter);
         if mode >= Mode::Once {
             tokio::spawn(custom::follow(shared.clone(), host.clone(), mode));
-        }
-        if mode >= Mode::Command {
-            tokio::spawn(file_watch::follow(shared.clone()));
         }
         let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
         Ok(Monitor {
@@ -127,7 +130,7 @@ impl Monitor {
 
     /// The facts and the history stay, so that a reload by itself changes no verdict.
     pub fn reconfigure(&self, config: Config) {
-        self.shared.facts.send_modify(|facts| {
+        self.shared.replace(SlotSet::CONFIG, |facts| {
             let (old, new) = (facts.config.custom_checks(), config.custom_checks());
             let subject = |checks: &[CustomCheck], name: &str| {
                 checks.iter().find(|it| it.name == name).map(|it| it.subject.clone())
@@ -154,16 +157,16 @@ impl Monitor {
     }
 
     pub fn note_canary(&self, canary: Canary) {
-        self.shared.facts.send_modify(|facts| facts.canary = Some(canary));
+        self.shared.replace(SlotSet::NONE, |facts| facts.canary = Some(canary));
     }
 
     /// Has the host's programs run and the silences read again, which only root may ask for.
     pub fn note_root(&self) {
-        self.shared.facts.send_modify(|facts| facts.root_asked = Tick::now());
+        self.shared.root_asked.send_replace(Tick::now());
     }
 
     pub fn evaluate_again(&self) {
-        self.shared.evaluate_again();
+        self.shared.round.notify_one();
     }
 
     /// Waits until every probe has run again, and then up to `patience` for the runs that those lead to.
@@ -200,22 +203,23 @@ struct Starter<'a> {
 }
 
 impl Starter<'_> {
-    fn context(&self, label: &str, jobs: &'static [JobKind]) -> Context {
-        Context { host: self.context.host.for_caller(label, jobs), ..self.context.clone() }
+    fn context<T>(&self, slot: &Slot<T>, jobs: &'static [JobKind]) -> Context {
+        // A gate must not take the last inotify instance from its unit.
+        let watcher = if self.context.mode >= Mode::Command { slot.set } else { SlotSet::NONE };
+        Context { host: self.context.host.for_caller(slot.label, jobs).watching_for(watcher), ..self.context.clone() }
     }
 }
 
 impl Visitor for Starter<'_> {
     fn probe<P: Probe>(&mut self, least: Mode) {
         if self.context.mode >= least {
-            self.started
-                .push((P::SLOT.set, scheduler::spawn(self.shared, P::new(&self.context(P::SLOT.label, P::JOBS)))));
+            self.started.push((P::SLOT.set, probe::spawn::<P>(self.shared, &self.context(&P::SLOT, P::JOBS))));
         }
     }
 
     fn stream<S: Stream>(&mut self, least: Mode) {
         if self.context.mode >= least {
-            self.started.push((S::SLOT.set, stream::spawn::<S>(self.shared, self.context(S::SLOT.label, S::JOBS))));
+            self.started.push((S::SLOT.set, stream::spawn::<S>(self.shared, self.context(&S::SLOT, S::JOBS))));
         }
     }
 }

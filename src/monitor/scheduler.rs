@@ -1,191 +1,163 @@
-//! Runs one probe: when its period is over, its input changes, its system signals, or a caller demands it.
-//!
-//! What is generic is compiled once for each probe, so the waiting and the guards take boxed futures.
+//! Decides when anything runs again: a probe, one of the operator's checks, or a stream that has ended.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use super::shared::{Freshness, FreshnessFn, Input, Shared, input_of, log_if_internal, panicked, until};
+use super::shared::{Failing, Shared};
 use crate::base::clock::Tick;
-use crate::facts::{Facts, ProbeError};
-use crate::probe::{Probe, RUN_LIMIT, Schedule};
+use crate::facts::{Fact, Facts, SlotSet};
+use crate::host::Host;
+use crate::net::backoff::jittered;
+use crate::probe::{BACKSTOP, Caller, Depth, Schedule};
 
 const CHANGE_SPACING: Duration = Duration::from_millis(100);
+/// However many callers ask for fresh facts, nothing runs more often than this for them, or for a file that keeps changing.
+const DEMAND_SPACING: Duration = Duration::from_secs(1);
+/// The same for a node whose causes keep changing.
+const CAUSE_SPACING: Duration = Duration::from_secs(5);
+/// A period that grows is this part of the time since the input changed.
+const QUIET_PART: u32 = 4;
 
-#[derive(Clone, Copy, Debug)]
-enum Trigger {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
     Input,
     Demand,
+    /// A check that reads its fact fails, or the causes have changed.
+    Failing,
     Period,
-    PeriodWhenReady,
     Signal,
     Files,
 }
 
-struct LastRun<I> {
-    input: Input<I>,
-    began: Tick,
-    awaits_retry: bool,
-}
-
-struct Task<P: Probe> {
+pub struct Scheduler {
     shared: Arc<Shared>,
-    probe: P,
-    last_run: watch::Sender<Option<LastRun<P::Input>>>,
-    last_full_read: Instant,
+    host: Host,
+    slot: SlotSet,
+    /// Tells of each change to the facts that the input is made of.
+    inputs: watch::Receiver<()>,
+    pub trigger: Trigger,
+    pub began: Tick,
+    pub start: Instant,
+    input_changed: Instant,
+    thorough: Option<Instant>,
 }
 
-pub fn spawn<P: Probe>(shared: &Arc<Shared>, probe: P) -> FreshnessFn {
-    let (last_run, last) = watch::channel(None);
-    tokio::spawn(Task { shared: shared.clone(), probe, last_run, last_full_read: Instant::now() }.repeat().boxed());
-    Box::new(move |facts| match (input_of(P::input, facts), &*last.borrow()) {
-        (None, _) => Freshness::IDLE,
-        (Some(_), None) if P::SCHEDULE.on_demand => Freshness::UNTRIED,
-        (Some(_), None) => Freshness { settled: false, ..Freshness::IDLE },
-        (Some(input), Some(run)) => Freshness {
-            covers: match run.awaits_retry {
-                _ if !P::SCHEDULE.on_demand => Freshness::IDLE.covers,
-                // The value from before the timeout is still in force, and is not fresh.
-                true => Freshness::UNTRIED.covers,
-                false => run.began,
-            },
-            settled: input == run.input && !run.awaits_retry,
-        },
-    })
-}
-
-impl<P: Probe> Task<P> {
-    async fn repeat(mut self) {
-        let (mut facts, mut trigger) = (self.shared.facts.subscribe(), Trigger::Input);
-        loop {
-            let input = input_of(P::input, &facts.borrow_and_update());
-            let Some(input) = input else {
-                if self.last_run.send_replace(None).is_some() {
-                    self.shared.clear(&P::SLOT);
-                }
-                let _ = facts.changed().await;
-                continue;
-            };
-            let turn = Turn::begin(&self.shared, input.as_ref().map_or(P::SCHEDULE, P::schedule));
-            let failures = self.run(&input, trigger, turn.began).await;
-            let has_moved = |facts: &Facts| input_of(P::input, facts).as_ref() != Some(&input);
-            let signal = self.probe.changed().boxed();
-            trigger = turn.next_trigger(&self.shared, failures, signal, &mut facts, &has_moved).await;
+impl Scheduler {
+    pub fn new(shared: &Arc<Shared>, host: &Host, slot: SlotSet, reads: SlotSet) -> Scheduler {
+        let (now, inputs) = (Instant::now(), shared.subscribe(reads));
+        Scheduler {
+            shared: shared.clone(),
+            host: host.clone(),
+            slot,
+            inputs,
+            trigger: Trigger::Input,
+            began: Tick::default(),
+            start: now,
+            input_changed: now,
+            thorough: None,
         }
     }
 
-    /// Returns the failures in a row, or `None` if a second try is due at once.
-    async fn run(&mut self, input: &Input<P::Input>, trigger: Trigger, began: Tick) -> Option<u32> {
-        let (start, demand) = (Instant::now(), *self.shared.demand.borrow());
-        let is_called_for =
-            self.last_run.borrow().as_ref().is_none_or(|last| last.began <= demand || last.input != *input);
-        let is_routine = matches!(trigger, Trigger::PeriodWhenReady | Trigger::Signal) && !is_called_for;
-        let full =
-            !is_routine || P::SCHEDULE.full_read_every.is_none_or(|every| self.last_full_read.elapsed() >= every);
-        if full {
-            self.last_full_read = start;
+    /// Notes that a run begins.
+    pub fn begin(&mut self, has_new_input: bool) -> Depth {
+        let is_awaited = *self.shared.demand.borrow() >= self.began || self.trigger == Trigger::Failing;
+        let has_news = self.host.take_file_change() || has_new_input || is_awaited;
+        (self.began, self.start) = (Tick::now(), Instant::now());
+        if has_new_input {
+            self.input_changed = self.start;
         }
-        let _routine_run = matches!(trigger, Trigger::PeriodWhenReady).then(|| self.shared.routine_runs.subscribe());
-        let (probe, mut output) = (P::SLOT.label, None);
-        let attempt = async {
-            output = Some(self.probe.run(input.as_ref().map_err(Clone::clone)?, full).await?);
-            Ok(())
-        };
-        let ended = run_guarded(attempt.boxed()).await;
-        note_run(&self.shared, probe, trigger, full, start.elapsed(), ended.as_ref().err());
-        let outcome = ended.and_then(|()| output.ok_or_else(panicked));
-
-        let is_awaited = is_called_for || began <= *self.shared.demand.borrow();
-        let mut failures = None;
-        // Most runs find what the last one did, and need wake neither the checks nor the other probes.
-        self.shared.facts.send_if_modified(|facts| {
-            let fact = (P::SLOT.get_mut)(facts);
-            log_if_internal(probe, fact.error.as_ref(), outcome.as_ref().err());
-            let is_news = fact.record(began, outcome);
-            let awaits_retry = fact.awaits_second_try();
-            failures = (!awaits_retry).then_some(fact.failures);
-            self.last_run.send_replace(Some(LastRun { input: input.clone(), began, awaits_retry }));
-            is_news || is_awaited
-        });
-        failures
-    }
-}
-
-/// A probe that panics or never returns costs only its own fact.
-async fn run_guarded(run: BoxFuture<'_, Result<(), ProbeError>>) -> Result<(), ProbeError> {
-    match timeout(RUN_LIMIT, AssertUnwindSafe(run).catch_unwind()).await {
-        Ok(outcome) => outcome.unwrap_or_else(|_| Err(panicked())),
-        Err(_) => Err(ProbeError::internal(format!("nodeready's probe has not finished in {} s", RUN_LIMIT.as_secs()))),
-    }
-}
-
-fn note_run(
-    shared: &Shared,
-    probe: &'static str,
-    trigger: Trigger,
-    full: bool,
-    took: Duration,
-    error: Option<&ProbeError>,
-) {
-    tracing::debug!(probe, ?trigger, full, ?took, error = error.map(|error| &error.detail), "ran");
-    shared.time(probe, took);
-}
-
-/// A run, and the wait for the next.
-struct Turn {
-    schedule: Schedule,
-    began: Tick,
-    start: Instant,
-    files: watch::Receiver<()>,
-}
-
-impl Turn {
-    fn begin(shared: &Shared, schedule: Schedule) -> Turn {
-        Turn { schedule, began: Tick::now(), start: Instant::now(), files: shared.files_changed.subscribe() }
+        if self.thorough.is_none_or(|at| at.elapsed() + DEMAND_SPACING >= Duration::from_secs(BACKSTOP)) {
+            self.thorough = Some(self.start);
+            Depth::Thorough
+        } else if has_news {
+            Depth::Fresh
+        } else {
+            Depth::Cached
+        }
     }
 
-    async fn next_trigger(
-        self,
-        shared: &Shared,
-        failures: Option<u32>,
+    fn is_in_sweep(&self) -> bool {
+        matches!(self.trigger, Trigger::Period | Trigger::Failing)
+    }
+
+    /// While this is kept, the round for the other runs of its sweep waits.
+    pub fn join_sweep(&self) -> Option<watch::Receiver<()>> {
+        self.is_in_sweep().then(|| self.shared.sweep.subscribe())
+    }
+
+    /// Has the checks run. Most runs find what the last one did, and nobody waits for them.
+    pub fn end(&self, depth: Depth, is_news: bool) {
+        if is_news || depth > Depth::Cached {
+            if self.is_in_sweep() { &self.shared.round_after_sweep } else { &self.shared.round }.notify_one();
+        }
+    }
+
+    /// Completes at the first change of its facts after which `holds` is true.
+    pub async fn until(&mut self, holds: &(dyn Fn(&Facts) -> bool + Sync)) {
+        while self.inputs.changed().await.is_ok() && !holds(&self.shared.facts.borrow()) {}
+    }
+
+    /// Completes when the next run is due: after `pause` at the latest. It has no generics, so that it is compiled once.
+    pub async fn wait(
+        &mut self,
+        schedule: Schedule,
+        pause: Duration,
         signal: BoxFuture<'_, ()>,
-        facts: &mut watch::Receiver<Facts>,
-        has_moved: &(dyn Fn(&Facts) -> bool + Sync),
-    ) -> Trigger {
-        let Turn { schedule, began, start, mut files } = self;
-        let (pause, period_when_ready) = match failures {
-            None => (Duration::ZERO, None),
-            Some(failures) => (schedule.pause(failures), schedule.period_when_ready.filter(|_| failures == 0)),
+        has_new_input: &(dyn Fn(&Facts) -> bool + Sync),
+    ) {
+        let (shared, host, began, now) = (self.shared.clone(), self.host.clone(), self.began, Instant::now());
+        let (slot, start, failing) = (self.slot, self.start, shared.failing.subscribe());
+        let asked = if schedule.fresh_for == Caller::Root { &shared.root_asked } else { &shared.demand };
+        let demanded = async { _ = asked.subscribe().wait_for(|asked| *asked > began).await };
+        let spaced = async |event: BoxFuture<'_, ()>| {
+            event.await;
+            sleep_until(start + DEMAND_SPACING).await;
         };
-        let trigger = tokio::select! {
-            trigger = rest(shared, pause, period_when_ready) => trigger,
+        let sooner = |failing: &Failing| {
+            let period = schedule.period_when_failing?;
+            let for_cause = (failing.changed > began).then_some(start + CAUSE_SPACING);
+            for_cause.or(failing.slots.overlaps(slot).then_some(now + period))
+        };
+        self.trigger = tokio::select! {
+            trigger = sleep_unless_sooner(now + pause, failing, &sooner) => trigger,
             () = signal => Trigger::Signal,
-            _ = files.changed(), if schedule.follows_files => Trigger::Files,
-            () = shared.demanded(began, start), if schedule.on_demand => Trigger::Demand,
-            () = until(facts, has_moved) => Trigger::Input,
+            () = spaced(Box::pin(host.files_changed())) => Trigger::Files,
+            () = spaced(Box::pin(demanded)), if schedule.fresh_for != Caller::Nobody => Trigger::Demand,
+            () = self.until(has_new_input) => Trigger::Input,
         };
         if start.elapsed() < CHANGE_SPACING {
             sleep_until(start + CHANGE_SPACING).await;
         }
-        trigger
+    }
+
+    /// What the schedule asks for after a run that has left the fact so.
+    pub fn pause<T>(&self, schedule: Schedule, fact: &Fact<T>) -> Duration {
+        let period = schedule.period.max((self.input_changed.elapsed() / QUIET_PART).min(schedule.slowest));
+        match fact.failures {
+            _ if fact.awaits_second_try() => Duration::ZERO,
+            failures @ 1.. => schedule.retry_pause(failures),
+            _ if !schedule.jitter.is_zero() || period < schedule.slowest => period + jittered(schedule.jitter),
+            // Waking up costs more than most runs, so each waits for a multiple of its period.
+            _ => period - Duration::from_micros(Tick::now().0 % u64::try_from(period.as_micros()).unwrap_or(u64::MAX)),
+        }
     }
 }
 
-async fn rest(shared: &Shared, pause: Duration, period_when_ready: Option<Duration>) -> Trigger {
-    let (due, mut is_ready) = (Instant::now() + pause, shared.is_ready.subscribe());
-    if let Some(period) = period_when_ready.filter(|_| *is_ready.borrow()) {
-        let micros = u64::try_from(period.as_micros()).unwrap_or(u64::MAX);
-        let until_next_beat = Duration::from_micros(micros - Tick::now().0 % micros);
-        if timeout(until_next_beat, is_ready.wait_for(|is_ready| !is_ready).map(drop)).await.is_err() {
-            return Trigger::PeriodWhenReady;
+async fn sleep_unless_sooner(
+    due: Instant,
+    mut failing: watch::Receiver<Failing>,
+    sooner: &(dyn Fn(&Failing) -> Option<Instant> + Sync),
+) -> Trigger {
+    loop {
+        let sooner = sooner(&failing.borrow_and_update()).filter(|at| *at < due);
+        let (at, trigger) = sooner.map_or((due, Trigger::Period), |at| (at, Trigger::Failing));
+        tokio::select! {
+            () = sleep_until(at) => return trigger,
+            _ = failing.changed() => {}
         }
     }
-    sleep_until(due).await;
-    Trigger::Period
 }

@@ -2,30 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::{Notify, watch};
 
 use super::tracer::Tracer;
 use crate::base::clock::Tick;
-use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot};
+use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet};
 use crate::report::{Recording, Timing};
-
-/// However many callers ask for fresh facts, a probe runs no more often than this for them.
-const DEMAND_SPACING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Shared {
     pub facts: watch::Sender<Facts>,
+    /// Each with the slots of whose changes it is told.
+    readers: Mutex<Vec<(SlotSet, watch::Sender<()>)>>,
     /// When a caller last asked for fresh facts.
     pub demand: watch::Sender<Tick>,
-    /// The node is ready, and nothing awaits a second sighting.
-    pub is_ready: watch::Sender<bool>,
-    /// Each periodic run on a ready node holds a receiver.
-    pub routine_runs: watch::Sender<()>,
-    pub files_changed: watch::Sender<()>,
+    /// When root last did, for which the host's programs are run again.
+    pub root_asked: watch::Sender<Tick>,
+    pub failing: watch::Sender<Failing>,
+    /// Each run whose period was over holds a receiver.
+    pub sweep: watch::Sender<()>,
+    pub round: Notify,
+    pub round_after_sweep: Notify,
     /// By the label of each probe that applies.
     pub timings: watch::Sender<BTreeMap<&'static str, Timing>>,
     /// The newest cause and its recording, until whoever listens takes them.
@@ -33,7 +33,46 @@ pub struct Shared {
     pub tracer: OnceLock<Tracer>,
 }
 
+#[derive(Default, PartialEq)]
+pub struct Failing {
+    /// What the checks read that keep the node from being ready, or that await a second sighting.
+    pub slots: SlotSet,
+    /// Where a check waits for the next value, though it be the same.
+    pub awaits: SlotSet,
+    /// When the causes last changed.
+    pub changed: Tick,
+}
+
 impl Shared {
+    /// It is told of a new config too.
+    pub fn subscribe(&self, reads: SlotSet) -> watch::Receiver<()> {
+        let ((sender, receiver), mut readers) =
+            (watch::channel(()), self.readers.lock().unwrap_or_else(PoisonError::into_inner));
+        readers.retain(|(_, reader)| !reader.is_closed());
+        readers.push((reads.and(SlotSet::CONFIG), sender));
+        receiver
+    }
+
+    /// `change` returns whether it has news, which wakes those who read that slot.
+    pub fn update(&self, slot: SlotSet, change: impl FnOnce(&mut Facts) -> bool) -> bool {
+        let is_news = self.facts.send_if_modified(change);
+        let readers = self.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        readers
+            .iter()
+            .filter(|(reads, _)| is_news && reads.overlaps(slot))
+            .for_each(|(_, reader)| reader.send_replace(()));
+        is_news
+    }
+
+    /// The same for what is always news, and has the checks run.
+    pub fn replace(&self, slot: SlotSet, change: impl FnOnce(&mut Facts)) {
+        self.update(slot, |facts| {
+            change(facts);
+            true
+        });
+        self.round.notify_one();
+    }
+
     /// Notes that a probe has just reported.
     pub fn time(&self, label: &'static str, took: Duration) {
         self.timings.send_modify(|timings| _ = timings.insert(label, Timing { took, ended: Tick::now() }));
@@ -41,18 +80,8 @@ impl Shared {
 
     /// For a probe that no longer applies.
     pub fn clear<T>(&self, slot: &Slot<T>) {
-        self.facts.send_modify(|facts| *(slot.get_mut)(facts) = Fact::default());
+        self.replace(slot.set, |facts| *(slot.get_mut)(facts) = Fact::default());
         self.timings.send_modify(|timings| _ = timings.remove(slot.label));
-    }
-
-    pub fn evaluate_again(&self) {
-        self.facts.send_modify(|_| {});
-    }
-
-    /// Completes once a caller has wanted facts newer than `after`.
-    pub async fn demanded(&self, after: Tick, last_start: Instant) {
-        let _ = self.demand.subscribe().wait_for(|asked| *asked > after).await;
-        sleep_until(last_start + DEMAND_SPACING).await;
     }
 }
 
@@ -85,11 +114,6 @@ pub fn input_of<I>(input: fn(&Facts) -> Option<I>, facts: &Facts) -> Option<Inpu
 
 pub fn panicked() -> ProbeError {
     ProbeError::internal("the probe panicked, which is a bug in nodeready")
-}
-
-/// Completes at the first change after which `holds` is true. `facts` remembers the last change that it has shown.
-pub async fn until(facts: &mut watch::Receiver<Facts>, holds: &(dyn Fn(&Facts) -> bool + Sync)) {
-    while facts.changed().await.is_ok() && !holds(&facts.borrow_and_update()) {}
 }
 
 /// Our own errors are logged once in a row. The checks tell of all others.

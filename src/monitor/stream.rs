@@ -8,11 +8,12 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::shared::{Freshness, FreshnessFn, Input, Shared, input_of, log_if_internal, panicked, until};
+use super::scheduler::Scheduler;
+use super::shared::{Freshness, FreshnessFn, Input, Shared, input_of, log_if_internal, panicked};
 use crate::base::clock::Tick;
 use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::net::backoff::{backoff, jittered};
-use crate::probe::{Context, Next, Stream};
+use crate::probe::{Context, Next, Schedule, Stream};
 
 /// A proxy that ends each stream at once must not make us spin.
 const OPEN_SPACING: Duration = Duration::from_secs(4);
@@ -57,10 +58,14 @@ pub fn spawn<S: Stream>(shared: &Arc<Shared>, context: Context) -> FreshnessFn {
 }
 
 impl<S: Stream> Task<S> {
+    fn scheduler(&self) -> Scheduler {
+        Scheduler::new(&self.shared, &self.context.host, S::SLOT.set, S::READS)
+    }
+
     async fn repeat(self) {
-        let mut facts = self.shared.facts.subscribe();
+        let mut scheduler = self.scheduler();
         loop {
-            let input = input_of(S::input, &facts.borrow_and_update());
+            let input = input_of(S::input, &self.shared.facts.borrow());
             let has_moved = |facts: &Facts| input_of(S::input, facts) != input;
             let follow = async {
                 match &input {
@@ -72,16 +77,17 @@ impl<S: Stream> Task<S> {
                 std::future::pending().await
             };
             tokio::select! {
-                () = until(&mut facts, &has_moved) => {}
+                () = scheduler.until(&has_moved) => {}
                 () = follow => {}
             }
         }
     }
 
     async fn keep_open(&self, mut stream: S, input: &Input<S::Input>) {
-        let mut position = Position { read: None, refusals: 0 };
+        let (mut position, mut scheduler) = (Position { read: None, refusals: 0 }, self.scheduler());
         loop {
-            let (began, start, mut unpublished) = (Tick::now(), Instant::now(), None);
+            scheduler.begin(false);
+            let (began, start, mut unpublished) = (scheduler.began, scheduler.start, None);
             let ending = AssertUnwindSafe(self.follow(&mut stream, input, &mut position, &mut unpublished));
             let ending = ending.catch_unwind().await.unwrap_or_else(|_| Err(panicked()));
             let was_refused = position.advance(&ending);
@@ -91,18 +97,15 @@ impl<S: Stream> Task<S> {
             self.publish(input, began, unpublished, Some(error));
 
             let pause = if was_refused { backoff(position.refusals) } else { REOPEN_SPREAD.mul_f64(fastrand::f64()) };
-            tokio::select! {
-                () = sleep_until((Instant::now() + pause).max(start + jittered(OPEN_SPACING))) => {}
-                () = self.shared.demanded(began, start) => {}
-            }
+            let pause = pause.max(jittered(OPEN_SPACING).saturating_sub(start.elapsed()));
+            scheduler.wait(Schedule::every(0), pause, std::future::pending().boxed(), &|_| false).await;
             if !stream.retry_after().is_zero() {
                 // Asking would only be refused, so no caller waits for it.
                 self.cover(input, Freshness::IDLE.covers);
                 sleep(stream.retry_after()).await;
             }
-            let mut facts = self.shared.facts.subscribe();
-            if S::is_peer_away(&facts.borrow()) {
-                let _ = facts.wait_for(|facts| !S::is_peer_away(facts)).await;
+            if S::is_peer_away(&self.shared.facts.borrow()) {
+                scheduler.until(&|facts| !S::is_peer_away(facts)).await;
                 position.refusals = 0;
             }
         }
@@ -157,7 +160,7 @@ impl<S: Stream> Task<S> {
 
     /// A value with an error was read and could not be followed.
     fn publish(&self, input: &Input<S::Input>, covers: Tick, value: Option<S::Output>, error: Option<ProbeError>) {
-        self.shared.facts.send_if_modified(|facts| {
+        let is_news = self.shared.update(S::SLOT.set, |facts| {
             let fact = (S::SLOT.get_mut)(facts);
             log_if_internal(S::SLOT.label, fact.error.as_ref(), error.as_ref());
             match (value, error) {
@@ -168,6 +171,9 @@ impl<S: Stream> Task<S> {
                 }
             }
         });
+        if is_news {
+            self.shared.round.notify_one();
+        }
         self.cover(input, covers);
     }
 
@@ -178,7 +184,7 @@ impl<S: Stream> Task<S> {
     fn cover(&self, input: &Input<S::Input>, covers: Tick) {
         let earlier = self.progress.send_replace(Some(Progress { input: input.clone(), covers }));
         if earlier.is_none_or(|earlier| earlier.covers != covers || earlier.input != *input) {
-            self.shared.evaluate_again();
+            self.shared.round.notify_one();
         }
     }
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::check::Focus;
 use crate::facts::{ErrorKind, ProbeError, Reply, Slot, slots};
 use crate::host::JobKind;
-use crate::probe::{Next, RUN_LIMIT, Schedule};
+use crate::probe::{Depth, Next, RUN_LIMIT, Schedule};
 
 const PANICS: u8 = 0;
 const NEVER_RETURNS: u8 = 1;
@@ -16,6 +16,7 @@ impl<const HOW: u8> Probe for Broken<HOW> {
     type Input = ();
     type Output = Reply;
     const SLOT: Slot<Reply> = slots::HEALTHZ;
+    const READS: SlotSet = SlotSet::NONE;
     const SCHEDULE: Schedule = Schedule::every(1);
     const JOBS: &[JobKind] = &[];
 
@@ -28,7 +29,7 @@ impl<const HOW: u8> Probe for Broken<HOW> {
         Some(())
     }
 
-    async fn run(&mut self, (): &(), _full: bool) -> Result<Reply, ProbeError> {
+    async fn run(&mut self, (): &(), _: Depth) -> Result<Reply, ProbeError> {
         assert_ne!(HOW, PANICS);
         std::future::pending().await
     }
@@ -43,6 +44,7 @@ impl Stream for PanicsOnce {
     type Input = ();
     type Output = bool;
     const SLOT: Slot<bool> = slots::SANDBOX_IMAGE;
+    const READS: SlotSet = SlotSet::NONE;
     const JOBS: &[JobKind] = &[];
 
     fn new(_: &Context, (): ()) -> Self {
@@ -85,10 +87,11 @@ async fn survive<const HOW: u8>(words: &str) {
     let context = Context {
         host: Host::without_helper(),
         retry_after: RetryAfter::default(),
+        root_asked: shared.root_asked.subscribe(),
         mode: Mode::Command,
         focus: Focus::ALL,
     };
-    let _probes = [scheduler::spawn(&shared, Broken::<HOW>), stream::spawn::<PanicsOnce>(&shared, context)];
+    let _probes = [probe::spawn::<Broken<HOW>>(&shared, &context), stream::spawn::<PanicsOnce>(&shared, context)];
     tokio::time::sleep(Duration::from_millis(500)).await;
     assert_eq!(shared.facts.borrow().has_sandbox_image.error.as_ref().unwrap().kind, ErrorKind::Internal);
     tokio::time::sleep(3 * RUN_LIMIT).await;
@@ -113,11 +116,11 @@ async fn a_routine_run_that_hangs_delays_a_round_only_briefly() {
     let mut time_a_round = async || {
         snapshots.changed().await.unwrap();
         let began = tokio::time::Instant::now();
-        monitor.evaluate_again();
+        monitor.shared.round_after_sweep.notify_one();
         snapshots.changed().await.unwrap();
         began.elapsed().as_millis()
     };
     assert!(time_a_round().await < 100);
-    let _hangs = monitor.shared.routine_runs.subscribe();
+    let _hangs = monitor.shared.sweep.subscribe();
     assert!((250..350).contains(&time_a_round().await));
 }

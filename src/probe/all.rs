@@ -32,8 +32,8 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<ComponentProbe<ControllerManager>>(Mode::Once);
     all.probe::<ComponentProbe<Scheduler>>(Mode::Once);
     all.probe::<api::NodeProbe>(Mode::Once);
-    all.probe::<JobProbe<network::ReadNetwork>>(Mode::Once);
-    all.probe::<certificates::StoredProbe>(Mode::Once);
+    all.probe::<network::NetworkProbe>(Mode::Once);
+    all.probe::<JobProbe<certificates::ReadCertificates>>(Mode::Once);
     all.probe::<certificates::ServedProbe>(Mode::Once);
     all.probe::<etcd_peers::PeersProbe>(Mode::Once);
     all.probe::<cri::SandboxImageProbe>(Mode::Once);
@@ -80,62 +80,57 @@ pub fn jobs() -> Vec<JobKind> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::time::Duration;
 
     use super::*;
+    use crate::facts::{Facts, Slot, SlotSet};
     use crate::net::backoff::LONGEST_PAUSE;
-    use crate::probe::{RUN_LIMIT, Retry, Schedule};
+    use crate::probe::{RUN_LIMIT, Retry};
+    use crate::report::Recording;
 
-    /// Each probe's label, maximum age and schedule.
-    #[derive(Default)]
-    struct Rows(Vec<(&'static str, Duration, Option<Schedule>)>);
+    /// Holds each probe to the facts of real nodes.
+    struct Trial {
+        nodes: Vec<Facts>,
+        labels: BTreeSet<&'static str>,
+    }
 
-    impl Visitor for Rows {
+    impl Trial {
+        fn try_one<T, I: PartialEq>(
+            &mut self,
+            slot: Slot<T>,
+            longest: Duration,
+            reads: SlotSet,
+            input: fn(&Facts) -> I,
+        ) {
+            assert!(self.labels.insert(slot.label) && slot.max_age >= longest + RUN_LIMIT, "{}", slot.label);
+            assert!(
+                self.nodes.iter().all(|facts| input(facts) == input(&facts.only(reads))),
+                "{} reads more",
+                slot.label
+            );
+        }
+    }
+
+    impl Visitor for Trial {
         fn probe<P: Probe>(&mut self, _: Mode) {
-            self.0.push((P::SLOT.label, P::SLOT.max_age, Some(P::SCHEDULE)));
+            let it = P::SCHEDULE;
+            let retry = if matches!(it.retry, Retry::Backoff) { LONGEST_PAUSE } else { it.retry_pause(1) };
+            self.try_one(P::SLOT, (it.period.max(it.slowest) + it.jitter).max(retry), P::READS, P::input);
         }
 
         fn stream<S: Stream>(&mut self, _: Mode) {
-            self.0.push((S::SLOT.label, S::SLOT.max_age, None));
-        }
-    }
-
-    fn rows() -> Rows {
-        let mut rows = Rows::default();
-        visit(&mut rows);
-        rows
-    }
-
-    #[test]
-    fn each_fact_has_one_probe_that_runs_again_before_it_is_too_old() {
-        let facts = serde_json::to_value(crate::facts::Facts::default()).unwrap();
-        let labels: std::collections::BTreeSet<&str> = rows().0.iter().map(|(label, ..)| *label).collect();
-        assert_eq!([labels.len(), rows().0.len()], [facts.as_object().unwrap().len(); 2]);
-        for (label, max_age, schedule) in rows().0 {
-            let longest = schedule.map_or(LONGEST_PAUSE, |it| {
-                let retry = if matches!(it.retry, Retry::Backoff) { LONGEST_PAUSE } else { it.pause(1) };
-                (it.period + it.jitter).max(it.period_when_ready.unwrap_or_default()).max(retry)
-            });
-            assert!(max_age >= longest + RUN_LIMIT, "{label}");
+            self.try_one(S::SLOT, LONGEST_PAUSE, S::READS, |facts| (S::input(facts), S::is_peer_away(facts)));
         }
     }
 
     #[test]
-    fn the_manual_has_each_probes_periods() {
-        let shown = |time: Duration| match time.as_secs() {
-            u64::MAX => "until the next".to_owned(),
-            seconds @ 120.. if seconds % 60 == 0 => format!("{} min", seconds / 60),
-            seconds => format!("{seconds} s"),
-        };
-        let row = |(label, max_age, schedule): (&str, Duration, Option<Schedule>)| {
-            let periods = schedule.map_or("on change | on change | ".to_owned(), |it| {
-                let full = it.full_read_every.map(shown).unwrap_or_default();
-                format!("{} | {} | {full}", shown(it.period_when_ready.unwrap_or(it.period)), shown(it.period))
-            });
-            format!("| `{label}` | {periods} | {} |\n", shown(max_age))
-        };
-        let table: String = rows().0.into_iter().map(row).collect();
-        let manual = include_str!("../../docs/configuration.md");
-        assert!(manual.contains(&format!("---|\n{table}\n")), "docs/configuration.md should have:\n{table}");
+    fn each_fact_has_one_probe_which_declares_what_it_reads_and_runs_before_the_fact_is_too_old() {
+        let recordings = glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/*")).unwrap();
+        let facts_in = |file| Recording::parse(&std::fs::read(file).unwrap()).unwrap().rounds.pop().unwrap().facts;
+        let mut trial = Trial { nodes: recordings.flatten().map(facts_in).collect(), labels: BTreeSet::new() };
+        visit(&mut trial);
+        assert!(trial.nodes.len() > 100);
+        assert_eq!(trial.labels.len(), serde_json::to_value(Facts::default()).unwrap().as_object().unwrap().len());
     }
 }

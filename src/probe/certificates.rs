@@ -1,6 +1,5 @@
 //! The dates of certificates, as they are on disk and as servers show them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,13 +10,12 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::file_cache::{FileCache, Fingerprint};
-use super::{Context, Probe, Schedule, UnitRun, unit_run};
+use super::{BACKSTOP, Context, Depth, Probe, ProbeJob, Schedule};
 use crate::base::Url;
 use crate::facts::certificate::{Certificate, Dates, Served};
 use crate::facts::layout::{CertificateUse, Endpoint, Purpose};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
-use crate::host::{Host, HostFs, Job, JobKind};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
+use crate::host::{HostFs, Job, JobKind};
 use crate::net::kubeconfig::{Kubeconfig, Source};
 use crate::net::tls::{Credentials, client_config};
 
@@ -31,48 +29,22 @@ fn dates(der: &[u8]) -> Option<Dates> {
     Some(Dates { from, until })
 }
 
-pub struct StoredProbe {
-    host: Host,
-    cache: FileCache<Vec<Certificate>>,
-}
-
-impl Probe for StoredProbe {
-    /// The certificates, and whether the kubelet's connection or run has just changed.
-    type Input = (ReadCertificates, Option<ErrorKind>, Option<UnitRun>);
-    type Output = Vec<Certificate>;
-    const SLOT: Slot<Self::Output> = slots::CERTIFICATES;
-    const SCHEDULE: Schedule = Schedule::every(15).when_ready(24).full_read_every(600);
-    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<ReadCertificates>()];
-
-    fn new(context: &Context) -> Self {
-        StoredProbe { host: context.host.clone(), cache: FileCache::default() }
-    }
-
-    fn input(facts: &Facts) -> Option<Self::Input> {
-        let layout = facts.layout.known()?;
-        Some((
-            ReadCertificates(layout.certificates.clone()),
-            facts.api.error.as_ref().map(|error| error.kind),
-            unit_run(facts, &layout.kubelet.unit),
-        ))
-    }
-
-    async fn run(&mut self, (job, ..): &Self::Input, full: bool) -> Result<Vec<Certificate>, ProbeError> {
-        let has_error =
-            self.cache.last().into_iter().flatten().any(|it| it.dates.as_ref().is_err_and(ProbeError::is_io));
-        self.cache.refresh(&self.host, full || has_error, |all| files(all), |_| job.clone()).await
-    }
-}
-
-fn files(certificates: &[Certificate]) -> BTreeSet<&String> {
-    certificates.iter().flat_map(|it| [&it.file, &it.usage.path]).collect()
-}
-
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ReadCertificates(Vec<CertificateUse>);
 
+impl ProbeJob for ReadCertificates {
+    const SLOT: Slot<Vec<Certificate>> = slots::CERTIFICATES;
+    const READS: SlotSet = slot_set!(LAYOUT);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(15);
+
+    fn of(facts: &Facts) -> Option<ReadCertificates> {
+        Some(ReadCertificates(facts.layout.known()?.certificates.clone()))
+    }
+}
+
 impl Job for ReadCertificates {
     const NAME: &'static str = "certificates";
+    const IS_WATCHED: bool = true;
     type Output = Vec<Certificate>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Certificate>, ProbeError> {
@@ -109,8 +81,9 @@ impl Probe for ServedProbe {
     type Input = (Vec<(String, Option<Dates>)>, [Option<ErrorKind>; 4]);
     type Output = Vec<Served>;
     const SLOT: Slot<Self::Output> = slots::SERVED;
+    const READS: SlotSet = slot_set!(CERTIFICATES, ETCD, APISERVER, API, HEALTHZ);
     /// A server logs each connection that brings no request.
-    const SCHEDULE: Schedule = Schedule::every(600).not_on_demand();
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).not_on_demand();
     const JOBS: &[JobKind] = &[];
 
     fn new(_: &Context) -> Self {
@@ -129,7 +102,7 @@ impl Probe for ServedProbe {
         ))
     }
 
-    async fn run(&mut self, (servers, _): &Self::Input, _full: bool) -> Result<Vec<Served>, ProbeError> {
+    async fn run(&mut self, (servers, _): &Self::Input, _: Depth) -> Result<Vec<Served>, ProbeError> {
         let shown = servers.clone().into_iter().map(|(url, _)| async move {
             Some(Served { dates: tokio::time::timeout(HANDSHAKE_DEADLINE, handshake(&url)).await.ok()??, url })
         });

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Context, Probe, Schedule};
+use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::facts::layout::{Component, Endpoint, Layout};
-use crate::facts::{Facts, ProbeError, Reply, Slot, slots};
+use crate::facts::{Facts, ProbeError, Reply, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::Client;
 
@@ -13,7 +13,7 @@ const DEADLINE: Duration = Duration::from_secs(5);
 
 pub trait Part: Send + Sync + 'static {
     const PATH: &'static str;
-    const SECONDS_WHEN_READY: u64 = 24;
+    const PERIOD: u64 = SWEEP;
     const OF: fn(&Layout) -> &Option<Component>;
     const SLOT: Slot<Reply>;
 }
@@ -25,7 +25,7 @@ pub struct Scheduler;
 impl Part for Apiserver {
     const PATH: &'static str = "/readyz";
     /// Load balancers go by this one.
-    const SECONDS_WHEN_READY: u64 = 12;
+    const PERIOD: u64 = SWEEP / 2;
     const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.apiserver;
     const SLOT: Slot<Reply> = slots::APISERVER;
 }
@@ -52,7 +52,8 @@ impl<P: Part> Probe for ComponentProbe<P> {
     type Input = Component;
     type Output = Reply;
     const SLOT: Slot<Self::Output> = P::SLOT;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(P::SECONDS_WHEN_READY);
+    const READS: SlotSet = slot_set!(LAYOUT);
+    const SCHEDULE: Schedule = Schedule::every(P::PERIOD).when_failing(5);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -64,7 +65,7 @@ impl<P: Part> Probe for ComponentProbe<P> {
     }
 
     /// Asks anonymously where it may, so that the kubelet's expired certificate is not this server's fault.
-    async fn run(&mut self, component: &Component, _full: bool) -> Result<Reply, ProbeError> {
+    async fn run(&mut self, component: &Component, _: Depth) -> Result<Reply, ProbeError> {
         if !self.turned_away {
             let reply = self.client.health(&component.endpoint, P::PATH, DEADLINE).await?;
             if !matches!(reply.code, 401 | 403) || component.fallback_identity.is_none() {

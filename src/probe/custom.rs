@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::RUN_LIMIT;
+use super::{RUN_LIMIT, Schedule};
 use crate::base::Url;
 use crate::base::text::{bounded, file_name};
 use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG};
@@ -25,7 +25,7 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 const GRACE: Duration = Duration::from_secs(1);
 
 pub const LABEL: &str = "custom";
-pub const PERIOD: Duration = Duration::from_secs(10);
+pub const SCHEDULE: Schedule = Schedule::every(10);
 pub const JOBS: &[JobKind] = &[
     JobKind::of::<Attempt>(),
     JobKind::of::<super::log_watch::Place>(),

@@ -7,11 +7,11 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 
-use super::{Context, Probe, Schedule, Strikes, UnitRun, unit_run};
+use super::{Context, Depth, Probe, SWEEP, Schedule, Strikes, UnitRun, unit_run};
 use crate::base::text::bounded;
 use crate::facts::cluster::EtcdMember;
 use crate::facts::layout::Endpoint;
-use crate::facts::{Facts, ProbeError, Reply, Slot, slots};
+use crate::facts::{Facts, ProbeError, Reply, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, JobKind};
 use crate::net::http::Client;
 
@@ -28,7 +28,8 @@ impl Probe for EtcdProbe {
     type Input = (Vec<Endpoint>, Option<UnitRun>);
     type Output = Vec<EtcdMember>;
     const SLOT: Slot<Self::Output> = slots::ETCD;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP / 2).when_failing(5);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -40,7 +41,7 @@ impl Probe for EtcdProbe {
         (!etcd.endpoints.is_empty()).then(|| (etcd.endpoints.clone(), unit_run(facts, &etcd.unit)))
     }
 
-    async fn run(&mut self, (endpoints, _): &Self::Input, _full: bool) -> Result<Vec<EtcdMember>, ProbeError> {
+    async fn run(&mut self, (endpoints, _): &Self::Input, _: Depth) -> Result<Vec<EtcdMember>, ProbeError> {
         self.clients.resize_with(endpoints.len(), || Client::new(&self.host));
         let members =
             join_all(self.clients.iter_mut().zip(endpoints).map(|(client, endpoint)| ask(client, endpoint))).await;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Context, Probe, Schedule};
+use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::base::text::bounded;
 use crate::facts::cluster::Voter;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
@@ -22,7 +22,8 @@ impl Probe for PeersProbe {
     type Input = Option<Endpoint>;
     type Output = Vec<Voter>;
     const SLOT: Slot<Self::Output> = slots::ETCD_VOTERS;
-    const SCHEDULE: Schedule = Schedule::every(15).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, ETCD);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(15);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -36,7 +37,7 @@ impl Probe for PeersProbe {
         Some(answering.map(|(_, client)| client.clone()))
     }
 
-    async fn run(&mut self, member: &Option<Endpoint>, _full: bool) -> Result<Vec<Voter>, ProbeError> {
+    async fn run(&mut self, member: &Option<Endpoint>, _: Depth) -> Result<Vec<Voter>, ProbeError> {
         let member = member.as_ref().ok_or_else(|| ProbeError::new(ErrorKind::Refused, "no member answers"))?;
         let body = |(code, body): (u16, hyper::body::Bytes)| {
             if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Context, Probe, Schedule, UnitRun, unit_run};
+use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::base::text::bounded;
 use crate::facts::cluster::EtcdStatus;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
@@ -21,7 +21,8 @@ impl Probe for StatusProbe {
     type Input = (Endpoint, u16, Option<UnitRun>);
     type Output = EtcdStatus;
     const SLOT: Slot<Self::Output> = slots::ETCD_STATUS;
-    const SCHEDULE: Schedule = Schedule::every(30).when_ready(600).not_on_demand();
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, ETCD);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(30).not_on_demand();
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -36,7 +37,7 @@ impl Probe for StatusProbe {
         })
     }
 
-    async fn run(&mut self, (member, ..): &Self::Input, _full: bool) -> Result<EtcdStatus, ProbeError> {
+    async fn run(&mut self, (member, ..): &Self::Input, _: Depth) -> Result<EtcdStatus, ProbeError> {
         // The gateway takes this read only as a POST.
         let (code, body) = self.0.post(member, "/v3/maintenance/status", DEADLINE).await?;
         if code != 200 {

@@ -63,7 +63,6 @@ enum ReadExcerpt {
 
 impl Job for ReadExcerpt {
     const NAME: &'static str = "excerpt";
-    const NEEDS_LARGE_STACK: bool = true;
     type Output = Vec<String>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {

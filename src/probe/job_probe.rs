@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
-use super::{Context, Probe, Schedule};
-use crate::facts::{Facts, ProbeError, Slot};
+use super::{Context, Depth, Probe, Schedule};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet};
 use crate::host::{Host, Job, JobKind};
 
 pub trait ProbeJob: Job<Output: PartialEq + Send + 'static> + Clone + PartialEq + Send + Sync + 'static {
     const SLOT: Slot<Self::Output>;
+    const READS: SlotSet;
     const SCHEDULE: Schedule;
 
     /// `None` where the probe does not apply. Another job than the last runs at once.
@@ -20,6 +21,7 @@ impl<J: ProbeJob> Probe for JobProbe<J> {
     type Input = J;
     type Output = J::Output;
     const SLOT: Slot<J::Output> = J::SLOT;
+    const READS: SlotSet = J::READS;
     const SCHEDULE: Schedule = J::SCHEDULE;
     const JOBS: &[JobKind] = &[JobKind::of::<J>()];
 
@@ -31,7 +33,7 @@ impl<J: ProbeJob> Probe for JobProbe<J> {
         J::of(facts)
     }
 
-    async fn run(&mut self, job: &J, _full: bool) -> Result<J::Output, ProbeError> {
+    async fn run(&mut self, job: &J, _: Depth) -> Result<J::Output, ProbeError> {
         Ok(self.0.run(job.clone()).await?)
     }
 }

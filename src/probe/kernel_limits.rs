@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, Schedule};
+use super::{ProbeJob, SWEEP, Schedule};
 use crate::base::text::bounded;
 use crate::facts::host::{KernelLimit, MOUNT_MAX};
-use crate::facts::{Facts, ProbeError, Slot, if_present, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::{HostFs, Job};
 
 /// A pod needs no user namespace, and hardened hosts allow none.
@@ -22,7 +22,8 @@ pub struct ReadLimits;
 
 impl ProbeJob for ReadLimits {
     const SLOT: Slot<Vec<KernelLimit>> = slots::KERNEL_LIMITS;
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
 
     fn of(facts: &Facts) -> Option<ReadLimits> {
         facts.layout.known()?.role.runs_pods().then_some(ReadLimits)

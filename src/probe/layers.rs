@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, Schedule};
+use super::{ProbeJob, SWEEP, Schedule};
 use crate::facts::runtime::LostLayers;
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job};
 
 const LAYER_LIMIT: usize = 4096;
@@ -20,7 +20,8 @@ pub struct FindLostLayers {
 
 impl ProbeJob for FindLostLayers {
     const SLOT: Slot<LostLayers> = slots::LOST_LAYERS;
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, STARTS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
 
     fn of(facts: &Facts) -> Option<FindLostLayers> {
         let store = facts.layout.known().filter(|layout| layout.role.runs_pods())?.runtime.data_directory.clone();

@@ -1,34 +1,35 @@
 //! Keeps the layout up to date, since nodeready is often installed before Kubernetes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::file_cache::{FileCache, Fingerprint};
-use super::{Context, Probe, ProbeJob, Schedule};
+use super::{BACKSTOP, Context, Depth, Probe, ProbeJob, Retry, SWEEP, Schedule};
 use crate::config::Config;
 use crate::discover::{Discover, known_units};
 use crate::facts::layout::Layout;
 use crate::facts::unit::Unit;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
 
 pub struct LayoutProbe {
     host: Host,
-    cache: FileCache<Layout>,
+    last: Option<Layout>,
 }
 
 impl Probe for LayoutProbe {
     type Input = (Result<BTreeMap<String, Unit>, ProbeError>, Arc<Config>);
     type Output = Layout;
     const SLOT: Slot<Self::Output> = slots::LAYOUT;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(12).full_read_every(600).on_file_change();
-    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Discover>()];
+    const READS: SlotSet = slot_set!(SYSTEMD);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(120).retry(Retry::After(Duration::from_secs(5)));
+    const JOBS: &[JobKind] = &[JobKind::of::<Discover>()];
 
     fn new(context: &Context) -> Self {
-        LayoutProbe { host: context.host.clone(), cache: FileCache::default() }
+        LayoutProbe { host: context.host.clone(), last: None }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -42,30 +43,26 @@ impl Probe for LayoutProbe {
         Some((units, facts.config.clone()))
     }
 
-    async fn run(&mut self, (units, config): &Self::Input, full: bool) -> Result<Layout, ProbeError> {
+    /// Neither a process that starts or ends, nor a read that works again, gives a notice.
+    fn schedule(&self, (units, _): &Self::Input) -> Schedule {
+        let may_change = |Layout { kubelet, untrusted, unparsed, role, .. }: &Layout| {
+            let unit = units.as_ref().ok().and_then(|units| units.get(&kubelet.unit)).filter(|unit| unit.exists());
+            let lacks_process =
+                role.runs_pods() && unit.is_none_or(|unit| unit.is_active() && kubelet.running.is_none());
+            lacks_process || !untrusted.is_empty() || unparsed.values().any(ProbeError::is_io)
+        };
+        if self.last.as_ref().is_none_or(may_change) { Schedule::every(SWEEP).when_failing(5) } else { Self::SCHEDULE }
+    }
+
+    async fn run(&mut self, (units, config): &Self::Input, _: Depth) -> Result<Layout, ProbeError> {
         let units = units.as_ref().map_err(Clone::clone)?;
-        // No fingerprint shows that one of these has ended.
-        let has_error = self
-            .cache
-            .last()
-            .is_some_and(|layout| !layout.untrusted.is_empty() || layout.unparsed.values().any(ProbeError::is_io));
-        let discover = |previous: Option<&Layout>| Discover {
+        let discover = Discover {
             config: Config::clone(config),
             units: units.iter().map(|(name, unit)| (name.clone(), (unit.clone(), unit.command.clone()))).collect(),
-            previous: previous.cloned(),
+            previous: self.last.clone(),
         };
-        self.cache.refresh(&self.host, full || has_error, changeable_files, discover).await
+        Ok(self.last.insert(self.host.run(discover).await?).clone())
     }
-}
-
-/// Those whose change matters before a unit restarts.
-fn changeable_files(Layout { kubelet, runtime, manifests, unparsed, .. }: &Layout) -> BTreeSet<&String> {
-    let of_kubelet = kubelet.manifest_directory.iter().chain(&kubelet.config_file).chain([&kubelet.kubeconfig]);
-    of_kubelet
-        .chain(manifests.iter().map(|manifest| &manifest.path))
-        .chain(unparsed.keys())
-        .chain(runtime.next_start.iter().flat_map(|next| &next.files))
-        .collect()
 }
 
 /// Finds which units are worth asking systemd about. Asking loads a unit, so asking for all would cost.
@@ -74,7 +71,8 @@ pub struct ListUnits(Config);
 
 impl ProbeJob for ListUnits {
     const SLOT: Slot<Vec<String>> = slots::KNOWN_UNITS;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(120);
+    const READS: SlotSet = slot_set!();
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).retry(Retry::After(Duration::from_secs(5)));
 
     fn of(facts: &Facts) -> Option<ListUnits> {
         Some(ListUnits(Config::clone(&facts.config)))
@@ -83,6 +81,7 @@ impl ProbeJob for ListUnits {
 
 impl Job for ListUnits {
     const NAME: &'static str = "units";
+    const IS_WATCHED: bool = true;
     type Output = Vec<String>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {

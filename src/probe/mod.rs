@@ -11,7 +11,6 @@ mod etcd;
 mod etcd_peers;
 mod etcd_status;
 pub mod excerpt;
-mod file_cache;
 pub mod firewall;
 mod job_probe;
 pub mod kernel;
@@ -33,12 +32,15 @@ mod system;
 pub mod systemd;
 mod time_sync;
 
+use tokio::sync::watch;
+
 use self::job_probe::{JobProbe, ProbeJob};
-pub use self::schedule::{RUN_LIMIT, Retry, Schedule};
+pub use self::schedule::{BACKSTOP, Caller, Depth, RUN_LIMIT, Retry, SWEEP, Schedule};
 pub use self::stream::{Next, Stream};
 use self::strikes::Strikes;
+use crate::base::clock::Tick;
 use crate::check::Focus;
-use crate::facts::{Facts, ProbeError, Slot};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet};
 use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
 
@@ -67,6 +69,8 @@ impl Mode {
 pub struct Context {
     pub host: Host,
     pub retry_after: RetryAfter,
+    /// When root last asked for fresh facts.
+    pub root_asked: watch::Receiver<Tick>,
     pub mode: Mode,
     pub focus: Focus,
 }
@@ -77,7 +81,11 @@ pub trait Probe: Send + 'static {
     type Output: PartialEq + Send + 'static;
 
     const SLOT: Slot<Self::Output>;
+    /// What `input` reads. It is asked again only when one of these changes, or the config does.
+    const READS: SlotSet;
     const SCHEDULE: Schedule;
+    /// For a probe by whose runs another tells the time.
+    const EACH_RUN_IS_NEWS: bool = false;
     /// What it runs in the helper.
     const JOBS: &[JobKind];
 
@@ -86,14 +94,16 @@ pub trait Probe: Send + 'static {
     /// `None` where the probe does not apply.
     fn input(facts: &Facts) -> Option<Self::Input>;
 
-    /// For a probe that must run more often at some inputs.
-    fn schedule(_input: &Self::Input) -> Schedule {
+    /// For a probe that must run more often at some inputs, or after some results.
+    fn schedule(&self, _input: &Self::Input) -> Schedule {
         Self::SCHEDULE
     }
 
-    /// With `full`, it uses no cache.
-    fn run(&mut self, input: &Self::Input, full: bool)
-    -> impl Future<Output = Result<Self::Output, ProbeError>> + Send;
+    fn run(
+        &mut self,
+        input: &Self::Input,
+        depth: Depth,
+    ) -> impl Future<Output = Result<Self::Output, ProbeError>> + Send;
 
     /// Completes when the outside system has signalled a change.
     fn changed(&self) -> impl Future<Output = ()> + Send {

@@ -10,22 +10,21 @@ use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::watch;
 
-use super::file_cache::Fingerprint;
-use super::{Context, Probe, Schedule, UnitRun, unit_run};
+use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::base::clock::Tick;
 use crate::base::text::{bounded, file_name};
 use crate::facts::pod_spec::items;
 use crate::facts::programs::{Programs, Role, Trial, TrialOutcome};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::program::{self, Ending};
 use crate::host::{Host, HostFs, Job, JobKind, Trusted, trust};
 use crate::net::environment;
 
 const RUN_DEADLINE: Duration = Duration::from_secs(8);
-const PERIOD: Duration = Duration::from_secs(600);
-/// What mends a program may be in another file.
-const PERIOD_WHEN_BROKEN: Duration = Duration::from_secs(15);
+/// What repairs a program may be in another file.
+const WHILE_BROKEN: Schedule = Schedule::every(15);
 /// However often root asks.
 const LEAST_PERIOD: Duration = Duration::from_secs(60);
 const PROGRAM_LIMIT: usize = 16;
@@ -48,24 +47,25 @@ pub struct ProgramsProbe {
     host: Host,
     /// Each with when it was run, and its files' fingerprint then.
     cache: Vec<(Trial, Tick, u64)>,
+    root_asked: watch::Receiver<Tick>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct ProgramsInput {
     trials: Vec<Try>,
     run: Option<UnitRun>,
-    root_asked: Tick,
 }
 
 impl Probe for ProgramsProbe {
     type Input = ProgramsInput;
     type Output = Programs;
     const SLOT: Slot<Programs> = slots::PROGRAMS;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24).on_file_change();
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, RUNTIME, NETWORK);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(15);
     const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>()];
 
     fn new(context: &Context) -> Self {
-        ProgramsProbe { host: context.host.clone(), cache: Vec::new() }
+        ProgramsProbe { host: context.host.clone(), cache: Vec::new(), root_asked: context.root_asked.clone() }
     }
 
     fn input(facts: &Facts) -> Option<ProgramsInput> {
@@ -83,16 +83,16 @@ impl Probe for ProgramsProbe {
             let named_in = cni_config.filter(|_| role == Role::CniPlugin).unwrap_or(&runtime.config_file).clone();
             Some(Try { path: program.found.clone()?, role, named_in, socket: runtime.socket.clone(), main_pid })
         });
-        Some(ProgramsInput {
-            trials: trials.take(PROGRAM_LIMIT).collect(),
-            run: unit_run(facts, &runtime.unit),
-            root_asked: facts.root_asked,
-        })
+        Some(ProgramsInput { trials: trials.take(PROGRAM_LIMIT).collect(), run: unit_run(facts, &runtime.unit) })
+    }
+
+    fn schedule(&self, _: &ProgramsInput) -> Schedule {
+        if self.cache.iter().any(|(trial, ..)| is_broken(trial)) { WHILE_BROKEN } else { Self::SCHEDULE }
     }
 
     /// A caller who wants fresh facts has the files looked at. Only root has the programs run.
-    async fn run(&mut self, input: &ProgramsInput, _full: bool) -> Result<Programs, ProbeError> {
-        let results = join_all(input.trials.iter().map(|job| self.try_one(job, input.root_asked))).await;
+    async fn run(&mut self, input: &ProgramsInput, depth: Depth) -> Result<Programs, ProbeError> {
+        let results = join_all(input.trials.iter().map(|job| self.try_one(job, depth))).await;
         self.cache = results.into_iter().collect::<Result<_, _>>()?;
         let trials = self.cache.iter().map(|(trial, ..)| trial.clone()).collect();
         Ok(Programs { trials, lacks_apparmor_parser: self.host.run(FindParser).await? })
@@ -100,16 +100,15 @@ impl Probe for ProgramsProbe {
 }
 
 impl ProgramsProbe {
-    async fn try_one(&self, job: &Try, root_asked: Tick) -> Result<(Trial, Tick, u64), ProbeError> {
+    async fn try_one(&self, job: &Try, depth: Depth) -> Result<(Trial, Tick, u64), ProbeError> {
         let (host, now) = (self.host.for_target(&job.path), Tick::now());
         let fingerprint = host.run(Fingerprint(vec![job.path.clone(), LIBRARY_CACHE.to_owned()])).await?;
         let holds = |(trial, at, known): &&(Trial, Tick, u64)| {
-            let period = match trial.outcome {
-                TrialOutcome::CannotExecute(_) | TrialOutcome::CannotLoad(_) => PERIOD_WHEN_BROKEN,
-                _ if root_asked > *at => LEAST_PERIOD,
-                _ => PERIOD,
+            let is_due = match now.since(*at) {
+                age if is_broken(trial) => age >= WHILE_BROKEN.period / 2,
+                age => age >= LEAST_PERIOD && (depth == Depth::Thorough || *self.root_asked.borrow() > *at),
             };
-            trial.path == job.path && *known == fingerprint && now.since(*at) < period
+            trial.path == job.path && *known == fingerprint && !is_due
         };
         match self.cache.iter().find(holds) {
             Some(known) => Ok(known.clone()),
@@ -119,6 +118,24 @@ impl ProgramsProbe {
                 fingerprint,
             )),
         }
+    }
+}
+
+fn is_broken(trial: &Trial) -> bool {
+    matches!(trial.outcome, TrialOutcome::CannotExecute(_) | TrialOutcome::CannotLoad(_))
+}
+
+/// Changes when one of the files does.
+#[derive(Serialize, Deserialize)]
+struct Fingerprint(Vec<String>);
+
+impl Job for Fingerprint {
+    const NAME: &'static str = "fingerprint";
+    const IS_WATCHED: bool = true;
+    type Output = u64;
+
+    fn run(self, fs: &HostFs) -> Result<u64, ProbeError> {
+        Ok(fs.fingerprint(&self.0))
     }
 }
 
@@ -233,6 +250,7 @@ struct FindParser;
 
 impl Job for FindParser {
     const NAME: &'static str = "apparmor";
+    const IS_WATCHED: bool = true;
     type Output = bool;
 
     /// A runtime that starts without the parser does without AppArmor, so only a package that has lost it counts.

@@ -11,14 +11,12 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 
-use super::{Context, Probe, Schedule, Strikes};
+use super::{Context, Depth, Probe, SWEEP, Schedule, Strikes};
 use crate::check::Focus;
 use crate::facts::host::{Amount, Filesystem, Usage};
 use crate::facts::layout::{DataDir, DirKind};
-use crate::facts::{Facts, ProbeError, Slot, slots};
-use crate::host::{Host, HostFs, Job, JobKind, Notifier};
-
-const MOUNTS: &str = "/proc/1/mountinfo";
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
+use crate::host::{Host, HostFs, Job, JobKind, MOUNTS, Notifier};
 
 pub struct StorageProbe {
     host: Host,
@@ -34,7 +32,8 @@ impl Probe for StorageProbe {
     type Input = Vec<DataDir>;
     type Output = Vec<Filesystem>;
     const SLOT: Slot<Self::Output> = slots::STORAGE;
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24).full_read_every(600);
+    const READS: SlotSet = slot_set!(LAYOUT, RUNTIME);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
     const JOBS: &[JobKind] = &[JobKind::of::<Examine>()];
 
     fn new(context: &Context) -> Self {
@@ -64,9 +63,9 @@ impl Probe for StorageProbe {
         Some(data_dirs)
     }
 
-    async fn run(&mut self, data_dirs: &Vec<DataDir>, full: bool) -> Result<Vec<Filesystem>, ProbeError> {
+    async fn run(&mut self, data_dirs: &Vec<DataDir>, depth: Depth) -> Result<Vec<Filesystem>, ProbeError> {
         let wanted = data_dirs.iter().filter(|data_dir| self.focus.has_directory(data_dir.kind));
-        let filesystems = join_all(wanted.map(|data_dir| self.examine(data_dir, full))).await;
+        let filesystems = join_all(wanted.map(|data_dir| self.examine(data_dir, depth))).await;
         let usages = filesystems.iter().map(|it| (it.data_dir.path.clone(), it.usage.as_ref()));
         self.cache = usages.clone().filter_map(|(path, usage)| Some((path, usage.ok()?.clone()))).collect();
         self.strikes.confirm(usages.filter_map(|(path, usage)| Some((path, usage.err()?))))?;
@@ -79,9 +78,10 @@ impl Probe for StorageProbe {
 }
 
 impl StorageProbe {
-    async fn examine(&self, data_dir: &DataDir, full: bool) -> Filesystem {
+    async fn examine(&self, data_dir: &DataDir, depth: Depth) -> Filesystem {
         let path = &data_dir.path;
-        let job = Examine { path: path.clone(), earlier: self.cache.get(path).filter(|_| !full).cloned() };
+        let job =
+            Examine { path: path.clone(), earlier: self.cache.get(path).filter(|_| depth == Depth::Cached).cloned() };
         let usage = self.host.for_target(path).run(job).await.map_err(|error| error.blaming(path));
         Filesystem { data_dir: data_dir.clone(), usage }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Context;
-use crate::facts::{Facts, ProbeError, Slot};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet};
 use crate::host::JobKind;
 
 pub enum Next {
@@ -21,6 +21,8 @@ pub trait Stream: Send + 'static {
     type Output: PartialEq + Send + 'static;
 
     const SLOT: Slot<Self::Output>;
+    /// What `input` and `is_peer_away` read.
+    const READS: SlotSet;
     const JOBS: &[JobKind];
 
     fn new(context: &Context, input: Self::Input) -> Self;

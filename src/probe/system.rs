@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, Schedule};
+use super::{BACKSTOP, ProbeJob, Schedule};
 use crate::base::text::bounded;
 use crate::facts::system::System;
-use crate::facts::{Facts, ProbeError, Slot, if_present, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::{HostFs, Job};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -13,7 +13,8 @@ pub struct ReadSystem;
 
 impl ProbeJob for ReadSystem {
     const SLOT: Slot<System> = slots::SYSTEM;
-    const SCHEDULE: Schedule = Schedule::every(600).not_on_demand();
+    const READS: SlotSet = slot_set!();
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).not_on_demand();
 
     fn of(_: &Facts) -> Option<ReadSystem> {
         Some(ReadSystem)

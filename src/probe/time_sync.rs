@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Probe, Retry, Schedule};
+use super::{Context, Depth, Probe, Retry, Schedule};
 use crate::facts::kernel::TimeSync;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::program::{find_tool, run_tool};
 use crate::host::{Host, HostFs, Job, JobKind};
 
@@ -42,6 +42,7 @@ impl Probe for TimeSyncProbe {
     type Input = bool;
     type Output = TimeSync;
     const SLOT: Slot<TimeSync> = slots::TIME_SYNC;
+    const READS: SlotSet = slot_set!(TIME_SYNC);
     const SCHEDULE: Schedule = WHEN_SYNCHRONISED;
     const JOBS: &[JobKind] = &[JobKind::of::<ReadTimeSync>()];
 
@@ -54,11 +55,11 @@ impl Probe for TimeSyncProbe {
             .then(|| facts.time_sync.known().is_some_and(|it| !it.is_synchronised))
     }
 
-    fn schedule(is_waiting: &bool) -> Schedule {
+    fn schedule(&self, is_waiting: &bool) -> Schedule {
         if *is_waiting { WHILE_WAITING } else { WHEN_SYNCHRONISED }
     }
 
-    async fn run(&mut self, _: &bool, _full: bool) -> Result<TimeSync, ProbeError> {
+    async fn run(&mut self, _: &bool, _: Depth) -> Result<TimeSync, ProbeError> {
         Ok(self.0.run(ReadTimeSync).await?)
     }
 }

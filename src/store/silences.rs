@@ -50,7 +50,7 @@ impl Paths {
 
     /// With whether the stored copy stands in for a damaged one.
     fn read(&self, fs: &HostFs) -> Result<(List, bool), ProbeError> {
-        let is_damaged = match read(&own_root(), &self.in_force)? {
+        let is_damaged = match read(&fs.own(), &self.in_force)? {
             Found::Sound(silences) => return Ok((silences, false)),
             content => matches!(content, Found::Damaged),
         };
@@ -83,18 +83,18 @@ fn read(fs: &HostFs, path: &str) -> Result<Found, ProbeError> {
     Ok(if silences.len() <= COUNT_LIMIT { Found::Sound(silences) } else { Found::Damaged })
 }
 
-/// With when root last asked, which it does after each change.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReadSilences(pub Paths, pub Tick);
+pub struct ReadSilences(Paths);
 
 impl ReadSilences {
     pub fn of_config(config: &Config) -> ReadSilences {
-        ReadSilences(Paths::of(config), Tick::default())
+        ReadSilences(Paths::of(config))
     }
 }
 
 impl Job for ReadSilences {
     const NAME: &'static str = "silences";
+    const IS_WATCHED: bool = true;
     type Output = Vec<Silence>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Silence>, ProbeError> {
@@ -161,15 +161,15 @@ impl Job for ChangeSilences {
     fn run(self, fs: &HostFs) -> Result<Changed, ProbeError> {
         let ChangeSilences(paths, change) = self;
         let path = &paths.in_force;
-        let directory = make_directory(&own_root(), parent(path))?;
-        let _lock = lock(&own_root(), &format!("{path}.lock"))?;
+        let directory = make_directory(&fs.own(), parent(path))?;
+        let _lock = lock(&fs.own(), &format!("{path}.lock"))?;
         remove_drafts(&directory, |name| name == NAME);
         let ((earlier, was_damaged), now) = (paths.read(fs)?, Moment::now());
         let mut silences: List = earlier.iter().filter(|(silence, _)| silence.end(now).is_some()).cloned().collect();
         let ended = change.apply(&mut silences)?;
         let stored = Stored { silences };
         if was_damaged || stored.silences != earlier {
-            versioned::write(&own_root(), path, &stored, 0o644)?;
+            versioned::write(&fs.own(), path, &stored, 0o644)?;
         }
         Ok(Changed {
             left: stored.silences.into_iter().map(|(silence, _)| silence).collect(),
@@ -195,12 +195,12 @@ impl Job for StoreSilences {
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
         let Paths { in_force, state_directory } = &self.0;
         // A damaged one must not take the place of the copy that stands in for it.
-        if !matches!(read(&own_root(), in_force)?, Found::Sound(_)) {
+        if !matches!(read(&fs.own(), in_force)?, Found::Sound(_)) {
             return Ok(());
         }
         // Not the lock for a change, which must never wait for a disk.
-        let _lock = lock(&own_root(), &format!("{in_force}.store.lock"))?;
-        let (path, bytes) = (join(state_directory, NAME), own_root().bytes(in_force)?);
+        let _lock = lock(&fs.own(), &format!("{in_force}.store.lock"))?;
+        let (path, bytes) = (join(state_directory, NAME), fs.own().bytes(in_force)?);
         if fs.bytes(&path).as_ref() == Ok(&bytes) {
             return Ok(());
         }

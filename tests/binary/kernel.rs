@@ -65,10 +65,13 @@ fn a_rule_for_a_journal_counts_each_line_once_and_a_rotation_flood_or_hang_costs
         let entry = |it: u32| {
             json!({"__CURSOR": it.to_string(), "__MONOTONIC_TIMESTAMP": "5", "MESSAGE": format!("token=s3cr3tvalue failed {it}")}).to_string() + "\n"
         };
-        node.host.write("/journal", &numbers.rev().map(entry).collect::<String>());
+        node.host.write("/journal", &numbers.map(entry).collect::<String>());
     };
     journal(0..3);
-    node.host.program("/usr/bin/journalctl", &format!("exec cat {}", node.host.path("/journal").display()));
+    let after = r#"after=-1; for word; do case $word in --after-cursor=*) after=${word#*=};; esac; done"#;
+    let newer = r#"awk -F'"__CURSOR":"' -v after=$after '$2 + 0 > after'"#;
+    node.host
+        .program("/usr/bin/journalctl", &format!("{after}; exec {newer} {}", node.host.path("/journal").display()));
     node.host.configure("[[check]]\nname='agent'\nlog='agent.service'\npattern='failed \\d'\nuntil='reboot'");
     let daemon = node.host.serve_until_ready();
     let said = || daemon.report("?fresh&strict=custom.agent").check("custom.agent").to_string();

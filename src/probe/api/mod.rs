@@ -8,10 +8,10 @@ mod watch;
 
 use std::time::{Duration, Instant};
 
-use super::{Context, Probe, Retry, Schedule};
+use super::{Context, Depth, Probe, Retry, Schedule};
 use crate::facts::cluster::Node;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 pub use objects::ServerClock;
@@ -61,6 +61,7 @@ impl Probe for NodeProbe {
     type Input = NodeInput;
     type Output = Option<Node>;
     const SLOT: Slot<Self::Output> = slots::API;
+    const READS: SlotSet = slot_set!(LAYOUT, PODS, NODES, APISERVER);
     const SCHEDULE: Schedule = Schedule::every(120).jitter(15).retry(Retry::Backoff);
     const JOBS: &[JobKind] = Client::JOBS;
 
@@ -79,11 +80,11 @@ impl Probe for NodeProbe {
     }
 
     /// Without the watch, only this sees the Node change.
-    fn schedule(input: &NodeInput) -> Schedule {
+    fn schedule(&self, input: &NodeInput) -> Schedule {
         if input.node_watch_fails { Schedule::every(10).jitter(5).retry(Retry::Backoff) } else { Self::SCHEDULE }
     }
 
-    async fn run(&mut self, NodeInput { target, .. }: &NodeInput, _full: bool) -> Result<Option<Node>, ProbeError> {
+    async fn run(&mut self, NodeInput { target, .. }: &NodeInput, _: Depth) -> Result<Option<Node>, ProbeError> {
         let response = self
             .client
             .open(hyper::Method::GET, &target.endpoint, &format!("/api/v1/nodes/{}", target.node), DEADLINE)

@@ -18,7 +18,7 @@ use crate::base::clock::Moment;
 use crate::config::{Pattern, keys};
 use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
 use crate::facts::starts::is_canary;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, refusal};
@@ -129,6 +129,7 @@ impl<R: Resource> Stream for Watch<R> {
     type Input = WatchInput;
     type Output = Vec<R::Item>;
     const SLOT: Slot<Self::Output> = R::SLOT;
+    const READS: SlotSet = slot_set!(LAYOUT, API);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context, WatchInput { target, required }: WatchInput) -> Self {

@@ -5,23 +5,16 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use super::{Context, Probe, Schedule};
-use crate::base::clock::Tick;
+use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::facts::cgroup::{Cgroups, Rehearsal};
 use crate::facts::kubelet::CGROUP_ROOT;
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, JobKind};
 pub use scan::CgroupScan;
 
-/// The kernel frees a removed cgroup lazily, so we make few.
-const REHEARSAL_PERIOD: Duration = Duration::from_secs(600);
-const REHEARSAL_RETRY: Duration = Duration::from_secs(10);
-
 pub struct CgroupProbe {
     host: Host,
-    rehearsed: Option<(Tick, Rehearsal)>,
+    rehearsed: Option<Rehearsal>,
 }
 
 impl Probe for CgroupProbe {
@@ -29,7 +22,8 @@ impl Probe for CgroupProbe {
     type Input = (CgroupScan, Option<jiff::Timestamp>);
     type Output = Cgroups;
     const SLOT: Slot<Self::Output> = slots::CGROUPS;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, PODS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
     const JOBS: &[JobKind] = &[JobKind::of::<CgroupScan>()];
 
     fn new(context: &Context) -> Self {
@@ -45,16 +39,12 @@ impl Probe for CgroupProbe {
         Some((scan, facts.latest_pod_start()))
     }
 
-    async fn run(&mut self, (scan, _): &Self::Input, _full: bool) -> Result<Cgroups, ProbeError> {
-        let due = self.rehearsed.as_ref().is_none_or(|(at, last)| {
-            Tick::now().since(*at) >= if last.failure.is_some() { REHEARSAL_RETRY } else { REHEARSAL_PERIOD }
-        });
-        let mut cgroups =
-            self.host.run(CgroupScan { rehearse_in: scan.rehearse_in.clone().filter(|_| due), ..scan.clone() }).await?;
-        if let Some(rehearsal) = cgroups.rehearsal {
-            self.rehearsed = Some((Tick::now(), rehearsal));
-        }
-        cgroups.rehearsal = self.rehearsed.as_ref().map(|(_, rehearsal)| rehearsal.clone());
-        Ok(cgroups)
+    async fn run(&mut self, (scan, _): &Self::Input, depth: Depth) -> Result<Cgroups, ProbeError> {
+        // The kernel frees a removed cgroup lazily, so we make few.
+        let is_due = depth == Depth::Thorough || self.rehearsed.as_ref().is_none_or(|last| last.failure.is_some());
+        let scan = CgroupScan { rehearse_in: scan.rehearse_in.clone().filter(|_| is_due), ..scan.clone() };
+        let cgroups = self.host.run(scan).await?;
+        self.rehearsed = cgroups.rehearsal.or(self.rehearsed.take());
+        Ok(Cgroups { rehearsal: self.rehearsed.clone(), ..cgroups })
     }
 }

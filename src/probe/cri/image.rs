@@ -2,10 +2,10 @@
 
 use super::messages::{Empty, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse};
 use super::{Client, with_runtime};
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Probe, Schedule};
+use crate::probe::{Context, Depth, Probe, SWEEP, Schedule};
 
 pub struct SandboxImageProbe(Client);
 
@@ -14,7 +14,8 @@ impl Probe for SandboxImageProbe {
     type Input = (String, Option<String>, bool, bool);
     type Output = bool;
     const SLOT: Slot<Self::Output> = slots::SANDBOX_IMAGE;
-    const SCHEDULE: Schedule = Schedule::every(15).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, RUNTIME);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(15);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
     fn new(context: &Context) -> Self {
@@ -31,7 +32,7 @@ impl Probe for SandboxImageProbe {
         ))
     }
 
-    async fn run(&mut self, (socket, name, is_told, _): &Self::Input, _full: bool) -> Result<bool, ProbeError> {
+    async fn run(&mut self, (socket, name, is_told, _): &Self::Input, _: Depth) -> Result<bool, ProbeError> {
         if let Some(image) = name.clone() {
             let status: ImageStatusResponse =
                 self.0.call(socket, "ImageStatus", ImageStatusRequest { image: ImageSpec { image } }).await?;

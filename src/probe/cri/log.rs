@@ -34,7 +34,6 @@ impl ContainerLog {
 
 impl Job for ContainerLog {
     const NAME: &'static str = "log";
-    const NEEDS_LARGE_STACK: bool = true;
     type Output = Vec<String>;
 
     /// Short, since one run of the probe may read many.

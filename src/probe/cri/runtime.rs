@@ -1,7 +1,6 @@
 //! The runtime's own state, and its effective configuration.
 
 use std::os::unix::fs::PermissionsExt;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,16 +9,14 @@ use super::messages::{
     DRIVER_SYSTEMD, Empty, ImageFsInfoResponse, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse,
 };
 use super::{Client, with_runtime};
-use crate::base::clock::Tick;
 use crate::base::text::{bounded, join};
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job, JobKind};
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Probe, Schedule, UnitRun, unit_run};
+use crate::probe::{Context, Depth, Probe, Schedule, UnitRun, unit_run};
 
-const PROGRAMS_PERIOD: Duration = Duration::from_secs(24);
 /// containerd's `max_conf_num = 0` means every CNI config. More than this are not read.
 const CONFIG_LIMIT: i64 = 16;
 
@@ -27,8 +24,6 @@ pub struct RuntimeProbe {
     client: Client,
     /// Its version and config change only when it restarts.
     cache: Option<Runtime>,
-    program_names: Vec<String>,
-    sought_programs: Tick,
     /// With the run that was asked. CRI-O walks its whole store to answer, so each is asked once.
     image_directory: Option<(Option<UnitRun>, Option<String>)>,
 }
@@ -37,17 +32,12 @@ impl Probe for RuntimeProbe {
     type Input = (crate::facts::layout::Runtime, Option<UnitRun>);
     type Output = Runtime;
     const SLOT: Slot<Self::Output> = slots::RUNTIME;
-    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3).full_read_every(600).on_file_change();
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD);
+    const SCHEDULE: Schedule = Schedule::every(3);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<FindPrograms>()];
 
     fn new(context: &Context) -> Self {
-        RuntimeProbe {
-            client: Client::new(&context.host, "RuntimeService"),
-            cache: None,
-            program_names: Vec::new(),
-            sought_programs: Tick::default(),
-            image_directory: None,
-        }
+        RuntimeProbe { client: Client::new(&context.host, "RuntimeService"), cache: None, image_directory: None }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -55,15 +45,11 @@ impl Probe for RuntimeProbe {
         Some((runtime.clone(), unit_run(facts, &runtime.unit)))
     }
 
-    async fn run(&mut self, (layout, run): &Self::Input, full: bool) -> Result<Runtime, ProbeError> {
-        let runtime = match self.cache.take().filter(|_| !full) {
+    async fn run(&mut self, (layout, run): &Self::Input, depth: Depth) -> Result<Runtime, ProbeError> {
+        let runtime = match self.cache.take().filter(|_| depth == Depth::Cached) {
             Some(cache) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;
-                let mut runtime = Runtime { not_ready: complaint(&status), ..cache };
-                if Tick::now().since(self.sought_programs) >= PROGRAMS_PERIOD {
-                    runtime.programs = self.seek(layout).await?;
-                }
-                runtime
+                Runtime { not_ready: complaint(&status), ..cache }
             }
             None => self.read_all(layout, run).await?,
         };
@@ -90,7 +76,7 @@ impl RuntimeProbe {
         let is_first_version = version.runtime_version.trim_start_matches('v').starts_with("1.");
         let handler =
             Handler::default_of(&config, is_first_version || layout.config_version.is_some_and(|version| version < 3));
-        self.program_names = handler
+        let names = handler
             .as_ref()
             .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
         Ok(Runtime {
@@ -103,7 +89,7 @@ impl RuntimeProbe {
             cni: cni_settings(&config["cni"]),
             driver_table: handler.map(|handler| handler.table),
             image_directory: self.image_directory(socket, run).await,
-            programs: self.seek(layout).await?,
+            programs: self.client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await?,
         })
     }
 
@@ -120,12 +106,6 @@ impl RuntimeProbe {
             ));
         }
         self.image_directory.clone()?.1
-    }
-
-    async fn seek(&mut self, layout: &crate::facts::layout::Runtime) -> Result<Vec<Program>, ProbeError> {
-        self.sought_programs = Tick::now();
-        let job = FindPrograms { names: self.program_names.clone(), path: layout.search_path.clone() };
-        Ok(self.client.host.run(job).await?)
     }
 }
 
@@ -204,6 +184,7 @@ pub struct FindPrograms {
 
 impl Job for FindPrograms {
     const NAME: &'static str = "programs";
+    const IS_WATCHED: bool = true;
     type Output = Vec<Program>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<Program>, ProbeError> {

@@ -13,11 +13,11 @@ use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
 use crate::facts::starts::is_canary;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, if_present, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::api::Target;
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Probe, Schedule, UnitRun, unit_run};
+use crate::probe::{Context, Depth, Probe, SWEEP, Schedule, UnitRun, unit_run};
 
 pub struct SandboxProbe {
     client: Client,
@@ -106,7 +106,8 @@ impl Probe for SandboxProbe {
     type Input = (String, Vec<Pod>, Arc<Config>, Option<UnitRun>, Specs);
     type Output = Vec<Sandbox>;
     const SLOT: Slot<Self::Output> = slots::SANDBOXES;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, PODS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ContainerLog>(), JobKind::of::<MaskLines>()];
 
     fn new(context: &Context) -> Self {
@@ -134,7 +135,7 @@ impl Probe for SandboxProbe {
     async fn run(
         &mut self,
         (socket, critical, config, _, specs): &Self::Input,
-        _full: bool,
+        _: Depth,
     ) -> Result<Vec<Sandbox>, ProbeError> {
         let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
         let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;

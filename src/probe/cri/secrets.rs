@@ -104,7 +104,6 @@ pub struct MaskLines {
 
 impl Job for MaskLines {
     const NAME: &'static str = "mask";
-    const NEEDS_LARGE_STACK: bool = true;
     type Output = Vec<String>;
 
     /// As short as that for a log.

@@ -8,12 +8,12 @@ use super::{Client, date};
 use crate::base::clock::Tick;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::starts::{Creation, Progress, Starts};
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::api::Target;
 use crate::probe::kubelet::{ReadPodDirectories, Waiting};
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Probe, Retry, Schedule, UnitRun, unit_run};
+use crate::probe::{Context, Depth, Probe, Retry, SWEEP, Schedule, UnitRun, unit_run};
 
 /// Of the calls that one run makes about images.
 const IMAGE_LIMIT: usize = 2;
@@ -30,8 +30,10 @@ impl Probe for StartsProbe {
     type Input = (String, ReadPodDirectories, Option<UnitRun>, bool);
     type Output = Starts;
     const SLOT: Slot<Starts> = slots::STARTS;
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, PODS, SANDBOXES, RUNTIME);
     /// A pod that arrives or starts changes the input.
     const SCHEDULE: Schedule = Schedule::every(120).retry(Retry::After(std::time::Duration::from_secs(3)));
+    const EACH_RUN_IS_NEWS: bool = true;
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadPodDirectories>()];
 
     fn new(context: &Context) -> Self {
@@ -53,11 +55,11 @@ impl Probe for StartsProbe {
         })
     }
 
-    fn schedule((_, job, ..): &Self::Input) -> Schedule {
-        if job.pods.is_empty() { Self::SCHEDULE } else { Schedule::every(5) }
+    fn schedule(&self, (_, job, ..): &Self::Input) -> Schedule {
+        if job.pods.is_empty() { Self::SCHEDULE } else { Schedule::every(5).slowing_to(SWEEP).when_failing(5) }
     }
 
-    async fn run(&mut self, (socket, job, ..): &Self::Input, _full: bool) -> Result<Starts, ProbeError> {
+    async fn run(&mut self, (socket, job, ..): &Self::Input, _: Depth) -> Result<Starts, ProbeError> {
         // Read first, so that a call that ends meanwhile is seen to have ended.
         let mut pods = if job.pods.is_empty() { Vec::new() } else { self.runtime.host.run(job.clone()).await? };
         let sandboxes =
@@ -75,7 +77,7 @@ impl Probe for StartsProbe {
             job.pods.iter().flat_map(|pod| &pod.containers).any(|(_, it)| it.as_ref() == Some(image))
         });
         for (progress, waiting) in pods.iter_mut().zip(&job.pods) {
-            add_runtimes_word(progress, &sandboxes, &containers);
+            add_runtime_state(progress, &sandboxes, &containers);
             for creation in &mut progress.containers {
                 if let Some(image) = plain_image(waiting, &creation.name) {
                     if self.image_ids.get(image).is_none_or(Vec::is_empty) && lookups < IMAGE_LIMIT {
@@ -118,7 +120,7 @@ fn plain_image<'a>(pod: &'a Waiting, container: &str) -> Option<&'a str> {
     pod.containers.iter().find(|(name, _)| name == container)?.1.as_deref()
 }
 
-fn add_runtimes_word(progress: &mut Progress, sandboxes: &[PodSandbox], containers: &[Container]) {
+fn add_runtime_state(progress: &mut Progress, sandboxes: &[PodSandbox], containers: &[Container]) {
     let own: Vec<&PodSandbox> = sandboxes.iter().filter(|sandbox| sandbox.metadata.uid == progress.uid).collect();
     progress.has_sandbox = own.iter().any(|sandbox| sandbox.state == cri::SANDBOX_READY);
     progress.containers.retain_mut(|creation: &mut Creation| {

@@ -9,14 +9,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use self::tables::{Backend, Listed};
-use super::{Context, Probe, Schedule};
+use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::base::clock::Tick;
 use crate::base::text::file_name;
 use crate::config::Severity;
 use crate::facts::firewall::{Family, Firewall, Table};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::program::{Ending, find_tool, run_tool};
 use crate::host::{Host, HostFs, Job, JobKind};
 
@@ -29,39 +30,41 @@ pub struct FirewallProbe {
     /// With when it was read, and the generation just before.
     cache: Option<(Firewall, Tick, Option<u32>)>,
     had_ipv6: bool,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct FirewallInput {
-    has_ipv6: bool,
-    root_asked: Tick,
+    root_asked: watch::Receiver<Tick>,
 }
 
 impl Probe for FirewallProbe {
-    type Input = FirewallInput;
+    /// Whether pods have IPv6.
+    type Input = bool;
     type Output = Firewall;
     const SLOT: Slot<Firewall> = slots::FIREWALL;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const READS: SlotSet = slot_set!(NETWORK, LINKS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
     const JOBS: &[JobKind] =
         &[JobKind::of::<tables::Generation>(), JobKind::of::<tables::ListTables>(), JobKind::of::<ReadTable>()];
 
     fn new(context: &Context) -> Self {
-        FirewallProbe { host: context.host.clone(), cache: None, had_ipv6: false }
+        FirewallProbe {
+            host: context.host.clone(),
+            cache: None,
+            had_ipv6: false,
+            root_asked: context.root_asked.clone(),
+        }
     }
 
-    fn input(facts: &Facts) -> Option<FirewallInput> {
+    fn input(facts: &Facts) -> Option<bool> {
         let cni = &facts.network.known()?.cni;
         let mut of_pods = facts.links.known()?.pods.iter().flat_map(|pod| &pod.addresses);
         let has_ipv6 = cni.subnets().iter().any(|it| it.addr().is_ipv6()) || of_pods.any(|it| it.is_ipv6());
         (cni.passes_forward_hook() && facts.config.severity(crate::check::FIREWALL.id) != Severity::Off)
-            .then_some(FirewallInput { has_ipv6, root_asked: facts.root_asked })
+            .then_some(has_ipv6)
     }
 
     /// A caller who wants fresh facts has the generation looked at. Only root has the programs run sooner.
-    async fn run(&mut self, input: &FirewallInput, _full: bool) -> Result<Firewall, ProbeError> {
+    async fn run(&mut self, &has_ipv6: &bool, _: Depth) -> Result<Firewall, ProbeError> {
         let (generation, now) = (self.host.run(tables::Generation).await?, Tick::now());
-        if let Some((firewall, read, known)) = self.cache.as_ref().filter(|_| input.has_ipv6 == self.had_ipv6) {
-            let spacing = if input.root_asked > *read { SPACING_FOR_ROOT } else { SPACING };
+        if let Some((firewall, read, known)) = self.cache.as_ref().filter(|_| has_ipv6 == self.had_ipv6) {
+            let spacing = if *self.root_asked.borrow() > *read { SPACING_FOR_ROOT } else { SPACING };
             if now.since(*read) < spacing
                 || (generation.is_some() && generation == *known && firewall.unread.is_empty())
             {
@@ -69,7 +72,7 @@ impl Probe for FirewallProbe {
             }
         }
         let mut listed = self.host.run(tables::ListTables).await?;
-        listed.retain(|table| input.has_ipv6 || table.family != Family::Ip6);
+        listed.retain(|table| has_ipv6 || table.family != Family::Ip6);
         let read = |table: &Listed| {
             let (host, job) = (self.host.for_target(&format!("{table:?}")), ReadTable(table.clone()));
             async move { host.run(job).await }
@@ -88,7 +91,7 @@ impl Probe for FirewallProbe {
                 }
             }
         }
-        (self.cache, self.had_ipv6) = (Some((firewall.clone(), now, generation)), input.has_ipv6);
+        (self.cache, self.had_ipv6) = (Some((firewall.clone(), now, generation)), has_ipv6);
         Ok(firewall)
     }
 }

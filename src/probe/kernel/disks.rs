@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::{file_name, parent};
 use crate::facts::kernel::Disk;
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job};
-use crate::probe::{ProbeJob, Retry, Schedule};
+use crate::probe::{BACKSTOP, ProbeJob, Retry, Schedule};
 
 const DEVICE_LIMIT: usize = 64;
 
@@ -21,7 +21,8 @@ pub struct FindDisks(Vec<(String, Option<u64>)>);
 
 impl ProbeJob for FindDisks {
     const SLOT: Slot<Vec<Disk>> = slots::DISKS;
-    const SCHEDULE: Schedule = Schedule::every(600).retry(Retry::Backoff).not_on_demand();
+    const READS: SlotSet = slot_set!(STORAGE);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).retry(Retry::Backoff).not_on_demand();
 
     fn of(facts: &Facts) -> Option<FindDisks> {
         let own = facts

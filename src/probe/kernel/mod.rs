@@ -12,26 +12,23 @@ use serde::{Deserialize, Serialize};
 use self::counters::ReadCounters;
 use self::log::KernelLog;
 use super::layout::Locate;
-use super::{Context, Probe, Schedule};
+use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::base::Redacted;
 use crate::base::clock::Tick;
 use crate::facts::kernel::{Counter, Event, Fault, Kernel};
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, JobKind};
 use crate::store::boot_file::BootFile;
 
 /// After this long a pause, the count begins again.
 const EPISODE_GAP: Duration = Duration::from_secs(3600);
 const EVENTS_OF_A_FAULT: usize = 16;
-/// Those of devices take a read for each, and their faults come with a line in the log too.
-const DEVICE_COUNTERS_LAST: Duration = Duration::from_secs(600);
 
 pub struct KernelProbe {
     host: Host,
     saves: bool,
     log: Option<KernelLog>,
     past: Option<Past>,
-    devices_counted: Option<Tick>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,13 +51,13 @@ impl Probe for KernelProbe {
     type Input = (BootFile, Vec<String>);
     type Output = Kernel;
     const SLOT: Slot<Kernel> = slots::KERNEL;
-    /// However much the kernel logs, that has the counters read only once a second.
-    const SCHEDULE: Schedule = Schedule::every(10).when_ready(24).full_read_every(1);
+    const READS: SlotSet = slot_set!(DISKS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadCounters>()];
 
     fn new(context: &Context) -> Self {
         let (host, saves) = (context.host.clone(), context.mode.follows_changes());
-        KernelProbe { host, saves, log: None, past: None, devices_counted: None }
+        KernelProbe { host, saves, log: None, past: None }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -71,25 +68,21 @@ impl Probe for KernelProbe {
         Some((BootFile::named(&facts.config, "kernel"), devices))
     }
 
-    async fn run(&mut self, (file, devices): &Self::Input, full: bool) -> Result<Kernel, ProbeError> {
+    async fn run(&mut self, (file, devices): &Self::Input, depth: Depth) -> Result<Kernel, ProbeError> {
         let mut past =
             self.past.get_or_insert_with(|| file.load::<Past>().unwrap_or_default().under_present_rules()).clone();
         let before = past.kernel.clone();
         past.kernel.log_error = self.read_log(&mut past, devices).await.err();
         // What was read is gone from the log, so it is kept even if the counters fail.
         self.past = Some(past.clone());
-        let now = Tick::now();
-        if full {
-            let with_devices = self.devices_counted.is_none_or(|at| now.since(at) >= DEVICE_COUNTERS_LAST);
-            let blocked = past.kernel.events.iter().filter(|it| it.is_blocked).map(|it| it.of.clone()).collect();
-            let read = self.host.run(ReadCounters { disks: devices.clone(), with_devices, blocked }).await?;
-            past.kernel.events.iter_mut().for_each(|event| event.is_blocked &= read.blocked.contains(&event.of));
-            let kept =
-                past.kernel.counters.iter().filter(|it| !with_devices && counters::OF_DEVICES.contains(&it.fault));
-            past.take_counters(kept.cloned().chain(read.counters).collect(), now, devices);
-            past.kernel.ext4_counted = read.ext4_counted;
-            self.devices_counted = if with_devices { Some(now) } else { self.devices_counted };
-        }
+        // Those of devices take a read for each, and their faults come with a line in the log too.
+        let (now, with_devices) = (Tick::now(), depth == Depth::Thorough);
+        let blocked = past.kernel.events.iter().filter(|it| it.is_blocked).map(|it| it.of.clone()).collect();
+        let read = self.host.run(ReadCounters { disks: devices.clone(), with_devices, blocked }).await?;
+        past.kernel.events.iter_mut().for_each(|event| event.is_blocked &= read.blocked.contains(&event.of));
+        let kept = past.kernel.counters.iter().filter(|it| !with_devices && counters::OF_DEVICES.contains(&it.fault));
+        past.take_counters(kept.cloned().chain(read.counters).collect(), now, devices);
+        past.kernel.ext4_counted = read.ext4_counted;
         if self.saves && (past.kernel.events != before.events || past.kernel.counters != before.counters) {
             file.save(&past);
         }

@@ -10,10 +10,10 @@ use super::parse_error;
 use crate::facts::layout::Kubelet;
 use crate::facts::pod_spec::secrets::without_command;
 use crate::facts::starts::{PodError, Progress};
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
 use crate::probe::systemd::journal_since;
-use crate::probe::{Context, Probe, Retry, Schedule};
+use crate::probe::{Context, Depth, Probe, Retry, Schedule};
 
 /// The kubelet tries a container again within five minutes.
 const WINDOW: Duration = Duration::from_secs(330);
@@ -32,17 +32,19 @@ pub struct PodErrorsProbe {
 }
 
 impl Probe for PodErrorsProbe {
-    type Input = ReadPodErrors;
+    /// With the pods that have got past their volumes, since each that does may meet a new error.
+    type Input = (ReadPodErrors, BTreeSet<String>);
     type Output = Vec<PodError>;
     const SLOT: Slot<Self::Output> = slots::POD_ERRORS;
-    const SCHEDULE: Schedule = Schedule::every(5).retry(Retry::Backoff).not_on_demand();
+    const READS: SlotSet = slot_set!(LAYOUT, PODS, STARTS);
+    const SCHEDULE: Schedule = Schedule::every(5).slowing_to(60).retry(Retry::Backoff).not_on_demand();
     const JOBS: &[JobKind] = &[JobKind::of::<ReadPodErrors>()];
 
     fn new(context: &Context) -> Self {
         PodErrorsProbe { host: context.host.clone(), errors: Vec::new(), read: None }
     }
 
-    fn input(facts: &Facts) -> Option<ReadPodErrors> {
+    fn input(facts: &Facts) -> Option<Self::Input> {
         let (pods, now) = (facts.pods.known().map_or(&[][..], Vec::as_slice), facts.starts.tried);
         let is_new = |uid: &str| {
             pods.iter()
@@ -59,14 +61,13 @@ impl Probe for PodErrorsProbe {
         let secret_commands =
             pods.iter().filter(|pod| pod.secret_sources.is_in_command).map(|pod| pod.uid.clone()).collect();
         let kubelet = &facts.layout.known()?.kubelet;
-        (!uids.is_empty()).then(|| ReadPodErrors {
-            without_directory,
-            secret_commands,
-            ..ReadPodErrors::new(kubelet, uids)
-        })
+        let asked = facts.starts.known()?.pods.iter().filter(|it| it.sandbox_asked.is_some() && uids.contains(&it.uid));
+        let asked = asked.map(|it| it.uid.clone()).collect();
+        let job = ReadPodErrors { without_directory, secret_commands, ..ReadPodErrors::new(kubelet, uids) };
+        (!job.wanted.is_empty()).then_some((job, asked))
     }
 
-    async fn run(&mut self, job: &ReadPodErrors, _full: bool) -> Result<Vec<PodError>, ProbeError> {
+    async fn run(&mut self, (job, _): &Self::Input, _: Depth) -> Result<Vec<PodError>, ProbeError> {
         let now = Timestamp::now();
         let read = self.read.take().filter(|(until, uids)| job.wanted.is_subset(uids) && *until <= now);
         let since = read.map_or(now - WINDOW, |(until, _)| (until - OVERLAP).max(now - WINDOW));

@@ -11,10 +11,10 @@ use serde_json::Value;
 pub use self::directories::{ReadPodDirectories, Waiting};
 pub use self::error_line::parse_error;
 pub use self::log::{PodErrorsProbe, ReadPodErrors};
-use super::{Context, Probe, Schedule, UnitRun, unit_run};
+use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};
-use crate::facts::{ErrorKind, Facts, ProbeError, Reply, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Reply, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 
@@ -47,7 +47,8 @@ impl Probe for HealthzProbe {
     type Input = HealthzTarget;
     type Output = Reply;
     const SLOT: Slot<Self::Output> = slots::HEALTHZ;
-    const SCHEDULE: Schedule = Schedule::every(3).when_ready(3);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD);
+    const SCHEDULE: Schedule = Schedule::every(3);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -68,7 +69,7 @@ impl Probe for HealthzProbe {
         Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit) })
     }
 
-    async fn run(&mut self, target: &HealthzTarget, _full: bool) -> Result<Reply, ProbeError> {
+    async fn run(&mut self, target: &HealthzTarget, _: Depth) -> Result<Reply, ProbeError> {
         let plain = match &target.healthz {
             Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
             None => Err(ProbeError::new(
@@ -96,8 +97,9 @@ impl Probe for ConfigzProbe {
     type Input = (Endpoint, Option<u32>, bool);
     type Output = Settings;
     const SLOT: Slot<Self::Output> = slots::CONFIGZ;
+    const READS: SlotSet = slot_set!(LAYOUT, HEALTHZ);
     /// Each refusal costs the API server a review, and the answer is the same for a whole run.
-    const SCHEDULE: Schedule = Schedule::every(600).not_on_demand();
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).not_on_demand();
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
@@ -110,7 +112,7 @@ impl Probe for ConfigzProbe {
         Some((kubelet.server.clone()?, kubelet.running.as_ref().map(|running| running.pid), is_up))
     }
 
-    async fn run(&mut self, (server, _, is_up): &Self::Input, _full: bool) -> Result<Settings, ProbeError> {
+    async fn run(&mut self, (server, _, is_up): &Self::Input, _: Depth) -> Result<Settings, ProbeError> {
         let url = format!("{}/configz", server.url);
         let unanswered = std::mem::take(&mut self.unanswered);
         if !is_up {

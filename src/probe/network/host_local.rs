@@ -44,7 +44,7 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
     // The directory is made with the first reservation.
     let error =
         if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
-    let (mut pools, lock_holder) = (Vec::new(), lock_holder(fs, &join(&directory, "lock")));
+    let mut pools = Vec::new();
     for set in sets {
         let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, pod_subnets)?)));
         let ranges = ranges.collect::<Result<Vec<Range>, String>>()?;
@@ -53,7 +53,7 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
             directory: directory.clone(),
             error: error.clone(),
             gateway: if let [only] = &ranges[..] { only.gateway_address() } else { None },
-            lock_holder: lock_holder.clone(),
+            lock_holder: None,
             size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
             reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
                 as u64,
@@ -63,8 +63,8 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
 }
 
 /// host-local holds its lock for a moment, and lives no longer. The probe lets go of it at once.
-fn lock_holder(fs: &HostFs, path: &str) -> Option<User> {
-    let file = File::open(fs.locate(path)).ok()?;
+pub fn lock_holder(fs: &HostFs, directory: &str) -> Option<User> {
+    let file = File::open(fs.locate(&join(directory, "lock"))).ok()?;
     let is_held = || file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err();
     let holder = || {
         let id = file

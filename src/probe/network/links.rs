@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::pod_links;
 use crate::facts::links::{Link, Links, Route, overlap};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, HostFs, Job, JobKind, Notifier};
 use crate::net::netlink::{self, Dump, Netlink, attribute, number};
-use crate::probe::{Context, Probe, Schedule};
+use crate::probe::{BACKSTOP, Context, Depth, Probe, SWEEP, Schedule};
 
 const LINK_LIMIT: usize = 8192;
 /// IPVS gives one link the address of every Service.
@@ -39,7 +39,6 @@ const GROUPS: i32 = libc::RTMGRP_LINK
 
 pub struct LinksProbe {
     host: Host,
-    /// Once a run has shown that they are the host's.
     changes: Option<Notifier>,
     rested: Instant,
 }
@@ -48,11 +47,13 @@ impl Probe for LinksProbe {
     type Input = ReadLinks;
     type Output = Links;
     const SLOT: Slot<Links> = slots::LINKS;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, API, NODES, NETWORK);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(5);
     const JOBS: &[JobKind] = &[JobKind::of::<ReadLinks>()];
 
     fn new(context: &Context) -> Self {
-        LinksProbe { host: context.host.clone(), changes: None, rested: Instant::now() }
+        let changes = context.mode.follows_changes().then(|| netlink::subscribe(GROUPS.cast_unsigned())).flatten();
+        LinksProbe { host: context.host.clone(), changes, rested: Instant::now() }
     }
 
     fn input(facts: &Facts) -> Option<ReadLinks> {
@@ -63,11 +64,14 @@ impl Probe for LinksProbe {
         })
     }
 
-    async fn run(&mut self, job: &ReadLinks, _full: bool) -> Result<Links, ProbeError> {
+    fn schedule(&self, _: &ReadLinks) -> Schedule {
+        if self.changes.is_some() { Self::SCHEDULE } else { Schedule::every(SWEEP).when_failing(5) }
+    }
+
+    async fn run(&mut self, job: &ReadLinks, _: Depth) -> Result<Links, ProbeError> {
         let start = Instant::now();
         let links = self.host.run(job.clone()).await?;
         self.rested = start + start.elapsed() * REST_FACTOR;
-        self.changes = self.changes.take().or_else(|| netlink::subscribe(GROUPS.cast_unsigned()));
         Ok(links)
     }
 
@@ -89,6 +93,7 @@ pub struct ReadLinks {
 
 impl Job for ReadLinks {
     const NAME: &'static str = "links";
+    const IS_WATCHED: bool = true;
     type Output = Links;
 
     fn run(self, fs: &HostFs) -> Result<Links, ProbeError> {

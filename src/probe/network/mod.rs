@@ -9,44 +9,81 @@ mod sysctl;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, Schedule};
+use super::{Context, Depth, Probe, SWEEP, Schedule};
+use crate::facts::host::User;
 use crate::facts::kubelet::RESOLV_CONF;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network};
 use crate::facts::runtime::CniSettings;
-use crate::facts::{Facts, ProbeError, Slot, slots};
-use crate::host::{HostFs, Job};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
+use crate::host::{Host, HostFs, Job, JobKind};
 
-impl ProbeJob for ReadNetwork {
+const SYSCTLS: [&str; 3] = [FORWARD_V4, FORWARD_V6, BRIDGE_FILTER];
+
+pub struct NetworkProbe {
+    host: Host,
+    cache: Option<Network>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct NetworkInput {
+    job: ReadFiles,
+    /// These two only bring a run: for each new pod, and each change to the addresses of a bridge.
+    latest_pod_start: Option<jiff::Timestamp>,
+    bridge_addresses: Vec<ipnet::IpNet>,
+}
+
+impl Probe for NetworkProbe {
+    type Input = NetworkInput;
+    type Output = Network;
     const SLOT: Slot<Network> = slots::NETWORK;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24).on_file_change();
+    const READS: SlotSet = slot_set!(LAYOUT, RUNTIME, API, NODES, PODS, LINKS);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
+    const JOBS: &[JobKind] = &[JobKind::of::<ReadFiles>(), JobKind::of::<ReadKernel>()];
 
-    fn of(facts: &Facts) -> Option<ReadNetwork> {
+    fn new(context: &Context) -> Self {
+        NetworkProbe { host: context.host.clone(), cache: None }
+    }
+
+    fn input(facts: &Facts) -> Option<NetworkInput> {
         let layout = facts.layout.known().filter(|layout| layout.role.runs_pods())?;
         let told = facts.runtime.known().and_then(|runtime| runtime.cni.as_ref());
-        Some(ReadNetwork {
+        let job = ReadFiles {
             cni: told.unwrap_or(&layout.runtime.cni).clone(),
             pod_subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
             resolv_conf: layout.kubelet.settings().text(&RESOLV_CONF).filter(|path| !path.is_empty()),
-            latest_pod_start: facts.latest_pod_start(),
-        })
+        };
+        let bridges = facts.links.known().into_iter().flat_map(|it| &it.links).filter(|link| link.kind == "bridge");
+        let bridge_addresses = bridges.flat_map(|link| link.addresses.clone()).collect();
+        Some(NetworkInput { job, latest_pod_start: facts.latest_pod_start(), bridge_addresses })
+    }
+
+    async fn run(&mut self, input: &NetworkInput, depth: Depth) -> Result<Network, ProbeError> {
+        let mut network = match self.cache.take().filter(|_| depth == Depth::Cached) {
+            Some(network) => network,
+            None => self.host.run(input.job.clone()).await?,
+        };
+        let found =
+            self.host.run(ReadKernel(network.cni.pools.iter().map(|it| it.directory.clone()).collect())).await?;
+        network.conntrack = found.conntrack;
+        network.sysctls.iter_mut().zip(found.sysctls).for_each(|(sysctl, value)| sysctl.value = value);
+        network.cni.pools.iter_mut().zip(found.lock_holders).for_each(|(pool, holder)| pool.lock_holder = holder);
+        Ok(self.cache.insert(network).clone())
     }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReadNetwork {
+pub struct ReadFiles {
     cni: CniSettings,
     pod_subnets: Vec<String>,
     resolv_conf: Option<String>,
-    /// Makes each new pod bring a run.
-    latest_pod_start: Option<jiff::Timestamp>,
 }
 
-impl Job for ReadNetwork {
+impl Job for ReadFiles {
     const NAME: &'static str = "network";
+    const IS_WATCHED: bool = true;
     type Output = Network;
 
     fn run(self, fs: &HostFs) -> Result<Network, ProbeError> {
-        let tracked = |name| fs.number(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"));
         let name_servers = |text: String| {
             let servers =
                 text.lines().filter_map(|line| line.trim_start().strip_prefix("nameserver")?.split_whitespace().next());
@@ -54,14 +91,39 @@ impl Job for ReadNetwork {
         };
         Ok(Network {
             cni: cni::read(fs, &self.cni, &self.pod_subnets),
-            sysctls: sysctl::read(fs, &[FORWARD_V4, FORWARD_V6, BRIDGE_FILTER])?,
-            conntrack: tracked("count")?.zip(tracked("max")?),
+            sysctls: sysctl::at_boot(fs, &SYSCTLS),
+            conntrack: None,
             resolver: self.resolv_conf.map(|path| {
                 // `/dev/null` is a usual way to say that there is none.
                 let is_device = fs.metadata(&path).is_ok_and(|meta| !meta.is_file() && !meta.is_dir());
                 let servers = if is_device { Ok(Vec::new()) } else { fs.text(&path).map(name_servers) };
                 (path, servers)
             }),
+        })
+    }
+}
+
+/// What gives no notice of a change. It has the directories of host-local's pools.
+#[derive(Serialize, Deserialize)]
+struct ReadKernel(Vec<String>);
+
+#[derive(Serialize, Deserialize)]
+struct KernelState {
+    sysctls: Vec<Option<String>>,
+    conntrack: Option<(u64, u64)>,
+    lock_holders: Vec<Option<User>>,
+}
+
+impl Job for ReadKernel {
+    const NAME: &'static str = "network-settings";
+    type Output = KernelState;
+
+    fn run(self, fs: &HostFs) -> Result<KernelState, ProbeError> {
+        let tracked = |name| fs.number(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"));
+        Ok(KernelState {
+            sysctls: SYSCTLS.iter().map(|key| sysctl::value(fs, key)).collect::<Result<_, _>>()?,
+            conntrack: tracked("count")?.zip(tracked("max")?),
+            lock_holders: self.0.iter().map(|directory| host_local::lock_holder(fs, directory)).collect(),
         })
     }
 }

@@ -13,7 +13,12 @@ const DIRECTORIES: [&str; 5] =
     ["/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d"];
 const FORWARD_V4_ALIAS: &str = "net.ipv4.conf.all.forwarding";
 
-pub fn read(fs: &HostFs, keys: &[&str]) -> Result<Vec<Sysctl>, ProbeError> {
+pub fn value(fs: &HostFs, key: &str) -> Result<Option<String>, ProbeError> {
+    Ok(if_present(fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))))?.as_deref().map(one_line))
+}
+
+/// Without their present values.
+pub fn at_boot(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
     let files = DIRECTORIES
         .iter()
         .flat_map(|directory| fs.list(directory).unwrap_or_default())
@@ -30,15 +35,7 @@ pub fn read(fs: &HostFs, keys: &[&str]) -> Result<Vec<Sysctl>, ProbeError> {
             }
         }
     }
-    let sysctl = |&key: &&str| {
-        let value = if_present(fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))))?;
-        Ok(Sysctl {
-            key: key.to_owned(),
-            value: value.map(|value| one_line(&value)),
-            at_boot: at_boot.get(key).cloned(),
-        })
-    };
-    keys.iter().map(sysctl).collect()
+    keys.iter().map(|&key| Sysctl { key: key.to_owned(), value: None, at_boot: at_boot.remove(key) }).collect()
 }
 
 /// An editor would replace the link, so the file behind it is the one to name.
@@ -65,9 +62,9 @@ mod tests {
             ("/etc/sysctl.d/90-hidden.conf", ""),
             ("/etc/sysctl.d/99-old.conf.bak", "net.ipv4.ip_forward=1\n"),
         ]);
-        let sysctl = read(&host.fs, &[FORWARD_V4]).unwrap().remove(0);
+        let sysctl = at_boot(&host.fs, &[FORWARD_V4]).remove(0);
         assert_eq!(
-            (sysctl.value, sysctl.at_boot),
+            (value(&host.fs, FORWARD_V4).unwrap(), sysctl.at_boot),
             (Some("0".into()), Some(("/usr/lib/sysctl.d/50-vendor.conf".into(), "0".into())))
         );
     }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::census::{Census, user};
 use crate::base::text::bounded;
 use crate::facts::host::DeletedFile;
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job};
-use crate::probe::{ProbeJob, Schedule};
+use crate::probe::{BACKSTOP, ProbeJob, Schedule};
 
 /// The search reads every descriptor, so it is made only with less than this percentage free.
 const SCARCE: u64 = 30;
@@ -24,7 +24,8 @@ pub struct FindDeleted(BTreeMap<u64, u64>);
 
 impl ProbeJob for FindDeleted {
     const SLOT: Slot<Vec<DeletedFile>> = slots::DELETED_FILES;
-    const SCHEDULE: Schedule = Schedule::every(30).when_ready(600).not_on_demand();
+    const READS: SlotSet = slot_set!(STORAGE);
+    const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(30).not_on_demand();
 
     fn of(facts: &Facts) -> Option<FindDeleted> {
         let usages = facts.storage.known()?.iter().filter_map(|filesystem| filesystem.usage.as_ref().ok());

@@ -6,14 +6,15 @@ mod swap;
 
 use nix::errno::Errno;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
+use procfs::{FromRead, LoadAverage, Meminfo, parse_pressure_record};
 use serde::{Deserialize, Serialize};
 
 use self::census::Census;
-use super::{ProbeJob, Schedule};
+use super::{ProbeJob, SWEEP, Schedule};
 use crate::facts::cgroup::MOUNT;
 use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit, User};
 use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
-use crate::facts::{Facts, ProbeError, Slot, if_present, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::{HostFs, Job, JobKind};
 
 /// Counting processes is costly, so it is done only when less than one part in this many is left.
@@ -21,7 +22,8 @@ const SCARCE: u64 = 5;
 
 impl ProbeJob for Measure {
     const SLOT: Slot<Resources> = slots::RESOURCES;
-    const SCHEDULE: Schedule = Schedule::every(5).when_ready(24);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, CGROUPS, HEALTHZ);
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
 
     fn of(facts: &Facts) -> Option<Measure> {
         let layout = facts.layout.known()?;
@@ -76,21 +78,16 @@ impl Job for Measure {
 /// The share of the last minute. A kernel may have none.
 fn pressure(fs: &HostFs, resource: &str, row: &str) -> Option<f32> {
     let table = fs.text(&format!("/proc/pressure/{resource}")).ok()?;
-    let line = table.lines().find(|line| line.starts_with(row))?;
-    line.split(' ').find_map(|word| word.strip_prefix("avg60=")?.parse().ok()).filter(|share: &f32| share.is_finite())
+    // Before Linux 5.13 the CPU's has one row, and procfs refuses such a table.
+    let record = parse_pressure_record(table.lines().find(|line| line.starts_with(&format!("{row} ")))?).ok()?;
+    Some(record.avg60).filter(|share| share.is_finite())
 }
 
 fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
-    let bytes = |name: &str| {
-        let kibibytes =
-            table.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
-        Some(kibibytes?.parse::<u64>().ok()?.saturating_mul(1024))
-    };
-    let total = bytes("MemTotal")?;
-    let working_set = ["Active(anon)", "Inactive(anon)", "Active(file)", "Unevictable", "Hugetlb"]
-        .into_iter()
-        .filter_map(bytes)
-        .fold(0, u64::saturating_add);
+    let info = Meminfo::from_read(table.as_bytes()).ok()?;
+    let (total, in_use) =
+        (info.mem_total, [info.active_anon, info.inactive_anon, info.active_file, info.unevictable, info.hugetlb]);
+    let working_set = in_use.into_iter().flatten().fold(0, u64::saturating_add);
     let stalled = pressure(fs, "memory", "full");
     let available = total.saturating_sub(working_set);
     Some(Memory {
@@ -104,7 +101,7 @@ fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
 impl Measure {
     fn task_limits(&self, fs: &HostFs, census: &Census<'_>) -> Result<Vec<TaskLimit>, ProbeError> {
         let load = if_present(fs.text("/proc/loadavg"))?;
-        let all_tasks = load.and_then(|line| line.split(' ').nth(3)?.split_once('/')?.1.parse().ok());
+        let all_tasks = load.and_then(|line| Some(u64::from(LoadAverage::from_read(line.as_bytes()).ok()?.max)));
         let mut counted =
             ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), all_tasks, "")).to_vec();
         let mount =
@@ -200,18 +197,12 @@ mod tests {
     }
 
     #[test]
-    fn inactive_cache_counts_as_available_memory() {
-        let meminfo = "MemTotal: 1000 kB\nMemFree: 1 kB\nActive(anon): 100 kB\nInactive(anon): 200 kB\nActive(file): 300 kB\nInactive(file): 399 kB\n";
+    fn inactive_cache_counts_as_available_memory_and_huge_pages_do_not() {
         let pressure =
             "some avg10=1.00 avg60=50.00 avg300=0.00 total=1\nfull avg10=1.00 avg60=12.50 avg300=0.00 total=1\n";
+        let meminfo = include_str!("../../../tests/meminfo.txt");
         let host = Fixture::with(&[("/proc/meminfo", meminfo), ("/proc/pressure/memory", pressure)]);
         let memory = Measure::default().run(&host.fs).unwrap().memory.unwrap();
-        assert_eq!((memory.available, memory.stalled), (400 * 1024, Some(12.5)));
-    }
-
-    #[test]
-    fn huge_pages_are_not_available() {
-        let host = Fixture::with(&[("/proc/meminfo", "MemTotal: 1000 kB\nActive(anon): 100 kB\nHugetlb: 895 kB\n")]);
-        assert_eq!(Measure::default().run(&host.fs).unwrap().memory.unwrap().available, 5 * 1024);
+        assert_eq!((memory.available, memory.stalled), ((8_000_000 - 1_111_100) * 1024, Some(12.5)));
     }
 }

@@ -8,12 +8,12 @@ use super::{AFTER_FAILURE, Effort, USUAL};
 use crate::base::text::one_line;
 use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::services::{ApiService, Proxy, Service, kube_proxy_among};
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, JobKind};
 use crate::net::http::Client;
 use crate::probe::api::Target;
 use crate::probe::api::services::ServiceCache;
-use crate::probe::{Context, Probe, Schedule};
+use crate::probe::{Context, Depth, Probe, Schedule};
 
 const LIST: &str = "default/services?fieldSelector=metadata.name%3Dkubernetes";
 const PROXY_HEALTH: &str = "http://127.0.0.1:10256";
@@ -42,6 +42,7 @@ impl Probe for ServicesProbe {
     type Input = ServicesInput;
     type Output = ApiService;
     const SLOT: Slot<ApiService> = slots::SERVICES;
+    const READS: SlotSet = slot_set!(LAYOUT, LINKS, API, NODES, PODS, SERVICES);
     const SCHEDULE: Schedule = USUAL;
     const JOBS: &[JobKind] = Client::JOBS;
 
@@ -61,11 +62,11 @@ impl Probe for ServicesProbe {
         })
     }
 
-    fn schedule(input: &ServicesInput) -> Schedule {
+    fn schedule(&self, input: &ServicesInput) -> Schedule {
         if input.has_failed { AFTER_FAILURE } else { USUAL }
     }
 
-    async fn run(&mut self, input: &ServicesInput, _full: bool) -> Result<ApiService, ProbeError> {
+    async fn run(&mut self, input: &ServicesInput, _: Depth) -> Result<ApiService, ProbeError> {
         let mut service = find(&mut self.services, &input.target, input.has_failed).await?;
         let ask_proxy = async { if input.may_have_kube_proxy { proxy(&self.host).await } else { None } };
         let (handshake, mut proxy) =

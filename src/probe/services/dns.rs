@@ -7,13 +7,13 @@ use futures_util::future::join_all;
 use super::{AFTER_FAILURE, Effort, USUAL};
 use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, Settings};
 use crate::facts::services::{DnsAnswer, DnsServer, Service};
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::dns::{self, Transport};
 use crate::net::http::Client;
 use crate::probe::api::Target;
 use crate::probe::api::services::{Listed, ServiceCache};
-use crate::probe::{Context, Probe, Schedule};
+use crate::probe::{Context, Depth, Probe, Schedule};
 
 const PORT: u16 = 53;
 /// A pod's resolver asks no more.
@@ -45,6 +45,7 @@ impl Probe for DnsProbe {
     type Input = DnsInput;
     type Output = Vec<DnsServer>;
     const SLOT: Slot<Self::Output> = slots::DNS;
+    const READS: SlotSet = slot_set!(LAYOUT, LINKS, API, NODES, PODS, SERVICES, CONFIGZ, DNS);
     const SCHEDULE: Schedule = USUAL;
     const JOBS: &[JobKind] = Client::JOBS;
 
@@ -66,14 +67,14 @@ impl Probe for DnsProbe {
         })
     }
 
-    fn schedule(input: &DnsInput) -> Schedule {
+    fn schedule(&self, input: &DnsInput) -> Schedule {
         if input.has_failed { AFTER_FAILURE } else { USUAL }
     }
 
     async fn run(
         &mut self,
         DnsInput { target, question, effort, .. }: &DnsInput,
-        _full: bool,
+        _: Depth,
     ) -> Result<Self::Output, ProbeError> {
         let mut servers = join_all(question.servers.iter().map(|address| question.ask(*address, *effort))).await;
         self.have_worked.retain(|address| question.servers.contains(address));

@@ -10,19 +10,18 @@ use crate::base::clock::Tick;
 use crate::base::redact::blank_across_lines;
 use crate::base::text::{bounded, mentions, without_escapes};
 use crate::facts::unit::ExitMessage;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::program::{Ending, run_tool};
 use crate::host::{Host, HostFs, Job, JobKind};
-use crate::probe::{Context, Probe, Retry, Schedule};
+use crate::probe::{BACKSTOP, Context, Depth, Probe, Retry, Schedule};
 use jiff::Timestamp;
 
 const DEADLINE: Duration = Duration::from_secs(8);
+/// Then what a flood cuts off is the oldest.
+const NEWEST_FIRST: &str = "--reverse";
 /// Some programs follow the error with several hundred lines of usage or stack.
 const LINES: &str = "--lines=600";
 const FLOOD_LINES: &str = "--lines=3000";
-/// Most often this much reaches back to the last read.
-const FIRST_LINES: &str = "--lines=50";
-const FIRST_COUNT: usize = 50;
 /// The journal may lag behind the unit's death, but not for long.
 const READS_PER_DEATH: u32 = 3;
 
@@ -36,7 +35,8 @@ impl Probe for JournalProbe {
     type Input = Vec<ReadJournal>;
     type Output = BTreeMap<String, ExitMessage>;
     const SLOT: Slot<Self::Output> = slots::JOURNAL;
-    const SCHEDULE: Schedule = Schedule::every(3).retry(Retry::Backoff).not_on_demand();
+    const READS: SlotSet = slot_set!(SYSTEMD);
+    const SCHEDULE: Schedule = Schedule::every(3).slowing_to(BACKSTOP).retry(Retry::Backoff).not_on_demand();
     const JOBS: &[JobKind] = &[JobKind::of::<ReadJournal>()];
 
     fn new(context: &Context) -> Self {
@@ -53,7 +53,7 @@ impl Probe for JournalProbe {
         Some(requests.collect::<Vec<_>>()).filter(|requests| !requests.is_empty())
     }
 
-    async fn run(&mut self, requests: &Vec<ReadJournal>, _full: bool) -> Result<Self::Output, ProbeError> {
+    async fn run(&mut self, requests: &Vec<ReadJournal>, _: Depth) -> Result<Self::Output, ProbeError> {
         self.read.retain(|unit, _| requests.iter().any(|request| request.unit == *unit));
         for request in requests {
             let (asked, reads, words) = self.read.entry(request.unit.clone()).or_insert((request.clone(), 0, None));
@@ -87,20 +87,20 @@ impl Job for ReadJournal {
     type Output = Option<ExitMessage>;
 
     fn run(self, fs: &HostFs) -> Result<Option<ExitMessage>, ProbeError> {
-        Ok(self.exit_message(&entries(fs, &self.unit, &[LINES])?))
+        Ok(self.exit_message(&entries(fs, &self.unit, &[NEWEST_FIRST, LINES])?))
     }
 }
 
 /// The unit's latest messages, oldest first.
 pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, ProbeError> {
-    let entries = entries(fs, unit, &[LINES])?;
+    let entries = entries(fs, unit, &[NEWEST_FIRST, LINES])?;
     let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     Ok(parsed.filter_map(parse_entry).map(|(_, message)| message).collect())
 }
 
 /// The unit's messages from `since` on with their times, oldest first. Of a flood, only the newest.
 pub fn journal_since(fs: &HostFs, unit: &str, since: Timestamp) -> Result<Vec<(Timestamp, String)>, ProbeError> {
-    let entries = entries(fs, unit, &[FLOOD_LINES, &format!("--since=@{}", since.as_second().max(1))])?;
+    let entries = entries(fs, unit, &[NEWEST_FIRST, FLOOD_LINES, &format!("--since=@{}", since.as_second().max(1))])?;
     let dated = |entry: Value| {
         Some((
             Timestamp::from_microsecond(entry["__REALTIME_TIMESTAMP"].as_str()?.parse().ok()?).ok()?,
@@ -116,46 +116,29 @@ pub fn journal_since(fs: &HostFs, unit: &str, since: Timestamp) -> Result<Vec<(T
 /// Each with when it was logged.
 type Lines = Vec<(Tick, String)>;
 
-/// The unit's messages after `cursor`, oldest first, and the cursor of the last. Of a flood, only the newest.
+/// The unit's messages after `cursor`, oldest first, and the cursor of the last. The next read goes on with a flood.
 pub fn journal_after(fs: &HostFs, unit: &str, cursor: Option<&str>) -> Result<(Lines, Option<String>), ProbeError> {
-    // journalctl seeks a cursor differently in each version, and after a rotation, so the tail is read and cut here.
-    let place = |entry: &Value| {
-        Some((entry["__MONOTONIC_TIMESTAMP"].as_str()?.parse::<u64>().ok()?, entry["__CURSOR"].as_str()?.to_owned()))
-    };
+    let start = cursor.map_or(FLOOD_LINES.to_owned(), |cursor| format!("--after-cursor={cursor}"));
     let (mut lines, mut newest) = (Vec::new(), None);
-    for limit in [FIRST_LINES, FLOOD_LINES].into_iter().skip(usize::from(cursor.is_none())) {
-        let text = entries(fs, unit, &[limit])?;
-        let parsed = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut is_whole = text.lines().count() < FIRST_COUNT;
-        (lines, newest) = (Vec::new(), None);
-        for (entry, (at, own)) in parsed.filter_map(|entry| place(&entry).map(|place| (entry, place))) {
-            if Some(own.as_str()) == cursor {
-                is_whole = true;
-                break;
-            }
-            newest.get_or_insert(own);
-            lines.extend(message(&entry).map(|message| (Tick(at), message)));
-        }
-        if is_whole {
-            break;
-        }
+    for entry in entries(fs, unit, &[&start])?.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+        let at = entry["__MONOTONIC_TIMESTAMP"].as_str().and_then(|at| at.parse().ok()).map(Tick);
+        lines.extend(at.zip(message(&entry)));
+        newest = entry["__CURSOR"].as_str().map(String::from).or(newest);
     }
-    lines.reverse();
     Ok((lines, newest))
 }
 
-/// journalctl's JSON, newest first.
+/// journalctl's JSON.
 fn entries(fs: &HostFs, unit: &str, limits: &[&str]) -> Result<String, ProbeError> {
     let (fields, unit) =
         ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
-    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--reverse", "--output=json", fields, &unit];
+    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--output=json", fields, &unit];
     let output = run_tool(fs, "journalctl", &[&arguments, limits].concat(), DEADLINE)?;
     match output.ending {
         Ending::Exited(status) if !status.success() => {
             Err(ProbeError::new(ErrorKind::Failed, format!("journalctl ended with {status}")))
         }
         Ending::TimedOut => Err(ProbeError::timeout("journalctl", DEADLINE)),
-        // What a flood cuts off is the oldest.
         Ending::Exited(_) | Ending::Flooded => Ok(output.text),
     }
 }

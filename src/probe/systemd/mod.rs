@@ -16,9 +16,9 @@ use self::bus::Bus;
 pub use self::journal::ReadJournal;
 pub use self::journal::{JournalProbe, journal_after, journal_lines, journal_since};
 use super::layout::Locate;
-use super::{Context, Mode, Probe, Retry, Schedule};
+use super::{Context, Depth, Mode, Probe, Retry, SWEEP, Schedule};
 use crate::facts::unit::Systemd;
-use crate::facts::{Facts, ProbeError, Slot, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, JobKind};
 use crate::net::within;
 
@@ -73,9 +73,9 @@ impl Probe for SystemdProbe {
     type Input = Result<Vec<String>, ProbeError>;
     type Output = Systemd;
     const SLOT: Slot<Self::Output> = slots::SYSTEMD;
-    /// Signals carry the changes. The period shows that they still can, and a full read catches a property that raises none.
-    const SCHEDULE: Schedule =
-        Schedule::every(15).when_ready(24).full_read_every(600).retry(Retry::After(Duration::from_secs(2)));
+    const READS: SlotSet = slot_set!(KNOWN_UNITS);
+    /// Signals carry the changes. The period shows that they still can, and a fresh read catches a property that raises none.
+    const SCHEDULE: Schedule = Schedule::every(SWEEP).retry(Retry::After(Duration::from_secs(2)));
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
     fn new(context: &Context) -> Self {
@@ -94,7 +94,7 @@ impl Probe for SystemdProbe {
         units.known().cloned().map(Ok).or_else(|| units.error.clone().map(Err))
     }
 
-    async fn run(&mut self, units: &Self::Input, full: bool) -> Result<Systemd, ProbeError> {
+    async fn run(&mut self, units: &Self::Input, depth: Depth) -> Result<Systemd, ProbeError> {
         let units = units.as_ref().map_err(Clone::clone)?;
         if self.units != *units {
             // A connection hears signals only for the units that it began with.
@@ -105,7 +105,7 @@ impl Probe for SystemdProbe {
             Some(bus) => bus,
             None => self.connect().await?,
         };
-        if full {
+        if depth > Depth::Cached {
             bus.invalidate();
         }
         within(DEADLINE, "systemd", self.read(bus)).await

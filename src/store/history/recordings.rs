@@ -132,7 +132,6 @@ impl SaveRecording {
 
 impl Job for SaveRecording {
     const NAME: &'static str = "save-recording";
-    const NEEDS_LARGE_STACK: bool = true;
     type Output = ();
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
