@@ -127,6 +127,6 @@ impl<'a> Source<'a> {
             None => timeout(POLL_SPACING, self.daemon.report()).await.ok()?.ok()?,
         };
         let verdict = self.selection.apply(&report);
-        Some(if verdict.report.ready { self.selection.apply(&report.doubted()) } else { verdict })
+        Some(if verdict.report.ready { self.selection.apply(&report.stale()) } else { verdict })
     }
 }

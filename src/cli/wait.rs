@@ -118,7 +118,7 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Res
     match last {
         // Without a canary's word, the other checks' yes is no answer.
         Some(verdict) if is_unproven && verdict.report.ready => {
-            conclude(event, &verdict.selection.apply(&verdict.report.doubted()), question)
+            conclude(event, &verdict.selection.apply(&verdict.report.stale()), question)
         }
         Some(verdict) => conclude(event, &verdict, question),
         None => {

@@ -32,8 +32,8 @@ pub fn merge_sound_part(config: &mut Config, file: &str, text: &str, names: &[&s
         return syntax_error.map(Flaw::of_file).into_iter().collect();
     }
     // The parser skips what follows an error, which is mostly of one line.
-    let mended = errors.first().map(|error| without_line(text, start(error)));
-    let (table, errors) = match mended.as_deref().map(DeTable::parse) {
+    let corrected = errors.first().map(|error| without_line(text, start(error)));
+    let (table, errors) = match corrected.as_deref().map(DeTable::parse) {
         Some(Ok(table)) => (table, &errors[..1]),
         _ => (table, &errors[..]),
     };

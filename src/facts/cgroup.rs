@@ -99,12 +99,12 @@ pub struct Write {
 #[serde(default)]
 pub struct Rehearsal {
     pub path: String,
-    pub failure: Option<(Step, i32)>,
+    pub failure: Option<(RehearsalStep, i32)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Step {
+pub enum RehearsalStep {
     Make,
     Move,
     Enable,

@@ -148,8 +148,10 @@ async fn ask(
 /// What comes from a port may not drive a terminal. Reading `Redacted` sees to all but the names.
 pub fn parse_report(body: &[u8]) -> Option<Report> {
     let report: Report = serde_json::from_slice(body).ok()?;
-    let is_name = |text: &String| text.len() <= ID_LIMIT && !text.contains(is_unsafe);
-    let is_sound = |entry: &Entry| [&entry.id].into_iter().chain(&entry.reason).chain(&entry.blocked_by).all(is_name);
+    let is_name = |text: &str| text.len() <= ID_LIMIT && !text.contains(is_unsafe);
+    let is_sound = |entry: &Entry| {
+        [Some(&*entry.id), entry.reason.as_deref(), entry.blocked_by.as_deref()].into_iter().flatten().all(is_name)
+    };
     (report.checks.len() <= CHECK_LIMIT && report.checks.iter().all(is_sound) && is_name(&report.role))
         .then_some(report)
 }

@@ -90,11 +90,11 @@ async fn checks(State(caller): State<Caller>) -> Response {
 
 async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
     let snapshot = monitor.latest();
-    let doubted = (!snapshot.is_current()).then(|| snapshot.report.doubted());
+    let stale = (!snapshot.is_current()).then(|| snapshot.report.stale());
     let (timings, config_is_current) = (monitor.timings(), *monitor.config_is_current.borrow());
     let body = monitor.with_facts(|facts| {
         let detail = Detail { facts, timings, config_is_current, now: Moment::now() };
-        render::metrics::metrics(doubted.as_ref().unwrap_or(&snapshot.report), Some(&detail))
+        render::metrics::metrics(stale.as_ref().unwrap_or(&snapshot.report), Some(&detail))
     });
     respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body)
 }

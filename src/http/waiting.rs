@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::query::Query;
-use crate::base::clock::Tick;
+use crate::base::clock::{Moment, Tick};
 use crate::check::{Scope, Status};
 use crate::monitor::{Monitor, Snapshot};
 use crate::report::{Readiness, Selection, Verdict};
@@ -51,7 +51,10 @@ pub async fn verdict(monitor: &Monitor, query: &Query) -> Verdict {
             asked = timeout_at(deadline, monitor.refresh_for(selection, fresh_limit)).await.ok().or(asked);
         }
     };
-    answer(&snapshot, selection, asked, is_met)
+    let mut verdict = answer(&snapshot, selection, asked, is_met);
+    // The report holds until the next round, and readers take the age of a fault from this.
+    verdict.report.time = Moment::now().whole_second();
+    verdict
 }
 
 fn answer(snapshot: &Snapshot, selection: &Selection, asked: Option<Tick>, is_met: bool) -> Verdict {
@@ -60,7 +63,7 @@ fn answer(snapshot: &Snapshot, selection: &Selection, asked: Option<Tick>, is_me
         None => selection.apply(&snapshot.report),
     };
     if !snapshot.is_current() {
-        selection.apply(&snapshot.report.doubted())
+        selection.apply(&snapshot.report.stale())
     } else if verdict.report.ready && !is_met {
         selection.apply(&snapshot.report.not_yet_stable(selection))
     } else {

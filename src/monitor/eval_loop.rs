@@ -91,7 +91,7 @@ impl EvalLoop {
 
     fn snapshot(&mut self, facts: &Facts, previous: Option<&Snapshot>) -> Snapshot {
         let now = Moment::now();
-        let report = self.report(facts, now).or_else(|| previous.map(|it| it.report.doubted())).unwrap_or_default();
+        let report = self.report(facts, now).or_else(|| previous.map(|it| it.report.stale())).unwrap_or_default();
         let mut recent = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
         let new = previous.map(|previous| changes::between(&previous.report, &report)).unwrap_or_default();
         if !new.is_empty() {

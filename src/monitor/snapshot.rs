@@ -56,7 +56,7 @@ impl Snapshot {
 
     /// The report for a caller who wanted facts from `asked` on. No check that counts passes on older ones.
     pub fn report_since(&self, asked: Tick, selection: &Selection) -> Report {
-        self.report.doubted_where(|index| match (self.checks.get(index), self.report.checks.get(index)) {
+        self.report.stale_where(|index| match (self.checks.get(index), self.report.checks.get(index)) {
             (Some((freshness, decides)), Some(entry)) => {
                 (self.made < asked || freshness.covers < asked) && counts(selection, entry, *decides)
             }

@@ -24,7 +24,7 @@ const CATCH_UP: Duration = Duration::from_millis(250);
 /// To lose its place sooner than this after a whole read is a refusal in all but name.
 const LASTING: Duration = Duration::from_secs(60);
 
-struct Progress<I> {
+struct Coverage<I> {
     input: Input<I>,
     /// As in `Freshness`.
     covers: Tick,
@@ -33,7 +33,7 @@ struct Progress<I> {
 struct Task<S: Stream> {
     shared: Arc<Shared>,
     context: Context,
-    progress: watch::Sender<Option<Progress<S::Input>>>,
+    coverage: watch::Sender<Option<Coverage<S::Input>>>,
 }
 
 /// What one opening of a stream leaves for the next.
@@ -44,14 +44,14 @@ struct Position {
 }
 
 pub fn spawn<S: Stream>(shared: &Arc<Shared>, context: Context) -> FreshnessFn {
-    let (progress, last) = watch::channel(None);
-    tokio::spawn(Task::<S> { shared: shared.clone(), context, progress }.repeat());
+    let (coverage, last) = watch::channel(None);
+    tokio::spawn(Task::<S> { shared: shared.clone(), context, coverage }.repeat());
     Box::new(move |facts| match (input_of(S::input, facts), &*last.borrow()) {
         (None, _) => Freshness::IDLE,
         // While the peer is away, the probe that found that out speaks for it.
-        (Some(input), Some(progress)) if input == progress.input && S::is_peer_away(facts) => Freshness::IDLE,
-        (Some(input), Some(progress)) if input == progress.input => {
-            Freshness { covers: progress.covers, settled: true }
+        (Some(input), Some(coverage)) if input == coverage.input && S::is_peer_away(facts) => Freshness::IDLE,
+        (Some(input), Some(coverage)) if input == coverage.input => {
+            Freshness { covers: coverage.covers, settled: true }
         }
         (Some(_), _) => Freshness::UNTRIED,
     })
@@ -71,7 +71,7 @@ impl<S: Stream> Task<S> {
                 match &input {
                     Some(whole @ Ok(input)) => self.keep_open(S::new(&self.context, input.clone()), whole).await,
                     Some(whole @ Err(error)) => self.publish(whole, Freshness::IDLE.covers, None, Some(error.clone())),
-                    None if self.progress.send_replace(None).is_some() => self.shared.clear(&S::SLOT),
+                    None if self.coverage.send_replace(None).is_some() => self.shared.clear(&S::SLOT),
                     None => {}
                 }
                 std::future::pending().await
@@ -178,11 +178,11 @@ impl<S: Stream> Task<S> {
     }
 
     fn covers(&self) -> Tick {
-        self.progress.borrow().as_ref().map_or(Freshness::UNTRIED.covers, |progress| progress.covers)
+        self.coverage.borrow().as_ref().map_or(Freshness::UNTRIED.covers, |coverage| coverage.covers)
     }
 
     fn cover(&self, input: &Input<S::Input>, covers: Tick) {
-        let earlier = self.progress.send_replace(Some(Progress { input: input.clone(), covers }));
+        let earlier = self.coverage.send_replace(Some(Coverage { input: input.clone(), covers }));
         if earlier.is_none_or(|earlier| earlier.covers != covers || earlier.input != *input) {
             self.shared.round.notify_one();
         }

@@ -55,7 +55,7 @@ fn when_ready(verdict: &Verdict) -> (&'static str, String) {
 pub fn condition(report: &Report) -> Condition {
     let verdict = verdict(report);
     let unsilenced = verdict.obstacles().into_iter().find(|entry| entry.silenced.is_none());
-    let cause = unsilenced.and_then(|entry| entry.reason.clone()).unwrap_or("NotReady".to_owned());
+    let cause = unsilenced.and_then(|entry| entry.reason.as_deref()).unwrap_or("NotReady").to_owned();
     let (status, reason, message) = match (verdict.state, &report.maintenance) {
         (Readiness::Ready, _) => {
             let (reason, message) = when_ready(&verdict);
@@ -84,6 +84,11 @@ pub fn event(report: &Report) -> Option<Event> {
         return Some(Event { is_warning: true, reason, message });
     }
     // Each boot and rollout has warnings that end by themselves.
-    let lasting = warnings(&verdict).into_iter().find(|entry| !entry.transient).and_then(|entry| entry.reason.clone());
-    Some(Event { is_warning: lasting.is_some(), reason: lasting.unwrap_or(reason), message: Redacted::line(message) })
+    let lasting =
+        warnings(&verdict).into_iter().find(|entry| !entry.transient).and_then(|entry| entry.reason.as_deref());
+    Some(Event {
+        is_warning: lasting.is_some(),
+        reason: lasting.map_or(reason, String::from),
+        message: Redacted::line(message),
+    })
 }

@@ -100,9 +100,7 @@ fn notable(verdict: &Verdict) -> Vec<&Entry> {
     // Without root, or just after a start, many checks have the same to say.
     for reason in [Reason::PermissionDenied, Reason::NotProbedYet] {
         let mut has_said_so = false;
-        entries.retain(|entry| {
-            entry.reason.as_deref() != Some(reason.name()) || !std::mem::replace(&mut has_said_so, true)
-        });
+        entries.retain(|entry| entry.known_reason() != Some(reason) || !std::mem::replace(&mut has_said_so, true));
     }
     entries
 }

@@ -74,7 +74,7 @@ impl<'a> Block<'a> {
         if !in_full {
             return Block { head, fix: Vec::new(), entry: None };
         }
-        let reason = entry.reason.as_ref().map(|reason| format!("{reason}, ")).unwrap_or_default();
+        let reason = entry.reason.as_deref().map(|reason| format!("{reason}, ")).unwrap_or_default();
         let outlook = if entry.transient && entry.status != Status::Warn { "; it may end by itself" } else { "" };
         head.extend(labelled("why:", DIM, &format!("{reason}{}{outlook}", onset(report, entry))));
         let mut fix = Vec::new();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Readiness, Report, Selection};
 use crate::base::Redacted;
-use crate::check::{Reason, Scope, Status};
+use crate::check::{Reason, ReportedReason, Scope, Status};
 
 const LIMIT: usize = 256;
 
@@ -20,7 +20,7 @@ pub struct Change {
     pub from: Status,
     pub to: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    pub reason: Option<ReportedReason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
     /// A silence keeps it from counting. When one begins or ends, `from` and `to` may be the same.
@@ -59,7 +59,7 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
         summary: new.summary.clone(),
         ready: later.ready,
     };
-    let is_unprobed = |entry: &Entry| entry.reason.as_deref() == Some(Reason::NotProbedYet.name());
+    let is_unprobed = |entry: &Entry| entry.known_reason() == Some(Reason::NotProbedYet);
     let (mut news, mut routine) = (Vec::new(), None);
     for new in &later.checks {
         let old = earlier.entry(&new.id);

@@ -1,9 +1,9 @@
 //! What counts for one of the operator's conditions, and whether anything ever could.
 
-use super::silences::is_name_of;
+use super::silences::{Silenced, is_name_of};
 use crate::base::text::{nearest, one_line};
 use crate::base::{Redacted, Remedy};
-use crate::check::{CHECKS, Finding, Importance, Reason, Scope, Status};
+use crate::check::{CHECKS, Finding, Importance, Reason, Scope, Status, custom};
 use crate::config::conditions::{ConditionRule, TABLE};
 use crate::config::custom::ID_PREFIX;
 use crate::config::{Config, Severity};
@@ -19,9 +19,10 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(super) fn of(check: &str, finding: &Finding) -> Option<Problem> {
+    pub(super) fn of(check: &str, finding: &Finding, silences: &[Silenced]) -> Option<Problem> {
         let Finding { status, scope, .. } = *finding;
-        let reason = finding.reason.filter(|_| status > Status::Pass && !finding.is_silenced)?;
+        let reason =
+            finding.reason.filter(|_| status > Status::Pass && !Silenced::is_silenced(silences, check, finding))?;
         Some(Problem { check: check.to_owned(), reason, summary: finding.summary.clone(), status, scope })
     }
 
@@ -115,7 +116,7 @@ fn possible_problems(config: &Config) -> Vec<Problem> {
     }
     for check in config.custom_checks() {
         let reasons =
-            Reason::of_custom(&check.subject).into_iter().map(|reason| (reason, Status::Fail)).chain(unknown());
+            custom::reasons_of(&check.subject).into_iter().map(|reason| (reason, Status::Fail)).chain(unknown());
         all.extend(reasons.map(|(reason, worst)| problem(&check.id(), reason, check.severity, worst)));
     }
     all

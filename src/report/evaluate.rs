@@ -1,14 +1,15 @@
 //! One round: every check on the facts, and the report that follows.
+//!
+//! A finding passes four steps: `unless_by_default`, `configured`, `confirm` and `link`, which makes an entry of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::{Entry, Problem, Report, Selection, Silenced, State, System, link};
-use crate::base::Redacted;
 use crate::base::clock::{Moment, whole_second};
 use crate::check::{
-    CAUSES_OF_STUCK_PODS, CHECKS, Check, Clock, Finding, Focus, Importance, Measure, Reason, Scope, Status, Unknown,
-    View, custom, defaults,
+    CHECKS, Check, Clock, Finding, Focus, Importance, Reason, START, Scope, Status, Unknown, View, custom, defaults,
+    redacted, start_failure,
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
@@ -36,141 +37,111 @@ impl<'a> Evaluator<'a> {
         state.history.observe(facts, &clock);
         let feedback = state.feedback();
         let view = View::new(facts, self.config, &state.history, self.focus, &clock);
-        let stored = facts.silences.known().into_iter().flatten();
-        let running: Vec<_> =
-            stored.filter(|it| !clock.has_reached(it.until) && !clock.has_reached(it.ends)).cloned().collect();
-        let in_force = Silenced::in_force(&running, now);
-        let (silences, maintenance): (Vec<Silenced>, Vec<Silenced>) =
-            in_force.into_iter().partition(|it| it.covers.is_some());
+        let mut report = self.without_checks(facts, &clock);
         let take_reads = || view.as_ref().map_or(slots::LAYOUT.set, View::take_reads);
-        let judge = |check: &Check| {
-            let mut findings = self.run(check, &view);
-            if !feedback.troubled.contains(&check.id) {
-                findings.retain(|finding| finding.measure != Some(Measure::Clearing));
-            }
-            state.measures.steady(check.id, &mut findings, &clock);
-            findings.iter_mut().for_each(|finding| Silenced::mark(&silences, check.id, finding));
-            (findings, take_reads())
-        };
-        let (findings, mut reads): (Vec<Vec<Finding>>, Vec<SlotSet>) = CHECKS.iter().map(judge).unzip();
-        let is_provisional = |(findings, _): &(&Vec<Finding>, _)| findings.iter().any(|finding| finding.provisional);
-        let unconfirmed =
-            findings.iter().zip(&reads).filter(is_provisional).fold(SlotSet::NONE, |all, (_, it)| all.and(*it));
-        // One that is dated in the future is taken from then on.
-        findings
-            .iter()
-            .flatten()
-            .filter_map(|it| it.onset)
-            .for_each(|onset| _ = clock.has_reached(whole_second(onset)));
-        let start_failure = findings.iter().flatten().find_map(|finding| finding.start_failure.clone());
-        let (mut checks, mut problems) = link::link(findings, &silences, now.whole_second());
-        for check in self.config.custom_checks() {
-            let (id, mut finding) = (check.id(), run_custom(check, &view));
-            Silenced::mark(&silences, &id, &mut finding);
-            reads.push(take_reads());
-            problems.extend(Problem::of(&id, &finding));
-            checks.push(Entry { stage: Some(check.stage), ..link::entry(&id, finding, now.whole_second()) });
+
+        let mut findings = Vec::new();
+        for check in CHECKS {
+            findings.push(match self.view_for(check, &view) {
+                Ok(view) => {
+                    let judged = judge(check, view).into_iter();
+                    let configured =
+                        judged.map(|it| self.configured(check, defaults::unless_by_default(view, it))).collect();
+                    state.trends.confirm(view, check.id, feedback.troubled.contains(&check.id), configured)
+                }
+                Err(instead) => vec![*instead],
+            });
+            report.reads.push(take_reads());
         }
-        for entry in checks.iter_mut().filter(|entry| entry.status != Status::Skipped) {
-            let own = Silenced::of(&silences, &entry.id, entry.reason.as_deref()).cloned();
+        // An onset that is dated in the future is taken from then on.
+        findings.iter().flatten().filter_map(|it| it.onset).for_each(|at| _ = clock.has_reached(whole_second(at)));
+        (report.checks, report.problems) = link::link(findings, &report.silences, report.time);
+        for check in self.config.custom_checks() {
+            let (id, finding) = (check.id(), run_custom(check, &view));
+            report.reads.push(take_reads());
+            report.problems.extend(Problem::of(&id, &finding, &report.silences));
+            report.checks.push(Entry { stage: Some(check.stage), ..link::entry(&id, finding, report.time) });
+        }
+        for entry in report.checks.iter_mut().filter(|entry| entry.status != Status::Skipped) {
+            let own = Silenced::of(&report.silences, &entry.id, entry.reason.as_deref()).cloned();
             entry.silenced = own.or(entry.silenced.take());
         }
-        let unread = facts
-            .silences
-            .error
-            .iter()
-            .filter(|error| error.kind == ErrorKind::Invalid)
-            .map(|error| error.detail.clone());
-        let awaits = view.as_ref().map_or(SlotSet::NONE, View::awaits);
-        if let Some(failure) = start_failure {
-            state.history.starts.failure = Some(*failure);
+
+        if let Ok(view) = &view {
+            for entry in &mut report.checks[..CHECKS.len()] {
+                entry.is_being_fixed = entry.known_reason().is_some_and(|it| view.is_being_fixed(it));
+            }
+            let is_troubled = report.entry(START.id).is_some_and(|it| it.status > Status::Pass);
+            let failure = is_troubled.then(|| guarded(|| start_failure(view)).ok()?).flatten();
+            (report.awaits, report.unconfirmed) = (view.awaits(), view.unconfirmed());
+            report.provisional = report.unconfirmed != SlotSet::NONE;
+            state.history.starts.failure = failure.or(state.history.starts.failure.take());
         }
-        state.carry_over(&mut checks);
+        state.carry_over(&mut report.checks);
         if state.feedback() != feedback {
             clock.recheck_in(AFTER_NEW_VERDICT);
         }
-        let layout = facts.layout.known();
-        let mut report = Report {
+        report.mark_transient(&clock);
+        report.recheck_at = clock.recheck_at();
+        (state, Selection::default().answer(report).report)
+    }
+
+    fn without_checks(&self, facts: &Facts, clock: &Clock) -> Report {
+        let (now, layout, ids) = (clock.reading(), facts.layout.known(), crate::check::ids());
+        let stored = facts.silences.known().into_iter().flatten();
+        let running = stored.filter(|it| !clock.has_reached(it.until) && !clock.has_reached(it.ends));
+        let in_force = Silenced::in_force(&Vec::from_iter(running.cloned()), now).into_iter();
+        let (silences, maintenance): (Vec<_>, Vec<_>) = in_force.partition(|it| it.covers.is_some());
+        let unread = facts.silences.error.iter().filter(|it| it.kind == ErrorKind::Invalid).map(|it| it.detail.clone());
+        Report {
             schema: SCHEMA,
             time: now.whole_second(),
             system: System::of(facts, now),
-            node: layout.map(|layout| Redacted::line(&layout.node)).unwrap_or_default(),
-            layout: Redacted::line(layout.map_or("unknown", |layout| &layout.distribution)),
+            node: layout.map(|layout| redacted(&layout.node)).unwrap_or_default(),
+            layout: redacted(layout.map_or("unknown", |layout| &layout.distribution)),
             role: layout.map_or("unknown", |layout| layout.role.name()).to_owned(),
-            notices: self
-                .config
-                .checks_of_other_releases(&crate::check::ids())
-                .chain(unread)
-                .map(Redacted::line)
-                .collect(),
+            notices: self.config.checks_of_other_releases(&ids).chain(unread).map(redacted).collect(),
             silences,
             maintenance: maintenance.into_iter().next(),
-            checks,
-            problems,
-            provisional: unconfirmed != SlotSet::NONE,
-            unconfirmed,
-            reads,
-            awaits,
             ..Report::default()
-        };
-        report.mark_transient(&clock);
-        report.recheck_at = clock.recheck_at();
-        (state, Selection::default().apply(&report).report)
+        }
     }
 
-    fn run(&self, check: &Check, view: &Result<View<'_>, ProbeError>) -> Vec<Finding> {
-        if self.only.is_some_and(|recorded| !recorded.iter().any(|id| id == check.id)) {
-            return vec![Finding::skip("the recording is older than this check")];
-        }
-        let severity = self.config.severity(check.id);
-        let findings = match view {
-            _ if severity == Severity::Off => vec![Finding::skip("turned off in nodeready's config")],
-            _ if !self.focus.causes && CAUSES_OF_STUCK_PODS.contains(&check.id) => {
-                vec![Finding::skip("turned off in this build")]
+    /// The error is what the check says in place of running.
+    fn view_for<'v, 'f>(
+        &self,
+        check: &Check,
+        view: &'v Result<View<'f>, ProbeError>,
+    ) -> Result<&'v View<'f>, Box<Finding>> {
+        Err(Box::new(match view {
+            _ if self.only.is_some_and(|recorded| !recorded.iter().any(|id| id == check.id)) => {
+                Finding::skip("the recording is older than this check")
             }
-            Err(error) => return vec![Finding::unavailable("this host's layout", error)],
-            Ok(view) if !(check.applies)(view.layout) => {
-                vec![Finding::skip(format!("does not apply to this {} host", view.layout.role.name()))]
-            }
-            Ok(view) => guarded(|| (check.judge)(view))
-                .flatten()
-                .unwrap_or_else(|unknown| vec![unknown.finding()])
-                .into_iter()
-                .map(|finding| defaults::doubt(view, finding))
-                .map(|finding| Finding {
-                    is_being_fixed: finding.reason.is_some_and(|it| view.is_being_fixed(it)),
-                    ..finding
-                })
-                .collect(),
-        };
-        debug_assert!(
-            findings
-                .iter()
-                .filter_map(|it| it.reason)
-                .all(|it| check.reasons.contains(&it) || Reason::OF_UNKNOWN.contains(&it)),
-            "{} gives a reason that its row lacks: {findings:?}",
-            check.id
-        );
-        debug_assert!(
-            !matches!(check.importance, Importance::OnlyWarns | Importance::Advises)
-                || findings.iter().all(|it| it.status != Status::Fail)
-        );
-        debug_assert!(
-            findings
-                .iter()
-                .all(|it| it.scope == Scope::Cluster || it.reason.is_none_or(|it| !Reason::OF_CLUSTER.contains(&it))),
-            "{findings:?}"
-        );
-        let configured = |finding: Finding| match finding
-            .reason
-            .map_or(Severity::On, |it| self.config.severity_of_reason(check.id, it.name()))
-        {
+            _ if self.config.severity(check.id) == Severity::Off => Finding::skip("turned off in nodeready's config"),
+            Err(error) => Finding::unavailable("this host's layout", error),
+            Ok(view) if (check.applies)(view.layout) => return Ok(view),
+            Ok(view) => Finding::skip(format!("does not apply to this {} host", view.layout.role.name())),
+        }))
+    }
+
+    fn configured(&self, check: &Check, finding: Finding) -> Finding {
+        match finding.reason.map_or(Severity::On, |it| self.config.severity_of_reason(check.id, it.name())) {
             Severity::On => finding,
             Severity::Warn => finding.lowered(),
             Severity::Off => Finding::skip("what it finds is turned off in nodeready's config"),
-        };
-        findings.into_iter().map(configured).collect()
+        }
     }
+}
+
+fn judge(check: &Check, view: &View<'_>) -> Vec<Finding> {
+    let findings = guarded(|| (check.judge)(view)).flatten().unwrap_or_else(|unknown| vec![unknown.finding()]);
+    let only_warns = matches!(check.importance, Importance::OnlyWarns | Importance::Advises);
+    for (finding, reason) in findings.iter().filter_map(|it| Some((it, it.reason?))) {
+        debug_assert!(check.reasons.contains(&reason) || Reason::OF_UNKNOWN.contains(&reason), "{finding:?}");
+        debug_assert!(!only_warns || finding.status != Status::Fail, "{finding:?}");
+        debug_assert!(finding.scope == Scope::Cluster || !Reason::OF_CLUSTER.contains(&reason), "{finding:?}");
+    }
+    findings
 }
 
 fn run_custom(check: &CustomCheck, view: &Result<View<'_>, ProbeError>) -> Finding {
@@ -198,7 +169,7 @@ mod tests {
         let clock = Clock::at(world.now);
         let view = View::new(&world.facts, &world.config, &history, Focus::ALL, &clock);
         let check = Check { judge: |_| panic!("on purpose"), ..CHECKS[0] };
-        let [finding] = &Evaluator::new(&world.config).run(&check, &view)[..] else { panic!() };
+        let [finding] = &judge(&check, &view.unwrap())[..] else { panic!() };
         assert_eq!((finding.status, &*finding.summary), (Status::Unknown, "nodeready could not probe this"));
     }
 }

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::{Entry, Problem, Silenced};
-use crate::base::Redacted;
+
 use crate::base::clock::whole_second;
-use crate::check::{CHECKS, Finding, Reason, Status, Step};
+use crate::check::{CHECKS, Finding, FixStep, Reason, ReportedReason, Status, redacted, redacted_whole};
 
 /// More than this many faults of one check are named in its evidence only.
 const SUMMARY_LIMIT: usize = 3;
@@ -13,6 +13,8 @@ const SUMMARY_LIMIT: usize = 3;
 struct Node {
     check: usize,
     finding: Finding,
+    /// It shows and does not count, and nor does what it blocks.
+    is_silenced: bool,
     explained_by: Option<usize>,
 }
 
@@ -22,23 +24,29 @@ struct Node {
 pub fn link(findings: Vec<Vec<Finding>>, silences: &[Silenced], now: Timestamp) -> (Vec<Entry>, Vec<Problem>) {
     let numbered =
         findings.into_iter().enumerate().flat_map(|(check, findings)| findings.into_iter().map(move |it| (check, it)));
-    let mut nodes: Vec<Node> = numbered.map(|(check, finding)| Node { check, finding, explained_by: None }).collect();
+    let node = |(check, finding): (usize, Finding)| {
+        let is_silenced = Silenced::is_silenced(silences, CHECKS[check].id, &finding);
+        Node { check, finding, is_silenced, explained_by: None }
+    };
+    let mut nodes: Vec<Node> = numbered.map(node).collect();
     // Where two failures would explain each other, this order leaves the more fundamental as the cause.
     for index in (0..nodes.len()).rev() {
         let explains =
             |&other: &usize| explains(&nodes[other], &nodes[index]) && chain(&nodes, other).all(|step| step != index);
-        nodes[index].explained_by = (0..nodes.len()).find(explains);
+        if nodes[index].finding.status > Status::Warn {
+            nodes[index].explained_by = (0..nodes.len()).find(explains);
+        }
     }
     // What a second cause explains too would fail without the silenced one, so that silence must not cover it.
     for index in 0..nodes.len() {
-        let is_silenced = |index: usize| root(&nodes, index).finding.is_silenced;
+        let is_silenced = |index: usize| root(&nodes, index).is_silenced;
         if nodes[index].explained_by.is_some() && is_silenced(index) {
             let other = (0..nodes.len()).find(|&other| explains(&nodes[other], &nodes[index]) && !is_silenced(other));
             nodes[index].explained_by = other.or(nodes[index].explained_by);
         }
     }
     let unexplained = nodes.iter().filter(|node| node.explained_by.is_none());
-    let problems = unexplained.filter_map(|node| Problem::of(CHECKS[node.check].id, &node.finding)).collect();
+    let problems = unexplained.filter_map(|node| Problem::of(CHECKS[node.check].id, &node.finding, silences)).collect();
     ((0..CHECKS.len()).map(|check| conclude(&nodes, check, silences, now)).collect(), problems)
 }
 
@@ -70,14 +78,14 @@ fn conclude(nodes: &[Node], check: usize, silences: &[Silenced], now: Timestamp)
     let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
     // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
     // And what counts comes before what is silenced.
-    let counts = |index: usize| status(index) > Status::Pass && !nodes[index].finding.is_silenced;
+    let counts = |index: usize| status(index) > Status::Pass && !nodes[index].is_silenced;
     // But a silenced fault that blocks another is still the cause, which no warning may hide.
     let is_silenced_cause =
-        |index: usize| nodes[index].finding.is_silenced && nodes.iter().any(|node| node.explained_by == Some(index));
+        |index: usize| nodes[index].is_silenced && nodes.iter().any(|node| node.explained_by == Some(index));
     own.sort_by_key(|&index| {
         let weight =
             (counts(index) && status(index) > Status::Warn, is_silenced_cause(index), counts(index), status(index));
-        (std::cmp::Reverse(weight), root(index).finding.scope, root(index).finding.is_silenced)
+        (std::cmp::Reverse(weight), root(index).finding.scope, root(index).is_silenced)
     });
     let id = CHECKS[check].id;
     let Some((&first, rest)) = own.split_first() else {
@@ -91,7 +99,7 @@ fn conclude(nodes: &[Node], check: usize, silences: &[Silenced], now: Timestamp)
         if status(index) == status(first) && counts(index) == counts(first) && count + 1 < SUMMARY_LIMIT {
             absorb(&mut finding, other);
         } else {
-            finding.evidence.push(Redacted::line(format!("also: {}", other.summary)));
+            finding.evidence.push(redacted(format!("also: {}", other.summary)));
         }
     }
     if status(first) != Status::Blocked {
@@ -116,7 +124,7 @@ fn absorb(finding: &mut Finding, other: &Finding) {
         lines.extend_from_slice(more);
     }
     if !finding.summary.split("; ").any(|part| other.summary == part) {
-        finding.summary = Redacted::whole(format!("{}; {}", finding.summary, other.summary));
+        finding.summary = redacted_whole(&format!("{}; {}", finding.summary, other.summary));
     }
     append(&mut finding.evidence, &other.evidence);
     append(&mut finding.fix, &other.fix);
@@ -124,29 +132,28 @@ fn absorb(finding: &mut Finding, other: &Finding) {
 }
 
 pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
-    let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, is_being_fixed, .. } =
-        finding;
-    let lines = || fix.iter().flat_map(Step::lines);
+    let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, .. } = finding;
+    let lines = || fix.iter().flat_map(FixStep::lines);
     // A date in the future comes from a clock that was set back.
     let onset = onset.map(whole_second).filter(|onset| *onset <= now);
     Entry {
         id: id.to_owned(),
         status,
-        reason: reason.map(|reason| reason.name().to_owned()),
+        reason: reason.map(ReportedReason::Known),
         remedy: reason.filter(|_| status != Status::Blocked).map(Reason::remedy),
         silenced: None,
         scope,
         summary,
         evidence,
-        fix: lines().map(|(line, _)| Redacted::whole(line)).collect(),
-        commands: lines().filter(|(_, is_command)| *is_command).map(|(line, _)| Redacted::whole(line)).collect(),
-        steps: fix.iter().map(Step::shown).collect(),
+        fix: lines().map(|(line, _)| redacted_whole(line)).collect(),
+        commands: lines().filter(|(_, is_command)| *is_command).map(|(line, _)| redacted_whole(line)).collect(),
+        steps: fix.iter().map(FixStep::shown).collect(),
         measurements,
         quotes,
         since: onset.unwrap_or(now),
         since_known: onset.is_some(),
-        transient: is_being_fixed || reason.is_some_and(|reason| !reason.patience().is_zero()),
-        is_being_fixed,
+        transient: reason.is_some_and(|reason| !reason.patience().is_zero()),
+        is_being_fixed: false,
         blocked_by: None,
         stage: None,
     }

@@ -2,11 +2,12 @@
 
 pub mod changes;
 mod conditions;
+mod confirm;
 mod diff;
 mod evaluate;
 pub mod gate;
 mod link;
-mod measures;
+
 mod migrate;
 mod recording;
 mod select;
@@ -28,7 +29,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
 use crate::base::{Redacted, Remedy};
-use crate::check::{Clock, Finding, Measurement, Reason, Scope, ShownStep, Status};
+use crate::check::{Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
@@ -43,22 +44,17 @@ pub use system::System;
 pub struct Report {
     pub schema: u32,
     /// When it was taken.
-    #[serde(default)]
     pub time: Timestamp,
     pub node: Redacted,
     pub layout: Redacted,
     pub role: String,
-    #[serde(default)]
     pub system: System,
     pub ready: bool,
     pub stages: BTreeMap<crate::base::Stage, bool>,
     pub causes: Vec<String>,
     /// What was ignored because it belongs to another release.
-    #[serde(default)]
     pub notices: Vec<Redacted>,
-    #[serde(default)]
     pub silences: Vec<Silenced>,
-    #[serde(default)]
     pub maintenance: Option<Silenced>,
     pub checks: Vec<Entry>,
     #[serde(skip)]
@@ -84,46 +80,37 @@ pub struct Report {
 pub struct Entry {
     pub id: String,
     pub status: Status,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<ReportedReason>,
     pub scope: Scope,
     /// Where it has a reason, and no other check explains it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
     /// Its own silence, or that of its cause.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Silenced>,
     pub summary: Redacted,
     pub evidence: Vec<Redacted>,
     pub fix: Vec<Redacted>,
     /// The lines of `fix` that are commands.
-    #[serde(default)]
     pub commands: Vec<Redacted>,
     /// The same fix, with what a program must know before it runs a command.
-    #[serde(default)]
     pub steps: Vec<ShownStep>,
-    #[serde(default)]
     pub measurements: Vec<Measurement>,
     pub quotes: Vec<Redacted>,
     /// When the status and reason became what they are.
     pub since: Timestamp,
     /// If not, `since` is only when it was first seen.
-    #[serde(default)]
     pub since_known: bool,
-    /// It is expected to end by itself. An older daemon does not say, and is waited for.
-    #[serde(default = "yes")]
+    /// It is expected to end by itself.
     pub transient: bool,
     #[serde(skip)]
     is_being_fixed: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<String>,
     /// Only for one of the operator's own checks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<crate::base::Stage>,
-}
-
-fn yes() -> bool {
-    true
 }
 
 impl Entry {
@@ -131,6 +118,17 @@ impl Entry {
     pub fn has_own_silence(&self) -> bool {
         let is_own = |name: &str| silences::is_name_of(name, &self.id, self.reason.as_deref());
         self.silenced.as_ref().is_some_and(|it| self.blocked_by.is_none() || it.covers.as_deref().is_some_and(is_own))
+    }
+
+    pub fn known_reason(&self) -> Option<Reason> {
+        match self.reason {
+            Some(ReportedReason::Known(reason)) => Some(reason),
+            _ => None,
+        }
+    }
+
+    pub fn has_reason_among(&self, reasons: &[Reason]) -> bool {
+        self.known_reason().is_some_and(|it| reasons.contains(&it))
     }
 
     pub fn has_verdict_of(&self, other: &Entry) -> bool {
@@ -146,7 +144,7 @@ impl Report {
     /// Once each `since` is final.
     fn mark_transient(&mut self, clock: &Clock) {
         for entry in &mut self.checks {
-            let patience = entry.reason.as_deref().and_then(Reason::named).map(Reason::patience).unwrap_or_default();
+            let patience = entry.known_reason().map(Reason::patience).unwrap_or_default();
             entry.transient = entry.is_being_fixed || (!patience.is_zero() && !clock.has_lasted(entry.since, patience));
         }
         for index in 0..self.checks.len() {
@@ -162,8 +160,8 @@ impl Report {
     }
 
     /// Nothing in it counts as seen passing.
-    pub fn doubted(&self) -> Report {
-        self.doubted_where(|_| true)
+    pub fn stale(&self) -> Report {
+        self.stale_where(|_| true)
     }
 
     /// For a caller who wanted it ready for longer than it has been.
@@ -183,7 +181,7 @@ impl Report {
     }
 
     /// For a caller who wanted newer facts than some checks have. `is_late` is given a check's place in the report.
-    pub fn doubted_where(&self, is_late: impl Fn(usize) -> bool) -> Report {
+    pub fn stale_where(&self, is_late: impl Fn(usize) -> bool) -> Report {
         let mut report = self.clone();
         let stale = Finding::unavailable("this", &ProbeError::new(ErrorKind::Stale, ""));
         for (index, entry) in report.checks.iter_mut().enumerate() {
@@ -195,7 +193,7 @@ impl Report {
                 };
             }
         }
-        Selection::default().apply(&report).report
+        Selection::default().answer(report).report
     }
 }
 

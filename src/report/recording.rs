@@ -10,7 +10,7 @@ use super::{Entry, Evaluator, Report, Selection, State, link, migrate};
 use crate::base::clock::Moment;
 use crate::base::text::list;
 use crate::base::{Redacted, Stage};
-use crate::check::{CHECKS, Clock, Finding, Status};
+use crate::check::{CHECKS, Clock, Finding, ReportedReason, Status};
 use crate::config::custom::COUNT_LIMIT;
 use crate::config::{Config, PATTERN_LIMIT, Severity, Value};
 use crate::facts::Facts;
@@ -50,7 +50,7 @@ pub struct Recording {
 #[derive(Serialize, Deserialize)]
 struct Onset {
     status: Status,
-    reason: Option<String>,
+    reason: Option<ReportedReason>,
     since: Timestamp,
 }
 
@@ -216,7 +216,7 @@ fn with_unknown(mut report: Report, ids: &[String], finding: &Finding) -> Report
         transient: false,
         ..link::entry(id, finding.clone(), time)
     }));
-    Selection::default().apply(&report).report
+    Selection::default().answer(report).report
 }
 
 fn at_most(limit: usize, what: &str, count: usize) -> Result<(), String> {

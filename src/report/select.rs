@@ -101,7 +101,10 @@ impl Selection {
     }
 
     pub fn apply(&self, report: &Report) -> Verdict {
-        let mut report = report.clone();
+        self.answer(report.clone())
+    }
+
+    pub(super) fn answer(&self, mut report: Report) -> Verdict {
         for entry in report.checks.iter_mut().filter(|entry| entry.status == Status::Warn && self.is_strict(entry)) {
             entry.status = Status::Fail;
         }

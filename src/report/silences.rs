@@ -39,9 +39,8 @@ impl Silenced {
         silences.iter().filter(|it| it.covers.as_deref().is_some_and(fits)).max_by_key(|it| it.until)
     }
 
-    pub(super) fn mark(silences: &[Silenced], check: &str, finding: &mut Finding) {
-        finding.is_silenced = finding.status > Status::Pass
-            && Silenced::of(silences, check, finding.reason.map(|it| it.name())).is_some();
+    pub(super) fn is_silenced(silences: &[Silenced], check: &str, finding: &Finding) -> bool {
+        finding.status > Status::Pass && Silenced::of(silences, check, finding.reason.map(|it| it.name())).is_some()
     }
 }
 

@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use super::measures::Measures;
+use super::confirm::Trends;
 use crate::base::Redacted;
 use crate::base::clock::Moment;
-use crate::check::{CHECKS, History, Interval, Reason, StartsPast, Status};
+use crate::check::{CHECKS, History, Interval, Reason, ReportedReason, StartsPast, Status};
 
 const LEAST_STEP: std::time::Duration = std::time::Duration::from_secs(2);
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
@@ -18,16 +18,17 @@ const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
 #[serde(default)]
 pub struct State {
     pub(super) history: History,
-    pub(super) measures: Measures,
+    #[serde(rename = "measures")]
+    pub(super) trends: Trends,
     /// By check id.
-    verdicts: BTreeMap<String, Past>,
+    verdicts: BTreeMap<String, LastVerdict>,
     last_round: Option<Moment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Past {
+struct LastVerdict {
     status: Status,
-    reason: Option<String>,
+    reason: Option<ReportedReason>,
     blocked_by: Option<String>,
     since: Timestamp,
     #[serde(default)]
@@ -78,7 +79,7 @@ impl State {
         let Some(last) = self.last_round.replace(now) else { return };
         let interval = Interval { previous_round: last.tick, now: now.tick };
         self.history.extend(interval);
-        self.measures.extend(interval);
+        self.trends.extend(interval);
         // Its dates move with a clock that was set, as many are at boot, so that no fault seems older or newer than it is.
         let step = SignedDuration::from_secs(now.wall_at(last.tick).duration_since(last.wall).as_secs());
         if step.unsigned_abs() < LEAST_STEP {
@@ -96,7 +97,7 @@ impl State {
         let earlier = std::mem::take(&mut self.verdicts);
         for entry in entries {
             let past = earlier.get(&entry.id);
-            let is_same = |past: &Past| {
+            let is_same = |past: &LastVerdict| {
                 (past.status, &past.reason, &past.blocked_by) == (entry.status, &entry.reason, &entry.blocked_by)
             };
             match past.map(|past| (past, is_same(past))) {
@@ -108,7 +109,7 @@ impl State {
                 _ => {}
             }
             let Entry { status, since, .. } = *entry;
-            let is_lost = status == Status::Unknown && LOST.iter().any(|it| entry.reason.as_deref() == Some(it.name()));
+            let is_lost = status == Status::Unknown && entry.has_reason_among(&LOST);
             let lost_since = is_lost.then(|| past.and_then(|past| past.lost_since).unwrap_or(since));
             let failure = match status {
                 Status::Fail => Some(entry.summary.clone()),
@@ -121,14 +122,13 @@ impl State {
                     .evidence
                     .extend(failure.iter().map(|summary| Redacted::line(format!("before that it failed: {summary}"))));
             }
-            let present = Past {
+            let present = LastVerdict {
                 status,
                 reason: entry.reason.clone(),
                 blocked_by: entry.blocked_by.clone(),
                 since,
                 since_known: entry.since_known,
-                is_unprobed: status == Status::Blocked
-                    && Reason::OF_UNKNOWN.iter().any(|it| entry.reason.as_deref() == Some(it.name())),
+                is_unprobed: status == Status::Blocked && entry.has_reason_among(Reason::OF_UNKNOWN),
                 failure,
                 lost_since,
             };

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Redacted;
 use crate::base::clock::{Moment, span};
+use crate::check::redacted;
 use crate::facts::Facts;
 
 /// What is `None` is not known.
@@ -25,14 +26,14 @@ pub struct System {
 
 impl System {
     pub fn of(facts: &Facts, now: Moment) -> System {
-        let (system, known) = (facts.system.known(), |text: &String| (!text.is_empty()).then(|| Redacted::line(text)));
+        let (system, known) = (facts.system.known(), |text: &String| (!text.is_empty()).then(|| redacted(text)));
         System {
             os: system.and_then(|it| known(it.os.as_ref()?)),
             kernel: system.and_then(|it| known(it.kernel.as_ref()?)),
             // The monotonic clock begins at boot.
             uptime_seconds: Some(now.tick.since(Default::default()).as_secs()),
             kubelet: facts.node().and_then(|node| known(&node.kubelet_version)),
-            runtime: facts.runtime.known().map(|it| Redacted::line(format!("{} {}", it.name, it.version))),
+            runtime: facts.runtime.known().map(|it| redacted(format!("{} {}", it.name, it.version))),
             etcd: facts.etcd_status.known().and_then(|it| known(&it.version)),
             nodeready: system.and_then(|it| known(&it.nodeready)),
         }

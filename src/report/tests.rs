@@ -19,7 +19,7 @@ fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Rea
 fn nothing_is_ready_before_the_first_probe_or_once_facts_are_stale() {
     let mut world = World::healthy();
     assert!(world.report().stages.values().all(|ready| *ready));
-    assert!(!world.report().doubted().ready);
+    assert!(!world.report().stale().ready);
     world.stall(46);
     assert_eq!(ask(&world.report(), "node", |_| {}), (Readiness::CannotTell, vec![]));
     world.facts = Facts::default();

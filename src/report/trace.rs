@@ -35,7 +35,8 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(report: &Report) -> Outcome {
         let troubled = report.checks.iter().filter(|it| it.status > Status::Pass && it.status != Status::Blocked);
-        let troubles = troubled.map(|it| (it.id.clone(), (it.status, it.reason.clone().unwrap_or_default())));
+        let troubles =
+            troubled.map(|it| (it.id.clone(), (it.status, it.reason.as_deref().unwrap_or_default().to_owned())));
         Outcome { ready: report.ready, causes: report.causes.clone(), troubles: troubles.collect() }
     }
 }

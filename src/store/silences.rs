@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{lock, make_directory, own_root, remove_drafts, replace, trusted};
+use super::files::{lock, make_directory, remove_drafts, replace, trusted};
 use super::versioned::{self, Content};
 use crate::base::clock::{Moment, Tick};
 use crate::base::text::{join, parent};

@@ -10,7 +10,7 @@ use crate::check::advice::restart;
 use crate::check::{BOOT, Check, Finding, Findings, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{Cgroups, Level, MOUNT, Tree, Version};
 use crate::facts::cluster::Pod;
-use crate::facts::kubelet::{CGROUP_DRIVER, CGROUPS_PER_QOS, Driver};
+use crate::facts::kubelet::CGROUPS_PER_QOS;
 use crate::facts::{ErrorKind, ProbeError, slots};
 
 /// The kubelet takes a cgroup for missing unless it has each of these that the root has.
@@ -21,7 +21,7 @@ const ROOM_FOR_A_POD: u64 = 3;
 pub const KUBEPODS: Check = Check {
     id: "cgroup.kubepods",
     title: "Every pod's cgroup has its controllers, and room for more cgroups",
-    why: "The kubelet kills a pod whose cgroup lacks a controller, even when the root cgroup has it.",
+    why: "The kubelet kills a pod whose cgroup lacks a controller, even when the root cgroup has it. cgroup.max.descendants must leave room for 3 cgroups above the pods, and 1 in a pod. A fault in a pod's own cgroup counts when it is seen twice, 2 s or more apart.",
     stage: Stage::Kubelet,
     importance: Importance::Essential,
     applies: applies::runs_pods,
@@ -37,14 +37,13 @@ pub const KUBEPODS: Check = Check {
 };
 
 fn kubepods(view: &View<'_>) -> Findings {
-    let settings = view.kubelet_settings();
-    if settings.switch(&CGROUPS_PER_QOS) == Some(false) {
+    if view.kubelet_settings().switch(&CGROUPS_PER_QOS) == Some(false) {
         return Finding::skip("the kubelet makes no cgroups for pods (cgroupsPerQOS is off)").into();
     }
     let cgroups = mounted(view)?;
     let announced =
         view.last(&slots::RUNTIME).filter(|runtime| runtime.announces_driver).and_then(|runtime| runtime.driver);
-    let configured = settings.text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name)).unwrap_or_default();
+    let configured = view.kubelet_driver().unwrap_or_default();
     let followed = announced.filter(|&driver| cgroups.has_tree(driver));
     let driver = match (view.unread_kubelet_config(), cgroups.trees.iter().find(|tree| tree.exists)) {
         (None, _) => followed.unwrap_or(configured),
@@ -98,15 +97,14 @@ fn walk(view: &View<'_>, cgroups: &Cgroups, tree: &Tree) -> Vec<Finding> {
         findings.push(absent(view, &format!("{MOUNT}{}", tree.top)));
     }
     let pass = Finding::pass(format!("{} reach every pod below {MOUNT}{}", list(&wanted), tree.top));
-    let provisional = tree.levels.iter().any(|level| !counts(&level) && is_faulty(level));
+    let is_seen_once = tree.levels.iter().any(|level| !counts(&level) && is_faulty(level));
+    if is_seen_once {
+        view.note_unconfirmed();
+    }
     // At the first scan a fault may as well be old as passing, so nothing can be called ready yet.
-    let is_first = provisional && earlier.is_none();
-    let finding = if is_first {
-        Finding::unavailable("the pods' cgroups", &ProbeError::new(ErrorKind::Pending, ""))
-    } else {
-        pass
-    };
-    findings.push(Finding { provisional, ..finding });
+    let is_first = is_seen_once && earlier.is_none();
+    let pending = || Finding::unavailable("the pods' cgroups", &ProbeError::new(ErrorKind::Pending, ""));
+    findings.push(if is_first { pending() } else { pass });
     findings
 }
 

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use super::mounted;
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{self, Cgroups, MOUNT, Rehearsal, Version, Write};
 use crate::facts::{ErrorKind, ProbeError};
 
@@ -46,7 +46,7 @@ fn read_only(cgroups: &Cgroups, mount: &str) -> Finding {
         // The kernel refuses to remount a v1 hierarchy that is in use, so only the mount's own flag can change.
         (true, false) if mount != MOUNT => finding.run(format!("mount -o remount,bind,rw {}", shell_word(mount))),
         (true, false) => finding.run(format!("mount -o remount,rw {}", shell_word(mount))),
-        (false, _) => finding.fix(Step::destructive(
+        (false, _) => finding.fix(FixStep::destructive(
             "Unmount it",
             "whatever made that mount loses it",
             format!("umount {}", shell_word(mount)),
@@ -81,12 +81,12 @@ fn refused(cgroups: &Cgroups, write: &Write) -> Option<Finding> {
 fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
     let (step, errno) = rehearsal.failure.map(|(step, errno)| (step, Errno::from_raw(errno)))?;
     let action = match step {
-        cgroup::Step::Make => "create a cgroup",
-        cgroup::Step::Move => "move a process between cgroups",
-        cgroup::Step::Enable => "enable a controller",
-        cgroup::Step::ReadBack => "read a cgroup's limit back",
-        cgroup::Step::Disable => "disable a controller",
-        cgroup::Step::Remove => "remove a cgroup",
+        cgroup::RehearsalStep::Make => "create a cgroup",
+        cgroup::RehearsalStep::Move => "move a process between cgroups",
+        cgroup::RehearsalStep::Enable => "enable a controller",
+        cgroup::RehearsalStep::ReadBack => "read a cgroup's limit back",
+        cgroup::RehearsalStep::Disable => "disable a controller",
+        cgroup::RehearsalStep::Remove => "remove a cgroup",
     };
     let (meaning, fix) = explain(errno);
     let finding = Finding::fail(Reason::RehearsalFailed, format!("could not {action}: {meaning}"))
@@ -96,13 +96,16 @@ fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
     Some(if matches!(errno, Errno::ENOMEM | Errno::ENOSPC) { finding } else { finding.lowered() })
 }
 
-fn explain(errno: Errno) -> (&'static str, Step) {
+fn explain(errno: Errno) -> (&'static str, FixStep) {
     const KERNEL_LOG: &str = "journalctl -k -n 50 --no-pager";
     match errno {
         Errno::EROFS => ("the mount is read-only", "Mount the cgroup filesystem for writing".into()),
         Errno::EACCES | Errno::EPERM => (
             "even root is refused, so the cgroup is not delegated to this host or a security module forbids it",
-            Step::with("Delegate the cgroup on the outer host, or look for a denial in the kernel's log", KERNEL_LOG),
+            FixStep::with(
+                "Delegate the cgroup on the outer host, or look for a denial in the kernel's log",
+                KERNEL_LOG,
+            ),
         ),
         Errno::ENOENT => (
             "the parent does not pass the controller down",
@@ -118,7 +121,7 @@ fn explain(errno: Errno) -> (&'static str, Step) {
         ),
         Errno::EINVAL => (
             "the kernel rejects the controller, as it does with cpu while real-time tasks run outside the root cgroup",
-            Step::with(
+            FixStep::with(
                 "Move the real-time tasks to the root cgroup. They have the class FF or RR here",
                 "ps -eo cls,pid,comm",
             ),
@@ -131,6 +134,6 @@ fn explain(errno: Errno) -> (&'static str, Step) {
             "the kernel is out of memory or ids for cgroups, often because dying cgroups were never freed",
             "Drain the node and reboot".into(),
         ),
-        _ => ("the kernel reports an error", Step::with("Read the kernel's log", KERNEL_LOG)),
+        _ => ("the kernel reports an error", FixStep::with("Read the kernel's log", KERNEL_LOG)),
     }
 }

@@ -5,11 +5,10 @@ use nix::errno::Errno;
 use super::storage::{filesystems, left_out, worst_of_each};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, Step, View, applies, kernel};
+use crate::check::advice::READ_KERNEL_WARNINGS;
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, View, applies, kernel};
 use crate::facts::ErrorKind;
 use crate::facts::host::Filesystem;
-
-const KERNEL_LOG: &str = "journalctl -k -p warning -n 50 --no-pager";
 
 pub const FILESYSTEM: Check = Check {
     id: "host.filesystem",
@@ -55,14 +54,14 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         Err(error) if error.kind == ErrorKind::Timeout => {
             let finding = Finding::fail(Reason::FilesystemHung, format!("the filesystem of {path} does not answer"))
                 .with_error(error)
-                .fix(Step::destructive(
+                .fix(FixStep::destructive(
                     "If a backup left it frozen, thaw it",
                     "that spoils a backup that still runs",
                     format!("fsfreeze --unfreeze \"$(findmnt -no TARGET -T {})\"", shell_word(path)),
                 ))
                 .fix_with(
                     "Or, if it is not frozen, fix its disk or file server. The kernel's log shows the errors",
-                    KERNEL_LOG,
+                    READ_KERNEL_WARNINGS,
                 );
             return Some(finding);
         }
@@ -72,7 +71,10 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         errno if usage.read_only || errno == Some(Errno::EROFS) => {
             let finding = Finding::fail(Reason::ReadOnly, format!("{path} is read-only"))
                 .evidence(format!("it is on the mount {}", usage.mount_point))
-                .fix_with("If the kernel's log shows disk errors, drain the node and repair the filesystem", KERNEL_LOG)
+                .fix_with(
+                    "If the kernel's log shows disk errors, drain the node and repair the filesystem",
+                    READ_KERNEL_WARNINGS,
+                )
                 .fix_with(
                     "Or, if it shows none, mount it for writing",
                     format!("mount -o remount,rw {}", shell_word(&usage.mount_point)),
@@ -87,7 +89,8 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
 }
 
 fn broken(path: &str, error: &str) -> Finding {
-    Finding::fail(Reason::IoError, format!("the filesystem of {path} gives errors"))
-        .evidence(error)
-        .fix_with("Drain the node, and fix the disk or file server. The kernel's log shows the errors", KERNEL_LOG)
+    Finding::fail(Reason::IoError, format!("the filesystem of {path} gives errors")).evidence(error).fix_with(
+        "Drain the node, and fix the disk or file server. The kernel's log shows the errors",
+        READ_KERNEL_WARNINGS,
+    )
 }

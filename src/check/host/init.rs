@@ -2,7 +2,7 @@
 
 use crate::base::Stage;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
-use crate::facts::kubelet::{CGROUP_DRIVER, Driver};
+use crate::facts::kubelet::Driver;
 use crate::facts::{ErrorKind, slots};
 
 pub const INIT: Check = Check {
@@ -33,8 +33,8 @@ fn init(view: &View<'_>) -> Findings {
         // The checks of the units tell of a bus that stays away.
         Err(_) => return Finding::skip("systemd cannot be asked").into(),
     };
-    let of_kubelet = view.kubelet_settings().text(&CGROUP_DRIVER).and_then(|name| Driver::parse(&name));
-    let driver = view.last(&slots::RUNTIME).and_then(|runtime| runtime.driver).or(of_kubelet);
+
+    let driver = view.last(&slots::RUNTIME).and_then(|runtime| runtime.driver).or(view.kubelet_driver());
     let finding = match driver {
         Some(Driver::Systemd) => {
             Finding::fail(Reason::NotResponding, "systemd (PID 1) does not answer, so new pods get no cgroup")

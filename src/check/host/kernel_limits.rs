@@ -15,7 +15,7 @@ const KEY_BYTES_FOR_A_POD: u64 = 70;
 pub const KERNEL_LIMITS: Check = Check {
     id: "host.kernel-limits",
     title: "The kernel allows a new container its mounts, namespaces and keyring",
-    why: "At these limits the runtime reports a full disk or quota, while the disk has room.",
+    why: "At these limits the runtime reports a full disk or quota, while the disk has room. A limit fails when it has no room for one pod.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::runs_pods,

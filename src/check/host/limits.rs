@@ -20,7 +20,7 @@ const KUBELET_WATCHES: u64 = 4096;
 pub const PIDS: Check = Check {
     id: "host.pids",
     title: "New processes can start",
-    why: "A limit of the kernel, the pods' cgroup or the runtime's unit stops every new container.",
+    why: "A limit of the kernel, the pods' cgroup or the runtime's unit stops every new container. Each fails with fewer than 16 left. The kernel's also fail under the higher of the kubelet's hard and soft eviction thresholds.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::runs_pods,

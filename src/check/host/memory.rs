@@ -5,7 +5,7 @@ use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::measurement::nearness;
-use crate::check::{Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, View, applies};
+use crate::check::{Check, Confirm, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
 use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
@@ -17,7 +17,7 @@ const STALL_WARNING: f32 = 10.0;
 pub const MEMORY: Check = Check {
     id: "host.memory",
     title: "Available memory is above the eviction threshold",
-    why: "Under it the kubelet evicts pods, and soon the kernel kills them.",
+    why: "Under it the kubelet evicts pods, and soon the kernel kills them. The higher of the hard and the soft threshold counts.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::always,
@@ -49,7 +49,7 @@ fn memory(view: &View<'_>) -> Findings {
         let summary = format!("available memory is below the kubelet's eviction threshold {}", threshold.text);
         once_configured(view, Finding::fail(Reason::MemoryLow, summary)).measured(memory.available < threshold.level)
     });
-    let is_low = low.as_ref().is_some_and(|low| low.measure == Some(Measure::Past));
+    let is_low = low.as_ref().is_some_and(|low| low.confirm == Confirm::LASTING);
     let stalls = (!is_low && memory.stalled.is_some_and(|share| share >= STALL_WARNING))
         .then(|| Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory"));
     let explain = |finding: Finding| {

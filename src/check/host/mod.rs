@@ -4,6 +4,7 @@ mod eviction;
 pub mod filesystem;
 pub mod init;
 pub mod kernel_limits;
+pub mod layout;
 pub mod limits;
 pub mod memory;
 pub mod storage;

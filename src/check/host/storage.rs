@@ -11,7 +11,7 @@ use crate::base::text::shell_word;
 use crate::check::advice::restart;
 use crate::check::measurement::{nearness, percent};
 use crate::check::{
-    Check, Finding, Findings, Importance, Measure, Measurement, Parts, Reason, Step, Unknown, View, applies,
+    Check, Confirm, Finding, Findings, FixStep, Importance, Measurement, Parts, Reason, Unknown, View, applies,
 };
 use crate::config::keys;
 use crate::facts::host::{Amount, DeletedFile, Filesystem, Usage};
@@ -39,7 +39,7 @@ pub(super) fn left_out(view: &View<'_>) -> Option<String> {
 /// A check's findings, one for each filesystem: the worst among the directories that it holds.
 pub(super) fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Finding)>) -> Vec<Finding> {
     let mut worst: Vec<(K, Finding)> = Vec::new();
-    let weight = |it: &Finding| (it.measure != Some(Measure::WithinMargin), it.status, it.measure.is_none());
+    let weight = |it: &Finding| (it.confirm != Confirm::AfterFailure, it.status, it.confirm == Confirm::AtOnce);
     for (key, finding) in findings {
         match worst.iter_mut().find(|(known, _)| *known == key) {
             Some((_, known)) if weight(&finding) > weight(known) => *known = finding,
@@ -53,7 +53,7 @@ pub(super) fn worst_of_each<K: PartialEq>(findings: impl Iterator<Item = (K, Fin
 pub const DISK: Check = Check {
     id: "host.disk",
     title: "The node's filesystems have free space and free inodes",
-    why: "Below its eviction thresholds, the kubelet evicts pods and admits no new ones. The filesystems of the logs, etcd and /run only warn until they are full.",
+    why: "Below its eviction thresholds, the kubelet evicts pods and admits no new ones. The filesystems of the logs, etcd and /run only warn until they are full. The higher of the hard and the soft threshold counts. Whatever they are, a filesystem is full under 1 MiB or 16 inodes, and etcd's under 64 MB. A deleted file that is still open is named if it takes 1% of its filesystem.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::always,
@@ -71,7 +71,7 @@ fn disk(view: &View<'_>) -> Findings {
             Some(((usage.device, inodes), judge(view, data_dir, usage, inodes)?))
         })
     };
-    let is_short = |key| judged(shortage).any(|(other, it)| other == key && it.measure != Some(Measure::WithinMargin));
+    let is_short = |key| judged(shortage).any(|(other, it)| other == key && it.confirm != Confirm::AfterFailure);
     let mut findings = worst_of_each(judged(shortage));
     findings.extend(worst_of_each(judged(early_warning).filter(|(key, _)| !is_short(*key))));
 
@@ -153,8 +153,8 @@ fn still_open(finding: Finding, DeletedFile { path, holder, unit, .. }: &Deleted
         shell_word(path),
         shell_word(&holder.name)
     );
-    let restart = |unit: &String| Step::destructive(&text, "what the file holds is then lost", restart(unit));
-    finding.evidence(seen).fix(unit.as_ref().map_or_else(|| Step::from(&text), restart))
+    let restart = |unit: &String| FixStep::destructive(&text, "what the file holds is then lost", restart(unit));
+    finding.evidence(seen).fix(unit.as_ref().map_or_else(|| FixStep::from(&text), restart))
 }
 
 /// The amount in question, the least with which writes work, and the kubelet's threshold for it.

@@ -12,10 +12,48 @@ use crate::facts::slots;
 /// A time service has had its first answers by then.
 const FIRST_SYNC: Duration = Duration::from_secs(600);
 
+pub const CLOCK: Check = Check {
+    id: "host.clock",
+    title: "The clock is not behind the certificates, and agrees with the API server's",
+    why: "A clock in the past breaks TLS everywhere, and new certificates are the wrong cure. It fails only if the clock is behind a certificate. The key warn.clock-seconds sets when it warns.",
+    stage: Stage::Host,
+    importance: Importance::CanFail,
+    applies: applies::always,
+    breaks: Parts::CLOCK,
+    reasons: &[Reason::ClockBehind, Reason::ClockSkewed],
+    judge: clock,
+};
+
+fn clock(view: &View<'_>) -> Findings {
+    let certificates = view.value(&slots::CERTIFICATES, "the certificates")?;
+    let dated =
+        certificates.iter().filter_map(|certificate| Some((certificate.dates.as_ref().ok()?.from, &certificate.file)));
+    let finding = match dated.max() {
+        Some((from, file)) if !view.clock.has_reached(from) => Finding::fail(
+            Reason::ClockBehind,
+            format!("this host's clock is behind the start of the certificate {file}"),
+        )
+        .evidence(format!(
+            "the clock says {}, and the certificate is valid from {from}",
+            view.clock.reading().whole_second()
+        ))
+        .fix_with("Set the clock with date -s, or from a time server", "timedatectl set-ntp true")
+        .fix("Leave the certificates as they are. If this clock is right, fix the clock of the host that issued them"),
+        Some(_) => Finding::pass("the clock is not behind any certificate in use"),
+        None => Finding::skip("there is no certificate to compare the clock with"),
+    };
+    let unread = certificates.iter().find_map(|it| it.dates.as_ref().err().filter(|error| error.is_io()));
+    Ok([finding]
+        .into_iter()
+        .chain(skew(view))
+        .chain(unread.map(|error| Finding::unavailable("the certificates", error).suspects(Parts::FILESYSTEM)))
+        .collect())
+}
+
 pub const TIME_SYNC: Check = Check {
     id: "host.time-sync",
     title: "A time service keeps the clock",
-    why: "A clock that nothing corrects drifts, until tokens, leases and certificates stop working.",
+    why: "A clock that nothing corrects drifts, until tokens, leases and certificates stop working. It asks timedatectl. A host with a time service gets 10 min after its boot.",
     stage: Stage::Host,
     importance: Importance::OnlyWarns,
     applies: applies::always,
@@ -81,7 +119,7 @@ fn offset(view: &View<'_>) -> Option<(jiff::SignedDuration, String)> {
     Some((offset, format!("it is {} {side} the API server's, which said {}", span(size), date(server.wall))))
 }
 
-pub fn skew(view: &View<'_>) -> Option<Finding> {
+fn skew(view: &View<'_>) -> Option<Finding> {
     let (offset, words) = offset(view)
         .filter(|(offset, _)| offset.unsigned_abs().as_secs() > view.config.threshold(&keys::WARN_CLOCK_SECONDS))?;
     let side = if offset.is_negative() { "behind" } else { "ahead of" };

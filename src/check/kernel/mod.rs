@@ -5,22 +5,22 @@ mod sighting;
 
 use nix::errno::Errno;
 
-use self::faults::{End, row};
+use self::faults::{Ending, row};
 use self::sighting::Sighting;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies};
 use crate::base::text::list;
 use crate::base::{Remedy, Stage};
+use crate::check::advice::READ_KERNEL_WARNINGS;
 use crate::facts::kernel::{Fault, Kernel};
 use crate::facts::{ErrorKind, slots};
 
-const KERNEL_LOG: &str = "journalctl -k -p warning -n 50 --no-pager";
 /// These say that a filesystem may no longer work.
 const STOPPING: [Fault; 4] = [Fault::Ext4Stopped, Fault::XfsShutdown, Fault::BlockError, Fault::NvmeDead];
 
 pub const TASKS: Check = Check {
     id: "kernel.tasks",
     title: "No task is hung, and no CPU has locked up",
-    why: "A task that is stuck in the kernel cannot be killed, and holds up all that needs its locks.",
+    why: "A task that is stuck in the kernel cannot be killed, and holds up all that needs its locks. The kernel reports only ten hung tasks in each boot, unless kernel.hung_task_warnings is raised. From Linux 6.13 a counter shows the rest.",
     stage: Stage::Host,
     importance: Importance::OnlyWarns,
     applies: applies::always,
@@ -50,7 +50,7 @@ pub const OOM: Check = Check {
 pub const DISKS: Check = Check {
     id: "kernel.disks",
     title: "The disks and filesystems under the node's directories give no errors",
-    why: "A pod's volume does not count. It fails only where host.filesystem would, and is then the cause.",
+    why: "A pod's volume does not count. It fails only where host.filesystem would, and is then the cause. A disk counts if / or one of those directories lies on it, through partitions, LVM, RAID and NVMe controllers. Of a btrfs on several disks, only the one that it was mounted from counts.",
     importance: Importance::Explains,
     breaks: Parts::DEVICE,
     reasons: &[Reason::FilesystemDamaged, Reason::FilesystemStopped, Reason::DiskErrors, Reason::DiskDead],
@@ -70,7 +70,7 @@ pub const HARDWARE: Check = Check {
 pub const GPU: Check = Check {
     id: "kernel.gpu",
     title: "NVIDIA's driver reports no fault of a GPU",
-    why: "Pods are still sent to a GPU that has failed. The Xid codes that a program can cause do not count.",
+    why: "Pods are still sent to a GPU that has failed. The Xid codes that a program can cause do not count. An Xid of a MIG instance counts for its GPU.",
     reasons: &[Reason::GpuError, Reason::GpuFailed],
     judge: |view| judge(view, GPU.reasons, "no driver reports a fault of a GPU"),
     ..TASKS
@@ -79,7 +79,7 @@ pub const GPU: Check = Check {
 pub const NETWORK: Check = Check {
     id: "kernel.network",
     title: "The network cards send, and the kernel's network tables have room",
-    why: "Each of these loses packets with only a line in the kernel's log.",
+    why: "Each of these loses packets with only a line in the kernel's log. Drops by a full connection tracking table count for 3 min.",
     reasons: &[Reason::NicTimeout, Reason::NeighbourTableFull, Reason::ConntrackFull],
     judge: |view| judge(view, NETWORK.reasons, "the kernel reports no timeout of a card and no full table"),
     ..TASKS
@@ -122,7 +122,7 @@ fn warning(view: &View<'_>, sighting: &Sighting<'_>, more: &str) -> Finding {
         );
         return finding.fix(row.fix);
     }
-    finding.fix(row.fix).fix_with("Read the kernel's log", KERNEL_LOG)
+    finding.fix(row.fix).fix_with("Read the kernel's log", READ_KERNEL_WARNINGS)
 }
 
 fn disks(view: &View<'_>) -> Findings {
@@ -153,7 +153,7 @@ fn of_node<'a>(view: &View<'a>, kernel: &Kernel) -> Vec<(Finding, Vec<&'a str>)>
             .collect();
         let is_present = match row(sighting.fault).end {
             // Only the directories that are written to can show that it has ended.
-            End::Writable => {
+            Ending::Writable => {
                 !broken.is_empty() || paths == ["/"] || !view.was_seen(&slots::STORAGE, |at| Some(at) > sighting.last)
             }
             _ => sighting.is_present(view.clock, kernel) || (!broken.is_empty() && sighting.last.is_some()),

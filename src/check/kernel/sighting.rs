@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::faults::{End, row};
+use super::faults::{Ending, row};
 use crate::base::clock::{Tick, date, span};
 use crate::check::{BOOT, Clock, Finding};
 use crate::facts::kernel::{Counter, Fault, Kernel};
@@ -60,17 +60,17 @@ impl<'a> Sighting<'a> {
     }
 
     fn count(&self) -> u64 {
-        let total = self.counter.filter(|_| matches!(row(self.fault).end, End::Reboot | End::Cleared(_)));
+        let total = self.counter.filter(|_| matches!(row(self.fault).end, Ending::Reboot | Ending::Cleared(_)));
         total.map_or(self.counts[0].max(self.counts[1]), |counter| counter.value)
     }
 
     pub fn is_present(&self, clock: &Clock, kernel: &Kernel) -> bool {
         let (row, is_within) = (row(self.fault), |time| self.last.is_some_and(|last| !clock.has_lasted(last, time)));
         match row.end {
-            End::Quiet(time) => is_within(time) && self.count() >= row.least,
-            End::Reboot | End::Writable => true,
-            End::Unblocked => !self.blocked.is_empty() || is_within(AFTERMATH),
-            End::Cleared(_) => {
+            Ending::Quiet(time) => is_within(time) && self.count() >= row.least,
+            Ending::Reboot | Ending::Writable => true,
+            Ending::Unblocked => !self.blocked.is_empty() || is_within(AFTERMATH),
+            Ending::Cleared(_) => {
                 self.counter.is_some() || is_within(AFTERMATH) || !kernel.ext4_counted.iter().any(|it| it == self.of)
             }
         }
@@ -90,13 +90,13 @@ impl<'a> Sighting<'a> {
             }
         };
         let end = match row(self.fault).end {
-            End::Quiet(time) => format!("after {} with no new report", span(time)),
-            End::Reboot => "at the next reboot".to_owned(),
-            End::Unblocked => {
+            Ending::Quiet(time) => format!("after {} with no new report", span(time)),
+            Ending::Reboot => "at the next reboot".to_owned(),
+            Ending::Unblocked => {
                 format!("when the task runs again, and {} after its last report at the earliest", span(AFTERMATH))
             }
-            End::Writable => "when the filesystem takes a write again, or at the next reboot".to_owned(),
-            End::Cleared(when) => format!("when {when}"),
+            Ending::Writable => "when the filesystem takes a write again, or at the next reboot".to_owned(),
+            Ending::Cleared(when) => format!("when {when}"),
         };
         let blocked = (!self.blocked.is_empty()).then(|| format!("still blocked: pid {}", self.blocked.join(", ")));
         finding

@@ -3,7 +3,7 @@
 use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::check::advice::{move_aside, restart};
 use crate::check::container::unknown_flag;
-use crate::check::{Finding, Parts, Reason, Step, View, symptoms};
+use crate::check::{Finding, FixStep, Parts, Reason, View, symptoms};
 use crate::facts::slots;
 
 const RUNTIME_WORDS: &[&str] =
@@ -25,13 +25,13 @@ pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
         return Finding { evidence, quotes: finding.quotes, onset: finding.onset, ..known }
             .run(format!("systemctl daemon-reload && {}", restart(unit)));
     }
-    let part_if = |words_of_part: &[&str], part| if mentions(&words.line, words_of_part) { part } else { Parts::NONE };
+    let says = |phrases: &[&str]| mentions(&words.line, phrases);
     finding
         .evidence("nodeready knows no fix for its last fatal log line")
-        .suspects(part_if(RUNTIME_WORDS, Parts::RUNTIME))
-        .suspects(part_if(&["cgroup"], Parts::CGROUPS))
-        .suspects(part_if(&["swap"], Parts::SWAP))
-        .suspects(part_if(&["bootstrap", "certificate"], Parts::KUBELET_IDENTITY.and(Parts::CLOCK)))
+        .suspects_if(says(RUNTIME_WORDS), Parts::RUNTIME)
+        .suspects_if(says(&["cgroup"]), Parts::CGROUPS)
+        .suspects_if(says(&["swap"]), Parts::SWAP)
+        .suspects_if(says(&["bootstrap", "certificate"]), Parts::KUBELET_IDENTITY.and(Parts::CLOCK))
         .suspects(symptoms::suspects(&words.line))
 }
 
@@ -64,7 +64,7 @@ fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
         Reason::StateFileInvalid,
         &format!("its state file {file} is damaged, or was written under another policy"),
     );
-    Some(finding.fix(Step::destructive(
+    Some(finding.fix(FixStep::destructive(
         "If pods have pinned CPUs, memory or devices, drain the node first. Move the file aside",
         "the kubelet forgets what it gave to each pod",
         move_aside(&shell_word(&file), &shell_word(&format!("{file}.old"))),

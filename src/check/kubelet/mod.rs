@@ -1,6 +1,8 @@
 //! The kubelet's checks.
 
+pub mod certificates;
 mod death;
+pub mod resolv_conf;
 pub mod static_pods;
 
 use super::advice::restart;
@@ -114,11 +116,7 @@ fn answered(view: &View<'_>, reply: &Reply) -> Finding {
         code => Finding::fail(Reason::Unhealthy, format!("the kubelet answers {code} at {}", reply.url))
             .quoting(&reply.complaints)
             .fix_with("See why", view.read_kubelet_log())
-            .suspects(if mentions(&reply.complaints.concat(), &["syncloop", "pleg"]) {
-                Parts::RUNTIME
-            } else {
-                Parts::NONE
-            }),
+            .suspects_if(mentions(&reply.complaints.concat(), &["syncloop", "pleg"]), Parts::RUNTIME),
     }
 }
 
@@ -137,7 +135,7 @@ fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
             .with_error(error)
             .fix_with("If it has not just started, see what it waits for", view.read_kubelet_log())
             .suspects(Parts::RUNTIME.and(Parts::HOST).and(Parts::KUBELET_IDENTITY))
-            .suspects(if kubelet.awaits_api { Parts::API } else { Parts::NONE }),
+            .suspects_if(kubelet.awaits_api, Parts::API),
         ErrorKind::Unimplemented => Finding::skip(&error.detail),
         _ => Finding::unavailable("the kubelet's health", error),
     }

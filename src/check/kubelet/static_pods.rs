@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::Stage;
 
 use crate::base::text::{parent, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::layout::Manifest;
 use crate::facts::slots;
 
@@ -15,7 +15,7 @@ const START_GRACE: Duration = Duration::from_secs(60);
 pub const STATIC_PODS: Check = Check {
     id: "kubelet.static-pods",
     title: "Each manifest defines one pod, and the kubelet has started it",
-    why: "The kubelet loads every file in the directory, backups too, and skips a broken one with only a log line.",
+    why: "The kubelet loads every file in the directory, backups too, and skips a broken one with only a log line. A pod with no sandbox is blamed on its manifest 60 s after both the file's change and the kubelet's start.",
     stage: Stage::Kubelet,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -47,9 +47,9 @@ fn looks_meant(manifest: &Manifest) -> bool {
 }
 
 /// The directory above holds files in use, so none is replaced.
-fn move_out(text: &str, manifest: &Manifest) -> Step {
+fn move_out(text: &str, manifest: &Manifest) -> FixStep {
     let [file, above] = [&manifest.path, parent(parent(&manifest.path))].map(shell_word);
-    Step::destructive(text, "the kubelet stops a pod that came from it", format!("mv -n {file} {above}"))
+    FixStep::destructive(text, "the kubelet stops a pod that came from it", format!("mv -n {file} {above}"))
 }
 
 fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {

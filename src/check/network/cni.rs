@@ -4,7 +4,7 @@ use super::network;
 use crate::base::Stage;
 use crate::base::text::{list, quoted_list, shell_word};
 use crate::check::measurement::nearness;
-use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Measurement, Parts, Reason, View, applies};
 use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::network::Pool;
@@ -131,7 +131,7 @@ fn judge(view: &View<'_>, pool: &Pool) -> Vec<Finding> {
     let stale = format!("grep -LFZ \"$({} pods -q)\" {}/[0-9a-f]*", view.crictl(), shell_word(&pool.directory));
     let finding = finding
         .evidence(format!("{} of {} are reserved in {}", pool.reserved, pool.size, pool.directory))
-        .fix(Step::destructive(
+        .fix(FixStep::destructive(
             "Cordon the node, and move aside the reservations of pods that are gone",
             "a pod that is starting would lose its own",
             format!("{stale} | xargs -0 -r mv -t \"$(mktemp -d)\""),

@@ -12,7 +12,7 @@ use crate::facts::slots;
 pub const DNS: Check = Check {
     id: "network.dns",
     title: "The kubelet has a clusterDNS, which answers over UDP and TCP",
-    why: "Pods start without it, and find no Service by name. This is the host's way to it, and not a pod's.",
+    why: "Pods start without it, and find no Service by name. This is the host's way to it, and not a pod's. The fault is the cluster's if the DNS has no ready pod or answers with an error. It is this node's if a DNS pod answers only at its own address, or if no ready pod answers. While the address has never answered, it is skipped if no Service has that address or there is no kube-proxy.",
     stage: Stage::Node,
     importance: Importance::Advises,
     applies: applies::runs_pods,

@@ -8,7 +8,7 @@ use super::packet::{Dropped, End, Packet};
 use super::{network, without_links};
 use crate::base::Stage;
 use crate::base::text::shell_word;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::firewall::{Family, Firewall, Table};
 use crate::facts::layout::Role;
 use crate::facts::links::{Link, Links};
@@ -168,7 +168,7 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
     let accept = if PROGRAMS.contains(&table.program.as_str())
         && [&table.name, dropped.forward_chain, &prefix].iter().all(is_plain)
     {
-        Step::with("Accept the pods' traffic", accept)
+        FixStep::with("Accept the pods' traffic", accept)
     } else {
         format!("Accept the pods' traffic in the chain {chain} of the table {name}").into()
     };
@@ -180,7 +180,7 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
             .fix("Add the cluster's whole pod range in the same way, for the pods of other nodes"),
         (Owner::Firewalld, _) => finding.fix("Add the cluster's whole pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
         (Owner::Ufw, Some(range)) => finding.run(format!("ufw route allow from {range} && ufw route allow to {range}")),
-        (Owner::Ufw, None) => finding.fix(Step::destructive("Let ufw forward", "it then forwards for others too", "ufw default allow routed")),
+        (Owner::Ufw, None) => finding.fix(FixStep::destructive("Let ufw forward", "it then forwards for others too", "ufw default allow routed")),
         (Owner::Docker, _) => finding
             .fix(accept)
             .fix("To keep that after a reboot, remove Docker, or set \"ip-forward-no-drop\": true in /etc/docker/daemon.json"),

@@ -97,7 +97,7 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
 pub const CONNTRACK: Check = Check {
     id: "network.conntrack",
     title: "The connection tracking table has room",
-    why: "A full table drops new connections with only a kernel message.",
+    why: "A full table drops new connections with only a kernel message. It fails at 99%, and clears under 95%, or a minute after it was last full.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::{mtu, network, without_links};
 use crate::base::Stage;
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Confirm, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::links::{Link, Links, PodLink};
 use crate::facts::network::Cni;
 use crate::facts::slots;
@@ -21,7 +21,7 @@ const FIX_LIMIT: usize = 5;
 pub const LINKS: Check = Check {
     id: "network.links",
     title: "The links and routes of the node and its pods are there and up",
-    why: "Pods stay Running when their bridge or route is gone. Links that nothing uses, and a pod's own end, do not count.",
+    why: "Pods stay Running when their bridge or route is gone. Links that nothing uses, and a pod's own end, do not count. The link with the Node's first InternalIP of each family must be up. An address that no link has only warns if a link has another of the Node's, or if the Node has a providerID, since a cloud may translate it. The bridge needs its address and route while pods are attached, and the tunnel of Flannel, Calico or Cilium must be up. A pod's link, found in /var/lib/cni/results, must be on the bridge, or have its route under ptp, Calico and the AWS VPC CNI. A missing address or route, and a fault of a pod's link, fail once they have lasted 10 s.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -99,11 +99,11 @@ fn of_node(view: &View<'_>, links: &Links) -> Vec<Finding> {
         None => {
             let finding = Finding::fail(Reason::AddressMissing, format!("no link has the node's address {address}"))
                 .fix_with("Give the address back to its link. If the host has a new one, correct the kubelet's --node-ip and restart it", "ip -br address")
-                .measured(true);
+                .confirm(Confirm::LASTING);
             // A cloud may translate it, and with the other family the node is still reached.
             let may_be_meant = view.last_node().is_some_and(|node| node.has_provider)
                 || all.iter().any(|it| links.holding(*it).is_some());
-            Some(if may_be_meant { Finding { measure: None, ..finding.lowered() } } else { finding })
+            Some(if may_be_meant { finding.lowered().confirm(Confirm::AtOnce) } else { finding })
         }
     };
     firsts.filter_map(finding).map(|it| it.breaks(Parts::UPLINK.and(Parts::POD_TRAFFIC))).collect()
@@ -167,7 +167,7 @@ fn bridge_gone(view: &View<'_>, bridge: &str, pods: &[&PodLink]) -> Finding {
     let (kubectl, node) = (view.kubectl(), shell_word(&view.layout.node));
     Finding::fail(Reason::PodDetached, format!("the running pods are cut off, since their bridge {bridge} is gone"))
         .evidence(named(pods))
-        .fix(Step::destructive(
+        .fix(FixStep::destructive(
             "Drain the node, so that its pods start again with a new network",
             "it ends them, but refuses if a pod or its data would be lost",
             format!("{kubectl} drain {node} --ignore-daemonsets"),
@@ -192,7 +192,7 @@ fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
         return Some(
             Finding::fail(Reason::AddressMissing, summary)
                 .run(format!("ip address add {gateway} dev {word}"))
-                .measured(true),
+                .confirm(Confirm::LASTING),
         );
     }
     let has_route = links.routes.iter().any(|route| route.link == bridge.index && route.to.contains(&subnet));
@@ -202,7 +202,7 @@ fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
             format!("nothing reaches the running pods, since the route to {subnet} through {name} is gone"),
         )
         .run(format!("ip route replace {subnet} dev {word} src {}", gateway.addr()))
-        .measured(true)
+        .confirm(Confirm::LASTING)
     })
 }
 
@@ -233,7 +233,8 @@ fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
 
 /// Each pod comes with the command that connects it again. It fails once it has lasted, since pods come and go.
 fn of_pods(finding: Finding, pods: &[(&PodLink, String)]) -> Option<Finding> {
-    let finding = finding.evidence(named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())).measured(true);
+    let finding =
+        finding.evidence(named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())).confirm(Confirm::LASTING);
     let finding = pods.iter().take(FIX_LIMIT).fold(finding, |finding, (_, command)| finding.run(command));
     (!pods.is_empty()).then(|| {
         finding.fix("Or drain the node. See whether the host's network service manages their links, which it must not")

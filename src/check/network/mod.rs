@@ -10,18 +10,11 @@ mod packet;
 pub mod plugins;
 pub mod services;
 
-use std::net::IpAddr;
-
-use super::advice::restart;
-use super::container::Container;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies};
-use crate::base::Stage;
-use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
-use crate::facts::kubelet::RESOLV_CONF;
+use super::{Finding, Unknown, View};
 use crate::facts::network::Network;
 use crate::facts::{ErrorKind, slots};
 
-fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
+pub fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
     view.value(&slots::NETWORK, "the network's settings")
 }
 
@@ -31,87 +24,4 @@ fn without_links(view: &View<'_>) -> Option<Finding> {
         .last_error(&slots::LINKS)
         .filter(|it| matches!(it.kind, ErrorKind::Unimplemented | ErrorKind::NotRecorded))?;
     Some(Finding::skip(if error.detail.is_empty() { "the recording is older than this check" } else { &error.detail }))
-}
-
-pub const RESOLVER: Check = Check {
-    id: "kubelet.resolv-conf",
-    title: "The kubelet's resolvConf exists, and its name servers work in a pod",
-    why: "Without the file no sandbox starts, and with a loopback resolver the cluster's DNS asks itself.",
-    stage: Stage::Kubelet,
-    importance: Importance::CanFail,
-    applies: applies::runs_pods,
-    breaks: Parts::SPAWNING,
-    reasons: &[Reason::ResolvConfMissing, Reason::LoopbackResolver],
-    judge: resolv_conf,
-};
-
-fn resolv_conf(view: &View<'_>) -> Findings {
-    let kubelet = &view.layout.kubelet;
-    if !kubelet.joined {
-        return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
-    }
-    if let Some(error) = view.unread_kubelet_config() {
-        // A kubelet that runs is not harmed by a file that was broken after its start, and `kubelet.config` warns of that.
-        let finding = match error.kind {
-            ErrorKind::Invalid | ErrorKind::Missing => {
-                Finding::nothing_to_probe("the kubelet's configuration does not tell its resolvConf").with_error(error)
-            }
-            _ => Finding::unavailable("the kubelet's resolvConf", error),
-        };
-        return finding.suspects(Parts::KUBELET_UNIT).into();
-    }
-    let repoint = |finding: Finding, target: &str| {
-        let file = view.kubelet_settings_place();
-        finding
-            .fix(format!("Set {} in {file} to {target}", view.kubelet_setting(&RESOLV_CONF)))
-            .run(restart(&kubelet.unit))
-    };
-    let network = network(view)?;
-    let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    let finding = match &network.resolver {
-        None => Finding::skip("the kubelet passes no resolver on to pods"),
-        Some((path, Err(error))) if error.kind.is_ours() => Finding::unavailable(path, error),
-        Some((path, Err(error))) => {
-            let finding = Finding::fail(
-                Reason::ResolvConfMissing,
-                format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
-            );
-            repoint(finding.with_error(error), "a file that exists, or start the service that writes this one")
-        }
-        Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
-            [] => Finding::pass(format!("{path} names no loopback resolver")),
-            ref local @ [first, ..] => {
-                let finding = Finding::fail(
-                    Reason::LoopbackResolver,
-                    format!("{path} names the resolver {first}, which in a pod is the pod itself"),
-                );
-                let finding = repoint(
-                    finding,
-                    "a file with the real name servers. With systemd-resolved, that is /run/systemd/resolve/resolv.conf",
-                );
-                // Other pods get only the cluster's DNS.
-                let suffers = |pod: &&Pod| {
-                    pod.uses_host_resolver
-                        && pod.namespace == SYSTEM_NAMESPACE
-                        && !pod.is_over()
-                        && pod.containers.iter().flat_map(|it| &it.runs).any(|run| run.exit_code != 0)
- // A crash loop is ready for a moment at each start.
- && (!pod.ready || pod.containers.iter().any(|it| Container::new(&it.name, it.finishes, Some(pod), None).is_troubled(view)))
-                };
-                match view
-                    .last(&slots::PODS)
-                    .into_iter()
-                    .flatten()
-                    .find(suffers)
-                    .filter(|_| local.len() == servers.len())
-                {
-                    Some(pod) => {
-                        finding.evidence(format!("pod {} uses it, and crashes", pod.full_name())).breaks(Parts::NONE)
-                    }
-                    None => finding.lowered(),
-                }
-            }
-        },
-    };
-    finding.into()
 }

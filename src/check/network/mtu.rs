@@ -4,7 +4,7 @@ use ipnet::IpNet;
 
 use super::links::{node_addresses, tunnels};
 use crate::base::text::shell_word;
-use crate::check::{Finding, Reason, Step, View};
+use crate::check::{Finding, FixStep, Reason, View};
 use crate::facts::links::{Link, Links, overlap};
 use crate::facts::network::Cni;
 
@@ -66,7 +66,7 @@ fn too_large(sender: String, link: &Link, needed: u32, fitting: u32) -> Finding 
     .fix(format!("Set the network plugin's MTU to {fitting} or less, and start the pods again"));
     match overhead(link) {
         Some(_) => finding,
-        None => finding.fix(Step::destructive(
+        None => finding.fix(FixStep::destructive(
             "Or, if the network carries that size, raise the link's MTU",
             "some cards drop their link for a moment",
             format!("ip link set {} mtu {needed}", shell_word(&link.name)),

@@ -3,8 +3,8 @@
 use super::network;
 use crate::base::Stage;
 use crate::base::text::{file_name, list, shell_word};
-use crate::check::programs::{broken, unverified};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::runtime::programs::{broken, unverified};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::network::{Bridge, Cni, Pool};
 use crate::facts::programs::{Role, Trial, TrialOutcome};
 use crate::facts::slots;
@@ -89,7 +89,7 @@ fn other_range(Bridge { name, gateway, addresses }: &Bridge) -> Option<Finding> 
         "pods get no network, since the bridge {name} has the address {other}, and the CNI config needs {gateway}"
     );
     let remove = format!("ip address del {} dev {}", shell_word(other), shell_word(name));
-    Some(Finding::fail(Reason::BridgeAddressWrong, summary).fix(Step::destructive(
+    Some(Finding::fail(Reason::BridgeAddressWrong, summary).fix(FixStep::destructive(
         "If pods still have addresses of the old range, drain the node first. Remove the old address",
         "it is their gateway",
         remove,

@@ -6,7 +6,7 @@ use super::without_links;
 use crate::base::Stage;
 use crate::base::clock::date;
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Step, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
 use crate::facts::{ErrorKind, Slot, slots};
 
@@ -16,7 +16,7 @@ const CANARY_COUNTS: Duration = Duration::from_secs(300);
 pub const SERVICES: Check = Check {
     id: "network.services",
     title: "kube-proxy is healthy, and the kubernetes Service answers",
-    why: "A proxy that has stopped leaves pods with old rules or none. This is the host's way to a Service, and not a pod's.",
+    why: "A proxy that has stopped leaves pods with old rules or none. This is the host's way to a Service, and not a pod's. The fault is this node's if the API server answers directly, and not at its Service's address. It is skipped if there is no kube-proxy and the address has never answered, since Services may be served only to pods.",
     stage: Stage::Node,
     importance: Importance::Advises,
     applies: applies::runs_pods,
@@ -75,7 +75,7 @@ fn services(view: &View<'_>) -> Findings {
                 Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer, and {why}"));
             return finding
                 .with_error(error)
-                .fix(Step::on_other_host("Check a control-plane node", "nodeready status"))
+                .fix(FixStep::on_other_host("Check a control-plane node", "nodeready status"))
                 .in_cluster()
                 .into();
         }
@@ -118,13 +118,13 @@ pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
     let services = view.last(&slots::SERVICES);
     if services.and_then(|it| it.proxy.as_ref()?.mode.as_deref()).is_none_or(|mode| mode == "nftables") {
         let family = if services.is_some_and(|it| it.service.address.is_ipv6()) { "ip6" } else { "ip" };
-        finding = finding.fix(Step::destructive(
+        finding = finding.fix(FixStep::destructive(
             "In nftables mode, remove its table, since a restart keeps chains that were emptied",
             "no Service works here until it has restarted",
             format!("nft delete table {family} kube-proxy"),
         ));
     }
-    finding.fix(Step::destructive(
+    finding.fix(FixStep::destructive(
         "Restart it",
         "this deletes the pod and its log",
         format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)),
@@ -134,7 +134,7 @@ pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
 pub const POD_TRAFFIC: Check = Check {
     id: "network.pod-traffic",
     title: "A canary reaches the kubernetes Service and DNS",
-    why: "Only a pod's own connection proves its whole way. It is tried by --canary, where a proxy and endpoints exist.",
+    why: "Only a pod's own connection proves its whole way. It is tried by --canary, where a proxy and endpoints exist. The canary tries for 12 s. A failure counts for 5 min, or until the next canary. A NetworkPolicy that closes kube-system stops the canary too.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,

@@ -2,7 +2,7 @@ use nix::libc;
 use serde_json::json;
 
 use super::*;
-use crate::facts::cgroup::{Rehearsal, Step, V1Mount, Version};
+use crate::facts::cgroup::{Rehearsal, RehearsalStep, V1Mount, Version};
 
 fn legacy(world: &mut World, version: Version) {
     let mount = |name: &str| V1Mount {
@@ -22,7 +22,7 @@ fn withhold_from(world: &mut World, index: usize) {
     (index..=POD_CGROUP).for_each(|index| world.level(index).controllers.retain(|controller| controller != "cpuset"));
 }
 
-fn rehearse(world: &mut World, step: Step, errno: i32) {
+fn rehearse(world: &mut World, step: RehearsalStep, errno: i32) {
     world.cgroups().rehearsal = Some(Rehearsal { path: "/own".into(), failure: Some((step, errno)) });
 }
 
@@ -67,9 +67,9 @@ fn writable() {
         (|w| w.cgroups().writes[0].errno = Some(libc::EBUSY), "cgroup.writable fail WriteRefused", "processes of its own"),
         (|w| w.cgroups().writes[0].errno = Some(libc::EOPNOTSUPP), "cgroup.writable fail WriteRefused", "threaded"),
         (|w| w.cgroups().writes[0].errno = Some(libc::ENOENT), "", "are writable"),
-        (|w| rehearse(w, Step::Make, libc::ENOSPC), "cgroup.writable fail RehearsalFailed", "dying cgroups"),
-        (|w| rehearse(w, Step::Make, libc::EAGAIN), "cgroup.writable warn RehearsalFailed", "cgroup.max.descendants"),
-        (|w| rehearse(w, Step::Enable, libc::ENOENT), "cgroup.writable warn RehearsalFailed", "does not pass the controller"),
+        (|w| rehearse(w, RehearsalStep::Make, libc::ENOSPC), "cgroup.writable fail RehearsalFailed", "dying cgroups"),
+        (|w| rehearse(w, RehearsalStep::Make, libc::EAGAIN), "cgroup.writable warn RehearsalFailed", "cgroup.max.descendants"),
+        (|w| rehearse(w, RehearsalStep::Enable, libc::ENOENT), "cgroup.writable warn RehearsalFailed", "does not pass the controller"),
         (|w| { legacy(w, Version::V1); w.cgroups().v1_mounts[3].read_only = true }, "cgroup.version warn CgroupV1, cgroup.writable fail ReadOnly", "mount -o remount,bind,rw /sys/fs/cgroup/memory"),
     ]);
 }

@@ -59,11 +59,6 @@ fn each_quantity_warns_before_it_fails() {
             "network.addresses warn AddressesExhausted",
             "few pod addresses",
         ),
-        (
-            |w| value(&mut w.facts.network).conntrack = Some((920, 1000)),
-            "network.conntrack warn ConntrackFull",
-            "nearly full",
-        ),
         (|_| {}, "", "the first expires in 333 days"),
     ]);
 }

@@ -32,7 +32,6 @@ fn cni_and_addresses() {
         (|w| network(w).cni.problem = Some(ProbeError::new(ErrorKind::Invalid, "line 3")), "network.cni fail CniConfigInvalid", "line 3"),
         (|w| network(w).cni.plugins[0].found = None, "network.cni fail CniPluginMissing", "Install bridge in /cni/bin"),
         (|w| network(w).cni.pools[0].reserved = 253, "network.addresses fail AddressesExhausted", "10.1.0.0/24"),
-        (|w| network(w).cni.pools[0].reserved = 240, "network.addresses warn AddressesExhausted", "240 of 253"),
         (|w| network(w).cni.pools.clear(), "", "no addresses through host-local"),
     ]);
 }

@@ -65,8 +65,6 @@ fn routine_work_and_other_habits_fail_no_node() {
         (|w| { restart_kubelet(w, 7, 9); w.pass(5); restart_kubelet(w, 7, 1) }, "", "kubelet.service is running"),
         (|w| { restart_kubelet(w, 7, 40) }, "kubelet.unit warn RestartLoop", "restarts: 7"),
         (|w| { restart_kubelet(w, 7, 9); w.pass(25); restart_kubelet(w, 8, 20) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
-        (|w| { restart_kubelet(w, 7, 1); w.pass(15); restart_kubelet(w, 8, 14) }, "kubelet.unit fail RestartLoop", "restarts: 8"),
-        (|w| { restart_kubelet(w, 7, 1); w.pass(16); restart_kubelet(w, 8, 15) }, "kubelet.unit warn RestartLoop", "restarts: 8"),
         (|w| { outlive(w, "unknown flag: --gone", 14) }, "kubelet.unit fail UnknownFlag", "--gone"),
         (|w| { outlive(w, "unknown flag: --gone", 15) }, "kubelet.unit warn RestartLoop", "--gone"),
         (|w| { name(w, "eks"); w.unit(KUBELET).file_state = "disabled".into() }, "", "kubelet.service is running"),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{World, value};
-use crate::check::Step;
+use crate::check::FixStep;
 use crate::facts::host::Swap;
 use crate::report::{Recording, Report};
 
@@ -34,14 +34,14 @@ fn every_recording_names_the_harm_of_its_commands() {
 
 #[test]
 fn a_step_carries_its_marks() {
-    let marks = |step: Step| {
+    let marks = |step: FixStep| {
         let shown = step.shown();
         (shown.alternative, shown.destructive, shown.other_host)
     };
-    assert_eq!(marks(Step::with("Order more memory", "true")), (false, false, false));
+    assert_eq!(marks(FixStep::with("Order more memory", "true")), (false, false, false));
     assert_eq!(marks("Or keep swap".into()), (true, false, false));
-    assert_eq!(marks(Step::destructive("Or, if it hangs, end it", "it is gone", "true")), (true, true, false));
-    assert_eq!(marks(Step::on_other_host("On a control-plane node, run", "true")), (false, false, true));
+    assert_eq!(marks(FixStep::destructive("Or, if it hangs, end it", "it is gone", "true")), (true, true, false));
+    assert_eq!(marks(FixStep::on_other_host("On a control-plane node, run", "true")), (false, false, true));
 }
 
 fn paste(command: &str) {

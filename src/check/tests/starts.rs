@@ -205,6 +205,8 @@ fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
 /// The lab's recordings of a new pod on a broken node, judged a minute later with no knowledge of any cause.
 #[test]
 fn the_outcome_alone_fails_each_recorded_node_on_which_a_new_pod_is_stuck() {
+    const CAUSES: [&str; 6] =
+        ["host.kernel-limits", "host.systemd", "runtime.programs", "runtime.layers", "network.cni", "network.plugins"];
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let is_wanted = |file: &std::path::PathBuf| {
         let scenario = std::fs::read_to_string(root.join("tests/lab/scenarios").join(file.file_stem().unwrap()))
@@ -220,9 +222,14 @@ fn the_outcome_alone_fails_each_recorded_node_on_which_a_new_pod_is_stuck() {
         let last = recording.rounds.pop().unwrap();
         let mut world = World { facts: last.facts, now: last.now, ..World::healthy() };
         world.pass(60);
-        let focus = crate::check::Focus { causes: false, ..crate::check::Focus::ALL };
-        let evaluator = crate::report::Evaluator { focus, ..crate::report::Evaluator::new(&world.config) };
-        let (_, report) = evaluator.advance(Default::default(), &world.facts, world.now);
+        for id in CAUSES {
+            world.set(&format!("checks.{id}"), "off".into());
+        }
+        value(&mut world.facts.pod_errors).iter_mut().for_each(|error| error.text = "something new".into());
+        let containers = world.pods().iter_mut().flat_map(|pod| &mut pod.request).flat_map(|it| &mut it.containers);
+        containers.flat_map(|it| &mut it.error).for_each(|(text, _)| *text = "something new".into());
+        world.state = Default::default();
+        let report = world.report();
         assert_eq!(report.causes, ["pods.start"], "{}", file.display());
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use cgroups_rs::fs::MaxValue;
 use cgroups_rs::fs::pid::PidController;
 
-use crate::facts::cgroup::{MOUNT, Rehearsal, Step};
+use crate::facts::cgroup::{MOUNT, Rehearsal, RehearsalStep};
 use crate::host::read_regular_file;
 
 const SCRATCH: &str = "rehearsal";
@@ -18,38 +18,42 @@ const TRIAL_LIMIT: MaxValue = MaxValue::Value(64);
 pub fn rehearse(mount: &Path, cgroup: &str) -> Rehearsal {
     let own = mount.join(cgroup.trim_start_matches('/'));
     let scratch = own.join(SCRATCH);
-    let tried =
-        vacate(&own).and_then(|()| step(Step::Make, make(&scratch))).and_then(|()| exercise(mount, &own, &scratch));
+    let tried = vacate(&own)
+        .and_then(|()| step(RehearsalStep::Make, make(&scratch)))
+        .and_then(|()| exercise(mount, &own, &scratch));
     let removed = std::fs::remove_dir(&scratch);
-    Rehearsal { path: format!("{MOUNT}{cgroup}"), failure: tried.and_then(|()| step(Step::Remove, removed)).err() }
+    Rehearsal {
+        path: format!("{MOUNT}{cgroup}"),
+        failure: tried.and_then(|()| step(RehearsalStep::Remove, removed)).err(),
+    }
 }
 
-fn vacate(own: &Path) -> Result<(), (Step, i32)> {
-    step(Step::Make, make(&own.join(LEAF)))?;
-    for pid in step(Step::Move, read(&own.join("cgroup.procs")))?.lines() {
+fn vacate(own: &Path) -> Result<(), (RehearsalStep, i32)> {
+    step(RehearsalStep::Make, make(&own.join(LEAF)))?;
+    for pid in step(RehearsalStep::Move, read(&own.join("cgroup.procs")))?.lines() {
         match write(&own.join(LEAF).join("cgroup.procs"), pid) {
             Err(error) if error.raw_os_error() == Some(nix::libc::ESRCH) => {}
-            moved => step(Step::Move, moved)?,
+            moved => step(RehearsalStep::Move, moved)?,
         }
     }
     Ok(())
 }
 
-fn exercise(mount: &Path, own: &Path, scratch: &Path) -> Result<(), (Step, i32)> {
+fn exercise(mount: &Path, own: &Path, scratch: &Path) -> Result<(), (RehearsalStep, i32)> {
     // Our unit asks for no controller, since that would mask the very fault that we look for.
-    let offered = step(Step::ReadBack, read(&own.join("cgroup.controllers")))?;
+    let offered = step(RehearsalStep::ReadBack, read(&own.join("cgroup.controllers")))?;
     if !offered.split_whitespace().any(|controller| controller == "pids") {
         return Ok(());
     }
     let control = own.join("cgroup.subtree_control");
-    step(Step::Enable, write(&control, "+pids"))?;
+    step(RehearsalStep::Enable, write(&control, "+pids"))?;
     let pids = PidController::new(scratch.to_owned(), mount.to_owned(), true);
     let limit = pids.set_pid_max(TRIAL_LIMIT).and_then(|()| pids.get_pid_max());
-    step(Step::Disable, write(&control, "-pids"))?;
-    if limit.is_ok_and(|limit| limit == TRIAL_LIMIT) { Ok(()) } else { Err((Step::ReadBack, nix::libc::EIO)) }
+    step(RehearsalStep::Disable, write(&control, "-pids"))?;
+    if limit.is_ok_and(|limit| limit == TRIAL_LIMIT) { Ok(()) } else { Err((RehearsalStep::ReadBack, nix::libc::EIO)) }
 }
 
-fn step<T>(step: Step, outcome: io::Result<T>) -> Result<T, (Step, i32)> {
+fn step<T>(step: RehearsalStep, outcome: io::Result<T>) -> Result<T, (RehearsalStep, i32)> {
     outcome.map_err(|error| (step, error.raw_os_error().unwrap_or(nix::libc::EIO)))
 }
 

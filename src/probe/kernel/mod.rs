@@ -23,12 +23,15 @@ use crate::store::boot_file::BootFile;
 /// After this long a pause, the count begins again.
 const EPISODE_GAP: Duration = Duration::from_secs(3600);
 const EVENTS_OF_A_FAULT: usize = 16;
+/// However much the kernel logs.
+const COUNT_SPACING: Duration = Duration::from_secs(1);
 
 pub struct KernelProbe {
     host: Host,
     saves: bool,
     log: Option<KernelLog>,
     past: Option<Past>,
+    counted: Tick,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +60,7 @@ impl Probe for KernelProbe {
 
     fn new(context: &Context) -> Self {
         let (host, saves) = (context.host.clone(), context.mode.follows_changes());
-        KernelProbe { host, saves, log: None, past: None }
+        KernelProbe { host, saves, log: None, past: None, counted: Tick::default() }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -77,12 +80,15 @@ impl Probe for KernelProbe {
         self.past = Some(past.clone());
         // Those of devices take a read for each, and their faults come with a line in the log too.
         let (now, with_devices) = (Tick::now(), depth == Depth::Thorough);
-        let blocked = past.kernel.events.iter().filter(|it| it.is_blocked).map(|it| it.of.clone()).collect();
-        let read = self.host.run(ReadCounters { disks: devices.clone(), with_devices, blocked }).await?;
-        past.kernel.events.iter_mut().for_each(|event| event.is_blocked &= read.blocked.contains(&event.of));
-        let kept = past.kernel.counters.iter().filter(|it| !with_devices && counters::OF_DEVICES.contains(&it.fault));
-        past.take_counters(kept.cloned().chain(read.counters).collect(), now, devices);
-        past.kernel.ext4_counted = read.ext4_counted;
+        if depth > Depth::Cached || now.since(self.counted) >= COUNT_SPACING {
+            let blocked = past.kernel.events.iter().filter(|it| it.is_blocked).map(|it| it.of.clone()).collect();
+            let read = self.host.run(ReadCounters { disks: devices.clone(), with_devices, blocked }).await?;
+            past.kernel.events.iter_mut().for_each(|event| event.is_blocked &= read.blocked.contains(&event.of));
+            let kept =
+                past.kernel.counters.iter().filter(|it| !with_devices && counters::OF_DEVICES.contains(&it.fault));
+            past.take_counters(kept.cloned().chain(read.counters).collect(), now, devices);
+            (past.kernel.ext4_counted, self.counted) = (read.ext4_counted, now);
+        }
         if self.saves && (past.kernel.events != before.events || past.kernel.counters != before.counters) {
             file.save(&past);
         }

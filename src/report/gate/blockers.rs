@@ -50,7 +50,6 @@ pub fn focus(gate: &Gate) -> Focus {
         controllers: Some(&["memory"]),
         // Why the unit died last time may be fixed by now, and only a new start can show that.
         logs: false,
-        ..Focus::ALL
     }
 }
 
@@ -61,12 +60,11 @@ pub fn decide(gate: &Gate, facts: &Facts, config: &Config, now: Moment) -> Decis
     let in_stage = blockers.iter().filter(|(id, _)| check::by_id(id).is_some_and(|it| gate.stage.holds(it.stage)));
     let mut decision = Decision::Open;
     for (entry, reasons) in in_stage.filter_map(|(id, reasons)| Some((report.entry(id)?, *reasons))) {
-        let has_one_of = |reasons: &[Reason]| reasons.iter().any(|it| entry.reason.as_deref() == Some(it.name()));
-        if matches!(entry.status, Status::Fail | Status::Blocked) && has_one_of(reasons) {
+        if matches!(entry.status, Status::Fail | Status::Blocked) && entry.has_reason_among(reasons) {
             let cause = entry.blocked_by.as_deref().and_then(|id| report.entry(id)).unwrap_or(entry);
             return Decision::Hold(Box::new(cause.clone()));
         }
-        if has_one_of(&[Reason::NotProbedYet]) {
+        if entry.has_reason_among(&[Reason::NotProbedYet]) {
             decision = Decision::Undecided;
         }
     }
