@@ -10,6 +10,8 @@ const ORDER: &[&str] = &[
 ];
 /// Those before it do no I/O.
 const FIRST_WITH_IO: &str = "host";
+/// A probe never judges, so it has no use for a verdict or its words.
+const CLOSED_TO_PROBES: &[&str] = &["report", "render"];
 
 fn rank(directory: &str) -> Option<usize> {
     ORDER.iter().position(|name| *name == directory)
@@ -42,7 +44,9 @@ fn wrong_imports(file: &str, source: &str) -> Vec<String> {
     let depth = file.trim_end_matches("/mod.rs").split('/').count();
     let to_root = Regex::new(&format!(r"\bcrate::|(?:\bsuper::\{{?){{{}}}super::", depth - 1)).unwrap();
     let names = to_root.find_iter(&code).flat_map(|found| first_names(&code[found.end()..]));
-    let mut wrong: Vec<String> = names.filter(|name| rank(name).is_none_or(|it| it > own)).map(String::from).collect();
+    let is_closed = |name: &str| file.starts_with("probe/") && CLOSED_TO_PROBES.contains(&name);
+    let is_wrong = |name: &&str| rank(name).is_none_or(|it| it > own) || is_closed(name);
+    let mut wrong: Vec<String> = names.filter(is_wrong).map(String::from).collect();
     if Some(own) < rank(FIRST_WITH_IO) {
         let io = Regex::new(r"\b(std::(fs|process|env|thread)|tokio|TcpStream|UnixStream|procfs|zbus)\b").unwrap();
         wrong.extend(io.find_iter(&code).map(|found| found.as_str().to_owned()));
@@ -80,6 +84,7 @@ fn each_way_to_write_a_wrong_import_is_found() {
         ("check/a.rs", "use super::{super::render, View};", &["render"]),
         ("check/host/a.rs", "use super::super::super::host::HostFs;", &["host"]),
         ("check/a.rs", "std::fs::read(path)", &["std::fs"]),
+        ("probe/a.rs", "use crate::{facts, render, report};", &["render", "report"]),
         ("check/host/a.rs", "use super::super::host::size;\nuse crate::facts::Fact;", &[]),
     ] {
         assert_eq!(wrong_imports(file, source), wrong, "{source}");
