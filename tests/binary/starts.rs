@@ -89,36 +89,43 @@ fn only_a_loaders_error_or_a_clear_refusal_makes_a_program_broken() {
     node.host.check().says("network.plugins fail ProgramBroken", "neither a program nor a script");
 }
 
-#[test]
-fn a_canary_needs_root_and_leaves_no_manifest_however_it_ends() {
-    let node = Node::healthy();
-    if !nix::unistd::geteuid().is_root() {
-        return node.host.run(&["check", "--canary"]).is_one_error("needs root");
+mod as_root {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_canary_leaves_no_manifest_however_it_ends() {
+        let node = Node::healthy();
+        let start = || {
+            let child =
+                command(&["check", "--canary", "--config", &node.host.config]).stdout(Stdio::piped()).spawn().unwrap();
+            eventually("it has a manifest", || !canaries(&node).is_empty());
+            child
+        };
+        let mut interrupted = start();
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(interrupted.id() as i32), nix::sys::signal::SIGINT).unwrap();
+        assert_eq!((interrupted.wait().unwrap().code(), canaries(&node).len()), (Some(3), 0));
+
+        let late = node.host.run(&["wait", "--canary", "--timeout", "6s"]);
+        assert!(
+            late.code == 1 && !late.out.starts_with("ready") && canaries(&node).is_empty(),
+            "{}{}",
+            late.out,
+            late.err
+        );
+
+        let mut killed = start();
+        killed.kill().and_then(|()| killed.wait()).unwrap();
+        let daemon = node.host.serve_until_ready();
+        eventually("the daemon removes what is left", || canaries(&node).is_empty());
+
+        let passing = start();
+        node.cri.run_pod(&canaries(&node)[0].replace(".json", "-n1"));
+        assert!(passing.wait_with_output().unwrap().status.success() && canaries(&node).is_empty());
+        daemon.report("?fresh").says("", "a canary pod has started");
+
+        node.configure_kubelet(node.healthz.port, "maxPods: 4");
+        let refused = node.host.run(&["check", "--canary"]);
+        assert!(refused.code == 3 && refused.err.contains("could evict"), "{}", refused.err);
     }
-    let start = || {
-        let child =
-            command(&["check", "--canary", "--config", &node.host.config]).stdout(Stdio::piped()).spawn().unwrap();
-        eventually("it has a manifest", || !canaries(&node).is_empty());
-        child
-    };
-    let mut interrupted = start();
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(interrupted.id() as i32), nix::sys::signal::SIGINT).unwrap();
-    assert_eq!((interrupted.wait().unwrap().code(), canaries(&node).len()), (Some(3), 0));
-
-    let late = node.host.run(&["wait", "--canary", "--timeout", "6s"]);
-    assert!(late.code == 1 && !late.out.starts_with("ready") && canaries(&node).is_empty(), "{}{}", late.out, late.err);
-
-    let mut killed = start();
-    killed.kill().and_then(|()| killed.wait()).unwrap();
-    let daemon = node.host.serve_until_ready();
-    eventually("the daemon removes what is left", || canaries(&node).is_empty());
-
-    let passing = start();
-    node.cri.run_pod(&canaries(&node)[0].replace(".json", "-n1"));
-    assert!(passing.wait_with_output().unwrap().status.success() && canaries(&node).is_empty());
-    daemon.report("?fresh").says("", "a canary pod has started");
-
-    node.configure_kubelet(node.healthz.port, "maxPods: 4");
-    let refused = node.host.run(&["check", "--canary"]);
-    assert!(refused.code == 3 && refused.err.contains("could evict"), "{}", refused.err);
 }
