@@ -3,10 +3,10 @@ use serde_json::json;
 
 use super::*;
 use crate::base::Stage;
+use crate::check::tests::parts::silence_for;
 use crate::check::tests::{CONTAINERD, ETCD, KUBELET, World, lose, troubles, value};
 use crate::facts::Facts;
 use crate::facts::layout::{EtcdMode, Role};
-use crate::facts::silence::Silence;
 
 fn ask(report: &Report, name: &str, change: impl FnOnce(&mut Selection)) -> (Readiness, Vec<String>) {
     let mut selection = Selection { target: Target::named(name).unwrap(), ..Selection::default() };
@@ -140,9 +140,8 @@ proptest! {
         faults.iter().for_each(|fault| fault(&mut world));
         let before = world.report();
         for entry in before.checks.iter().filter(|entry| entry.status > Status::Pass) {
-            let (until, ends) = (world.ago(-60).unwrap(), world.now.tick.after(Duration::from_secs(60)));
-            let silence = Silence { covers: Some(entry.id.clone()), by: "root".into(), why: "a".into(), until, ends };
-            *value(&mut world.facts.silences) = vec![silence];
+            value(&mut world.facts.silences).clear();
+            silence_for(&mut world, Some(&entry.id), 60);
             let after = world.report();
             prop_assert!(after.problems.iter().all(|it| before.problems.contains(it)), "{}", entry.id);
             prop_assert!(after.causes.iter().all(|it| before.causes.contains(it)), "{}", entry.id);

@@ -1,10 +1,11 @@
 //! What keeps pods from starting, as an idle node shows it.
 
+use super::parts::cni;
 use super::*;
 use crate::facts::ErrorKind;
 use crate::facts::host::{KernelLimit, User};
 use crate::facts::kubelet::Driver;
-use crate::facts::network::{Bridge, Cni};
+use crate::facts::network::Bridge;
 use crate::facts::programs::TrialOutcome;
 
 const RUNC: usize = 0;
@@ -12,10 +13,6 @@ const PLUGIN: usize = 1;
 
 fn try_out(world: &mut World, program: usize, outcome: TrialOutcome) {
     value(&mut world.facts.programs).trials[program].outcome = outcome;
-}
-
-fn cni(world: &mut World) -> &mut Cni {
-    &mut value(&mut world.facts.network).cni
 }
 
 fn give_bridge(world: &mut World, addresses: &[&str]) {

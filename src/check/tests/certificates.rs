@@ -60,14 +60,3 @@ fn the_control_planes_on_disk_and_on_the_wire() {
         (|w| date(w, APISERVERS, 0, 0).dates = Err(ProbeError::new(ErrorKind::Missing, "gone")), "", "not read: gone"),
     ]);
 }
-
-#[test]
-fn a_clock_behind_the_certificates_is_blamed_on_the_clock() {
-    let mut world = World::healthy();
-    world.now.wall = "2019-01-01T00:00:00Z".parse().unwrap();
-    lose(&mut world.facts.api, ErrorKind::Tls);
-    let report = world.report();
-    assert_eq!(report.causes, ["host.clock"]);
-    let said = serde_json::to_string(&report).unwrap();
-    assert!(said.contains("the clock says 2019") && !said.contains("renew"), "{said}");
-}

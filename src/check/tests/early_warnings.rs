@@ -2,14 +2,19 @@
 
 use serde_json::json;
 
+use super::parts::{KUBELET_DIR, cni, resources, usage};
 use super::*;
 use crate::facts::host::{DeletedFile, Usage, User};
 use crate::facts::kubelet::Driver;
-use crate::facts::layout::NextStart;
+use crate::facts::layout::{Layout, NextStart};
 use crate::facts::{ErrorKind, ProbeError};
 
 fn disk(world: &mut World) -> &mut Usage {
-    value(&mut world.facts.storage)[0].usage.as_mut().unwrap()
+    usage(world, KUBELET_DIR)
+}
+
+fn leave_memory(world: &mut World, mebibytes: u64) {
+    resources(world).memory.as_mut().unwrap().available = mebibytes << 20;
 }
 
 fn keep_open(world: &mut World, gibibytes: u64) {
@@ -35,30 +40,18 @@ fn each_quantity_warns_before_it_fails() {
         ),
         (|w| disk(w).bytes.free = (10 << 30) + 1, "host.disk warn DiskLow", "is low on free space"),
         (|w| disk(w).inodes.free = 900, "host.disk warn InodesLow", "is low on free inodes"),
-        (
-            |w| value(&mut w.facts.resources).memory.as_mut().unwrap().available = 400 << 20,
-            "host.memory warn MemoryLow",
-            "400 MiB of 8.0 GiB",
-        ),
-        (
-            |w| value(&mut w.facts.resources).memory.as_mut().unwrap().available = 600 << 20,
-            "",
-            "eviction below 100 MiB",
-        ),
+        (|w| leave_memory(w, 400), "host.memory warn MemoryLow", "400 MiB of 8.0 GiB"),
+        (|w| leave_memory(w, 600), "", "eviction below 100 MiB"),
         (
             |w| {
                 w.configure_kubelet("evictionHard", json!({"pid.available": "20%"}));
-                value(&mut w.facts.resources).task_limits[0].used = 24_000;
+                resources(w).task_limits[0].used = 24_000;
             },
             "host.pids warn PidsExhausted",
             "is nearly reached",
         ),
-        (|w| value(&mut w.facts.network).cni.pools[0].reserved = 37, "", "37 of 253 addresses"),
-        (
-            |w| value(&mut w.facts.network).cni.pools[0].reserved = 240,
-            "network.addresses warn AddressesExhausted",
-            "few pod addresses",
-        ),
+        (|w| cni(w).pools[0].reserved = 37, "", "37 of 253 addresses"),
+        (|w| cni(w).pools[0].reserved = 240, "network.addresses warn AddressesExhausted", "few pod addresses"),
         (|_| {}, "", "the first expires in 333 days"),
     ]);
 }
@@ -110,6 +103,16 @@ fn edit(world: &mut World) -> &mut NextStart {
     world.layout().runtime.next_start.insert(next)
 }
 
+fn after_edit(world: &mut World) -> &mut Layout {
+    edit(world);
+    world.layout()
+}
+
+fn make_unparsable(world: &mut World) {
+    let error = ProbeError::new(ErrorKind::Invalid, "/c.toml: not valid TOML at line 2");
+    after_edit(world).unparsed.insert("/c.toml".into(), error);
+}
+
 #[test]
 fn an_edit_that_will_break_the_runtime_warns() {
     const WARNS: &str = "runtime.config warn NextStartFails";
@@ -120,23 +123,7 @@ fn an_edit_that_will_break_the_runtime_warns() {
         (|w| edit(w).missing_program = Some("/opt/crun".into()), WARNS, "BinaryName /opt/crun does not exist"),
         (|w| edit(w).missing_handler = Some("nvidia".into()), WARNS, "default_runtime_name is nvidia"),
         (|w| edit(w).missing_import = Some("/more.toml".into()), WARNS, "imports /more.toml"),
-        (
-            |w| {
-                edit(w);
-                w.layout().runtime.config_version = Some(3);
-            },
-            WARNS,
-            "version = 3",
-        ),
-        (
-            |w| {
-                edit(w);
-                w.layout()
-                    .unparsed
-                    .insert("/c.toml".into(), ProbeError::new(ErrorKind::Invalid, "/c.toml: not valid TOML at line 2"));
-            },
-            WARNS,
-            "will not start, because /c.toml cannot be read or parsed",
-        ),
+        (|w| after_edit(w).runtime.config_version = Some(3), WARNS, "version = 3"),
+        (make_unparsable, WARNS, "will not start, because /c.toml cannot be read or parsed"),
     ]);
 }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use super::links::{add, cni, route_with};
+use super::links::{add, route_with};
+use super::parts::cni;
 use super::*;
 use crate::facts::firewall::{Family, Table};
 use crate::facts::layout::Role;

@@ -1,22 +1,13 @@
 use nix::libc;
 use serde_json::json;
 
+use super::parts::{IMAGES, KUBELET_DIR, resources, usage};
 use super::*;
-use crate::facts::host::{Amount, Resources, Swap, TaskLimit, Usage, User};
+use crate::facts::host::{Amount, Swap, TaskLimit, User};
 use crate::facts::{ErrorKind, ProbeError};
 
 const GIB: u64 = 1 << 30;
-const KUBELET_DIR: usize = 0;
-const IMAGES: usize = 1;
 const RUN: usize = 2;
-
-fn resources(world: &mut World) -> &mut Resources {
-    value(&mut world.facts.resources)
-}
-
-fn usage(world: &mut World, data_dir: usize) -> &mut Usage {
-    value(&mut world.facts.storage)[data_dir].usage.as_mut().unwrap()
-}
 
 fn hog(amount: u64) -> Option<User> {
     Some(User { name: "hog".into(), pid: 9, amount })

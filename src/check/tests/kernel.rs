@@ -1,24 +1,17 @@
 use serde_json::json;
 
+use super::parts::{logged, usage};
 use super::*;
 use crate::base::clock::Moment;
-use crate::facts::kernel::{Counter, Event, Fault};
+use crate::facts::kernel::{Counter, Fault};
 use crate::facts::{ErrorKind, ProbeError};
-use crate::probe::kernel::rules::fault_in;
-
-fn logged<'a>(world: &'a mut World, line: &str, seconds_ago: u64) -> &'a mut Event {
-    let ((fault, of), at) = (fault_in(line).unwrap(), world.tick_ago(seconds_ago));
-    let events = &mut value(&mut world.facts.kernel).events;
-    events.push(Event { fault, of, count: 1, first: at, last: at, line: Some(line.into()), is_blocked: false });
-    events.last_mut().unwrap()
-}
 
 fn count(world: &mut World, fault: Fault, of: &str, value_now: u64) {
     value(&mut world.facts.kernel).counters.push(Counter { fault, of: of.into(), value: value_now, dates: None });
 }
 
 fn refuse_writes(world: &mut World, index: usize) {
-    value(&mut world.facts.storage)[index].usage.as_mut().unwrap().write_errno = Some(nix::libc::EIO);
+    usage(world, index).write_errno = Some(nix::libc::EIO);
 }
 
 #[test]

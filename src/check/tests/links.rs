@@ -1,7 +1,7 @@
+use super::parts::cni;
 use super::*;
 use crate::facts::ErrorKind;
 use crate::facts::links::{Link, Links, Route};
-use crate::facts::network::Cni;
 
 const UPLINK: usize = 1;
 const BRIDGE: usize = 2;
@@ -13,10 +13,6 @@ fn links(world: &mut World) -> &mut Links {
 
 fn link(world: &mut World, index: usize) -> &mut Link {
     &mut links(world).links[index]
-}
-
-pub(super) fn cni(world: &mut World) -> &mut Cni {
-    &mut value(&mut world.facts.network).cni
 }
 
 pub(super) fn add<'a>(world: &'a mut World, name: &str, kind: &str, address: &str) -> &'a mut Link {

@@ -15,6 +15,7 @@ mod lost_evidence;
 mod network;
 mod onset;
 mod outside_text;
+pub mod parts;
 mod pods;
 mod real_nodes;
 mod safe_fixes;
@@ -29,7 +30,7 @@ pub use world::*;
 
 use super::Status;
 use crate::facts::SlotSet;
-use crate::report::Report;
+use crate::report::{Recording, Report};
 
 /// A change to a healthy node, every check that is then neither passed nor skipped, and words that they must say.
 pub type Case = (fn(&mut World), &'static str, &'static str);
@@ -73,6 +74,17 @@ fn stays_until_its_recheck(mut world: World, row: usize) {
     let left = report.recheck_at.map_or(1 << 30, |due| due.since(world.now.tick).as_secs());
     world.pass(left.saturating_sub(1));
     assert_eq!(said(&world.report()), said(&report), "row {row}, after {left} s");
+}
+
+#[test]
+fn the_fixes_of_every_recording_are_safe_to_paste() {
+    for file in crate::fuzz::tests::recordings() {
+        let bytes = std::fs::read(file).unwrap();
+        outside_text::stays_quoted_in_fixes(&serde_json::from_slice(&bytes).unwrap());
+        let report = Recording::parse(&bytes).unwrap().replay();
+        outside_text::commands_parse(&report);
+        safe_fixes::harm_is_named(&report);
+    }
 }
 
 #[test]

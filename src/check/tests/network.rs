@@ -1,14 +1,11 @@
+use super::parts::network;
 use super::*;
-use crate::facts::network::{Network, Sysctl};
+use crate::facts::network::Sysctl;
 use crate::facts::{ErrorKind, ProbeError};
 
 const V4: usize = 0;
 const V6: usize = 1;
 const BRIDGE: usize = 2;
-
-fn network(world: &mut World) -> &mut Network {
-    value(&mut world.facts.network)
-}
 
 fn sysctl<'a>(world: &'a mut World, index: usize, now: Option<&str>) -> &'a mut Sysctl {
     let sysctl = &mut network(world).sysctls[index];

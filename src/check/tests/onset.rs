@@ -1,5 +1,6 @@
 //! `since` is the real onset wherever that is known, and says when it is not.
 
+use super::parts::stop_forwarding;
 use super::*;
 
 fn since(world: &mut World, id: &str) -> (Option<jiff::Timestamp>, bool) {
@@ -18,7 +19,7 @@ fn the_facts_date_a_stopped_unit_and_what_it_blocks() {
 #[test]
 fn a_fault_that_was_there_at_the_first_probe_has_no_known_onset() {
     let mut world = World::healthy();
-    value(&mut world.facts.network).sysctls[0].value = Some("0".into());
+    stop_forwarding(&mut world);
     world.pass(30);
     assert_eq!(since(&mut world, "network.forwarding"), (world.ago(30), false));
 }
@@ -27,7 +28,7 @@ fn a_fault_that_was_there_at_the_first_probe_has_no_known_onset() {
 fn a_change_that_was_watched_has_one() {
     let mut world = World::healthy();
     world.pass(5);
-    value(&mut world.facts.network).sysctls[0].value = Some("0".into());
+    stop_forwarding(&mut world);
     world.pass(30);
     assert_eq!(since(&mut world, "network.forwarding"), (world.ago(30), true));
 }

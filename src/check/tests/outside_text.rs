@@ -49,13 +49,6 @@ pub fn stays_quoted_in_fixes(whole: &Value) {
     }
 }
 
-#[test]
-fn no_text_of_a_real_recording_becomes_a_command() {
-    for file in crate::fuzz::tests::recordings() {
-        stays_quoted_in_fixes(&serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap());
-    }
-}
-
 #[track_caller]
 pub fn commands_parse(report: &Report) {
     for command in report.checks.iter().flat_map(|entry| &entry.commands) {
@@ -81,13 +74,6 @@ pub fn commands_parse(report: &Report) {
             ];
             assert_eq!(programs.iter().copied().find(holds), None, "{line}");
         }
-    }
-}
-
-#[test]
-fn every_command_of_every_recording_parses() {
-    for file in crate::fuzz::tests::recordings() {
-        commands_parse(&Recording::parse(&std::fs::read(file).unwrap()).unwrap().replay());
     }
 }
 

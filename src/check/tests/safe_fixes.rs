@@ -6,7 +6,7 @@ use std::process::Command;
 use super::{World, value};
 use crate::check::FixStep;
 use crate::facts::host::Swap;
-use crate::report::{Recording, Report};
+use crate::report::Report;
 
 /// The words of commands that remove, move or stop something.
 const DESTRUCTIVE: &[&str] = &["rm", "mv", "delete", "del", "stop", "drain", "umount", "compact", "defrag", "flush"];
@@ -22,13 +22,6 @@ pub fn harm_is_named(report: &Report) {
             assert!(keeps_target || !words.contains(&"mv"), "{command}");
             assert!(!command.contains(" > /etc/"), "{command}");
         }
-    }
-}
-
-#[test]
-fn every_recording_names_the_harm_of_its_commands() {
-    for file in crate::fuzz::tests::recordings() {
-        harm_is_named(&Recording::parse(&std::fs::read(file).unwrap()).unwrap().replay());
     }
 }
 

@@ -1,26 +1,11 @@
-use std::time::Duration;
-
 use serde_json::json;
 
+use super::parts::{silence_for, stop_forwarding};
 use super::*;
-use crate::facts::silence::Silence;
 use crate::report::{Selection, Target};
 
-const HOUR: Duration = Duration::from_secs(3600);
-
 fn silence(world: &mut World, covers: Option<&str>) {
-    let silence = Silence {
-        covers: covers.map(String::from),
-        by: "root".into(),
-        why: "a test".into(),
-        until: world.now.wall + HOUR,
-        ends: world.now.tick.after(HOUR),
-    };
-    value(&mut world.facts.silences).push(silence);
-}
-
-fn stop_forwarding(world: &mut World) {
-    value(&mut world.facts.network).sysctls[0].value = Some("0".into());
+    silence_for(world, covers, 3600);
 }
 
 #[test]

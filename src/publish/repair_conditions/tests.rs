@@ -4,12 +4,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::*;
+use crate::check::tests::parts::{KUBELET_DIR, logged, silence_for, usage};
 use crate::check::tests::{CONTAINERD, KUBELET, World, lose, value};
 use crate::config::Config;
 use crate::facts::ErrorKind;
-use crate::facts::kernel::Event;
-use crate::facts::silence::Silence;
-use crate::probe::kernel::rules::fault_in;
 
 type Fault = fn(&mut World);
 
@@ -94,12 +92,6 @@ impl Bench {
         self.tracker = Tracker::default();
     }
 
-    fn silence(&mut self, covers: Option<&str>, seconds: u64) {
-        let (now, time) = (self.world.now, Duration::from_secs(seconds));
-        let (covers, until, ends) = (covers.map(String::from), now.wall + time, now.tick.after(time));
-        value(&mut self.world.facts.silences).push(Silence { covers, by: "root".into(), why: "a".into(), until, ends });
-    }
-
     /// Whether one of a manifest's rows matches the Node.
     fn matches(&self, rows: &Value) -> bool {
         let matches =
@@ -124,9 +116,7 @@ fn medik8s() -> [Value; 2] {
 }
 
 fn log(world: &mut World, line: &str) {
-    let ((fault, of), at) = (fault_in(line).unwrap(), world.now.tick);
-    let event = Event { fault, of, count: 1, first: at, last: at, line: Some(line.into()), is_blocked: false };
-    value(&mut world.facts.kernel).events.push(event);
+    logged(world, line, 0);
 }
 
 fn fail_gpu(world: &mut World) {
@@ -134,7 +124,7 @@ fn fail_gpu(world: &mut World) {
 }
 
 fn mount_read_only(world: &mut World) {
-    value(&mut world.facts.storage)[0].usage.as_mut().unwrap().read_only = true;
+    usage(world, KUBELET_DIR).read_only = true;
 }
 
 fn stop_kubelet(world: &mut World) {
@@ -287,17 +277,17 @@ fn a_silence_or_maintenance_clears_it_at_once_and_the_delay_starts_again() {
     for covers in [None, Some("kernel.gpu"), Some("kernel.gpu/GpuFailed")] {
         let mut bench = Bench::with(SHIPPED, fail_gpu);
         bench.after(600);
-        bench.silence(covers, 60);
+        silence_for(&mut bench.world, covers, 60);
         assert_eq!([bench.after(1), bench.after(60), bench.after(599)], [""; 3], "{covers:?}");
         assert_eq!(bench.after(1), "NodeNeedsReboot=True/GpuFailed");
         bench.reboot();
-        bench.silence(covers, 3600);
+        silence_for(&mut bench.world, covers, 3600);
         assert_eq!(bench.after(1), "", "{covers:?}");
         fail_gpu(&mut bench.world);
         assert_eq!([bench.after(1), bench.after(900)], [""; 2], "{covers:?}");
     }
     let mut bench = Bench::with(SHIPPED, |world| world.die(KUBELET, "unknown flag: --gone"));
-    bench.silence(Some("kubelet.unit"), 7200);
+    silence_for(&mut bench.world, Some("kubelet.unit"), 7200);
     assert_eq!([bench.after(1), bench.after(3600)], [""; 2]);
 }
 

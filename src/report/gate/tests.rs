@@ -1,4 +1,5 @@
 use super::*;
+use crate::check::tests::parts::usage;
 use crate::check::tests::*;
 use crate::facts::ErrorKind;
 
@@ -14,10 +15,6 @@ fn decision(subject: Subject, change: fn(&mut World)) -> String {
 
 fn swap(world: &mut World) {
     value(&mut world.facts.resources).swaps.push(Default::default());
-}
-
-fn usage(world: &mut World, data_dir: usize) -> &mut crate::facts::host::Usage {
-    value(&mut world.facts.storage)[data_dir].usage.as_mut().unwrap()
 }
 
 #[test]
