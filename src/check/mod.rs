@@ -94,6 +94,17 @@ impl Importance {
     }
 }
 
+/// The reasons of a check that shares some with others. A wrong `N` does not compile.
+const fn joined<const N: usize>(lists: &[&[Reason]]) -> [Reason; N] {
+    let (mut all, mut filled, mut index) = ([Reason::CannotProbe; N], 0, 0);
+    while index < lists.len() {
+        all.split_at_mut(filled).1.split_at_mut(lists[index].len()).0.copy_from_slice(lists[index]);
+        (filled, index) = (filled + lists[index].len(), index + 1);
+    }
+    assert!(filled == N);
+    all
+}
+
 pub fn ids() -> Vec<&'static str> {
     CHECKS.iter().map(|check| check.id).collect()
 }

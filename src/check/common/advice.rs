@@ -21,11 +21,10 @@ impl View<'_> {
     }
 
     pub fn read_kubelet_log(&self) -> String {
-        let kubelet = &self.layout.kubelet;
-        kubelet
-            .log_file
-            .as_ref()
-            .map_or_else(|| read_journal(&kubelet.unit), |file| format!("tail -n 50 {}", shell_word(file)))
+        match &self.layout.kubelet.log_file {
+            Some(file) => format!("tail -n 50 {}", shell_word(file)),
+            None => read_journal(&self.layout.kubelet.unit),
+        }
     }
 
     pub fn search_kubelet_log(&self, text: &str) -> String {
@@ -90,6 +89,11 @@ impl View<'_> {
     /// What the operator calls a kubelet setting there.
     pub fn kubelet_setting(&self, field: &Field) -> String {
         if self.advice().takes_flags { format!("--{}", field.flag) } else { field.name.to_owned() }
+    }
+
+    pub fn fix_by_setting(&self, finding: Finding, field: &Field, value: &str) -> Finding {
+        let edit = format!("Set {} in {} to {value}", self.kubelet_setting(field), self.kubelet_settings_place());
+        finding.fix(edit).run(restart(&self.layout.kubelet.unit))
     }
 
     pub fn kubectl(&self) -> String {

@@ -142,28 +142,25 @@ fn judge(view: &View<'_>, certificate: &Certificate, stored: Dates) -> Option<Fi
 }
 
 fn unit_of<'a>(layout: &'a Layout, owner: &str) -> Option<&'a String> {
-    let component = match owner {
-        "kube-apiserver" => &layout.apiserver,
-        "kube-controller-manager" => &layout.controller_manager,
-        "kube-scheduler" => &layout.scheduler,
-        _ => &None,
-    };
-    component.as_ref()?.unit.as_ref()
+    match owner {
+        KUBELET => Some(&layout.kubelet.unit),
+        "etcd" if layout.etcd.mode == EtcdMode::Unit => Some(&layout.etcd.unit),
+        "kube-apiserver" => layout.apiserver.as_ref()?.unit.as_ref(),
+        "kube-controller-manager" => layout.controller_manager.as_ref()?.unit.as_ref(),
+        "kube-scheduler" => layout.scheduler.as_ref()?.unit.as_ref(),
+        _ => None,
+    }
 }
 
 fn reload(view: &View<'_>, owner: &str) -> FixStep {
     let crictl = view.crictl();
-    match owner {
-        KUBELET => FixStep::run(restart(&view.layout.kubelet.unit)),
-        "etcd" if view.layout.etcd.mode == EtcdMode::Unit => FixStep::run(restart(&view.layout.etcd.unit)),
-        _ => match unit_of(view.layout, owner) {
-            Some(unit) => FixStep::run(restart(unit)),
-            None => FixStep::destructive(
-                format!("Restart {}", shell_word(owner)),
-                "it is down until the kubelet has started it again",
-                format!("{crictl} ps -q --name {} | xargs -r {crictl} stop", shell_word(&format!("^{owner}$"))),
-            ),
-        },
+    match unit_of(view.layout, owner) {
+        Some(unit) => FixStep::run(restart(unit)),
+        None => FixStep::destructive(
+            format!("Restart {}", shell_word(owner)),
+            "it is down until the kubelet has started it again",
+            format!("{crictl} ps -q --name {} | xargs -r {crictl} stop", shell_word(&format!("^{owner}$"))),
+        ),
     }
 }
 

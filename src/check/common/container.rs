@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::clock::between;
-use crate::base::text::{mentions, shell_word};
+use crate::base::text::{file_name, mentions, shell_word};
 use crate::check::view::STABLE_AFTER;
 use crate::check::{Finding, Parts, Reason, View, symptoms};
 use crate::facts::cluster::Pod;
@@ -66,6 +66,11 @@ impl<'a> Container<'a> {
         Container { name, finishes, waiting: status.and_then(|status| status.waiting.as_ref()), runs }
     }
 
+    /// As the API server alone tells them.
+    pub fn all_of(pod: &'a Pod) -> impl Iterator<Item = Container<'a>> {
+        pod.containers.iter().map(|it| Container::new(&it.name, it.finishes, Some(pod), None))
+    }
+
     /// It has not run for long enough to show that it will stay up.
     pub fn has_just_started(&self, view: &View<'_>) -> bool {
         let running = self.runs.last().filter(|run| run.state == RunState::Running && !self.finishes);
@@ -107,7 +112,7 @@ impl<'a> Container<'a> {
     /// What is wrong with it, if anything. `pod` is `namespace/name`, and `manifest` a static pod's file.
     pub fn judge(&self, view: &View<'_>, pod: &str, manifest: Option<&str>) -> Option<Finding> {
         let subject = format!("container {} of pod {pod}", self.name);
-        let kubelet_log = view.search_kubelet_log(short(pod));
+        let kubelet_log = view.search_kubelet_log(file_name(pod));
         let finding = match self.trouble(view)? {
             Trouble::Crashed(run) => self.crashed(view, run, &subject, pod, manifest),
             Trouble::Refused(reason, message) => {
@@ -162,10 +167,6 @@ impl<'a> Container<'a> {
     }
 }
 
-fn short(pod: &str) -> &str {
-    crate::base::text::file_name(pod)
-}
-
 fn ending(run: &Run) -> String {
     let reason = if run.reason.is_empty() { String::new() } else { format!(" ({})", run.reason) };
     format!("container {} exited with status {}{reason}; restarts before that: {}", run.id, run.exit_code, run.attempt)
@@ -179,11 +180,7 @@ fn was_killed(run: &Run) -> bool {
 
 /// How long the run after `ended` must last before the container counts as well.
 fn hold(ended: &Run) -> Duration {
-    let lasted = ended
-        .started
-        .zip(ended.finished)
-        .and_then(|(started, finished)| between(started, finished))
-        .unwrap_or_default();
+    let lasted = ended.started.and_then(|started| between(started, ended.finished?)).unwrap_or_default();
     let repeated = ended.attempt > 0;
     match was_killed(ended) {
         // A failing liveness probe, or a program that returns at once, loops with no error status.

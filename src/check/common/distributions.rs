@@ -92,23 +92,16 @@ fn has_kubeadm(layout: &Layout) -> bool {
 
 fn kubespray() -> Advice {
     let run = "Run Kubespray's scale.yml for this host, or cluster.yml for a control plane";
-    Advice {
-        install: run.into(),
-        join: run.into(),
-        restore: "If no copy is left, run Kubespray's cluster.yml".into(),
-        ..Advice::default()
-    }
+    in_words(run, run, "If no copy is left, run Kubespray's cluster.yml")
+}
+
+fn in_words(install: &str, join: &str, restore: &str) -> Advice {
+    Advice { install: install.into(), join: join.into(), restore: restore.into(), ..Advice::default() }
 }
 
 fn managed() -> Advice {
     let replace = "If it is not booting just now, drain the node and have its node pool replace it";
-    Advice {
-        install: replace.into(),
-        join: replace.into(),
-        restore: replace.into(),
-        renew_kubelet: Some(replace.into()),
-        ..Advice::default()
-    }
+    Advice { renew_kubelet: Some(replace.into()), ..in_words(replace, replace, replace) }
 }
 
 fn openshift() -> Advice {
@@ -124,14 +117,11 @@ fn openshift() -> Advice {
 }
 
 fn unknown() -> Advice {
-    Advice {
-        install: "Install the kubelet, or name its unit in kubelet.unit of nodeready's config".into(),
-        join:
-            "Join the host to its cluster, or name the kubelet's kubeconfig in kubelet.kubeconfig of nodeready's config"
-                .into(),
-        restore: "If no copy is left, write it again with the tool that set this host up".into(),
-        ..Advice::default()
-    }
+    in_words(
+        "Install the kubelet, or name its unit in kubelet.unit of nodeready's config",
+        "Join the host to its cluster, or name the kubelet's kubeconfig in kubelet.kubeconfig of nodeready's config",
+        "If no copy is left, write it again with the tool that set this host up",
+    )
 }
 
 fn k8s_snap() -> Advice {

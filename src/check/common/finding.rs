@@ -242,6 +242,12 @@ impl From<Finding> for Findings {
 #[derive(Debug)]
 pub struct Unknown(Box<Finding>);
 
+impl From<Finding> for Unknown {
+    fn from(finding: Finding) -> Unknown {
+        Unknown(Box::new(finding))
+    }
+}
+
 impl Unknown {
     pub fn new(subject: &str, error: &ProbeError) -> Unknown {
         Unknown(Box::new(Finding::unavailable(subject, error)))

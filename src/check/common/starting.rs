@@ -33,10 +33,7 @@ impl View<'_> {
         let is_new = |since| !self.clock.has_lasted(since, ROLLOUT);
         let after_reboot = !self.kubelet_is_older_than(ROLLOUT);
         pods.iter().filter(|pod| pod.mounts_cni && !pod.is_over()).any(|pod| {
-            let has_just_started = pod
-                .containers
-                .iter()
-                .any(|it| Container::new(&it.name, it.finishes, Some(pod), None).has_just_started(self));
+            let has_just_started = Container::all_of(pod).any(|it| it.has_just_started(self));
             has_just_started || (!pod.ready && (after_reboot || pod.created.is_some_and(is_new)))
         })
     }

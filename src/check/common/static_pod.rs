@@ -7,25 +7,35 @@ use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::StaticPod;
 use crate::facts::{ErrorKind, ProbeError, slots};
 
+/// Those of `judge`, and then those of `silent`.
+pub const REASONS: &[Reason] = &[
+    Reason::ManifestMissing,
+    Reason::ManifestInvalid,
+    Reason::UnknownFlag,
+    Reason::CrashLoop,
+    Reason::CannotStart,
+    Reason::NotRunning,
+    Reason::NotListening,
+    Reason::NotResponding,
+    Reason::TlsFailed,
+    Reason::Unhealthy,
+];
+
 /// What is wrong with the pod, if anything. `answers` says whether its health endpoint does.
 pub fn judge(view: &View<'_>, pod: &StaticPod, answers: bool) -> Option<Finding> {
     let StaticPod { name, container, manifest, .. } = pod;
+    let file = shell_word(manifest);
     match &pod.problem {
         Some(error) if error.kind.is_ours() => return None,
         Some(error) if error.kind == ErrorKind::Missing => {
             let finding =
                 Finding::fail(Reason::ManifestMissing, format!("{container} has no manifest: {manifest} is gone"));
-            return Some(
-                finding.fix(format!("Put {manifest} back", manifest = shell_word(manifest))).fix(view.advice().restore),
-            );
+            return Some(finding.fix(format!("Put {file} back")).fix(view.advice().restore));
         }
         Some(error) => {
             let finding =
                 Finding::fail(Reason::ManifestInvalid, format!("{container}'s manifest {manifest} cannot be used"));
-            let finding = finding
-                .with_error(error)
-                .fix(format!("Fix {manifest}", manifest = shell_word(manifest)))
-                .suspects(Parts::STATIC_PODS);
+            let finding = finding.with_error(error).fix(format!("Fix {file}")).suspects(Parts::STATIC_PODS);
             // The kubelet keeps the pod that it has until its own next start.
             return Some(if answers { finding.lowered() } else { finding });
         }

@@ -6,7 +6,7 @@ use crate::base::clock::Tick;
 use crate::base::text::shell_word;
 use crate::check::advice::{read_journal, restart};
 use crate::check::view::{LAST_START_CHECK, STABLE_AFTER};
-use crate::check::{Finding, Parts, Reason, Status, View, symptoms};
+use crate::check::{Finding, Parts, Reason, Status, View, joined, symptoms};
 use crate::facts::layout::{Component, EtcdMode, Layout};
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, slots};
@@ -18,7 +18,9 @@ const OUTLASTS: u32 = 4;
 
 const EXIT_EXEC: i32 = 203;
 
-pub const REASONS: &[Reason] = &[
+pub const REASONS: &[Reason] = &joined::<9>(&[DOWN, &[Reason::NotEnabled]]);
+/// Those of a unit that does not run.
+pub const DOWN: &[Reason] = &[
     Reason::UnitMissing,
     Reason::UnitInvalid,
     Reason::Masked,
@@ -27,7 +29,6 @@ pub const REASONS: &[Reason] = &[
     Reason::Failed,
     Reason::RestartLoop,
     Reason::StartLimit,
-    Reason::NotEnabled,
 ];
 
 pub fn judge(view: &View<'_>, name: &str) -> Finding {
@@ -81,14 +82,10 @@ pub fn with_contents(view: &View<'_>, name: &str, finding: Finding) -> Finding {
     let services = [(Parts::RUNTIME_UNIT, Parts::CRI), (Parts::ETCD_UNIT, Parts::ETCD_HEALTH)];
     let own =
         services.into_iter().filter(|(unit, _)| inside.overlaps(*unit)).fold(inside, |all, (_, part)| all.and(part));
-    let needs = if inside.overlaps(Parts::APISERVER)
-        && (tells_of_death(&finding) || finding.reason == Some(Reason::Starting))
-    {
-        Parts::ETCD
-    } else {
-        Parts::NONE
-    };
-    let suspects = finding.suspects.and(needs).without(own);
+    let awaits_etcd =
+        inside.overlaps(Parts::APISERVER) && (tells_of_death(&finding) || finding.reason == Some(Reason::Starting));
+    let finding = finding.suspects_if(awaits_etcd, Parts::ETCD);
+    let suspects = finding.suspects.without(own);
     Finding { suspects, ..finding.breaks(inside) }
 }
 
@@ -125,6 +122,10 @@ fn is_masked(unit: &Unit) -> bool {
     unit.load_state == "masked" || unit.file_state.starts_with("masked")
 }
 
+fn misses_boot(view: &View<'_>, unit: &Unit) -> bool {
+    unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself
+}
+
 fn unmask(name: &str, unit: &Unit) -> String {
     let flag = if unit.file_state == "masked-runtime" { " --runtime" } else { "" };
     format!("systemctl unmask{flag} {}", shell_word(name))
@@ -137,7 +138,7 @@ fn running(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     } else if unit.load_state == "not-found" {
         Finding::warn(Reason::UnitMissing, format!("{name} runs but its unit file is gone, so it cannot start again"))
             .fix(format!("Install the package that provides {name} again", name = shell_word(name)))
-    } else if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself {
+    } else if misses_boot(view, unit) {
         Finding::warn(Reason::NotEnabled, format!("{name} runs but is not enabled, so it will not start at boot"))
             .run(format!("systemctl enable {}", shell_word(name)))
     } else {
@@ -157,18 +158,15 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     };
     // systemd has failed to read an environment file or to run the program.
     if !unit.is_active() && unit.has_died() && (unit.result == "resources" || unit.exit_status == EXIT_EXEC) {
-        let lack = if unit.exit_status == EXIT_EXEC {
-            "its program is missing or not executable"
-        } else {
-            "systemd lacks a file or resource that it names"
+        let (lack, suspects) = match unit.exit_status {
+            EXIT_EXEC => ("its program is missing or not executable", Parts::NONE),
+            _ => ("systemd lacks a file or resource that it names", Parts::RESOURCES),
         };
+        let show = format!("systemctl cat {word}");
         return Finding::fail(Reason::UnitInvalid, format!("{name} cannot start, since {lack}"))
-            .fix_with(
-                "Restore the files in the unit's ExecStart= and EnvironmentFile=",
-                format!("systemctl cat {word}"),
-            )
+            .fix_with("Restore the files in the unit's ExecStart= and EnvironmentFile=", show)
             .run(restart(name))
-            .suspects(if unit.exit_status == EXIT_EXEC { Parts::NONE } else { Parts::RESOURCES });
+            .suspects(suspects);
     }
     if unit.gated
         && unit.sub_state == "start-pre"
@@ -209,10 +207,8 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
                 .fix_with("See which condition is not met", format!("systemctl status {word}"))
                 .run(start)
         }
-        _ if unit.file_state == "disabled" && !unit.pulled_in && !view.advice().starts_units_itself => {
-            Finding::fail(Reason::Stopped, format!("{name} is stopped and not enabled"))
-                .run(format!("systemctl enable --now {word}"))
-        }
+        _ if misses_boot(view, unit) => Finding::fail(Reason::Stopped, format!("{name} is stopped and not enabled"))
+            .run(format!("systemctl enable --now {word}")),
         _ => Finding::fail(Reason::Stopped, format!("{name} is stopped")).run(start),
     }
 }

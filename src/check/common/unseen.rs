@@ -35,21 +35,13 @@ pub fn cure(command: Option<String>) -> FixStep {
 
 fn without_privileges(view: &View<'_>) -> Option<Finding> {
     let missing = view.layout.missing_capabilities.as_ref()?;
-    let lacks = |what: String| {
-        Finding::warn(
-            Reason::PermissionDenied,
-            format!("nodeready runs as root without {what}, so some faults go unseen"),
-        )
+    let lacks = |what: &str, cure: &str| {
+        let summary = format!("nodeready runs as root without {what}, so some faults go unseen");
+        Finding::warn(Reason::PermissionDenied, summary).fix(format!("Add {cure} nodeready's unit, and restart it"))
     };
     if !missing.is_empty() {
-        return Some(
-            lacks(list(missing)).fix("Add that to CapabilityBoundingSet= in nodeready's unit, and restart it"),
-        );
+        return Some(lacks(&list(missing), "that to CapabilityBoundingSet= in"));
     }
     let denied = view.last(&slots::KERNEL)?.log_error.as_ref().filter(|error| error.kind == ErrorKind::Denied)?;
-    Some(
-        lacks("the kernel's log".to_owned())
-            .with_error(denied)
-            .fix("Add DeviceAllow=/dev/kmsg r to nodeready's unit, and restart it"),
-    )
+    Some(lacks("the kernel's log", "DeviceAllow=/dev/kmsg r to").with_error(denied))
 }

@@ -3,34 +3,13 @@
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::check::advice::{read_journal, restart};
+use crate::check::certificates::judge_all;
 use crate::check::container::unknown_flag;
 use crate::check::{
-    Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, View, applies, static_pod, unit,
+    Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, View, applies, joined, static_pod, unit,
 };
-use crate::facts::layout::Component;
+use crate::facts::layout::{Component, KUBELET};
 use crate::facts::{Reply, Slot, slots};
-
-const COMPONENT_REASONS: &[Reason] = &[
-    Reason::UnitMissing,
-    Reason::UnitInvalid,
-    Reason::Masked,
-    Reason::Stopped,
-    Reason::Starting,
-    Reason::Failed,
-    Reason::RestartLoop,
-    Reason::StartLimit,
-    Reason::NotEnabled,
-    Reason::ManifestMissing,
-    Reason::ManifestInvalid,
-    Reason::UnknownFlag,
-    Reason::CrashLoop,
-    Reason::CannotStart,
-    Reason::NotRunning,
-    Reason::NotListening,
-    Reason::NotResponding,
-    Reason::TlsFailed,
-    Reason::Unhealthy,
-];
 
 pub const APISERVER: Check = Check {
     id: "control-plane.apiserver",
@@ -40,80 +19,56 @@ pub const APISERVER: Check = Check {
     importance: Importance::Essential,
     applies: applies::runs_apiserver,
     breaks: Parts::APISERVER,
-    reasons: COMPONENT_REASONS,
-    judge: apiserver,
+    reasons: &joined::<19>(&[unit::REASONS, static_pod::REASONS]),
+    judge: |view| {
+        judge(view, "kube-apiserver", &view.layout.apiserver, &slots::APISERVER, [Parts::APISERVER, Parts::ETCD])
+    },
 };
-
-fn apiserver(view: &View<'_>) -> Findings {
-    judge(view, "kube-apiserver", view.layout.apiserver.as_ref(), &slots::APISERVER, [Parts::APISERVER, Parts::ETCD])
-        .into()
-}
 
 pub const CONTROLLER_MANAGER: Check = Check {
     id: "control-plane.controller-manager",
     title: "This host's controller manager is healthy",
     why: "Without one, no pod is replaced and no Node's taint is lifted.",
-    stage: Stage::ControlPlane,
-    importance: Importance::Essential,
-    applies: applies::runs_apiserver,
     breaks: Parts::CONTROLLER_MANAGER,
-    reasons: COMPONENT_REASONS,
-    judge: controller_manager,
+    judge: |view| {
+        let parts = [Parts::CONTROLLER_MANAGER, Parts::API];
+        judge(view, "kube-controller-manager", &view.layout.controller_manager, &slots::CONTROLLER_MANAGER, parts)
+    },
+    ..APISERVER
 };
-
-fn controller_manager(view: &View<'_>) -> Findings {
-    let component = view.layout.controller_manager.as_ref();
-    judge(
-        view,
-        "kube-controller-manager",
-        component,
-        &slots::CONTROLLER_MANAGER,
-        [Parts::CONTROLLER_MANAGER, Parts::API],
-    )
-    .into()
-}
 
 pub const SCHEDULER: Check = Check {
     id: "control-plane.scheduler",
     title: "This host's scheduler is healthy",
     why: "Without one, every new pod stays Pending.",
-    stage: Stage::ControlPlane,
-    importance: Importance::Essential,
-    applies: applies::runs_apiserver,
     breaks: Parts::SCHEDULER,
-    reasons: COMPONENT_REASONS,
-    judge: scheduler,
+    judge: |view| {
+        judge(view, "kube-scheduler", &view.layout.scheduler, &slots::SCHEDULER, [Parts::SCHEDULER, Parts::API])
+    },
+    ..APISERVER
 };
-
-fn scheduler(view: &View<'_>) -> Findings {
-    judge(view, "kube-scheduler", view.layout.scheduler.as_ref(), &slots::SCHEDULER, [Parts::SCHEDULER, Parts::API])
-        .into()
-}
 
 fn judge(
     view: &View<'_>,
     name: &str,
-    component: Option<&Component>,
+    component: &Option<Component>,
     slot: &Slot<Reply>,
     [part, needs]: [Parts; 2],
-) -> Finding {
-    let Some(component) = component else {
-        return Finding::skip(format!("this host runs no {name}"));
-    };
+) -> Findings {
+    let Some(component) = component else { return Finding::skip(format!("this host runs no {name}")).into() };
     let health = health(view, name, component, slot, needs);
-    let Some(unit) = &component.unit else { return health };
-    match (unit::owner(view, unit), unit::judge(view, unit)) {
+    let Some(unit) = &component.unit else { return health.into() };
+    let finding = match (unit::owner(view, unit), unit::judge(view, unit)) {
         (Some(owner), _) if owner != part => health.suspects(owner),
         (_, state) if unit::tells_of_death(&state) => {
             unit::with_contents(view, unit, death(view, name, component, state, needs))
         }
-        (_, state)
-            if state.status == Status::Fail || (state.status == Status::Warn && health.status == Status::Pass) =>
-        {
+        (_, state) if matches!((state.status, health.status), (Status::Fail, _) | (Status::Warn, Status::Pass)) => {
             unit::with_contents(view, unit, state)
         }
         _ => health,
-    }
+    };
+    finding.into()
 }
 
 fn death(view: &View<'_>, name: &str, component: &Component, state: Finding, needs: Parts) -> Finding {
@@ -179,8 +134,5 @@ pub const CERTIFICATES: Check = Check {
 
 fn certificates(view: &View<'_>) -> Findings {
     let all = view.value(&slots::CERTIFICATES, "the certificates")?;
-    Ok(crate::check::certificates::judge_all(
-        view,
-        all.iter().filter(|certificate| certificate.usage.owner != crate::facts::layout::KUBELET),
-    ))
+    Ok(judge_all(view, all.iter().filter(|certificate| certificate.usage.owner != KUBELET)))
 }

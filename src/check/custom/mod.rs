@@ -2,7 +2,7 @@
 
 use crate::base::clock::{date, span};
 use crate::base::text::shell_word;
-use crate::check::{Finding, Reason, Status, View, unit, unseen};
+use crate::check::{Finding, Reason, Status, Unknown, View, unit, unseen};
 use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG, LogRule, without_query};
 use crate::facts::ErrorKind;
 use crate::facts::custom::{OUTPUT_LIMIT, Outcome};
@@ -29,7 +29,14 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
         CustomSubject::File(path) => path,
         CustomSubject::Command(argv) => argv.first().map_or("", String::as_str),
     };
-    let outcome = view.outcome_of(&check.name, subject).map(|outcome| outcome.cloned());
+    let outcome = match view.outcome_of(&check.name, subject).map_err(Unknown::finding) {
+        Ok(outcome) => outcome,
+        // The operator has asked for this check, so it is never passed over.
+        Err(refused) if refused.reason == Some(Reason::Untrusted) => {
+            return Finding { status: Status::Fail, ..refused };
+        }
+        Err(finding) => return finding,
+    };
     let usual_fix = match &check.subject {
         CustomSubject::Url { .. } => "Fix what should answer there".to_owned(),
         CustomSubject::File(path) => format!("Start or fix what should make {}", shell_word(path)),
@@ -37,15 +44,10 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
     };
     let fail = |reason, what: &str| with_fix(check, Finding::fail(reason, format!("{subject} {what}")).fix(&usual_fix));
     match outcome {
-        Err(unknown) => match unknown.finding() {
-            // The operator has asked for this check, so it is never passed over.
-            refused if refused.reason == Some(Reason::Untrusted) => Finding { status: Status::Fail, ..refused },
-            finding => finding,
-        },
-        Ok(Ok(Outcome::Exists)) => Finding::pass(format!("{subject} exists")),
-        Ok(Ok(Outcome::Answered { code: code @ 200..300 })) => Finding::pass(format!("{subject} answers {code}")),
-        Ok(Ok(Outcome::Answered { code })) => fail(Reason::CheckFailed, &format!("answers {code}")),
-        Ok(Ok(Outcome::Exited { code, message })) => {
+        Ok(Outcome::Exists) => Finding::pass(format!("{subject} exists")),
+        Ok(Outcome::Answered { code: code @ 200..300 }) => Finding::pass(format!("{subject} answers {code}")),
+        Ok(Outcome::Answered { code }) => fail(Reason::CheckFailed, &format!("answers {code}")),
+        Ok(Outcome::Exited { code, message }) => {
             // These are the exit codes of node-problem-detector's plugins.
             let finding = match code {
                 Some(0) => Finding::pass(format!("{subject} succeeds")),
@@ -55,17 +57,17 @@ pub fn judge(view: &View<'_>, check: &CustomCheck) -> Finding {
             };
             finding.quoting([message])
         }
-        Ok(Ok(Outcome::Logged(_))) => Finding::unknown("the check has just changed"),
-        Ok(Ok(Outcome::Flooded)) => {
+        Ok(Outcome::Logged(_)) => Finding::unknown("the check has just changed"),
+        Ok(Outcome::Flooded) => {
             fail(Reason::OutputTooLarge, &format!("is killed for printing over {} KiB", OUTPUT_LIMIT >> 10))
         }
-        Ok(Ok(Outcome::Untrusted { path, flaw, cure })) => {
+        Ok(Outcome::Untrusted { path, flaw, cure }) => {
             // A recording cannot put its own command into a fix.
-            let cure = [Flaw::Owner, Flaw::Writable].into_iter().filter_map(Flaw::cure).find(|known| *known == cure);
+            let cure = [Flaw::Owner, Flaw::Writable].into_iter().filter_map(Flaw::cure).find(|known| known == cure);
             Finding::fail(Reason::Untrusted, format!("{subject} is not run, since {path} {flaw}"))
-                .fix(unseen::cure(cure.map(|cure| format!("{cure} {}", shell_word(&path)))))
+                .fix(unseen::cure(cure.map(|cure| format!("{cure} {}", shell_word(path)))))
         }
-        Ok(Err(error)) => match (error.kind, &check.subject) {
+        Err(error) => match (error.kind, &check.subject) {
             (ErrorKind::Timeout, _) => fail(Reason::CheckTimedOut, "gives no answer in time").with_error(&error),
             (ErrorKind::Missing, CustomSubject::File(_)) => fail(Reason::CheckFailed, "does not exist"),
             (ErrorKind::Credentials, _) | (_, CustomSubject::File(_)) => Finding::unavailable(subject, &error),

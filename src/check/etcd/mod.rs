@@ -5,7 +5,8 @@ use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::check::advice::read_journal;
 use crate::check::measurement::size;
 use crate::check::{
-    Check, Finding, Findings, FixStep, Importance, Measurement, Parts, Reason, Status, View, applies, static_pod, unit,
+    Check, Finding, Findings, FixStep, Importance, Measurement, Parts, Reason, Status, View, applies, joined,
+    static_pod, unit,
 };
 use crate::facts::cluster::{EtcdMember, Voter};
 use crate::facts::layout::EtcdMode;
@@ -53,23 +54,10 @@ pub const HEALTH: Check = Check {
     importance: Importance::Essential,
     applies: applies::uses_etcd,
     breaks: Parts::ETCD_HEALTH,
-    reasons: &[
-        Reason::NoSpace,
-        Reason::Corrupt,
-        Reason::NoQuorum,
-        Reason::Learner,
-        Reason::MemberDown,
-        Reason::ManifestMissing,
-        Reason::ManifestInvalid,
-        Reason::UnknownFlag,
-        Reason::CrashLoop,
-        Reason::CannotStart,
-        Reason::NotRunning,
-        Reason::NotListening,
-        Reason::NotResponding,
-        Reason::TlsFailed,
-        Reason::Unhealthy,
-    ],
+    reasons: &joined::<15>(&[
+        &[Reason::NoSpace, Reason::Corrupt, Reason::NoQuorum, Reason::Learner, Reason::MemberDown],
+        static_pod::REASONS,
+    ]),
     judge: health,
 };
 

@@ -69,17 +69,14 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
     };
     match usage.write_errno.map(Errno::from_raw) {
         errno if usage.read_only || errno == Some(Errno::EROFS) => {
+            let remount = format!("mount -o remount,rw {}", shell_word(&usage.mount_point));
             let finding = Finding::fail(Reason::ReadOnly, format!("{path} is read-only"))
                 .evidence(format!("it is on the mount {}", usage.mount_point))
                 .fix_with(
                     "If the kernel's log shows disk errors, drain the node and repair the filesystem",
                     READ_KERNEL_WARNINGS,
-                )
-                .fix_with(
-                    "Or, if it shows none, mount it for writing",
-                    format!("mount -o remount,rw {}", shell_word(&usage.mount_point)),
                 );
-            Some(finding)
+            Some(finding.fix_with("Or, if it shows none, mount it for writing", remount))
         }
         Some(errno @ (Errno::EIO | Errno::EUCLEAN | Errno::ESTALE | Errno::ENOTCONN)) => {
             Some(broken(path, &errno.to_string()))

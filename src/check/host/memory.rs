@@ -5,7 +5,7 @@ use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::measurement::nearness;
-use crate::check::{Check, Confirm, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::check::{Check, Confirm, Finding, Findings, Importance, Measurement, Parts, Reason, Status, View, applies};
 use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
@@ -98,18 +98,12 @@ fn swap(view: &View<'_>) -> Findings {
 
 fn refused(view: &View<'_>, swap: &Swap) -> Finding {
     let device = &swap.device;
-    let finding = if view.kubelet_is_configured() && !view.kubelet_got_going() {
-        Finding::fail(
-            Reason::SwapOn,
-            format!("swap is on at {device}, and the kubelet refuses to start with it (failSwapOn)"),
-        )
-    } else {
-        Finding::warn(
-            Reason::SwapOn,
-            format!("swap is on at {device}, so the kubelet will refuse its next start (failSwapOn)"),
-        )
+    let (status, harm) = match view.kubelet_is_configured() && !view.kubelet_got_going() {
+        true => (Status::Fail, "and the kubelet refuses to start with it"),
+        false => (Status::Warn, "so the kubelet will refuse its next start"),
     };
-    let finding = finding.run(format!("swapoff {}", shell_word(device)));
+    let finding = Finding::new(status, Some(Reason::SwapOn), format!("swap is on at {device}, {harm} (failSwapOn)"))
+        .run(format!("swapoff {}", shell_word(device)));
     let finding = match (&swap.fstab, &swap.unit) {
         (Some((number, line)), _) => finding
             .evidence(format!("/etc/fstab:{number}: {line}"))

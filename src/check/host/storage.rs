@@ -65,11 +65,12 @@ pub const DISK: Check = Check {
 fn disk(view: &View<'_>) -> Findings {
     let filesystems = filesystems(view)?;
     let measured = filesystems.iter().filter_map(|it| Some((&it.data_dir, it.usage.as_ref().ok()?)));
-    let amounts = measured.flat_map(|(data_dir, usage)| [false, true].map(|inodes| (data_dir, usage, inodes)));
-    let judged = |judge: fn(&View<'_>, &DataDir, &Usage, bool) -> Option<Finding>| {
-        amounts.clone().filter_map(move |(data_dir, usage, inodes)| {
-            Some(((usage.device, inodes), judge(view, data_dir, usage, inodes)?))
-        })
+    let gauges: Vec<Gauge<'_>> = measured
+        .flat_map(|(data_dir, usage)| [false, true].map(|inodes| Gauge::of(view, data_dir, usage, inodes)))
+        .flatten()
+        .collect();
+    let judged = |judge: fn(&View<'_>, &Gauge<'_>) -> Option<Finding>| {
+        gauges.iter().filter_map(move |it| Some(((it.usage.device, it.inodes), explained(view, judge(view, it)?, it))))
     };
     let is_short = |key| judged(shortage).any(|(other, it)| other == key && it.confirm != Confirm::AfterFailure);
     let mut findings = worst_of_each(judged(shortage));
@@ -79,9 +80,8 @@ fn disk(view: &View<'_>) -> Findings {
     findings.extend(unmeasured.map(|(path, error)| Finding::unavailable(path, error).suspects(Parts::FILESYSTEM)));
     // Of the directories on one filesystem, the one with the lowest limit speaks for it.
     let mut measurements: BTreeMap<(bool, &str), Measurement> = BTreeMap::new();
-    for (data_dir, usage, inodes) in amounts.clone() {
-        let Some(new) = measurement(view, data_dir, usage, inodes) else { continue };
-        let key = (inodes, usage.mount_point.as_str());
+    for gauge in &gauges {
+        let (key, new) = ((gauge.inodes, gauge.usage.mount_point.as_str()), measurement(gauge));
         if measurements.get(&key).is_none_or(|known| new.limit < known.limit) {
             measurements.insert(key, new);
         }
@@ -91,43 +91,66 @@ fn disk(view: &View<'_>) -> Findings {
     Ok(findings)
 }
 
-/// The kubelet watches only these two, so pods still start when another is merely low.
-fn evicts(data_dir: &DataDir) -> bool {
-    matches!(data_dir.kind, DirKind::Kubelet | DirKind::Images)
+/// The free bytes or inodes of one directory, and the levels that they are held to.
+struct Gauge<'a> {
+    data_dir: &'a DataDir,
+    usage: &'a Usage,
+    inodes: bool,
+    amount: Amount,
+    /// With less, writes fail.
+    least: u64,
+    threshold: Option<Threshold>,
 }
 
-/// What must stay free for the check not to fail.
-fn floor(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<(Amount, u64, Option<Threshold>)> {
-    let (amount, least, threshold) = bounds(view, data_dir, usage, inodes)?;
-    let threshold = threshold.filter(|threshold| evicts(data_dir) && threshold.level > least);
-    Some((amount, threshold.as_ref().map_or(least, |threshold| threshold.level), threshold))
+impl<'a> Gauge<'a> {
+    fn of(view: &View<'_>, data_dir: &'a DataDir, usage: &'a Usage, inodes: bool) -> Option<Gauge<'a>> {
+        let (amount, signal, least) = match data_dir.kind {
+            _ if inodes => (usage.inodes, "inodesFree", LEAST_INODES),
+            DirKind::Etcd => (usage.bytes, "available", ETCD_SEGMENT),
+            _ => (usage.bytes, "available", LEAST_BYTES),
+        };
+        let filesystem = if data_dir.kind == DirKind::Images { "imagefs" } else { "nodefs" };
+        let threshold = threshold(view, &format!("{filesystem}.{signal}"), amount.total);
+        // Some filesystems, such as btrfs, have no fixed number of inodes.
+        (amount.total > 0).then_some(Gauge { data_dir, usage, inodes, amount, least, threshold })
+    }
+
+    /// The kubelet watches only these two, so pods still start when another is merely low.
+    fn evicts(&self) -> bool {
+        matches!(self.data_dir.kind, DirKind::Kubelet | DirKind::Images)
+    }
+
+    /// What must stay free for the check not to fail, and the threshold if that decides it.
+    fn floor(&self) -> (u64, Option<&Threshold>) {
+        let threshold = self.threshold.as_ref().filter(|threshold| self.evicts() && threshold.level > self.least);
+        (threshold.map_or(self.least, |threshold| threshold.level), threshold)
+    }
 }
 
-fn measurement(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Measurement> {
-    let (Amount { free, total }, floor, threshold) = floor(view, data_dir, usage, inodes)?;
+fn measurement(gauge: &Gauge<'_>) -> Measurement {
+    let (Amount { free, total }, (floor, threshold)) = (gauge.amount, gauge.floor());
     let [used, limit] = [free, floor].map(|free| total.saturating_sub(free));
-    let (resource, what) = if inodes { ("disk_inodes", " of inodes") } else { ("disk_bytes", "") };
+    let (resource, what) = if gauge.inodes { ("disk_inodes", " of inodes") } else { ("disk_bytes", "") };
     let eviction = threshold.map(|_| format!(", eviction at {}%", percent(limit, total))).unwrap_or_default();
-    let text = format!("{} {}%{what} used{eviction}", usage.mount_point, percent(used, total));
-    Some(Measurement::new(resource, data_dir.kind.name(), [used, limit], text))
+    let text = format!("{} {}%{what} used{eviction}", gauge.usage.mount_point, percent(used, total));
+    Measurement::new(resource, gauge.data_dir.kind.name(), [used, limit], text)
 }
 
-fn early_warning(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
-    let (amount, floor, threshold) = floor(view, data_dir, usage, inodes)?;
-    let nearness = nearness(amount.free.checked_sub(floor)?, amount.total, view.config.threshold(&keys::WARN_DISK))?;
-    let (what, reason) = lacking(inodes);
+fn early_warning(view: &View<'_>, gauge: &Gauge<'_>) -> Option<Finding> {
+    let (Amount { free, total }, (floor, threshold)) = (gauge.amount, gauge.floor());
+    let nearness = nearness(free.checked_sub(floor)?, total, view.config.threshold(&keys::WARN_DISK))?;
+    let ((what, reason), path) = (lacking(gauge.inodes), &gauge.data_dir.path);
     let near =
         threshold.map(|it| format!(", and near the kubelet's eviction threshold {}", it.text)).unwrap_or_default();
-    let finding = Finding::warn(reason, format!("the filesystem of {} is low on free {what}{near}", data_dir.path));
-    Some(explained(view, finding.near(nearness), usage, inodes))
+    Some(Finding::warn(reason, format!("the filesystem of {path} is low on free {what}{near}")).near(nearness))
 }
 
 fn lacking(inodes: bool) -> (&'static str, Reason) {
     if inodes { ("inodes", Reason::InodesLow) } else { ("space", Reason::DiskLow) }
 }
 
-fn explained(view: &View<'_>, finding: Finding, usage: &Usage, inodes: bool) -> Finding {
-    let Amount { free, total } = if inodes { usage.inodes } else { usage.bytes };
+fn explained(view: &View<'_>, finding: Finding, gauge: &Gauge<'_>) -> Finding {
+    let Gauge { usage, inodes, amount: Amount { free, total }, .. } = *gauge;
     let amount = |count: u64| if inodes { count.to_string() } else { size(count) };
     let (mount, by) = (shell_word(&usage.mount_point), if inodes { "--inodes" } else { "-h" });
     let seen = format!("{}: {} of {} free ({}%)", usage.mount_point, amount(free), amount(total), percent(free, total));
@@ -157,58 +180,28 @@ fn still_open(finding: Finding, DeletedFile { path, holder, unit, .. }: &Deleted
     finding.evidence(seen).fix(unit.as_ref().map_or_else(|| FixStep::from(&text), restart))
 }
 
-/// The amount in question, the least with which writes work, and the kubelet's threshold for it.
-fn bounds(
-    view: &View<'_>,
-    data_dir: &DataDir,
-    usage: &Usage,
-    inodes: bool,
-) -> Option<(Amount, u64, Option<Threshold>)> {
-    let (amount, signal, least) = match data_dir.kind {
-        _ if inodes => (usage.inodes, "inodesFree", LEAST_INODES),
-        DirKind::Etcd => (usage.bytes, "available", ETCD_SEGMENT),
-        _ => (usage.bytes, "available", LEAST_BYTES),
-    };
-    let filesystem = if data_dir.kind == DirKind::Images { "imagefs" } else { "nodefs" };
-    // Some filesystems, such as btrfs, have no fixed number of inodes.
-    (amount.total > 0).then(|| (amount, least, threshold(view, &format!("{filesystem}.{signal}"), amount.total)))
-}
-
 /// How far the free bytes or inodes are above the level at which `disk` complains.
 pub fn disk_headroom(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<f64> {
-    let (amount, least, threshold) = bounds(view, data_dir, usage, inodes)?;
+    let Gauge { amount, least, threshold, .. } = Gauge::of(view, data_dir, usage, inodes)?;
     Some(amount.free as f64 - threshold.map_or(least, |threshold| threshold.level.max(least)) as f64)
 }
 
-fn shortage(view: &View<'_>, data_dir: &DataDir, usage: &Usage, inodes: bool) -> Option<Finding> {
-    let (Amount { free, .. }, least, threshold) = bounds(view, data_dir, usage, inodes)?;
+fn shortage(view: &View<'_>, gauge: &Gauge<'_>) -> Option<Finding> {
+    let Gauge { data_dir, usage, inodes, amount: Amount { free, .. }, least, .. } = *gauge;
     let (what, reason) = lacking(inodes);
-    let crossed = threshold.filter(|threshold| threshold.is_near(free));
-    let place = format!("the filesystem of {}", data_dir.path);
-    let finding = match crossed {
-        // A quota, or btrfs out of metadata, refuses a write while room is reported.
-        _ if !inodes
-            && usage.inodes.free >= LEAST_INODES.min(usage.inodes.total)
-            && matches!(usage.write_errno.map(Errno::from_raw), Some(Errno::ENOSPC | Errno::EDQUOT)) =>
-        {
-            Finding::fail(reason, format!("{place} is out of space or quota"))
-        }
-        _ if free < least => {
-            let finding = Finding::fail(reason, format!("{place} is out of {what}"));
-            // Root writes the logs, and may use the reserved blocks.
-            if !inodes && data_dir.kind == DirKind::Logs && usage.reserved_bytes >= least {
-                finding.lowered()
-            } else {
-                finding
-            }
-        }
-        Some(Threshold { text, level }) => {
-            let finding =
-                Finding::fail(reason, format!("{place} is below the kubelet's threshold for free {what}, {text}"))
-                    .measured(free < level);
-            if evicts(data_dir) { once_configured(view, finding) } else { finding.lowered() }
-        }
-        None => return None,
-    };
-    Some(explained(view, finding, usage, inodes))
+    let fail = |state: &str| Finding::fail(reason, format!("the filesystem of {} is {state}", data_dir.path));
+    // A quota, or btrfs out of metadata, refuses a write while room is reported.
+    let is_refused = matches!(usage.write_errno.map(Errno::from_raw), Some(Errno::ENOSPC | Errno::EDQUOT));
+    if is_refused && !inodes && usage.inodes.free >= LEAST_INODES.min(usage.inodes.total) {
+        return Some(fail("out of space or quota"));
+    }
+    if free < least {
+        // Root writes the logs, and may use the reserved blocks.
+        let has_reserve = !inodes && data_dir.kind == DirKind::Logs && usage.reserved_bytes >= least;
+        let finding = fail(&format!("out of {what}"));
+        return Some(if has_reserve { finding.lowered() } else { finding });
+    }
+    let Threshold { text, level } = gauge.threshold.as_ref().filter(|threshold| threshold.is_near(free))?;
+    let finding = fail(&format!("below the kubelet's threshold for free {what}, {text}")).measured(free < *level);
+    Some(if gauge.evicts() { once_configured(view, finding) } else { finding.lowered() })
 }

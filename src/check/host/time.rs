@@ -77,20 +77,11 @@ fn judge(view: &View<'_>) -> Findings {
     let finding = match (sync.is_synchronised, &sync.service) {
         (true, _) => Finding::pass("the clock is synchronised"),
         (false, Some(_)) if !view.clock.has_lasted(BOOT, FIRST_SYNC) => Finding::skip("the host has just started"),
-        (false, Some(unit)) => fix(
-            view,
-            Finding::warn(
-                Reason::ClockNotSynchronised,
-                format!("the clock is not synchronised, though {unit} is installed"),
-            ),
-        ),
-        (false, None) => fix(
-            view,
-            Finding::warn(
-                Reason::ClockNotSynchronised,
-                "the clock is not synchronised, and no time service is installed",
-            ),
-        ),
+        (false, service) => {
+            let why = service.as_ref().map(|unit| format!("though {unit} is installed"));
+            let why = why.as_deref().unwrap_or("and no time service is installed");
+            fix(view, Finding::warn(Reason::ClockNotSynchronised, format!("the clock is not synchronised, {why}")))
+        }
     };
     finding.evidence_from(offset(view).filter(|_| !sync.is_synchronised).map(|(_, words)| words)).into()
 }

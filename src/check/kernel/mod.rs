@@ -3,6 +3,8 @@
 mod faults;
 mod sighting;
 
+use std::cmp::Reverse;
+
 use nix::errno::Errno;
 
 use self::faults::{Ending, row};
@@ -129,12 +131,8 @@ fn disks(view: &View<'_>) -> Findings {
     let kernel = kernel(view)?;
     let mut findings: Vec<Finding> = of_node(view, kernel).into_iter().map(|(finding, _)| finding).collect();
     // Beside the fault that stops a filesystem, the others are its story.
-    findings.sort_by_key(|finding| {
-        std::cmp::Reverse((
-            finding.status,
-            finding.reason == Some(Reason::DiskDead),
-            finding.reason == Some(Reason::DiskErrors),
-        ))
+    findings.sort_by_key(|it| {
+        (Reverse(it.status), it.reason != Some(Reason::DiskDead), it.reason != Some(Reason::DiskErrors))
     });
     findings.push(nothing_found(kernel, "the kernel reports no error under the node's directories"));
     Ok(findings)
@@ -154,18 +152,16 @@ fn of_node<'a>(view: &View<'a>, kernel: &Kernel) -> Vec<(Finding, Vec<&'a str>)>
         let is_present = match row(sighting.fault).end {
             // Only the directories that are written to can show that it has ended.
             Ending::Writable => {
-                !broken.is_empty() || paths == ["/"] || !view.was_seen(&slots::STORAGE, |at| Some(at) > sighting.last)
+                !broken.is_empty() || paths == ["/"] || !view.was_seen(&slots::STORAGE, |at| Some(at) > sighting.last())
             }
-            _ => sighting.is_present(view.clock, kernel) || (!broken.is_empty() && sighting.last.is_some()),
+            _ => sighting.is_present(view.clock, kernel) || (!broken.is_empty() && sighting.last().is_some()),
         };
         let finding = warning(view, &sighting, &format!(", under {}", paths.first().filter(|_| is_present)?));
-        Some(match broken[..] {
-            [] => (finding.evidence(format!("it holds {}", list(&paths))), broken),
-            _ => (
-                Finding { status: Status::Fail, ..finding.evidence(format!("a write fails in {}", list(&broken))) },
-                broken,
-            ),
-        })
+        let finding = match broken[..] {
+            [] => finding.evidence(format!("it holds {}", list(&paths))),
+            _ => Finding { status: Status::Fail, ..finding.evidence(format!("a write fails in {}", list(&broken))) },
+        };
+        Some((finding, broken))
     };
     Sighting::all(kernel)
         .into_iter()

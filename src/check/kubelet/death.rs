@@ -9,6 +9,9 @@ use crate::facts::slots;
 const RUNTIME_WORDS: &[&str] =
     &["cri v1", "runtime service", "runtimeservice", "container runtime", "runtime endpoint", ".sock"];
 
+pub const REASONS: &[Reason] =
+    &[Reason::UnknownFlag, Reason::StateFileInvalid, Reason::KernelSettings, Reason::PortInUse, Reason::ConfigInvalid];
+
 type Rule = fn(&View<'_>, &str) -> Option<Finding>;
 const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_port, bad_config];
 
@@ -50,15 +53,12 @@ fn bad_flag(view: &View<'_>, line: &str) -> Option<Finding> {
 }
 
 fn bad_state_file(view: &View<'_>, line: &str) -> Option<Finding> {
-    const FILES: [&str; 5] = [
-        "cpu_manager_state",
-        "memory_manager_state",
-        "dra_manager_state",
-        "allocated_pods_state",
-        "actuated_pods_state",
-    ];
-    let name = FILES.into_iter().find(|name| line.contains(name) && line.contains("checkpoint"))?;
-    let file = crate::base::text::join(&view.layout.kubelet.root_directory, name);
+    let kinds = ["cpu_manager", "memory_manager", "dra_manager", "allocated_pods", "actuated_pods"];
+    let name = kinds
+        .map(|kind| format!("{kind}_state"))
+        .into_iter()
+        .find(|name| line.contains(name) && line.contains("checkpoint"))?;
+    let file = crate::base::text::join(&view.layout.kubelet.root_directory, &name);
     let finding = exits(
         view,
         Reason::StateFileInvalid,

@@ -6,7 +6,7 @@ pub mod resolv_conf;
 pub mod static_pods;
 
 use super::advice::restart;
-use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, unit};
+use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, joined, unit};
 use crate::base::Stage;
 use crate::base::text::{list, mentions, quoted_list};
 use crate::facts::kubelet::{self as field, FIELDS, Settings};
@@ -30,24 +30,12 @@ pub const UNIT: Check = Check {
     importance: Importance::Essential,
     applies: applies::runs_pods,
     breaks: Parts::KUBELET_UNIT,
-    reasons: &[
-        Reason::NotInstalled,
-        Reason::NotJoined,
-        Reason::UnitMissing,
-        Reason::UnitInvalid,
-        Reason::Masked,
-        Reason::Stopped,
-        Reason::Starting,
-        Reason::Failed,
-        Reason::RestartLoop,
-        Reason::StartLimit,
-        Reason::UnknownFlag,
-        Reason::StateFileInvalid,
-        Reason::KernelSettings,
-        Reason::PortInUse,
-        Reason::ConfigInvalid,
-        Reason::NotEnabled,
-    ],
+    reasons: &joined::<16>(&[
+        &[Reason::NotInstalled, Reason::NotJoined],
+        unit::DOWN,
+        death::REASONS,
+        &[Reason::NotEnabled],
+    ]),
     judge: unit,
 };
 
@@ -92,16 +80,7 @@ fn healthz(view: &View<'_>) -> Findings {
         return Err(Unknown::because("there is no kubelet to ask").suspects(Parts::KUBELET_UNIT));
     }
     let answer = view.answer(&slots::HEALTHZ, "the kubelet's health").map_err(|it| it.suspects(Parts::KUBELET_UNIT))?;
-    let finding = match answer {
-        Ok(reply) => answered(view, reply),
-        Err(error) => match view
-            .unread_kubelet_config()
-            .filter(|hidden| hidden.kind == ErrorKind::Denied && error.kind == ErrorKind::Refused)
-        {
-            Some(hidden) => Finding::unavailable("which port the kubelet answers on", hidden),
-            None => silent(view, &error),
-        },
-    };
+    let finding = answer.map_or_else(|error| silent(view, &error), |reply| answered(view, reply));
     finding.suspects(Parts::KUBELET_UNIT).into()
 }
 
@@ -123,6 +102,10 @@ fn answered(view: &View<'_>, reply: &Reply) -> Finding {
 fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     let kubelet = &view.layout.kubelet;
     let url = kubelet.healthz.as_ref().or(kubelet.server.as_ref()).map_or("its health port", |endpoint| &endpoint.url);
+    let hidden = view.unread_kubelet_config().filter(|it| it.kind == ErrorKind::Denied);
+    if let Some(hidden) = hidden.filter(|_| error.kind == ErrorKind::Refused) {
+        return Finding::unavailable("which port the kubelet answers on", hidden);
+    }
     match error.kind {
         ErrorKind::Timeout | ErrorKind::Closed => {
             Finding::fail(Reason::NotResponding, format!("the kubelet does not answer at {url}"))
@@ -158,20 +141,18 @@ fn config(view: &View<'_>) -> Findings {
     if !kubelet.installed || !kubelet.joined {
         return Finding::unknown("the kubelet has no configuration yet").suspects(Parts::KUBELET_UNIT).into();
     }
+    let doomed = |why: &str| Finding::warn(Reason::ConfigUnreadable, format!("{why}, so its next start will fail"));
+    let files = quoted_list(&kubelet.on_disk.files);
     let finding = match &kubelet.on_disk.problem {
         Some(error) if error.kind == ErrorKind::Denied => Finding::unavailable("the kubelet's configuration", error),
-        Some(error) => Finding::warn(
-            Reason::ConfigUnreadable,
-            "the kubelet's configuration on disk cannot be read, so its next start will fail",
-        )
-        .with_error(error)
-        .fix(format!("Fix or restore {}", quoted_list(&kubelet.on_disk.files))),
-        None if !kubelet.on_disk.flaws.is_empty() && !kubelet.generated => Finding::warn(
-            Reason::ConfigUnreadable,
-            "the kubelet would refuse its configuration on disk, so its next start will fail",
-        )
-        .evidence_from(&kubelet.on_disk.flaws)
-        .fix(format!("Fix {}", quoted_list(&kubelet.on_disk.files))),
+        Some(error) => doomed("the kubelet's configuration on disk cannot be read")
+            .with_error(error)
+            .fix(format!("Fix or restore {files}")),
+        None if !kubelet.on_disk.flaws.is_empty() && !kubelet.generated => {
+            doomed("the kubelet would refuse its configuration on disk")
+                .evidence_from(&kubelet.on_disk.flaws)
+                .fix(format!("Fix {files}"))
+        }
         None => drift(view).unwrap_or_else(|| Finding::pass(format!("read from {}", source(view)))),
     };
     let source = (finding.status != Status::Pass).then(|| format!("read from {}", source(view)));

@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use crate::base::Stage;
-use crate::check::advice::restart;
 use crate::check::container::Container;
 use crate::check::network::network;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
@@ -24,8 +23,7 @@ pub const RESOLVER: Check = Check {
 };
 
 fn resolv_conf(view: &View<'_>) -> Findings {
-    let kubelet = &view.layout.kubelet;
-    if !kubelet.joined {
+    if !view.layout.kubelet.joined {
         return Finding::unknown("the kubelet has no resolvConf yet").suspects(Parts::KUBELET_UNIT).into();
     }
     if let Some(error) = view.unread_kubelet_config() {
@@ -38,58 +36,40 @@ fn resolv_conf(view: &View<'_>) -> Findings {
         };
         return finding.suspects(Parts::KUBELET_UNIT).into();
     }
-    let repoint = |finding: Finding, target: &str| {
-        let file = view.kubelet_settings_place();
-        finding
-            .fix(format!("Set {} in {file} to {target}", view.kubelet_setting(&RESOLV_CONF)))
-            .run(restart(&kubelet.unit))
-    };
-    let network = network(view)?;
-    let is_loopback = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    let finding = match &network.resolver {
+    let finding = match &network(view)?.resolver {
         None => Finding::skip("the kubelet passes no resolver on to pods"),
         Some((path, Err(error))) if error.kind.is_ours() => Finding::unavailable(path, error),
         Some((path, Err(error))) => {
-            let finding = Finding::fail(
-                Reason::ResolvConfMissing,
-                format!("no pod can start, since the kubelet's resolvConf {path} cannot be read"),
-            );
-            repoint(finding.with_error(error), "a file that exists, or start the service that writes this one")
+            let summary = format!("no pod can start, since the kubelet's resolvConf {path} cannot be read");
+            let finding = Finding::fail(Reason::ResolvConfMissing, summary).with_error(error);
+            view.fix_by_setting(finding, &RESOLV_CONF, "a file that exists, or start the service that writes this one")
         }
-        Some((path, Ok(servers))) => match servers.iter().filter(is_loopback).collect::<Vec<_>>()[..] {
-            [] => Finding::pass(format!("{path} names no loopback resolver")),
-            ref local @ [first, ..] => {
-                let finding = Finding::fail(
-                    Reason::LoopbackResolver,
-                    format!("{path} names the resolver {first}, which in a pod is the pod itself"),
-                );
-                let finding = repoint(
-                    finding,
-                    "a file with the real name servers. With systemd-resolved, that is /run/systemd/resolve/resolv.conf",
-                );
-                // Other pods get only the cluster's DNS.
-                let suffers = |pod: &&Pod| {
-                    pod.uses_host_resolver
-                        && pod.namespace == SYSTEM_NAMESPACE
-                        && !pod.is_over()
-                        && pod.containers.iter().flat_map(|it| &it.runs).any(|run| run.exit_code != 0)
- // A crash loop is ready for a moment at each start.
- && (!pod.ready || pod.containers.iter().any(|it| Container::new(&it.name, it.finishes, Some(pod), None).is_troubled(view)))
-                };
-                match view
-                    .last(&slots::PODS)
-                    .into_iter()
-                    .flatten()
-                    .find(suffers)
-                    .filter(|_| local.len() == servers.len())
-                {
-                    Some(pod) => {
-                        finding.evidence(format!("pod {} uses it, and crashes", pod.full_name())).breaks(Parts::NONE)
-                    }
-                    None => finding.lowered(),
-                }
-            }
-        },
+        Some((path, Ok(servers))) => of_servers(view, path, servers),
     };
     finding.into()
+}
+
+fn of_servers(view: &View<'_>, path: &str, servers: &[String]) -> Finding {
+    let is_loopback = |server: &String| server.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let Some(first) = servers.iter().find(|server| is_loopback(server)) else {
+        return Finding::pass(format!("{path} names no loopback resolver"));
+    };
+    let summary = format!("{path} names the resolver {first}, which in a pod is the pod itself");
+    let better = "a file with the real name servers. With systemd-resolved, that is /run/systemd/resolve/resolv.conf";
+    let finding = view.fix_by_setting(Finding::fail(Reason::LoopbackResolver, summary), &RESOLV_CONF, better);
+    let victim = view.last(&slots::PODS).into_iter().flatten().find(|pod| suffers(view, pod));
+    match victim.filter(|_| servers.iter().all(is_loopback)) {
+        Some(pod) => finding.evidence(format!("pod {} uses it, and crashes", pod.full_name())).breaks(Parts::NONE),
+        None => finding.lowered(),
+    }
+}
+
+/// Other pods get only the cluster's DNS.
+fn suffers(view: &View<'_>, pod: &Pod) -> bool {
+    pod.uses_host_resolver
+&& pod.namespace == SYSTEM_NAMESPACE
+&& !pod.is_over()
+&& pod.containers.iter().flat_map(|it| &it.runs).any(|run| run.exit_code != 0)
+// A crash loop is ready for a moment at each start.
+&& (!pod.ready || Container::all_of(pod).any(|it| it.is_troubled(view)))
 }

@@ -40,44 +40,28 @@ fn cni(view: &View<'_>) -> Findings {
         further => Some(format!("because of the runtime's max_conf_num, every pod also gets {}", list(further))),
     };
     let missing: Vec<_> = cni.missing_plugins().collect();
+    let (file, directory) = (shell_word(winner), shell_word(&cni.directory));
     let finding = match (&cni.problem, missing.first()) {
         (Some(error), _) if error.kind.is_ours() => Finding::unavailable(winner, error),
-        (Some(error), _) if error.kind == ErrorKind::Missing => {
-            Finding::fail(Reason::CniConfigInvalid, format!("a file that the CNI config {winner} needs does not exist"))
-                .with_error(error)
-                .fix(format!(
-                    "Restart the network plugin's pod on this node, or if that plugin is gone, move {winner} out of {}",
-                    shell_word(&cni.directory),
-                    winner = shell_word(winner)
-                ))
-                .suspects(Parts::NETWORK_AGENT)
-        }
+        (Some(error), _) if error.kind == ErrorKind::Missing => Finding::fail(
+            Reason::CniConfigInvalid,
+            format!("a file that the CNI config {winner} needs does not exist"),
+        )
+        .with_error(error)
+        .fix(format!(
+            "Restart the network plugin's pod on this node, or if that plugin is gone, move {file} out of {directory}"
+        ))
+        .suspects(Parts::NETWORK_AGENT),
         (Some(error), _) => Finding::fail(Reason::CniConfigInvalid, format!("the CNI config {winner} cannot be used"))
             .with_error(error)
-            .fix(format!(
-                "Fix {winner}, or move it out of {}",
-                shell_word(&cni.directory),
-                winner = shell_word(winner)
-            )),
+            .fix(format!("Fix {file}, or move it out of {directory}")),
         (None, Some(first)) => {
             let names = quoted_list(&missing.iter().map(|plugin| &plugin.name).collect::<Vec<_>>());
-            let finding = Finding::fail(
-                Reason::CniPluginMissing,
-                format!("{winner} needs the CNI plugin {names}, which is missing or not executable"),
-            )
-            .fix(format!(
-                "Install {names} in {}",
-                first.searched.iter().map(|it| shell_word(it)).collect::<Vec<_>>().join(" or ")
-            ));
-            if losers.is_empty() {
-                finding
-            } else {
-                finding.fix(format!(
-                    "Or, if {winner} is left over from another network plugin, move it out of {}",
-                    shell_word(&cni.directory),
-                    winner = shell_word(winner)
-                ))
-            }
+            let places = first.searched.iter().map(|it| shell_word(it)).collect::<Vec<_>>().join(" or ");
+            let summary = format!("{winner} needs the CNI plugin {names}, which is missing or not executable");
+            let finding = Finding::fail(Reason::CniPluginMissing, summary).fix(format!("Install {names} in {places}"));
+            let move_it = format!("Or, if {file} is left over from another network plugin, move it out of {directory}");
+            if losers.is_empty() { finding } else { finding.fix(move_it) }
         }
         (None, None) => Finding::pass(format!("{winner} is in use, and its plugins are installed")),
     };

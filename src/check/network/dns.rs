@@ -1,11 +1,10 @@
 //! Whether pods are given a DNS server, and whether it answers.
 
+use super::require_links;
 use super::services::{in_cluster, restart_proxy};
-use super::without_links;
 use crate::base::Stage;
-use crate::check::advice::restart;
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, View, applies};
-use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, Field};
+use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN};
 use crate::facts::services::{DnsAnswer, DnsServer, Service};
 use crate::facts::slots;
 
@@ -22,9 +21,7 @@ pub const DNS: Check = Check {
 };
 
 fn judge(view: &View<'_>) -> Findings {
-    if let Some(skipped) = without_links(view) {
-        return skipped.into();
-    }
+    require_links(view)?;
     let (kubelet, settings) = (&view.layout.kubelet, view.kubelet_settings());
     if view.last(&slots::LINKS).is_none()
         || !kubelet.joined
@@ -43,19 +40,12 @@ fn judge(view: &View<'_>) -> Findings {
             "Find the address of the cluster's DNS",
             format!("{} -n kube-system get service -l k8s-app=kube-dns", view.kubectl()),
         );
-        return set(view, finding, &CLUSTER_DNS, "that address").into();
+        return view.fix_by_setting(finding, &CLUSTER_DNS, "that address").into();
     }
-    match in_cluster(view, &slots::DNS, "the cluster's DNS") {
-        Ok(servers) if servers.is_empty() => Finding::skip("the kubelet's clusterDNS has just changed").into(),
-        Ok(servers) => Ok(servers.iter().map(|server| of_server(view, server)).collect()),
-        Err(finding) => (*finding).into(),
+    match &in_cluster(view, &slots::DNS, "the cluster's DNS")?[..] {
+        [] => Finding::skip("the kubelet's clusterDNS has just changed").into(),
+        servers => Ok(servers.iter().map(|server| of_server(view, server)).collect()),
     }
-}
-
-fn set(view: &View<'_>, finding: Finding, field: &Field, value: &str) -> Finding {
-    finding
-        .fix(format!("Set {} in {} to {value}", view.kubelet_setting(field), view.kubelet_settings_place()))
-        .run(restart(&view.layout.kubelet.unit))
 }
 
 fn fix_dns(view: &View<'_>, finding: Finding) -> Finding {
@@ -83,12 +73,8 @@ fn of_server(view: &View<'_>, server: &DnsServer) -> Finding {
         Some(_) => {
             let finding =
                 Finding::warn(Reason::ClusterDnsUnset, format!("the DNS at {address} does not know {question}"));
-            set(
-                view,
-                finding.fix("See that clusterDNS is the cluster's own DNS"),
-                &CLUSTER_DOMAIN,
-                "the domain that it serves",
-            )
+            let finding = finding.fix("See that clusterDNS is the cluster's own DNS");
+            view.fix_by_setting(finding, &CLUSTER_DOMAIN, "the domain that it serves")
         }
         None => silent(view, server),
     };
@@ -122,7 +108,7 @@ fn silent(view: &View<'_>, server: &DnsServer) -> Finding {
         (Some(_), _) => unreachable(format!("the cluster's DNS at {address} does not answer{over}")).fix("See whether other nodes reach it").in_cluster(),
         (None, Some(usual)) => {
             let summary = format!("the kubelet's clusterDNS {address} does not answer{over}, and the cluster's DNS is at {}", usual.address);
-            set(view, Finding::warn(Reason::ClusterDnsUnset, summary), &CLUSTER_DNS, &usual.address.to_string())
+            view.fix_by_setting( Finding::warn(Reason::ClusterDnsUnset, summary), &CLUSTER_DNS, &usual.address.to_string())
         }
         (None, None) if server.has_worked => fix_dns(view, Finding::warn(Reason::DnsDown, format!("the DNS at {address} no longer answers, and no Service has that address"))),
         (None, None) => Finding::skip(format!("the cluster has no DNS yet: no Service has the address {address}")),

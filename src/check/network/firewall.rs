@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use super::links::{node_addresses, tunnels};
 use super::mtu::towards_other_pods;
 use super::packet::{Dropped, End, Packet};
-use super::{network, without_links};
+use super::{network, require_links};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
@@ -39,9 +39,7 @@ enum Owner {
 }
 
 fn judge(view: &View<'_>) -> Findings {
-    if let Some(skipped) = without_links(view) {
-        return skipped.into();
-    }
+    require_links(view)?;
     let network = network(view)?;
     if !network.cni.passes_forward_hook() {
         return Finding::skip("no network plugin in use is known to pass the host's forward chains").into();
@@ -110,19 +108,14 @@ fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewal
 
 fn owner(table: &Table, dropped: Dropped<'_>) -> Owner {
     let has = |prefix: &str| table.chains.keys().any(|chain| chain.starts_with(prefix));
-    match () {
-        () if table.name == "firewalld"
-            || has("FORWARD_ZONES")
-            || has("FORWARD_IN_ZONES")
-            || has("FORWARD_POLICIES") =>
-        {
-            Owner::Firewalld
-        }
-        () if (has("ufw-") || has("ufw6-")) && (dropped.rule.is_none() || dropped.chain.starts_with("ufw")) => {
-            Owner::Ufw
-        }
-        () if table.name.starts_with("docker") || (has("DOCKER") && dropped.rule.is_none()) => Owner::Docker,
-        () => Owner::Unknown,
+    if table.name == "firewalld" || ["FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_POLICIES"].into_iter().any(has) {
+        Owner::Firewalld
+    } else if (has("ufw-") || has("ufw6-")) && (dropped.rule.is_none() || dropped.chain.starts_with("ufw")) {
+        Owner::Ufw
+    } else if table.name.starts_with("docker") || (has("DOCKER") && dropped.rule.is_none()) {
+        Owner::Docker
+    } else {
+        Owner::Unknown
     }
 }
 

@@ -29,9 +29,10 @@ pub const FORWARDING: Check = Check {
 
 fn forwarding(view: &View<'_>) -> Findings {
     let network = network(view)?;
-    let uses = |names: &[&str]| network.cni.plugins.iter().any(|plugin| names.contains(&plugin.name.as_str()));
     // OpenShift keeps its plugin behind Multus.
-    if (uses(UNROUTED_PLUGINS) || view.layout.distribution == "openshift") && !uses(BRIDGED_PLUGINS) {
+    if (network.cni.uses(UNROUTED_PLUGINS) || view.layout.distribution == "openshift")
+        && !network.cni.uses(BRIDGED_PLUGINS)
+    {
         return Finding::skip("the network plugin does not need the host to forward on every interface").into();
     }
     let needed = network.sysctls.iter().filter(|sysctl| is_needed(view, network, &sysctl.key));
@@ -56,9 +57,7 @@ fn is_needed(view: &View<'_>, network: &Network, key: &str) -> bool {
     match key {
         FORWARD_V4 => has_v4,
         FORWARD_V6 => subnets.iter().any(|subnet| subnet.contains(':')),
-        BRIDGE_FILTER => {
-            has_v4 && network.cni.plugins.iter().any(|plugin| BRIDGED_PLUGINS.contains(&plugin.name.as_str()))
-        }
+        BRIDGE_FILTER => has_v4 && network.cni.uses(BRIDGED_PLUGINS),
         _ => false,
     }
 }
@@ -77,11 +76,9 @@ fn judge(sysctl: &Sysctl) -> Option<Finding> {
                 append_line("br_netfilter", "/etc/modules-load.d/br_netfilter.conf")
             )),
         (None, _) => return Some(Finding::nothing_to_probe(format!("this kernel has no {key}"))),
-        (Some("0"), Some(file)) => {
-            Finding::fail(reason, format!("{file} turns {key} off, so {harm}")).run(format!("sysctl -w {key}=1"))
-        }
-        (Some("0"), None) => {
-            Finding::fail(reason, format!("{key} is off, so {harm}")).run(format!("sysctl -w {key}=1"))
+        (Some("0"), file) => {
+            let cause = file.map_or(format!("{key} is off"), |file| format!("{file} turns {key} off"));
+            Finding::fail(reason, format!("{cause}, so {harm}")).run(format!("sysctl -w {key}=1"))
         }
         (_, Some(file)) => Finding::warn(reason, format!("{file} will turn {key} off at the next boot")),
         (_, None) => return None,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{mtu, network, without_links};
+use super::{mtu, network, require_links};
 use crate::base::Stage;
 use crate::base::text::{list, shell_word};
 use crate::check::{Check, Confirm, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
@@ -37,9 +37,7 @@ pub const LINKS: Check = Check {
 };
 
 fn judge(view: &View<'_>) -> Findings {
-    if let Some(skipped) = without_links(view) {
-        return skipped.into();
-    }
+    require_links(view)?;
     let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
     let cni = &network(view)?.cni;
     let pods: Vec<(&PodLink, &Link)> = links
@@ -81,32 +79,29 @@ fn of_node(view: &View<'_>, links: &Links) -> Vec<Finding> {
     let all = node_addresses(view);
     let firsts = [all.iter().find(|it| it.is_ipv4()), all.iter().find(|it| it.is_ipv6())].into_iter().flatten();
     let finding = |address: &IpAddr| match links.holding(*address) {
-        Some(link) if !link.is_up => Some(
-            Finding::fail(Reason::LinkDown, format!("{}, which has the node's address {address}, is down", link.name))
-                .run(set_up(link)),
-        ),
-        Some(link) if !link.has_carrier => Some(
-            Finding::fail(
-                Reason::LinkDown,
-                format!("{}, which has the node's address {address}, has no carrier", link.name),
-            )
-            .fix_with(
-                "Check its cable, its switch port or the links below it",
-                format!("ip -d link show {}", shell_word(&link.name)),
-            ),
-        ),
-        Some(_) => None,
+        Some(link) => uplink_down(link, address),
         None => {
             let finding = Finding::fail(Reason::AddressMissing, format!("no link has the node's address {address}"))
-                .fix_with("Give the address back to its link. If the host has a new one, correct the kubelet's --node-ip and restart it", "ip -br address")
-                .confirm(Confirm::LASTING);
+                .fix_with("Give the address back to its link. If the host has a new one, correct the kubelet's --node-ip and restart it", "ip -br address");
             // A cloud may translate it, and with the other family the node is still reached.
             let may_be_meant = view.last_node().is_some_and(|node| node.has_provider)
                 || all.iter().any(|it| links.holding(*it).is_some());
-            Some(if may_be_meant { finding.lowered().confirm(Confirm::AtOnce) } else { finding })
+            Some(if may_be_meant { finding.lowered() } else { finding.confirm(Confirm::LASTING) })
         }
     };
     firsts.filter_map(finding).map(|it| it.breaks(Parts::UPLINK.and(Parts::POD_TRAFFIC))).collect()
+}
+
+fn uplink_down(link: &Link, address: &IpAddr) -> Option<Finding> {
+    let down = |state| {
+        Finding::fail(Reason::LinkDown, format!("{}, which has the node's address {address}, {state}", link.name))
+    };
+    if !link.is_up {
+        return Some(down("is down").run(set_up(link)));
+    }
+    let show = format!("ip -d link show {}", shell_word(&link.name));
+    (!link.has_carrier)
+        .then(|| down("has no carrier").fix_with("Check its cable, its switch port or the links below it", show))
 }
 
 /// Those that the plugin may be using. The kernel makes `tunl0` by itself, with no address.
@@ -156,7 +151,7 @@ fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodL
         .map(|(pod, link)| (*pod, attach(link)))
         .collect();
     let summary = format!("running pods are cut off, since their links are down or not attached to {name}");
-    of_pods(Finding::fail(Reason::PodDetached, summary), &detached)
+    of_pods(Reason::PodDetached, &summary, &detached)
         .into_iter()
         .chain(gateway(links, cni, bridge).filter(|_| has_ports))
         .collect()
@@ -185,24 +180,18 @@ fn named(pods: &[&PodLink]) -> String {
 fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
     let gateway: ipnet::IpNet = cni.bridge.as_ref()?.gateway.parse().ok()?;
     let (name, word, subnet) = (&bridge.name, shell_word(&bridge.name), gateway.trunc());
+    let lasting =
+        |reason, summary: String, cure: String| Finding::fail(reason, summary).run(cure).confirm(Confirm::LASTING);
     // An address of another range is for `network.plugins`.
     if bridge.addresses.iter().all(|it| it.addr().is_ipv6()) {
         let summary =
             format!("the running pods have no gateway, since their bridge {name} has lost the address {gateway}");
-        return Some(
-            Finding::fail(Reason::AddressMissing, summary)
-                .run(format!("ip address add {gateway} dev {word}"))
-                .confirm(Confirm::LASTING),
-        );
+        return Some(lasting(Reason::AddressMissing, summary, format!("ip address add {gateway} dev {word}")));
     }
     let has_route = links.routes.iter().any(|route| route.link == bridge.index && route.to.contains(&subnet));
     (bridge.addresses.contains(&gateway) && !has_route && !links.has_more_routes).then(|| {
-        Finding::fail(
-            Reason::RouteMissing,
-            format!("nothing reaches the running pods, since the route to {subnet} through {name} is gone"),
-        )
-        .run(format!("ip route replace {subnet} dev {word} src {}", gateway.addr()))
-        .confirm(Confirm::LASTING)
+        let summary = format!("nothing reaches the running pods, since the route to {subnet} through {name} is gone");
+        lasting(Reason::RouteMissing, summary, format!("ip route replace {subnet} dev {word} src {}", gateway.addr()))
     })
 }
 
@@ -220,21 +209,16 @@ fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
             unrouted.push((pod, missing.join(" && ")));
         }
     }
-    let down = of_pods(
-        Finding::fail(Reason::PodDetached, "running pods are cut off, since their links are down on the host"),
-        &down,
-    );
-    let unrouted = of_pods(
-        Finding::fail(Reason::RouteMissing, "nothing reaches some running pods, since their routes are gone"),
-        &unrouted,
-    );
+    let down = of_pods(Reason::PodDetached, "running pods are cut off, since their links are down on the host", &down);
+    let unrouted =
+        of_pods(Reason::RouteMissing, "nothing reaches some running pods, since their routes are gone", &unrouted);
     down.into_iter().chain(unrouted.map(|it| it.suspects(Parts::NETWORK_AGENT))).collect()
 }
 
 /// Each pod comes with the command that connects it again. It fails once it has lasted, since pods come and go.
-fn of_pods(finding: Finding, pods: &[(&PodLink, String)]) -> Option<Finding> {
-    let finding =
-        finding.evidence(named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())).confirm(Confirm::LASTING);
+fn of_pods(reason: Reason, summary: &str, pods: &[(&PodLink, String)]) -> Option<Finding> {
+    let names = named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>());
+    let finding = Finding::fail(reason, summary).evidence(names).confirm(Confirm::LASTING);
     let finding = pods.iter().take(FIX_LIMIT).fold(finding, |finding, (_, command)| finding.run(command));
     (!pods.is_empty()).then(|| {
         finding.fix("Or drain the node. See whether the host's network service manages their links, which it must not")

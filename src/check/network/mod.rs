@@ -19,9 +19,12 @@ pub fn network<'a>(view: &View<'a>) -> Result<&'a Network, Unknown> {
 }
 
 /// Ends a check that has nothing to judge, because nodeready does not see the host's links.
-fn without_links(view: &View<'_>) -> Option<Finding> {
-    let error = view
-        .last_error(&slots::LINKS)
-        .filter(|it| matches!(it.kind, ErrorKind::Unimplemented | ErrorKind::NotRecorded))?;
-    Some(Finding::skip(if error.detail.is_empty() { "the recording is older than this check" } else { &error.detail }))
+fn require_links(view: &View<'_>) -> Result<(), Unknown> {
+    match view.last_error(&slots::LINKS) {
+        Some(error) if matches!(error.kind, ErrorKind::Unimplemented | ErrorKind::NotRecorded) => {
+            let why = if error.detail.is_empty() { "the recording is older than this check" } else { &error.detail };
+            Err(Finding::skip(why).into())
+        }
+        _ => Ok(()),
+    }
 }

@@ -40,24 +40,10 @@ fn plugins(view: &View<'_>) -> Findings {
     findings.extend(trials().find_map(|trial| too_old(cni, config, trial)));
     findings.extend(cni.bridge.as_ref().and_then(other_range));
     findings.extend(cni.pools.iter().find_map(locked));
-    findings.extend(cni.token_expiry.iter().filter(|(_, expiry)| view.clock.has_reached(*expiry)).map(
-        |(file, expiry)| {
-            Finding::fail(
-                Reason::CniCredentialExpired,
-                format!("pods get no network, since the CNI plugin's token in {file} has expired"),
-            )
-            .evidence(format!("it was valid until {expiry}"))
-            .since(*expiry)
-            .fix("Restart the network plugin's pod on this node, so that it writes a new one")
-            .suspects(Parts::NETWORK_AGENT.and(Parts::API))
-        },
-    ));
+    findings.extend(expired_token(view, cni));
     findings.extend(cni.unloadable_modules.iter().flatten().map(|(module, why)| {
-        Finding::fail(
-            Reason::KernelModuleMissing,
-            format!("pods get no network, since the kernel module {module} cannot be loaded: {why}"),
-        )
-        .fix_with("Allow or install the module, and load it", format!("modprobe {}", shell_word(module)))
+        no_network(Reason::KernelModuleMissing, format!("the kernel module {module} cannot be loaded: {why}"))
+            .fix_with("Allow or install the module, and load it", format!("modprobe {}", shell_word(module)))
     }));
     findings.push(
         Finding::pass("the CNI plugins start, and have what they need").evidence_from(trials().filter_map(unverified)),
@@ -65,31 +51,33 @@ fn plugins(view: &View<'_>) -> Findings {
     Ok(findings)
 }
 
+fn no_network(reason: Reason, cause: String) -> Finding {
+    Finding::fail(reason, format!("pods get no network, since {cause}"))
+}
+
+fn expired_token(view: &View<'_>, cni: &Cni) -> Option<Finding> {
+    let (file, expiry) = cni.token_expiry.as_ref().filter(|(_, expiry)| view.clock.has_reached(*expiry))?;
+    let finding = no_network(Reason::CniCredentialExpired, format!("the CNI plugin's token in {file} has expired"))
+        .evidence(format!("it was valid until {expiry}"))
+        .fix("Restart the network plugin's pod on this node, so that it writes a new one");
+    Some(finding.since(*expiry).suspects(Parts::NETWORK_AGENT.and(Parts::API)))
+}
+
 fn too_old(cni: &Cni, config: &str, trial: &Trial) -> Option<Finding> {
     let (wanted, TrialOutcome::Runs(known)) = (cni.version.as_ref()?, &trial.outcome) else { return None };
     // The runtime has a config of its own for loopback.
     let newest = known.iter().max().filter(|_| !known.contains(wanted) && file_name(&trial.path) != "loopback")?;
-    let summary = format!(
-        "pods get no network, since {config} has the cniVersion {wanted}, which {} does not support",
-        trial.path
-    );
-    let finding =
-        Finding::fail(Reason::CniVersionUnsupported, summary).evidence(format!("it supports {}", list(known)));
-    Some(finding.fix(format!(
-        "Set cniVersion to {} in {}, or upgrade the CNI plugins",
-        shell_word(newest),
-        shell_word(config)
-    )))
+    let cause = format!("{config} has the cniVersion {wanted}, which {} does not support", trial.path);
+    let fix = format!("Set cniVersion to {} in {}, or upgrade the CNI plugins", shell_word(newest), shell_word(config));
+    Some(no_network(Reason::CniVersionUnsupported, cause).evidence(format!("it supports {}", list(known))).fix(fix))
 }
 
 /// The plugin looks at the first address only.
 fn other_range(Bridge { name, gateway, addresses }: &Bridge) -> Option<Finding> {
     let other = addresses.first().filter(|first| *first != gateway)?;
-    let summary = format!(
-        "pods get no network, since the bridge {name} has the address {other}, and the CNI config needs {gateway}"
-    );
+    let cause = format!("the bridge {name} has the address {other}, and the CNI config needs {gateway}");
     let remove = format!("ip address del {} dev {}", shell_word(other), shell_word(name));
-    Some(Finding::fail(Reason::BridgeAddressWrong, summary).fix(FixStep::destructive(
+    Some(no_network(Reason::BridgeAddressWrong, cause).fix(FixStep::destructive(
         "If pods still have addresses of the old range, drain the node first. Remove the old address",
         "it is their gateway",
         remove,

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::without_links;
+use super::require_links;
 use crate::base::Stage;
 use crate::base::clock::date;
 use crate::base::text::{list, shell_word};
-use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Unknown, View, applies};
 use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
 use crate::facts::{ErrorKind, Slot, slots};
 
@@ -26,12 +26,12 @@ pub const SERVICES: Check = Check {
 };
 
 /// The fact of a probe that needs the cluster, or the finding that takes its place.
-pub(super) fn in_cluster<'a, T>(view: &View<'a>, slot: &Slot<T>, subject: &str) -> Result<&'a T, Box<Finding>> {
+pub(super) fn in_cluster<'a, T>(view: &View<'a>, slot: &Slot<T>, subject: &str) -> Result<&'a T, Unknown> {
     let outcome = view.answer(slot, subject);
     if !matches!(view.node(), Ok(Some(_))) || view.last(&slots::LINKS).is_none() {
         return Err(Finding::skip("the node is not in a cluster that answers").into());
     }
-    match outcome.map_err(|unknown| unknown.finding())? {
+    match outcome? {
         Ok(value) => Ok(value),
         Err(error) if error.kind == ErrorKind::Forbidden => {
             Err(Finding::nothing_to_probe("the kubelet's credentials may not list Services").with_error(&error).into())
@@ -41,15 +41,10 @@ pub(super) fn in_cluster<'a, T>(view: &View<'a>, slot: &Slot<T>, subject: &str) 
 }
 
 fn services(view: &View<'_>) -> Findings {
-    if let Some(skipped) = without_links(view) {
-        return skipped.into();
-    }
-    let ApiService { service, handshake, proxy, .. } =
-        match in_cluster(view, &slots::SERVICES, "the kubernetes Service") {
-            Ok(found) => found,
-            Err(finding) => return (*finding).into(),
-        };
+    require_links(view)?;
+    let ApiService { service, handshake, proxy, .. } = in_cluster(view, &slots::SERVICES, "the kubernetes Service")?;
     let (address, sick) = (service.address, proxy.as_ref().and_then(unhealthy));
+    let silent = |error, summary: String| Finding::warn(Reason::ServiceUnreachable, summary).with_error(error);
     let finding = match (handshake, &service.endpoints) {
         (Ok(()), _) if sick.is_none() => {
             return Finding::pass(format!("the kubernetes Service answers at {address}")).into();
@@ -58,31 +53,17 @@ fn services(view: &View<'_>) -> Findings {
         (Err(_), _) if !view.host_has_proxy() => {
             return Finding::skip("no proxy is known to serve Services to the host itself").into();
         }
-        (Err(error), Some(Ok(_))) if service.has_endpoints() => Some(
-            Finding::warn(
-                Reason::ServiceUnreachable,
-                format!("the API server answers directly, but not at its Service's address {address}"),
-            )
-            .with_error(error),
-        ),
-        (Err(error), Some(endpoints)) => {
-            let why = if endpoints.is_ok() {
-                "it has no endpoints"
-            } else {
-                "the API server does not answer directly either"
-            };
-            let finding =
-                Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer, and {why}"));
-            return finding
-                .with_error(error)
-                .fix(FixStep::on_other_host("Check a control-plane node", "nodeready status"))
-                .in_cluster()
-                .into();
+        (Err(error), Some(Ok(_))) if service.has_endpoints() => {
+            Some(silent(error, format!("the API server answers directly, but not at its Service's address {address}")))
         }
-        (Err(error), None) => Some(
-            Finding::warn(Reason::ServiceUnreachable, format!("the kubernetes Service does not answer at {address}"))
-                .with_error(error),
-        ),
+        (Err(error), Some(endpoints)) => {
+            let why =
+                endpoints.as_ref().map_or("the API server does not answer directly either", |_| "it has no endpoints");
+            let finding = silent(error, format!("the kubernetes Service does not answer, and {why}"));
+            let fix = FixStep::on_other_host("Check a control-plane node", "nodeready status");
+            return finding.fix(fix).in_cluster().into();
+        }
+        (Err(error), None) => Some(silent(error, format!("the kubernetes Service does not answer at {address}"))),
     };
     let details = proxy.iter().flat_map(|it| {
         let mode = it.mode.iter().map(|mode| format!("kube-proxy's mode is {mode}"));

@@ -76,62 +76,43 @@ fn watch_error<'a>(view: &View<'a>) -> Option<&'a ProbeError> {
 
 fn unusable(view: &View<'_>, error: &ProbeError) -> Finding {
     let kubeconfig = &view.layout.kubelet.kubeconfig;
+    let unknown = Finding::unavailable("the API server with the kubelet's credentials", error);
     match error.kind {
-        ErrorKind::Denied => Finding::unavailable("the API server with the kubelet's credentials", error),
-ErrorKind::Unimplemented => Finding::unavailable("the API server with the kubelet's credentials", error)
-.fix("Fix that error. Or set kubelet.kubeconfig in nodeready's config to another kubeconfig, which has a CA and may read this Node and its pods")
+ErrorKind::Denied => unknown,
+ErrorKind::Unimplemented => unknown
+            .fix("Fix that error. Or set kubelet.kubeconfig in nodeready's config to another kubeconfig, which has a CA and may read this Node and its pods")
             .in_cluster(),
-        _ => Finding::fail(
-            Reason::KubeconfigInvalid,
-            format!("the kubelet's credentials in {kubeconfig} cannot be used"),
-        )
-        .with_error(error)
-        .fix(format!("Restore {kubeconfig} and the files that it names", kubeconfig = shell_word(kubeconfig))),
+        _ => Finding::fail(Reason::KubeconfigInvalid, format!("the kubelet's credentials in {kubeconfig} cannot be used"))
+            .with_error(error)
+            .fix(format!("Restore {} and the files that it names", shell_word(kubeconfig))),
     }
 }
 
 fn refused(view: &View<'_>, url: &str, error: &ProbeError) -> Finding {
-    let kubeconfig = &view.layout.kubelet.kubeconfig;
+    let [kubeconfig, node] = [&view.layout.kubelet.kubeconfig, &view.layout.node].map(|it| shell_word(it));
+    let fail = |reason, summary: String| Finding::fail(reason, summary).with_error(error);
+    let rejected = || {
+        fail(Reason::CredentialsRejected, format!("{url} rejects the kubelet's credentials")).fix(format!(
+            "Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{node}"
+        ))
+    };
     let finding = match error.kind {
-        ErrorKind::Throttled => Finding::unavailable("the API server", error).in_cluster(),
+        ErrorKind::Throttled => Finding::unavailable("the API server", error),
         ErrorKind::Unimplemented | ErrorKind::Credentials => return unusable(view, error),
-        ErrorKind::Unauthorized | ErrorKind::Forbidden => {
-            let finding = Finding::fail(
-                Reason::CredentialsRejected,
-                format!("{url} rejects the kubelet's credentials"),
-            )
-            .with_error(error)
-            .fix(format!(
-                "Check that the certificate in {kubeconfig} is in date, from this cluster's CA, and for system:node:{}",
-                shell_word(&view.layout.node),
-                kubeconfig = shell_word(kubeconfig)
-            ));
-            // An API server that has just started forbids much for a moment, on every node at once.
-            if error.kind == ErrorKind::Forbidden {
-                finding.in_cluster()
-            } else {
-                return finding.suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK));
-            }
-        }
-        ErrorKind::Tls => Finding::fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
-            .with_error(error)
-            .fix(format!(
-                "Check this host's clock, the server's certificate, and the CA in {kubeconfig}",
-                kubeconfig = shell_word(kubeconfig)
-            ))
-            .in_cluster(),
-        _ => Finding::fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
-            .with_error(error)
+        ErrorKind::Unauthorized => return rejected().suspects(Parts::KUBELET_IDENTITY.and(Parts::CLOCK)),
+        // An API server that has just started forbids much for a moment, on every node at once.
+        ErrorKind::Forbidden => rejected(),
+        ErrorKind::Tls => fail(Reason::TlsFailed, format!("the TLS handshake with {url} fails"))
+            .fix(format!("Check this host's clock, the server's certificate, and the CA in {kubeconfig}"))
+            .suspects(Parts::KUBELET_IDENTITY),
+        _ => fail(Reason::ApiUnreachable, format!("the API server at {url} does not answer"))
             .fix(FixStep::on_other_host(
                 "Check a control-plane node. If it is ready, fix the network or load balancer in between",
                 "nodeready status",
             ))
-            .suspects(Parts::UPLINK)
-            .in_cluster(),
+            .suspects(Parts::UPLINK),
     };
-    finding
-        .suspects(Parts::ETCD.and(Parts::APISERVER))
-        .suspects_if(error.kind == ErrorKind::Tls, Parts::KUBELET_IDENTITY)
+    finding.in_cluster().suspects(Parts::ETCD.and(Parts::APISERVER))
 }
 
 /// The Node, or why there is none to judge.

@@ -8,7 +8,7 @@ pub mod sandbox_image;
 use crate::base::Stage;
 use crate::base::text::{mentions, shell_word};
 use crate::check::advice::{read_journal, restart};
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, unit};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies, joined, unit};
 use crate::facts::kubelet::{DRIVER_FROM_CRI, Driver};
 use crate::facts::runtime::{Program, Runtime};
 use crate::facts::{ErrorKind, ProbeError, slots};
@@ -24,19 +24,7 @@ pub const UNIT: Check = Check {
     importance: Importance::Essential,
     applies: applies::runs_containers,
     breaks: Parts::RUNTIME_UNIT,
-    reasons: &[
-        Reason::NotInstalled,
-        Reason::UnitMissing,
-        Reason::UnitInvalid,
-        Reason::Masked,
-        Reason::Stopped,
-        Reason::Starting,
-        Reason::Failed,
-        Reason::RestartLoop,
-        Reason::StartLimit,
-        Reason::StoreDamaged,
-        Reason::NotEnabled,
-    ],
+    reasons: &joined::<11>(&[&[Reason::NotInstalled], unit::DOWN, &[Reason::StoreDamaged, Reason::NotEnabled]]),
     judge: unit,
 };
 
@@ -60,21 +48,15 @@ fn unit(view: &View<'_>) -> Findings {
             .into();
     }
     let judged = unit::judge(view, &runtime.unit);
-    if unit::tells_of_death(&judged)
-        && let Some(damaged) = layers::damaged_database(view, &judged)
-    {
+    let has_died = unit::tells_of_death(&judged);
+    if has_died && let Some(damaged) = layers::damaged_database(view, &judged) {
         return damaged.into();
     }
+    let blames_cgroups = || view.exit_message(&runtime.unit).is_some_and(|it| mentions(&it.line, &["cgroup"]));
     let finding = match judged {
         finding if runtime.bundled && !view.layout.kubelet.joined => finding.suspects(Parts::KUBELET_UNIT),
         finding if finding.reason == Some(Reason::UnitMissing) && answers => finding.lowered(),
-        finding
-            if unit::tells_of_death(&finding)
-                && view.exit_message(&runtime.unit).is_some_and(|it| mentions(&it.line, &["cgroup"])) =>
-        {
-            finding.suspects(Parts::CGROUPS)
-        }
-        finding => finding,
+        finding => finding.suspects_if(has_died && blames_cgroups(), Parts::CGROUPS),
     };
     finding.into()
 }
@@ -135,42 +117,29 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
 
 fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
     let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
+    let fail = |reason, summary: String| Finding::fail(reason, summary).with_error(error);
     let finding = match (error.kind, cri_disabled_by) {
         (ErrorKind::Unimplemented, Some((file, plugin))) => {
             return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
                 .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
-                .fix(format!(
-                    "Remove {plugin} from disabled_plugins in {file}",
-                    plugin = shell_word(plugin),
-                    file = shell_word(file)
-                ))
+                .fix(format!("Remove {} from disabled_plugins in {}", shell_word(plugin), shell_word(file)))
                 .run(restart(unit));
         }
         (ErrorKind::Unimplemented, None) => {
-            Finding::fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
-                .with_error(error)
+            let log = format!("journalctl -b -u {}", shell_word(unit));
+            fail(Reason::CriPluginDisabled, format!("{name} runs but does not serve CRI v1"))
                 .fix_with("If its config has changed since it started", restart(unit))
-                .fix_with(
-                    "Or, if it has not, look for a plugin that failed to load",
-                    format!("journalctl -b -u {}", crate::base::text::shell_word(unit)),
-                )
+                .fix_with("Or, if it has not, look for a plugin that failed to load", log)
         }
         (ErrorKind::Missing | ErrorKind::Refused, _) => {
-            Finding::fail(Reason::NotListening, format!("nothing listens at {socket}"))
-                .with_error(error)
-                .fix(format!(
-                    "Make {name}'s socket and the kubelet's containerRuntimeEndpoint agree",
-                    name = shell_word(name)
-                ))
+            fail(Reason::NotListening, format!("nothing listens at {socket}"))
+                .fix(format!("Make {}'s socket and the kubelet's containerRuntimeEndpoint agree", shell_word(name)))
                 .run(restart(unit))
         }
         (ErrorKind::Timeout | ErrorKind::Closed, _) => {
-            Finding::fail(Reason::NotResponding, format!("{name} does not answer at {socket}"))
-                .with_error(error)
-                .run(restart(unit))
+            fail(Reason::NotResponding, format!("{name} does not answer at {socket}")).run(restart(unit))
         }
-        _ => Finding::fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
-            .with_error(error)
+        _ => fail(Reason::Unhealthy, format!("{name} answers with an error at {socket}"))
             .fix_with("See why", read_journal(unit)),
     };
     finding.suspects(Parts::RUNTIME_UNIT).suspects_if(error.needs_repeating(), Parts::FILESYSTEM.and(Parts::MEMORY))
@@ -227,19 +196,12 @@ fn mismatch(view: &View<'_>, runtime: &Runtime, driver: Driver, kubelet: Driver)
     let verb = if view.kubelet_is_configured() { "uses" } else { "will by default use" };
     let summary =
         format!("{} uses the {} cgroup driver, but the kubelet {verb} {}", layout.name, driver.name(), kubelet.name());
-    let edit = match &runtime.driver_table {
-        Some(table) => {
-            format!(
-                "Set SystemdCgroup = {} under {table} in {}",
-                kubelet == Driver::Systemd,
-                view.runtime_settings_place(),
-                table = shell_word(table)
-            )
-        }
-        None => format!("Set the cgroup manager to \"{}\" in {}", kubelet.name(), view.runtime_settings_place()),
+    let setting = match &runtime.driver_table {
+        Some(table) => format!("SystemdCgroup = {} under {}", kubelet == Driver::Systemd, shell_word(table)),
+        None => format!("the cgroup manager to \"{}\"", kubelet.name()),
     };
     Finding::fail(Reason::DriverMismatch, summary)
-        .fix(edit)
+        .fix(format!("Set {setting} in {}", view.runtime_settings_place()))
         .run(restart(&layout.unit))
         .fix("If pods were started with the other driver, drain the node and reboot")
 }
