@@ -1,6 +1,7 @@
 //! What every other directory may use.
 
 pub mod clock;
+mod lock;
 pub mod plain;
 pub mod quantity;
 pub mod redact;
@@ -10,6 +11,7 @@ pub mod text;
 mod url;
 pub mod yaml;
 
+pub use lock::lock;
 pub use redact::Redacted;
 pub use remedy::Remedy;
 pub use stage::{Stage, Subject};

@@ -9,11 +9,10 @@ pub fn level(text: &str, total: u64) -> Option<u64> {
             .filter(|percent| (0.0..=100.0).contains(percent))
             .map(|percent| if text == "100%" { 0 } else { (total as f64 * percent / 100.0) as u64 });
     }
-    let (unit, powers) = match text.strip_suffix('i') {
-        Some(rest) => (1024.0_f64, (rest, "KMGTPE")),
-        None => (1000.0, (text, "kMGTPE")),
+    let (unit, number, letters) = match text.strip_suffix('i') {
+        Some(rest) => (1024.0_f64, rest, "KMGTPE"),
+        None => (1000.0, text, "kMGTPE"),
     };
-    let (number, letters) = powers;
     let scaled = letters.chars().zip(1..).find_map(|(letter, power)| Some((number.strip_suffix(letter)?, power)));
     let (digits, power) = scaled.or(text.strip_suffix('m').map(|digits| (digits, -1))).unwrap_or((text, 0));
     digits.parse::<f64>().ok().map(|value| (value * unit.powi(power)) as u64)
@@ -25,22 +24,10 @@ mod tests {
 
     #[test]
     fn percentages_and_quantities_are_read_as_the_kubelet_reads_them() {
-        let levels = ["10%", "7.5%", "0%", "100%", "100Mi", "1.5Gi", "2G", "3k", "1e3", "42", "lots", "5i"]
-            .map(|text| level(text, 1000));
-        let expected = [
-            Some(100),
-            Some(75),
-            Some(0),
-            Some(0),
-            Some(100 << 20),
-            Some(3 << 29),
-            Some(2_000_000_000),
-            Some(3000),
-            Some(1000),
-            Some(42),
-            None,
-            None,
-        ];
-        assert_eq!(levels, expected);
+        let of_1000 = |text| level(text, 1000);
+        assert_eq!(["10%", "7.5%", "0%", "100%"].map(of_1000), [100, 75, 0, 0].map(Some));
+        assert_eq!(["100Mi", "1.5Gi", "2G"].map(of_1000), [100 << 20, 3 << 29, 2_000_000_000].map(Some));
+        assert_eq!(["3k", "1e3", "42"].map(of_1000), [3000, 1000, 42].map(Some));
+        assert_eq!(["lots", "5i"].map(of_1000), [None; 2]);
     }
 }

@@ -60,7 +60,7 @@ pub async fn check(
     }
     let recording = observe(&monitor, config).await;
     let exit = answer(&selection, question.output, &recording.replay(), Channel::beside(record))?;
-    record.map_or(Ok(()), |file| output::save_recording(file, &recording))?;
+    record.map_or(Ok(()), |file| output::save(file, Saved::Recording, output::recording_of(&recording).as_bytes()))?;
     Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
 }
 

@@ -1,6 +1,6 @@
 //! `nodeready inspect`: one file to attach to a ticket.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -45,31 +45,20 @@ pub async fn inspect(config: Config, file: Option<&Path>) -> Result<(), String> 
         };
         files.push((name, Document::text(&text)));
     }
-    match timeout_at(deadline, stored_history(&monitor))
-        .await
-        .unwrap_or_else(|_| Err(ProbeError::timeout("the history", EXCERPT_DEADLINE)))
-    {
+    let stored = timeout_at(deadline, stored_history(&monitor)).await;
+    match stored.unwrap_or_else(|_| Err(ProbeError::timeout("the history", EXCERPT_DEADLINE))) {
         Ok(stored) => files.extend(stored),
         Err(error) => files.push((HISTORY.to_owned(), Document::text(&format!("not read: {}\n", error.detail)))),
     }
     let now = jiff::Timestamp::now();
-    let usual = || {
-        PathBuf::from(format!(
-            "nodeready-{}-{}.tar.gz",
-            safe_name(&verdict.report.node),
-            now.strftime("%Y%m%dT%H%M%SZ")
-        ))
-    };
-    let file = file.map_or_else(usual, Path::to_owned);
+    let usual = format!("nodeready-{}-{}.tar.gz", safe_name(&verdict.report.node), now.strftime("%Y%m%dT%H%M%SZ"));
+    let file = file.unwrap_or(Path::new(&usual));
 
     let packed = bundle::pack(&files, now.as_second().try_into().unwrap_or_default())
         .map_err(|error| format!("cannot pack the bundle: {error}"))?;
-    output::save(&file, output::Saved::Bundle, &packed)?;
-    Channel::beside(Some(&file)).write(&Document::text(&format!(
-        "{}\nwrote {}\n",
-        render::headline(&verdict),
-        file.display()
-    )))
+    output::save(file, output::Saved::Bundle, &packed)?;
+    let said = format!("{}\nwrote {}\n", render::headline(&verdict), file.display());
+    Channel::beside(Some(file)).write(&Document::text(&said))
 }
 
 async fn stored_history(monitor: &Monitor) -> Result<Vec<(String, Document)>, ProbeError> {
@@ -105,21 +94,11 @@ fn excerpts(report: &Report, facts: &Facts) -> Vec<(String, Excerpt)> {
     let units = units.into_iter().filter(|(unit, ails)| *ails && facts.unit(unit).is_some_and(|unit| unit.exists()));
     let journals = units.map(|(unit, _)| (format!("journal/{}.log", safe_name(unit)), Excerpt::Journal(unit.clone())));
 
-    let is_named = |pod: &str, container: &str| {
-        troubled().any(|entry| {
-            [&entry.summary]
-                .into_iter()
-                .chain(&entry.evidence)
-                .any(|line| line.contains(pod) || line.starts_with(container))
-        })
-    };
-    let runs = facts
-        .sandboxes
-        .known()
-        .into_iter()
-        .flatten()
-        .flat_map(|sandbox| sandbox.runs.iter().map(move |run| (sandbox, run)));
-    let runs = runs
+    let lines = || troubled().flat_map(|entry| entry.evidence.iter().chain([&entry.summary]));
+    let is_named = |pod: &str, container: &str| lines().any(|line| line.contains(pod) || line.starts_with(container));
+    let sandboxes = facts.sandboxes.known().into_iter().flatten();
+    let runs = sandboxes
+        .flat_map(|sandbox| sandbox.runs.iter().map(move |run| (sandbox, run)))
         .filter(|(sandbox, run)| !run.log_file.is_empty() && is_named(&sandbox.name, &run.container))
         .take(CONTAINER_LIMIT);
     let logs = runs.map(|(sandbox, run)| {

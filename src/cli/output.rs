@@ -128,10 +128,6 @@ impl Saved {
     }
 }
 
-pub fn save_recording(path: &Path, recording: &Recording) -> Result<(), String> {
-    save(path, Saved::Recording, recording_of(recording).as_bytes())
-}
-
 /// Such as `/dev/null` or `/dev/fd/3`, and never a disk. Anywhere else, a link or pipe may be another user's trap.
 fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev")

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::output::{complain, print};
+use crate::base::text::{is_unsafe, one_line};
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, ValueType, conditions, custom, keys};
-use crate::facts::layout::Layout;
-use crate::facts::{ErrorKind, Facts, ProbeError};
+use crate::facts::{ErrorKind, Facts};
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 
@@ -22,20 +22,13 @@ pub async fn show(config: &Config) -> Result<(), String> {
         complain("this host's files could not be read in time, so detected values are left out");
     }
     let facts = monitor.facts();
-    for error in facts.layout.known().into_iter().flat_map(unparsed) {
-        complain(&format!("{}, so its settings are unknown", error.detail));
+    if let Some(layout) = facts.layout.known() {
+        let of_kubelet = layout.kubelet.on_disk.problem.iter().filter(|error| error.kind == ErrorKind::Invalid);
+        for error in of_kubelet.chain(layout.unparsed.values()) {
+            complain(&format!("{}, so its settings are unknown", error.detail));
+        }
     }
     print(&effective(config, &facts))
-}
-
-fn unparsed(layout: &Layout) -> impl Iterator<Item = &ProbeError> {
-    layout
-        .kubelet
-        .on_disk
-        .problem
-        .iter()
-        .filter(|error| error.kind == ErrorKind::Invalid)
-        .chain(layout.unparsed.values())
 }
 
 pub fn effective(config: &Config, facts: &Facts) -> String {
@@ -65,14 +58,6 @@ pub fn effective(config: &Config, facts: &Facts) -> String {
 }
 
 fn line(name: &str, setting: Option<Setting>) -> String {
-    match setting {
-        Some(Setting { value, origin }) => {
-            format!(
-                "{:72}  # {}\n",
-                format!("{name} = {value}").replace(crate::base::text::is_unsafe, " "),
-                crate::base::text::one_line(&origin)
-            )
-        }
-        None => format!("# {name} is neither set nor detected\n"),
-    }
+    let Some(Setting { value, origin }) = setting else { return format!("# {name} is neither set nor detected\n") };
+    format!("{:72}  # {}\n", format!("{name} = {value}").replace(is_unsafe, " "), one_line(&origin))
 }

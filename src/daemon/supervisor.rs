@@ -64,16 +64,11 @@ impl Supervisor {
 
     async fn obey(&mut self, order: Order) -> Result<(), String> {
         match order {
-            Order::Reload => self.reload().await,
-            Order::ReadSilences => {
-                self.monitor.note_root();
-                Ok(())
-            }
-            Order::NoteCanary(canary) => {
-                self.monitor.note_canary(canary);
-                Ok(())
-            }
+            Order::Reload => return self.reload().await,
+            Order::ReadSilences => self.monitor.note_root(),
+            Order::NoteCanary(canary) => self.monitor.note_canary(canary),
         }
+        Ok(())
     }
 
     async fn update_note(&mut self) {

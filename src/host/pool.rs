@@ -1,9 +1,11 @@
 //! The helper's threads. A caller has one at a time, so a job that hangs holds up only that caller's next.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
+
+use crate::base::lock;
 
 /// These start beforehand, since a host may have no thread left to give. Any more last only while there is work.
 const THREADS: usize = 16;
@@ -35,7 +37,7 @@ impl Pool {
     }
 
     pub fn submit(&self, task: Task) {
-        let mut tasks = self.lock();
+        let mut tasks = lock(&self.0);
         let can_start = !tasks.running.contains_key(&task.caller);
         tasks.drop_expired();
         tasks.waiting.push_back(task);
@@ -50,11 +52,7 @@ impl Pool {
     }
 
     pub fn running_for(&self, caller: u64) -> Option<Duration> {
-        self.lock().running.get(&caller).map(Instant::elapsed)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Tasks> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).running.get(&caller).map(Instant::elapsed)
     }
 
     fn add_thread(&self, stays: bool) -> std::io::Result<()> {
@@ -63,18 +61,18 @@ impl Pool {
     }
 
     fn work(&self, stays: bool) {
-        let mut tasks = self.lock();
+        let mut tasks = lock(&self.0);
         loop {
             if let Some(task) = tasks.start_next() {
                 drop(tasks);
                 (task.work)();
-                tasks = self.lock();
+                tasks = lock(&self.0);
                 tasks.running.remove(&task.caller);
             } else if stays {
                 tasks.idle.push(thread::current());
                 drop(tasks);
                 thread::park();
-                tasks = self.lock();
+                tasks = lock(&self.0);
                 tasks.idle.retain(|idle| idle.id() != thread::current().id());
             } else {
                 return;

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -16,6 +16,7 @@ use nix::unistd::Pid;
 
 use super::trust::first_line_of_script;
 use super::{HostFs, Trusted};
+use crate::base::lock;
 use crate::facts::{ErrorKind, ProbeError};
 
 /// What systemd gives a service.
@@ -68,13 +69,13 @@ pub fn run_with_input(
 ) -> io::Result<Output> {
     let mut child = command.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let group = Pid::from_raw(child.id().cast_signed());
-    groups().push(group);
+    lock(&GROUPS).push(group);
     // It must not share the daemon's protection from the OOM killer.
     let _ = std::fs::write(format!("/proc/{group}/oom_score_adj"), "0");
     let watched = watch(&mut child, Instant::now() + limit, output_limit);
     let _ = killpg(group, Signal::SIGKILL);
     let _ = child.kill();
-    groups().retain(|other| *other != group);
+    lock(&GROUPS).retain(|other| *other != group);
     let (status, (cut_short, printed)) = (child.wait()?, watched?);
     let [text, errors] = printed.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Ok(Output { ending: cut_short.unwrap_or(Ending::Exited(status)), text, errors })
@@ -109,13 +110,9 @@ fn watch(child: &mut Child, deadline: Instant, output_limit: usize) -> io::Resul
 
 /// For a helper that is about to exit.
 pub fn kill_all() {
-    for group in groups().iter() {
+    for group in lock(&GROUPS).iter() {
         let _ = killpg(*group, Signal::SIGKILL);
     }
-}
-
-fn groups() -> MutexGuard<'static, Vec<Pid>> {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Waits for output, and says whether any came.

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -18,6 +18,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDe
 
 use super::HostFs;
 use super::notifier::{MOUNTS, SETTLING};
+use crate::base::lock;
 
 /// For a caller whose files cannot be watched, as when the host has run out of inotify watches.
 const POLL_PERIOD: Duration = Duration::from_secs(12);
@@ -74,12 +75,12 @@ impl Watcher {
 
     /// Comes before the read, so that no change is missed.
     pub(super) fn watch(&self, path: &Path, caller: Callers) {
-        if self.lock().paths.get_mut(path).map(|(_, callers)| *callers |= caller).is_some() {
+        if lock(&self.watched).paths.get_mut(path).map(|(_, callers)| *callers |= caller).is_some() {
             return;
         }
         // This looks the directory up, which a dead disk can block, so it holds no lock.
         let added = self.inotify.get().zip(path.parent()).map(|(inotify, parent)| inotify.add_watch(parent, CHANGES));
-        let mut watched = self.lock();
+        let mut watched = lock(&self.watched);
         match added {
             Some(Ok(watch)) if watched.paths.len() < PATH_LIMIT => {
                 watched.paths.entry(path.into()).or_insert((watch, 0)).1 |= caller;
@@ -89,10 +90,6 @@ impl Watcher {
             Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => {}
             _ => watched.unwatched |= caller,
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Watched> {
-        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn follow(&self, fs: &HostFs, mounts: Option<File>, tell: impl Fn(Callers)) {
@@ -108,8 +105,8 @@ impl Watcher {
             let has_mounted = mounts.is_some() && sources.first().is_some_and(|it| it.any() == Some(true));
             let mut changed = if has_mounted && self.have_mounts_changed(fs) { Callers::MAX } else { 0 };
             let reads = (0..READ_LIMIT).map_while(|_| self.inotify.get()?.read_events().ok());
-            reads.flatten().for_each(|event| changed |= self.lock().concerned_by(&event));
-            let mut watched = self.lock();
+            reads.flatten().for_each(|event| changed |= lock(&self.watched).concerned_by(&event));
+            let mut watched = lock(&self.watched);
             if polled.elapsed() >= POLL_PERIOD {
                 (changed, polled) = (changed | watched.unwatched, Instant::now());
                 self.take_instance();
@@ -127,11 +124,11 @@ impl Watcher {
         let mut hasher = DefaultHasher::new();
         let read = fs.visit_mounts(|line| {
             let point = line.split(' ').nth(4).unwrap_or_default();
-            if point == "/" || self.lock().paths.contains_key(&fs.below_root(point)) {
+            if point == "/" || lock(&self.watched).paths.contains_key(&fs.below_root(point)) {
                 line.hash(&mut hasher);
             }
         });
-        self.lock().mounts.replace(hasher.finish()) != Some(hasher.finish()) || read.is_err()
+        lock(&self.watched).mounts.replace(hasher.finish()) != Some(hasher.finish()) || read.is_err()
     }
 }
 

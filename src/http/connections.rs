@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
@@ -16,6 +16,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tokio_io_timeout::TimeoutWriter;
+
+use crate::base::lock;
 
 const PORT_LIMIT: u64 = 512;
 /// Root has a budget of its own, which no crowd on a port can use up.
@@ -54,10 +56,6 @@ impl Connections {
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Connection>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn serve(
         &self,
         port: Option<SocketAddr>,
@@ -79,11 +77,11 @@ impl Connections {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(WRITE_DEADLINE));
         let task = tokio::spawn(builder.serve_connection(TokioIo::new(Box::pin(stream)), service)).abort_handle();
-        self.lock().push_back(Connection { port, task, is_answering });
+        lock(&self.open).push_back(Connection { port, task, is_answering });
     }
 
     pub fn close_all_on(&self, port: SocketAddr) {
-        self.lock()
+        lock(&self.open)
             .iter()
             .filter(|connection| connection.port == Some(port))
             .for_each(|connection| connection.task.abort());
@@ -91,7 +89,7 @@ impl Connections {
 
     /// Closes the oldest connection that has no request under way, or else the oldest, so that a new caller is always served.
     fn make_room(&self) {
-        let mut open = self.lock();
+        let mut open = lock(&self.open);
         if open.len() >= self.limit {
             open.retain(|connection| !connection.task.is_finished());
         }

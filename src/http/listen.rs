@@ -114,14 +114,8 @@ impl Listeners {
         let (connections, local, remote) = (self.on_ports.clone(), self.local.clone(), self.remote.clone());
         tokio::spawn(async move {
             loop {
-                match listener.accept().await {
-                    Ok((stream, peer)) => {
-                        connections.serve(Some(address), stream, if is_loopback(peer) { &local } else { &remote })
-                    }
-                    Err(_) => sleep(ACCEPT_RETRY).await,
-                }
-                // The newcomer gets its turn before a flood behind it can push it out.
-                yield_now().await;
+                let (stream, peer) = next_caller(|| listener.accept()).await;
+                connections.serve(Some(address), stream, if is_loopback(peer) { &local } else { &remote });
             }
         })
     }
@@ -130,16 +124,22 @@ impl Listeners {
         let (connections, local, root) = (self.on_control.clone(), self.local.clone(), self.root.clone());
         AbortOnDrop::spawn(async move {
             loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => {
-                        let router = if is_root_or_own(&stream) { &root } else { &local };
-                        connections.serve(None, stream, router);
-                    }
-                    Err(_) => sleep(ACCEPT_RETRY).await,
-                }
-                yield_now().await;
+                let (stream, _) = next_caller(|| listener.accept()).await;
+                let router = if is_root_or_own(&stream) { &root } else { &local };
+                connections.serve(None, stream, router);
             }
         })
+    }
+}
+
+async fn next_caller<T, F: Future<Output = std::io::Result<T>>>(accept: impl Fn() -> F) -> T {
+    loop {
+        // The last newcomer gets its turn before a flood behind it can push it out.
+        yield_now().await;
+        match accept().await {
+            Ok(caller) => return caller,
+            Err(_) => sleep(ACCEPT_RETRY).await,
+        }
     }
 }
 
@@ -181,14 +181,8 @@ mod tests {
 
     #[test]
     fn only_loopback_callers_are_local() {
-        for (peer, local) in [
-            ("127.0.0.1:1", true),
-            ("[::1]:1", true),
-            ("[::ffff:127.0.0.1]:1", true),
-            ("192.0.2.7:1", false),
-            ("[::ffff:192.0.2.7]:1", false),
-        ] {
-            assert_eq!(is_loopback(peer.parse().unwrap()), local, "{peer}");
-        }
+        let is_local = |peer: &str| is_loopback(peer.parse().unwrap());
+        assert_eq!(["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].map(is_local), [true; 3]);
+        assert_eq!(["192.0.2.7:1", "[::ffff:192.0.2.7]:1"].map(is_local), [false; 2]);
     }
 }

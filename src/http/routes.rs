@@ -51,19 +51,10 @@ pub fn router(monitor: &Monitor, audience: Audience, orders: &Orders) -> Router 
 }
 
 async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Uri, headers: HeaderMap) -> Response {
-    let mut query = match caller.read_query(&uri) {
-        Ok(query) => query,
-        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
+    let (query, verdict) = match caller.answer(&uri, name.map(|Path(name)| name)).await {
+        Ok(answer) => answer,
+        Err((code, why)) => return refuse(&headers, code, &why),
     };
-    let target = |Path(name): Path<String>| {
-        let target = Target::named(&name).unwrap_or(Target::Check(name));
-        target.verify(&caller.monitor.latest().report).map(|()| target)
-    };
-    query.selection.target = match name.map(target).transpose() {
-        Ok(target) => target.unwrap_or(query.selection.target),
-        Err(why) => return refuse(&headers, ErrorCode::NotFound, &why),
-    };
-    let Some(verdict) = caller.answer(&query).await else { return refuse(&headers, ErrorCode::Stopping, STOPPING) };
     let code = if verdict.report.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     if wants_json(&headers) {
         return json(code, &Answer::of(&verdict));
@@ -72,12 +63,10 @@ async fn ready(State(caller): State<Caller>, name: Option<Path<String>>, uri: Ur
 }
 
 async fn report(State(caller): State<Caller>, uri: Uri, headers: HeaderMap) -> Response {
-    let query = match caller.read_query(&uri) {
-        Ok(query) => query,
-        Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
+    let mut response = match caller.answer(&uri, None).await {
+        Ok((_, verdict)) => json(StatusCode::OK, &Answer::of(&verdict)),
+        Err((code, why)) => return refuse(&headers, code, &why),
     };
-    let Some(verdict) = caller.answer(&query).await else { return refuse(&headers, ErrorCode::Stopping, STOPPING) };
-    let mut response = json(StatusCode::OK, &Answer::of(&verdict));
     let digest =
         HeaderValue::try_from(caller.monitor.config().digest()).ok().filter(|_| caller.audience() != Audience::Remote);
     response.headers_mut().extend(digest.map(|digest| (HeaderName::from_static(CONFIG_HEADER), digest)));
@@ -108,21 +97,23 @@ async fn livez(State(caller): State<Caller>) -> Response {
 }
 
 impl Caller {
-    fn read_query(&self, uri: &Uri) -> Result<Query, String> {
-        let query = Query::parse(uri.query().unwrap_or_default())?;
-        query.selection.verify(&self.monitor.latest().report).map(|()| query)
-    }
-
-    /// `None` when the daemon stops first.
-    async fn answer(&self, query: &Query) -> Option<Verdict> {
+    /// `name` is the stage or check in the path.
+    async fn answer(&self, uri: &Uri, name: Option<String>) -> Result<(Query, Verdict), (ErrorCode, String)> {
+        let mut query = Query::parse(uri.query().unwrap_or_default()).map_err(|why| (ErrorCode::BadRequest, why))?;
+        query.selection.verify(&self.monitor.latest().report).map_err(|why| (ErrorCode::BadRequest, why))?;
+        if let Some(name) = name {
+            query.selection.target = Target::named(&name).unwrap_or(Target::Check(name));
+            query.selection.target.verify(&self.monitor.latest().report).map_err(|why| (ErrorCode::NotFound, why))?;
+        }
         if query.fresh && self.audience == Audience::Root {
             self.monitor.note_root();
         }
         let mut is_stopping = self.monitor.is_stopping.subscribe();
-        tokio::select! {
-            verdict = waiting::verdict(&self.monitor, query) => Some(Verdict { report: reveal(verdict.report, self.audience()), ..verdict }),
-            _ = is_stopping.wait_for(|is_stopping| *is_stopping).map(drop) => None,
-        }
+        let verdict = tokio::select! {
+            verdict = waiting::verdict(&self.monitor, &query) => verdict,
+            _ = is_stopping.wait_for(|is_stopping| *is_stopping).map(drop) => return Err((ErrorCode::Stopping, STOPPING.into())),
+        };
+        Ok((query, Verdict { report: reveal(verdict.report, self.audience()), ..verdict }))
     }
 }
 

@@ -37,11 +37,8 @@ pub async fn verdict(monitor: &Monitor, query: &Query) -> Verdict {
         // A whole fleet may be waiting for one API server, which must not be asked each second by all of them.
         let hurries = query.fresh && began.elapsed() < HURRY_LIMIT && !has_cluster_cause(&snapshot, selection);
         let next_refresh = hurries.then_some(refreshed + FRESH_SPACING);
-        let wake = [Some(deadline), stable_at.filter(|at| *at > Instant::now()), next_refresh]
-            .into_iter()
-            .flatten()
-            .min()
-            .unwrap_or(deadline);
+        let wake =
+            stable_at.filter(|at| *at > Instant::now()).into_iter().chain(next_refresh).fold(deadline, Instant::min);
         if matches!(timeout_at(wake, snapshots.changed()).await, Ok(Err(_))) {
             break (snapshot, false);
         }

@@ -1,12 +1,13 @@
 //! Keeps a fleet from overloading one API server: backoff with jitter, and the server's own Retry-After.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::header::RETRY_AFTER;
 use hyper::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 
+use crate::base::lock;
 use crate::facts::{ErrorKind, ProbeError};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -36,12 +37,12 @@ impl RetryAfter {
             _ => return,
         };
         let until = Instant::now() + pause.min(LONGEST_RETRY_AFTER).mul_f64(1.0 + fastrand::f64() / 4.0);
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.0);
         *known = known.max(Some(until));
     }
 
     pub fn left(&self) -> Duration {
-        let until = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let until = *lock(&self.0);
         until.map(|until| until.saturating_duration_since(Instant::now())).unwrap_or_default()
     }
 

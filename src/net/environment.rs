@@ -1,11 +1,12 @@
 //! The kubelet's environment, which decides its proxy and what its exec plugin does.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use procfs::FromRead;
 use procfs::process::Stat;
 
+use crate::base::lock;
 use crate::facts::layout::Caller;
 use crate::host::{HostFs, Trusted};
 
@@ -25,7 +26,7 @@ pub fn of_process(fs: &HostFs, pid: u32) -> Environment {
 }
 
 pub fn of(fs: &HostFs, caller: &Caller) -> Environment {
-    let (read, mut last) = (of_process(fs, caller.pid), LAST.lock().unwrap_or_else(PoisonError::into_inner));
+    let (read, mut last) = (of_process(fs, caller.pid), lock(&LAST));
     // Another of root's processes could have the pid by now.
     if !read.is_empty() && identify(fs, caller.pid) == *caller {
         *last = read;

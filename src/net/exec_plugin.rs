@@ -1,7 +1,7 @@
 //! Runs a kubeconfig's exec plugin, as client-go does. What it prints is secret, so no error quotes it.
 
 use std::os::unix::process::CommandExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::environment::Environment;
 use super::kubeconfig::Kubeconfig;
+use crate::base::lock;
 use crate::base::text::{join, parent};
 use crate::facts::pod_spec::items;
 use crate::facts::{ErrorKind, ProbeError};
@@ -49,8 +50,7 @@ pub fn credentials(
     environment: &Environment,
     was_rejected: bool,
 ) -> Result<Issued, ProbeError> {
-    let (kubeconfig, mut cache) =
-        (fs.fingerprint(&[path.to_owned()]), CACHE.lock().unwrap_or_else(PoisonError::into_inner));
+    let (kubeconfig, mut cache) = (fs.fingerprint(&[path.to_owned()]), lock(&CACHE));
     let is_valid = |issued: &Issued| !was_rejected && issued.expiry.is_none_or(|expiry| Timestamp::now() < expiry);
     match &*cache {
         Some(last)

@@ -246,66 +246,32 @@ impl Connection {
         tls: Option<&(TlsConnector, Credentials)>,
     ) -> Result<Connection, ProbeError> {
         let subject = endpoint.url.as_str();
-        if let Some((proxy, tls)) = proxy.zip(tls) {
-            return Connection::secure(proxy.tunnel(addresses, &url, &tls.0).await?, endpoint, url, tls).await;
-        }
-        let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(subject, &error))?;
-        let _ = stream.set_nodelay(true);
-        let Some(tls) = tls else {
-            return Connection::over(Box::new(stream), endpoint, url, &Credentials::default()).await;
+        let stream = match proxy.zip(tls) {
+            Some((proxy, (connector, _))) => proxy.tunnel(addresses, &url, connector).await?,
+            None => Box::new(connect(addresses, endpoint, url.tls).await?),
         };
-        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
-        let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
-        if endpoint.trust == Trust::LocalOnly && !is_local {
-            return Err(ProbeError::new(
-                ErrorKind::Credentials,
-                format!("{subject} is on another host, and no certificate vouches for it"),
-            ));
-        }
-        Connection::secure(stream, endpoint, url, tls).await
-    }
-
-    async fn secure(
-        stream: impl Stream,
-        endpoint: &Endpoint,
-        url: Url,
-        (connector, credentials): &(TlsConnector, Credentials),
-    ) -> Result<Connection, ProbeError> {
-        let subject = endpoint.url.as_str();
-        let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
-            .map_err(|error| ProbeError::new(ErrorKind::Credentials, format!("{subject}: {error}")))?;
-        let stream = connector
-            .connect(name, Box::new(stream) as Box<dyn Stream>)
-            .await
-            .map_err(|error| root_cause(subject, &error, ErrorKind::Tls))?;
-        Connection::over(Box::new(stream), endpoint, url, credentials).await
-    }
-
-    async fn over(
-        stream: Box<dyn Stream>,
-        endpoint: &Endpoint,
-        url: Url,
-        credentials: &Credentials,
-    ) -> Result<Connection, ProbeError> {
+        let stream: Box<dyn Stream> = match tls {
+            Some((connector, _)) => {
+                let name = ServerName::try_from(endpoint.server_name.clone().unwrap_or(url.host.clone()))
+                    .map_err(|error| ProbeError::new(ErrorKind::Credentials, format!("{subject}: {error}")))?;
+                let secured = connector.connect(name, stream).await;
+                Box::new(secured.map_err(|error| root_cause(subject, &error, ErrorKind::Tls))?)
+            }
+            None => stream,
+        };
         let (sender, driver) = http1::Builder::new()
             .max_buf_size(BUFFER_LIMIT)
             .handshake(TokioIo::new(stream))
             .await
-            .map_err(|error| failure(&endpoint.url, &error))?;
+            .map_err(|error| failure(subject, &error))?;
         let ((lost, is_lost), opened) = (watch::channel(false), Instant::now());
         let driver = AbortOnDrop::spawn(async move {
             let _ = driver.await;
             lost.send_replace(opened.elapsed() >= LASTING);
         });
-        Ok(Connection {
-            endpoint: endpoint.clone(),
-            url,
-            token: credentials.token.clone(),
-            expiry: credentials.expiry,
-            sender,
-            is_lost,
-            _driver: driver,
-        })
+        let (token, expiry) =
+            tls.map(|(_, credentials)| (credentials.token.clone(), credentials.expiry)).unwrap_or_default();
+        Ok(Connection { endpoint: endpoint.clone(), url, token, expiry, sender, is_lost, _driver: driver })
     }
 
     async fn send(&mut self, Message { method, path, body }: &Message<'_>) -> Answer {
@@ -328,6 +294,18 @@ impl Connection {
         self.sender.ready().await.map_err(|error| failure(subject, &error))?;
         self.sender.send_request(request).await.map_err(|error| failure(subject, &error))
     }
+}
+
+async fn connect(addresses: &[SocketAddr], endpoint: &Endpoint, for_tls: bool) -> Result<TcpStream, ProbeError> {
+    let stream = TcpStream::connect(addresses).await.map_err(|error| ProbeError::io(&endpoint.url, &error))?;
+    let _ = stream.set_nodelay(true);
+    let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+    let is_local = ends.is_some_and(|(peer, own)| peer.ip().is_loopback() || peer.ip() == own.ip());
+    if for_tls && endpoint.trust == Trust::LocalOnly && !is_local {
+        let why = format!("{} is on another host, and no certificate vouches for it", endpoint.url);
+        return Err(ProbeError::new(ErrorKind::Credentials, why));
+    }
+    Ok(stream)
 }
 
 fn failure(subject: &str, error: &hyper::Error) -> ProbeError {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::lock;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::program::{Ending, Output, run_tool};
 use crate::host::{HostFs, Job};
@@ -35,15 +36,15 @@ impl Job for Resolve {
     }
 
     fn run(self, fs: &HostFs) -> Outcome {
-        let (recent, began) = (|| RECENT.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        recent().retain(|_, (at, _)| at.elapsed() < LEAST_SPACING);
-        if let Some((_, outcome)) = recent().get(&self.0) {
+        let began = Instant::now();
+        lock(&RECENT).retain(|_, (at, _)| at.elapsed() < LEAST_SPACING);
+        if let Some((_, outcome)) = lock(&RECENT).get(&self.0) {
             return outcome.clone();
         }
         let outcome = self.look_up(fs);
         // A second try must be a real one.
         if !outcome.as_ref().is_err_and(ProbeError::needs_repeating) {
-            recent().insert(self.0, (began, outcome.clone()));
+            lock(&RECENT).insert(self.0, (began, outcome.clone()));
         }
         outcome
     }
@@ -53,7 +54,6 @@ impl Resolve {
     /// A static binary cannot safely load another glibc's lookup modules, so the host's own getent does the lookup.
     fn look_up(&self, fs: &HostFs) -> Outcome {
         let name = self.0.clone();
-        let last_found = || LAST_FOUND.lock().unwrap_or_else(PoisonError::into_inner);
         let mut addresses: Vec<IpAddr> = match run_tool(fs, "getent", &["ahosts", "--", &name], DEADLINE) {
             Ok(Output { ending: Ending::TimedOut, .. }) => {
                 return Err(ProbeError::timeout(&format!("the lookup of {name}"), DEADLINE));
@@ -65,13 +65,13 @@ impl Resolve {
             Err(error) if error.kind == ErrorKind::Missing => {
                 (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect()
             }
-            Err(error) => return last_found().get(&name).cloned().ok_or(error),
+            Err(error) => return lock(&LAST_FOUND).get(&name).cloned().ok_or(error),
         };
         addresses.dedup();
         if addresses.is_empty() {
             return Err(ProbeError::new(ErrorKind::Failed, format!("{name}: the name does not resolve")));
         }
-        last_found().insert(name, addresses.clone());
+        lock(&LAST_FOUND).insert(name, addresses.clone());
         Ok(addresses)
     }
 }

@@ -142,12 +142,9 @@ pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<C
         return Ok(builder.with_no_client_auth());
     }
 
-    let named = match &endpoint.identity {
-        Some(Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path) | Identity::Plugin(path)) => {
-            path.as_str()
-        }
-        None => "",
-    };
+    let named = endpoint.identity.as_ref().map_or("", |identity| match identity {
+        Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path) | Identity::Plugin(path) => path,
+    });
     let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes()).ok();
     let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok());
     let (Some(key), own @ [_, ..]) = (key, &certificates(&credentials.certificate)[..]) else {

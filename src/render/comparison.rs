@@ -48,11 +48,8 @@ impl Groups {
         self.file_count += 1;
         let causes = verdict.obstacles();
         for cause in causes.iter().copied().map(Some).chain(causes.is_empty().then_some(None)) {
-            let (state, check, reason) = (
-                state_words(verdict),
-                cause.map(|it| it.id.clone()),
-                cause.and_then(|it| it.reason.as_deref().map(String::from)),
-            );
+            let (state, check) = (state_words(verdict), cause.map(|it| it.id.clone()));
+            let reason = cause.and_then(|it| it.reason.as_deref().map(String::from));
             let known =
                 self.groups.iter().position(|it| (&it.verdict, &it.check, &it.reason) == (&state, &check, &reason));
             let index = known.unwrap_or_else(|| {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::facts::Facts;
 use crate::facts::cgroup::Cgroups;
-use crate::facts::host::Resources;
+use crate::facts::host::{KernelLimit, Resources};
 use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, FIELDS};
 use crate::facts::layout::Layout;
 use crate::facts::network::Network;
-use crate::facts::runtime::Runtime;
+use crate::facts::runtime::{Program, Runtime};
 
 /// Values by name.
 pub type Group = BTreeMap<String, String>;
@@ -30,6 +30,7 @@ pub fn settings(facts: &Facts) -> Vec<(&'static str, Option<Group>)> {
             })
             .collect()
     });
+    let limit = |it: &KernelLimit| (it.key.clone(), it.limit.to_string());
     vec![
         ("config", facts.layout.known().map(config)),
         ("kubelet", facts.layout.known().map(kubelet)),
@@ -37,13 +38,7 @@ pub fn settings(facts: &Facts) -> Vec<(&'static str, Option<Group>)> {
         ("cgroups", facts.cgroups.known().map(cgroups)),
         ("network", facts.network.known().map(network)),
         ("host", facts.resources.known().map(host)),
-        (
-            "kernel",
-            facts
-                .kernel_limits
-                .known()
-                .map(|all| all.iter().map(|it| (it.key.clone(), it.limit.to_string())).collect()),
-        ),
+        ("kernel", facts.kernel_limits.known().map(|all| all.iter().map(limit).collect())),
         ("unit", units),
         ("directory", mounts),
         ("taint", facts.node().map(|node| node.taints.iter().map(|it| (it.key.clone(), it.to_string())).collect())),
@@ -77,15 +72,17 @@ fn kubelet(layout: &Layout) -> Group {
     fields.chain(others).chain(proxy).collect()
 }
 
+fn place(program: &Program) -> String {
+    program.found.clone().unwrap_or("missing".to_owned())
+}
+
 fn runtime(runtime: &Runtime) -> Group {
-    let programs =
-        runtime.programs.iter().map(|it| (it.name.clone(), it.found.clone().unwrap_or("missing".to_owned())));
     let mut settings = group([
         ("cgroup driver", runtime.driver.map(|driver| driver.name().to_owned())),
         ("sandbox image", runtime.sandbox_image.clone()),
         ("image directory", runtime.image_directory.clone()),
     ]);
-    settings.extend(programs);
+    settings.extend(runtime.programs.iter().map(|it| (it.name.clone(), place(it))));
     settings
 }
 
@@ -112,11 +109,7 @@ fn network(network: &Network) -> Group {
         ("net.netfilter.nf_conntrack_max", network.conntrack.map(|(_, limit)| limit.to_string())),
         ("name servers", network.resolver.as_ref().and_then(|(_, servers)| Some(servers.as_ref().ok()?.join(" ")))),
     ]);
-    settings.extend(
-        cni.plugins
-            .iter()
-            .map(|it| (format!("CNI plugin {}", it.name), it.found.clone().unwrap_or("missing".to_owned()))),
-    );
+    settings.extend(cni.plugins.iter().map(|it| (format!("CNI plugin {}", it.name), place(it))));
     settings.extend(network.sysctls.iter().filter_map(|sysctl| Some((sysctl.key.clone(), sysctl.value.clone()?))));
     settings
 }

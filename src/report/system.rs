@@ -55,12 +55,10 @@ impl System {
 
     /// All that is known, as phrases.
     pub fn phrases(&self) -> Vec<String> {
-        let phrase =
-            |(name, version): (&str, Option<&str>)| {
-                version.map(|version| {
-                    if matches!(name, "runtime" | "os") { version.to_owned() } else { format!("{name} {version}") }
-                })
-            };
+        let phrase = |(name, version): (&str, Option<&str>)| match name {
+            "runtime" | "os" => version.map(String::from),
+            _ => Some(format!("{name} {}", version?)),
+        };
         let uptime = self.uptime_seconds.map(|seconds| format!("up {}", span(Duration::from_secs(seconds))));
         self.versions().into_iter().filter_map(phrase).chain(uptime).collect()
     }

@@ -31,13 +31,10 @@ pub fn boot_id() -> String {
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Content<T> {
     match (serde_json::from_slice::<Versioned<()>>(bytes), serde_json::from_slice(bytes)) {
         (Ok(head), _) if head.format > FORMAT => Content::OfNewerRelease,
-        (Ok(Versioned { format: FORMAT, boot: Some(boot), .. }), Ok(fields)) => {
-            if boot == boot_id() {
-                Content::OfThisBoot(fields)
-            } else {
-                Content::OfEarlierBoot(fields)
-            }
+        (Ok(Versioned { format: FORMAT, boot: Some(boot), .. }), Ok(fields)) if boot == boot_id() => {
+            Content::OfThisBoot(fields)
         }
+        (Ok(Versioned { format: FORMAT, boot: Some(_), .. }), Ok(fields)) => Content::OfEarlierBoot(fields),
         _ => Content::Damaged,
     }
 }

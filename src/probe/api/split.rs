@@ -7,6 +7,7 @@ pub const OBJECT_LIMIT: usize = 4 << 20;
 #[derive(Debug, PartialEq)]
 pub struct TooLarge;
 
+#[derive(Default)]
 pub struct Splitter {
     /// The brackets that are open around each object.
     around: &'static [u8],
@@ -22,24 +23,12 @@ pub struct Splitter {
 impl Splitter {
     /// For the items of a list.
     pub fn of_list() -> Splitter {
-        Splitter::inside(b"{[")
+        Splitter { around: b"{[", ..Splitter::default() }
     }
 
     /// For the events of a watch.
     pub fn of_stream() -> Splitter {
-        Splitter::inside(b"")
-    }
-
-    fn inside(around: &'static [u8]) -> Splitter {
-        Splitter {
-            around,
-            open: Vec::new(),
-            depth: 0,
-            in_text: false,
-            escaped: false,
-            object: Vec::new(),
-            rest: Vec::new(),
-        }
+        Splitter::default()
     }
 
     /// Takes from `bytes` up to the end of the next object, or all of them. An object past the limit is cut there.

@@ -41,6 +41,10 @@ fn optional<T>(read: Result<T, ProbeError>) -> Result<Option<T>, ProbeError> {
     }
 }
 
+fn parsed(fs: &HostFs, path: &str, parse: fn(&str) -> Option<u64>) -> Result<Option<u64>, ProbeError> {
+    Ok(optional(fs.text(path))?.and_then(|text| parse(&text)))
+}
+
 fn number(fs: &HostFs, path: &str) -> Result<Option<u64>, ProbeError> {
     Ok(optional(fs.number(path))?.flatten())
 }
@@ -57,11 +61,7 @@ impl Job for ReadCounters {
         }
         counted.add(TaskHung, "", number(fs, "/proc/sys/kernel/hung_task_detect_count")?);
         for table in ["arp_cache", "ndisc_cache"] {
-            counted.add(
-                NeighboursFull,
-                table,
-                optional(fs.text(&format!("/proc/1/net/stat/{table}")))?.and_then(|it| table_fulls(&it)),
-            );
+            counted.add(NeighboursFull, table, parsed(fs, &format!("/proc/1/net/stat/{table}"), table_fulls)?);
         }
         self.disks.iter().try_for_each(|disk| counted.of_disk(fs, disk))?;
         if self.with_devices {
@@ -69,10 +69,8 @@ impl Job for ReadCounters {
         }
         for task in self.blocked {
             let stat = optional(fs.text(&format!("/proc/{task}/stat")))?;
-            counted.blocked.extend(
-                stat.is_some_and(|it| it.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('D')))
-                    .then_some(task),
-            );
+            let state = stat.as_ref().and_then(|it| it.rsplit_once(") ")?.1.chars().next());
+            counted.blocked.extend((state == Some('D')).then_some(task));
         }
         Ok(counted)
     }
@@ -112,21 +110,16 @@ impl Counted {
             }
         }
         if disk.starts_with("nvme") {
-            let state = optional(fs.text(&format!("/sys/class/nvme/{disk}/state")))?;
-            self.add(NvmeDead, disk, state.map(|state| u64::from(state.trim() == "dead")));
+            let is_dead = |state: &str| Some(u64::from(state.trim() == "dead"));
+            self.add(NvmeDead, disk, parsed(fs, &format!("/sys/class/nvme/{disk}/state"), is_dead)?);
         }
         Ok(())
     }
 
     fn of_devices(&mut self, fs: &HostFs) -> Result<(), ProbeError> {
         let list = |directory: &str| optional(fs.list(directory)).map(Option::unwrap_or_default);
-        self.add(
-            MemoryUncorrected,
-            "",
-            optional(fs.text("/proc/meminfo"))?
-                .and_then(|it| row(&it, "HardwareCorrupted:"))
-                .map(|kib| kib.div_ceil(4)),
-        );
+        let corrupted_pages = |table: &str| Some(row(table, "HardwareCorrupted:")?.div_ceil(4));
+        self.add(MemoryUncorrected, "", parsed(fs, "/proc/meminfo", corrupted_pages)?);
         for controller in list("/sys/devices/system/edac/mc")? {
             for (fault, file) in [(MemoryCorrected, "ce_count"), (MemoryUncorrected, "ue_count")] {
                 self.add(fault, file_name(&controller), number(fs, &format!("{controller}/{file}"))?);

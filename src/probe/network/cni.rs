@@ -166,18 +166,30 @@ fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
     use crate::host::fixture::Fixture;
 
-    fn read_with(config: Value, more: &[(&str, &str)]) -> Cni {
-        let host = Fixture::with(more);
-        host.write("/net.d/20-b.conflist", &config.to_string());
-        let settings = CniSettings {
-            directory: "/net.d".into(),
-            program_directories: vec!["/bin".into()],
-            ..CniSettings::default()
-        };
+    const PTP: &str = r#"{"name": "b", "type": "ptp"}"#;
+    const GONE: &str = r#"{"type": "gone"}"#;
+
+    /// Those in `/bin` are programs.
+    fn read_among(files: &[(&str, &str)], settings: CniSettings) -> Cni {
+        let host = Fixture::with(files);
+        for program in host.fs.list("/bin").unwrap_or_default() {
+            std::fs::set_permissions(host.fs.locate(&program), PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        let settings = CniSettings { directory: "/net.d".into(), program_directories: vec!["/bin".into()], ..settings };
         read(&host.fs, &settings, &["10.5.0.0/28".into()])
+    }
+
+    fn read_with(config: Value, more: &[(&str, &str)]) -> Cni {
+        read_among(&[more, &[("/net.d/20-b.conflist", &config.to_string())]].concat(), CniSettings::default())
+    }
+
+    fn names(cni: &Cni) -> Vec<&str> {
+        cni.plugins.iter().map(|plugin| plugin.name.as_str()).collect()
     }
 
     fn sizes(cni: &Cni) -> Vec<(u64, u64)> {
@@ -202,10 +214,7 @@ mod tests {
             json!({"name": "cbr0", "plugins": [{"type": "flannel"}]}),
             &[(FLANNEL_SUBNETS, "FLANNEL_SUBNET=10.2.1.1/24\n")],
         );
-        assert_eq!(
-            cni.plugins.iter().map(|plugin| plugin.name.as_str()).collect::<Vec<_>>(),
-            ["bridge", "flannel", "host-local"]
-        );
+        assert_eq!(names(&cni), ["bridge", "flannel", "host-local"]);
         assert_eq!(cni.pools[0].subnets, ["10.2.1.0/24"]);
         assert_eq!(read_with(json!({"plugins": [{"type": "flannel"}]}), &[]).problem.unwrap().kind, ErrorKind::Missing);
     }
@@ -221,88 +230,38 @@ mod tests {
 
     #[test]
     fn a_runtime_that_skips_unusable_files_takes_the_next() {
-        use std::os::unix::fs::PermissionsExt;
-        let host = Fixture::with(&[
-            ("/net.d/1.conf", "{"),
-            ("/net.d/2.conf", r#"{"type": "gone"}"#),
-            ("/net.d/3.conf", r#"{"type": "ptp"}"#),
-            ("/bin/ptp", ""),
-        ]);
-        std::fs::set_permissions(host.fs.locate("/bin/ptp"), PermissionsExt::from_mode(0o755)).unwrap();
-        let settings = CniSettings {
-            directory: "/net.d".into(),
-            program_directories: vec!["/bin".into()],
-            skips_unusable: true,
-            ..CniSettings::default()
-        };
-        assert_eq!(read(&host.fs, &settings, &[]).files, ["/net.d/3.conf", "/net.d/1.conf", "/net.d/2.conf"]);
+        let files = [("/net.d/1.conf", "{"), ("/net.d/2.conf", GONE), ("/net.d/3.conf", PTP), ("/bin/ptp", "")];
+        let cni = read_among(&files, CniSettings { skips_unusable: true, ..CniSettings::default() });
+        assert_eq!(cni.files, ["/net.d/3.conf", "/net.d/1.conf", "/net.d/2.conf"]);
     }
 
     #[test]
     fn a_later_config_counts_only_if_the_runtime_loads_that_many() {
-        use std::os::unix::fs::PermissionsExt;
-        let host = Fixture::with(&[
-            ("/net.d/1.conf", r#"{"type": "ptp"}"#),
-            ("/net.d/2.conf", r#"{"type": "ptp"}"#),
-            ("/net.d/3.conf", r#"{"type": "gone"}"#),
-            ("/bin/ptp", ""),
-        ]);
-        std::fs::set_permissions(host.fs.locate("/bin/ptp"), PermissionsExt::from_mode(0o755)).unwrap();
+        let files = [("/net.d/1.conf", PTP), ("/net.d/2.conf", PTP), ("/net.d/3.conf", GONE), ("/bin/ptp", "")];
         for (further_configs, judged, broken) in
             [(0, "/net.d/1.conf", false), (1, "/net.d/1.conf", false), (9, "/net.d/3.conf", true)]
         {
-            let settings = CniSettings {
-                directory: "/net.d".into(),
-                program_directories: vec!["/bin".into()],
-                further_configs,
-                ..CniSettings::default()
-            };
-            let cni = read(&host.fs, &settings, &[]);
+            let cni = read_among(&files, CniSettings { further_configs, ..CniSettings::default() });
             assert_eq!((cni.files[0].as_str(), !cni.is_complete()), (judged, broken));
         }
     }
 
     #[test]
     fn only_known_kinds_of_ipam_must_be_programs_and_only_the_first_plugin_has_pools() {
-        let names = |ipam: &str| {
-            read_with(json!({"plugins": [{"type": "main", "ipam": {"type": ipam}}]}), &[])
-                .plugins
-                .into_iter()
-                .map(|it| it.name)
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(names("azure-cns"), ["main"]);
-        assert_eq!(names("whereabouts"), ["main", "whereabouts"]);
+        let with_ipam = |kind: &str| read_with(json!({"plugins": [{"type": "main", "ipam": {"type": kind}}]}), &[]);
+        assert_eq!(names(&with_ipam("azure-cns")), ["main"]);
+        assert_eq!(names(&with_ipam("whereabouts")), ["main", "whereabouts"]);
         let chained = json!({"plugins": [{"type": "aws-cni"}, {"type": "egress-cni", "ipam": {"type": "host-local", "subnet": "fd00::ac:00/118"}}]});
         assert_eq!(read_with(chained, &[]).pools, []);
-        assert_eq!(
-            read_with(json!({"name": "n"}), &[("/net.d/n/1.conf", r#"{"type": "ptp"}"#)]).plugins[0].name,
-            "ptp"
-        );
+        assert_eq!(names(&read_with(json!({"name": "n"}), &[("/net.d/n/1.conf", PTP)])), ["ptp"]);
     }
 
     #[test]
     fn a_runtime_that_skips_files_stays_with_one_whose_own_plugin_is_there() {
-        use std::os::unix::fs::PermissionsExt;
-        let host = Fixture::with(&[
-            ("/net.d/1.conf", r#"{"name": "a", "type": "flannel"}"#),
-            ("/net.d/2.conf", r#"{"name": "b", "type": "ptp"}"#),
-            ("/bin/ptp", ""),
-            ("/bin/flannel", ""),
-        ]);
-        for program in ["/bin/ptp", "/bin/flannel"] {
-            std::fs::set_permissions(host.fs.locate(program), PermissionsExt::from_mode(0o755)).unwrap();
-        }
-        let settings = CniSettings {
-            directory: "/net.d".into(),
-            program_directories: vec!["/bin".into()],
-            skips_unusable: true,
-            ..CniSettings::default()
-        };
-        assert_eq!(read(&host.fs, &settings, &[]).problem.unwrap().kind, ErrorKind::Missing);
-        assert_eq!(
-            read(&host.fs, &CniSettings { network: Some("b".into()), ..settings }, &[]).files[0],
-            "/net.d/2.conf"
-        );
+        let flannel = r#"{"name": "a", "type": "flannel"}"#;
+        let files = [("/net.d/1.conf", flannel), ("/net.d/2.conf", PTP), ("/bin/ptp", ""), ("/bin/flannel", "")];
+        let skipping = |network| CniSettings { skips_unusable: true, network, ..CniSettings::default() };
+        assert_eq!(read_among(&files, skipping(None)).problem.unwrap().kind, ErrorKind::Missing);
+        assert_eq!(read_among(&files, skipping(Some("b".into()))).files[0], "/net.d/2.conf");
     }
 }

@@ -28,17 +28,11 @@ impl ProbeJob for Measure {
     fn of(facts: &Facts) -> Option<Measure> {
         let layout = facts.layout.known()?;
         let settings = layout.kubelet.settings();
-        let levels =
-            facts.cgroups.known().into_iter().flat_map(|cgroups| &cgroups.trees).filter(|tree| tree.exists).flat_map(
-                |tree| {
-                    let above_pods = tree
-                        .levels
-                        .iter()
-                        .filter(|level| !level.is_pod())
-                        .map(|level| level.path.trim_start_matches(MOUNT).to_owned());
-                    above_pods.chain([tree.top.clone()])
-                },
-            );
+        let trees = facts.cgroups.known().into_iter().flat_map(|cgroups| &cgroups.trees).filter(|tree| tree.exists);
+        let above_pods = trees.clone().flat_map(|tree| &tree.levels).filter(|level| !level.is_pod());
+        let levels = above_pods
+            .map(|level| level.path.trim_start_matches(MOUNT).to_owned())
+            .chain(trees.map(|tree| tree.top.clone()));
         let services = [&layout.runtime.unit, &layout.kubelet.unit].map(|unit| format!("/system.slice/{unit}"));
         let is_dying =
             facts.unit(&layout.kubelet.unit).is_some_and(|unit| unit.has_died()) && facts.healthz.error.is_some();

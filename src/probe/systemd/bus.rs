@@ -1,7 +1,7 @@
 //! One connection to systemd on the system bus, or on its own socket where there is no bus.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
@@ -14,6 +14,7 @@ use zbus::{Connection, MessageStream};
 use super::DEADLINE;
 use super::bounded::Bounded;
 use super::properties::Properties;
+use crate::base::lock;
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{Host, Trusted};
@@ -50,10 +51,6 @@ impl Known {
     fn outdate(&mut self) {
         (self.unit, self.signals) = (None, self.signals + 1);
     }
-}
-
-fn lock(states: &States) -> MutexGuard<'_, HashMap<String, Known>> {
-    states.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Bus {

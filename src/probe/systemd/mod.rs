@@ -28,15 +28,10 @@ pub struct SystemdProbe {
     host: Host,
     mode: Mode,
     units: Vec<String>,
-    delegation: Delegation,
+    /// Once systemd has answered: its unit's cgroup, if that was given to this process.
+    delegated: Option<Option<String>>,
     bus: Option<Bus>,
     signal: Arc<Notify>,
-}
-
-/// Whether systemd has given this process its unit's cgroup.
-enum Delegation {
-    NotAsked,
-    Answered(Option<String>),
 }
 
 impl SystemdProbe {
@@ -57,14 +52,14 @@ impl SystemdProbe {
         }
         let units = try_join_all(self.units.iter().map(|name| bus.unit(name))).await?;
         // Only a service may take its unit's cgroup for its own. After an error, the next run asks again.
-        if self.mode == Mode::Service && matches!(self.delegation, Delegation::NotAsked) {
+        if self.mode == Mode::Service && self.delegated.is_none() {
             match bus.delegated_cgroup().await {
-                Ok(cgroup) => self.delegation = Delegation::Answered(cgroup),
+                Ok(cgroup) => self.delegated = Some(cgroup),
                 Err(error) => tracing::debug!("cannot ask for our own cgroup: {}", error.detail),
             }
         }
         self.bus = Some(bus);
-        let delegated = if let Delegation::Answered(cgroup) = &self.delegation { cgroup.clone() } else { None };
+        let delegated = self.delegated.clone().flatten();
         Ok(Systemd { units: self.units.iter().cloned().zip(units).collect(), delegated })
     }
 }
@@ -79,14 +74,8 @@ impl Probe for SystemdProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
     fn new(context: &Context) -> Self {
-        SystemdProbe {
-            host: context.host.clone(),
-            mode: context.mode,
-            units: Vec::new(),
-            delegation: Delegation::NotAsked,
-            bus: None,
-            signal: Arc::default(),
-        }
+        let (host, mode) = (context.host.clone(), context.mode);
+        SystemdProbe { host, mode, units: Vec::new(), delegated: None, bus: None, signal: Arc::default() }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
