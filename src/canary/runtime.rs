@@ -54,9 +54,8 @@ impl Runtime {
     }
 
     pub async fn pid_of(&mut self, container_id: String) -> Result<u32, ProbeError> {
-        let request = cri::VerboseStatusRequest { container_id, verbose: true };
-        let status: cri::VerboseStatusResponse = self.client.call(&self.socket, "ContainerStatus", request).await?;
-        let info = status.info.get("info").and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+        let details = self.client.container(&self.socket, &container_id, true).await?;
+        let info = details.and_then(|it| serde_json::from_str::<serde_json::Value>(it.info.get("info")?).ok());
         let pid = info.and_then(|info| u32::try_from(info["pid"].as_u64()?).ok()).filter(|pid| *pid > 1);
         pid.ok_or_else(|| {
             ProbeError::new(ErrorKind::Unimplemented, "the runtime does not tell its container's process")

@@ -12,6 +12,7 @@ use super::{Exit, answer};
 use crate::base::clock::Moment;
 use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START};
 use crate::config::Config;
+use crate::facts::SlotSet;
 use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
@@ -73,7 +74,7 @@ pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
     if let Ok(Ok(report)) = of_daemon {
         recording.take_onsets(report);
     }
-    if recording.replay().provisional {
+    if recording.replay().unconfirmed != SlotSet::NONE {
         tokio::time::sleep(SECOND_SIGHTING).await;
         recording.rounds.push(round(monitor).await);
     }

@@ -148,7 +148,7 @@ impl Config {
     }
 
     pub fn severity(&self, check: &str) -> Severity {
-        self.value(&format!("checks.{check}")).and_then(Value::text).map_or(Severity::On, Severity::named)
+        self.value(&["checks.", check].concat()).and_then(Value::text).map_or(Severity::On, Severity::named)
     }
 
     /// A check that is off has no reasons. Otherwise a reason's own setting comes first.

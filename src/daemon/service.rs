@@ -15,11 +15,10 @@ use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, Snapshot};
 use crate::net::AbortOnDrop;
 use crate::probe::Mode;
-use crate::report::changes;
-use crate::report::{Report, Selection};
+use crate::report::{Entry, Report, Selection, changes};
 use crate::{canary, publish, render};
 
 /// For those who wait to be told that the daemon stops.
@@ -73,7 +72,7 @@ pub async fn serve(
 async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter, note: &watch::Receiver<String>) {
     let mut snapshots = monitor.subscribe();
     let mut noted = String::new();
-    let (mut logged, mut status, mut fed) = (None::<Report>, String::new(), Tick::default());
+    let (mut logged, mut status, mut fed) = (None::<Arc<Snapshot>>, String::new(), Tick::default());
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         if snapshot.made.since(fed) >= WATCHDOG_SPACING {
@@ -81,13 +80,21 @@ async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter, note: &watch::
             systemd.notify(NotifyState::Watchdog);
         }
         let note = note.borrow().clone();
+        // Numbers move in each round, and are in no line of ours.
+        let is_alike = |(old, new): (&Entry, &Entry)| {
+            old.has_verdict_of(new) && (&old.summary, &old.silenced) == (&new.summary, &new.silenced)
+        };
+        let is_same = |old: &Report, new: &Report| {
+            (old.checks.len(), &old.maintenance) == (new.checks.len(), &new.maintenance)
+                && old.checks.iter().zip(&new.checks).all(is_alike)
+        };
         let is_news = logged
             .as_ref()
-            .map_or(snapshot.is_informed(), |logged| logged.checks != snapshot.report.checks || note != noted);
+            .map_or(snapshot.is_informed(), |it| !is_same(&it.report, &snapshot.report) || note != noted);
         if !is_news {
             continue;
         }
-        let news = logged.as_ref().map(|logged| changes::between(logged, &snapshot.report)).unwrap_or_default();
+        let news = logged.as_ref().map(|logged| changes::between(&logged.report, &snapshot.report)).unwrap_or_default();
         for change in news.iter().filter(|change| change.to != Status::Blocked) {
             tracing::info!("{}: {}: {}", change.check, change.to.name(), change.summary);
         }
@@ -102,6 +109,6 @@ async fn announce(monitor: &Monitor, systemd: &NonBlockingWriter, note: &watch::
             systemd.notify(NotifyState::Status(&headline));
             status = headline;
         }
-        logged = Some(snapshot.report.clone());
+        logged = Some(snapshot);
     }
 }

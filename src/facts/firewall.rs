@@ -36,12 +36,7 @@ pub enum Family {
 
 impl Family {
     pub fn name(self) -> &'static str {
-        match self {
-            Family::Ip => "ip",
-            Family::Ip6 => "ip6",
-            Family::Inet => "inet",
-            Family::Bridge => "bridge",
-        }
+        crate::base::name_of(self)
     }
 }
 

@@ -23,10 +23,7 @@ impl Driver {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Driver::Systemd => "systemd",
-            Driver::Cgroupfs => "cgroupfs",
-        }
+        crate::base::name_of(self)
     }
 }
 

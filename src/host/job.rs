@@ -12,10 +12,11 @@ pub trait Job: Serialize + DeserializeOwned {
     const NAME: &'static str;
     /// Its probe runs again when a file that it has looked at changes.
     const IS_WATCHED: bool = false;
+    const DEADLINE: Duration = Duration::from_secs(10);
     type Output: Serialize + DeserializeOwned;
 
     fn deadline(&self) -> Duration {
-        Duration::from_secs(10)
+        Self::DEADLINE
     }
 
     fn run(self, fs: &HostFs) -> Result<Self::Output, ProbeError>;

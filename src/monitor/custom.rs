@@ -25,10 +25,8 @@ pub async fn follow(shared: Arc<Shared>, host: Host, mode: Mode) {
         running.retain(|(check, _)| custom::checks(&config).any(|wanted| wanted == check));
         for check in custom::checks(&config) {
             if !running.iter().any(|(known, _)| known == check) {
-                running.push((
-                    check.clone(),
-                    AbortOnDrop::spawn(repeat(shared.clone(), host.clone(), check.clone(), mode)),
-                ));
+                let task = repeat(shared.clone(), host.clone(), check.clone(), mode);
+                running.push((check.clone(), AbortOnDrop::spawn(task)));
             }
         }
         if running.is_empty() {

@@ -109,15 +109,8 @@ impl EvalLoop {
             .filter(is_served)
             .map_or_else(|| self.freshness(facts, &report), |served| (served.freshness, served.checks.clone()));
         let began = previous.map_or(now.wall, |previous| previous.began);
-        Snapshot {
-            report,
-            made: now.tick,
-            began,
-            changes: recent,
-            starts: self.state.starts().clone(),
-            freshness,
-            checks,
-        }
+        let starts = self.state.starts().clone();
+        Snapshot { report, made: now.tick, began, changes: recent, starts, freshness, checks }
     }
 
     fn freshness(&self, facts: &Facts, report: &Report) -> (Freshness, Vec<(Freshness, bool)>) {
@@ -159,12 +152,8 @@ impl EvalLoop {
             && self.shared.failure.borrow().is_none()
             && let Some(cause) = self.failures.new_in(&report, now.tick)
         {
-            let recording = Recording::of_round(
-                &facts.config,
-                self.state.clone(),
-                Round { now, facts: facts.clone() },
-                report.clone(),
-            );
+            let round = Round { now, facts: facts.clone() };
+            let recording = Recording::of_round(&facts.config, self.state.clone(), round, report.clone());
             self.shared.failure.send_replace(Some((cause, recording)));
         }
         Some(report)

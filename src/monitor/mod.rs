@@ -77,15 +77,7 @@ impl Monitor {
             tokio::spawn(custom::follow(shared.clone(), host.clone(), mode));
         }
         let snapshots = eval_loop::spawn(&shared, starter.started, mode, focus);
-        Ok(Monitor {
-            host,
-            retry_after,
-            config_is_current: watch::Sender::new(true),
-            is_stopping: watch::Sender::new(false),
-            run: fastrand::u32(..),
-            shared,
-            snapshots,
-        })
+        Ok(Monitor::of(shared, snapshots, host, retry_after))
     }
 
     #[cfg(test)]
@@ -93,9 +85,18 @@ impl Monitor {
         let shared = Arc::new(Shared::default());
         shared.facts.send_modify(|facts| facts.config = Arc::new(config.clone()));
         let snapshots = eval_loop::spawn(&shared, Vec::new(), Mode::Command, Focus::ALL);
+        Monitor::of(shared, snapshots, Host::without_helper(), RetryAfter::default())
+    }
+
+    fn of(
+        shared: Arc<Shared>,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+        host: Host,
+        retry_after: RetryAfter,
+    ) -> Monitor {
         Monitor {
-            host: Host::without_helper(),
-            retry_after: RetryAfter::default(),
+            host,
+            retry_after,
             config_is_current: watch::Sender::new(true),
             is_stopping: watch::Sender::new(false),
             run: fastrand::u32(..),

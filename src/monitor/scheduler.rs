@@ -62,7 +62,6 @@ impl Scheduler {
         }
     }
 
-    /// Notes that a run begins.
     pub fn begin(&mut self, has_new_input: bool) -> Depth {
         let is_awaited = *self.shared.demand.borrow() >= self.began || self.trigger == Trigger::Failing;
         let has_news = self.host.take_file_change() || has_new_input || is_awaited;

@@ -29,11 +29,8 @@ pub struct Resolve(pub String);
 
 impl Job for Resolve {
     const NAME: &'static str = "resolve";
+    const DEADLINE: Duration = DEADLINE.saturating_add(Duration::from_secs(1));
     type Output = Vec<IpAddr>;
-
-    fn deadline(&self) -> Duration {
-        DEADLINE + Duration::from_secs(1)
-    }
 
     fn run(self, fs: &HostFs) -> Outcome {
         let began = Instant::now();

@@ -1,6 +1,6 @@
 //! The only list of probes.
 
-use super::control_plane::{Apiserver, ComponentProbe, ControllerManager, Scheduler};
+use super::control_plane::{ApiserverProbe, ControllerManagerProbe, SchedulerProbe};
 use super::{
     JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
     firewall, kernel, kernel_limits, kubelet, layers, layout, network, programs, resources, services, storage, system,
@@ -28,16 +28,15 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<kubelet::ConfigzProbe>(Mode::Once);
     all.probe::<cri::SandboxProbe>(Mode::Once);
     all.probe::<etcd::EtcdProbe>(Mode::Once);
-    all.probe::<ComponentProbe<Apiserver>>(Mode::Once);
-    all.probe::<ComponentProbe<ControllerManager>>(Mode::Once);
-    all.probe::<ComponentProbe<Scheduler>>(Mode::Once);
+    all.probe::<ApiserverProbe>(Mode::Once);
+    all.probe::<ControllerManagerProbe>(Mode::Once);
+    all.probe::<SchedulerProbe>(Mode::Once);
     all.probe::<api::NodeProbe>(Mode::Once);
     all.probe::<network::NetworkProbe>(Mode::Once);
     all.probe::<JobProbe<certificates::ReadCertificates>>(Mode::Once);
     all.probe::<certificates::ServedProbe>(Mode::Once);
     all.probe::<etcd_peers::PeersProbe>(Mode::Once);
     all.probe::<cri::SandboxImageProbe>(Mode::Once);
-
     all.probe::<cri::StartsProbe>(Mode::Once);
     all.probe::<kubelet::PodErrorsProbe>(Mode::Once);
     all.probe::<programs::ProgramsProbe>(Mode::Once);
@@ -52,7 +51,7 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<services::dns::DnsProbe>(Mode::Once);
     all.probe::<JobProbe<kernel::disks::FindDisks>>(Mode::Once);
     all.probe::<kernel::KernelProbe>(Mode::Once);
-    all.probe::<time_sync::TimeSyncProbe>(Mode::Once);
+    all.probe::<JobProbe<time_sync::ReadTimeSync>>(Mode::Once);
     all.probe::<JobProbe<ReadSilences>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.

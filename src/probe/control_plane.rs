@@ -1,6 +1,5 @@
 //! The health endpoints of the API server, the controller manager and the scheduler.
 
-use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::{Context, Depth, Probe, SWEEP, Schedule};
@@ -11,69 +10,55 @@ use crate::net::http::Client;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
-pub trait Part: Send + Sync + 'static {
-    const PATH: &'static str;
-    const PERIOD: u64 = SWEEP;
-    const OF: fn(&Layout) -> &Option<Component>;
-    const SLOT: Slot<Reply>;
+struct Part {
+    path: &'static str,
+    period: u64,
+    of: fn(&Layout) -> &Option<Component>,
+    slot: Slot<Reply>,
 }
 
-pub struct Apiserver;
-pub struct ControllerManager;
-pub struct Scheduler;
+/// Load balancers go by the first, so it is asked more often.
+const PARTS: [Part; 3] = [
+    Part { path: "/readyz", period: SWEEP / 2, of: |layout| &layout.apiserver, slot: slots::APISERVER },
+    Part { path: "/healthz", period: SWEEP, of: |it| &it.controller_manager, slot: slots::CONTROLLER_MANAGER },
+    Part { path: "/healthz", period: SWEEP, of: |layout| &layout.scheduler, slot: slots::SCHEDULER },
+];
 
-impl Part for Apiserver {
-    const PATH: &'static str = "/readyz";
-    /// Load balancers go by this one.
-    const PERIOD: u64 = SWEEP / 2;
-    const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.apiserver;
-    const SLOT: Slot<Reply> = slots::APISERVER;
-}
+pub type ApiserverProbe = ComponentProbe<0>;
+pub type ControllerManagerProbe = ComponentProbe<1>;
+pub type SchedulerProbe = ComponentProbe<2>;
 
-impl Part for ControllerManager {
-    const PATH: &'static str = "/healthz";
-    const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.controller_manager;
-    const SLOT: Slot<Reply> = slots::CONTROLLER_MANAGER;
-}
-
-impl Part for Scheduler {
-    const PATH: &'static str = "/healthz";
-    const OF: fn(&Layout) -> &Option<Component> = |layout| &layout.scheduler;
-    const SLOT: Slot<Reply> = slots::SCHEDULER;
-}
-
-pub struct ComponentProbe<P> {
+pub struct ComponentProbe<const PART: usize> {
     client: Client,
     turned_away: bool,
-    part: PhantomData<P>,
 }
 
-impl<P: Part> Probe for ComponentProbe<P> {
+impl<const PART: usize> Probe for ComponentProbe<PART> {
     type Input = Component;
     type Output = Reply;
-    const SLOT: Slot<Self::Output> = P::SLOT;
+    const SLOT: Slot<Self::Output> = Slot { ..PARTS[PART].slot };
     const READS: SlotSet = slot_set!(LAYOUT);
-    const SCHEDULE: Schedule = Schedule::every(P::PERIOD).when_failing(5);
+    const SCHEDULE: Schedule = Schedule::every(PARTS[PART].period).when_failing(5);
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
-        ComponentProbe { client: Client::new(&context.host), turned_away: false, part: PhantomData }
+        ComponentProbe { client: Client::new(&context.host), turned_away: false }
     }
 
     fn input(facts: &Facts) -> Option<Component> {
-        P::OF(facts.layout.known()?).clone()
+        (PARTS[PART].of)(facts.layout.known()?).clone()
     }
 
     /// Asks anonymously where it may, so that the kubelet's expired certificate is not this server's fault.
     async fn run(&mut self, component: &Component, _: Depth) -> Result<Reply, ProbeError> {
         if !self.turned_away {
-            let reply = self.client.health(&component.endpoint, P::PATH, DEADLINE).await?;
+            let reply = self.client.health(&component.endpoint, PARTS[PART].path, DEADLINE).await?;
             if !matches!(reply.code, 401 | 403) || component.fallback_identity.is_none() {
                 return Ok(reply);
             }
         }
         let signed = Endpoint { identity: component.fallback_identity.clone(), ..component.endpoint.clone() };
-        let reply = self.client.health(&signed, P::PATH, DEADLINE).await;
+        let reply = self.client.health(&signed, PARTS[PART].path, DEADLINE).await;
         self.turned_away = reply.as_ref().is_ok_and(|reply| reply.code == 200);
         reply
     }

@@ -39,20 +39,18 @@ impl Probe for PeersProbe {
 
     async fn run(&mut self, member: &Option<Endpoint>, _: Depth) -> Result<Vec<Voter>, ProbeError> {
         let member = member.as_ref().ok_or_else(|| ProbeError::new(ErrorKind::Refused, "no member answers"))?;
-        let body = |(code, body): (u16, hyper::body::Bytes)| {
-            if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }
-        };
-        // The gateway takes this read only as a POST.
-        let list = body(self.0.post(member, "/v3/cluster/member/list", DEADLINE).await?)?;
-        let list: Value = serde_json::from_slice(&list).unwrap_or_default();
+        let list = read_gateway(&mut self.0, member, "/v3/cluster/member/list").await?;
         let Some(members) = list["members"].as_array().filter(|members| members.len() <= MEMBER_LIMIT) else {
             return Err(ProbeError::new(
                 ErrorKind::Invalid,
                 format!("{}: the reply is no list of members", member.url),
             ));
         };
-        let metrics =
-            if members.len() > 1 { body(self.0.get(member, "/metrics", DEADLINE).await?)? } else { Default::default() };
+        let metrics = if members.len() > 1 {
+            body(member, self.0.get(member, "/metrics", DEADLINE).await?)?
+        } else {
+            Default::default()
+        };
         let metrics = String::from_utf8_lossy(&metrics);
         let links: Vec<&str> = metrics
             .lines()
@@ -68,4 +66,13 @@ impl Probe for PeersProbe {
         };
         Ok(members.iter().filter(|listed| listed["isLearner"] != true).map(voter).collect())
     }
+}
+
+/// It takes even a read only as a POST.
+pub async fn read_gateway(client: &mut Client, member: &Endpoint, path: &str) -> Result<Value, ProbeError> {
+    Ok(serde_json::from_slice(&body(member, client.post(member, path, DEADLINE).await?)?).unwrap_or_default())
+}
+
+fn body(member: &Endpoint, (code, body): (u16, hyper::body::Bytes)) -> Result<hyper::body::Bytes, ProbeError> {
+    if code == 200 { Ok(body) } else { Err(refusal(&member.url, code, &body)) }
 }

@@ -1,18 +1,13 @@
 //! etcd's version, and the size of its database.
 
-use std::time::Duration;
-
-use serde_json::Value;
-
+use super::etcd_peers::read_gateway;
 use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::base::text::bounded;
 use crate::facts::cluster::EtcdStatus;
 use crate::facts::layout::Endpoint;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
-use crate::net::http::{Client, refusal};
-
-const DEADLINE: Duration = Duration::from_secs(4);
+use crate::net::http::Client;
 
 pub struct StatusProbe(Client);
 
@@ -38,12 +33,7 @@ impl Probe for StatusProbe {
     }
 
     async fn run(&mut self, (member, ..): &Self::Input, _: Depth) -> Result<EtcdStatus, ProbeError> {
-        // The gateway takes this read only as a POST.
-        let (code, body) = self.0.post(member, "/v3/maintenance/status", DEADLINE).await?;
-        if code != 200 {
-            return Err(refusal(&member.url, code, &body));
-        }
-        let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let status = read_gateway(&mut self.0, member, "/v3/maintenance/status").await?;
         let bytes = |name: &str| status[name].as_str()?.parse().ok();
         let read = || {
             let (version, size, size_in_use) =

@@ -13,6 +13,10 @@ pub trait ProbeJob: Job<Output: PartialEq + Send + 'static> + Clone + PartialEq 
 
     /// `None` where the probe does not apply. Another job than the last runs at once.
     fn of(facts: &Facts) -> Option<Self>;
+
+    fn schedule(&self) -> Schedule {
+        Self::SCHEDULE
+    }
 }
 
 pub struct JobProbe<J>(Host, PhantomData<J>);
@@ -31,6 +35,10 @@ impl<J: ProbeJob> Probe for JobProbe<J> {
 
     fn input(facts: &Facts) -> Option<J> {
         J::of(facts)
+    }
+
+    fn schedule(&self, job: &J) -> Schedule {
+        job.schedule()
     }
 
     async fn run(&mut self, job: &J, _: Depth) -> Result<J::Output, ProbeError> {

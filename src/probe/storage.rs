@@ -95,12 +95,9 @@ struct Examine {
 
 impl Job for Examine {
     const NAME: &'static str = "storage";
-    type Output = Usage;
-
     /// A busy disk can hold a write for seconds and be healthy.
-    fn deadline(&self) -> Duration {
-        Duration::from_secs(8)
-    }
+    const DEADLINE: Duration = Duration::from_secs(8);
+    type Output = Usage;
 
     fn run(self, fs: &HostFs) -> Result<Usage, ProbeError> {
         // A directory that does not exist yet will be made on the filesystem of its parent.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Depth, Probe, Retry, Schedule};
+use super::{ProbeJob, Retry, Schedule};
 use crate::facts::kernel::TimeSync;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::program::{find_tool, run_tool};
-use crate::host::{Host, HostFs, Job, JobKind};
+use crate::host::{HostFs, Job};
 
 const SERVICES: &[&str] = &[
     "chrony",
@@ -35,37 +35,25 @@ const DEADLINE: Duration = Duration::from_secs(6);
 const WHEN_SYNCHRONISED: Schedule = Schedule::every(3600).retry(Retry::After(Duration::from_secs(600))).not_on_demand();
 const WHILE_WAITING: Schedule = Schedule { period: Duration::from_secs(120), ..WHEN_SYNCHRONISED };
 
-pub struct TimeSyncProbe(Host);
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReadTimeSync {
+    was_unsynchronised: bool,
+}
 
-impl Probe for TimeSyncProbe {
-    /// Whether it was last found not to be.
-    type Input = bool;
-    type Output = TimeSync;
+impl ProbeJob for ReadTimeSync {
     const SLOT: Slot<TimeSync> = slots::TIME_SYNC;
     const READS: SlotSet = slot_set!(TIME_SYNC);
     const SCHEDULE: Schedule = WHEN_SYNCHRONISED;
-    const JOBS: &[JobKind] = &[JobKind::of::<ReadTimeSync>()];
 
-    fn new(context: &Context) -> Self {
-        TimeSyncProbe(context.host.clone())
-    }
-
-    fn input(facts: &Facts) -> Option<bool> {
+    fn of(facts: &Facts) -> Option<ReadTimeSync> {
         (facts.config.severity(crate::check::TIME_SYNC.id) != crate::config::Severity::Off)
-            .then(|| facts.time_sync.known().is_some_and(|it| !it.is_synchronised))
+            .then(|| ReadTimeSync { was_unsynchronised: facts.time_sync.known().is_some_and(|it| !it.is_synchronised) })
     }
 
-    fn schedule(&self, is_waiting: &bool) -> Schedule {
-        if *is_waiting { WHILE_WAITING } else { WHEN_SYNCHRONISED }
-    }
-
-    async fn run(&mut self, _: &bool, _: Depth) -> Result<TimeSync, ProbeError> {
-        Ok(self.0.run(ReadTimeSync).await?)
+    fn schedule(&self) -> Schedule {
+        if self.was_unsynchronised { WHILE_WAITING } else { WHEN_SYNCHRONISED }
     }
 }
-
-#[derive(Serialize, Deserialize)]
-struct ReadTimeSync;
 
 impl Job for ReadTimeSync {
     const NAME: &'static str = "time-sync";
@@ -77,10 +65,8 @@ impl Job for ReadTimeSync {
         let under =
             |directories: &[&str]| units().find(|unit| directories.iter().any(|it| fs.exists(&format!("{it}/{unit}"))));
         let service = under(ENABLED).or_else(|| under(INSTALLED));
-        let is_marked = fs
-            .metadata(TIMESYNCD_MARK)
-            .and_then(|meta| meta.modified())
-            .is_ok_and(|at| at.elapsed().unwrap_or_default() < ANSWER_LASTS);
+        let marked = fs.metadata(TIMESYNCD_MARK).and_then(|meta| meta.modified());
+        let is_marked = marked.is_ok_and(|at| at.elapsed().unwrap_or_default() < ANSWER_LASTS);
         if is_marked || service.is_none() {
             return Ok(TimeSync { is_synchronised: is_marked, service });
         }

@@ -13,7 +13,7 @@ use crate::check::{
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
-use crate::facts::{ErrorKind, Facts, ProbeError, SlotSet, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, slots};
 
 const SCHEMA: u32 = 1;
 /// Some checks go by the last verdict, so a new one may change what they say.
@@ -73,8 +73,7 @@ impl<'a> Evaluator<'a> {
             }
             let is_troubled = report.entry(START.id).is_some_and(|it| it.status > Status::Pass);
             let failure = is_troubled.then(|| guarded(|| start_failure(view)).ok()?).flatten();
-            (report.awaits, report.unconfirmed) = (view.awaits(), view.unconfirmed());
-            report.provisional = report.unconfirmed != SlotSet::NONE;
+            (report.awaits, report.unconfirmed) = (view.awaits.get(), view.unconfirmed.get());
             state.history.starts.failure = failure.or(state.history.starts.failure.take());
         }
         state.carry_over(&mut report.checks);

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 
 use super::{Entry, Problem, Silenced};
-
 use crate::base::clock::whole_second;
 use crate::check::{CHECKS, Finding, FixStep, Reason, ReportedReason, Status, redacted, redacted_whole};
 

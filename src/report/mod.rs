@@ -7,7 +7,6 @@ mod diff;
 mod evaluate;
 pub mod gate;
 mod link;
-
 mod migrate;
 mod recording;
 mod select;
@@ -59,10 +58,7 @@ pub struct Report {
     pub checks: Vec<Entry>,
     #[serde(skip)]
     pub problems: Vec<Problem>,
-    /// A fault was seen once that counts only when seen twice.
-    #[serde(skip)]
-    pub provisional: bool,
-    /// What the checks that saw such a fault have read.
+    /// What the checks have read that see a fault which does not count yet.
     #[serde(skip)]
     pub unconfirmed: SlotSet,
     /// The facts that each check has read, in the order of `checks`.

@@ -186,11 +186,8 @@ pub struct StoreSilences(pub Paths);
 
 impl Job for StoreSilences {
     const NAME: &'static str = "store-silences";
+    const DEADLINE: Duration = Duration::from_secs(5);
     type Output = ();
-
-    fn deadline(&self) -> Duration {
-        Duration::from_secs(5)
-    }
 
     fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
         let Paths { in_force, state_directory } = &self.0;

@@ -18,6 +18,9 @@ use serde_json::{Value, json};
 const RUNS: usize = 5;
 
 fn main() {
+    if std::env::var("NODEREADY_BENCH").as_deref() == Ok("idle") {
+        return idle();
+    }
     let is_wanted = |part: &str| std::env::var("NODEREADY_BENCH").map_or(true, |wanted| wanted == part);
     if is_wanted("requests") {
         requests();
@@ -32,6 +35,22 @@ fn main() {
         let [few, many] = [110, 1100].map(pods);
         println!("a round grows {:.1} times", many / few);
     }
+}
+
+/// For tests/bench/instructions, which runs the program under callgrind.
+fn idle() {
+    let window = std::env::var("WINDOW").map_or(600, |seconds| seconds.parse().unwrap());
+    let node = Node::healthy();
+    let daemon = node.host.serve_until_ready();
+    let control = |order: &str| {
+        let send = |pid: &String| Command::new("vgdb").args([&format!("--pid={pid}"), order]).env_clear().output();
+        daemon.pids().iter().for_each(|pid| assert!(send(pid).unwrap().status.success()));
+    };
+    std::thread::sleep(Duration::from_secs(15));
+    control("zero");
+    std::thread::sleep(Duration::from_secs(window));
+    control("dump");
+    assert_eq!(daemon.get("/ready").code, 200);
 }
 
 fn median(mut figures: Vec<f64>) -> f64 {

@@ -100,7 +100,7 @@ impl Daemon {
     }
 
     pub fn of(serve: &mut Command) -> Daemon {
-        // Its memory is as the unit's settings make it.
+        // As the unit would start it.
         let of_unit = include_str!("../../systemd/nodeready.service")
             .lines()
             .filter_map(|line| line.strip_prefix("Environment="));

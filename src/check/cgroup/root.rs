@@ -62,12 +62,10 @@ pub const CONTROLLERS: Check = Check {
     id: "cgroup.controllers",
     title: "The kernel offers the controllers that pods need",
     why: "A container whose limits need an absent controller cannot be created.",
-    stage: Stage::Host,
-    importance: Importance::Essential,
-    applies: applies::runs_pods,
     breaks: Parts::CGROUP_ROOT,
     reasons: &[Reason::ControllerDisabled, Reason::ControllerMissing],
     judge: controllers,
+    ..VERSION
 };
 
 fn controllers(view: &View<'_>) -> Findings {

@@ -26,14 +26,7 @@ pub enum Status {
 
 impl Status {
     pub fn name(self) -> &'static str {
-        match self {
-            Status::Skipped => "skipped",
-            Status::Pass => "pass",
-            Status::Warn => "warn",
-            Status::Unknown => "unknown",
-            Status::Blocked => "blocked",
-            Status::Fail => "fail",
-        }
+        crate::base::name_of(self)
     }
 }
 
@@ -92,7 +85,6 @@ impl Finding {
             fix: Vec::new(),
             measurements: Vec::new(),
             onset: None,
-
             quotes: Vec::new(),
             breaks: None,
             suspects: Parts::NONE,

@@ -55,8 +55,9 @@ pub struct View<'a> {
     pub focus: Focus,
     pub clock: &'a Clock,
     reads: Cell<SlotSet>,
-    awaits: Cell<SlotSet>,
-    unconfirmed: Cell<SlotSet>,
+    /// As in `Report`, like the next.
+    pub awaits: Cell<SlotSet>,
+    pub unconfirmed: Cell<SlotSet>,
     kubelet_settings: OnceCell<Settings>,
 }
 
@@ -82,19 +83,9 @@ impl<'a> View<'a> {
         self.reads.take().and(slots::LAYOUT.set)
     }
 
-    /// The facts whose next run matters even if it finds the same value.
-    pub fn awaits(&self) -> SlotSet {
-        self.awaits.get()
-    }
-
     /// Says that this check sees a fault that does not count yet.
     pub fn note_unconfirmed(&self) {
         self.unconfirmed.set(self.unconfirmed.get().and(self.reads.get()));
-    }
-
-    /// What such checks have read.
-    pub fn unconfirmed(&self) -> SlotSet {
-        self.unconfirmed.get()
     }
 
     fn await_run(&self, slots: SlotSet) {

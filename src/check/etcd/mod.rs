@@ -50,15 +50,13 @@ pub const HEALTH: Check = Check {
     id: "etcd.health",
     title: "etcd has a leader, a quorum and no alarm",
     why: "etcd can pass its own readiness probe while it refuses every write.",
-    stage: Stage::ControlPlane,
-    importance: Importance::Essential,
-    applies: applies::uses_etcd,
     breaks: Parts::ETCD_HEALTH,
     reasons: &joined::<15>(&[
         &[Reason::NoSpace, Reason::Corrupt, Reason::NoQuorum, Reason::Learner, Reason::MemberDown],
         static_pod::REASONS,
     ]),
     judge: health,
+    ..UNIT
 };
 
 fn health(view: &View<'_>) -> Findings {
@@ -92,12 +90,11 @@ pub const REDUNDANCY: Check = Check {
     id: "etcd.redundancy",
     title: "An etcd cluster of three or more could lose another member",
     why: "`wait --strict etcd.redundancy` before each host makes a rolling upgrade safe.",
-    stage: Stage::ControlPlane,
     importance: Importance::OnlyWarns,
-    applies: applies::uses_etcd,
     breaks: Parts::NONE,
     reasons: &[Reason::NoRedundancy],
     judge: redundancy,
+    ..UNIT
 };
 
 fn redundancy(view: &View<'_>) -> Findings {

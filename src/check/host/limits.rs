@@ -81,12 +81,10 @@ pub const INOTIFY: Check = Check {
     id: "host.inotify",
     title: "Root has inotify instances and watches left",
     why: "Without them the kubelet cannot start, and says only that too many files are open.",
-    stage: Stage::Host,
-    importance: Importance::CanFail,
-    applies: applies::runs_pods,
     breaks: Parts::INOTIFY,
     reasons: &[Reason::InotifyExhausted],
     judge: inotify,
+    ..PIDS
 };
 
 fn inotify(view: &View<'_>) -> Findings {

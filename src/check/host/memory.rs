@@ -74,12 +74,11 @@ pub const SWAP: Check = Check {
     id: "host.swap",
     title: "Swap is off, or the kubelet accepts it",
     why: "Swap that returns at boot keeps the kubelet from starting.",
-    stage: Stage::Host,
-    importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SWAP,
     reasons: &[Reason::SwapOn],
     judge: swap,
+    ..MEMORY
 };
 
 fn swap(view: &View<'_>) -> Findings {

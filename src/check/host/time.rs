@@ -54,12 +54,11 @@ pub const TIME_SYNC: Check = Check {
     id: "host.time-sync",
     title: "A time service keeps the clock",
     why: "A clock that nothing corrects drifts, until tokens, leases and certificates stop working. It asks timedatectl. A host with a time service gets 10 min after its boot.",
-    stage: Stage::Host,
     importance: Importance::OnlyWarns,
-    applies: applies::always,
     breaks: Parts::NONE,
     reasons: &[Reason::ClockNotSynchronised],
     judge,
+    ..CLOCK
 };
 
 fn judge(view: &View<'_>) -> Findings {

@@ -66,12 +66,10 @@ pub const HEALTHZ: Check = Check {
     id: "kubelet.healthz",
     title: "The kubelet says that it is healthy",
     why: "A kubelet can hang while its unit stays active.",
-    stage: Stage::Kubelet,
-    importance: Importance::Essential,
-    applies: applies::runs_pods,
     breaks: Parts::KUBELET_HEALTH,
     reasons: &[Reason::NotListening, Reason::NotResponding, Reason::Unhealthy],
     judge: healthz,
+    ..UNIT
 };
 
 fn healthz(view: &View<'_>) -> Findings {
@@ -128,12 +126,11 @@ pub const CONFIG: Check = Check {
     id: "kubelet.config",
     title: "The kubelet runs with the configuration that is on disk",
     why: "An edit that was never loaded takes effect at some later restart. It is read from configz where allowed, and else from flags and files.",
-    stage: Stage::Kubelet,
     importance: Importance::OnlyWarns,
-    applies: applies::runs_pods,
     breaks: Parts::NONE,
     reasons: &[Reason::ConfigUnreadable, Reason::ConfigDrift],
     judge: config,
+    ..UNIT
 };
 
 fn config(view: &View<'_>) -> Findings {

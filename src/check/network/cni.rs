@@ -72,12 +72,9 @@ pub const ADDRESSES: Check = Check {
     id: "network.addresses",
     title: "host-local has an address for a new pod",
     why: "Reservations leak when a node crashes, until no pod can start.",
-    stage: Stage::Node,
-    importance: Importance::CanFail,
-    applies: applies::runs_pods,
-    breaks: Parts::POD_NETWORK,
     reasons: &[Reason::AddressesExhausted],
     judge: addresses,
+    ..CNI
 };
 
 fn addresses(view: &View<'_>) -> Findings {

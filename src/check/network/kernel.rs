@@ -95,12 +95,9 @@ pub const CONNTRACK: Check = Check {
     id: "network.conntrack",
     title: "The connection tracking table has room",
     why: "A full table drops new connections with only a kernel message. It fails at 99%, and clears under 95%, or a minute after it was last full.",
-    stage: Stage::Node,
-    importance: Importance::CanFail,
-    applies: applies::runs_pods,
-    breaks: Parts::POD_TRAFFIC,
     reasons: &[Reason::ConntrackFull],
     judge: conntrack,
+    ..FORWARDING
 };
 
 fn conntrack(view: &View<'_>) -> Findings {

@@ -116,12 +116,10 @@ pub const POD_TRAFFIC: Check = Check {
     id: "network.pod-traffic",
     title: "A canary reaches the kubernetes Service and DNS",
     why: "Only a pod's own connection proves its whole way. It is tried by --canary, where a proxy and endpoints exist. The canary tries for 12 s. A failure counts for 5 min, or until the next canary. A NetworkPolicy that closes kube-system stops the canary too.",
-    stage: Stage::Node,
     importance: Importance::CanFail,
-    applies: applies::runs_pods,
-    breaks: Parts::NONE,
     reasons: &[Reason::PodCannotConnect],
     judge: pod_traffic,
+    ..SERVICES
 };
 
 fn pod_traffic(view: &View<'_>) -> Findings {

@@ -125,12 +125,10 @@ pub const REGISTERED: Check = Check {
     id: "node.registered",
     title: "The cluster has a Node for this host",
     why: "Every service can run on a host that the cluster does not know.",
-    stage: Stage::Node,
-    importance: Importance::Essential,
-    applies: applies::runs_pods,
     breaks: Parts::REGISTRATION,
     reasons: &[Reason::NotRegistered, Reason::ProxyInTheWay],
     judge: registered,
+    ..API
 };
 
 fn registered(view: &View<'_>) -> Findings {
@@ -155,12 +153,10 @@ pub const READY: Check = Check {
     id: "node.ready",
     title: "The running kubelet reports the Node Ready",
     why: "The Ready condition stays True for a while after the kubelet has stopped or restarted. After a restart it waits for that kubelet's own status; on 1.32, for 60 s at most.",
-    stage: Stage::Node,
-    importance: Importance::Essential,
-    applies: applies::runs_pods,
     breaks: Parts::NODE_READY,
     reasons: &[Reason::NodeNotReady, Reason::NotReported, Reason::ProxyInTheWay],
     judge: ready,
+    ..API
 };
 
 fn ready(view: &View<'_>) -> Findings {

@@ -65,9 +65,6 @@ pub const CRI: Check = Check {
     id: "runtime.cri",
     title: "The runtime answers over CRI and can start containers",
     why: "An active unit may hang, have CRI turned off, or lack runc.",
-    stage: Stage::Runtime,
-    importance: Importance::Essential,
-    applies: applies::runs_containers,
     breaks: Parts::CRI,
     reasons: &[
         Reason::NotListening,
@@ -78,6 +75,7 @@ pub const CRI: Check = Check {
         Reason::Untrusted,
     ],
     judge: cri,
+    ..UNIT
 };
 
 fn cri(view: &View<'_>) -> Findings {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use crate::base::Stage;
-use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies, pods};
-
 use crate::base::text::shell_word;
+use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies, pods};
 use crate::facts::cluster::Pod;
 use crate::facts::slots;
 use crate::facts::starts::Demands;

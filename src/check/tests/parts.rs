@@ -34,18 +34,13 @@ pub fn stop_forwarding(world: &mut World) {
 
 pub fn logged<'a>(world: &'a mut World, line: &str, seconds_ago: u64) -> &'a mut Event {
     let ((fault, of), at) = (fault_in(line).unwrap(), world.tick_ago(seconds_ago));
-
     let events = &mut value(&mut world.facts.kernel).events;
-
     events.push(Event { fault, of, count: 1, first: at, last: at, line: Some(line.into()), is_blocked: false });
-
     events.last_mut().unwrap()
 }
 
 pub fn silence_for(world: &mut World, covers: Option<&str>, seconds: u64) {
     let (now, time) = (world.now, Duration::from_secs(seconds));
-
     let (covers, until, ends) = (covers.map(String::from), now.wall + time, now.tick.after(time));
-
     value(&mut world.facts.silences).push(Silence { covers, by: "root".into(), why: "a test".into(), until, ends });
 }

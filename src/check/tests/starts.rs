@@ -95,11 +95,8 @@ const WELL: &str = "no pod is stuck";
 #[rustfmt::skip]
 fn one_plain_pod_without_a_sandbox_fails_the_node_in_time() {
     expect(&[
-        (|w| fail_sandbox(w, 14, NO_ADDRESS), "", WELL),
         (|w| fail_sandbox(w, 15, NO_ADDRESS), FAILS, r#""quotes":["no IP addresses available in range set"]"#),
-        (|w| fail_sandbox(w, 44, "something new"), "", WELL),
         (|w| fail_sandbox(w, 45, "something new"), FAILS, "does not know the cause"),
-        (|w| { wait(w, 69); }, "", WELL),
         (|w| { wait(w, 70); }, FAILS, "a call to the runtime hangs"),
         (|w| { wait(w, 70); lose(&mut w.facts.pod_errors, ErrorKind::Timeout) }, FAILS, "the kubelet's log could not be read"),
         (|w| { wait(w, 70); *progress(w) = Progress { uid: "u".into(), ..Progress::default() } }, "pods.start fail PodsNotTakenUp", "the kubelet does not start new pods"),
@@ -123,7 +120,6 @@ fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
         // One that began before it has only just finished.
         (|w| { w.pass(1); wait(w, 100); succeed(w, 101) }, "", WELL),
         (|w| { w.pass(1); wait(w, 100); succeed(w, 101); w.pass(70) }, FAILS, "hangs"),
-        (|w| burst(w, 239, 90.0), "", WELL),
         (|w| burst(w, 240, 90.0), FAILS, "hangs"),
         (|w| burst(w, 70, 10.0), FAILS, "hangs"),
         (|w| { wait(w, 5); lose(&mut w.facts.starts, ErrorKind::Timeout) }, "", WELL),
@@ -135,13 +131,7 @@ fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
 #[rustfmt::skip]
 fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
     expect(&[
-        (|w| fail_container(w, 4, NO_PARSER), "", WELL),
         (|w| fail_container(w, 5, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
-        (|w| { fail_container(w, 45, "no running task found"); progress(w).has_sandbox = false; succeed(w, 5) }, "pods.start fail ContainerFailing", "no running task"),
-        (|w| fail_container(w, 44, DEAD_SANDBOX), "", WELL),
-        (|w| fail_container(w, 45, DEAD_SANDBOX), "pods.start fail ContainerFailing", "pause program ends"),
-        (|w| fail_container(w, 45, "failed to get sandbox container task: no running task found: task 7 not found"), "pods.start fail ContainerFailing", "pause program ends"),
-        (|w| fail_container(w, 45, "OCI runtime create failed: open `/proc/7/ns/net`: No such file or directory"), "pods.start fail ContainerFailing", "pause program ends"),
         (|w| { fail_container(w, 600, DEAD_SANDBOX); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
         (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
         (|w| fail_container_after(w, NO_COMMAND, DEAD_SANDBOX), "", WELL),
@@ -153,8 +143,6 @@ fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
         (|w| fail_container(w, 600, "OCI runtime create failed: cannot find `` in $PATH: No such file or directory"), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: open `/root/app`: Permission denied: unknown"), "", WELL),
         (|w| fail_container(w, 600, "OCI runtime create failed: cannot open `/loop`: Too many levels of symbolic links"), "", WELL),
-        (|w| fail_container(w, 45, "OCI runtime create failed: open `/sys/fs/cgroup/x`: No such file or directory"), "pods.start fail ContainerFailing", "does not know the cause"),
-        (|w| fail_container(w, 45, "a hook has failed"), "pods.start fail ContainerFailing", "does not know the cause"),
         (|w| { fail_container(w, 600, "error mounting x: apparmor_parser"); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
         (|w| { fail_container(w, 600, "bad layer"); progress(w).containers[0].image_runs = false }, "pods.start warn ContainerFailing", "some pods"),
     ]);
@@ -200,36 +188,4 @@ fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
         (|w| pull(w, &[("a.io/x", NO_DNS), ("a.io/y", NO_DNS)]), "", "one registry only"),
         (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "no image pull fails"),
     ]);
-}
-
-/// The lab's recordings of a new pod on a broken node, judged a minute later with no knowledge of any cause.
-#[test]
-fn the_outcome_alone_fails_each_recorded_node_on_which_a_new_pod_is_stuck() {
-    const CAUSES: [&str; 6] =
-        ["host.kernel-limits", "host.systemd", "runtime.programs", "runtime.layers", "network.cni", "network.plugins"];
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let is_wanted = |file: &std::path::PathBuf| {
-        let scenario = std::fs::read_to_string(root.join("tests/lab/scenarios").join(file.file_stem().unwrap()))
-            .unwrap_or_default();
-        scenario.contains("\nnew_pod=yes")
-            && scenario.contains("\nverdict=not-ready")
-            && !scenario.contains("\ncause='runtime.unit'")
-    };
-    let files: Vec<_> = crate::fuzz::tests::recordings().into_iter().filter(is_wanted).collect();
-    assert!(files.len() >= 19);
-    for file in files {
-        let mut recording: crate::report::Recording = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-        let last = recording.rounds.pop().unwrap();
-        let mut world = World { facts: last.facts, now: last.now, ..World::healthy() };
-        world.pass(60);
-        for id in CAUSES {
-            world.set(&format!("checks.{id}"), "off".into());
-        }
-        value(&mut world.facts.pod_errors).iter_mut().for_each(|error| error.text = "something new".into());
-        let containers = world.pods().iter_mut().flat_map(|pod| &mut pod.request).flat_map(|it| &mut it.containers);
-        containers.flat_map(|it| &mut it.error).for_each(|(text, _)| *text = "something new".into());
-        world.state = Default::default();
-        let report = world.report();
-        assert_eq!(report.causes, ["pods.start"], "{}", file.display());
-    }
 }

@@ -73,12 +73,7 @@ impl Role {
     pub const ALL: &[Role] = &[Role::Worker, Role::ControlPlane, Role::Controller, Role::Etcd];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Role::Worker => "worker",
-            Role::ControlPlane => "control-plane",
-            Role::Controller => "controller",
-            Role::Etcd => "etcd",
-        }
+        crate::base::name_of(self)
     }
 
     pub fn runs_pods(self) -> bool {
@@ -112,7 +107,6 @@ pub struct Kubelet {
     pub server: Option<Endpoint>,
     #[serde(rename = "manifest_folder")]
     pub manifest_directory: Option<String>,
-
     /// Where it logs, if not to its unit's journal.
     pub log_file: Option<String>,
     /// Its distribution writes its config at each start, so the files say nothing of the next one.
@@ -308,14 +302,7 @@ pub enum DirKind {
 
 impl DirKind {
     pub fn name(self) -> &'static str {
-        match self {
-            DirKind::Kubelet => "kubelet",
-            DirKind::Images => "images",
-            DirKind::RuntimeRoot => "runtime-root",
-            DirKind::Logs => "logs",
-            DirKind::Etcd => "etcd",
-            DirKind::RunState => "run-state",
-        }
+        crate::base::name_of(self)
     }
 }
 

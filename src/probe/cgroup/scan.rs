@@ -133,12 +133,7 @@ fn disabled_at_boot(fs: &HostFs) -> Vec<String> {
 
 fn disabled_in_kernel(fs: &HostFs) -> Vec<String> {
     let table = fs.bytes("/proc/cgroups").ok().and_then(|bytes| CGroupControllers::from_read(&bytes[..]).ok());
-    table
-        .into_iter()
-        .flat_map(|table| table.0)
-        .filter(|controller| !controller.enabled)
-        .map(|controller| controller.name)
-        .collect()
+    table.into_iter().flat_map(|table| table.0).filter(|it| !it.enabled).map(|it| it.name).collect()
 }
 
 /// Each cgroup from just below the root down to the top of the kubelet's tree.

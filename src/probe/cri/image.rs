@@ -1,6 +1,6 @@
 //! Whether the runtime has the image from which it makes each pod's sandbox.
 
-use super::messages::{Empty, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse};
+use super::messages::{Empty, Image, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse};
 use super::{Client, with_runtime};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
@@ -24,12 +24,8 @@ impl Probe for SandboxImageProbe {
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let socket = with_runtime(facts)?.runtime.socket.clone();
-        Some((
-            socket,
-            facts.sandbox_image().map(String::from),
-            facts.runtime.known().is_some_and(|it| it.sandbox_image.is_some()),
-            facts.runtime.error.is_none(),
-        ))
+        let is_told = facts.runtime.known().is_some_and(|it| it.sandbox_image.is_some());
+        Some((socket, facts.sandbox_image().map(String::from), is_told, facts.runtime.error.is_none()))
     }
 
     async fn run(&mut self, (socket, name, is_told, _): &Self::Input, _: Depth) -> Result<bool, ProbeError> {
@@ -42,9 +38,7 @@ impl Probe for SandboxImageProbe {
         }
         // A name from its files may not be the one in use. Its built-in default changes with its version, but is always called pause.
         let listed: ListImagesResponse = self.0.call(socket, "ListImages", Empty {}).await?;
-        Ok(listed
-            .images
-            .iter()
-            .any(|image| image.pinned || (name.is_none() && image.repo_tags.iter().any(|tag| tag.contains("pause")))))
+        let is_pause = |image: &Image| name.is_none() && image.repo_tags.iter().any(|tag| tag.contains("pause"));
+        Ok(listed.images.iter().any(|image| image.pinned || is_pause(image)))
     }
 }

@@ -139,40 +139,23 @@ pub struct ContainerMetadata {
 pub struct ContainerStatusRequest {
     #[prost(string, tag = "1")]
     pub container_id: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct VerboseStatusRequest {
-    #[prost(string, tag = "1")]
-    pub container_id: String,
     #[prost(bool, tag = "2")]
     pub verbose: bool,
 }
 
+/// `ContainerStatusResponse`.
 #[derive(Clone, PartialEq, Message)]
-pub struct VerboseStatusResponse {
+pub struct Details {
     #[prost(message, required, tag = "1")]
-    pub status: ContainerMounts,
+    pub status: ContainerStatus,
     #[prost(map = "string, string", tag = "2")]
     pub info: HashMap<String, String>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ContainerMounts {
-    #[prost(message, repeated, tag = "14")]
-    pub mounts: Vec<Mount>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Mount {
     #[prost(string, tag = "2")]
     pub host_path: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ContainerStatusResponse {
-    #[prost(message, required, tag = "1")]
-    pub status: ContainerStatus,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -189,6 +172,8 @@ pub struct ContainerStatus {
     pub reason: String,
     #[prost(string, tag = "11")]
     pub message: String,
+    #[prost(message, repeated, tag = "14")]
+    pub mounts: Vec<Mount>,
     #[prost(string, tag = "15")]
     pub log_path: String,
 }

@@ -26,13 +26,14 @@ use self::counted::{Counted, ENTRY_LIMIT};
 pub use self::image::SandboxImageProbe;
 #[cfg(any(test, fuzzing))]
 pub use self::log::log_lines;
+use self::messages::{Container, Details, Empty, ListContainersResponse, ListPodSandboxResponse, PodSandbox};
 pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 pub use self::starts::StartsProbe;
 pub use self::successes::status_of;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
-use crate::facts::{ErrorKind, Facts, ProbeError};
+use crate::facts::{ErrorKind, Facts, ProbeError, if_present};
 use crate::host::{Host, Trusted};
 use crate::net::{root_cause, within};
 
@@ -89,6 +90,18 @@ impl Client {
             self.open = Some((socket.to_owned(), grpc));
         }
         outcome
+    }
+
+    pub async fn lists(&mut self, socket: &str) -> Result<(Vec<PodSandbox>, Vec<Container>), ProbeError> {
+        let sandboxes: ListPodSandboxResponse = self.call(socket, "ListPodSandbox", Empty {}).await?;
+        let containers: ListContainersResponse = self.call(socket, "ListContainers", Empty {}).await?;
+        Ok((sandboxes.items, containers.containers))
+    }
+
+    /// `None` for a container that has been removed since it was listed.
+    pub async fn container(&mut self, socket: &str, id: &str, verbose: bool) -> Result<Option<Details>, ProbeError> {
+        let request = messages::ContainerStatusRequest { container_id: id.to_owned(), verbose };
+        if_present(self.call(socket, "ContainerStatus", request).await)
     }
 }
 

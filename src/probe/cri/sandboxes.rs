@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::log::ContainerLog;
-use super::messages::{self as cri, Container, Empty, PodSandbox};
+use super::messages::{self as cri, Container, Details, PodSandbox};
 use super::secrets::{self, Given, MaskLines, Specs};
 use super::{Client, date, with_runtime};
 use crate::base::clock::Tick;
@@ -13,7 +13,7 @@ use crate::config::{Config, keys};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
 use crate::facts::starts::is_canary;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::api::Target;
 use crate::probe::layout::Locate;
@@ -42,13 +42,9 @@ impl SandboxProbe {
         if let Some(known) = self.runs.get(&container.id).filter(is_current) {
             return Ok(Some(known.clone()));
         }
-        let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
-        let status =
-            match self.client.call::<_, cri::ContainerStatusResponse>(pod.socket, "ContainerStatus", request).await {
-                Err(error) if error.kind == ErrorKind::Missing => return Ok(None),
-                reply => reply?.status,
-            };
-
+        let Some(Details { status, .. }) = self.client.container(pod.socket, &container.id, false).await? else {
+            return Ok(None);
+        };
         let mut run = Run {
             container: bounded(&container.metadata.name),
             id: container.id.chars().filter(char::is_ascii_alphanumeric).take(13).collect(),
@@ -137,9 +133,8 @@ impl Probe for SandboxProbe {
         (socket, critical, config, _, specs): &Self::Input,
         _: Depth,
     ) -> Result<Vec<Sandbox>, ProbeError> {
-        let listed: cri::ListPodSandboxResponse = self.client.call(socket, "ListPodSandbox", Empty {}).await?;
-        let containers: cri::ListContainersResponse = self.client.call(socket, "ListContainers", Empty {}).await?;
-        let own = listed.items.iter().filter(|sandbox| !is_canary(&sandbox.metadata.namespace, &sandbox.metadata.name));
+        let (listed, containers) = self.client.lists(socket).await?;
+        let own = listed.iter().filter(|sandbox| !is_canary(&sandbox.metadata.namespace, &sandbox.metadata.name));
         let wanted = own.filter(|sandbox| {
             let pod = &sandbox.metadata;
             sandbox.is_static()
@@ -162,7 +157,7 @@ impl Probe for SandboxProbe {
             let of_this_pod =
                 |id: &str| group.iter().any(|sandbox| sandbox.id == id && sandbox.metadata.uid == newest.metadata.uid);
             let mut runs = Vec::new();
-            let own = last_two_of_each(containers.containers.iter().filter(|it| of_this_pod(&it.pod_sandbox_id)));
+            let own = last_two_of_each(containers.iter().filter(|it| of_this_pod(&it.pod_sandbox_id)));
             let mut subject = Subject { socket, specs, sandbox: newest, containers: &own, given: None };
             for container in &own {
                 if let Some(run) = self.read_run(&mut subject, container).await? {

@@ -15,11 +15,11 @@ use serde_json::Value;
 pub use self::given::{Given, Spec, withheld};
 pub use self::journal::mask_journal;
 pub use super::log::ContainerLog;
-use super::messages::{self as cri, Container, Empty, PodSandboxMetadata};
+use super::messages::{self as cri, Container, PodSandboxMetadata};
 use super::{Client, with_runtime};
 use crate::facts::cluster::Pod;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Facts, ProbeError, if_present};
+use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job};
 use crate::net::http;
 
@@ -66,17 +66,13 @@ pub(super) async fn ask(
     let PodSandboxMetadata { namespace, uid, .. } = sandbox.metadata.clone();
     let mut given = Given { spec: specs.get(sandbox), namespace, uid, ..Given::default() };
     for Container { id, metadata, .. } in containers {
-        let mut status = async |verbose| {
-            let request = cri::VerboseStatusRequest { container_id: id.clone(), verbose };
-            client.call::<_, cri::VerboseStatusResponse>(socket, "ContainerStatus", request).await
-        };
         let is_plain = matches!(&given.spec, Spec::Listed(sources) if !sources.variables.contains_key(&metadata.name));
-        let reply = match status(!is_plain).await {
+        let reply = match client.container(socket, id, !is_plain).await {
             // A runtime whose database is damaged still knows the mounts.
-            Err(error) if !error.needs_repeating() => status(false).await,
+            Err(error) if !error.needs_repeating() => client.container(socket, id, false).await,
             reply => reply,
         };
-        if let Some(reply) = if_present(reply)? {
+        if let Some(reply) = reply? {
             given.mounts.extend(reply.status.mounts.into_iter().map(|mount| mount.host_path));
             given.environments.push((metadata.name.clone(), reply.info.get("info").and_then(|info| environment(info))));
         }
@@ -104,12 +100,9 @@ pub struct MaskLines {
 
 impl Job for MaskLines {
     const NAME: &'static str = "mask";
-    type Output = Vec<String>;
-
     /// As short as that for a log.
-    fn deadline(&self) -> Duration {
-        Duration::from_secs(3)
-    }
+    const DEADLINE: Duration = Duration::from_secs(3);
+    type Output = Vec<String>;
 
     fn run(mut self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
         self.given.values(fs, self.started)?.mask(&mut self.lines);
@@ -131,9 +124,7 @@ impl Pods {
         let none = || ProbeError::new(ErrorKind::Missing, "this host runs no pods");
         let socket = &with_runtime(facts).ok_or_else(none)?.runtime.socket;
         let mut client = Client::new(host, "RuntimeService");
-        let sandboxes = client.call::<_, cri::ListPodSandboxResponse>(socket, "ListPodSandbox", Empty {}).await?.items;
-        let containers =
-            client.call::<_, cri::ListContainersResponse>(socket, "ListContainers", Empty {}).await?.containers;
+        let (sandboxes, containers) = client.lists(socket).await?;
         Ok(Pods { client, socket: socket.to_owned(), specs: Specs::of(facts, |_| true), sandboxes, containers })
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::messages::{self as cri, Container, Empty, PodSandbox};
+use super::messages::{self as cri, Container, PodSandbox};
 use super::successes::{SuccessCache, has_default_handler};
 use super::{Client, date};
 use crate::base::clock::Tick;
@@ -62,10 +62,7 @@ impl Probe for StartsProbe {
     async fn run(&mut self, (socket, job, ..): &Self::Input, _: Depth) -> Result<Starts, ProbeError> {
         // Read first, so that a call that ends meanwhile is seen to have ended.
         let mut pods = if job.pods.is_empty() { Vec::new() } else { self.runtime.host.run(job.clone()).await? };
-        let sandboxes =
-            self.runtime.call::<_, cri::ListPodSandboxResponse>(socket, "ListPodSandbox", Empty {}).await?.items;
-        let containers =
-            self.runtime.call::<_, cri::ListContainersResponse>(socket, "ListContainers", Empty {}).await?.containers;
+        let (sandboxes, containers) = self.runtime.lists(socket).await?;
         let ready = || sandboxes.iter().filter(|sandbox| sandbox.state == cri::SANDBOX_READY);
         let system: Vec<&str> =
             ready().filter(|it| it.metadata.namespace == SYSTEM_NAMESPACE).map(|it| it.id.as_str()).collect();

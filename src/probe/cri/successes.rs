@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::messages::{self as cri, Container, PodSandbox};
 use super::{Client, date};
+use crate::facts::ProbeError;
 use crate::facts::starts::Successes;
-use crate::facts::{ProbeError, if_present};
 
 /// An older success than these is of no use, and each costs a call.
 const LOOKUP_LIMIT: usize = 8;
@@ -69,10 +69,7 @@ impl SuccessCache {
             let has_started = match earlier.get(&container.id) {
                 Some(known) => *known,
                 None => {
-                    let request = cri::ContainerStatusRequest { container_id: container.id.clone() };
-                    let reply = if_present(
-                        client.call::<_, cri::ContainerStatusResponse>(socket, "ContainerStatus", request).await,
-                    )?;
+                    let reply = client.container(socket, &container.id, false).await?;
                     reply.is_some_and(|reply| reply.status.started_at > 0 && reply.status.reason != "StartError")
                 }
             };

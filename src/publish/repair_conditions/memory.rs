@@ -7,9 +7,12 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use crate::base::name_of;
+
 const START: &str = " [v1 ";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Phase {
     Raised,
     Cleared,
@@ -26,16 +29,6 @@ pub struct Memory {
     pub checks: BTreeSet<String>,
 }
 
-impl Phase {
-    fn name(self) -> &'static str {
-        match self {
-            Phase::Raised => "raised",
-            Phase::Cleared => "cleared",
-            Phase::Returned => "returned",
-        }
-    }
-}
-
 impl Memory {
     pub fn entering(self, phase: Phase, now: Timestamp) -> Memory {
         Memory { phase, date: if self.phase == phase { self.date } else { now }, ..self }
@@ -45,7 +38,7 @@ impl Memory {
         let words: Vec<&str> = message.rsplit_once(START)?.1.strip_suffix(']')?.split(' ').collect();
         let [phase, date, "boot", boot, "checks", checks @ ..] = &words[..] else { return None };
         Some(Memory {
-            phase: [Phase::Raised, Phase::Cleared, Phase::Returned].into_iter().find(|it| it.name() == *phase)?,
+            phase: [Phase::Raised, Phase::Cleared, Phase::Returned].into_iter().find(|it| name_of(it) == *phase)?,
             date: date.parse().ok()?,
             boot: (*boot).to_owned(),
             checks: checks.iter().map(|check| (*check).to_owned()).collect(),
@@ -55,7 +48,7 @@ impl Memory {
 
 impl fmt::Display for Memory {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{START}{} {} boot {} checks", self.phase.name(), self.date, self.boot)?;
+        write!(out, "{START}{} {} boot {} checks", name_of(self.phase), self.date, self.boot)?;
         self.checks.iter().try_for_each(|check| write!(out, " {check}"))?;
         out.write_str("]")
     }
