@@ -68,6 +68,26 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
         "400": {$ref: "#/components/responses/Refusal"}
         "503": {$ref: "#/components/responses/Refusal"}
+  /v1/pods:
+    get:
+      operationId: getPods
+      summary: The pods that have not started, and whose fault that is
+      responses:
+        "200": &pods {description: The pods., content: {application/json: {schema: {$ref: "#/components/schemas/Pods"}}}}
+        "403": {$ref: "#/components/responses/Refusal"}
+        "503": {$ref: "#/components/responses/Refusal"}
+  /v1/pods/{namespace}/{name}:
+    get:
+      operationId: getPod
+      summary: The same for one pod. The list is empty if it has started, or is not on this node
+      parameters:
+        - {name: namespace, in: path, required: true, schema: {type: string, examples: [shop]}}
+        - {name: name, in: path, required: true, schema: {type: string, examples: [web-0]}}
+      responses:
+        "200": *pods
+        "400": {$ref: "#/components/responses/Refusal"}
+        "403": {$ref: "#/components/responses/Refusal"}
+        "503": {$ref: "#/components/responses/Refusal"}
   /v1/history:
     get:
       operationId: getHistory
@@ -125,7 +145,7 @@ components:
         text/plain: {schema: {type: string, minLength: 1}}
         application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Report"}, {$ref: "#/components/schemas/Error"}]}}
     Refusal:
-      description: A wrong value or name, or a daemon that stops.
+      description: A wrong value or name, or a daemon that stops. For pods also another host without http.remote-detail (403), or pods that cannot be listed (503).
       content:
         text/plain: {schema: {type: string, minLength: 1}}
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
@@ -186,7 +206,7 @@ components:
         fix: {$ref: "#/components/schemas/Lines"}
         quotes: {$ref: "#/components/schemas/Lines", description: "Lines from other programs' logs, for root on the control socket only."}
         commands: {$ref: "#/components/schemas/Lines", description: The lines of fix that are shell commands. One in which a name would be read as a flag is left out.}
-        steps:
+        steps: &steps
           type: array
           description: The fix, step by step.
           items:
@@ -206,6 +226,27 @@ components:
         remedy: {$ref: "#/components/schemas/Remedy", description: "Present with reason, except on blocked."}
         silenced: {$ref: "#/components/schemas/Silence", description: "Its own silence, or that of the cause that blocks it."}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}
+    Pods:
+      type: object
+      required: [schema, time, node, pods]
+      properties:
+        schema: {const: 1}
+        time: {type: string, format: date-time}
+        node: {type: string}
+        pods: {type: array, items: {$ref: "#/components/schemas/WaitingPod"}, description: Oldest first.}
+    WaitingPod:
+      type: object
+      required: [pod, step, since, fault, summary, evidence, steps]
+      properties:
+        pod: {type: string, examples: [shop/web-0]}
+        step: {enum: [kubelet, volumes, sandbox, image, container], description: The step of its start that it is at.}
+        since: {type: string, format: date-time, description: When it came to that step.}
+        fault: {enum: [node, pod, cluster, unknown]}
+        check: {type: string, description: "The check that names the cause, if one does."}
+        summary: {type: string}
+        evidence: {$ref: "#/components/schemas/Lines"}
+        error: {type: string, description: "The kubelet's or the runtime's words, for root on the control socket only."}
+        steps: *steps
     Remedy:
       description: The kind of action that ends a fault.
       enum: [none, restart, reboot, replace, manual]
@@ -235,7 +276,7 @@ components:
           type: object
           required: [code, message]
           properties:
-            code: {type: string, examples: [bad-request, not-found, method-not-allowed, stopping]}
+            code: {type: string, examples: [bad-request, not-found, method-not-allowed, forbidden, cannot-probe, stopping]}
             message: {type: string}
     Hello:
       type: object

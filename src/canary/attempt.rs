@@ -6,25 +6,27 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::manifest::{self, Action, ChangeManifests, is_orphan};
-use super::runtime::{self, Runtime};
+use super::runtime::Runtime;
+use super::static_pod::{Ending, IsVolumeEmpty, StaticPod};
 use crate::base::clock::Tick;
-use crate::facts::cluster::SYSTEM_NAMESPACE;
-use crate::facts::kubelet::MAX_PODS;
 use crate::facts::layout::Layout;
 use crate::facts::services::PodTraffic;
 use crate::facts::starts::{Canary, CanaryOutcome, Kind, Step};
 use crate::facts::{ErrorKind, Facts, ProbeError};
-use crate::host::Host;
+use crate::host::{Host, JobKind};
 use crate::monitor::Monitor;
-use crate::probe::kubelet::ReadPodErrors;
+use crate::probe::kubelet::{ReadPodDirectories, ReadPodErrors};
+use crate::probe::layout::Locate;
 use crate::probe::services::from_pod;
 
-/// As long as `pods.start` gives a pod that logs no error, and the kubelet's period for reading its directory.
-const LIMIT: Duration = Duration::from_secs(80);
-const POLL_SPACING: Duration = Duration::from_millis(250);
-const LOG_SPACING: Duration = Duration::from_secs(3);
-/// For the canary, and for a pod that the scheduler may be sending.
-const FREE_SLOTS: u64 = 2;
+pub const JOBS: &[JobKind] = &[
+    JobKind::of::<Locate>(),
+    JobKind::of::<ReadPodErrors>(),
+    JobKind::of::<ReadPodDirectories>(),
+    JobKind::of::<IsVolumeEmpty>(),
+];
+/// Each step has its own limit. This one bounds them all.
+const LIMIT: Duration = Duration::from_secs(840);
 
 pub enum NoResult {
     /// It cannot be run here, for this reason.
@@ -52,7 +54,7 @@ pub async fn run(
         .known()
         .filter(|layout| layout.role.runs_pods())
         .ok_or(NoResult::Refused("this host runs no pods".to_owned()))?;
-    let host = monitor.host.for_caller("canary", runtime::JOBS);
+    let host = monitor.host.for_caller("canary", JOBS);
     let mut attempt = Attempt {
         runtime: Runtime::new(&host, &layout.runtime.socket),
         host,
@@ -66,24 +68,25 @@ pub async fn run(
     // A kubelet kills any sandbox that it does not know.
     let has_kubelet = layout.kubelet.running.is_some() && layout.kubelet.joined
         || facts.healthz.error.is_none() && facts.healthz.last.is_some();
-    let directory = has_kubelet.then(|| attempt.directory_with_room()).transpose()?;
+    let directory = has_kubelet.then(|| facts.room_for_canary()).transpose().map_err(NoResult::Refused)?;
     let start = async {
-        match &directory {
-            Some(directory) => attempt.as_static_pod(directory).await,
+        match directory {
+            Some(directory) => attempt.as_static_pod(monitor, directory).await,
             None => attempt.as_sandbox().await,
         }
     };
     let outcome = tokio::select! {
         outcome = start => outcome,
         () = interrupted => Err(NoResult::Interrupted),
-        () = sleep(deadline.map_or(2 * LIMIT, |deadline| deadline - Instant::now())) => Err(NoResult::OutOfTime),
+        () = sleep(deadline.map_or(LIMIT, |deadline| deadline - Instant::now())) => Err(NoResult::OutOfTime),
     };
     let (began, ended) = (attempt.began, Tick::now());
     if let Err(error) = attempt.clean_up(directory).await {
         warn(&format!("cannot remove the canary {}, which the next one will: {error}", attempt.name));
     }
-    let (reached, outcome) = outcome?;
-    let canary = Canary { began, ended, reached, outcome, traffic: attempt.traffic };
+    let (step, outcome) = outcome?;
+    let reached = if has_kubelet { step.kind(false) } else { Kind::HostNetworkSandbox };
+    let canary = Canary { began, ended, reached, step: Some(step), outcome, traffic: attempt.traffic };
     monitor.note_canary(canary.clone());
     Ok(canary)
 }
@@ -100,48 +103,12 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// The kubelet makes room for a static pod by evicting another.
-    fn directory_with_room(&self) -> Result<String, NoResult> {
-        let (kubelet, refuse) = (&self.layout.kubelet, |why: &str| NoResult::Refused(why.to_owned()));
-        let directory = kubelet
-            .manifest_directory
-            .clone()
-            .ok_or_else(|| refuse("the kubelet has no manifest directory; set its staticPodPath"))?;
-        let starts = self
-            .facts
-            .starts
-            .known()
-            .filter(|_| self.facts.starts.error.is_none())
-            .ok_or_else(|| refuse("the runtime does not list its pods"))?;
-        let waiting = self
-            .facts
-            .pods
-            .known()
-            .into_iter()
-            .flatten()
-            .filter(|pod| pod.stop_by.is_some() || (pod.request.is_some() && !pod.is_over()));
-        let unstarted =
-            waiting.filter(|pod| !starts.pods.iter().any(|it| it.uid == pod.uid && it.has_sandbox)).count() as u64;
-        let limit = self
-            .facts
-            .node()
-            .and_then(|node| node.pod_limit)
-            .unwrap_or(u64::MAX)
-            .min(kubelet.settings().number(&MAX_PODS));
-        if starts.ready_sandboxes + unstarted + FREE_SLOTS > limit {
-            return Err(refuse(&format!(
-                "the node is at or near its limit of {limit} pods, so the kubelet could evict one for it"
-            )));
-        }
-        Ok(directory)
-    }
-
     async fn change(&self, directory: &str, action: Action) -> Result<(), ProbeError> {
         let host = self.host.for_caller("manifest", manifest::JOBS);
         Ok(host.run(ChangeManifests { directory: directory.to_owned(), action }).await?)
     }
 
-    async fn as_static_pod(&mut self, directory: &str) -> Result<(Kind, CanaryOutcome), NoResult> {
+    async fn as_static_pod(&mut self, monitor: &Monitor, directory: &str) -> Result<(Step, CanaryOutcome), NoResult> {
         let image = match self.facts.sandbox_image() {
             Some(image) => image.to_owned(),
             None => self
@@ -150,49 +117,37 @@ impl Attempt<'_> {
                 .await?
                 .ok_or(NoResult::Refused("the runtime has no pause image to run".to_owned()))?,
         };
-        self.change(directory, Action::Add { name: self.name.clone(), image }).await?;
-        let pod = format!("{}-{}", self.name, self.layout.node);
-        let mut read_log = ReadPodErrors::new(&self.layout.kubelet, [format!("{SYSTEM_NAMESPACE}/{pod}")].into());
-        read_log.since = self.began;
-        let (start, mut next_read, mut lacks) = (Instant::now(), Instant::now() + LOG_SPACING, Kind::PodNetworkSandbox);
-        while start.elapsed() < LIMIT {
-            sleep(POLL_SPACING).await;
-            match self.runtime.container_of(&pod).await {
-                Ok(Ok(container)) => {
-                    self.traffic = self.try_traffic(container).await;
-                    return Ok((Kind::Container, CanaryOutcome::Started));
-                }
-                Ok(Err(kind)) => lacks = kind,
-                // The time limit speaks for a runtime that stays silent.
-                Err(_) => {}
-            }
-            if Instant::now() >= next_read {
-                if let Some(error) = self.host.run(read_log.clone()).await.ok().and_then(|mut errors| errors.pop()) {
-                    let kind = if matches!(error.step, Step::Container(_)) {
-                        Kind::Container
-                    } else {
-                        Kind::PodNetworkSandbox
-                    };
-                    return Ok((kind, CanaryOutcome::Failed(error.text)));
-                }
-                next_read = Instant::now() + LOG_SPACING;
+        let uid = format!("{:032x}", fastrand::u128(..));
+        self.change(directory, Action::Add { name: self.name.clone(), uid: uid.clone(), image }).await?;
+        let (name, layout) = (format!("{}-{}", self.name, self.layout.node), self.layout);
+        let pod = StaticPod { monitor, host: &self.host, runtime: &mut self.runtime, layout, name, uid: &uid };
+        match pod.follow(self.began).await? {
+            Ending::Stopped(step, outcome) => Ok((step, outcome)),
+            Ending::Runs(running) => {
+                self.traffic = self.try_traffic(running.pid).await;
+                Ok((Step::Container, CanaryOutcome::Started))
             }
         }
-        Ok((lacks, CanaryOutcome::TimedOut))
     }
 
-    async fn try_traffic(&mut self, container: String) -> Option<PodTraffic> {
-        if !self.facts.pods_have_proxy() {
-            return Some(PodTraffic::default());
-        }
-        let outcome =
-            async { from_pod::try_services(&self.host, self.facts, self.runtime.pid_of(container).await?).await };
-        outcome.await.inspect_err(|error| (self.warn)(&format!("the canary tried no Service: {error}"))).ok()
+    async fn try_traffic(&self, pid: Option<u32>) -> Option<PodTraffic> {
+        let outcome = match pid {
+            _ if !self.facts.pods_have_proxy() => Ok(PodTraffic::default()),
+            Some(pid) => from_pod::try_services(&self.host, self.facts, pid).await,
+            None => Err(ProbeError::new(ErrorKind::Unimplemented, "the runtime does not tell its container's process")),
+        };
+        outcome.inspect_err(|error| (self.warn)(&format!("the canary tried no Service: {error}"))).ok()
     }
 
-    async fn as_sandbox(&mut self) -> Result<(Kind, CanaryOutcome), NoResult> {
+    async fn as_sandbox(&mut self) -> Result<(Step, CanaryOutcome), NoResult> {
         let driver = self.facts.runtime.known().and_then(|runtime| runtime.driver);
-        let outcome = match self.runtime.run_sandbox(&self.name, driver, LIMIT).await {
+        let mut outcome = self.runtime.run_sandbox(&self.name, driver, self.facts.hang_limit()).await;
+        // One failed try is no fault.
+        if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed) {
+            self.runtime.remove_sandboxes(|name| name == self.name).await?;
+            outcome = self.runtime.run_sandbox(&self.name, driver, self.facts.hang_limit()).await;
+        }
+        let outcome = match outcome {
             Ok(()) => {
                 (self.warn)(
                     "no kubelet runs, so the canary was a sandbox on the host's network. It tested the pause image, the snapshotter, the shim and runc. It did not test the kubelet or the pod network",
@@ -203,12 +158,12 @@ impl Attempt<'_> {
             Err(ProbeError { quote: Some(words), .. }) => CanaryOutcome::Failed(words),
             Err(error) => return Err(error.into()),
         };
-        Ok((Kind::HostNetworkSandbox, outcome))
+        Ok((Step::Sandbox, outcome))
     }
 
-    async fn clean_up(&mut self, directory: Option<String>) -> Result<(), ProbeError> {
+    async fn clean_up(&mut self, directory: Option<&str>) -> Result<(), ProbeError> {
         match directory {
-            Some(directory) => self.change(&directory, Action::Remove { name: self.name.clone() }).await,
+            Some(directory) => self.change(directory, Action::Remove { name: self.name.clone() }).await,
             None => self.runtime.remove_sandboxes(|name| name == self.name || is_orphan(name)).await,
         }
     }

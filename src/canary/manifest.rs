@@ -14,7 +14,10 @@ use crate::host::{HostFs, Job, JobKind, Owners, Trusted};
 
 pub const JOBS: &[JobKind] = &[JobKind::of::<ChangeManifests>()];
 /// No canary lasts this long, so the pid in an older one's name is another process's.
-const LONGEST_LIFE: Duration = Duration::from_secs(180);
+const LONGEST_LIFE: Duration = Duration::from_secs(900);
+/// The volume's name, which is also its directory in the container, and its one file.
+pub const VOLUME: &str = "canary";
+pub const VOLUME_FILE: &str = "name";
 
 /// It holds this process's id, by which a leftover is known.
 pub fn new_name() -> String {
@@ -39,7 +42,7 @@ pub struct ChangeManifests {
 #[derive(Serialize, Deserialize)]
 pub enum Action {
     Sweep,
-    Add { name: String, image: String },
+    Add { name: String, uid: String, image: String },
     Remove { name: String },
 }
 
@@ -69,11 +72,11 @@ impl Job for ChangeManifests {
         match &self.action {
             Action::Sweep => Ok(()),
             Action::Remove { name } => remove(&path(name)),
-            Action::Add { name, image } => {
+            Action::Add { name, uid, image } => {
                 // The kubelet passes over a hidden file, so it never reads half of one.
                 let draft = located(&path(&format!(".{name}")));
                 let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft);
-                let written = file.and_then(|file| Ok(serde_json::to_writer(file, &manifest(name, image))?));
+                let written = file.and_then(|file| Ok(serde_json::to_writer(file, &manifest(name, uid, image))?));
                 written.and_then(|()| std::fs::rename(&draft, located(&path(name)))).map_err(|error| {
                     let _ = std::fs::remove_file(&draft);
                     ProbeError::io(&path(name), &error)
@@ -84,20 +87,23 @@ impl Job for ChangeManifests {
 }
 
 /// It requests nothing, so that the kubelet has no cause to evict another pod for it.
-fn manifest(name: &str, image: &str) -> serde_json::Value {
+fn manifest(name: &str, uid: &str, image: &str) -> serde_json::Value {
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {"app.kubernetes.io/name": "nodeready-canary"}},
+        "metadata": {"name": name, "uid": uid, "namespace": SYSTEM_NAMESPACE, "labels": {"app.kubernetes.io/name": "nodeready-canary"}},
         "spec": {
             "terminationGracePeriodSeconds": 1,
             "enableServiceLinks": false,
             "tolerations": [{"operator": "Exists"}],
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65535, "seccompProfile": {"type": "RuntimeDefault"}},
+            "volumes": [{"name": VOLUME, "downwardAPI": {"items": [{"path": VOLUME_FILE, "fieldRef": {"fieldPath": "metadata.name"}}]}}],
             "containers": [{
                 "name": "canary",
                 "image": image,
                 "imagePullPolicy": "Never",
+                "resources": {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "1", "memory": "128Mi"}},
+                "volumeMounts": [{"name": VOLUME, "mountPath": format!("/{VOLUME}"), "readOnly": true}],
                 "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             }],
         },

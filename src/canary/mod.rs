@@ -1,10 +1,18 @@
-//! Starts a pod of our own, to prove a node on which none is trying, and leaves nothing behind.
+//! Starts a pod of our own, to find out by trying whether this node starts pods, and leaves nothing behind.
 
 mod attempt;
+mod automatic;
+mod backoff;
 mod manifest;
 mod runtime;
+mod static_pod;
 mod sweep;
 
 pub use attempt::{NoResult, run};
-pub use manifest::JOBS;
+pub use automatic::start_when_needed;
 pub use sweep::sweep;
+
+/// All that a canary runs in the helper.
+pub fn jobs() -> Vec<crate::host::JobKind> {
+    [manifest::JOBS, attempt::JOBS, crate::probe::services::from_pod::JOBS].concat()
+}

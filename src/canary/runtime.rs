@@ -1,19 +1,36 @@
 //! What a canary asks of the runtime.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
+use crate::base::text::bounded;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::kubelet::Driver;
-use crate::facts::starts::{Kind, is_canary};
+use crate::facts::starts::{PAUSE_EXITS, is_canary};
 use crate::facts::{ErrorKind, ProbeError, if_present};
-use crate::host::{Host, JobKind};
+use crate::host::Host;
+use crate::probe::cri::Client;
 use crate::probe::cri::messages::{self as cri, Empty};
-use crate::probe::cri::{Client, status_of};
-use crate::probe::kubelet::ReadPodErrors;
-use crate::probe::layout::Locate;
 
-pub const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadPodErrors>()];
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(15);
+const EXEC_SECONDS: i64 = 3;
+
+pub enum State {
+    NoSandbox,
+    HasSandbox,
+    /// Its container has ended twice, and this is how.
+    Exits(String),
+    /// With its container's id.
+    Runs(String),
+}
+
+/// A container, and what the runtime tells of its process.
+pub struct Running {
+    id: String,
+    pub pid: Option<u32>,
+    program: Option<String>,
+}
 
 pub struct Runtime {
     client: Client,
@@ -34,32 +51,38 @@ impl Runtime {
         Ok(tags.filter(|(_, tag)| tag.contains("pause")).max().map(|(_, tag)| tag))
     }
 
-    /// The id of the running container of the pod of this name, or else what that pod still lacks.
-    pub async fn container_of(&mut self, name: &str) -> Result<Result<String, Kind>, ProbeError> {
-        let own =
-            self.canaries().await?.into_iter().find(|it| it.metadata.name == name && it.state == cri::SANDBOX_READY);
-        let Some(sandbox) = own else { return Ok(Err(Kind::PodNetworkSandbox)) };
-        if status_of(&mut self.client, &self.socket, &sandbox.id)
-            .await?
-            .is_none_or(|status| status.network.ip.is_empty())
-        {
-            return Ok(Err(Kind::PodNetworkSandbox));
-        }
-        let listed: cri::ListContainersResponse = self.client.call(&self.socket, "ListContainers", Empty {}).await?;
-        let running = listed
-            .containers
-            .into_iter()
-            .find(|it| it.pod_sandbox_id == sandbox.id && it.state == cri::CONTAINER_RUNNING);
-        Ok(running.map(|it| it.id).ok_or(Kind::Container))
+    pub async fn state_of(&mut self, name: &str) -> Result<State, ProbeError> {
+        let (mut sandboxes, mut containers) = self.client.lists(&self.socket).await?;
+        sandboxes.retain(|it| is_canary(&it.metadata.namespace, name) && it.metadata.name == name);
+        containers.retain(|it| sandboxes.iter().any(|sandbox| sandbox.id == it.pod_sandbox_id));
+        let is_ready = |id: &String| sandboxes.iter().any(|it| it.id == *id && it.state == cri::SANDBOX_READY);
+        Ok(match containers.into_iter().max_by_key(|it| it.created_at) {
+            Some(it) if it.state == cri::CONTAINER_RUNNING && is_ready(&it.pod_sandbox_id) => State::Runs(it.id),
+            Some(it) if it.state > cri::CONTAINER_RUNNING && it.metadata.attempt > 0 => {
+                let status = self.client.container(&self.socket, &it.id, false).await?.unwrap_or_default().status;
+                let ending = format!("{PAUSE_EXITS} with status {} ({})", status.exit_code, status.reason);
+                State::Exits(if status.message.is_empty() { ending } else { bounded(&status.message) })
+            }
+            _ if sandboxes.iter().any(|it| is_ready(&it.id)) => State::HasSandbox,
+            _ => State::NoSandbox,
+        })
     }
 
-    pub async fn pid_of(&mut self, container_id: String) -> Result<u32, ProbeError> {
-        let details = self.client.container(&self.socket, &container_id, true).await?;
-        let info = details.and_then(|it| serde_json::from_str::<serde_json::Value>(it.info.get("info")?).ok());
-        let pid = info.and_then(|info| u32::try_from(info["pid"].as_u64()?).ok()).filter(|pid| *pid > 1);
-        pid.ok_or_else(|| {
-            ProbeError::new(ErrorKind::Unimplemented, "the runtime does not tell its container's process")
-        })
+    pub async fn describe(&mut self, id: String) -> Result<Option<Running>, ProbeError> {
+        let Some(details) = self.client.container(&self.socket, &id, true).await? else { return Ok(None) };
+        let info: Value = details.info.get("info").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let pid = info["pid"].as_u64().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 1);
+        Ok(Some(Running { id, pid, program: info["runtimeSpec"]["process"]["args"][0].as_str().map(String::from) }))
+    }
+
+    /// The runtime's error, if it has one. The image has only its own program, which may not know the flag and never end.
+    pub async fn refuses_exec(&mut self, Running { id, program, .. }: &Running) -> Option<String> {
+        let cmd = vec![program.clone()?, "-v".to_owned()];
+        let request = cri::ExecSyncRequest { container_id: id.clone(), cmd, timeout: EXEC_SECONDS };
+        let began = Instant::now();
+        let error = self.client.call::<_, Empty>(&self.socket, "ExecSync", request).await.err()?;
+        let is_refusal = error.kind == ErrorKind::Failed && began.elapsed().as_secs() < EXEC_SECONDS.unsigned_abs();
+        error.quote.filter(|_| is_refusal)
     }
 
     pub async fn run_sandbox(&mut self, name: &str, driver: Option<Driver>, limit: Duration) -> Result<(), ProbeError> {

@@ -16,6 +16,7 @@ mod table;
 #[cfg(test)]
 pub mod tests;
 
+pub use canary::{CanaryNeed, Symptom};
 pub use clock::{BOOT, Clock, Interval};
 pub use common::defaults;
 use common::*;
@@ -26,9 +27,10 @@ pub use host::time::TIME_SYNC;
 pub use measurement::Measurement;
 pub use network::dns::DNS;
 pub use network::firewall::FIREWALL;
-pub use network::services::{POD_TRAFFIC, SERVICES};
+pub use network::pod_traffic::POD_TRAFFIC;
+pub use network::services::SERVICES;
 pub use parts::Parts;
-pub use pods::start::{START, StartsPast, start_failure};
+pub use pods::start::{Blame, Fault, START, StartsPast, blame_pods, start_failure};
 pub use reason::{Reason, ReportedReason};
 pub use redact::{redacted, redacted_whole};
 pub use step::{FixStep, ShownStep};

@@ -59,7 +59,7 @@ pub const CHECKS: &[Check] = &[
     pods::system::SYSTEM,
     network::services::SERVICES,
     network::dns::DNS,
-    network::services::POD_TRAFFIC,
+    network::pod_traffic::POD_TRAFFIC,
     pods::pulls::PULLS,
     pods::teardown::TEARDOWN,
     node::READY,

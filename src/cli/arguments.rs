@@ -54,6 +54,14 @@ pub enum Command {
     },
     /// Show the daemon's report
     Status(Question),
+    /// List the pods that have not started, and say whether that is the node's fault or the pod's
+    Pods {
+        #[arg(value_name = "NAMESPACE/NAME", value_parser = crate::facts::cluster::pod_named)]
+        pod: Option<String>,
+        /// The format
+        #[arg(long, short, default_value = "text")]
+        output: Format,
+    },
     /// Wait until ready, asking the daemon or else probing
     Wait {
         #[command(flatten)]
@@ -117,6 +125,9 @@ pub enum Command {
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
     Manuals { directory: PathBuf },
+    /// Tries Services from inside a canary, for another nodeready process
+    #[command(hide = true)]
+    PodTraffic { targets: String },
     /// Reads the host's files for another nodeready process
     #[command(hide = true)]
     Helper { root: Option<String> },

@@ -10,7 +10,7 @@ use super::options::Question;
 use super::output::{self, Channel, Saved, complain};
 use super::{Exit, answer};
 use crate::base::clock::Moment;
-use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START};
+use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START, Status};
 use crate::config::Config;
 use crate::facts::SlotSet;
 use crate::facts::starts::CanaryOutcome;
@@ -18,7 +18,7 @@ use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
 use crate::render::ErrorCode;
-use crate::report::{Recording, Round, State};
+use crate::report::{Recording, Report, Round, State};
 
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -38,18 +38,17 @@ pub async fn check(
     else {
         return Ok(Exit::CannotTell);
     };
-    let (mut selection, mut at_best) = (question.selection(), Exit::Ready);
+    let (mut selection, mut at_best, mut has_started) = (question.selection(), Exit::Ready, false);
     if let Some(interrupts) = &mut interrupts {
         tokio::select! {
             () = monitor.refresh(PATIENCE) => {}
             () = interrupts.any() => return Ok(Exit::CannotTell),
         }
         match canary::run(&monitor, interrupts, None).await {
-            Ok(canary) if canary.has_passed() => {}
+            Ok(canary) if canary.outcome == CanaryOutcome::Started => has_started = true,
             // It counts whatever the stage.
-            Ok(canary) => {
-                let check = if canary.outcome == CanaryOutcome::Started { POD_TRAFFIC } else { START };
-                selection.strict.push(check.id.to_owned());
+            Ok(_) => {
+                selection.strict.push(START.id.to_owned());
                 at_best = Exit::NotReady;
             }
             Err(NoResult::Refused(why)) => {
@@ -60,20 +59,29 @@ pub async fn check(
         }
     }
     let recording = observe(&monitor, config).await;
-    let exit = answer(&selection, question.output, &recording.replay(), Channel::beside(record))?;
+    let report = recording.replay();
+    selection.strict.extend((has_started && lacks_traffic(&report)).then(|| POD_TRAFFIC.id.to_owned()));
+    let exit = answer(&selection, question.output, &report, Channel::beside(record))?;
     record.map_or(Ok(()), |file| output::save(file, Saved::Recording, output::recording_of(&recording).as_bytes()))?;
     Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
+}
+
+pub fn lacks_traffic(report: &Report) -> bool {
+    report.entry(POD_TRAFFIC.id).is_some_and(|entry| entry.status > Status::Unknown)
 }
 
 pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
     let mut recording = Recording::new(config.clone());
     recording.state = State::remembering(monitor.latest().starts.clone());
     let daemon = Client { config: &config, needs_same_config: true };
-    let (first, of_daemon) = tokio::join!(round(monitor), timeout(DAEMON_DEADLINE, daemon.report()));
-    recording.rounds.push(first);
+    let (mut first, of_daemon) = tokio::join!(round(monitor), timeout(DAEMON_DEADLINE, daemon.report()));
     if let Ok(Ok(report)) = of_daemon {
+        // Its canaries decide, and the stored state has what they found.
+        first.facts.has_root_daemon = true;
+        monitor.note_root_daemon();
         recording.take_onsets(report);
     }
+    recording.rounds.push(first);
     if recording.replay().unconfirmed != SlotSet::NONE {
         tokio::time::sleep(SECOND_SIGHTING).await;
         recording.rounds.push(round(monitor).await);

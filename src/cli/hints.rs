@@ -19,6 +19,7 @@ const SYNONYMS: &[(&[&str], &str)] = &[
     (&["start", "run", "daemon"], "serve"),
     (&["record"], "check --record FILE"),
     (&["replay"], "check --from FILE"),
+    (&["pod", "why"], "pods"),
     (&["canary"], "check --canary"),
 ];
 

@@ -26,12 +26,19 @@ const HISTORY_CODES: &[(&str, &str)] = &[
     ("2", "A usage or config error."),
     ("3", "The daemon does not answer, and has stored no history."),
 ];
+const PODS_CODES: &[(&str, &str)] = &[
+    ("0", "No pod waits because of this node."),
+    ("1", "A pod waits because of this node."),
+    ("2", "A usage or config error."),
+    ("3", "Cannot tell: the pods could not be listed."),
+];
 const PLAIN_CODES: &[(&str, &str)] = &[("0", "Done."), ("2", "An error, which stderr names.")];
 
 /// A page shows those whose command begins with its own.
 const EXAMPLES: &[(&str, &str)] = &[
     ("nodeready status", "Show whether the node can run pods, and if not, why."),
     ("nodeready status --output json", "Print the report for a program."),
+    ("nodeready pods shop/web", "Say why that pod has not started, and whose fault it is."),
     ("nodeready check --canary", "Probe now, and start a test pod."),
     ("nodeready check --record node1.json", "Save a recording."),
     ("nodeready check --from *.tar.gz", "Group the bundles of several nodes by cause."),
@@ -103,6 +110,7 @@ fn write_pages(command: &Command, directory: &Path) -> io::Result<()> {
         "nodeready" | "check" | "status" | "wait" => VERDICT_CODES,
         "diff" => DIFF_CODES,
         "history" => HISTORY_CODES,
+        "pods" => PODS_CODES,
         _ => PLAIN_CODES,
     };
     list(&mut more, "EXIT STATUS", codes.iter().copied());

@@ -16,6 +16,7 @@ mod installation;
 mod manuals;
 mod options;
 mod output;
+mod pods;
 mod progress;
 mod recording_file;
 mod replay;
@@ -111,6 +112,10 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             block_on(check::check(config()?, question, record.as_deref(), *canary))
         }
         Command::Status(question) => block_on(status(sound(Need::Verdict)?.daemon(), question)),
+        Command::Pods { pod, output } => block_on(pods::run(sound(Need::Verdict)?.daemon(), pod.as_deref(), *output)),
+        Command::PodTraffic { targets } => Channel::Stdout
+            .write(&Document::json(&block_on(probe::services::from_pod::from_inside(targets))?))
+            .map(done),
         Command::Wait { question, terms } => {
             return block_on(wait::wait(sound(Need::Verdict)?.daemon(), question, terms));
         }
@@ -159,7 +164,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
         }
         Command::Helper { root } => {
-            let jobs = [&probe::all::jobs(), crate::canary::JOBS, store::silences::JOBS, store::history::JOBS].concat();
+            let jobs =
+                [&probe::all::jobs()[..], &crate::canary::jobs(), store::silences::JOBS, store::history::JOBS].concat();
             host::helper::serve(root.as_deref(), &jobs).map(done).map_err(|error| error.to_string())
         }
     };

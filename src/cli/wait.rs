@@ -17,6 +17,7 @@ use crate::base::Stage;
 use crate::base::clock::parse_duration;
 use crate::check::{POD_TRAFFIC, START};
 use crate::config::Config;
+use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::probe::Mode;
 use crate::render;
@@ -234,13 +235,20 @@ impl Waiter<'_> {
             self.progress.say("starting a canary".to_owned());
             let Some(interrupts) = &mut self.interrupts else { return Ok(()) };
             let canary = canary::run(&monitor, interrupts, self.deadline).await.map_err(Stop::Canary)?;
-            if canary.has_passed() {
+            let (has_started, has_traffic) = (
+                canary.outcome == CanaryOutcome::Started,
+                canary.traffic.iter().all(|it| it.failures().next().is_none()),
+            );
+            let report = match has_started && has_traffic {
+                true => None,
+                false => Some(until_stopped(self.deadline, &mut self.interrupts, observe()).await?.replay()),
+            };
+            let Some(report) = report.filter(|it| !has_started || check::lacks_traffic(it)) else {
                 self.source.note_canary(canary);
                 self.source.selection = asked;
                 return Ok(());
-            }
-            let verdict =
-                with_starts.apply(&until_stopped(self.deadline, &mut self.interrupts, observe()).await?.replay());
+            };
+            let verdict = with_starts.apply(&report);
             self.progress.show(&verdict);
             self.progress.say(render::headline(&verdict));
             (failed, self.last) = (Some(verdict.clone()), Some(verdict));

@@ -54,6 +54,7 @@ keys! {
     APISERVER_UNIT: String, "control-plane.apiserver-unit", ValueType::Unit;
     CONTROLLER_MANAGER_UNIT: String, "control-plane.controller-manager-unit", ValueType::Unit;
     SCHEDULER_UNIT: String, "control-plane.scheduler-unit", ValueType::Unit;
+    CANARY_AUTOMATIC: bool, "canary.automatic", ValueType::Switch;
     PODS_REQUIRE: Vec<String>, "pods.require", ValueType::PodPatterns;
     PODS_IGNORE: Vec<String>, "pods.ignore", ValueType::PodPatterns;
     TAINTS_FAIL: Vec<String>, "taints.fail", ValueType::Patterns;

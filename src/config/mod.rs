@@ -188,11 +188,15 @@ impl Config {
         self.value(key.name) == Some(&Value::Switch(true))
     }
 
+    pub fn starts_canaries(&self) -> bool {
+        self.value(keys::CANARY_AUTOMATIC.name) != Some(&Value::Switch(false))
+    }
+
     /// The value of a key that is neither set nor detected, if it has one.
     pub fn default_of(name: &str, kind: ValueType) -> Option<Value> {
         match kind {
             ValueType::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
-            ValueType::Switch => Some(Value::Switch(false)),
+            ValueType::Switch => Some(Value::Switch(name == keys::CANARY_AUTOMATIC.name)),
             ValueType::PodPatterns | ValueType::Patterns => Some(Value::List(Vec::new())),
             ValueType::Number(..) => usual_threshold(name).map(Value::Number),
             _ if name == keys::STATE_DIRECTORY.name => Some(Value::Text(DEFAULT_STATE_DIRECTORY.into())),

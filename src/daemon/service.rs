@@ -42,6 +42,9 @@ pub async fn serve(
         hardening::secure();
     }
     let (systemd, monitor) = (NonBlockingWriter::to_systemd()?, Monitor::start(config, mode)?);
+    if nix::unistd::geteuid().is_root() {
+        monitor.note_root_daemon();
+    }
     if let Some(file) = trace {
         monitor.trace(file).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
     }
@@ -50,6 +53,7 @@ pub async fn serve(
         (AbortOnDrop::spawn(publish::condition::publish(monitor.clone(), mode)), supervisor.note.subscribe());
     let repairing = AbortOnDrop::spawn(publish::repair_conditions::publish(monitor.clone(), mode));
     tokio::spawn(canary::sweep(monitor.clone()));
+    let canaries = tokio::spawn(canary::start_when_needed(monitor.clone()));
     tokio::spawn(storing::store_starts(monitor.clone()));
     tokio::spawn(storing::store_silences(monitor.clone()));
     let history = tokio::spawn(storing::store_history(monitor.clone()));
@@ -63,7 +67,7 @@ pub async fn serve(
     }
     monitor.is_stopping.send_replace(true);
     drop((publishing, repairing));
-    let last_write = tokio::time::timeout(LAST_WRITE, history);
+    let last_write = tokio::time::timeout(LAST_WRITE, futures_util::future::join(history, canaries));
     let _ = tokio::join!(publish::mark_stopped(&monitor, mode), last_write, tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }

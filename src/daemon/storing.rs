@@ -16,7 +16,8 @@ const RETRY: Duration = Duration::from_secs(10);
 
 pub async fn store_starts(monitor: Monitor) {
     let key = |snapshot: &Snapshot| {
-        snapshot.starts.failure.as_ref().map(|it| (it.at, it.uid.clone(), it.seen.0 / 60_000_000))
+        let failure = snapshot.starts.failure.as_ref().map(|it| (it.at, it.uid.clone(), it.seen.0 / 60_000_000));
+        (failure, snapshot.starts.canary)
     };
     let (mut snapshots, mut stored) = (monitor.subscribe(), key(&monitor.latest()));
     while snapshots.changed().await.is_ok() {

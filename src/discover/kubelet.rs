@@ -136,7 +136,9 @@ fn running(discovery: &Discovery<'_>, plan: &Plan, unit: &str, pid: u32, flags: 
     let edit =
         |file: &String| Some((file.clone(), discovery.edit_after_start(unit, &discovery.fs.metadata(file).ok()?)?));
     let rewritten = config.files.iter().filter(|_| !plan.generates_config).find_map(edit);
-    RunningKubelet { pid, config, rewritten, fingerprint }
+    let mounts = |pid: u32| discovery.fs.locate("/proc").join(format!("{pid}/ns/mnt")).read_link().ok();
+    let has_own_mounts = mounts(pid).zip(mounts(1)).is_some_and(|(own, hosts)| own != hosts);
+    RunningKubelet { pid, config, rewritten, fingerprint, has_own_mounts }
 }
 
 pub fn add_endpoints(

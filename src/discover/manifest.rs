@@ -112,7 +112,7 @@ fn parse(path: &str, pod: Result<Value, ProbeError>, node: &str) -> (Manifest, F
         containers: containers.iter().filter_map(|container| container["name"].as_str().map(String::from)).collect(),
         finishes: matches!(pod["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")),
         host_network: pod["spec"]["hostNetwork"] == true,
-        demands: crate::facts::pod_spec::demands(&pod),
+        sandbox: crate::facts::pod_spec::sandbox_spec(&pod),
         ..Manifest::default()
     };
     (manifest, Flags::parse(&words))

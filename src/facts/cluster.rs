@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::pod_spec::secrets::SecretSources;
-use super::runtime::Run;
+use super::runtime::{Run, RunState};
 use super::starts::Request;
 use super::{ProbeError, Reply};
 use crate::base::clock::Tick;
@@ -153,9 +153,40 @@ impl Pod {
         self.daemon_set.as_ref().filter(|_| is_required).map(|name| format!("{}/{name}", self.namespace))
     }
 
-    /// Whether the node needs this pod, if it is not a static one. `patterns` are those of `pods.require`.
+    /// Whether the node depends on this pod, if it is not a static one. `patterns` are those of `pods.require`.
     pub fn is_required(&self, patterns: &[Pattern]) -> bool {
         self.required_daemon_set().is_some() || patterns.iter().any(|pattern| pattern.matches(&self.full_name()))
+    }
+
+    /// Of those, only the network plugin's, the Service proxy's and the operator's choice decide readiness.
+    pub fn decides(&self, patterns: &[Pattern]) -> bool {
+        let serves_network = self.mounts_cni || is_service_proxy(&self.namespace, &self.name);
+        (serves_network && self.required_daemon_set().is_some())
+            || patterns.iter().any(|it| it.matches(&self.full_name()))
+    }
+
+    /// One of its init containers runs, or has failed.
+    pub fn is_initialising(&self) -> bool {
+        let is_done = |run: &Run| run.state == RunState::Exited && run.exit_code == 0;
+        self.containers.iter().any(|it| it.finishes && it.runs.last().is_some_and(|run| !is_done(run)))
+    }
+}
+
+pub fn is_service_proxy(namespace: &str, name: &str) -> bool {
+    namespace == SYSTEM_NAMESPACE && name.starts_with("kube-proxy")
+}
+
+/// Reads `NAMESPACE/NAME` as a user types it. A name alone is in the namespace `default`, as for kubectl.
+pub fn pod_named(typed: &str) -> Result<String, String> {
+    let (namespace, name) = typed.split_once('/').unwrap_or(("default", typed));
+    let is_name = |it: &str| {
+        (1..=253).contains(&it.len())
+            && it.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+    };
+    if is_name(namespace) && is_name(name) {
+        Ok(format!("{namespace}/{name}"))
+    } else {
+        Err("give the pod as NAMESPACE/NAME, in small letters, digits, dots and dashes".to_owned())
     }
 }
 

@@ -39,7 +39,7 @@ use self::layout::Layout;
 use crate::config::Config;
 
 /// Room for the longest period of most probes, and both tries of a slow run.
-pub const USUAL_AGE: Duration = Duration::from_secs(45);
+pub const USUAL_AGE: Duration = Duration::from_secs(60);
 /// Long enough for the bus to restart or systemd to re-execute.
 const UNIT_AGE: Duration = Duration::from_secs(60);
 const API_AGE: Duration = Duration::from_secs(150);
@@ -56,6 +56,9 @@ macro_rules! facts {
             pub config: Arc<Config>,
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub canary: Option<starts::Canary>,
+            /// A daemon runs as root, and so can start one by itself.
+            #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+            pub has_root_daemon: bool,
             $(
                 $(#[$doc])*
                 #[serde(default = "Fact::not_recorded", skip_serializing_if = "Fact::is_not_recorded")]
@@ -121,9 +124,10 @@ facts! {
     CERTIFICATES certificates: Vec<certificate::Certificate>, "certificates", WATCHED_AGE;
     SERVED served: Vec<certificate::Served>, "served-certificates", ANY_AGE;
     ETCD_VOTERS etcd_voters: Vec<cluster::Voter>, "etcd-members", USUAL_AGE;
-    SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", USUAL_AGE;
+    SANDBOX_IMAGE has_sandbox_image: bool, "sandbox-image", API_AGE;
     STARTS starts: starts::Starts, "pod-starts", API_AGE;
     POD_ERRORS pod_errors: Vec<starts::PodError>, "kubelet-log", ANY_AGE;
+    CALLS calls: Vec<starts::Call>, "hanging-calls", ANY_AGE;
     PROGRAMS programs: programs::Programs, "programs", WATCHED_AGE;
     KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", USUAL_AGE;
     LOST_LAYERS lost_layers: runtime::LostLayers, "layers", USUAL_AGE;
@@ -155,7 +159,7 @@ pub struct SlotSet(u64);
 
 impl SlotSet {
     pub const NONE: SlotSet = SlotSet(0);
-    /// It stands for the config, which is in no slot.
+    /// It stands for the config and the canary, which are in no slot.
     pub const CONFIG: SlotSet = SlotSet(1 << 63);
 
     pub const fn bits(self) -> u64 {

@@ -12,6 +12,8 @@ use super::runtime::Program;
 pub struct Network {
     pub cni: Cni,
     pub sysctls: Vec<Sysctl>,
+    /// IPv4 forwarding is off for the host, and on for some of its links.
+    pub forwards_on_some_links: bool,
     /// Entries in use and the most allowed, where connections are tracked.
     pub conntrack: Option<(u64, u64)>,
     /// The name servers in the kubelet's `resolvConf`, unless it has none.

@@ -1,10 +1,10 @@
-//! Reads from a pod's spec whether the pod has a say in its own start. Whatever is not known to be harmless counts as one.
+//! Reads from a pod's spec whether the pod has a say in its own sandbox. Whatever is not known to be harmless counts as one.
 
 pub mod secrets;
 
 use serde_json::Value;
 
-use super::starts::Demands;
+use super::starts::SandboxSpec;
 use crate::base::quantity;
 
 /// No runtime or network plugin acts on annotations that begin with these.
@@ -15,7 +15,6 @@ const HARMLESS_ANNOTATIONS: &[&str] = &[
     "checksum/", "prometheus.io/", "helm.sh/", "meta.helm.sh/", "argocd.argoproj.io/", "ad.datadoghq.com/", "fluentbit.io/",
     "openshift.io/scc", "components.gke.io/", "cni.projectcalico.org/containerID", "cni.projectcalico.org/podIP",
 ];
-const NETWORK_WORDS: &[&str] = &["cni", "network", "bandwidth", "apparmor", "seccomp"];
 const SPECIAL_FIELDS: &[&str] = &[
     "runtimeClassName",
     "dnsConfig",
@@ -25,29 +24,12 @@ const SPECIAL_FIELDS: &[&str] = &[
     "resourceClaims",
     "resources",
 ];
-const PLAIN_CONTAINER_FIELDS: &[&str] = &[
-    "name",
-    "image",
-    "imagePullPolicy",
-    "command",
-    "args",
-    "ports",
-    "resources",
-    "volumeMounts",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "terminationMessagePath",
-    "terminationMessagePolicy",
-    "resizePolicy",
-];
 /// runc itself starts within the pod's limits, and the kernel refuses absurd ones. Memory is in bytes, and CPU in thousandths.
 const SANE_MEMORY: std::ops::Range<u64> = 32 << 20..1 << 50;
-const AMPLE_MEMORY: u64 = 128 << 20;
 const SANE_CPU: std::ops::Range<u64> = 100..1_024_000;
 /// The directory of its logs is called `NAMESPACE_NAME_UID`, and a file's name has 255 bytes at most.
 const NAME_LIMIT: usize = 255 - 2 - 36;
-const TOKEN_MOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const VOLUME_LIMIT: usize = 32;
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
@@ -62,11 +44,9 @@ fn is_set(value: &Value) -> bool {
     }
 }
 
-pub fn demands(pod: &Value) -> Demands {
+pub fn sandbox_spec(pod: &Value) -> SandboxSpec {
     let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
-    let annotations = metadata["annotations"].as_object().into_iter().flatten().map(|(key, _)| key);
-    let unknown: Vec<&String> =
-        annotations.filter(|key| !HARMLESS_ANNOTATIONS.iter().any(|start| key.starts_with(start))).collect();
+    let mut annotations = metadata["annotations"].as_object().into_iter().flatten().map(|(key, _)| key);
     let mut containers = items(&spec["initContainers"]).iter().chain(items(&spec["containers"]));
     let is_special = SPECIAL_FIELDS.iter().any(|field| is_set(&spec[field]))
         || spec["hostUsers"] == false
@@ -74,12 +54,8 @@ pub fn demands(pod: &Value) -> Demands {
         || containers.any(is_special_container)
         || ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).map(str::len).sum::<usize>()
             > NAME_LIMIT
-        || unknown.iter().any(|key| NETWORK_WORDS.iter().any(|word| key.contains(word)));
-    match () {
-        () if is_special => Demands::Special,
-        () if unknown.is_empty() => Demands::Plain,
-        () => Demands::Unknown,
-    }
+        || annotations.any(|key| !HARMLESS_ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+    if is_special { SandboxSpec::Special } else { SandboxSpec::Plain }
 }
 
 fn has_special_context(context: &Value) -> bool {
@@ -107,28 +83,8 @@ fn is_special_container(container: &Value) -> bool {
         || !container["resources"]["limits"].as_object().into_iter().flatten().all(is_sane)
 }
 
-pub fn is_plain_container(pod: &Value, container: &Value) -> bool {
-    let mut fields = container.as_object().into_iter().flatten();
-    fields.all(|(field, value)| PLAIN_CONTAINER_FIELDS.contains(&field.as_str()) || !is_set(value))
-        && items(&container["volumeMounts"]).iter().all(|mount| is_token_mount(pod, mount))
-        && container["terminationMessagePath"].as_str().is_none_or(|path| path == "/dev/termination-log")
-        // Another container, or files that an earlier run left in memory, can use up the pod's limits.
-&& items(&pod["spec"]["containers"]).len() + items(&pod["spec"]["initContainers"]).len() == 1
-&& container["resources"]["limits"]["memory"].as_str().is_none_or(|limit| quantity::level(limit, 0) >= Some(AMPLE_MEMORY))
-&& !is_set(&pod["spec"]["securityContext"])
-        && !is_set(&pod["spec"]["hostAliases"])
-        // The kernel and the runtime refuse a long or binary command in many different words.
-        && ["command", "args"].iter().map(|list| container[list].to_string()).all(|text| text.len() < 4096 && !text.contains("\\u"))
-}
-
-fn is_token_mount(pod: &Value, mount: &Value) -> bool {
-    let is_projected = |volume: &Value| volume["name"] == mount["name"] && volume["projected"].is_object();
-    mount["mountPath"] == TOKEN_MOUNT
-        && mount.as_object().is_some_and(|fields| fields.len() == 3 && fields.contains_key("readOnly"))
-        && items(&pod["spec"]["volumes"]).iter().any(is_projected)
-}
-
-pub fn volume_marks(pod: &Value) -> Option<Vec<String>> {
+/// With whether the pod has any other volume.
+pub fn volume_marks(pod: &Value) -> (Vec<String>, bool) {
     const KINDS: [(&str, &str); 4] =
         [("projected", "projected"), ("secret", "secret"), ("configMap", "configmap"), ("downwardAPI", "downward-api")];
     let mark = |volume: &Value| {
@@ -138,7 +94,10 @@ pub fn volume_marks(pod: &Value) -> Option<Vec<String>> {
             None => volume["emptyDir"].is_object().then(|| format!("plugins/kubernetes.io~empty-dir/{name}/ready")),
         }
     };
-    Some(items(&pod["spec"]["volumes"])).filter(|volumes| volumes.len() <= 32)?.iter().map(mark).collect()
+    let volumes = items(&pod["spec"]["volumes"]);
+    let marks: Vec<String> = volumes.iter().filter_map(mark).take(VOLUME_LIMIT).collect();
+    let has_others = marks.len() < volumes.len();
+    (marks, has_others)
 }
 
 #[cfg(test)]
@@ -154,36 +113,24 @@ mod tests {
         let annotated = |key: &str| json!({"metadata": {"annotations": {key: "x"}}});
         let secured = |context: Value| json!({"spec": {"securityContext": context}});
         for (pod, expected) in [
-            (limited(json!({"cpu": "0.5", "memory": "64Mi"})), Demands::Plain),
-            (annotated("prometheus.io/scrape"), Demands::Plain),
+            (limited(json!({"cpu": "0.5", "memory": "64Mi"})), SandboxSpec::Plain),
+            (annotated("prometheus.io/scrape"), SandboxSpec::Plain),
             (
                 secured(json!({"runAsUser": 1, "runAsGroup": 1, "seccompProfile": {"type": "RuntimeDefault"}})),
-                Demands::Plain,
+                SandboxSpec::Plain,
             ),
-            (annotated("example.com/anything"), Demands::Unknown),
-            (annotated("kubernetes.io/ingress-bandwidth"), Demands::Special),
-            (json!({"spec": {"runtimeClassName": "gvisor"}}), Demands::Special),
-            (json!({"metadata": {"namespace": "shop", "name": "a".repeat(250)}}), Demands::Special),
-            (secured(json!({"runAsGroup": 1})), Demands::Special),
-            (secured(json!({"sysctls": [{"name": "net.ipv4.tcp_syncookies"}]})), Demands::Special),
-            (with(json!({"ports": [{"hostPort": 80}]})), Demands::Special),
-            (limited(json!({"memory": "1Mi"})), Demands::Special),
-            (limited(json!({"cpu": "1m"})), Demands::Special),
-            (limited(json!({"cpu": "900M"})), Demands::Special),
+            (annotated("example.com/anything"), SandboxSpec::Special),
+            (annotated("kubernetes.io/ingress-bandwidth"), SandboxSpec::Special),
+            (json!({"spec": {"runtimeClassName": "gvisor"}}), SandboxSpec::Special),
+            (json!({"metadata": {"namespace": "shop", "name": "a".repeat(250)}}), SandboxSpec::Special),
+            (secured(json!({"runAsGroup": 1})), SandboxSpec::Special),
+            (secured(json!({"sysctls": [{"name": "net.ipv4.tcp_syncookies"}]})), SandboxSpec::Special),
+            (with(json!({"ports": [{"hostPort": 80}]})), SandboxSpec::Special),
+            (limited(json!({"memory": "1Mi"})), SandboxSpec::Special),
+            (limited(json!({"cpu": "1m"})), SandboxSpec::Special),
+            (limited(json!({"cpu": "900M"})), SandboxSpec::Special),
         ] {
-            assert_eq!(demands(&pod), expected, "{pod}");
+            assert_eq!(sandbox_spec(&pod), expected, "{pod}");
         }
-    }
-
-    #[test]
-    fn a_container_is_plain_only_if_nothing_else_in_its_pod_can_starve_it() {
-        let is_plain = |containers: Value| {
-            let pod = json!({"spec": {"containers": containers}});
-            is_plain_container(&pod, &pod["spec"]["containers"][0])
-        };
-        assert!(is_plain(json!([{"name": "a", "command": ["sleep"]}])));
-        assert!(!is_plain(json!([{"name": "a"}, {"name": "b"}])));
-        assert!(!is_plain(json!([{"name": "a", "resources": {"limits": {"memory": "64Mi"}}}])));
-        assert!(!is_plain(json!([{"name": "a", "workingDir": "/x"}])));
     }
 }

@@ -36,4 +36,6 @@ pub struct Programs {
     pub trials: Vec<Trial>,
     /// AppArmor is on and installed, and its parser is gone.
     pub lacks_apparmor_parser: bool,
+    /// When one of them, or the `mount` that the kubelet runs, was last replaced or removed.
+    pub changed: Option<jiff::Timestamp>,
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::cluster::{Pod, SYSTEM_NAMESPACE};
+use super::cluster::{Pod, is_service_proxy};
 use super::{Facts, ProbeError, Reply};
 
 /// These network plugins can serve Services themselves.
@@ -93,7 +93,7 @@ impl PodTraffic {
 }
 
 pub fn kube_proxy_among(pods: &[Pod]) -> Option<&Pod> {
-    pods.iter().find(|pod| pod.namespace == SYSTEM_NAMESPACE && pod.name.starts_with("kube-proxy") && !pod.is_over())
+    pods.iter().find(|pod| is_service_proxy(&pod.namespace, &pod.name) && !pod.is_over())
 }
 
 impl Facts {

@@ -19,7 +19,7 @@ use crate::config::{Config, keys};
 use crate::host::trust::Trusted;
 use crate::monitor::FRESH_LIMIT;
 use crate::report::changes::Change;
-use crate::report::{Entry, Report, Selection};
+use crate::report::{Entry, Pods, Report, Selection};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than the daemon takes to give up on an order.
@@ -76,6 +76,16 @@ impl Client<'_> {
         let (place, reply) = self.get("/v1/history", DEADLINE).await?;
         serde_json::from_slice::<History>(reply.body())
             .map_err(|_| format!("{place}: what answers there is not nodeready"))
+    }
+
+    /// `None` where no daemon answers. The error says why one that does cannot tell.
+    pub async fn pods(self, only: Option<&str>) -> Option<Result<Pods, String>> {
+        let path = only.map_or("/v1/pods".to_owned(), |name| format!("/v1/pods/{name}"));
+        let (_, reply) = self.get(&path, DEADLINE).await.ok()?;
+        if reply.status() == hyper::StatusCode::SERVICE_UNAVAILABLE {
+            return Some(Err(String::from_utf8_lossy(reply.body()).trim().to_owned()));
+        }
+        serde_json::from_slice(reply.body()).ok().map(Ok)
     }
 
     /// Tries the control socket, and then each port. Returns where the reply came from.

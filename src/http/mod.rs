@@ -6,6 +6,7 @@ pub mod client;
 mod connections;
 pub mod control;
 mod listen;
+mod pods;
 mod query;
 mod reply;
 mod routes;

@@ -33,7 +33,8 @@ pub fn refuse(headers: &HeaderMap, code: ErrorCode, why: &str) -> Response {
     let status = match code {
         ErrorCode::NotFound => StatusCode::NOT_FOUND,
         ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-        ErrorCode::Stopping => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+        ErrorCode::Stopping | ErrorCode::CannotProbe => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     };
     if wants_json(headers) { json(status, &render::error(code, why)) } else { text(status, format!("{why}\n")) }

@@ -12,7 +12,7 @@ use super::caller::{Audience, Caller, reveal};
 use super::control::{self, Orders};
 use super::query::Query;
 use super::reply::{json, refuse, respond, text, wants_json};
-use super::{CONFIG_HEADER, changes, waiting};
+use super::{CONFIG_HEADER, changes, pods, waiting};
 use crate::base::clock::Moment;
 use crate::monitor::Monitor;
 use crate::render::metrics::Detail;
@@ -20,7 +20,8 @@ use crate::render::{self, Answer, ErrorCode};
 use crate::report::{Target, Verdict};
 
 const READY: [&str; 2] = ["/ready", "/readyz"];
-const ROUTES: &str = "/ready /ready/STAGE /ready/CHECK /v1/report /v1/history /v1/watch /v1/checks /livez /metrics";
+const ROUTES: &str =
+    "/ready /ready/STAGE /ready/CHECK /v1/report /v1/pods /v1/history /v1/watch /v1/checks /livez /metrics";
 const STOPPING: &str = "nodeready is stopping";
 
 pub fn router(monitor: &Monitor, audience: Audience, orders: &Orders) -> Router {
@@ -35,6 +36,8 @@ pub fn router(monitor: &Monitor, audience: Audience, orders: &Orders) -> Router 
     }
     let router = router
         .route("/v1/report", read_only(get(report)))
+        .route("/v1/pods", read_only(get(pods::pods)))
+        .route("/v1/pods/{namespace}/{name}", read_only(get(pods::pods)))
         .route("/v1/history", read_only(get(changes::history)))
         .route("/v1/watch", read_only(get(changes::watch)))
         .route("/v1/checks", read_only(get(checks)))
@@ -148,5 +151,11 @@ mod tests {
         assert_eq!(caller.audience(), Audience::Remote);
         let body = axum::body::to_bytes(metrics(State(caller)).await.into_body(), usize::MAX).await.unwrap();
         assert!(String::from_utf8_lossy(&body).contains("nodeready_config_reload_successful 1"));
+    }
+
+    #[tokio::test]
+    async fn another_host_sees_no_pod() {
+        let caller = Caller { monitor: Monitor::without_probes(&Default::default()), audience: Audience::Remote };
+        assert_eq!(crate::http::pods::pods(State(caller), None, Default::default()).await.status(), 403);
     }
 }

@@ -158,7 +158,12 @@ impl Monitor {
     }
 
     pub fn note_canary(&self, canary: Canary) {
-        self.shared.replace(SlotSet::NONE, |facts| facts.canary = Some(canary));
+        self.shared.replace(SlotSet::CONFIG, |facts| facts.canary = Some(canary));
+    }
+
+    /// Says that somebody starts a canary when one is needed, so no other pod has to stand in.
+    pub fn note_root_daemon(&self) {
+        self.shared.replace(SlotSet::NONE, |facts| facts.has_root_daemon = true);
     }
 
     /// Has the host's programs run and the silences read again, which only root may ask for.

@@ -39,6 +39,7 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<cri::SandboxImageProbe>(Mode::Once);
     all.probe::<cri::StartsProbe>(Mode::Once);
     all.probe::<kubelet::PodErrorsProbe>(Mode::Once);
+    all.probe::<JobProbe<resources::calls::FindCalls>>(Mode::Once);
     all.probe::<programs::ProgramsProbe>(Mode::Once);
     all.probe::<JobProbe<kernel_limits::ReadLimits>>(Mode::Once);
     all.probe::<JobProbe<layers::FindLostLayers>>(Mode::Once);

@@ -62,7 +62,8 @@ impl Probe for ProgramsProbe {
     const SLOT: Slot<Programs> = slots::PROGRAMS;
     const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, RUNTIME, NETWORK);
     const SCHEDULE: Schedule = Schedule::every(BACKSTOP).when_failing(15);
-    const JOBS: &[JobKind] = &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>()];
+    const JOBS: &[JobKind] =
+        &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>(), JobKind::of::<LastChange>()];
 
     fn new(context: &Context) -> Self {
         ProgramsProbe { host: context.host.clone(), cache: Vec::new(), root_asked: context.root_asked.clone() }
@@ -95,7 +96,8 @@ impl Probe for ProgramsProbe {
         let results = join_all(input.trials.iter().map(|job| self.try_one(job, depth))).await;
         self.cache = results.into_iter().collect::<Result<_, _>>()?;
         let trials = self.cache.iter().map(|(trial, ..)| trial.clone()).collect();
-        Ok(Programs { trials, lacks_apparmor_parser: self.host.run(FindParser).await? })
+        let changed = self.host.run(LastChange(input.trials.iter().map(|it| it.path.clone()).collect())).await?;
+        Ok(Programs { trials, changed, lacks_apparmor_parser: self.host.run(FindParser).await? })
     }
 }
 
@@ -123,6 +125,24 @@ impl ProgramsProbe {
 
 fn is_broken(trial: &Trial) -> bool {
     matches!(trial.outcome, TrialOutcome::CannotExecute(_) | TrialOutcome::CannotLoad(_))
+}
+
+#[derive(Serialize, Deserialize)]
+struct LastChange(Vec<String>);
+
+impl Job for LastChange {
+    const NAME: &'static str = "last-change";
+    const IS_WATCHED: bool = true;
+    type Output = Option<jiff::Timestamp>;
+
+    fn run(self, fs: &HostFs) -> Result<Self::Output, ProbeError> {
+        // A removal shows only in the directory.
+        let mount = ["/usr/bin/mount", "/bin/mount"].into_iter().find(|path| fs.exists(path)).unwrap_or("/usr/bin");
+        let files = self.0.iter().map(String::as_str).chain([mount]).filter_map(|path| fs.metadata(path).ok());
+        Ok(files
+            .filter_map(|meta| jiff::Timestamp::from_second(std::os::unix::fs::MetadataExt::ctime(&meta)).ok())
+            .max())
+    }
 }
 
 /// Changes when one of the files does.

@@ -55,6 +55,7 @@ pub enum ErrorCode {
     /// No such route, stage or check.
     NotFound,
     MethodNotAllowed,
+    Forbidden,
     Stopping,
     BadConfig,
     BadFile,

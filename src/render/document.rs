@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Answer, ErrorCode};
 use crate::base::Redacted;
-use crate::report::Verdict;
+use crate::report::{Pods, Verdict};
 
 pub struct Document(String);
 
@@ -28,6 +28,11 @@ impl Document {
 
     pub fn report(verdict: &Verdict) -> Document {
         Document(super::json(&Answer::of(verdict)))
+    }
+
+    /// `only` is the pod that was asked about.
+    pub fn pods(list: &Pods, only: Option<&str>, as_json: bool) -> Document {
+        Document(if as_json { super::json(list) } else { super::pods::pods(list, only) })
     }
 
     /// One line.

@@ -8,6 +8,7 @@ mod condition;
 mod document;
 mod explain;
 pub mod metrics;
+mod pods;
 mod style;
 mod summary;
 

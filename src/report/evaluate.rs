@@ -1,11 +1,11 @@
 //! One round: every check on the facts, and the report that follows.
 //!
-//! A finding passes four steps: `unless_by_default`, `configured`, `confirm` and `link`, which makes an entry of it.
+//! A finding passes five steps: `unless_by_default`, `configured`, `confirm`, `symptoms` and `link`, which makes an entry of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use super::{Entry, Problem, Report, Selection, Silenced, State, System, link};
+use super::{Entry, Problem, Report, Selection, Silenced, State, System, link, symptoms};
 use crate::base::clock::{Moment, whole_second};
 use crate::check::{
     CHECKS, Check, Clock, Finding, Focus, Importance, Reason, START, Scope, Status, Unknown, View, custom, defaults,
@@ -53,6 +53,7 @@ impl<'a> Evaluator<'a> {
             });
             report.reads.push(take_reads());
         }
+        let with_symptom = symptoms::apply(&mut findings);
         // An onset that is dated in the future is taken from then on.
         findings.iter().flatten().filter_map(|it| it.onset).for_each(|at| _ = clock.has_reached(whole_second(at)));
         (report.checks, report.problems) = link::link(findings, &report.silences, report.time);
@@ -74,9 +75,12 @@ impl<'a> Evaluator<'a> {
             let is_troubled = report.entry(START.id).is_some_and(|it| it.status > Status::Pass);
             let failure = is_troubled.then(|| guarded(|| start_failure(view)).ok()?).flatten();
             (report.awaits, report.unconfirmed) = (view.awaits.get(), view.unconfirmed.get());
+            state.verdicts.carry_over(&mut report.checks);
+            report.canary = symptoms::canary_need(view, &report, &with_symptom);
             state.history.starts.failure = failure.or(state.history.starts.failure.take());
+        } else {
+            state.verdicts.carry_over(&mut report.checks);
         }
-        state.carry_over(&mut report.checks);
         if state.feedback() != feedback {
             clock.recheck_in(AFTER_NEW_VERDICT);
         }

@@ -8,11 +8,13 @@ mod evaluate;
 pub mod gate;
 mod link;
 mod migrate;
+mod pods;
 mod recording;
 mod select;
 mod settings;
 mod silences;
 mod state;
+mod symptoms;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -28,11 +30,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
 use crate::base::{Redacted, Remedy};
-use crate::check::{Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
+use crate::check::{CanaryNeed, Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
+pub use pods::{Known, Pods, WaitingPod};
 pub use recording::{Recording, Round};
 pub use select::{Readiness, Selection, Target, Verdict, check_named, excludable};
 pub use silences::Silenced;
@@ -70,6 +73,8 @@ pub struct Report {
     /// The earliest time at which the same facts could give another report, apart from their growing stale.
     #[serde(skip)]
     pub recheck_at: Option<Tick>,
+    #[serde(skip)]
+    pub canary: Option<CanaryNeed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Evaluator, Report, Selection, State, link, migrate};
+use super::{Entry, Evaluator, Known, Pods, Report, Selection, State, link, migrate};
 use crate::base::clock::Moment;
 use crate::base::text::list;
 use crate::base::{Redacted, Stage};
@@ -115,6 +115,11 @@ impl Recording {
         }
         report.mark_transient(&Clock::at(self.rounds.last().map(|round| round.now).unwrap_or_default()));
         self.with_config_errors(self.with_newer_checks(report))
+    }
+
+    pub fn pods(&self, only: Option<&str>) -> Result<Pods, String> {
+        let (report, Round { now, facts }) = (&self.replay(), self.rounds.last().ok_or("nothing was probed")?);
+        Pods::of(Known { facts, config: &self.config, starts: self.state.starts(), report, now: *now }, only)
     }
 
     /// Judges by `config`, and not by the one that was recorded.

@@ -20,10 +20,13 @@ pub struct State {
     pub(super) history: History,
     #[serde(rename = "measures")]
     pub(super) trends: Trends,
-    /// By check id.
-    verdicts: BTreeMap<String, LastVerdict>,
+    pub(super) verdicts: Verdicts,
     last_round: Option<Moment>,
 }
+
+/// By check id.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Verdicts(BTreeMap<String, LastVerdict>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct LastVerdict {
@@ -68,7 +71,7 @@ impl State {
     /// What the checks themselves take from the verdicts of the round before.
     pub(super) fn feedback(&self) -> Feedback {
         let is_troubled =
-            |id: &&str| self.verdicts.get(*id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail));
+            |id: &&str| self.verdicts.0.get(*id).is_some_and(|past| matches!(past.status, Status::Warn | Status::Fail));
         Feedback {
             troubled: CHECKS.iter().map(|check| check.id).filter(is_troubled).collect(),
             failed_pod: self.history.starts.failure.as_ref().and_then(|it| it.uid.clone()),
@@ -86,15 +89,17 @@ impl State {
             return;
         }
         for date in
-            self.verdicts.values_mut().flat_map(|past| [Some(&mut past.since), past.lost_since.as_mut()]).flatten()
+            self.verdicts.0.values_mut().flat_map(|past| [Some(&mut past.since), past.lost_since.as_mut()]).flatten()
         {
             *date = date.checked_add(step).unwrap_or(*date);
         }
     }
+}
 
+impl Verdicts {
     /// Adds to each entry what only earlier rounds can tell, and keeps it for the next.
     pub(super) fn carry_over(&mut self, entries: &mut [Entry]) {
-        let earlier = std::mem::take(&mut self.verdicts);
+        let earlier = std::mem::take(&mut self.0);
         for entry in entries {
             let past = earlier.get(&entry.id);
             let is_same = |past: &LastVerdict| {
@@ -132,7 +137,7 @@ impl State {
                 failure,
                 lost_since,
             };
-            self.verdicts.insert(entry.id.clone(), present);
+            self.0.insert(entry.id.clone(), present);
         }
     }
 }

@@ -20,7 +20,7 @@ fn nothing_is_ready_before_the_first_probe_or_once_facts_are_stale() {
     let mut world = World::healthy();
     assert!(world.report().stages.values().all(|ready| *ready));
     assert!(!world.report().stale().ready);
-    world.stall(46);
+    world.stall(61);
     assert_eq!(ask(&world.report(), "node", |_| {}), (Readiness::CannotTell, vec![]));
     world.facts = Facts::default();
     assert!(world.report().stages.values().all(|ready| !ready));

@@ -60,9 +60,9 @@ impl Trace {
     }
 
     #[cfg(test)]
-    pub fn apply(&mut self, changes: &BTreeMap<String, Value>) -> &Value {
+    pub fn apply(&mut self, changes: &BTreeMap<String, Value>) -> &mut Value {
         changes.iter().for_each(|(pointer, value)| *self.0.pointer_mut(pointer).unwrap() = value.clone());
-        &self.0
+        &mut self.0
     }
 }
 

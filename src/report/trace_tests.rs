@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::trace::{FORMAT, Line, Outcome, Trace};
 use super::{Evaluator, Report, State};
@@ -32,7 +33,7 @@ fn lines(name: &str) -> impl Iterator<Item = Line> {
 type Rounds = Vec<(String, Tick, Outcome)>;
 
 /// What the daemon concluded on the node, and what today's checks conclude. `turned_off` are checks to break.
-fn replay(name: &str, turned_off: &[&str]) -> [Rounds; 2] {
+fn replay(name: &str, turned_off: &[&str], change: fn(&mut Json)) -> [Rounds; 2] {
     let (mut trace, mut state, mut known, mut mark) = (Trace::default(), State::default(), Vec::new(), String::new());
     let (mut then, mut today) = (Rounds::new(), Rounds::new());
     for line in lines(name) {
@@ -44,6 +45,7 @@ fn replay(name: &str, turned_off: &[&str]) -> [Rounds; 2] {
             Line::Mark(name) => mark = name,
             Line::Round { now, changes, outcome } => {
                 let whole = trace.apply(&changes);
+                change(&mut whole["facts"]);
                 let mut config = Config::deserialize(&whole["config"]).unwrap();
                 turned_off.iter().for_each(|id| config.set(&format!("checks.{id}"), Value::Text("off".into()), "test"));
                 let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(&config) };
@@ -83,7 +85,7 @@ impl Scenario {
 
 fn shortfall(name: &str, turned_off: &[&str]) -> Result<(), String> {
     let scenario = Scenario(std::fs::read_to_string(path(&format!("lab/scenarios/{name}"))).unwrap());
-    let [then, today] = replay(name, turned_off);
+    let [then, today] = replay(name, turned_off, |_| {});
     let last = |rounds: &Rounds, wanted: &str| rounds.iter().rfind(|(mark, ..)| mark == wanted).map(|it| it.2.clone());
     let usual = last(&then, "").ok_or("no round comes before the fault")?;
     let settled = last(&today, "applied").ok_or("no round follows the fault")?;
@@ -134,7 +136,7 @@ fn oversleeping(name: &str) -> Result<(), String> {
                 continue;
             }
             Line::Mark(_) => continue,
-            Line::Round { now, changes, .. } => (now, trace.apply(&changes)),
+            Line::Round { now, changes, .. } => (now, &*trace.apply(&changes)),
         };
         let mut step = |now: Moment, config: &Config, facts: &Facts| {
             let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(config) };
@@ -176,7 +178,7 @@ fn undated(facts: &Facts, awaited: SlotSet, now: Tick) -> Facts {
     undate!(LAYOUT CGROUPS KNOWN_UNITS SYSTEMD JOURNAL HEALTHZ CONFIGZ RUNTIME SANDBOXES ETCD APISERVER CONTROLLER_MANAGER);
     undate!(SCHEDULER API NODES PODS RESOURCES STORAGE NETWORK CERTIFICATES SERVED ETCD_VOTERS SANDBOX_IMAGE STARTS);
     undate!(POD_ERRORS PROGRAMS KERNEL_LIMITS LOST_LAYERS SYSTEM ETCD_STATUS DELETED_FILES LINKS FIREWALL SERVICES DNS);
-    undate!(DISKS KERNEL TIME_SYNC SILENCES);
+    undate!(DISKS KERNEL TIME_SYNC SILENCES CALLS);
     facts
 }
 
@@ -206,6 +208,43 @@ fn each_trace_gives_its_scenarios_verdict_as_soon_and_as_steadily_and_clears() {
 #[test]
 fn rounds_that_nothing_asks_for_would_change_nothing() {
     for_each_trace(oversleeping);
+}
+
+/// Replaces what a pod, the kubelet, the runtime, a unit or a probe has said went wrong.
+fn reword(facts: &mut Json) {
+    let other = || Json::from("something else went wrong");
+    match facts {
+        Json::Array(items) => items.iter_mut().for_each(reword),
+        Json::Object(fields) => {
+            for (key, value) in fields {
+                match (key.as_str(), value) {
+                    (
+                        "text" | "failed" | "pull_error" | "detail" | "quote" | "line" | "message",
+                        value @ Json::String(_),
+                    ) => {
+                        *value = other();
+                    }
+                    ("last_lines", Json::Array(lines)) => lines.fill(other()),
+                    ("error", Json::Array(text_and_time)) => text_and_time[0] = other(),
+                    ("waiting" | "refusal", Json::Array(reason_and_text)) => reason_and_text[1] = other(),
+                    (_, value) => reword(value),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn with_each_error_in_other_words_a_node_is_as_ready_as_it_was() {
+    for_each_trace(|name| {
+        let [then, reworded] = replay(name, &[], reword).map(|rounds| {
+            let mut course: Vec<bool> = rounds.iter().map(|(_, _, outcome)| outcome.ready).collect();
+            course.dedup();
+            (course, rounds.iter().rfind(|(mark, ..)| mark == "applied").map(|(_, _, outcome)| outcome.ready))
+        });
+        if then == reworded { Ok(()) } else { Err(format!("{name}: {then:?} has become {reworded:?}")) }
+    });
 }
 
 #[test]

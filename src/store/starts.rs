@@ -1,4 +1,4 @@
-//! Keeps a failure to start pods through a restart of the daemon, and lets `check` know of it. A reboot ends it.
+//! Keeps a failure to start pods, and what canaries have found, through a restart of the daemon, and lets `check` know of it. A reboot ends it.
 
 use super::boot_file::BootFile;
 use crate::base::Redacted;
@@ -13,7 +13,13 @@ pub fn load(config: &Config) -> StartsPast {
 
 pub fn save(config: &Config, starts: &StartsPast) {
     let (file, mut starts) = (BootFile::named(config, NAME), starts.clone());
-    let Some(failure) = &mut starts.failure else { return file.remove() };
-    failure.error = failure.error.as_deref().map(|error| Redacted::line(error).to_string());
+    if starts.failure.is_none() && starts.canary_began.is_none() {
+        return file.remove();
+    }
+    starts
+        .failure
+        .iter_mut()
+        .flat_map(|it| &mut it.error)
+        .for_each(|error| *error = Redacted::line(&*error).to_string());
     file.save(&starts);
 }

@@ -15,12 +15,19 @@ fn crashing_daemon(namespace: &str, more: Value) -> Value {
         "status": {"phase": "Running", "containerStatuses": [ended]}})
 }
 
+fn crashing_proxy() -> Value {
+    let mut pod = crashing_daemon("kube-system", Value::Null);
+    pod["metadata"]["name"] = "kube-proxy-x".into();
+    pod["metadata"]["ownerReferences"][0]["name"] = "kube-proxy".into();
+    pod
+}
+
 #[test]
 fn a_tenants_critical_pod_warns_and_the_clusters_own_fails_no_host() {
     let node = Node::healthy();
     node.api.answer("/api/v1/pods", 200, list(&[crashing_daemon("shop", Value::Null)]));
     node.host.check().says("pods.system warn CrashLoop", "shop/set-x");
-    node.api.answer("/api/v1/pods", 200, list(&[crashing_daemon("kube-system", Value::Null)]));
+    node.api.answer("/api/v1/pods", 200, list(&[crashing_proxy()]));
     assert_eq!([node.host.run(&["check"]).code, node.host.run(&["check", "--scope", "host"]).code], [1, 0]);
 }
 
@@ -34,9 +41,9 @@ fn a_tenants_huge_deep_or_countless_pods_cost_no_other() {
         vec![crashing_daemon("shop", "x".repeat(5 << 20).into())],
         (0..10_001).map(named).collect(),
     ] {
-        pods.push(crashing_daemon("kube-system", Value::Null));
+        pods.push(crashing_proxy());
         node.api.answer("/api/v1/pods", 200, list(&pods));
-        node.host.check().says("pods.system fail CrashLoop", "kube-system/set-x");
+        node.host.check().says("pods.system fail CrashLoop", "kube-system/kube-proxy-x");
     }
 }
 

@@ -52,10 +52,13 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
     let routes = document["paths"].as_object().unwrap();
     let mut ask_all = || {
         for route in routes.keys().filter(|route| *route != "/v1/watch") {
-            for (name, query) in
-                [("kubelet", ""), ("kubelet.unit", "?verbose"), ("nonsense", ""), ("node", "?scope=all&since=x")]
-            {
-                let target = route.replace("{name}", name) + query;
+            for (namespace, name, query) in [
+                ("shop", "kubelet", ""),
+                ("shop", "kubelet.unit", "?verbose"),
+                ("_", "nonsense", ""),
+                ("shop", "node", "?scope=all&since=x"),
+            ] {
+                let target = route.replace("{name}", name).replace("{namespace}", namespace) + query;
                 seen.extend(
                     ["", "Accept: application/json\r\n"].map(|headers| conforms(&daemon, route, &target, headers)),
                 );
@@ -73,8 +76,10 @@ fn every_documented_answer_is_given_and_every_answer_is_documented() {
         item["get"]["responses"].as_object().unwrap().keys().map(|code| format!("{route} {code}")).collect::<Vec<_>>()
     };
     let unavailable: Vec<String> = routes.iter().flat_map(codes).filter(|answer| !seen.contains(answer)).collect();
-    // Other tests have the stream, and a daemon that stops.
-    assert_eq!(unavailable, ["/livez 503", "/v1/report 503", "/v1/watch 200"]);
+    // Other tests have the stream, a daemon that stops, a caller on another host, and pods that cannot be listed.
+    let of_pods =
+        ["/v1/pods 403", "/v1/pods 503", "/v1/pods/{namespace}/{name} 403", "/v1/pods/{namespace}/{name} 503"];
+    assert_eq!(unavailable, [&["/livez 503"][..], &of_pods, &["/v1/report 503", "/v1/watch 200"]].concat());
     let offered = daemon.get("/nowhere").body.replace("STAGE", "{name}").replace("CHECK", "{name}");
     assert_eq!(offered.split_whitespace().find(|word| word.starts_with('/') && !routes.contains_key(*word)), None);
 }

@@ -166,7 +166,7 @@ fn the_node_and_its_pods_are_watched_and_not_polled() {
     let pod = json!({"metadata": {"namespace": "kube-system", "name": "cni-x", "ownerReferences": [{"kind": "DaemonSet", "name": "cni"}]}, "status": {"containerStatuses": [status]},
         "spec": {"priorityClassName": "system-node-critical", "containers": [{"name": "agent"}]}});
     node.api.announce("/api/v1/pods", json!({"type": "ADDED", "object": pod}));
-    eventually("the pod explains the taint", || daemon.report("").check("node.taints")["blocked_by"] == "pods.system");
+    eventually("the pod is seen", || daemon.report("").check("pods.system")["reason"] == "CannotStart");
     node.api.announce("/api/v1/pods", json!({"type": "DELETED", "object": pod}));
     let left = "pods.system warn PodMissing, node.taints fail Tainted";
     eventually("the taint remains", || daemon.report("").troubles() == left);

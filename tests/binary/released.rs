@@ -112,10 +112,11 @@ mod second {
     }
 
     #[test]
-    fn recordings_and_a_bundle_give_the_verdicts_that_they_gave() {
+    fn recordings_and_a_bundle_show_the_troubles_that_they_showed() {
         let replay = |name: &str| run(&["check", "--from", &format!("{SECOND}/{name}"), "--output", "json"]).report();
         replay("healthy.json").says("", "answers to the kubelet's credentials");
-        let troubles = "pods.start fail ContainerFailing, custom.driver warn LogMatched";
+        // It has one pod's error, and no canary that would decide.
+        let troubles = "pods.start warn ContainerFailing, custom.driver warn LogMatched";
         replay(&format!("failures/{FAILURE}")).says(troubles, "disk swap");
         replay("bundle.tar.gz").says("kubelet.unit fail Stopped", "kubelet.service is stopped");
     }

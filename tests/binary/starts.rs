@@ -10,7 +10,7 @@ use crate::program::{command, eventually};
 
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
-/// A pod has waited for a minute, and the kubelet's JSON log has its error among `noise` other lines.
+/// A pod has waited for a minute, and the kubelet's JSON log has two of its errors before `noise` other lines.
 fn fail_a_pod(node: &Node, noise: usize) {
     let then = Timestamp::now() - SignedDuration::from_secs(60);
     let pod = json!({"metadata": {"namespace": "shop", "name": "web", "uid": "u1", "creationTimestamp": then},
@@ -18,13 +18,17 @@ fn fail_a_pod(node: &Node, noise: usize) {
     node.api.answer("/api/v1/pods", 200, list(&[pod]));
     let error = r#"failed to "CreatePodSandbox" for "web_shop(u1)" with CreatePodSandboxError: "rpc error: code = Unknown desc = a new fault, token=s3cret""#;
     let message = json!({"msg": "Error syncing pod, skipping", "err": error, "pod": {"namespace": "shop", "name": "web"}, "podUID": "u1"});
-    let entry = |message: &str| {
+    let entry = |message: &str, seconds: u64| {
+        let then = then + std::time::Duration::from_secs(seconds);
         format!(
             "{}\n",
             json!({"__REALTIME_TIMESTAMP": then.as_microsecond().to_string(), "_SYSTEMD_INVOCATION_ID": "abcd", "MESSAGE": message})
         )
     };
-    node.host.write("/journal", &(entry(&message.to_string()) + &entry("noise").repeat(noise)));
+    node.host.write(
+        "/journal",
+        &([0, 12].map(|at| entry(&message.to_string(), at)).concat() + &entry("noise", 13).repeat(noise)),
+    );
     node.host.program("/usr/bin/journalctl", &format!("exec /bin/cat {}", node.host.path("/journal").display()));
 }
 
@@ -67,6 +71,40 @@ fn a_failure_outlasts_its_pod_and_a_restart_of_the_daemon_but_not_a_reboot() {
 }
 
 #[test]
+fn pods_says_whose_fault_it_is_with_a_daemon_and_without() {
+    let node = Node::healthy();
+    let none = node.host.run(&["pods"]);
+    assert_eq!((none.code, none.out.as_str()), (0, "no pod waits to start on n1\n"));
+    fail_a_pod(&node, 0);
+    let says_so = || {
+        let (text, json) = (node.host.run(&["pods"]), node.host.run(&["pods", "shop/web", "-o", "json"]));
+        assert!(text.code == 1 && text.out.starts_with("shop/web: the node's fault (pods.start): "), "{}", text.out);
+        let pod = &json.report().0["pods"][0];
+        assert_eq!([&pod["pod"], &pod["step"], &pod["fault"]], ["shop/web", "sandbox", "node"]);
+        assert!(!(text.out + &json.out).contains("s3cret"));
+        let other = node.host.run(&["pods", "shop/other"]);
+        assert!(other.code == 0 && other.out.contains("does not wait"), "{}", other.out);
+    };
+    says_so();
+    let daemon = node.host.serve();
+    eventually("it is listed", || daemon.get("/v1/pods").body.contains(r#""fault": "node""#));
+    says_so();
+    let one = daemon.get("/v1/pods/shop/web").body;
+    assert!(one.contains("shop/web") && !one.contains("a new fault"), "{one}");
+    assert_eq!(daemon.get("/v1/pods/shop/a%20b").code, 400);
+    assert_eq!(node.host.run(&["pods", "a/b/c"]).code, 2);
+}
+
+#[test]
+fn pods_that_cannot_be_listed_are_no_empty_list() {
+    let node = Node::healthy();
+    node.api.answer("/api/v1/pods", 403, "forbidden");
+    let outcome = node.host.run(&["pods"]);
+    assert_eq!((outcome.code, outcome.out.as_str()), (3, ""), "{}", outcome.err);
+    assert_eq!(node.host.serve().get("/v1/pods").code, 503);
+}
+
+#[test]
 fn only_a_loaders_error_or_a_clear_refusal_makes_a_program_broken() {
     let node = Node::healthy();
     node.host.program("/usr/bin/runc", "echo 'runc: error while loading shared libraries: libx.so.3: cannot open shared object file: No such file' >&2; exit 127");
@@ -91,6 +129,33 @@ fn only_a_loaders_error_or_a_clear_refusal_makes_a_program_broken() {
 
 mod as_root {
     use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn the_daemon_starts_a_canary_for_a_stuck_pod_and_removes_it() {
+        let node = Node::healthy();
+        node.host.remove("/conf.d/00-canary.toml");
+        fail_a_pod(&node, 0);
+        let daemon = node.host.serve();
+        eventually("it has a manifest", || !canaries(&node).is_empty());
+        daemon.report("").says("pods.start warn SandboxFailing", "not yet known");
+        node.cri.run_pod(&canaries(&node)[0].replace(".json", "-n1"));
+        eventually("it is removed", || canaries(&node).is_empty());
+        eventually("the pod is blamed", || daemon.get("/v1/pods").body.contains(r#""fault": "pod""#));
+        daemon.report("").says("", "a canary pod has started");
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_daemon_that_stops_takes_its_canary_along() {
+        let node = Node::healthy();
+        node.host.remove("/conf.d/00-canary.toml");
+        fail_a_pod(&node, 0);
+        let mut daemon = node.host.serve();
+        eventually("it has a manifest", || !canaries(&node).is_empty());
+        daemon.stop();
+        assert_eq!(canaries(&node), [""; 0]);
+    }
 
     #[test]
     #[ignore = "needs root"]

@@ -123,10 +123,11 @@ fn a_break_between_two_polls_restarts_the_count() {
 #[test]
 fn a_manifest_that_only_the_kubelet_can_read_warns_while_its_pod_runs() {
     let node = Node::healthy();
-    node.host.write("/etc/kubernetes/manifests/vip.yaml", "kind: Pod\nargs: [cat, -\n");
-    node.host.check().says("kubelet.static-pods fail ManifestInvalid", "vip.yaml");
-    node.cri.run_static_pods(&[&COMPONENTS[..], &["vip"]].concat(), None);
-    node.host.check().says("kubelet.static-pods warn ManifestInvalid", "vip.yaml");
+    node.host.write("/etc/kubernetes/manifests/kube-proxy.yaml", "kind: Pod\nargs: [cat, -\n");
+    node.host.check().says("kubelet.static-pods fail ManifestInvalid", "kube-proxy.yaml");
+    node.cri.run_static_pods(&[&COMPONENTS[..], &["kube-proxy"]].concat(), None);
+    node.host.check().says("kubelet.static-pods warn ManifestInvalid", "kube-proxy.yaml");
+    node.host.remove("/etc/kubernetes/manifests/kube-proxy.yaml");
     node.host.write(
         "/etc/kubernetes/manifests/vip.yaml",
         "{kind: Pod, metadata: {name: vip, namespace: ''}, spec: {containers: [{name: c}]}}",

@@ -40,7 +40,7 @@ fn a_caller_who_wants_fresh_facts_opens_a_closed_watch() {
     node.api.answer(PODS, 500, "");
     node.api.end_watches();
     eventually("the pauses have grown", || node.api.count(PODS) >= 5);
-    let stuck = json!({"metadata": {"namespace": "kube-system", "name": "cni-x", "ownerReferences": [{"kind": "DaemonSet", "name": "cni"}]}, "spec": {"priorityClassName": "system-node-critical"}});
+    let stuck = json!({"metadata": {"namespace": "kube-system", "name": "cni-x", "ownerReferences": [{"kind": "DaemonSet", "name": "cni"}]}, "spec": {"volumes": [{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]}});
     node.api.answer(PODS, 200, list(&[stuck]));
     assert!(daemon.get("/ready?fresh").body.contains("cni-x"));
 }

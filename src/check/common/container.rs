@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::clock::between;
 use crate::base::text::{file_name, mentions, shell_word};
 use crate::check::view::STABLE_AFTER;
-use crate::check::{Finding, Parts, Reason, View, symptoms};
+use crate::check::{Finding, Parts, Reason, View, exit_words};
 use crate::facts::cluster::Pod;
 use crate::facts::runtime::{Run, RunState, Sandbox};
 use crate::facts::slots;
@@ -160,7 +160,7 @@ impl<'a> Container<'a> {
             .evidence_from(run.log_error.iter().map(|error| format!("its log was not read: {}", error.detail)))
             .quoting(&run.last_lines)
             .suspects_if(is_victim, Parts::CONTAINERS)
-            .suspects_if(!has_own_fault, symptoms::suspects(&log))
+            .suspects_if(!has_own_fault, exit_words::suspects(&log))
             .suspects_if(run.reason == "OOMKilled", Parts::MEMORY)
             .suspects_if(may_blame(ETCD_WORDS), Parts::ETCD)
             .suspects_if(may_blame(API_WORDS), Parts::API)

@@ -67,6 +67,8 @@ pub enum Confirm {
     AfterFailure,
     /// The same for the level at which it warns. This goes on warning if the check has not passed since.
     AfterWarning,
+    /// A symptom, which a working node can show too. It starts a canary, and fails only as the cause of that one's failure.
+    ByCanary,
 }
 
 impl Confirm {
@@ -197,6 +199,10 @@ impl Finding {
 
     pub fn confirm(self, confirm: Confirm) -> Finding {
         Finding { confirm, ..self }
+    }
+
+    pub fn symptom_if(self, applies: bool) -> Finding {
+        if applies { self.confirm(Confirm::ByCanary) } else { self }
     }
 
     pub fn breaks(self, parts: Parts) -> Finding {

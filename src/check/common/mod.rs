@@ -2,11 +2,13 @@
 
 pub mod advice;
 pub mod applies;
+pub mod canary;
 pub mod certificates;
 pub mod clock;
 pub mod container;
 pub mod defaults;
 pub mod distributions;
+pub mod exit_words;
 pub mod finding;
 pub mod history;
 pub mod measurement;
@@ -16,7 +18,6 @@ pub mod redact;
 pub mod starting;
 pub mod static_pod;
 pub mod step;
-pub mod symptoms;
 pub mod unit;
 pub mod unseen;
 pub mod view;

@@ -187,9 +187,12 @@ reasons! {
     AppArmorBroken Manual NONE "AppArmor is on and installed, and its parser is missing." "Install the apparmor package again.";
     StoreDamaged Replace NONE "The runtime's database is damaged, or image layers are missing from the disk." "Drain the node, move aside what is in the runtime's data directory, and reboot.";
     KernelLimitReached Manual NONE "A sysctl that limits mounts, namespaces or keys is reached. It warns shortly before." "Raise the sysctl, or stop the program that leaks them.";
-    SandboxFailing Manual ROLLOUT "The runtime cannot create the sandbox of an ordinary pod." "Fix the runtime's error. Root can see it in nodeready status.";
-    ContainerFailing Manual ROLLOUT "The runtime cannot create or start a container." "Fix the runtime's error. Root can see it in nodeready status.";
-    PodsNotTakenUp Restart ROLLOUT "The kubelet does not ask the runtime to start a new pod." "Read the kubelet's log, and restart the kubelet.";
+    SandboxFailing Manual ROLLOUT "The runtime cannot create a pod's sandbox. It only warns until a canary has failed there too." "Fix the runtime's error. Root can see it in nodeready status.";
+    ContainerFailing Manual ROLLOUT "The runtime cannot create or start a container, or run a command in it. It only warns until a canary has failed there too." "Fix the runtime's error. Root can see it in nodeready status.";
+    VolumesFailing Manual ROLLOUT "The kubelet cannot mount a volume of its own making, such as a token, or the container does not see it. It only warns until a canary has failed there too." "Repair the mount program, or give the kubelet the host's mount namespace.";
+    PodsNotTakenUp Restart ROLLOUT "The kubelet does not ask the runtime to start a new pod. It only warns until a canary has failed there too." "Read the kubelet's log, and restart the kubelet.";
+    PodsRejected Manual ROLLOUT "The kubelet has turned away three pods in ten minutes, and none has started since. It only warns." "Fix what their status names.";
+    NoPodSlots Manual NONE "The node's system pods use up maxPods. It only warns." "Raise maxPods, and restart the kubelet.";
     StartsUnproven Manual ROLLOUT "The last pod that tried could not start, and none has started since. It warns until something starts, the host reboots or a day passes." "Fix that error, and run nodeready check --canary.";
     StuckTerminating Manual ROLLOUT "A pod is still terminating 45 s after its grace period." "The kubelet's log says what it cannot remove. Free that.";
     PullsFailing Manual ROLLOUT "Image pulls fail because of this node's DNS, proxy, CA certificates or routes." "Fix that, and try again with crictl pull.";
@@ -214,7 +217,7 @@ reasons! {
     MemberDown Manual ROLLOUT "One remote etcd member is down, but another works." "Fix that member.";
     NoRedundancy Manual ROLLOUT "Losing one more member would lose the quorum." "Bring the absent members back before stopping another.";
     ManifestMissing Manual ROLLOUT "A control-plane component has no manifest." "Put it back.";
-    ManifestInvalid Manual NONE "A static pod manifest is not a valid Pod. It only warns, unless its name ends in .yaml, .yml or .json." "Fix it, or move it out of the directory.";
+    ManifestInvalid Manual NONE "A static pod manifest is not a valid Pod. It only warns, unless it is named as that of the control plane or kube-proxy." "Fix it, or move it out of the directory.";
     ManifestDuplicated Manual NONE "Two files define one static pod." "Move the copy out of the directory.";
 
     CrashLoop Manual ROLLOUT "A container has crashed, and has not run steadily since. A crash within 60 s of the start, or a repeated one within 10 min, counts until a run lasts 60 s. Any other counts until the next run has lasted 10 s. Status 0, 137 or 143 is a stop on purpose, unless the container was out of memory, or was a restart that lasted under 60 s." "Fix the error that ends its log.";
@@ -227,8 +230,8 @@ reasons! {
     CniConfigInvalid Manual NONE "The CNI config in use cannot be parsed, or needs a file that is missing." "Fix it, or move it out of the directory.";
     CniPluginMissing Manual NONE "The CNI config in use needs a plugin that is not installed." "Install the plugin. If the config is left over from another plugin, move it out of the directory.";
     AddressesExhausted Manual MOMENT "The host-local plugin has no pod address left. It warns shortly before." "Move stale reservations aside, or give the node a larger subnet.";
-    ForwardingOff Manual NONE "IP forwarding is off, or a sysctl file will turn it off at the next boot." "Set it to 1 in the file that the report names, which overrides the other sysctl files.";
-    BridgeFilterOff Manual NONE "Bridged pods' traffic bypasses iptables." "Load br_netfilter and turn its sysctl on.";
+    ForwardingOff Manual NONE "IP forwarding is off, or a sysctl file will turn it off at the next boot. If single links forward, or the network plugin may do without, it only warns until a canary misses a Service." "Set it to 1 in the file that the report names, which overrides the other sysctl files.";
+    BridgeFilterOff Manual NONE "Bridged pods' traffic bypasses iptables. Some networks do without that, so it only warns until a canary misses a Service." "Load br_netfilter and turn its sysctl on.";
     LinkDown Reboot MOMENT "The link with the node's address, the pods' bridge or the network plugin's tunnel is down." "Set it up, or fix its cable or switch port.";
     AddressMissing Manual MOMENT "No link has the Node's address, or the pods' bridge has lost their gateway's." "Add the address again, or correct the kubelet's --node-ip.";
     PodDetached Reboot MOMENT "A running pod's link is down on the host's side, or is not attached to the bridge." "Attach the link again, or drain the node.";
@@ -240,7 +243,7 @@ reasons! {
     ClusterDnsUnset Manual NONE "The kubelet has no clusterDNS, or one that is not the address of the cluster's DNS." "Set clusterDNS, and restart the kubelet.";
     DnsDown Manual ROLLOUT "The cluster's DNS has no ready pod, or answers with an error." "Fix CoreDNS. It is the same for every node.";
     DnsUnreachable Restart ROLLOUT "The cluster's DNS has ready pods, and this node does not reach it." "Restart kube-proxy or the network plugin's pod, as the report says.";
-    PodCannotConnect Manual ROLLOUT "In the last five minutes, a canary could not reach a Service that has endpoints." "Fix this node's pod network or proxy, and run nodeready check --canary.";
+    PodCannotConnect Manual ROLLOUT "A canary could not reach a Service that has endpoints." "Fix this node's pod network or proxy, and run nodeready check --canary.";
     ConntrackFull Manual ROLLOUT "The connection tracking table is full. It warns shortly before." "Raise nf_conntrack_max.";
 
     ApiUnreachable Manual ROLLOUT "The API server does not answer." "Check the control plane, then the network to it.";

@@ -6,7 +6,7 @@ use crate::base::clock::Tick;
 use crate::base::text::shell_word;
 use crate::check::advice::{read_journal, restart};
 use crate::check::view::{LAST_START_CHECK, STABLE_AFTER};
-use crate::check::{Finding, Parts, Reason, Status, View, joined, symptoms};
+use crate::check::{Finding, Parts, Reason, Status, View, exit_words, joined};
 use crate::facts::layout::{Component, EtcdMode, Layout};
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, slots};
@@ -153,7 +153,7 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
     let died = |reason, what: &str| {
         Finding::fail(reason, format!("{name} {what}"))
             .quoting(view.exit_message(name).map(|words| &words.line))
-            .suspects(view.exit_message(name).map_or(Parts::NONE, |words| symptoms::suspects(&words.line)))
+            .suspects(view.exit_message(name).map_or(Parts::NONE, |words| exit_words::suspects(&words.line)))
             .fix_with("Fix the error that ends its log", read_journal(name))
     };
     // systemd has failed to read an environment file or to run the program.

@@ -1,10 +1,11 @@
 //! What a check is given, and its only way to the facts.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::base::clock::Tick;
-use crate::check::{Clock, History, Unknown};
+use crate::check::{Clock, History, Symptom, Unknown};
 use crate::config::Config;
 use crate::facts::cgroup::Level;
 use crate::facts::cluster::{Node, Pod};
@@ -14,6 +15,10 @@ use crate::facts::layout::{DirKind, Layout};
 use crate::facts::starts::Canary;
 use crate::facts::unit::{ExitMessage, Systemd, Unit};
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet, USUAL_AGE, slots};
+
+/// The percentage of a minute in which some task waits for a CPU, from which on any program may answer late.
+const OVERLOADED: f32 = 80.0;
+const OVERLOADED_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A crash loop stays failed until a run has lasted this long.
 pub const STABLE_AFTER: Duration = Duration::from_secs(60);
@@ -58,6 +63,7 @@ pub struct View<'a> {
     /// As in `Report`, like the next.
     pub awaits: Cell<SlotSet>,
     pub unconfirmed: Cell<SlotSet>,
+    pub symptoms: RefCell<BTreeSet<Symptom>>,
     kubelet_settings: OnceCell<Settings>,
 }
 
@@ -74,8 +80,20 @@ impl<'a> View<'a> {
         let hangs = filesystems.any(|it| it.usage.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout));
         let layout = facts.layout.current(clock.reading().tick, slots::LAYOUT.max_age);
         let layout = layout.or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
-        let (reads, awaits, unconfirmed, kubelet_settings) = Default::default();
-        Ok(View { facts, layout, config, history, focus, clock, reads, awaits, unconfirmed, kubelet_settings })
+        let (reads, awaits, unconfirmed, symptoms, kubelet_settings) = Default::default();
+        Ok(View {
+            facts,
+            layout,
+            config,
+            history,
+            focus,
+            clock,
+            reads,
+            awaits,
+            unconfirmed,
+            symptoms,
+            kubelet_settings,
+        })
     }
 
     /// The facts that were read since the last call. A caller who wants a fresh answer waits only for those.
@@ -160,7 +178,16 @@ impl<'a> View<'a> {
     }
 
     fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
-        self.fact(slot).current(self.now(), slot.max_age)
+        let fact = self.fact(slot);
+        let is_late = fact.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Timeout);
+        match fact.last.as_ref().filter(|_| is_late && self.is_overloaded()) {
+            Some(seen) if !self.clock.has_lasted(seen.at, OVERLOADED_PATIENCE) => Ok(&seen.value),
+            _ => fact.current(self.now(), slot.max_age),
+        }
+    }
+
+    fn is_overloaded(&self) -> bool {
+        self.last(&slots::RESOURCES).and_then(|it| it.cpu_stalled).is_some_and(|share| share >= OVERLOADED)
     }
 
     /// The last value outlives any error, up to its maximum age.
@@ -202,6 +229,19 @@ impl<'a> View<'a> {
 
     pub fn canary(&self) -> Option<&'a Canary> {
         self.facts.canary.as_ref()
+    }
+
+    /// Why nobody starts one unasked.
+    pub fn canary_obstacle(&self) -> Option<String> {
+        match () {
+            () if !self.config.starts_canaries() => Some("canary.automatic is off".to_owned()),
+            () if !self.facts.has_root_daemon => Some("no daemon runs as root".to_owned()),
+            () => self.reading(slots::STARTS.set.and(slots::PODS.set)).room_for_canary().err(),
+        }
+    }
+
+    pub fn hang_limit(&self) -> Duration {
+        self.reading(slots::RESOURCES.set.and(slots::STARTS.set)).hang_limit()
     }
 
     pub fn host_has_proxy(&self) -> bool {

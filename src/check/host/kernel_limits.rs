@@ -25,7 +25,7 @@ pub const KERNEL_LIMITS: Check = Check {
 };
 
 fn kernel_limits(view: &View<'_>) -> Findings {
-    let limits = view.value(&slots::KERNEL_LIMITS, "the kernel's limits")?;
+    let limits = view.recent(&slots::KERNEL_LIMITS, "the kernel's limits")?;
     let mounts = limits.iter().filter(|it| it.key == MOUNT_MAX);
     let mounts = mounts
         .map(|it| Measurement::new("mounts", "", [it.used, it.limit], format!("{} of {} mounts", it.used, it.limit)));

@@ -5,7 +5,7 @@ use super::{biggest, once_configured, resources, size};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::measurement::nearness;
-use crate::check::{Check, Confirm, Finding, Findings, Importance, Measurement, Parts, Reason, Status, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, View, applies};
 use crate::config::keys;
 use crate::facts::ErrorKind;
 use crate::facts::host::Swap;
@@ -13,11 +13,12 @@ use crate::facts::kubelet::FAIL_SWAP_ON;
 
 /// The share of a minute in which every task waits for memory, above which the host is thrashing.
 const STALL_WARNING: f32 = 10.0;
+const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
 
 pub const MEMORY: Check = Check {
     id: "host.memory",
     title: "Available memory is above the eviction threshold",
-    why: "Under it the kubelet evicts pods, and soon the kernel kills them. The higher of the hard and the soft threshold counts.",
+    why: "Under it the kubelet evicts pods, and soon the kernel kills them. The higher of the hard and the soft threshold counts. It only warns while the Node shows no memory pressure.",
     stage: Stage::Host,
     importance: Importance::CanFail,
     applies: applies::always,
@@ -45,11 +46,17 @@ fn memory(view: &View<'_>) -> Findings {
         .near(nearness)
     });
     let near = threshold.filter(|threshold| threshold.is_near(memory.available));
+    let is_low = near.as_ref().is_some_and(|threshold| memory.available < threshold.level);
     let low = near.map(|threshold| {
         let summary = format!("available memory is below the kubelet's eviction threshold {}", threshold.text);
-        once_configured(view, Finding::fail(Reason::MemoryLow, summary)).measured(memory.available < threshold.level)
+        let finding = once_configured(view, Finding::fail(Reason::MemoryLow, summary));
+        // The kubelet counts otherwise, as it does with huge pages, and only its own count evicts.
+        match view.last_node().map(|node| node.taints.iter().any(|taint| taint.key == MEMORY_PRESSURE)) {
+            Some(true) => finding,
+            Some(false) if is_low => finding.lowered().evidence("the kubelet reports no memory pressure"),
+            _ => finding.measured(is_low),
+        }
     });
-    let is_low = low.as_ref().is_some_and(|low| low.confirm == Confirm::LASTING);
     let stalls = (!is_low && memory.stalled.is_some_and(|share| share >= STALL_WARNING))
         .then(|| Finding::warn(Reason::MemoryPressure, "tasks spend much of their time waiting for memory"));
     let explain = |finding: Finding| {

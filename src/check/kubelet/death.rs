@@ -3,7 +3,7 @@
 use crate::base::text::{list, mentions, quoted_list, shell_word};
 use crate::check::advice::{move_aside, restart};
 use crate::check::container::unknown_flag;
-use crate::check::{Finding, FixStep, Parts, Reason, View, symptoms};
+use crate::check::{Finding, FixStep, Parts, Reason, View, exit_words};
 use crate::facts::slots;
 
 const RUNTIME_WORDS: &[&str] =
@@ -35,7 +35,7 @@ pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
         .suspects_if(says(&["cgroup"]), Parts::CGROUPS)
         .suspects_if(says(&["swap"]), Parts::SWAP)
         .suspects_if(says(&["bootstrap", "certificate"]), Parts::KUBELET_IDENTITY.and(Parts::CLOCK))
-        .suspects(symptoms::suspects(&words.line))
+        .suspects(exit_words::suspects(&words.line))
 }
 
 fn exits(view: &View<'_>, reason: Reason, why: &str) -> Finding {

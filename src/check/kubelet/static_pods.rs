@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::base::Stage;
-
-use crate::base::text::{parent, shell_word};
+use crate::base::text::{file_name, parent, shell_word};
+use crate::check::pods::system::is_deciding_manifest;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::layout::Manifest;
 use crate::facts::slots;
@@ -15,7 +15,7 @@ const START_GRACE: Duration = Duration::from_secs(60);
 pub const STATIC_PODS: Check = Check {
     id: "kubelet.static-pods",
     title: "Each manifest defines one pod, and the kubelet has started it",
-    why: "The kubelet loads every file in the directory, backups too, and skips a broken one with only a log line. A pod with no sandbox is blamed on its manifest 60 s after both the file's change and the kubelet's start.",
+    why: "The kubelet loads every file in the directory, backups too, and skips a broken one with only a log line. A pod with no sandbox is blamed on its manifest 60 s after both the file's change and the kubelet's start. Only the manifests of the control plane, kube-proxy and pods.require fail.",
     stage: Stage::Kubelet,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -31,7 +31,7 @@ fn static_pods(view: &View<'_>) -> Findings {
         .filter_map(|it| unusable(view, it).or_else(|| duplicate(manifests, it)).or_else(|| unstarted(view, it)))
         .collect();
     if !manifests.is_empty() {
-        let unknown = view.value(&slots::SANDBOXES, "the runtime's pods").err();
+        let unknown = view.recent(&slots::SANDBOXES, "the runtime's pods").err();
         findings.extend(unknown.map(|unknown| unknown.suspects(Parts::RUNTIME).finding()));
     }
     findings.push(Finding::pass(if manifests.is_empty() {
@@ -73,7 +73,11 @@ fn unusable(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
         .with_error(error)
         .fix("Fix it")
         .fix(move_out("Or move it out of the directory", manifest));
-    Some(if looks_meant(manifest) { finding } else { finding.lowered() })
+    // Only its name can tell whose it is.
+    let decides = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kube-proxy"]
+        .iter()
+        .any(|it| file_name(path).starts_with(it));
+    Some(if decides && looks_meant(manifest) { finding } else { finding.lowered() })
 }
 
 /// The kubelet's parser takes more than ours, and it keeps the pod of a file that breaks later.
@@ -121,5 +125,6 @@ fn unstarted(view: &View<'_>, manifest: &Manifest) -> Option<Finding> {
                 view.read_kubelet_log(),
             )
             .suspects(Parts::CONTAINERS);
-    Some(if manifest.host_network { finding } else { finding.suspects(Parts::POD_NETWORK) })
+    let finding = finding.suspects_if(!manifest.host_network, Parts::POD_NETWORK);
+    Some(if is_deciding_manifest(view, manifest) { finding } else { finding.lowered().symptom_if(true) })
 }

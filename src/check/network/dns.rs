@@ -78,7 +78,8 @@ fn of_server(view: &View<'_>, server: &DnsServer) -> Finding {
         }
         None => silent(view, server),
     };
-    finding.evidence_from(errors().map(|error| &error.detail))
+    let is_symptom = finding.reason == Some(Reason::DnsUnreachable) && finding.scope == crate::check::Scope::Host;
+    finding.evidence_from(errors().map(|error| &error.detail)).symptom_if(is_symptom)
 }
 
 fn silent(view: &View<'_>, server: &DnsServer) -> Finding {

@@ -45,7 +45,7 @@ fn judge(view: &View<'_>) -> Findings {
         return Finding::skip("no network plugin in use is known to pass the host's forward chains").into();
     }
     let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
-    let firewall = view.value(&slots::FIREWALL, "the firewall")?;
+    let firewall = view.recent(&slots::FIREWALL, "the firewall")?;
     let addresses = || links.pods.iter().flat_map(|pod| &pod.addresses).map(|address| IpNet::from(*address)).collect();
     let ranges: Vec<IpNet> = Some(network.cni.subnets()).filter(|it| !it.is_empty()).unwrap_or_else(addresses);
     let (v4, v6): (Vec<IpNet>, Vec<IpNet>) = ranges.into_iter().partition(|it| it.addr().is_ipv4());

@@ -5,7 +5,7 @@ use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::advice::append_line;
 use crate::check::measurement::nearness;
-use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, View, applies};
+use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, View, applies};
 use crate::config::keys;
 use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 use crate::facts::slots;
@@ -45,7 +45,15 @@ fn forwarding(view: &View<'_>) -> Findings {
     };
     let matters_now = |sysctl: &Sysctl| view.layout.kubelet.joined && (has_v6_pod || sysctl.key != FORWARD_V6);
     let findings = needed.filter_map(|sysctl| {
-        judge(sysctl).map(|finding| if matters_now(sysctl) { finding } else { finding.lowered() })
+        let finding = judge(sysctl)?;
+        // Masquerading, a proxy in eBPF, or forwarding on single links can take its place.
+        let may_do_without = sysctl.key == BRIDGE_FILTER
+            || network.forwards_on_some_links
+            || !(network.cni.files.is_empty()
+                || network.cni.uses(BRIDGED_PLUGINS)
+                || network.cni.passes_forward_hook());
+        let is_symptom = may_do_without && finding.status == Status::Fail;
+        Some(if matters_now(sysctl) { finding.symptom_if(is_symptom) } else { finding.lowered() })
     });
     Ok(findings.chain([Finding::pass("the kernel forwards the pods' traffic")]).collect())
 }
@@ -65,7 +73,7 @@ fn is_needed(view: &View<'_>, network: &Network, key: &str) -> bool {
 fn judge(sysctl: &Sysctl) -> Option<Finding> {
     let key = sysctl.key.as_str();
     let (reason, harm) = match key {
-        BRIDGE_FILTER => (Reason::BridgeFilterOff, "pods cannot reach Services on their own node"),
+        BRIDGE_FILTER => (Reason::BridgeFilterOff, "pods may not reach Services on their own node"),
         _ => (Reason::ForwardingOff, "the pods' traffic cannot leave the node"),
     };
     let turned_off_by = sysctl.at_boot.as_ref().filter(|(_, value)| value == "0").map(|(file, _)| file);

@@ -8,6 +8,7 @@ pub mod links;
 mod mtu;
 mod packet;
 pub mod plugins;
+pub mod pod_traffic;
 pub mod services;
 
 use super::{Finding, Unknown, View};

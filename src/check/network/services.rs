@@ -1,17 +1,12 @@
-//! Whether Services answer: to the host, which only warns, and to a canary.
-
-use std::time::Duration;
+//! Whether Services answer to the host, which only warns.
 
 use super::require_links;
 use crate::base::Stage;
 use crate::base::clock::date;
-use crate::base::text::{list, shell_word};
+use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Unknown, View, applies};
 use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
 use crate::facts::{ErrorKind, Slot, slots};
-
-/// Only another canary could tell that the way is open again.
-const CANARY_COUNTS: Duration = Duration::from_secs(300);
 
 pub const SERVICES: Check = Check {
     id: "network.services",
@@ -69,7 +64,11 @@ fn services(view: &View<'_>) -> Findings {
         let mode = it.mode.iter().map(|mode| format!("kube-proxy's mode is {mode}"));
         mode.chain(it.last_sync.map(|at| format!("kube-proxy last wrote its rules at {}", date(at))))
     });
-    Ok(sick.into_iter().chain(finding).map(|it| restart_proxy(view, it.evidence_from(details.clone()))).collect())
+    Ok(sick
+        .into_iter()
+        .chain(finding.map(|it| it.symptom_if(true)))
+        .map(|it| restart_proxy(view, it.evidence_from(details.clone())))
+        .collect())
 }
 
 fn unhealthy(proxy: &Proxy) -> Option<Finding> {
@@ -110,41 +109,4 @@ pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
         "this deletes the pod and its log",
         format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)),
     ))
-}
-
-pub const POD_TRAFFIC: Check = Check {
-    id: "network.pod-traffic",
-    title: "A canary reaches the kubernetes Service and DNS",
-    why: "Only a pod's own connection proves its whole way. It is tried by --canary, where a proxy and endpoints exist. The canary tries for 12 s. A failure counts for 5 min, or until the next canary. A NetworkPolicy that closes kube-system stops the canary too.",
-    importance: Importance::CanFail,
-    reasons: &[Reason::PodCannotConnect],
-    judge: pod_traffic,
-    ..SERVICES
-};
-
-fn pod_traffic(view: &View<'_>) -> Findings {
-    let canary = view.canary().filter(|canary| !view.clock.has_lasted(canary.ended, CANARY_COUNTS));
-    let Some((canary, traffic)) =
-        canary.and_then(|it| Some((it, it.traffic.as_ref().filter(|it| !it.tried.is_empty())?)))
-    else {
-        return Finding::skip("no canary has tried a Service in the last five minutes").into();
-    };
-    let failed: Vec<String> =
-        traffic.failures().map(|(service, _)| format!("{} at {}", service.name, service.address)).collect();
-    if failed.is_empty() {
-        let reached: Vec<&String> = traffic.tried.iter().map(|(service, _)| &service.name).collect();
-        return Finding::pass(format!("a canary reached {}", list(&reached))).into();
-    }
-    let finding =
-        Finding::fail(Reason::PodCannotConnect, format!("a new pod cannot reach the Service {}", list(&failed)))
-            .evidence_from(traffic.failures().map(|(_, error)| &error.detail))
-            .since(canary.began)
-            .suspects(Parts::POD_TRAFFIC.and(Parts::SYSTEM_PODS).and(Parts::NETWORK_AGENT).and(Parts::API));
-    let finding = match view.last(&slots::SERVICES).map(|it| &it.handshake) {
-        Some(Ok(())) => finding.evidence("the host itself reaches the kubernetes Service").fix(
-            "Restart the network plugin's pod on this node. See that pods get a default route, and that no NetworkPolicy closes kube-system",
-        ),
-        _ => restart_proxy(view, finding),
-    };
-    finding.fix_with("Then try again", "nodeready check --canary").into()
 }

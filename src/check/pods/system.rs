@@ -8,9 +8,9 @@ use crate::base::clock::between;
 use crate::base::text::shell_word;
 use crate::check::container::Container;
 use crate::check::history::DaemonSetPast;
-use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Status, Unknown, View, applies, node};
+use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Unknown, View, applies, node};
 use crate::config::{Pattern, keys};
-use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
+use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE, is_service_proxy};
 use crate::facts::layout::Manifest;
 use crate::facts::runtime::Sandbox;
 use crate::facts::slots;
@@ -38,7 +38,7 @@ fn is_required(view: &View<'_>, pod: &Pod) -> bool {
 pub const SYSTEM: Check = Check {
     id: "pods.system",
     title: "The pods that the node needs run and are ready",
-    why: "The Node stays Ready while its network agent crash-loops. It needs static pods, those of pods.require, DaemonSets that mount a CNI directory, and node-critical DaemonSets of kube-system. Other critical or kube-system pods only warn. A required pod that starts within 2 min of the kubelet counts once it has run for 10 s. On a node that was ready, a required DaemonSet's new pod with no error warns for 2 min, and then fails. One that vanishes is missed for 1 h, or until the daemon restarts: that of kube-proxy or a network plugin fails after 2 min, and any other warns. A pod that only warns and shows no error does so after 2 min.",
+    why: "The Node stays Ready while its network agent crash-loops. Few pods decide: those of the control plane, kube-proxy and pods.require, and DaemonSets that mount a CNI directory. Any other static or critical pod warns and starts a canary, and any other pod of kube-system only warns. A required pod that starts within 2 min of the kubelet counts once it has run for 10 s. On a node that was ready, a required DaemonSet's new pod with no error warns for 2 min, and then fails; one that has never run, as while it pulls its image, fails only if a canary does. One that vanishes is missed for 1 h, or until the daemon restarts: that of kube-proxy or of the only network plugin fails after 2 min, and any other warns. A pod that only warns and shows no error does so after 2 min.",
     stage: Stage::Node,
     importance: Importance::Essential,
     applies: applies::runs_pods,
@@ -56,7 +56,7 @@ pub const SYSTEM: Check = Check {
 };
 
 fn system(view: &View<'_>) -> Findings {
-    let (pods, sandboxes) = (view.pods(), view.value(&slots::SANDBOXES, "the pods"));
+    let (pods, sandboxes) = (view.pods(), view.recent(&slots::SANDBOXES, "the pods"));
     let sources = Sources {
         listed: view.last(&slots::PODS).map_or(&[], Vec::as_slice),
         api_is_current: pods.is_ok(),
@@ -120,6 +120,12 @@ fn component_part(view: &View<'_>, name: &str) -> Option<Parts> {
     pods.find(|(pod, _)| pod.is_some_and(|pod| pod.name == name)).map(|(_, part)| part)
 }
 
+pub fn is_deciding_manifest(view: &View<'_>, manifest: &Manifest) -> bool {
+    component_part(view, &manifest.name).is_some()
+        || is_service_proxy(&manifest.namespace, &manifest.name)
+        || view.config.matches(&keys::PODS_REQUIRE, &full_name(manifest))
+}
+
 fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Option<Finding> {
     let name = full_name(manifest);
     let sandbox = sources
@@ -152,7 +158,9 @@ fn static_pod(view: &View<'_>, sources: &Sources<'_>, manifest: &Manifest) -> Op
         None => {
             let finding = finding.or_else(|| not_ready(view, mirror?))?;
             let needs_network = finding.reason == Some(Reason::NotRunning) && !manifest.host_network;
-            Some(finding.suspects_if(needs_network, Parts::POD_NETWORK))
+            let finding = finding.suspects_if(needs_network, Parts::POD_NETWORK);
+            let decides = is_deciding_manifest(view, manifest) || mirror.is_some_and(|pod| pod.mounts_cni);
+            Some(if decides { finding } else { finding.lowered().symptom_if(true) })
         }
     }
 }
@@ -170,11 +178,11 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
     let troubles = pod.containers.iter().map(container).filter_map(|it| it.judge(view, &pod.full_name(), None));
     let finding = most_telling(troubles).or_else(|| not_ready(view, pod).filter(|_| sources.api_is_current));
     let is_new = pod.created.is_none_or(|created| !view.clock.has_lasted(created, GRACE));
+    let decides = pod.decides(view.config.patterns(&keys::PODS_REQUIRE));
     let is_added = is_new && is_addition(view, pod);
     let Some(finding) = finding else {
         // Kubernetes calls a container ready from its first moment, and a reboot has wiped the crashes that would warn us.
-        let is_first_start =
-            is_required && !view.kubelet_is_older_than(GRACE) && !is_replacement(view, pod) && !is_added;
+        let is_first_start = decides && !view.kubelet_is_older_than(GRACE) && !is_replacement(view, pod) && !is_added;
         return (is_first_start && pod.containers.iter().map(container).any(|it| it.has_just_started(view))).then(
             || {
                 Finding::fail(Reason::Starting, format!("pod {} has only just started", pod.full_name()))
@@ -190,8 +198,16 @@ fn listed_pod(view: &View<'_>, sources: &Sources<'_>, pod: &Pod) -> Option<Findi
         false if shows_no_error && is_new => None,
         false => Some(finding.lowered()),
         true if shows_no_error && (is_added || (is_new && is_replacement(view, pod))) => Some(finding.lowered()),
-        true => Some(finding),
+        true if !decides => Some(finding.lowered().symptom_if(!(shows_no_error && is_new))),
+        // What its predecessor has set up goes on working while it pulls its image.
+        true => Some(finding.symptom_if(shows_no_error && has_never_run(view, pod))),
     }
+}
+
+fn has_never_run(view: &View<'_>, pod: &Pod) -> bool {
+    let has_predecessor = daemon_set_past(view, pod).is_some_and(|past| past.ready.is_some());
+    let is_waiting = pod.request.is_some() && pod.containers.iter().all(|it| it.runs.is_empty());
+    is_waiting && pod.daemon_set.is_some() && (has_predecessor || came_to_ready_node(view, pod))
 }
 
 fn as_container<'a>(
@@ -275,7 +291,16 @@ fn missing(view: &View<'_>, sources: &Sources<'_>) -> Vec<Finding> {
             format!("{} -n {} describe daemonset {}", view.kubectl(), shell_word(namespace), shell_word(set)),
         )
         .fix("If it was removed on purpose, restart nodeready");
-        Finding { status: if was_well || !past.serves_network { Status::Warn } else { Status::Fail }, ..finding }
+        // Beside another plugin it may be a chained one that was uninstalled.
+        let is_plugin = |(name, past): (&String, &DaemonSetPast)| {
+            past.serves_network
+                && !name.split_once('/').is_some_and(|(namespace, set)| is_service_proxy(namespace, set))
+        };
+        let has_other =
+            is_plugin((name, past)) && view.history.daemon_sets.iter().filter(|(_, it)| it.is_present).any(is_plugin);
+        let finding =
+            finding.breaks(Parts::SYSTEM_PODS.and(if has_other { Parts::NETWORK_AGENT } else { Parts::NONE }));
+        if was_well || !past.serves_network { finding.lowered() } else { finding.symptom_if(has_other) }
     });
     let unfinished: Vec<String> = sources.listed.iter().filter(|pod| !pod.has_finished()).map(Pod::full_name).collect();
     let is_met = |pattern: &&Pattern| unfinished.iter().any(|name| pattern.matches(name));

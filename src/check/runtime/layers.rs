@@ -32,7 +32,7 @@ pub const LAYERS: Check = Check {
 };
 
 fn layers(view: &View<'_>) -> Findings {
-    let lost = view.value(&slots::LOST_LAYERS, "the images' layers").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
+    let lost = view.recent(&slots::LOST_LAYERS, "the images' layers").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
     let finding = match (&lost.of_sandbox[..], &lost.others[..]) {
         ([], []) => return Finding::pass("the running containers' image layers are on the disk").into(),
         ([], _) => Finding::warn(

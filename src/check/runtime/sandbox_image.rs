@@ -7,7 +7,7 @@ use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies, pods};
 use crate::facts::cluster::Pod;
 use crate::facts::slots;
-use crate::facts::starts::Demands;
+use crate::facts::starts::{Kind, SandboxSpec};
 
 /// It is under a megabyte, so a pull that works is done by then.
 const PULL_GRACE: Duration = Duration::from_secs(30);
@@ -28,8 +28,12 @@ fn sandbox_image(view: &View<'_>) -> Findings {
     let (runtime, name) = (&view.layout.runtime, view.sandbox_image());
     let image = name.map_or("the sandbox image".to_owned(), |name| format!("the sandbox image {name}"));
     let is_present =
-        view.value(&slots::SANDBOX_IMAGE, "the runtime's images").map_err(|it| it.suspects(Parts::RUNTIME))?;
-    let finding = match (is_present, waiting_pod(view)) {
+        view.recent(&slots::SANDBOX_IMAGE, "the runtime's images").map_err(|it| it.suspects(Parts::RUNTIME))?;
+    let has_canary_failed =
+        view.history.starts.failure.as_ref().is_some_and(|it| it.uid.is_none() && it.kind != Kind::Container);
+    let plain = waiting_pod(view).map(|pod| format!("pod {pod}"));
+    let is_symptom = plain.is_none();
+    let finding = match (is_present, plain.or(has_canary_failed.then(|| "a canary".to_owned()))) {
         (true, _) => Finding::pass(format!("{image} is present")),
         (false, None) => match view.pods() {
             Err(error) if view.node().is_ok() => pods::unlisted(&error),
@@ -46,7 +50,8 @@ fn sandbox_image(view: &View<'_>) -> Findings {
                 Reason::SandboxImageMissing,
                 format!("no pod can start, since {} lacks {image} and has not pulled it", runtime.name),
             )
-            .evidence(format!("pod {pod} waits for a sandbox"))
+            .evidence(format!("{pod} waits for a sandbox"))
+            .symptom_if(is_symptom)
             .fix(pull)
             .fix(format!(
                 "Or set an image that this host can pull in {}, and restart {}",
@@ -70,7 +75,7 @@ fn waiting_pod(view: &View<'_>) -> Option<String> {
     let starts = view.last(&slots::STARTS);
     let has_asked = |pod: &Pod| {
         starts.is_none_or(|starts| {
-            let is_plain = pod.request.as_ref().is_some_and(|request| request.demands != Demands::Special);
+            let is_plain = pod.request.as_ref().is_some_and(|request| request.sandbox == SandboxSpec::Plain);
             is_plain
                 && starts
                     .pods

@@ -57,12 +57,16 @@ fn memory() {
         let memory = resources(world).memory.as_mut().unwrap();
         (memory.available, memory.biggest) = (bytes, hog(7 * GIB));
     }
+    fn taint() -> crate::facts::cluster::Taint {
+        serde_json::from_value(json!({"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"})).unwrap()
+    }
     expect(&[
-        (|w| leave(w, 99 << 20), "host.memory fail MemoryLow", "hog (pid 9), with 7.0 GiB"),
+        (|w| { leave(w, 99 << 20); w.node().taints.push(taint()) }, "host.memory fail MemoryLow, node.taints < host.memory", "hog (pid 9), with 7.0 GiB"),
+        (|w| leave(w, 99 << 20), "host.memory warn MemoryLow", "the kubelet reports no memory pressure"),
         (|w| leave(w, 100 << 20), "host.memory warn MemoryLow", "is low"),
         (|w| { w.pass(1); leave(w, 99 << 20); w.pass(5) }, "host.memory warn MemoryLow", "below"),
-        (|w| { leave(w, 99 << 20); w.pass(5); leave(w, 105 << 20) }, "host.memory fail MemoryLow", "only just clear"),
-        (|w| { leave(w, GIB); w.configure_kubelet("evictionSoft", json!({"memory.available": "20%"})) }, "host.memory fail MemoryLow", "memory.available<20%"),
+        (|w| { leave(w, 105 << 20); w.node().taints.push(taint()) }, "host.memory fail MemoryLow, node.taints < host.memory", "below"),
+        (|w| { leave(w, GIB); w.configure_kubelet("evictionSoft", json!({"memory.available": "20%"})) }, "host.memory warn MemoryLow", "memory.available<20%"),
         (|w| resources(w).memory.as_mut().unwrap().stalled = Some(25.0), "host.memory warn MemoryPressure", "25% of the last minute"),
     ]);
 }

@@ -57,10 +57,12 @@ fn its_environment() {
 fn static_pods() {
     expect(&[
         (|w| { add_manifest(w, "/etc/manifests/a.bak", "kube-scheduler-n1"); }, "kubelet.static-pods warn ManifestDuplicated", "mv -n /etc/manifests/a.bak /etc"),
-        (|w| add_manifest(w, "/manifests/lb.yaml", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "line 2")), "kubelet.static-pods fail ManifestInvalid", "line 2"),
+        (|w| add_manifest(w, "/manifests/lb.yaml", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "line 2")), "kubelet.static-pods warn ManifestInvalid", "line 2"),
+        (|w| add_manifest(w, "/manifests/etcd.yaml", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "line 2")), "kubelet.static-pods fail ManifestInvalid", "line 2"),
         (|w| add_manifest(w, "/manifests/README", "").problem = Some(ProbeError::new(ErrorKind::Invalid, "")), "kubelet.static-pods warn ManifestInvalid", "README"),
-        (|w| { add_manifest(w, "/manifests/lb.yaml", "lb-n1"); }, "kubelet.static-pods fail NotRunning, pods.system < kubelet.static-pods", "kube-system/lb-n1"),
-        (|w| add_manifest(w, "/manifests/lb.yaml", "lb-n1").modified = w.ago(5), "pods.system fail NotRunning", "kube-system/lb-n1"),
+        (|w| { add_manifest(w, "/manifests/p.yaml", "kube-proxy-n1"); }, "kubelet.static-pods fail NotRunning, pods.system < kubelet.static-pods", "kube-system/kube-proxy-n1"),
+        (|w| add_manifest(w, "/manifests/p.yaml", "kube-proxy-n1").modified = w.ago(5), "pods.system fail NotRunning", "kube-system/kube-proxy-n1"),
+        (|w| { add_manifest(w, "/manifests/lb.yaml", "lb-n1"); }, "kubelet.static-pods warn NotRunning, pods.system warn NotRunning", "kube-system/lb-n1"),
     ]);
 }
 
@@ -70,13 +72,14 @@ fn the_sandbox_image_is_missed_only_by_a_pod_that_waits() {
     fn wait(world: &mut World, seconds: i64, has_image: bool) {
         *value(&mut world.facts.has_sandbox_image) = has_image;
         let since = world.ago(seconds);
-        super::starts::wait(world, seconds).awaits_sandbox = since;
+        super::stuck::wait(world, seconds).awaits_sandbox = since;
     }
     expect(&[
         (|w| wait(w, 5, false), "", "not pulled yet"),
-        (|w| wait(w, 60, true), "", "is present"),
-        (|w| { wait(w, 900, false); value(&mut w.facts.starts).pods[0].sandbox_asked = None }, "", "not pulled yet"),
-        (|w| wait(w, 30, false), "runtime.sandbox-image fail SandboxImageMissing", "shop/web"),
+        (|w| wait(w, 60, true), "pods.start warn SandboxFailing", "is present"),
+        (|w| { wait(w, 900, false); value(&mut w.facts.starts).pods[0].sandbox_asked = None }, "pods.start warn VolumesFailing", "not pulled yet"),
+        (|w| wait(w, 30, false), "runtime.sandbox-image fail SandboxImageMissing, pods.start warn SandboxFailing", "shop/web"),
+        (|w| { wait(w, 5, false); super::stuck::fail_canary(w, crate::facts::starts::Step::Sandbox, "x") }, "runtime.sandbox-image fail SandboxImageMissing, pods.start < runtime.sandbox-image", "a canary waits"),
     ]);
 }
 

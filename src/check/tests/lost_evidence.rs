@@ -88,7 +88,7 @@ fn refuse_pod_list(world: &mut World, seconds: u64) {
 fn await_missing_image(world: &mut World) {
     *value(&mut world.facts.has_sandbox_image) = false;
     let since = world.ago(35);
-    super::starts::wait(world, 35).awaits_sandbox = since;
+    super::stuck::wait(world, 35).awaits_sandbox = since;
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_check_that_loses_one_source_does_not_pass_on_the_rest() {
         (|w| { w.pods()[0].ready = false; refuse_pod_list(w, 150) }, "pods.system fail PodNotReady", "cni-a"),
         (|w| refuse_pod_list(w, 151), "pods.start unknown CannotProbe, pods.system unknown CannotProbe", r#""reason":"CannotProbe","scope":"cluster""#),
         (|w| { await_missing_image(w); refuse_pod_list(w, 151) }, "runtime.sandbox-image unknown CannotProbe, pods.start unknown CannotProbe, pods.system unknown CannotProbe", "list of this node's pods"),
-        (|w| lose(&mut w.facts.sandboxes, ErrorKind::Timeout), "kubelet.static-pods unknown CannotProbe, pods.system unknown CannotProbe", "the probe's detail"),
+        (|w| lose(&mut w.facts.sandboxes, ErrorKind::Failed), "kubelet.static-pods unknown CannotProbe, pods.system unknown CannotProbe", "the probe's detail"),
         (|w| value(&mut w.facts.certificates)[0].dates = Err(ProbeError::new(ErrorKind::Failed, "I/O error")), "host.clock unknown CannotProbe, kubelet.certificates unknown CannotProbe", "I/O error"),
         (|w| value(&mut w.facts.network).cni.pools[0].error = Some(ProbeError::new(ErrorKind::Failed, "I/O error")), "network.addresses unknown CannotProbe", "I/O error"),
     ]);
@@ -158,4 +158,46 @@ fn no_failure_rests_on_the_defaults_of_a_config_that_cannot_be_read() {
         (|w| { spoil_config(w); lose(&mut w.facts.healthz, ErrorKind::Refused) }, "host.layout warn SettingsUnknown, kubelet.healthz unknown CannotProbe", "with the default settings"),
         (|w| { spoil_config(w); w.die(KUBELET, "bad config") }, "host.layout warn SettingsUnknown, kubelet.unit fail RestartLoop, kubelet.healthz < kubelet.unit, node.ready < kubelet.unit", "bad config"),
     ]);
+}
+
+#[test]
+fn one_slow_answer_to_any_probe_leaves_the_node_ready() {
+    let facts = serde_json::to_value(World::healthy().facts).unwrap();
+    for name in facts.as_object().unwrap().keys() {
+        let mut world = World::healthy();
+        // The longest pause between two runs, and the time that a busy host adds to it.
+        world.pass(50);
+        let mut late = serde_json::to_value(&world.facts).unwrap();
+        late[name]["last"] = facts[name]["last"].clone();
+        late[name]["error"] = serde_json::to_value(crate::facts::ProbeError::new(ErrorKind::Timeout, "late")).unwrap();
+        late[name]["failures"] = 1.into();
+        world.facts = serde_json::from_value(late).unwrap();
+        let report = world.report();
+        assert!(report.ready, "{name}: {}", troubles(&report));
+    }
+}
+
+#[test]
+fn a_busy_host_that_is_late_twice_with_a_long_list_stays_ready() {
+    let mut world = World::healthy();
+    let facts = &mut world.facts;
+    lose(&mut facts.has_sandbox_image, ErrorKind::Timeout);
+    lose(&mut facts.sandboxes, ErrorKind::Timeout);
+    lose(&mut facts.lost_layers, ErrorKind::Timeout);
+    lose(&mut facts.kernel_limits, ErrorKind::Timeout);
+    lose(&mut facts.firewall, ErrorKind::Timeout);
+    assert_eq!(troubles(&world.report()), "");
+    world.stall(61);
+    assert!(!world.report().ready);
+}
+
+#[test]
+fn a_host_that_is_short_of_cpu_has_longer_to_answer() {
+    for (stalled, seconds, is_ready) in [(80.0, 29, true), (80.0, 30, false), (79.0, 9, false)] {
+        let mut world = World::healthy();
+        value(&mut world.facts.resources).cpu_stalled = Some(stalled);
+        world.stall(seconds);
+        lose(&mut world.facts.runtime, ErrorKind::Timeout);
+        assert_eq!(world.report().ready, is_ready, "{stalled} {seconds}");
+    }
 }

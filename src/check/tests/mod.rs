@@ -1,5 +1,6 @@
 //! Each check against a table of changes to a healthy node.
 
+mod blame;
 mod causes;
 mod certificates;
 mod cgroup;
@@ -22,6 +23,7 @@ mod safe_fixes;
 mod services;
 mod silences;
 mod starts;
+mod stuck;
 mod traffic;
 mod transient;
 mod world;

@@ -41,7 +41,7 @@ fn only_the_pods_that_the_node_needs_decide() {
         (|w| add_crashing(w, "Running").deleting = true, "", "running and ready"),
         (|w| { add_crashing(w, "Running"); }, "pods.system warn CrashLoop", "kube-system/extra"),
         (|w| add_crashing(w, "Running").node_critical = true, "pods.system warn CrashLoop", "kube-system/extra"),
-        (|w| add_daemon(w, "kube-system").node_critical = true, "pods.system fail CrashLoop", r#""reason":"CrashLoop","scope":"cluster""#),
+        (|w| add_daemon(w, "kube-system").node_critical = true, "pods.system warn CrashLoop", r#""reason":"CrashLoop","scope":"cluster""#),
         (|w| add_daemon(w, "calico-system").mounts_cni = true, "pods.system fail CrashLoop", "calico-system/extra"),
         (|w| add_daemon(w, "shop").node_critical = true, "pods.system warn CrashLoop", "shop/extra"),
         (|w| { add_daemon(w, "shop").node_critical = true; w.pass(1); w.pods().pop(); w.pass(200) }, "", "running and ready"),

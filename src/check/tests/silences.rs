@@ -36,7 +36,9 @@ fn a_silence_covers_no_other_reason() {
     silence(&mut world, Some("network.forwarding/ForwardingOff"));
     assert!(world.report().ready);
     value(&mut world.facts.network).sysctls[2].value = None;
-    assert_eq!(troubles(&world.report()), "network.forwarding fail BridgeFilterOff");
+    traffic::canary(&mut world, None);
+    traffic::lose_traffic(&mut world);
+    assert!(troubles(&world.report()).starts_with("network.forwarding fail BridgeFilterOff"));
     assert!(!world.report().ready);
 }
 

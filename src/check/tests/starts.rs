@@ -1,72 +1,14 @@
+use super::stuck::*;
 use super::*;
-use crate::facts::ErrorKind;
-use crate::facts::cluster::Pod;
+use crate::check::{CanaryNeed, Symptom};
 use crate::facts::starts::*;
+use crate::facts::{ErrorKind, ProbeError};
 
-const NO_ADDRESS: &str = "rpc error: code = Unknown desc = failed to setup network for sandbox \"ab\": no IP addresses available in range set";
-const NO_PARSER: &str = "failed to create containerd container: get apparmor_parser version: exec: \"apparmor_parser\": executable file not found in $PATH";
-const DEAD_SANDBOX: &str = "runc create failed: unable to create new parent process: namespace path: lstat /proc/0/ns/ipc: no such file or directory";
-const NO_COMMAND: &str = "failed to create containerd task: failed to create shim task: OCI runtime create failed: runc create failed: unable to start container process: exec: \"get apparmor_parser version\": executable file not found in $PATH";
-
-/// A plain pod has been asking for a sandbox for so long.
-pub fn wait(world: &mut World, seconds: i64) -> &mut Pod {
-    let (asked, bound) = (world.ago(seconds), world.tick_ago(seconds as u64));
-    let progress = Progress {
-        pod: "shop/web".into(),
-        uid: "u".into(),
-        has_directory: true,
-        sandbox_asked: asked,
-        ..Progress::default()
-    };
-    value(&mut world.facts.starts).pods.push(progress);
-    let request = Some(Request { bound, demands: Demands::Plain, ..Request::default() });
-    world.pods().push(Pod { namespace: "shop".into(), name: "web".into(), uid: "u".into(), request, ..Pod::default() });
-    world.pods().last_mut().unwrap()
-}
-
-fn request(world: &mut World) -> &mut Request {
-    world.pods()[1].request.as_mut().unwrap()
-}
-
-fn progress(world: &mut World) -> &mut Progress {
-    &mut value(&mut world.facts.starts).pods[0]
-}
-
-fn log(world: &mut World, step: Step, seconds: i64, text: &str) {
-    let (first, last) = (world.ago(seconds).unwrap(), world.ago(2).unwrap());
-    value(&mut world.facts.pod_errors).push(PodError {
-        uid: "u".into(),
-        pod: "shop/web".into(),
-        step,
-        text: text.into(),
-        previous: None,
-        first,
-        last,
-    });
-}
-
-fn fail_sandbox(world: &mut World, seconds: i64, text: &str) {
-    wait(world, seconds);
-    log(world, Step::Sandbox, seconds, text);
-}
-
-fn fail_container(world: &mut World, seconds: i64, text: &str) {
-    wait(world, seconds);
-    let asked = world.ago(seconds).unwrap();
-    progress(world).has_sandbox = true;
-    progress(world).containers.push(Creation { name: "c".into(), asked, is_under_way: false, image_runs: true });
-    request(world).containers.push(Unstarted { name: "c".into(), is_plain: true, ..Unstarted::default() });
-    log(world, Step::Container("c".into()), seconds, text);
-}
-
-fn fail_container_after(world: &mut World, previous: &str, text: &str) {
-    fail_container(world, 600, text);
-    value(&mut world.facts.pod_errors)[0].previous = Some(previous.into());
-}
-
-fn succeed(world: &mut World, ago: i64) {
-    value(&mut world.facts.starts).successes.pod_network = world.ago(ago);
-}
+const FAILS: &str = "pods.start fail SandboxFailing";
+const WARNS: &str = "pods.start warn SandboxFailing";
+const UNPROVEN: &str = "pods.start warn StartsUnproven";
+const WELL: &str = "no pod is stuck";
+const STARTED: &str = "a canary pod has started";
 
 fn burst(world: &mut World, seconds: i64, cpu_stalled: f32) {
     for _ in 0..3 {
@@ -75,31 +17,91 @@ fn burst(world: &mut World, seconds: i64, cpu_stalled: f32) {
     value(&mut world.facts.resources).cpu_stalled = Some(cpu_stalled);
 }
 
-fn drain(world: &mut World) {
-    world.pass(1);
-    world.pods().truncate(1);
-    value(&mut world.facts.starts).pods.clear();
+fn hang(world: &mut World, name: &str, seconds: u64, is_kubelets: bool) {
+    let call = Call { name: name.into(), pid: 99, began: world.tick_ago(seconds), is_kubelets };
+    let fact = serde_json::json!({"tried": world.now.tick, "last": {"at": world.now.tick, "value": [call]}});
+    world.facts.calls = serde_json::from_value(fact).unwrap();
 }
 
-fn run_canary(world: &mut World, reached: Kind, outcome: CanaryOutcome) {
-    world.pass(1);
-    world.facts.canary = Some(Canary { began: world.now.wall, ended: world.now.tick, reached, outcome, traffic: None });
+fn refuse(world: &mut World, pods: usize) {
+    for _ in 0..pods {
+        wait(world, 5).phase = "Failed".into();
+        request(world).refusal = Some(("UnexpectedAdmissionError".into(), "no healthy devices".into()));
+        value(&mut world.facts.starts).pods.clear();
+    }
 }
-
-const FAILS: &str = "pods.start fail SandboxFailing";
-const WARNS: &str = "pods.start warn SandboxFailing";
-const UNPROVEN: &str = "pods.start warn StartsUnproven";
-const WELL: &str = "no pod is stuck";
 
 #[test]
 #[rustfmt::skip]
-fn one_plain_pod_without_a_sandbox_fails_the_node_in_time() {
+fn a_stuck_pod_only_warns_and_the_canary_decides() {
+    fn stuck(world: &mut World) {
+        allow_canary(world);
+        fail_sandbox(world, 600, NO_ADDRESS);
+    }
+    expect(&[
+        (stuck, WARNS, "it looks as if the CNI plugin has no address left"),
+        (|w| { allow_canary(w); wait(w, 600); }, WARNS, "not yet known"),
+        (|w| { stuck(w); start_canary(w); }, "", STARTED),
+        (|w| { stuck(w); request(w).sandbox = SandboxSpec::Special; fail_canary(w, Step::Sandbox, "something new") }, FAILS, "pod shop/web-1 has waited"),
+        (|w| { stuck(w); fail_canary(w, Step::Sandbox, "x"); succeed(w, -1); w.pass(1) }, "", WELL),
+        (|w| { stuck(w); fail_canary(w, Step::Sandbox, "x"); start_canary(w); }, "", STARTED),
+        (|w| { allow_canary(w); fail_container(w, 9, NO_COMMAND); fail_canary(w, Step::Container, NO_PARSER) }, "pods.start fail ContainerFailing", "AppArmor"),
+        (|w| { run_canary(w, Step::Sandbox, CanaryOutcome::TimedOut); hang(w, "runc", 0, false) }, FAILS, "waits for the program runc"),
+        (|w| { run_canary(w, Step::Sandbox, CanaryOutcome::TimedOut); hang(w, "runc", 60, false) }, FAILS, "hangs, and nodeready does not know"),
+        (|w| { run_canary(w, Step::Volumes, CanaryOutcome::TimedOut); hang(w, "mount", 0, true) }, "pods.start fail VolumesFailing", "mount (pid 99)"),
+        // Other pods start with empty volumes too.
+        (|w| { fail_canary(w, Step::Volumes, EMPTY_VOLUME); succeed(w, -1); w.pass(1) }, "pods.start fail VolumesFailing", "tokens are empty"),
+        (|w| { run_canary(w, Step::Sandbox, CanaryOutcome::NotMade("it was refused".into())); }, "", WELL),
+        (|w| { stuck(w); run_canary(w, Step::Sandbox, CanaryOutcome::NotMade("it was refused".into())); }, FAILS, "no canary can decide, since it was refused"),
+    ]);
+}
+
+#[test]
+fn a_canary_is_wanted_for_a_symptom_that_no_known_cause_explains() {
+    let of = |symptom| Some(CanaryNeed::For([symptom].into()));
+    let (sandbox, of_host) = (of(Symptom::Stuck(Step::Sandbox)), of(Symptom::OfHost));
+    #[rustfmt::skip]
+    let cases: &[(fn(&mut World), _)] = &[
+        (|_| {}, None),
+        (|w| _ = wait(w, 29), None),
+        (|w| _ = wait(w, 30), sandbox.clone()),
+        (|w| { fail_sandbox(w, 2, "x"); request(w).sandbox = SandboxSpec::Special }, sandbox),
+        (|w| fail_volume(w, Action::Tmpfs, "x"), of(Symptom::Stuck(Step::Volumes))),
+        (|w| fail_container(w, 2, "x"), of(Symptom::Stuck(Step::Container))),
+        (|w| fail_container(w, 2, NO_COMMAND), of(Symptom::OwnFault)),
+        (|w| await_image(w, 600), None),
+        (|w| { fail_sandbox(w, 2, "x"); start_canary(w); }, None),
+        (|w| fail_canary(w, Step::Sandbox, "x"), Some(CanaryNeed::Again)),
+        (|w| { fail_sandbox(w, 2, "x"); value(&mut w.facts.network).cni.plugins[0].found = None }, None),
+        (|w| { fail_canary(w, Step::Sandbox, "x"); run_canary(w, Step::Sandbox, CanaryOutcome::NotMade("x".into())); }, None),
+        (|w| { fail_sandbox(w, 100, "x"); w.unit(KUBELET).started = w.tick_ago(119) }, None),
+        (|w| { fail_sandbox(w, 2, "x"); w.unit(KUBELET).started = w.tick_ago(119) }, of(Symptom::Stuck(Step::Sandbox))),
+        (|w| { fail_sandbox(w, 2, "x"); w.set("canary.automatic", false.into()) }, None),
+        (|w| { fail_sandbox(w, 2, "x"); value(&mut w.facts.starts).ready_sandboxes = 109 }, None),
+        (|w| value(&mut w.facts.programs).changed = w.ago(5), of_host.clone()),
+        (|w| { value(&mut w.facts.programs).changed = w.ago(5); start_canary(w); }, None),
+        (|w| { w.facts.has_root_daemon = false; fail_sandbox(w, 15, "x"); drain(w); allow_canary(w) }, of_host.clone()),
+        (|w| { value(&mut w.facts.services).handshake = Err(ProbeError::new(ErrorKind::Timeout, "x")) }, of_host),
+    ];
+    for (row, (change, need)) in cases.iter().enumerate() {
+        let mut world = World::healthy();
+        allow_canary(&mut world);
+        change(&mut world);
+        assert_eq!(world.report().canary, *need, "row {row}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn where_no_canary_can_run_a_plain_pod_stands_in() {
     expect(&[
         (|w| fail_sandbox(w, 15, NO_ADDRESS), FAILS, r#""quotes":["no IP addresses available in range set"]"#),
-        (|w| fail_sandbox(w, 45, "something new"), FAILS, "does not know the cause"),
-        (|w| { wait(w, 70); }, FAILS, "a call to the runtime hangs"),
-        (|w| { wait(w, 70); lose(&mut w.facts.pod_errors, ErrorKind::Timeout) }, FAILS, "the kubelet's log could not be read"),
-        (|w| { wait(w, 70); *progress(w) = Progress { uid: "u".into(), ..Progress::default() } }, "pods.start fail PodsNotTakenUp", "the kubelet does not start new pods"),
+        (|w| fail_sandbox(w, 15, "something new"), FAILS, "does not know the cause"),
+        (|w| fail_sandbox(w, 2, NO_ADDRESS), WARNS, "no canary can decide"),
+        (|w| fail_volume(w, Action::Tmpfs, "mount failed"), "pods.start fail VolumesFailing", "cannot mount a tmpfs"),
+        (|w| { wait(w, 80); }, FAILS, "a call to the runtime hangs"),
+        (|w| { wait(w, 80); lose(&mut w.facts.pod_errors, ErrorKind::Timeout) }, FAILS, "the kubelet's log could not be read"),
+        (|w| { wait(w, 80); *progress(w) = Progress { uid: "u1".into(), ..Progress::default() } }, "pods.start fail PodsNotTakenUp", "the kubelet does not start new pods"),
         (|w| { fail_sandbox(w, 45, "x"); value(&mut w.facts.network).cni.plugins[0].found = None }, "network.cni fail CniPluginMissing, pods.start < network.cni", "Install bridge"),
         (|w| { fail_sandbox(w, 45, "x"); value(&mut w.facts.starts).successes.host_network = w.ago(1) }, FAILS, "on the pod network"),
     ]);
@@ -107,44 +109,23 @@ fn one_plain_pod_without_a_sandbox_fails_the_node_in_time() {
 
 #[test]
 #[rustfmt::skip]
-fn a_pod_that_had_a_say_or_is_alone_never_fails_the_node() {
+fn a_pod_that_had_a_say_or_is_alone_never_stands_in() {
     expect(&[
-        (|w| { fail_sandbox(w, 600, "x"); request(w).demands = Demands::Special }, "", WELL),
-        (|w| { fail_sandbox(w, 600, NO_ADDRESS); request(w).demands = Demands::Special }, "", WELL),
-        (|w| { fail_sandbox(w, 600, "x"); request(w).demands = Demands::Unknown }, WARNS, "some pods"),
-        (|w| { fail_sandbox(w, 600, "x"); succeed(w, 100) }, WARNS, "some pods"),
-        (|w| { fail_sandbox(w, 600, NO_ADDRESS); succeed(w, 1) }, "", WELL),
-        // It waits for a volume, or for its image.
-        (|w| { wait(w, 600); progress(w).sandbox_asked = None }, "", WELL),
-        (|w| { wait(w, 600); progress(w).has_sandbox = true; request(w).containers.push(Unstarted::default()) }, "", WELL),
+        (|w| { fail_sandbox(w, 600, NO_ADDRESS); request(w).sandbox = SandboxSpec::Special }, WARNS, "some pods"),
+        (|w| { fail_sandbox(w, 600, "x"); succeed(w, 100) }, "", WELL),
+        (|w| fail_volume(w, Action::Volume, "secret \"a\" not found"), "", WELL),
+        (|w| fail_volume(w, Action::Volume, "x"), "pods.start warn VolumesFailing", "some pods"),
+        (|w| await_image(w, 600), "", WELL),
+        (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
+        (|w| { fail_container(w, 600, NO_PARSER); fail_container(w, 600, NO_PARSER) }, "pods.start warn ContainerFailing", "AppArmor"),
         // One that began before it has only just finished.
         (|w| { w.pass(1); wait(w, 100); succeed(w, 101) }, "", WELL),
-        (|w| { w.pass(1); wait(w, 100); succeed(w, 101); w.pass(70) }, FAILS, "hangs"),
+        (|w| { w.pass(1); wait(w, 100); succeed(w, 101); w.pass(80) }, FAILS, "hangs"),
+        (|w| burst(w, 239, 90.0), WARNS, "some pods"),
         (|w| burst(w, 240, 90.0), FAILS, "hangs"),
-        (|w| burst(w, 70, 10.0), FAILS, "hangs"),
+        (|w| burst(w, 80, 10.0), FAILS, "hangs"),
         (|w| { wait(w, 5); lose(&mut w.facts.starts, ErrorKind::Timeout) }, "", WELL),
         (|w| { wait(w, 600); w.unit(CONTAINERD).started = w.tick_ago(20) }, "", WELL),
-    ]);
-}
-
-#[test]
-#[rustfmt::skip]
-fn a_containers_error_counts_only_at_a_step_of_the_nodes() {
-    expect(&[
-        (|w| fail_container(w, 5, NO_PARSER), "pods.start fail ContainerFailing", "AppArmor"),
-        (|w| { fail_container(w, 600, DEAD_SANDBOX); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
-        (|w| fail_container(w, 600, NO_COMMAND), "", WELL),
-        (|w| fail_container_after(w, NO_COMMAND, DEAD_SANDBOX), "", WELL),
-        (|w| fail_container_after(w, NO_COMMAND, "unable to apply cgroup configuration: timeout"), "", WELL),
-        (|w| fail_container_after(w, DEAD_SANDBOX, DEAD_SANDBOX), "pods.start fail ContainerFailing", "pause program ends"),
-        (|w| fail_container(w, 600, "OCI runtime create failed: the path `/etc/hosts` exists but it is not executable: Operation not permitted"), "", WELL),
-        (|w| fail_container(w, 600, "OCI runtime create failed: open executable: Permission denied"), "", WELL),
-        (|w| fail_container(w, 600, "OCI runtime create failed: the path `/bin` is not a regular file: Operation not permitted"), "", WELL),
-        (|w| fail_container(w, 600, "OCI runtime create failed: cannot find `` in $PATH: No such file or directory"), "", WELL),
-        (|w| fail_container(w, 600, "OCI runtime create failed: open `/root/app`: Permission denied: unknown"), "", WELL),
-        (|w| fail_container(w, 600, "OCI runtime create failed: cannot open `/loop`: Too many levels of symbolic links"), "", WELL),
-        (|w| { fail_container(w, 600, "error mounting x: apparmor_parser"); request(w).containers[0].is_plain = false }, "pods.start warn ContainerFailing", "some pods"),
-        (|w| { fail_container(w, 600, "bad layer"); progress(w).containers[0].image_runs = false }, "pods.start warn ContainerFailing", "some pods"),
     ]);
 }
 
@@ -155,12 +136,29 @@ fn a_failure_outlasts_its_pod_until_something_starts() {
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w) }, UNPROVEN, "no IP addresses"),
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); succeed(w, 0) }, "", WELL),
         (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); w.pass(86_400) }, "", WELL),
-        (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); run_canary(w, Kind::Container, CanaryOutcome::Started) }, "", "a canary pod has started"),
-        (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); run_canary(w, Kind::HostNetworkSandbox, CanaryOutcome::Started) }, UNPROVEN, "no IP addresses"),
-        (|w| { w.stop(KUBELET, "inactive", "dead"); run_canary(w, Kind::HostNetworkSandbox, CanaryOutcome::Failed("no runc".into())) },
+        (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); start_canary(w); }, "", STARTED),
+        (|w| { fail_sandbox(w, 15, NO_ADDRESS); drain(w); start_canary(w).reached = Kind::HostNetworkSandbox }, UNPROVEN, "no IP addresses"),
+        (|w| { w.stop(KUBELET, "inactive", "dead"); run_canary(w, Step::Sandbox, CanaryOutcome::Failed("no runc".into())).reached = Kind::HostNetworkSandbox },
          "kubelet.unit fail Stopped, kubelet.healthz < kubelet.unit, pods.start fail SandboxFailing, node.ready < kubelet.unit", "no runc"),
-        (|w| run_canary(w, Kind::PodNetworkSandbox, CanaryOutcome::TimedOut), FAILS, "a canary has failed"),
-        (|w| { run_canary(w, Kind::PodNetworkSandbox, CanaryOutcome::TimedOut); w.pass(600) }, UNPROVEN, "check --canary"),
+        (|w| _ = run_canary(w, Step::Sandbox, CanaryOutcome::TimedOut), FAILS, "a canary has failed"),
+        (|w| { run_canary(w, Step::Sandbox, CanaryOutcome::TimedOut); w.pass(600) }, UNPROVEN, "check --canary"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_node_that_takes_no_workload_warns() {
+    expect(&[
+        (|w| w.node().pod_limit = Some(1), "pods.start warn NoPodSlots", "maxPods"),
+        (|w| { w.node().pod_limit = Some(2); wait(w, 1); }, "", WELL),
+        (|w| refuse(w, 3), "pods.start warn PodsRejected", "UnexpectedAdmissionError"),
+        (|w| refuse(w, 2), "", WELL),
+        (|w| { refuse(w, 3); succeed(w, 1) }, "", WELL),
+        (|w| (0..3).for_each(|_| await_image(w, 180)), "pods.start warn ContainerFailing", "one image at a time"),
+        (|w| (0..2).for_each(|_| await_image(w, 180)), "", WELL),
+        (|w| { (0..3).for_each(|_| await_image(w, 180)); value(&mut w.facts.starts).successes.container = w.ago(9) }, "", WELL),
+        (|w| { (0..3).for_each(|_| tell(w, "CreateContainerConfigError", "services have not yet been read at least once")); start_canary(w); w.pass(160) },
+         "pods.start warn ContainerFailing", r#""scope":"cluster""#),
     ]);
 }
 
@@ -183,7 +181,7 @@ fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
     const NO_DNS: &str = "failed to do request: dial tcp: lookup x: no such host";
     expect(&[
         (|w| { let due = w.tick_ago(44); wait(w, 1).stop_by = Some(due) }, "", "no pod is stuck terminating"),
-        (|w| { let due = w.tick_ago(45); wait(w, 1).stop_by = Some(due); log(w, Step::Teardown, 9, "busy") }, "pods.teardown warn StuckTerminating", "busy"),
+        (|w| { let due = w.tick_ago(45); wait(w, 1).stop_by = Some(due); log(w, Action::Teardown, 9, "busy") }, "pods.teardown warn StuckTerminating", "busy"),
         (|w| pull(w, &[("a.io/x", NO_DNS), ("x", NO_DNS)]), "pods.pulls warn PullsFailing", "cannot resolve DNS names"),
         (|w| pull(w, &[("a.io/x", NO_DNS), ("a.io/y", NO_DNS)]), "", "one registry only"),
         (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "no image pull fails"),

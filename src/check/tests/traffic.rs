@@ -2,7 +2,6 @@ use serde_json::json;
 
 use super::*;
 use crate::facts::services::{ApiService, DnsAnswer, DnsServer, PodTraffic, Proxy, Service};
-use crate::facts::starts::{Canary, CanaryOutcome, Kind};
 use crate::facts::{ErrorKind, ProbeError, Reply};
 
 fn silence<T>() -> Result<T, ProbeError> {
@@ -26,15 +25,12 @@ fn dns(world: &mut World, service: Option<Service>) -> &mut DnsServer {
     server
 }
 
-fn canary(world: &mut World, error: Option<ProbeError>) {
-    let traffic = Some(PodTraffic { tried: vec![(service([10, 96, 0, 10], 1), error)] });
-    world.facts.canary = Some(Canary {
-        began: world.now.wall,
-        ended: world.now.tick,
-        reached: Kind::Container,
-        outcome: CanaryOutcome::Started,
-        traffic,
-    });
+pub fn canary(world: &mut World, error: Option<ProbeError>) {
+    stuck::start_canary(world).traffic = Some(PodTraffic { tried: vec![(service([10, 96, 0, 10], 1), error)] });
+}
+
+pub fn lose_traffic(world: &mut World) {
+    canary(world, silence::<()>().err());
 }
 
 #[test]
@@ -72,8 +68,12 @@ fn cluster_dns() {
 fn a_canarys_own_connections() {
     expect(&[
         (|w| canary(w, None), "", "a canary reached kube-system/kube-dns"),
-        (|w| canary(w, silence::<()>().err()), "network.pod-traffic fail PodCannotConnect", "the host itself reaches"),
-        (|w| { canary(w, silence::<()>().err()); value(&mut w.facts.links).links[2].is_up = false }, "network.links fail LinkDown, network.pod-traffic < network.links", "cni0"),
-        (|w| { canary(w, silence::<()>().err()); w.pass(300) }, "", "no canary has tried"),
+        (lose_traffic, "network.pod-traffic warn PodCannotConnect", "perhaps only canaries cannot"),
+        (|w| { canary(w, None); lose_traffic(w) }, "network.pod-traffic fail PodCannotConnect", "a new pod cannot reach"),
+        (|w| { canary(w, None); lose_traffic(w); canary(w, None) }, "", "a canary reached"),
+        (|w| { dns(w, Some(service([10, 96, 0, 10], 2))).pod_answers = Some(true); lose_traffic(w) },
+         "network.dns warn DnsUnreachable, network.pod-traffic fail PodCannotConnect", "the host itself does not reach it either"),
+        (|w| { canary(w, None); lose_traffic(w); value(&mut w.facts.links).links[2].is_up = false }, "network.links fail LinkDown, network.pod-traffic < network.links", "cni0"),
+        (|w| { lose_traffic(w); w.pass(600) }, "", "no canary has tried"),
     ]);
 }

@@ -189,7 +189,7 @@ impl World {
     pub fn pass(&mut self, seconds: u64) {
         self.stall(seconds);
         let mut facts = serde_json::to_value(&self.facts).unwrap();
-        for fact in facts.as_object_mut().unwrap().values_mut() {
+        for fact in facts.as_object_mut().unwrap().values_mut().filter(|it| it.get("tried").is_some()) {
             fact["tried"] = self.now.tick.0.into();
             if fact.get("gap").is_none() && fact.get("last").is_some() {
                 fact["last"]["at"] = self.now.tick.0.into();

@@ -14,7 +14,7 @@ pub use service::{Serves, Service};
 use super::ProbeError;
 use super::kubelet::{Driver, Settings};
 use super::runtime::CniSettings;
-use super::starts::Demands;
+use super::starts::SandboxSpec;
 use super::trust::Untrusted;
 use crate::config::Setting;
 
@@ -138,6 +138,8 @@ pub struct RunningKubelet {
     /// Of `config`'s files.
     #[serde(rename = "stamp")]
     pub fingerprint: u64,
+    /// Its mount namespace is not that of PID 1.
+    pub has_own_mounts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -275,7 +277,8 @@ pub struct Manifest {
     pub host_network: bool,
     /// It is empty or of another kind, so nobody meant it for a pod.
     pub is_stray: bool,
-    pub demands: Demands,
+    #[serde(rename = "demands")]
+    pub sandbox: SandboxSpec,
     pub modified: Option<Timestamp>,
     pub problem: Option<ProbeError>,
 }

@@ -8,13 +8,15 @@ use crate::base::text::{bounded, one_line};
 use crate::config::conditions;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, OWN_MESSAGE, Pod, Taint};
 use crate::facts::pod_spec::secrets::{SecretSources, without_command};
-use crate::facts::pod_spec::{demands, is_plain_container, items, volume_marks};
+use crate::facts::pod_spec::{items, sandbox_spec, volume_marks};
 use crate::facts::runtime::{Run, RunState};
 use crate::facts::starts::{Request, Unstarted};
 
 const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
+/// Such pods stay until somebody deletes them, often by the thousand.
+const REFUSAL_COUNTS: std::time::Duration = std::time::Duration::from_secs(3600);
 const CONTAINER_LIMIT: usize = 16;
 const HOOK_WITHHELD: &str = "the hook's output is withheld, since it may show a Secret";
 const ADDRESS_LIMIT: usize = 64;
@@ -153,29 +155,38 @@ fn request(object: &Value, clock: ServerClock) -> Option<Request> {
     let all = lists
         .flat_map(|(specs, statuses)| items(&object["spec"][specs]).iter().map(move |spec| (spec, &status[statuses])));
     let containers: Vec<Unstarted> =
-        all.filter_map(|(spec, statuses)| unstarted(object, spec, statuses)).take(CONTAINER_LIMIT).collect();
+        all.filter_map(|(spec, statuses)| unstarted(spec, statuses)).take(CONTAINER_LIMIT).collect();
     let has_failed = containers.iter().any(|it| it.error.is_some() || it.pull_error.is_some());
     let is_waiting = match status["phase"].as_str() {
         Some("Succeeded" | "Failed") => false,
         Some("Running") => condition(object, "PodReadyToStartContainers").is_some_and(|it| it["status"] == "False"),
         _ => true,
     };
-    // The kubelet runs no mirror, nor a pod that it has turned away with a reason.
-    let is_wanted = metadata["deletionTimestamp"].is_null()
-        && metadata["annotations"][MIRROR].is_null()
-        && status["reason"].is_null();
+    // One that was evicted has had containers.
+    let is_refused =
+        status["phase"] == "Failed" && status["reason"].is_string() && items(&status["containerStatuses"]).is_empty();
+    // The kubelet runs no mirror.
+    let is_wanted = metadata["deletionTimestamp"].is_null() && metadata["annotations"][MIRROR].is_null();
     let scheduled = condition(object, "PodScheduled").and_then(|it| date(&it["lastTransitionTime"]));
-    (is_wanted && (is_waiting || has_failed)).then(|| Request {
-        bound: scheduled
-            .or(date(&metadata["creationTimestamp"]))
-            .map_or(Tick::now(), |at| clock.tick_at(at).min(Tick::now())),
-        demands: demands(object),
-        volume_marks: volume_marks(object),
+    let bound =
+        scheduled.or(date(&metadata["creationTimestamp"])).map_or(Tick::now(), |at| clock.tick_at(at).min(Tick::now()));
+    let is_news = if is_refused {
+        Tick::now().since(bound) < REFUSAL_COUNTS
+    } else {
+        status["reason"].is_null() && (is_waiting || has_failed)
+    };
+    let (marks, has_other_volumes) = (is_wanted && is_news).then(|| volume_marks(object))?;
+    Some(Request {
+        bound,
+        sandbox: sandbox_spec(object),
+        volume_marks: Some(marks),
+        has_other_volumes,
+        refusal: is_refused.then(|| (text(&status["reason"]), prose(&status["message"]))),
         containers,
     })
 }
 
-fn unstarted(pod: &Value, spec: &Value, statuses: &Value) -> Option<Unstarted> {
+fn unstarted(spec: &Value, statuses: &Value) -> Option<Unstarted> {
     let status = items(statuses).iter().find(|status| status["name"] == spec["name"]).unwrap_or(&Value::Null);
     let (state, waiting) = (&status["state"], &status["state"]["waiting"]);
     let ended = if state["terminated"].is_object() { &state["terminated"] } else { &status["lastState"]["terminated"] };
@@ -189,7 +200,6 @@ fn unstarted(pod: &Value, spec: &Value, statuses: &Value) -> Option<Unstarted> {
     (!state["running"].is_object() && (ended.is_null() || error.is_some() || pull_error.is_some())).then(|| Unstarted {
         name: text(&spec["name"]),
         image: text(&spec["image"]),
-        is_plain: is_plain_container(pod, spec),
         error,
         pull_error,
     })

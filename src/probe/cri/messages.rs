@@ -119,8 +119,6 @@ pub struct Container {
     pub pod_sandbox_id: String,
     #[prost(message, required, tag = "3")]
     pub metadata: ContainerMetadata,
-    #[prost(string, tag = "5")]
-    pub image_ref: String,
     #[prost(int32, tag = "6")]
     pub state: i32,
     #[prost(int64, tag = "7")]
@@ -204,12 +202,8 @@ pub struct ListImagesResponse {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Image {
-    #[prost(string, tag = "1")]
-    pub id: String,
     #[prost(string, repeated, tag = "2")]
     pub repo_tags: Vec<String>,
-    #[prost(string, repeated, tag = "3")]
-    pub repo_digests: Vec<String>,
     #[prost(bool, tag = "8")]
     pub pinned: bool,
 }
@@ -305,4 +299,15 @@ pub struct FilesystemUsage {
 pub struct FilesystemIdentifier {
     #[prost(string, tag = "1")]
     pub mountpoint: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ExecSyncRequest {
+    #[prost(string, tag = "1")]
+    pub container_id: String,
+    #[prost(string, repeated, tag = "2")]
+    pub cmd: Vec<String>,
+    /// In seconds.
+    #[prost(int64, tag = "3")]
+    pub timeout: i64,
 }

@@ -30,7 +30,6 @@ use self::messages::{Container, Details, Empty, ListContainersResponse, ListPodS
 pub use self::runtime::{RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 pub use self::starts::StartsProbe;
-pub use self::successes::status_of;
 use super::layout::Locate;
 use crate::facts::layout::{EtcdMode, Layout};
 use crate::facts::{ErrorKind, Facts, ProbeError, if_present};

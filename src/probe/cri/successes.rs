@@ -84,11 +84,7 @@ impl SuccessCache {
 }
 
 /// `None` for a sandbox that has been removed since it was listed.
-pub async fn status_of(
-    client: &mut Client,
-    socket: &str,
-    id: &str,
-) -> Result<Option<cri::PodSandboxStatus>, ProbeError> {
+async fn status_of(client: &mut Client, socket: &str, id: &str) -> Result<Option<cri::PodSandboxStatus>, ProbeError> {
     let reply = client
         .call::<_, cri::PodSandboxStatusResponse>(socket, "PodSandboxStatus", cri::SandboxId { id: id.to_owned() })
         .await;

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::file_name;
-use crate::facts::cluster::Pod;
+use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
 use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::layout::Layout;
 use crate::facts::starts::{Creation, Progress, Request};
 use crate::facts::{Facts, ProbeError, if_present};
 use crate::host::{HostFs, Job};
 
-/// The plainest and oldest of any more are enough to tell.
+/// A kubelet accepts no more, and the newest are enough to tell.
 const POD_LIMIT: usize = 256;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -27,24 +27,20 @@ pub struct Waiting {
     /// The kubelet makes up that of a static pod.
     uid: Option<String>,
     volume_marks: Option<Vec<String>>,
-    /// Each name, with the image if the container is plain.
-    pub containers: Vec<(String, Option<String>)>,
+    containers: Vec<String>,
 }
 
 impl ReadPodDirectories {
     pub fn of(facts: &Facts, layout: &Layout) -> ReadPodDirectories {
         let mut listed: Vec<(&Pod, &Request)> =
             facts.pods.known().into_iter().flatten().filter_map(|pod| Some((pod, pod.request.as_ref()?))).collect();
-        listed.sort_by_key(|(pod, request)| (pod.has_finished(), request.demands, request.bound));
+        listed.retain(|(_, request)| request.refusal.is_none());
+        listed.sort_by_key(|(pod, request)| (pod.has_finished(), std::cmp::Reverse(request.bound)));
         let listed = listed.into_iter().map(|(pod, request)| Waiting {
             pod: pod.full_name(),
             uid: Some(pod.uid.clone()),
             volume_marks: request.volume_marks.clone(),
-            containers: request
-                .containers
-                .iter()
-                .map(|it| (it.name.clone(), it.is_plain.then(|| it.image.clone())))
-                .collect(),
+            containers: request.containers.iter().map(|it| it.name.clone()).collect(),
         });
         let unstarted = layout.manifests.iter().filter(|manifest| {
             let lacks_it = |all: &Vec<crate::facts::runtime::Sandbox>| {
@@ -54,11 +50,23 @@ impl ReadPodDirectories {
         });
         let unstarted =
             unstarted.map(|it| Waiting { pod: format!("{}/{}", it.namespace, it.name), ..Waiting::default() });
-        ReadPodDirectories {
-            root: layout.kubelet.root_directory.clone(),
-            logs: layout.kubelet.settings().text(&POD_LOGS_DIR).unwrap_or_default(),
-            pods: unstarted.chain(listed).take(POD_LIMIT).collect(),
-        }
+        ReadPodDirectories::in_layout(layout, unstarted.chain(listed).take(POD_LIMIT).collect())
+    }
+
+    pub fn of_canary(layout: &Layout, name: &str, uid: &str, volume: &str) -> ReadPodDirectories {
+        let volume_marks = Some(vec![format!("volumes/kubernetes.io~downward-api/{volume}/..data")]);
+        let pod = Waiting {
+            pod: format!("{SYSTEM_NAMESPACE}/{name}"),
+            uid: Some(uid.to_owned()),
+            volume_marks,
+            containers: Vec::new(),
+        };
+        ReadPodDirectories::in_layout(layout, vec![pod])
+    }
+
+    fn in_layout(layout: &Layout, pods: Vec<Waiting>) -> ReadPodDirectories {
+        let logs = layout.kubelet.settings().text(&POD_LOGS_DIR).unwrap_or_default();
+        ReadPodDirectories { root: layout.kubelet.root_directory.clone(), logs, pods }
     }
 
     fn progress(&self, fs: &HostFs, waiting: &Waiting) -> Result<Progress, ProbeError> {
@@ -81,7 +89,7 @@ impl ReadPodDirectories {
                 volumes_done.zip(made(fs, &format!("{directory}/{mark}"))?).map(|(earlier, this)| earlier.max(this));
         }
         let mut containers = Vec::new();
-        for (name, _) in &waiting.containers {
+        for name in &waiting.containers {
             containers.extend(made(fs, &format!("{logs}/{name}"))?.map(|asked| Creation {
                 name: name.clone(),
                 asked,

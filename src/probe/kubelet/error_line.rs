@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::base::text::bounded;
-use crate::facts::starts::{PodError, Step};
+use crate::facts::starts::{Action, PodError};
 
 const SYNC_ERROR: &str = "Error syncing pod, skipping";
 const SETUP_ERRORS: [&str; 2] = ["failed to ensure that the pod", "network is not ready"];
@@ -20,19 +20,18 @@ pub fn parse_error(line: &str, at: Timestamp, without_directory: &BTreeSet<Strin
     if !line.contains(SYNC_ERROR) && !line.contains("Volume.") {
         return None;
     }
-    let found = |uid: &str, pod: &str, (step, text): (Step, String)| PodError {
+    let found = |uid: &str, pod: &str, (action, text): (Action, String)| PodError {
         uid: bounded(uid),
         pod: bounded(pod),
-        step,
+        action,
         text: bounded(&text),
-        previous: None,
         first: at,
         last: at,
     };
     let of_sync = |uid: &str, pod: &str, error: &str| {
-        let step =
-            sync_error(error).or_else(|| without_directory.contains(uid).then(|| (Step::Setup, error.to_owned())));
-        Some(found(uid, pod, step?))
+        let failed =
+            sync_error(error).or_else(|| without_directory.contains(uid).then(|| (Action::Setup, error.to_owned())));
+        Some(found(uid, pod, failed?))
     };
     let of_volume = |message: &str| volume_error(message).map(|(uid, error)| found(uid, "", error));
     if line.starts_with('{') {
@@ -51,9 +50,9 @@ pub fn parse_error(line: &str, at: Timestamp, without_directory: &BTreeSet<Strin
 }
 
 /// `failed to "ACTION" for "TARGET" with REASON: "MESSAGE"`, or a list of those in brackets.
-fn sync_error(error: &str) -> Option<(Step, String)> {
+fn sync_error(error: &str) -> Option<(Action, String)> {
     if SETUP_ERRORS.iter().any(|start| error.starts_with(start)) {
-        return Some((Step::Setup, error.to_owned()));
+        return Some((Action::Setup, error.to_owned()));
     }
     let mut rest = error.trim_start_matches(OF_STOPPING).trim_start_matches('[');
     loop {
@@ -64,24 +63,29 @@ fn sync_error(error: &str) -> Option<(Step, String)> {
         match reason {
             // The kubelet makes no new sandbox until it has cleaned up the one that failed.
             "CreatePodSandboxError" | "ConfigPodSandboxError" | "KillPodSandboxError" => {
-                return Some((Step::Sandbox, message));
+                return Some((Action::Sandbox, message));
             }
-            "CreateContainerError" | "RunContainerError" => return Some((Step::Container(bounded(&target)), message)),
-            "KillContainerError" => return Some((Step::Teardown, message)),
+            "ImageInspectError" => return Some((Action::Image, message)),
+            "ErrImageNeverPull" => return Some((Action::PullPolicy, message)),
+            "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
+                return Some((Action::Container(bounded(&target)), message));
+            }
+            "KillContainerError" => return Some((Action::Teardown, message)),
             _ => rest = after.strip_prefix(", ")?,
         }
     }
 }
 
-/// The pod's uid and error. Of a volume's set-up, only the mount of the kubelet's own tmpfs is none of the pod's doing.
-fn volume_error(message: &str) -> Option<(&str, (Step, String))> {
+/// The pod's uid and error.
+fn volume_error(message: &str) -> Option<(&str, (Action, String))> {
     let (_, failure) = message.strip_prefix("Operation for ")?.split_once("Error: ")?;
     let (head, rest) = failure.split_once("(UID: \"")?;
     let (uid, error) = rest.split_once("\") : ")?;
     let is_own_mount = head.contains("(UniqueName: \"kubernetes.io/projected/") && error.starts_with("mount failed");
     match head.split(' ').next()? {
-        "UnmountVolume.TearDown" => Some((uid, (Step::Teardown, error.to_owned()))),
-        "MountVolume.SetUp" if is_own_mount => Some((uid, (Step::Setup, format!("the volume of its token: {error}")))),
+        "UnmountVolume.TearDown" => Some((uid, (Action::Teardown, error.to_owned()))),
+        "MountVolume.SetUp" if is_own_mount => Some((uid, (Action::Tmpfs, error.to_owned()))),
+        failed if failed.starts_with("MountVolume.") => Some((uid, (Action::Volume, error.to_owned()))),
         _ => None,
     }
 }
@@ -107,8 +111,8 @@ fn unquote(text: &str) -> Option<(String, &str)> {
 mod tests {
     use super::*;
 
-    fn read(line: &str) -> Option<(String, Step, String)> {
-        parse_error(line, Timestamp::UNIX_EPOCH, &BTreeSet::new()).map(|error| (error.uid, error.step, error.text))
+    fn read(line: &str) -> Option<(String, Action, String)> {
+        parse_error(line, Timestamp::UNIX_EPOCH, &BTreeSet::new()).map(|error| (error.uid, error.action, error.text))
     }
 
     fn as_text(error: &str) -> String {
@@ -123,7 +127,7 @@ mod tests {
         );
         let json = serde_json::json!({"msg": SYNC_ERROR, "err": error, "pod": {"namespace": "shop", "name": "web"}, "podUID": "u1"});
         for line in [as_text(&error), json.to_string()] {
-            assert_eq!(read(&line), Some(("u1".into(), Step::Sandbox, "plugin type=\"bridge\" failed".into())));
+            assert_eq!(read(&line), Some(("u1".into(), Action::Sandbox, "plugin type=\"bridge\" failed".into())));
         }
     }
 
@@ -135,9 +139,9 @@ mod tests {
         ] {
             let step = |uid: &str| {
                 parse_error(&as_text(error), Timestamp::UNIX_EPOCH, &[uid.to_owned()].into())
-                    .map(|it| (it.step, it.text))
+                    .map(|it| (it.action, it.text))
             };
-            assert_eq!((step("u1"), step("u2")), (Some((Step::Setup, error.into())), None));
+            assert_eq!((step("u1"), step("u2")), (Some((Action::Setup, error.into())), None));
         }
     }
 
@@ -145,7 +149,7 @@ mod tests {
     fn a_failed_stop_is_read_with_and_without_its_prefix() {
         for prefix in ["", "error killing terminating pod: "] {
             let error = format!(r#"{prefix}[failed to "KillContainer" for "a" with KillContainerError: "late"]"#);
-            assert_eq!(read(&as_text(&error)), Some(("u1".into(), Step::Teardown, "late".into())));
+            assert_eq!(read(&as_text(&error)), Some(("u1".into(), Action::Teardown, "late".into())));
         }
     }
 
@@ -156,7 +160,7 @@ mod tests {
         let error = format!(
             r#"[failed to "StartContainer" for "a" with ErrImagePull: {forged:?}, failed to "StartContainer" for "b" with RunContainerError: {forged:?}]"#
         );
-        assert_eq!(read(&as_text(&error)), Some(("u1".into(), Step::Container("b".into()), forged.clone())));
+        assert_eq!(read(&as_text(&error)), Some(("u1".into(), Action::Container("b".into()), forged.clone())));
         assert_eq!(read(&format!("I1229 10:00:00.1 7 prober.go:1] \"Probe failed\" output={forged:?}")), None);
         assert_eq!(read(&format!("\t{forged}")), None);
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize};
 
 use super::parse_error;
@@ -20,6 +21,9 @@ const WINDOW: Duration = Duration::from_secs(330);
 /// The journal may lag.
 const OVERLAP: Duration = Duration::from_secs(5);
 const TAIL_BYTES: u64 = 1 << 20;
+/// A line that is this much newer than the last one is of the year before.
+const LATE_LINE: SignedDuration = SignedDuration::from_hours(24);
+const LEAP_YEAR: SignedDuration = SignedDuration::from_hours(366 * 24);
 const ERROR_LIMIT: usize = 256;
 /// Most pods start sooner, and cost no read.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -50,8 +54,7 @@ impl Probe for PodErrorsProbe {
             pods.iter()
                 .any(|pod| pod.uid == uid && pod.request.as_ref().is_some_and(|it| now.since(it.bound) < PATIENCE))
         };
-        let is_stuck =
-            |it: &&Progress| (!it.has_sandbox || !it.containers.is_empty()) && !it.uid.is_empty() && !is_new(&it.uid);
+        let is_stuck = |it: &&Progress| it.is_under_way() && !it.uid.is_empty() && !is_new(&it.uid);
         let starting = facts.starts.known()?.pods.iter().filter(is_stuck).map(|it| &it.uid);
         let stopping =
             pods.iter().filter(|pod| pod.stop_by.is_some_and(|due| now.since(due) > PATIENCE)).map(|pod| &pod.uid);
@@ -72,7 +75,7 @@ impl Probe for PodErrorsProbe {
         let read = self.read.take().filter(|(until, uids)| job.wanted.is_subset(uids) && *until <= now);
         let since = read.map_or(now - WINDOW, |(until, _)| (until - OVERLAP).max(now - WINDOW));
         for error in self.host.run(ReadPodErrors { since, ..job.clone() }).await? {
-            merge(&mut self.errors, error, true);
+            merge(&mut self.errors, error);
         }
         self.errors.retain(|error| job.wanted.contains(&error.uid));
         self.read = Some((now, job.wanted.clone()));
@@ -112,16 +115,13 @@ impl Job for ReadPodErrors {
     fn run(self, fs: &HostFs) -> Result<Vec<PodError>, ProbeError> {
         let lines = match &self.file {
             None => journal_since(fs, &self.unit, self.since)?,
-            // Its lines have neither a year nor a zone, so the file's own date stands for theirs.
             Some(file) => {
                 let failed = |error| ProbeError::io(file, &error);
-                let written = fs
-                    .metadata(file)
-                    .and_then(|meta| meta.modified())
-                    .map_err(failed)?
-                    .try_into()
-                    .unwrap_or(self.since);
-                fs.tail(file, TAIL_BYTES).map_err(failed)?.lines().map(|line| (written, line.to_owned())).collect()
+                let written = fs.metadata(file).and_then(|meta| meta.modified()).map_err(failed)?;
+                let mut lines =
+                    dated(&fs.tail(file, TAIL_BYTES).map_err(failed)?, written.try_into().unwrap_or(self.since));
+                lines.retain(|(at, _)| *at >= self.since);
+                lines
             }
         };
         let mut errors = Vec::new();
@@ -135,20 +135,38 @@ impl Job for ReadPodErrors {
                     it
                 }
             })
-            .for_each(|error| merge(&mut errors, error, false));
+            .for_each(|error| merge(&mut errors, error));
         Ok(errors)
     }
 }
 
-/// Reads overlap, so a later one `may_repeat` a line. Within a read each line is a try, though all of a file have one time.
-fn merge(errors: &mut Vec<PodError>, new: PodError, may_repeat: bool) {
+/// A line of a file has its host's local time and no year. The last one, which is as old as the file, tells both.
+fn dated(log: &str, written: Timestamp) -> Vec<(Timestamp, String)> {
+    let local = |line: &str| {
+        // A leap year, so that every day exists.
+        let time = DateTime::strptime("%Y%m%d %H:%M:%S%.f", format!("2000{}", line.get(1..21)?)).ok()?;
+        Some(time.duration_since(DateTime::constant(2000, 1, 1, 0, 0, 0, 0)))
+    };
+    let of_json = |line: &str| {
+        let milliseconds = serde_json::from_str::<serde_json::Value>(line).ok()?["ts"].as_f64()?;
+        Timestamp::from_millisecond(milliseconds as i64).ok()
+    };
+    let last = log.lines().rev().find_map(local).unwrap_or_default();
+    // Every zone is a multiple of this from UTC, so each read gives a line the same date.
+    let quarter_hour = TimestampRound::new().smallest(Unit::Minute).increment(15);
+    let new_year = written.checked_sub(last).and_then(|at| at.round(quarter_hour)).unwrap_or(written);
+    let of_text = |line: &str| {
+        let time = local(line)?;
+        new_year.checked_add(if time > last + LATE_LINE { time - LEAP_YEAR } else { time }).ok()
+    };
+    log.lines().filter_map(|line| Some((of_text(line).or_else(|| of_json(line))?, line.to_owned()))).collect()
+}
+
+/// Reads overlap, so a line may come twice.
+fn merge(errors: &mut Vec<PodError>, new: PodError) {
     let has_room = errors.len() < ERROR_LIMIT;
-    match errors.iter_mut().find(|known| (&known.uid, &known.step) == (&new.uid, &new.step)) {
-        Some(known) if new.last >= known.last => {
-            let is_same_try = may_repeat && (new.last, &new.text) == (known.last, &known.text);
-            let previous = if is_same_try { known.previous.take() } else { Some(std::mem::take(&mut known.text)) };
-            *known = PodError { first: known.first.min(new.first), previous: new.previous.or(previous), ..new };
-        }
+    match errors.iter_mut().find(|known| (&known.uid, &known.action) == (&new.uid, &new.action)) {
+        Some(known) if new.last >= known.last => *known = PodError { first: known.first.min(new.first), ..new },
         None if has_room => errors.push(new),
         _ => {}
     }
@@ -157,45 +175,18 @@ fn merge(errors: &mut Vec<PodError>, new: PodError, may_repeat: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::facts::starts::Step;
-    use crate::host::fixture::Fixture;
-
-    fn error(second: i64, text: &str, previous: Option<&str>) -> PodError {
-        let at = Timestamp::from_second(second).unwrap();
-        let (text, previous) = (text.into(), previous.map(String::from));
-        PodError { uid: "u".into(), pod: "shop/web".into(), step: Step::Sandbox, text, previous, first: at, last: at }
-    }
 
     #[test]
-    fn equal_lines_of_a_log_file_are_separate_tries() {
-        let line = |text: &str| {
-            let error = format!(r#"failed to "StartContainer" for "app" with RunContainerError: "{text}""#);
-            format!(
-                "E0102 03:04:05.6 7 pod_workers.go:8] \"Error syncing pod, skipping\" err={error:?} pod=\"shop/web\" podUID=\"u\"\n"
-            )
+    fn a_line_of_a_file_keeps_its_own_date_in_any_zone_and_across_a_new_year() {
+        let dates = |log: &str, written: &str| {
+            Vec::from_iter(dated(log, written.parse().unwrap()).into_iter().map(|(at, _)| at.to_string()))
         };
-        for (tries, previous) in [(&["a"][..], None), (&["a", "b"], Some("a")), (&["a", "b", "b"], Some("b"))] {
-            let host = Fixture::with(&[("/kubelet.log", &tries.iter().copied().map(line).collect::<String>())]);
-            let kubelet = Kubelet { log_file: Some("/kubelet.log".into()), ..Kubelet::default() };
-            let errors = ReadPodErrors::new(&kubelet, ["u".into()].into()).run(&host.fs).unwrap();
-            assert_eq!(errors.iter().map(|it| it.previous.as_deref()).collect::<Vec<_>>(), [previous]);
+        let in_india = "E0302 08:00:00.500000 7 a.go:1] old\n\tmore\nI0302 09:30:00.000000 7 a.go:1] new\n";
+        for written in ["2027-03-02T04:00:00.2Z", "2027-03-02T04:00:03Z"] {
+            assert_eq!(dates(in_india, written), ["2027-03-02T02:30:00.5Z", "2027-03-02T04:00:00Z"]);
         }
-    }
-
-    #[test]
-    fn an_error_keeps_that_of_the_try_before() {
-        let mut errors = Vec::new();
-        for (new, previous) in [
-            (error(0, "a", None), None),
-            (error(0, "a", None), None),
-            (error(10, "b", None), Some("a")),
-            (error(10, "b", None), Some("a")),
-            (error(0, "a", None), Some("a")),
-            (error(30, "b", None), Some("b")),
-            (error(90, "d", Some("c")), Some("c")),
-        ] {
-            merge(&mut errors, new, true);
-            assert_eq!((errors.len(), errors[0].first.as_second(), errors[0].previous.as_deref()), (1, 0, previous));
-        }
+        let at_midnight = "E1231 23:59:58.000000 7 a.go:1] old\nI0101 00:00:01.000000 7 a.go:1] new\n";
+        assert_eq!(dates(at_midnight, "2027-01-01T00:00:01Z")[0], "2026-12-31T23:59:58Z");
+        assert_eq!(dates(r#"{"ts":1798761600000.4,"msg":"a"}"#, "2028-01-01T00:00:00Z"), ["2027-01-01T00:00:00Z"]);
     }
 }

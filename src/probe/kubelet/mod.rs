@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::directories::{ReadPodDirectories, Waiting};
+pub use self::directories::ReadPodDirectories;
 pub use self::error_line::parse_error;
 pub use self::log::{PodErrorsProbe, ReadPodErrors};
 use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};

@@ -64,7 +64,7 @@ impl Probe for NetworkProbe {
         };
         let found =
             self.host.run(ReadKernel(network.cni.pools.iter().map(|it| it.directory.clone()).collect())).await?;
-        network.conntrack = found.conntrack;
+        (network.conntrack, network.forwards_on_some_links) = (found.conntrack, found.forwards_on_some_links);
         network.sysctls.iter_mut().zip(found.sysctls).for_each(|(sysctl, value)| sysctl.value = value);
         network.cni.pools.iter_mut().zip(found.lock_holders).for_each(|(pool, holder)| pool.lock_holder = holder);
         Ok(self.cache.insert(network).clone())
@@ -93,6 +93,7 @@ impl Job for ReadFiles {
             cni: cni::read(fs, &self.cni, &self.pod_subnets),
             sysctls: sysctl::at_boot(fs, &SYSCTLS),
             conntrack: None,
+            forwards_on_some_links: false,
             resolver: self.resolv_conf.map(|path| {
                 // `/dev/null` is a usual way to say that there is none.
                 let is_device = fs.metadata(&path).is_ok_and(|meta| !meta.is_file() && !meta.is_dir());
@@ -112,6 +113,7 @@ struct KernelState {
     sysctls: Vec<Option<String>>,
     conntrack: Option<(u64, u64)>,
     lock_holders: Vec<Option<User>>,
+    forwards_on_some_links: bool,
 }
 
 impl Job for ReadKernel {
@@ -120,8 +122,10 @@ impl Job for ReadKernel {
 
     fn run(self, fs: &HostFs) -> Result<KernelState, ProbeError> {
         let tracked = |name| fs.number(&format!("/proc/sys/net/netfilter/nf_conntrack_{name}"));
+        let sysctls: Vec<_> = SYSCTLS.iter().map(|key| sysctl::value(fs, key)).collect::<Result<_, _>>()?;
         Ok(KernelState {
-            sysctls: SYSCTLS.iter().map(|key| sysctl::value(fs, key)).collect::<Result<_, _>>()?,
+            forwards_on_some_links: sysctls[0].as_deref() == Some("0") && sysctl::forwards_on_some_link(fs)?,
+            sysctls,
             conntrack: tracked("count")?.zip(tracked("max")?),
             lock_holders: self.0.iter().map(|directory| host_local::lock_holder(fs, directory)).collect(),
         })

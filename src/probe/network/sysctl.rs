@@ -17,6 +17,12 @@ pub fn value(fs: &HostFs, key: &str) -> Result<Option<String>, ProbeError> {
     Ok(if_present(fs.text(&format!("/proc/sys/{}", key.replace('.', "/"))))?.as_deref().map(one_line))
 }
 
+pub fn forwards_on_some_link(fs: &HostFs) -> Result<bool, ProbeError> {
+    let links = if_present(fs.list("/proc/sys/net/ipv4/conf"))?.unwrap_or_default();
+    let mut links = links.iter().filter(|link| !["all", "default", "lo"].contains(&file_name(link)));
+    Ok(links.any(|link| fs.number(&format!("{link}/forwarding")) == Ok(Some(1))))
+}
+
 /// Without their present values.
 pub fn at_boot(fs: &HostFs, keys: &[&str]) -> Vec<Sysctl> {
     let files = DIRECTORIES

@@ -25,12 +25,12 @@ pub struct DnsProbe {
 }
 
 /// What a pod is told to ask.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Question {
     pub servers: Vec<IpAddr>,
     name: String,
     /// Where the DNS's Service is.
-    namespace: &'static str,
+    namespace: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -119,7 +119,7 @@ impl Question {
         Some(Question {
             servers: settings.list(&CLUSTER_DNS).iter().filter_map(|it| it.parse().ok()).take(SERVER_LIMIT).collect(),
             name: format!("kubernetes.default.svc.{}", domain.trim_matches('.')),
-            namespace: if layout.distribution == "openshift" { "openshift-dns" } else { "kube-system" },
+            namespace: if layout.distribution == "openshift" { "openshift-dns" } else { "kube-system" }.to_owned(),
         })
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::Duration;
 
 use nix::sched::{CloneFlags, setns};
-use tokio::sync::oneshot;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::dns::Question;
@@ -13,7 +13,7 @@ use crate::check::{DNS, SERVICES};
 use crate::facts::layout::Trust;
 use crate::facts::services::{PodTraffic, Service};
 use crate::facts::{Facts, ProbeError};
-use crate::host::Host;
+use crate::host::{Host, HostFs, Job, JobKind, Trusted, program, sandbox};
 use crate::net::http::Client;
 use crate::probe::api::services::ServiceCache;
 
@@ -21,33 +21,62 @@ use crate::probe::api::services::ServiceCache;
 const PATIENCE: Duration = Duration::from_secs(12);
 const SPACING: Duration = Duration::from_secs(1);
 
-/// What is meant to answer: a Service with endpoints, where there is a proxy.
+const RUN_LIMIT: Duration = Duration::from_secs(25);
+const OUTPUT_LIMIT: usize = 1 << 20;
+pub const JOBS: &[JobKind] = &[JobKind::of::<Targets>()];
+
+/// What is meant to answer a pod: a Service with endpoints, where there is a proxy.
+#[derive(Serialize, Deserialize)]
 struct Targets {
-    host: Host,
+    /// A process of the pod.
+    pid: u32,
     api: Option<(Service, Trust)>,
     dns: Option<(Service, Question)>,
 }
 
-/// `pid` is a process of the pod.
 pub async fn try_services(host: &Host, facts: &Facts, pid: u32) -> Result<PodTraffic, ProbeError> {
-    let targets = Targets::find(host.for_caller("canary-traffic", Client::JOBS), facts).await?;
-    let path = format!("/proc/{pid}/ns/net");
-    let namespace = File::open(&path).map_err(|error| ProbeError::io(&path, &error))?;
-    let (sender, outcome) = oneshot::channel();
-    // A thread of its own, since a thread that has entered the namespace stays there.
-    let inside = move || -> std::io::Result<PodTraffic> {
-        setns(namespace, CloneFlags::CLONE_NEWNET)?;
-        Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(targets.until_reached()))
-    };
-    let failed = |error: &dyn std::fmt::Display| {
-        ProbeError::internal(format!("nodeready cannot enter the canary's network: {error}"))
-    };
-    std::thread::Builder::new().spawn(move || drop(sender.send(inside()))).map_err(|error| failed(&error))?;
-    outcome.await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+    let targets = Targets::find(host.for_caller("canary-services", Client::JOBS), facts, pid).await?;
+    if targets.api.is_none() && targets.dns.is_none() {
+        return Ok(PodTraffic::default());
+    }
+    Ok(host.for_caller("canary-traffic", JOBS).run(targets).await?)
+}
+
+/// Entering a namespace takes a right that the service's sandbox lacks, so another process of ours does it.
+impl Job for Targets {
+    const NAME: &'static str = "pod-traffic";
+    const DEADLINE: Duration = Duration::from_secs(35);
+    type Output = PodTraffic;
+
+    fn run(self, fs: &HostFs) -> Result<PodTraffic, ProbeError> {
+        let failed = |why: &dyn std::fmt::Display| {
+            ProbeError::internal(format!("nodeready cannot enter the canary's network: {why}"))
+        };
+        let own = std::env::current_exe().map_err(|error| failed(&error))?.display().to_string();
+        let argv = [own, "pod-traffic".to_owned(), serde_json::to_string(&self).map_err(|error| failed(&error))?];
+        let mut command = Trusted::command(&fs.own(), &argv[0], &[]).map_err(|why| failed(&why))?;
+        command.args(&argv[1..]);
+        let output = match sandbox::run_outside(fs, &command, &argv, RUN_LIMIT, OUTPUT_LIMIT) {
+            Some(output) => output,
+            None => program::run(&mut command, RUN_LIMIT, OUTPUT_LIMIT).map_err(|error| failed(&error))?,
+        };
+        serde_json::from_str(&output.text).map_err(|_| failed(&output.errors))
+    }
+}
+
+/// What that process does. It has only one thread, and `targets` is the job's JSON.
+pub async fn from_inside(targets: &str) -> Result<PodTraffic, String> {
+    let targets: Targets = serde_json::from_str(targets).map_err(|error| error.to_string())?;
+    let path = format!("/proc/{}/ns/net", targets.pid);
+    File::open(&path)
+        .and_then(|it| Ok(setns(it, CloneFlags::CLONE_NEWNET)?))
+        .map_err(|error| format!("{path}: {error}"))?;
+    let host = Host::start(None).map_err(|error| error.to_string())?;
+    Ok(targets.until_reached(&host.for_caller("canary-traffic", Client::JOBS)).await)
 }
 
 impl Targets {
-    async fn find(host: Host, facts: &Facts) -> Result<Targets, ProbeError> {
+    async fn find(host: Host, facts: &Facts, pid: u32) -> Result<Targets, ProbeError> {
         let target = |check| super::target(facts, check).filter(|_| facts.pods_have_proxy());
         let cache = || ServiceCache::new(Client::new(&host));
         let (mut api, mut dns) = (None, None);
@@ -58,21 +87,22 @@ impl Targets {
         if let Some((target, question)) = target(DNS.id).zip(Question::of(facts))
             && let Some(&server) = question.servers.first()
         {
-            dns = question.service_of(&mut cache(), &target, server).await?.map(|service| (service, question));
+            let service = question.service_of(&mut cache(), &target, server).await?;
+            let service = service.filter(|it| it.address == server && it.has_endpoints());
+            // A DNS cache on the node is no Service, and is meant to answer pods if it answers the host.
+            let answers_host = facts.dns.known().into_iter().flatten().any(|it| it.address == server && it.works());
+            let cache = || Service { name: "clusterDNS".to_owned(), address: server, port: 53, endpoints: None };
+            dns = service.or(answers_host.then(cache)).map(|service| (service, question));
         }
-        Ok(Targets {
-            api: api.filter(|(it, _)| it.has_endpoints()),
-            dns: dns.filter(|(it, _)| it.has_endpoints()),
-            host,
-        })
+        Ok(Targets { pid, api: api.filter(|(it, _)| it.has_endpoints()), dns })
     }
 
-    async fn until_reached(&self) -> PodTraffic {
+    async fn until_reached(&self, host: &Host) -> PodTraffic {
         let start = Instant::now();
         loop {
             let api = async {
                 let (service, trust) = self.api.as_ref()?;
-                let error = api::connect(&self.host, trust, service, Effort::FULL).await.err();
+                let error = api::connect(host, trust, service, Effort::FULL).await.err();
                 // Our own error says nothing about the pod's network.
                 (!error.as_ref().is_some_and(|error| error.kind.is_ours())).then(|| (service.clone(), error))
             };

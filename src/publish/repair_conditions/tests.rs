@@ -159,7 +159,7 @@ fn by_default_none_fires_for_the_cluster_a_mere_warning_or_what_is_unknown() {
     let faults: [(Fault, &str); 3] = [
         (|w| _ = w.end("cni", 1, [1, 1], "no bpf"), "cluster"),
         (|w| w.unit(KUBELET).file_state = "disabled".into(), "warnings"),
-        (|w| lose(&mut w.facts.kernel_limits, ErrorKind::Internal), "unknown"),
+        (|w| lose(&mut w.facts.kernel_limits, ErrorKind::Failed), "unknown"),
     ];
     let toml = "[[condition]]\ntype='A'\nafter='0s'\nremedies=['restart', 'reboot', 'replace', 'manual']";
     for (fault, switch) in faults {

@@ -19,6 +19,8 @@ impl Directory {
         directory.configure("");
         // These two look at the real machine, whose disk may be full and where the tests may not be root.
         directory.write("/conf.d/00-machine.toml", "checks.host.disk = 'off'\nchecks.host.inotify = 'off'\n");
+        // No kubelet here would start one.
+        directory.write("/conf.d/00-canary.toml", "canary.automatic = false\n");
         directory.write("/proc/meminfo", include_str!("../../meminfo.txt"));
         directory.write("/proc/loadavg", "0 0 0 1/100 100\n");
         directory.write("/proc/sys/kernel/pid_max", "32768\n");

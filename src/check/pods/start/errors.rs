@@ -1,8 +1,8 @@
-//! What the runtime's errors mean. These rows name causes sooner; the verdict does not rest on them.
+//! What the runtime's errors mean. These rows choose words, and no verdict rests on them.
 
 use crate::base::text::mentions;
 use crate::check::FixStep;
-use crate::facts::starts::Kind;
+use crate::facts::starts::{EMPTY_VOLUME, Kind, PAUSE_EXITS};
 
 /// Each says only where an error was passed on. `*` stands for an id or a name.
 #[rustfmt::skip]
@@ -14,32 +14,12 @@ const WRAPPERS: &[&str] = &[
     "OCI runtime create failed: ", "runc create failed: ", "unable to start container process: ", "error during container init: ",
 ];
 
-/// The pod asks for what cannot be had. A pod may write any of these, which only makes it count less.
-#[rustfmt::skip]
-const OWN_FAULTS: &[&str] = &[
-    "no command specified", "oom-killed", "unable to find user", "unable to find group",
-    "no users found", "no groups found", "error mounting \"/var/lib/kubelet/pods", "chdir to cwd", "apparmor profile not found",
-    "cannot load seccomp profile", "no runtime for", "invalid environment variable", "argument list too long",
-    "mount options is too long", "file name too long", "not a directory",
-];
-
-/// What runc and crun say of a container's command that cannot be run.
-#[rustfmt::skip]
-const OF_COMMAND: &[&str] = &[
-    "exec: \"", "executable file", "exists but it is not executable", "is not a regular file", "open executable", "cannot find `` in $path",
-];
-
-/// crun gives no more than "open `COMMAND`" and one of these. As root, it does not meet them on the node's own files.
-const OF_COMMANDS_PATH: &[&str] = &["`: permission denied", "`: too many levels of symbolic links"];
-
 pub struct Known {
     /// One of these is in the error, in small letters.
     words: &'static [&'static str],
     /// For a container, the unwrapped error must also begin with one of these, since a pod can put text anywhere else.
     steps: &'static [&'static str],
     pub cause: &'static str,
-    /// No second try can succeed until somebody acts.
-    pub lasts: bool,
     fix: &'static str,
     command: Option<&'static str>,
 }
@@ -55,50 +35,47 @@ const NEW_STORE: &str = "Drain the node. Stop the kubelet and the runtime, move 
 /// The first that fits counts.
 #[rustfmt::skip]
 const KNOWN: &[Known] = &[
-    Known { words: &["no ip addresses available in range set"], steps: &[], lasts: false,
+    Known { words: &["no ip addresses available in range set"], steps: &[],
         cause: "the CNI plugin has no address left", fix: "Free the addresses of pods that are gone, or give the node a larger subnet", command: None },
-    Known { words: &["already has an ip address different from"], steps: &[], lasts: true,
+    Known { words: &["already has an ip address different from"], steps: &[],
         cause: "the CNI bridge has an address of another range", fix: "Drain the node, and remove the bridge's old address. This lists the bridges", command: Some("ip address show type bridge") },
-    Known { words: &["failed to find plugin", "cni plugin not initialized"], steps: &[], lasts: false,
+    Known { words: &["failed to find plugin", "cni plugin not initialized"], steps: &[],
         cause: "a CNI plugin or its config is missing", fix: "Install the plugin that the CNI config names", command: None },
-    Known { words: &["incompatible cni versions", "unsupported cni result version"], steps: &[], lasts: true,
+    Known { words: &["incompatible cni versions", "unsupported cni result version"], steps: &[],
         cause: "a plugin or the runtime does not know the config's cniVersion", fix: "Lower cniVersion in the CNI config, or upgrade the CNI plugins and the runtime", command: None },
-    Known { words: &["check that the calico/node container is running", "subnet.env: no such file", "unable to connect to cilium", "dial tcp 127.0.0.1:50051"], steps: &[], lasts: false,
+    Known { words: &["check that the calico/node container is running", "subnet.env: no such file", "unable to connect to cilium", "dial tcp 127.0.0.1:50051"], steps: &[],
         cause: "the network plugin's agent has not prepared this node", fix: "Restart the network plugin's pod on this node, or move its CNI config aside if that plugin is gone", command: None },
-    Known { words: &["veth pair: operation not supported", "unknown device type", "table does not exist (do you need to insmod"], steps: &[], lasts: true,
+    Known { words: &["veth pair: operation not supported", "unknown device type", "table does not exist (do you need to insmod"], steps: &[],
         cause: "the kernel lacks a feature that the CNI plugin needs", fix: "Install the modules of the running kernel, or drain the node and reboot into one that has them", command: None },
-    Known { words: &["error while loading shared libraries", "did not terminate successfully: exit status 127", "exec format error", "failed to start shim"], steps: &["unable to retrieve oci runtime error", "failed to start shim"], lasts: false,
+    Known { words: &["error while loading shared libraries", "did not terminate successfully: exit status 127", "exec format error", "failed to start shim"], steps: &["unable to retrieve oci runtime error", "failed to start shim"],
         cause: "a program that the runtime calls cannot run", fix: "Install the runtime's shim and runc or crun again, in versions that are built for this host", command: None },
-    Known { words: &["apparmor_parser", "apparmor profile", "apparmor failed to apply profile"], steps: &["get apparmor_parser version", "load apparmor profile", "failed to load default apparmor profile", "unable to apply apparmor profile"], lasts: true,
+    Known { words: &["apparmor_parser", "apparmor profile", "apparmor failed to apply profile"], steps: &["get apparmor_parser version", "load apparmor profile", "failed to load default apparmor profile", "unable to apply apparmor profile"],
         cause: "the runtime cannot apply its AppArmor profile", fix: "Install the apparmor package again, so that apparmor_parser works", command: None },
-    Known { words: &["errno 524"], steps: &["unable to init seccomp"], lasts: false,
+    Known { words: &["errno 524"], steps: &["unable to init seccomp"],
         cause: "the kernel has no room for a seccomp filter, since net.core.bpf_jit_limit is used up", fix: "Raise the limit", command: Some("sysctl -w net.core.bpf_jit_limit=$((2 * $(sysctl -n net.core.bpf_jit_limit)))") },
-    Known { words: &["seccomp is not supported", "seccomp not supported", "error loading seccomp filter"], steps: &["unable to init seccomp", "failed to generate seccomp spec opts: seccomp is not supported", "seccomp: config provided but"], lasts: true,
+    Known { words: &["seccomp is not supported", "seccomp not supported", "error loading seccomp filter"], steps: &["unable to init seccomp", "failed to generate seccomp spec opts: seccomp is not supported", "seccomp: config provided but"],
         cause: "the runtime cannot apply its seccomp profile", fix: "Use a kernel and a runc or crun that are built with seccomp, and a libseccomp that they support", command: None },
-    Known { words: &["session key"], steps: &["unable to join session keyring"], lasts: false,
+    Known { words: &["session key"], steps: &["unable to join session keyring"],
         cause: "root's quota of keys, kernel.keys.root_maxkeys or root_maxbytes, is used up", fix: "Raise the quota", command: Some("sysctl -w kernel.keys.root_maxkeys=$((1000000 + $(sysctl -n kernel.keys.root_maxkeys))) kernel.keys.root_maxbytes=$((25000000 + $(sysctl -n kernel.keys.root_maxbytes)))") },
-    Known { words: &["unable to apply cgroup configuration", "cgroups exist and are correctly applied"], steps: &["unable to apply cgroup configuration"], lasts: false,
+    Known { words: &["unable to apply cgroup configuration", "cgroups exist and are correctly applied"], steps: &["unable to apply cgroup configuration"],
         cause: "its cgroups cannot be made", fix: "Look for errors from systemd and the kernel", command: Some("journalctl -b -p warning -n 50 --no-pager") },
-    Known { words: &["failed to stat parent", "missing parent", "parent snapshot", "content digest sha256"], steps: &["failed to stat parent", "failed to create snapshot: missing parent", "parent snapshot", "content digest"], lasts: false,
+    Known { words: &["failed to stat parent", "missing parent", "parent snapshot", "content digest sha256"], steps: &["failed to stat parent", "failed to create snapshot: missing parent", "parent snapshot", "content digest"],
         cause: "the runtime's store has lost a snapshot or record of an image", fix: NEW_STORE, command: None },
-    Known { words: &["exchange full"], steps: &[], lasts: false,
+    Known { words: &["exchange full"], steps: &[],
         cause: "the CNI bridge has as many ports as it can have", fix: "Delete the bridge's ports that belong to no pod, or drain the node and reboot. This lists them", command: Some("bridge link show") },
-    Known { words: &["failed to locate iptables", "neither iptables nor ip6tables usable"], steps: &[], lasts: true,
+    Known { words: &["failed to locate iptables", "neither iptables nor ip6tables usable"], steps: &[],
         cause: "the CNI plugin cannot run iptables", fix: "Install the iptables package", command: None },
-    Known { words: &["failed to find network info for sandbox"], steps: &[], lasts: false,
+    Known { words: &["failed to find network info for sandbox"], steps: &[],
         cause: "the CNI config that sorts first gives a pod no address", fix: "Move that config aside, so that the network plugin's own comes first", command: None },
-    Known { words: &["the volume of its token: mount failed"], steps: &[], lasts: false,
+    Known { words: &["mount failed"], steps: &[],
         cause: "the kubelet cannot mount a tmpfs", fix: "Repair the mount program, which the kubelet runs. Try it", command: Some("mount --version") },
-    Known { words: &["failed to create network namespace for sandbox"], steps: &[], lasts: false,
+    Known { words: &[EMPTY_VOLUME], steps: &[],
+        cause: "their Secrets and tokens are empty, since the kubelet's mounts do not reach the runtime", fix: "Remove what gives the kubelet or the runtime a mount namespace of its own, such as PrivateMounts= or ProtectHome=, and restart it. Then restart the pods that have started since", command: None },
+    Known { words: &["failed to create network namespace for sandbox"], steps: &[],
         cause: "the runtime cannot make a network namespace", fix: "Check user.max_net_namespaces and fs.mount-max, and that /run/netns takes a mount", command: None },
-    Known { words: &["failed to setup sandbox files", "failed to create sandbox root directory"], steps: &[], lasts: false,
+    Known { words: &["failed to setup sandbox files", "failed to create sandbox root directory"], steps: &[],
         cause: "the runtime cannot write a sandbox's files", fix: "Make the directory that its error names writable again", command: None },
-];
-
-/// These name a cause, and do not hasten the verdict, since a pod that fills its own memory can end its sandbox too.
-#[rustfmt::skip]
-const HINTS: &[Known] = &[
-    Known { words: &["/ns/", "no running task found", "is not running"], steps: &["unable to create new parent process: namespace path", "open `/proc/", "failed to get sandbox container task", "sandbox container \""], lasts: false,
+    Known { words: &["/ns/", "no running task found", "is not running", PAUSE_EXITS], steps: &[PAUSE_EXITS, "unable to create new parent process: namespace path", "open `/proc/", "failed to get sandbox container task", "sandbox container \""],
         cause: "the sandbox's pause program ends as soon as it starts",
         fix: "Remove the sandbox image and pull it again. It may be damaged, or built for another architecture", command: None },
 ];
@@ -122,27 +99,10 @@ pub fn unwrapped(mut error: &str) -> &str {
     error.trim_end_matches(": unknown")
 }
 
-/// A plain pod's sandbox has none of these, and `exec` there is the node's.
-pub fn is_own_fault(error: &str) -> bool {
-    // While containerd makes a container's spec, it executes only programs of the node's.
-    let is_of_command = mentions(error, OF_COMMAND) && !error.starts_with("failed to create containerd container: ");
-    let is_of_open = ["open `", "cannot open `"].iter().any(|step| unwrapped(error).starts_with(step));
-    is_of_command || (is_of_open && mentions(error, OF_COMMANDS_PATH)) || mentions(error, OWN_FAULTS)
-}
-
 pub fn known(kind: Kind, error: &str) -> Option<&'static Known> {
-    find(KNOWN, kind, error)
-}
-
-/// What to tell the operator of an error that counts.
-pub fn explained(kind: Kind, error: &str) -> Option<&'static Known> {
-    known(kind, error).or_else(|| find(HINTS, kind, error).filter(|_| kind == Kind::Container))
-}
-
-fn find(table: &'static [Known], kind: Kind, error: &str) -> Option<&'static Known> {
     let error = unwrapped(error).to_lowercase();
     let is_at_step = |known: &Known| kind != Kind::Container || known.steps.iter().any(|step| error.starts_with(step));
-    table.iter().find(|known| is_at_step(known) && known.words.iter().any(|words| error.contains(words)))
+    KNOWN.iter().find(|known| is_at_step(known) && known.words.iter().any(|words| error.contains(words)))
 }
 
 pub fn may_be_remote(error: &str) -> bool {

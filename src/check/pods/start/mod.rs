@@ -1,231 +1,169 @@
-//! Whether new pods start here, whatever the cause when they do not.
+//! Whether new pods start here. Others' pods are symptoms, and a canary decides.
 
+mod blame;
 pub mod errors;
+mod own_errors;
 mod past;
-mod stuck;
+mod room;
+mod tries;
+mod waiting;
+mod words;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
+pub use self::blame::{Blame, Fault, blame_pods};
 pub use self::past::{Failure, StartsPast};
-use self::stuck::Stuck;
+use self::tries::{Health, Role, Try, health};
+use self::waiting::{Finder, Waiting};
 use crate::base::Stage;
 use crate::base::clock::whole_second;
-use crate::base::text::{file_name, shell_word};
-use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, View, applies, pods};
-use crate::config::{Severity, keys};
+use crate::base::text::file_name;
+use crate::check::{
+    Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, Symptom, View, applies, pods,
+};
+use crate::config::Severity;
 use crate::facts::slots;
-use crate::facts::starts::{CanaryOutcome, Demands, Kind, Starts};
+use crate::facts::starts::{CanaryOutcome, Kind, Starts};
 
-const AFTER_LASTING_ERROR: Duration = Duration::from_secs(5);
-/// The kubelet has tried again by then, and a pod that met a passing fault has started.
-const AFTER_KNOWN_ERROR: Duration = Duration::from_secs(15);
-const AFTER_ANY_ERROR: Duration = Duration::from_secs(45);
-const AFTER_SILENCE: Duration = Duration::from_secs(70);
-const KUBELETS_TIMEOUT: Duration = Duration::from_secs(240);
 const SUBJECT: &str = "the starts of pods";
-const BURST: usize = 3;
-/// The percentage of a minute in which some task waits for a CPU.
-const STARVED: f32 = 60.0;
-/// From here on the probes speed up, so that the verdict on a silent pod rests on fresh facts.
-const WATCHED_FROM: Duration = AFTER_SILENCE.saturating_sub(Duration::from_secs(25));
-/// A node that was fixed meanwhile must not be kept from the pod that would show it.
-const CANARY_HOLD: Duration = Duration::from_secs(600);
+/// Where no canary follows, a node that was fixed meanwhile must not be kept from the pod that would show it.
+pub const CANARY_HOLD: Duration = Duration::from_secs(600);
 
 pub const START: Check = Check {
     id: "pods.start",
-    title: "New pods get a sandbox, and their containers start",
-    why: "The Node stays Ready while every new pod is stuck. This check watches the pods themselves, so it also finds causes that nodeready does not know. A pod's own fault never counts.",
+    title: "New pods get their volumes and a sandbox, and their containers start",
+    why: "The Node stays Ready while every new pod is stuck. A pod with a failed try, or with no progress for 30 s, only warns and starts a canary. Two failed tries of the canary fail the node, and so does a step that takes it 80 s. If it gets through, the trouble is that pod's own. See each pod with nodeready pods.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::SPAWNING,
-    reasons: &[Reason::SandboxFailing, Reason::ContainerFailing, Reason::PodsNotTakenUp, Reason::StartsUnproven],
+    reasons: &[
+        Reason::SandboxFailing,
+        Reason::ContainerFailing,
+        Reason::VolumesFailing,
+        Reason::PodsNotTakenUp,
+        Reason::StartsUnproven,
+        Reason::PodsRejected,
+        Reason::NoPodSlots,
+    ],
     judge: start,
 };
 
 fn start(view: &View<'_>) -> Findings {
-    let starts = match view.recent(&slots::STARTS, SUBJECT) {
-        Ok(starts) => starts,
-        Err(unknown) => {
-            let unknown = unknown.suspects(Parts::RUNTIME.and(Parts::FILESYSTEM)).finding();
-            return Ok([unknown].into_iter().chain(remembered(view)).collect());
-        }
-    };
-    let stuck = stuck_pods(view, starts);
-    let mut findings = Vec::from_iter(worst(view, starts, &stuck).map(|(_, finding)| finding));
-    if findings.iter().all(|finding| finding.status != Status::Fail) {
-        findings.extend(remembered(view));
+    let starts = view.recent(&slots::STARTS, SUBJECT);
+    let (pods, health) = assess(view, starts.as_ref().ok().copied());
+    let mut findings =
+        Vec::from_iter(starts.err().map(|it| it.suspects(Parts::RUNTIME.and(Parts::FILESYSTEM)).finding()));
+    match health {
+        Health::Broken(last) => findings.push(broken(view, last, &pods)),
+        Health::Suspect(tries) => findings.extend(suspect(view, &tries, &pods).into_iter().chain(unproven(view))),
+        Health::Works => findings.extend(unproven(view)),
     }
     // While the API server is away, `node.api` says so, and the last list stands.
     if let (Ok(_), Err(error)) = (view.node(), view.pods()) {
         findings.push(pods::unlisted(&error));
     }
-    let is_due = |it: &Stuck<'_>| {
-        let has_waited = |time| view.clock.has_lasted(it.waits_from, time);
-        it.demands == Demands::Plain && !has_waited(AFTER_SILENCE) && (it.error.is_some() || has_waited(WATCHED_FROM))
-    };
-    if stuck.iter().any(is_due) {
-        view.note_unconfirmed();
-    }
+    findings.extend(room::lacking(view, &pods));
     findings.push(all_well(view));
     Ok(findings)
 }
 
-/// What the check fails for, to be remembered when that pod is gone.
+fn assess<'a>(view: &View<'a>, starts: Option<&'a Starts>) -> (Vec<Waiting<'a>>, Health<'a>) {
+    let (finder, past) = (starts.map(|starts| Finder::new(view, starts)), &view.history.starts);
+    let pods = finder.as_ref().map(Finder::pods).unwrap_or_default();
+    let mut tries = finder.map(|finder| finder.tries(&pods)).unwrap_or_default();
+    let of_canary = past.failure.iter().filter(|it| it.uid.is_none() && !view.clock.has_lasted(it.seen, CANARY_HOLD));
+    // A canary ends only at its second failed try.
+    tries.extend(of_canary.flat_map(|failure| [failure.last_try(); 2]));
+    (pods, health(tries, past))
+}
+
+/// What a pod that stands in for a canary fails the check for, to be remembered when that pod is gone.
 pub fn start_failure(view: &View<'_>) -> Option<Failure> {
-    let starts = view.recent(&slots::STARTS, SUBJECT).ok()?;
-    let stuck = stuck_pods(view, starts);
-    let (stuck, finding) = worst(view, starts, &stuck)?;
-    let is_on = view.config.severity_of_reason(START.id, finding.reason?.name()) != Severity::Off;
-    (finding.status == Status::Fail && is_on).then(|| Failure {
-        kind: stuck.kind,
-        is_before_runtime: stuck.is_before_runtime,
-        uid: Some(stuck.progress.uid.clone()),
-        error: stuck.error.map(|(text, _)| text.to_owned()),
-        at: stuck.error.map_or(stuck.since, |(_, at)| at),
-        seen: view.clock.reading().tick,
-    })
+    let (_, Health::Broken(last)) = assess(view, view.recent(&slots::STARTS, SUBJECT).ok()) else { return None };
+    let is_on = view.config.severity_of_reason(START.id, words::reason(last.step).name()) != Severity::Off;
+    (is_on && last.pod.is_some()).then(|| Failure::of(last, view.clock.reading().tick))
 }
 
-fn stuck_pods<'a>(view: &View<'a>, starts: &'a Starts) -> Vec<Stuck<'a>> {
-    let mut stuck = stuck::find(view, starts);
-    stuck.retain(|it| !view.config.matches(&keys::PODS_IGNORE, &it.progress.pod));
-    stuck.sort_by_key(|it| (it.kind, it.error.is_none(), it.since));
-    stuck
+fn broken(view: &View<'_>, last: Try<'_>, pods: &[Waiting<'_>]) -> Finding {
+    let alike: Vec<&Waiting<'_>> =
+        pods.iter().filter(|it| it.step == last.step && it.role.is_some() && !it.is_cleared(view)).collect();
+    let finding = with_pods(view, words::of_node(view, &last, Status::Fail), &alike);
+    if last.pod.is_some() {
+        return finding.evidence_from(view.why_no_canary());
+    }
+    // That kind was started without a kubelet.
+    let innocent = if last.kind == Kind::HostNetworkSandbox { Parts::KUBELET } else { Parts::NONE };
+    Finding { suspects: finding.suspects.without(innocent), onset: finding.onset.or(Some(last.began)), ..finding }
+        .evidence("a canary has failed")
+        .fix(try_again())
 }
 
-fn worst<'a>(view: &View<'_>, starts: &Starts, stuck: &'a [Stuck<'a>]) -> Option<(&'a Stuck<'a>, Finding)> {
-    // A host that is short of CPU takes minutes over a burst of pods, and is not broken.
-    let is_starved = view.last(&slots::RESOURCES).and_then(|it| it.cpu_stalled).is_some_and(|share| share >= STARVED);
-    let patience = if is_starved && starts.pods.len() >= BURST { KUBELETS_TIMEOUT } else { AFTER_SILENCE };
-    let judged: Vec<_> = stuck.iter().filter_map(|it| Some((it, judge(view, it, patience)?))).collect();
-    let (first, finding) = judged.iter().rev().max_by_key(|(_, finding)| finding.status)?;
-    let others = judged.iter().filter(|(other, _)| other.progress.uid != first.progress.uid);
-    let alike = others.filter(|(_, it)| it.status == finding.status).count();
-    Some((first, finding.clone().evidence_from((alike > 0).then(|| format!("{alike} more pods wait too")))))
+/// Each is a reason for a canary. Only those that nothing explains are worth a warning meanwhile.
+fn suspect(view: &View<'_>, tries: &[Try<'_>], pods: &[Waiting<'_>]) -> Option<Finding> {
+    let mut unexplained = Vec::new();
+    for tries in tries.chunk_by(|one, other| one.pod == other.pod) {
+        let Some((last, pod)) =
+            tries.last().and_then(|last| Some((last, pods.iter().find(|it| Some(it.uid) == last.pod)?)))
+        else {
+            continue;
+        };
+        let is_explained = pod.is_alone(view) || own_errors::find(pod).is_some_and(|it| it.fault == Fault::Pod);
+        view.note_symptom(if is_explained { Symptom::OwnFault } else { Symptom::Stuck(pod.step) });
+        if last.role == Role::Proof {
+            view.note_unconfirmed();
+        }
+        unexplained.extend((!is_explained).then_some((last, pod)));
+    }
+    let (first, _) = unexplained.iter().min_by_key(|(it, pod)| (it.step, it.error().is_none(), pod.since))?;
+    let alike: Vec<&Waiting<'_>> = unexplained.iter().map(|(_, pod)| *pod).filter(|it| it.step == first.step).collect();
+    Some(with_pods(view, words::of_node(view, first, Status::Warn), &alike).evidence_from(view.why_no_canary()))
+}
+
+fn with_pods(view: &View<'_>, finding: Finding, pods: &[&Waiting<'_>]) -> Finding {
+    let Some(Waiting { name, since, .. }) = pods.iter().min_by_key(|it| it.since) else { return finding };
+    finding
+        .evidence(format!("pod {name} has waited since {}", whole_second(*since)))
+        .evidence_from((pods.len() > 1).then(|| format!("{} more pods wait too", pods.len() - 1)))
+        .since(*since)
+        .fix_with("See each try in the kubelet's log", view.search_kubelet_log(file_name(name)))
+}
+
+fn try_again() -> FixStep {
+    FixStep::with("Then start a test pod", "sudo nodeready check --canary")
+}
+
+/// A failure whose pods are gone, as after a drain, or that of a canary that none has followed.
+fn unproven(view: &View<'_>) -> Option<Finding> {
+    let failure = view.history.starts.failure.as_ref()?;
+    note_if_untried(view, failure.at);
+    let then = words::of_node(view, &failure.last_try(), Status::Fail);
+    let summary = "the last pod that tried could not start here, and none has started since";
+    let warning = Finding { fix: then.fix, quotes: then.quotes, ..Finding::warn(Reason::StartsUnproven, summary) };
+    Some(warning.evidence(format!("at that time {}", then.summary)).fix(try_again()))
+}
+
+fn note_if_untried(view: &View<'_>, since: Timestamp) {
+    if view.clock.has_reached(since) && view.history.starts.canary_began < Some(since) {
+        view.note_symptom(Symptom::OfHost);
+    }
 }
 
 fn all_well(view: &View<'_>) -> Finding {
-    let canary = view
-        .canary()
-        .filter(|it| it.outcome == CanaryOutcome::Started && !view.clock.has_lasted(it.ended, CANARY_HOLD));
-    match canary.map(|canary| canary.reached) {
+    let past = &view.history.starts;
+    // Each of these can break every start, and shows in nothing but the next one.
+    let last_start = past.successes.pod_network.min(past.successes.container);
+    let program = view.last(&slots::PROGRAMS).and_then(|it| it.changed).filter(|at| last_start < Some(*at));
+    let has_own_mounts = view.layout.kubelet.running.as_ref().is_some_and(|it| it.has_own_mounts);
+    let kubelet = view.kubelet_unit().filter(|_| has_own_mounts).map(|unit| view.clock.date_of(unit.started));
+    program.into_iter().chain(kubelet).for_each(|since| note_if_untried(view, since));
+
+    let canary = view.canary().filter(|it| it.outcome == CanaryOutcome::Started);
+    match canary.filter(|it| !view.clock.has_lasted(it.ended, CANARY_HOLD)).map(|canary| canary.reached) {
         Some(Kind::Container) => Finding::pass("a canary pod has started here"),
         Some(_) => Finding::pass("a canary sandbox has started; the kubelet and the pod network were not tested"),
         None => Finding::pass("no pod is stuck because of this node"),
     }
-}
-
-fn judge(view: &View<'_>, stuck: &Stuck<'_>, patience: Duration) -> Option<Finding> {
-    let past = &view.history.starts;
-    let (error, success) = (stuck.error.map(|(text, _)| text), past.successes.of(stuck.kind));
-    let last_failed = stuck.error.map_or(stuck.since, |(_, at)| at);
-    let is_own =
-        (stuck.kind == Kind::Container || stuck.demands != Demands::Plain) && error.is_some_and(errors::is_own_fault);
-    if is_own || success > Some(last_failed) {
-        return None;
-    }
-    let known = error.and_then(|error| errors::known(stuck.kind, error));
-    let after_known = known.map(|known| if known.lasts { AFTER_LASTING_ERROR } else { AFTER_KNOWN_ERROR });
-    // Others have started since it first failed, so something is wrong with this pod alone.
-    let is_alone = success > Some(stuck.since);
-    let has_lasted = |limit| view.clock.has_lasted(stuck.waits_from, limit) || past.has_failed_on(&stuck.progress.uid);
-    // In a burst, a pod waits its turn behind others that began sooner.
-    let is_queued = error.is_none()
-        && past.progress.of(stuck.kind).is_some_and(|at| view.clock.is_recent(at, AFTER_SILENCE))
-        && !is_alone;
-    let status = match stuck.demands {
-        Demands::Plain if after_known.is_some_and(has_lasted) => Status::Fail,
-        _ if !has_lasted(if error.is_some() { AFTER_ANY_ERROR } else { patience }) || is_queued => return None,
-        _ if stuck.is_plain && !is_alone => Status::Fail,
-        Demands::Special => return None,
-        _ if known.is_some() => Status::Warn,
-        _ if is_alone && !stuck.is_plain => return None,
-        _ => Status::Warn,
-    };
-    let name = &stuck.progress.pod;
-    let finding = describe(view, stuck.kind, error, stuck.is_before_runtime, status)
-        .evidence(format!("pod {name} has waited since {}", whole_second(stuck.since)))
-        .since(stuck.since)
-        .fix_with("See each attempt in the kubelet's log", view.search_kubelet_log(file_name(name)));
-    Some(finding)
-}
-
-fn describe(view: &View<'_>, kind: Kind, error: Option<&str>, is_before_runtime: bool, status: Status) -> Finding {
-    let who = if status == Status::Fail { "new pods" } else { "some pods" };
-    let (reason, what) = match kind {
-        _ if is_before_runtime => (Reason::PodsNotTakenUp, format!("the kubelet does not start {who}")),
-        Kind::HostNetworkSandbox => (Reason::SandboxFailing, format!("{who} get no sandbox")),
-        Kind::PodNetworkSandbox => (Reason::SandboxFailing, format!("{who} get no sandbox on the pod network")),
-        Kind::Container => (Reason::ContainerFailing, format!("the containers of {who} do not start")),
-    };
-    let known = error.and_then(|error| errors::explained(kind, error));
-    let (why, fix) = match (known, error) {
-        (Some(known), _) => (known.cause, known.fix()),
-        (None, Some(_)) => (
-            "nodeready does not know the cause",
-            FixStep::with("Fix the error from the runtime. Root can see it", "sudo nodeready status"),
-        ),
-        (None, None) if view.last_error(&slots::POD_ERRORS).is_some() => (
-            "the kubelet's log could not be read, so nodeready does not know the cause",
-            FixStep::with("Fix the error in the kubelet's log", view.read_kubelet_log()),
-        ),
-        (None, None) if is_before_runtime => (
-            "it logs no error, and nodeready does not know the cause",
-            FixStep::with(
-                "If its log does not show what it waits for, restart it",
-                crate::check::advice::restart(&view.layout.kubelet.unit),
-            ),
-        ),
-        (None, None) => (
-            "a call to the runtime hangs, and nodeready does not know the cause",
-            FixStep::with(
-                "Find the runtime's plugin or program that hangs",
-                format!("systemctl status {}", shell_word(&view.layout.runtime.unit)),
-            ),
-        ),
-    };
-    let finding =
-        Finding::new(status, Some(reason), format!("{what}: {why}")).quoting(error.map(errors::unwrapped)).fix(fix);
-    let finding = if known.is_none() && error.is_some_and(errors::may_be_remote) {
-        finding.in_cluster().suspects(Parts::API)
-    } else {
-        finding
-    };
-    let finding = finding
-        .suspects(Parts::CONTAINERS.and(Parts::INOTIFY))
-        .suspects_if(is_before_runtime, Parts::API.and(Parts::REGISTRATION));
-    match kind {
-        Kind::PodNetworkSandbox => {
-            finding.suspects(Parts::POD_NETWORK.and(Parts::NETWORK_AGENT)).breaks(Parts::POD_NETWORK)
-        }
-        _ => finding,
-    }
-}
-
-/// A failure whose pods are gone, as after a drain, or that of a canary.
-fn remembered(view: &View<'_>) -> Option<Finding> {
-    let failure = view.history.starts.failure.as_ref()?;
-    let (error, retry) =
-        (failure.error.as_deref(), FixStep::with("Then start a test pod", "sudo nodeready check --canary"));
-    let finding = describe(view, failure.kind, error, failure.is_before_runtime, Status::Fail);
-    if failure.uid.is_none() && !view.clock.has_lasted(failure.seen, CANARY_HOLD) {
-        // That kind was started without a kubelet.
-        let innocent = if failure.kind == Kind::HostNetworkSandbox { Parts::KUBELET } else { Parts::NONE };
-        return Some(
-            Finding { suspects: finding.suspects.without(innocent), ..finding }
-                .evidence("a canary has failed")
-                .since(failure.at)
-                .fix(retry),
-        );
-    }
-    let warning = Finding::warn(
-        Reason::StartsUnproven,
-        "the last pod that tried could not start here, and none has started since",
-    );
-    Some(
-        Finding { fix: finding.fix, quotes: finding.quotes, ..warning }
-            .evidence(format!("at that time {}", finding.summary))
-            .fix(retry),
-    )
 }

@@ -3,7 +3,7 @@
 use crate::base::text::mentions;
 use crate::check::Parts;
 
-const SYMPTOMS: &[(&[&str], Parts)] = &[
+const HINTS: &[(&[&str], Parts)] = &[
     (&["no space left", "disk quota"], Parts::DISK),
     (&["read-only file system", "input/output error"], Parts::FILESYSTEM),
     (&["out of memory", "cannot allocate memory"], Parts::MEMORY),
@@ -13,5 +13,5 @@ const SYMPTOMS: &[(&[&str], Parts)] = &[
 ];
 
 pub fn suspects(words: &str) -> Parts {
-    SYMPTOMS.iter().filter(|(phrases, _)| mentions(words, phrases)).fold(Parts::NONE, |all, (_, parts)| all.and(*parts))
+    HINTS.iter().filter(|(phrases, _)| mentions(words, phrases)).fold(Parts::NONE, |all, (_, parts)| all.and(*parts))
 }
