@@ -35,6 +35,9 @@ fn main() {
         let [few, many] = [110, 1100].map(pods);
         println!("a round grows {:.1} times", many / few);
     }
+    if is_wanted("stuck") {
+        [110, 1100].into_iter().for_each(stuck);
+    }
 }
 
 /// For tests/bench/instructions, which runs the program under callgrind.
@@ -198,4 +201,55 @@ fn pods(count: usize) -> f64 {
         seconds * 1e3
     );
     seconds
+}
+
+/// Each pod has a directory, and two failed tries at a sandbox in the kubelet's log.
+fn stuck(count: usize) {
+    let (node, then) = (Node::healthy(), jiff::Timestamp::now() - Duration::from_secs(60));
+    let (mut pods, mut journal) = (Vec::new(), String::new());
+    for index in 0..count {
+        let (mut pod, uid) = (pod(1, &format!("{index:036}")), format!("{index:036}"));
+        pod["metadata"]["creationTimestamp"] = json!(then);
+        pod["status"] = json!({"phase": "Pending"});
+        pods.push(pod);
+        node.host.write(&format!("/var/lib/kubelet/pods/{uid}/etc-hosts"), "");
+        node.host.write(&format!("/var/log/pods/default_app-{uid}_{uid}/.keep"), "");
+        let words = format!("failed to setup network for sandbox {index:064}: the pool has nothing left to give");
+        let error = format!(r#"failed to "CreatePodSandbox" for "app" with CreatePodSandboxError: "{words}""#);
+        let message = json!({"msg": "Error syncing pod, skipping", "err": error, "podUID": uid,
+            "pod": {"namespace": "default", "name": format!("app-{uid}")}});
+        for at in [then, then + Duration::from_secs(12)] {
+            let entry =
+                json!({"__REALTIME_TIMESTAMP": at.as_microsecond().to_string(), "MESSAGE": message.to_string()});
+            journal += &format!("{entry}\n");
+        }
+    }
+    node.api.answer("/api/v1/pods", 200, fake::list(&pods));
+    node.host.write("/journal", &journal);
+    node.host.program("/usr/bin/journalctl", &format!("exec /bin/cat {}", node.host.path("/journal").display()));
+    let daemon = node.host.serve();
+    eventually("it is not ready", || daemon.get("/ready").body.contains("pods.start"));
+    std::thread::sleep(Duration::from_secs(10));
+    let (before, window) = (cpu_time(&daemon), Duration::from_secs(30));
+    std::thread::sleep(window);
+    let share = (cpu_time(&daemon) - before).as_secs_f64() / window.as_secs_f64();
+    let run = |_| {
+        let (began, outcome) = (Instant::now(), node.host.run(&["pods"]));
+        let took = began.elapsed().as_secs_f64() * 1e3;
+        assert_eq!(outcome.out.matches("step:").count(), count);
+        took
+    };
+    let took = median((0..3 * RUNS).map(run).collect());
+    let pss = daemon.figure("smaps_rollup", "Pss:");
+    println!(
+        "{count} stuck pods: `pods` takes {took:.0} ms; the daemon {:.2}% of a core, pss {pss} KiB",
+        share * 100.0
+    );
+}
+
+/// Of the daemon's and its helper's threads.
+fn cpu_time(daemon: &Daemon) -> Duration {
+    let threads = daemon.pids().into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap());
+    let figures = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    Duration::from_nanos(figures.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
 }
