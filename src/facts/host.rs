@@ -10,7 +10,7 @@ use super::layout::DataDir;
 pub struct Resources {
     pub swaps: Vec<Swap>,
     pub memory: Option<Memory>,
-    /// The percentage of the last minute in which some task waited for a CPU.
+    /// The percentage of the last 10 s or minute, whichever is more, in which some task waited for a CPU.
     pub cpu_stalled: Option<f32>,
     pub task_limits: Vec<TaskLimit>,
     pub inotify: Inotify,

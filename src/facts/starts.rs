@@ -15,7 +15,7 @@ const HANG_LIMIT: Duration = Duration::from_secs(80);
 /// A host that is short of CPU takes minutes over a burst of pods, and is not broken.
 const KUBELETS_TIMEOUT: Duration = Duration::from_secs(240);
 const BURST: usize = 3;
-/// The percentage of a minute in which some task waits for a CPU.
+/// The percentage of time in which some task waits for a CPU.
 const STARVED: f32 = 60.0;
 /// For the canary, and for a pod that the scheduler may be sending.
 const FREE_SLOTS: u64 = 2;

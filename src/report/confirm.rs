@@ -34,15 +34,8 @@ impl Trends {
         }
     }
 
-    /// `was_troubled` says that the check warned or failed in the round before.
-    pub fn confirm(
-        &mut self,
-        view: &View<'_>,
-        id: &str,
-        was_troubled: bool,
-        mut findings: Vec<Finding>,
-    ) -> Vec<Finding> {
-        findings.retain(|it| was_troubled || it.confirm != Confirm::AfterWarning);
+    pub fn confirm(&mut self, view: &View<'_>, id: &str, mut findings: Vec<Finding>) -> Vec<Finding> {
+        findings.retain(|it| view.was_troubled.get() || it.confirm != Confirm::AfterWarning);
         let (clock, now, earlier) = (view.clock, view.clock.reading().tick, self.0.get(id).copied());
         let failing = || findings.iter().filter(|it| it.status == Status::Fail).map(|it| it.confirm);
         let hold = failing().find_map(|it| if let Confirm::For(time) = it { Some(time) } else { None });

@@ -44,10 +44,11 @@ impl<'a> Evaluator<'a> {
         for check in CHECKS {
             findings.push(match self.view_for(check, &view) {
                 Ok(view) => {
+                    view.was_troubled.set(feedback.troubled.contains(&check.id));
                     let judged = judge(check, view).into_iter();
                     let configured =
                         judged.map(|it| self.configured(check, defaults::unless_by_default(view, it))).collect();
-                    state.trends.confirm(view, check.id, feedback.troubled.contains(&check.id), configured)
+                    state.trends.confirm(view, check.id, configured)
                 }
                 Err(instead) => vec![*instead],
             });

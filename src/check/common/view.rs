@@ -16,7 +16,7 @@ use crate::facts::starts::Canary;
 use crate::facts::unit::{ExitMessage, Systemd, Unit};
 use crate::facts::{ErrorKind, Fact, Facts, ProbeError, Slot, SlotSet, USUAL_AGE, slots};
 
-/// The percentage of a minute in which some task waits for a CPU, from which on any program may answer late.
+/// The percentage of time in which some task waits for a CPU, from which on any program may answer late.
 const OVERLOADED: f32 = 80.0;
 const OVERLOADED_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -64,6 +64,8 @@ pub struct View<'a> {
     pub awaits: Cell<SlotSet>,
     pub unconfirmed: Cell<SlotSet>,
     pub symptoms: RefCell<BTreeSet<Symptom>>,
+    /// The check that is being judged warned or failed in the round before.
+    pub was_troubled: Cell<bool>,
     kubelet_settings: OnceCell<Settings>,
 }
 
@@ -80,7 +82,7 @@ impl<'a> View<'a> {
         let hangs = filesystems.any(|it| it.usage.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout));
         let layout = facts.layout.current(clock.reading().tick, slots::LAYOUT.max_age);
         let layout = layout.or_else(|error| facts.layout.known().filter(|_| hangs).ok_or(error))?;
-        let (reads, awaits, unconfirmed, symptoms, kubelet_settings) = Default::default();
+        let (reads, awaits, unconfirmed, symptoms, was_troubled, kubelet_settings) = Default::default();
         Ok(View {
             facts,
             layout,
@@ -92,6 +94,7 @@ impl<'a> View<'a> {
             awaits,
             unconfirmed,
             symptoms,
+            was_troubled,
             kubelet_settings,
         })
     }
@@ -180,7 +183,8 @@ impl<'a> View<'a> {
     fn read<T>(&self, slot: &Slot<T>) -> Result<&'a T, ProbeError> {
         let fact = self.fact(slot);
         let is_late = fact.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Timeout);
-        match fact.last.as_ref().filter(|_| is_late && self.is_overloaded()) {
+        // A load that comes after the failure does not end it.
+        match fact.last.as_ref().filter(|_| is_late && !self.was_troubled.get() && self.is_overloaded()) {
             Some(seen) if !self.clock.has_lasted(seen.at, OVERLOADED_PATIENCE) => Ok(&seen.value),
             _ => fact.current(self.now(), slot.max_age),
         }

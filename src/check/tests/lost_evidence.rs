@@ -199,5 +199,7 @@ fn a_host_that_is_short_of_cpu_has_longer_to_answer() {
         world.stall(seconds);
         lose(&mut world.facts.runtime, ErrorKind::Timeout);
         assert_eq!(world.report().ready, is_ready, "{stalled} {seconds}");
+        value(&mut world.facts.resources).cpu_stalled = Some(99.0);
+        assert_eq!(world.report().ready, is_ready, "more load, after {stalled} {seconds}");
     }
 }

@@ -7,7 +7,7 @@ mod swap;
 
 use nix::errno::Errno;
 use nix::sys::inotify::{self, AddWatchFlags, InitFlags};
-use procfs::{FromRead, LoadAverage, Meminfo, parse_pressure_record};
+use procfs::{FromRead, LoadAverage, Meminfo, PressureRecord, parse_pressure_record};
 use serde::{Deserialize, Serialize};
 
 use self::census::Census;
@@ -15,7 +15,7 @@ use super::{ProbeJob, SWEEP, Schedule};
 use crate::facts::cgroup::MOUNT;
 use crate::facts::host::{Inotify, Memory, Quota, Resources, TaskLimit, User};
 use crate::facts::kubelet::{HEALTHZ_PORT, PORT, READ_ONLY_PORT};
-use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
+use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::{HostFs, Job, JobKind};
 
 /// Counting processes is costly, so it is done only when less than one part in this many is left.
@@ -23,7 +23,7 @@ const SCARCE: u64 = 5;
 
 impl ProbeJob for Measure {
     const SLOT: Slot<Resources> = slots::RESOURCES;
-    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, CGROUPS, HEALTHZ);
+    const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, CGROUPS, HEALTHZ, RUNTIME);
     const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
 
     fn of(facts: &Facts) -> Option<Measure> {
@@ -42,6 +42,8 @@ impl ProbeJob for Measure {
         Some(Measure {
             cgroups: [String::new(), "/system.slice".to_owned()].into_iter().chain(services).chain(levels).collect(),
             dying_kubelet_ports: (is_dying && layout.kubelet.joined).then_some(ports),
+            is_peer_late: [&facts.runtime.error, &facts.healthz.error]
+                .map(|error| error.as_ref().is_some_and(|it| it.kind == ErrorKind::Timeout)),
         })
     }
 }
@@ -51,6 +53,8 @@ pub struct Measure {
     /// Those whose `pids.max` can stop a pod, below the mount point.
     cgroups: std::collections::BTreeSet<String>,
     dying_kubelet_ports: Option<[u16; 3]>,
+    /// A change starts a run, so that the CPU's pressure is fresh when their second timeout is judged.
+    is_peer_late: [bool; 2],
 }
 
 impl Job for Measure {
@@ -62,7 +66,7 @@ impl Job for Measure {
         Ok(Resources {
             swaps: swap::active(fs)?,
             memory: if_present(fs.text("/proc/meminfo"))?.and_then(|table| memory(fs, &table, &census)),
-            cpu_stalled: pressure(fs, "cpu", "some"),
+            cpu_stalled: pressure(fs, "cpu", "some").map(|it| it.avg10.max(it.avg60)),
             task_limits: self.task_limits(fs, &census)?,
             inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some())?,
             port_holders: self.dying_kubelet_ports.map(|ports| census.port_holders(&ports)).unwrap_or_default(),
@@ -70,12 +74,12 @@ impl Job for Measure {
     }
 }
 
-/// The share of the last minute. A kernel may have none.
-fn pressure(fs: &HostFs, resource: &str, row: &str) -> Option<f32> {
+/// A kernel may have none.
+fn pressure(fs: &HostFs, resource: &str, row: &str) -> Option<PressureRecord> {
     let table = fs.text(&format!("/proc/pressure/{resource}")).ok()?;
     // Before Linux 5.13 the CPU's has one row, and procfs refuses such a table.
     let record = parse_pressure_record(table.lines().find(|line| line.starts_with(&format!("{row} ")))?).ok()?;
-    Some(record.avg60).filter(|share| share.is_finite())
+    Some(record).filter(|it| it.avg10.is_finite() && it.avg60.is_finite())
 }
 
 fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
@@ -83,7 +87,7 @@ fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
     let (total, in_use) =
         (info.mem_total, [info.active_anon, info.inactive_anon, info.active_file, info.unevictable, info.hugetlb]);
     let working_set = in_use.into_iter().flatten().fold(0, u64::saturating_add);
-    let stalled = pressure(fs, "memory", "full");
+    let stalled = pressure(fs, "memory", "full").map(|it| it.avg60);
     let available = total.saturating_sub(working_set);
     Some(Memory {
         total,
@@ -189,6 +193,15 @@ mod tests {
             .map(|it| (it.limit, it.used, it.biggest.as_ref().map(|user| (user.name.as_str(), user.amount))))
             .collect();
         assert_eq!(seen, [(32768, 300, None), (8, 8, Some(("careless", 5)))]);
+    }
+
+    #[test]
+    fn a_sudden_burst_counts_as_cpu_pressure_at_once_and_a_pause_does_not_end_it() {
+        for (recent, minute) in [(90.0, 30.0), (30.0, 90.0)] {
+            let row = format!("some avg10={recent:.2} avg60={minute:.2} avg300=0.00 total=1\n");
+            let host = Fixture::with(&[("/proc/pressure/cpu", &row)]);
+            assert_eq!(Measure::default().run(&host.fs).unwrap().cpu_stalled, Some(90.0));
+        }
     }
 
     #[test]
