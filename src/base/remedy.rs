@@ -21,6 +21,21 @@ impl Remedy {
         Remedy::NAMES[self as usize]
     }
 
+    pub fn named(name: &str) -> Option<Remedy> {
+        [Remedy::None, Remedy::Restart, Remedy::Reboot, Remedy::Replace, Remedy::Manual]
+            .into_iter()
+            .find(|it| it.name() == name)
+    }
+
+    /// The remedy for a fault that a reboot should have ended, and has not. A service never costs the machine.
+    pub fn after_reboot(self) -> Option<Remedy> {
+        match self {
+            Remedy::Reboot => Some(Remedy::Replace),
+            Remedy::Restart => Some(Remedy::Manual),
+            Remedy::None | Remedy::Replace | Remedy::Manual => None,
+        }
+    }
+
     pub fn meaning(self) -> &'static str {
         match self {
             Remedy::None => "nothing has to be done",

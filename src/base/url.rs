@@ -34,6 +34,11 @@ impl Url {
         })
     }
 
+    /// A runtime's config may leave the scheme out.
+    pub fn of_registry(text: &str) -> Option<Url> {
+        if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("https://{text}")) }
+    }
+
     /// How this host reaches a server that is bound to `address`.
     pub fn local(tls: bool, address: &str, port: u16) -> Url {
         let everywhere = address.is_empty() || address.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());

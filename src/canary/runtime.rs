@@ -39,13 +39,14 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(host: &Host, socket: &str) -> Runtime {
-        Runtime { client: Client::new(host, "RuntimeService"), socket: socket.to_owned() }
+        Runtime { client: Client::new(host, crate::probe::cri::RUNTIME_SERVICE), socket: socket.to_owned() }
     }
 
     /// For a runtime that does not tell which image it uses for sandboxes.
     pub async fn pause_image(&self) -> Result<Option<String>, ProbeError> {
-        let listed: cri::ListImagesResponse =
-            Client::new(&self.client.host, "ImageService").call(&self.socket, "ListImages", Empty {}).await?;
+        let listed: cri::ListImagesResponse = Client::new(&self.client.host, crate::probe::cri::IMAGE_SERVICE)
+            .call(&self.socket, "ListImages", Empty {})
+            .await?;
         let tags =
             listed.images.into_iter().flat_map(|image| image.repo_tags.into_iter().map(move |tag| (image.pinned, tag)));
         Ok(tags.filter(|(_, tag)| tag.contains("pause")).max().map(|(_, tag)| tag))

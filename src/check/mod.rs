@@ -4,6 +4,7 @@ mod cgroup;
 mod common;
 mod control_plane;
 pub mod custom;
+mod devices;
 mod etcd;
 mod host;
 mod kernel;
@@ -15,6 +16,7 @@ mod runtime;
 mod table;
 #[cfg(test)]
 pub mod tests;
+mod volumes;
 
 pub use canary::{CanaryNeed, Symptom};
 pub use clock::{BOOT, Clock, Interval};
@@ -27,6 +29,7 @@ pub use host::time::TIME_SYNC;
 pub use measurement::Measurement;
 pub use network::dns::DNS;
 pub use network::firewall::FIREWALL;
+pub use network::kubelet_port::KUBELET_PORT;
 pub use network::pod_traffic::POD_TRAFFIC;
 pub use network::services::SERVICES;
 pub use parts::Parts;
@@ -38,6 +41,7 @@ pub use table::CHECKS;
 pub use view::{Focus, View};
 
 use crate::base::Stage;
+use crate::config::{Config, Severity};
 use crate::facts::layout::Layout;
 
 pub struct Check {
@@ -64,15 +68,29 @@ pub enum Importance {
     Explains,
     /// It only warns, and no verdict waits even for its first probe, which asks what may not be there yet.
     Advises,
+    /// It is about what only some pods need. It warns, and fails for what this key of the config names.
+    IfNeeded(&'static str),
+}
+
+impl Check {
+    /// Whether the config makes it fail where it would warn.
+    pub fn is_required(&self, config: &Config) -> bool {
+        let is_needed = matches!(self.importance, Importance::IfNeeded(key) if config.has_items(key));
+        config.raises(self.id) || (is_needed && config.severity(self.id) == Severity::On)
+    }
 }
 
 impl Importance {
     pub fn name(self) -> &'static str {
         match self {
             Importance::Essential => "essential",
-            Importance::CanFail | Importance::Explains => "can-fail",
+            Importance::CanFail | Importance::Explains | Importance::IfNeeded(_) => "can-fail",
             Importance::OnlyWarns | Importance::Advises => "only-warns",
         }
+    }
+
+    pub fn only_warns(self) -> bool {
+        matches!(self, Importance::OnlyWarns | Importance::Advises)
     }
 
     /// Whether what it finds can make a stage not ready that would be ready without it.
@@ -91,7 +109,7 @@ impl Importance {
             Importance::Essential => true,
             Importance::CanFail => !is_one_of(&[Reason::PermissionDenied, Reason::NothingToProbe]),
             Importance::OnlyWarns | Importance::Explains => is_one_of(&[Reason::NotProbedYet]),
-            Importance::Advises => false,
+            Importance::Advises | Importance::IfNeeded(_) => false,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
-use crate::report::{Selection, Target, check_named, excludable};
+use crate::report::{Selection, Target, excludable, strict_named};
 
 #[derive(Args, Default)]
 pub struct Question {
@@ -15,8 +15,8 @@ pub struct Question {
     /// `host` ignores faults that may be on other machines
     #[arg(long, default_value = "cluster")]
     scope: Reach,
-    /// Fail on this check's warning; may be repeated
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_named)]
+    /// Fail on this check's warning; takes all, or a pattern such as 'volumes.*'; may be repeated
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = strict_named)]
     strict: Vec<String>,
     /// The format [default: summary on a terminal, and text elsewhere]
     #[arg(long, short)]

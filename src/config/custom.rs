@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 
 pub use super::value::{KERNEL_LOG, compile};
 use super::{Config, Severity, Value, ValueType, split};
-use crate::base::Stage;
 use crate::base::clock::parse_duration;
 use crate::base::text::shell_word;
+use crate::base::{Remedy, Stage};
 
 pub const TABLE: &str = "check";
 pub const ID_PREFIX: &str = "custom.";
 pub const COUNT_LIMIT: usize = 64;
 /// As node-problem-detector gives its plugins.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Two timeouts of this length still fit into the wait for fresh facts.
+const QUICK: Duration = Duration::from_secs(10);
+const USUAL_INTERVAL: Duration = Duration::from_secs(10);
 const USUAL_UNTIL: Duration = Duration::from_secs(600);
 
 pub const SUBJECTS: [&str; 5] = ["unit", "url", "file", "command", "log"];
@@ -34,6 +37,9 @@ pub const FIELDS: &[(&str, ValueType)] = &[
     ("stage", ValueType::OneOf(&Stage::NAMES)),
     ("severity", ValueType::OneOf(&["fail", "warn", "off"])),
     ("timeout", ValueType::Timeout),
+    ("interval", ValueType::Interval),
+    ("devices", ValueType::Devices),
+    ("remedy", ValueType::OneOf(&Remedy::NAMES)),
     ("fix", ValueType::Line),
 ];
 
@@ -44,6 +50,10 @@ pub struct CustomCheck {
     pub stage: Stage,
     pub severity: Severity,
     pub timeout: Duration,
+    pub interval: Duration,
+    /// All that its command may open. A name may be a pattern.
+    pub devices: Vec<String>,
+    pub remedy: Option<Remedy>,
     pub fix: Option<String>,
 }
 
@@ -71,6 +81,16 @@ pub struct LogRule {
 impl CustomCheck {
     pub fn id(&self) -> String {
         format!("{ID_PREFIX}{}", self.name)
+    }
+
+    /// It runs only at its interval, and a caller who wants fresh facts gets its last result.
+    pub fn is_slow(&self) -> bool {
+        self.timeout > QUICK || self.interval > USUAL_INTERVAL
+    }
+
+    /// How much longer than usual it may take from one result to the next. A failing command runs twice, and a timeout is repeated.
+    pub fn further_time(&self) -> Duration {
+        if self.is_slow() { self.interval + 4 * self.timeout } else { Duration::ZERO }
     }
 }
 
@@ -100,12 +120,18 @@ impl Config {
             })),
         })?;
         // A line says that something happened, and not that pods cannot run. Others may get text into a log, too.
-        let usual_severity = if matches!(subject, CustomSubject::Log(_)) { "warn" } else { "fail" };
+        let usual_severity = if matches!(subject, CustomSubject::Log(_)) { Severity::Warn } else { Severity::On };
         Some(CustomCheck {
             name: crate::base::text::one_line(name),
             subject,
             stage: text("stage").and_then(|stage| Stage::named(&stage).ok()).unwrap_or(Stage::Node),
-            severity: Severity::named(&text("severity").unwrap_or(usual_severity.to_owned())),
+            severity: text("severity").map_or(usual_severity, |word| match Severity::named(&word) {
+                Severity::Fail => Severity::On,
+                other => other,
+            }),
+            interval: text("interval").and_then(|it| parse_duration(&it).ok()).unwrap_or(USUAL_INTERVAL),
+            devices: value("devices").and_then(Value::list).unwrap_or_default().to_vec(),
+            remedy: text("remedy").and_then(|name| Remedy::named(&name)),
             timeout: text("timeout").and_then(|timeout| parse_duration(&timeout).ok()).unwrap_or(USUAL_TIMEOUT),
             fix: text("fix"),
         })

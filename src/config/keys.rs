@@ -57,6 +57,11 @@ keys! {
     CANARY_AUTOMATIC: bool, "canary.automatic", ValueType::Switch;
     PODS_REQUIRE: Vec<String>, "pods.require", ValueType::PodPatterns;
     PODS_IGNORE: Vec<String>, "pods.ignore", ValueType::PodPatterns;
+    NEEDS_REGISTRIES: Vec<String>, "needs.registries", ValueType::Registries;
+    NEEDS_CSI_DRIVERS: Vec<String>, "needs.csi-drivers", ValueType::Names;
+    NEEDS_DEVICES: Vec<String>, "needs.devices", ValueType::Counts;
+    NEEDS_RUNTIME_HANDLERS: Vec<String>, "needs.runtime-handlers", ValueType::Names;
+    NEEDS_DIRECTORIES: Vec<String>, "needs.directories", ValueType::Paths;
     TAINTS_FAIL: Vec<String>, "taints.fail", ValueType::Patterns;
     TAINTS_IGNORE: Vec<String>, "taints.ignore", ValueType::Patterns;
     STATE_DIRECTORY: String, "state.directory", ValueType::Path;
@@ -86,4 +91,4 @@ pub const THRESHOLDS: &[(&str, u64)] = &[
 ];
 
 /// What `checks.ID` and `checks.ID/REASON` accept.
-pub const SEVERITY: ValueType = ValueType::OneOf(&["on", "warn", "off"]);
+pub const SEVERITY: ValueType = ValueType::OneOf(&["on", "fail", "warn", "off"]);

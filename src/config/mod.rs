@@ -60,6 +60,8 @@ impl From<Config> for BTreeMap<String, Setting> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
     On,
+    /// A warning fails too.
+    Fail,
     Warn,
     Off,
 }
@@ -67,6 +69,7 @@ pub enum Severity {
 impl Severity {
     fn named(word: &str) -> Severity {
         match word {
+            "fail" => Severity::Fail,
             "warn" => Severity::Warn,
             "off" => Severity::Off,
             _ => Severity::On,
@@ -157,6 +160,23 @@ impl Config {
         self.severity(if self.settings.contains_key(&format!("checks.{name}")) { &name } else { check })
     }
 
+    /// Whether the check, or one of its reasons, is set to fail.
+    pub fn raises(&self, check: &str) -> bool {
+        self.settings.iter().any(|(key, setting)| {
+            setting.value.text() == Some("fail")
+                && key.strip_prefix("checks.").is_some_and(|name| name.split('/').next() == Some(check))
+        })
+    }
+
+    /// Whether the list with this key names anything.
+    pub fn has_items(&self, key: &str) -> bool {
+        self.value(key).and_then(Value::list).is_some_and(|items| !items.is_empty())
+    }
+
+    pub fn needed_devices(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.list(&keys::NEEDS_DEVICES).iter().filter_map(|item| value::name_and_count(item))
+    }
+
     pub fn threshold(&self, key: &Key<u64>) -> u64 {
         self.value(key.name).and_then(Value::number).or_else(|| usual_threshold(key.name)).unwrap_or_default()
     }
@@ -197,7 +217,7 @@ impl Config {
         match kind {
             ValueType::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
             ValueType::Switch => Some(Value::Switch(name == keys::CANARY_AUTOMATIC.name)),
-            ValueType::PodPatterns | ValueType::Patterns => Some(Value::List(Vec::new())),
+            _ if kind.may_be_empty() => Some(Value::List(Vec::new())),
             ValueType::Number(..) => usual_threshold(name).map(Value::Number),
             _ if name == keys::STATE_DIRECTORY.name => Some(Value::Text(DEFAULT_STATE_DIRECTORY.into())),
             _ if name == keys::HTTP_CONTROL_SOCKET.name => Some(Value::Text(DEFAULT_CONTROL_SOCKET.into())),

@@ -116,7 +116,9 @@ fn flatten<'a>(prefix: &str, table: &'a DeTable<'a>, leaves: &mut Vec<(String, u
     for (key, value) in table {
         let name = format!("{prefix}{}", key.get_ref());
         match value.get_ref() {
-            DeValue::Table(inner) if !inner.is_empty() && name.len() <= NAME_LIMIT => {
+            DeValue::Table(inner)
+                if !inner.is_empty() && name.len() <= NAME_LIMIT && name != keys::NEEDS_DEVICES.name =>
+            {
                 flatten(&format!("{name}."), inner, leaves)
             }
             leaf => leaves.push((name, key.span().start, leaf)),

@@ -82,6 +82,10 @@ fn verify_check(name: &str, fields: &Fields, _: &[&str]) -> Result<(), String> {
             format!("must have exactly one of {}", list(&custom::SUBJECTS))
         }
         _ if has(&"ca") && !has(&"url") => "has a `ca` but no `url`".to_owned(),
+        _ if has(&"devices") && !has(&"command") => "has `devices` but no `command`".to_owned(),
+        _ if has(&"interval") && (has(&"unit") || has(&"log")) => {
+            "has an `interval`, but a unit or a log is followed all the time".to_owned()
+        }
         _ if has(&"log") && !has(&"pattern") => "has a `log` but no `pattern`".to_owned(),
         Some(field) if !has(&"log") => format!("has `{field}` but no `log`"),
         _ => return Ok(()),

@@ -9,8 +9,10 @@ use toml::de::DeValue;
 use super::pattern::{self, PATTERN_LIMIT, Pattern};
 use crate::base::clock::parse_duration;
 
-/// Two timeouts of this length still fit into the wait for fresh facts.
-pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(300);
+const INTERVALS: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+/// Each thing that a node needs is probed on its own.
+const NEEDS_LIMIT: usize = 16;
 const REGEX_LIMIT: usize = 1000;
 pub const KERNEL_LOG: &str = "kernel";
 /// Others write these conditions.
@@ -65,6 +67,13 @@ pub enum ValueType {
     AnyUnit,
     Command,
     Timeout,
+    Interval,
+    Devices,
+    Registries,
+    Names,
+    Paths,
+    /// A table of names and numbers, which is kept as a list of `NAME=NUMBER`.
+    Counts,
     Line,
     ConditionType,
     Delay,
@@ -84,7 +93,23 @@ pub fn compile(pattern: &str) -> Option<regex_lite::Regex> {
         .flatten()
 }
 
+/// The name is that of an extended resource, which has a domain.
+pub(super) fn name_and_count(item: &str) -> Option<(&str, u64)> {
+    let (name, count) = item.split_once('=')?;
+    let (domain, rest) = name.split_once('/')?;
+    let count = count.parse().ok().filter(|count| *count > 0)?;
+    [domain, rest].iter().all(|part| ValueType::Name.accepts_word(part)).then_some((name, count))
+}
+
 impl ValueType {
+    pub(super) fn may_be_empty(self) -> bool {
+        self.is_of_needs() || matches!(self, ValueType::PodPatterns | ValueType::Patterns)
+    }
+
+    fn is_of_needs(self) -> bool {
+        matches!(self, ValueType::Registries | ValueType::Names | ValueType::Paths | ValueType::Counts)
+    }
+
     pub fn wants(self) -> String {
         match self {
             ValueType::Switch => "true or false".into(),
@@ -96,6 +121,18 @@ impl ValueType {
                     .into()
             }
             ValueType::Timeout => format!("a duration such as \"5s\", of at most {} s", LONGEST_TIMEOUT.as_secs()),
+            ValueType::Interval => "a duration such as \"5m\", from a second to a day".into(),
+            ValueType::Devices => "a list of paths below /dev, such as [\"/dev/nvme0\", \"/dev/nvidia*\"]".into(),
+            ValueType::Registries => format!(
+                "a list of up to {NEEDS_LIMIT} registries as an image names them, with no scheme or path, such as [\"registry.example.com:5000\"]"
+            ),
+            ValueType::Names => format!("a list of up to {NEEDS_LIMIT} names"),
+            ValueType::Paths => format!("a list of up to {NEEDS_LIMIT} absolute paths"),
+            ValueType::Counts => {
+                format!(
+                    "a table of up to {NEEDS_LIMIT} resources with their counts, such as {{ \"nvidia.com/gpu\" = 8 }}"
+                )
+            }
             ValueType::Line => "one line of text".into(),
             ValueType::ConditionType => {
                 "a name such as \"NeedsReboot\", and not that of one of the kubelet's conditions or NodeReadyChecks"
@@ -134,6 +171,12 @@ impl ValueType {
             DeValue::Array(items) => {
                 Value::List(items.iter().map(|it| it.get_ref().as_str().map(String::from)).collect::<Option<_>>()?)
             }
+            DeValue::Table(counts) if matches!(self, ValueType::Counts) => {
+                let item = |name: &str, count: &DeValue<'_>| Some(format!("{name}={}", count.as_integer()?.as_str()));
+                Value::List(
+                    counts.iter().map(|(name, count)| item(name.get_ref(), count.get_ref())).collect::<Option<_>>()?,
+                )
+            }
             _ => return None,
         };
         self.accepts(&value).then_some(value)
@@ -148,15 +191,16 @@ impl ValueType {
     }
 
     fn accepts(self, value: &Value) -> bool {
-        let is_list = matches!(
-            self,
-            ValueType::Urls
-                | ValueType::Addresses
-                | ValueType::PodPatterns
-                | ValueType::Patterns
-                | ValueType::AnyOf(_)
-                | ValueType::CheckNames
-        );
+        let is_list = self.may_be_empty()
+            || matches!(
+                self,
+                ValueType::Urls
+                    | ValueType::Addresses
+                    | ValueType::AnyOf(_)
+                    | ValueType::CheckNames
+                    | ValueType::Devices
+            );
+        let limit = if self.is_of_needs() { NEEDS_LIMIT } else { PATTERN_LIMIT };
         match value {
             Value::Switch(_) => matches!(self, ValueType::Switch),
             Value::Number(number) => matches!(self, ValueType::Number(least, most) if (least..=most).contains(number)),
@@ -165,10 +209,8 @@ impl ValueType {
                     && !argv.concat().contains('\0')
             }
             Value::Text(text) => !is_list && self.accepts_word(text),
-            Value::List(items) if items.is_empty() => matches!(self, ValueType::PodPatterns | ValueType::Patterns),
-            Value::List(items) => {
-                is_list && items.len() <= PATTERN_LIMIT && items.iter().all(|item| self.accepts_word(item))
-            }
+            Value::List(items) if items.is_empty() => self.may_be_empty(),
+            Value::List(items) => is_list && items.len() <= limit && items.iter().all(|item| self.accepts_word(item)),
         }
     }
 
@@ -190,8 +232,16 @@ impl ValueType {
             }
             ValueType::Timeout => parse_duration(word).is_ok_and(|it| !it.is_zero() && it <= LONGEST_TIMEOUT),
             ValueType::Line | ValueType::CheckNames => !word.trim().is_empty() && !word.contains(char::is_control),
-            ValueType::Name => is_name,
-            ValueType::Path => word.starts_with('/') && !word.contains(char::is_control),
+            ValueType::Interval => parse_duration(word).is_ok_and(|it| INTERVALS.contains(&it)),
+            ValueType::Devices => {
+                word.starts_with("/dev/") && !word.contains(|c: char| c.is_whitespace() || c.is_control())
+            }
+            ValueType::Registries => {
+                !word.contains(['/', '@']) && crate::base::Url::parse(&format!("https://{word}")).is_some()
+            }
+            ValueType::Counts => name_and_count(word).is_some(),
+            ValueType::Name | ValueType::Names => is_name,
+            ValueType::Path | ValueType::Paths => word.starts_with('/') && !word.contains(char::is_control),
             ValueType::Unit => is_name && word.ends_with(".service"),
             ValueType::Url | ValueType::Urls => crate::base::Url::parse(word).is_some() && !word.contains('@'),
             ValueType::OneOf(words) | ValueType::AnyOf(words) => words.contains(&word),

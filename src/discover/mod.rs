@@ -15,6 +15,7 @@ pub mod ordering;
 mod plan;
 mod privileges;
 mod process;
+mod registries;
 mod runtime;
 mod runtime_config;
 mod runtimes;

@@ -116,6 +116,8 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
         next_start: own.is_none().then(|| next_start(discovery, config.next_start, &unit, &search_path)),
         proxy_file: ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(|name| file_that_sets(discovery, &unit, name)),
         sandbox_image: config.sandbox_image,
+        registries: config.registries,
+        handlers: config.handlers,
         cri_disabled_by: config.cri_disabled_by,
         oci_runtime: config.oci_runtime,
         unit_is_guessed: false,

@@ -1,18 +1,21 @@
 //! What only a runtime's own config can tell. Each runtime has its own format and rules.
 
+use std::collections::BTreeMap;
+
 use toml::{Table, Value};
 
 use super::command::Flags;
 use super::discovery::Discovery;
-use crate::base::text::{bounded, fits, join, line_number, parent};
+use crate::base::text::{bounded, fits, join, parent};
 use crate::facts::kubelet::Driver;
 use crate::facts::layout::NextStart;
+use crate::facts::registries::RegistrySettings;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
 const FILE_LIMIT: usize = 64;
 /// The CRI plugin of containerd 1, and of containerd 2.
-const CRI_1: &str = "io.containerd.grpc.v1.cri";
+pub(super) const CRI_1: &str = "io.containerd.grpc.v1.cri";
 const CRI_2: &str = "io.containerd.cri.v1.runtime";
 
 /// What is not set is absent.
@@ -30,6 +33,8 @@ pub struct RuntimeConfig {
     pub cni_network: Option<String>,
     /// With the OCI runtime that it names in `missing_program`, which has yet to be looked for.
     pub next_start: NextStart,
+    pub registries: RegistrySettings,
+    pub handlers: BTreeMap<String, String>,
 }
 
 /// Is given the main config file, and the runtime's flags.
@@ -56,6 +61,8 @@ pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runti
         cri_disabled_by: cri_disabled_by(&files),
         oci_runtime: None,
         next_start: next_start(discovery.fs, &files, version),
+        registries: super::registries::of_containerd(&files),
+        handlers: BTreeMap::new(),
     }
 }
 
@@ -100,12 +107,17 @@ fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> N
 pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
     let drop_ins = discovery.optional(&flags.owned("config-dir").unwrap_or(format!("{main}.d")), HostFs::list);
     let drop_ins = drop_ins.into_iter().filter(|path| !discovery.fs.metadata(path).is_ok_and(|meta| meta.is_dir()));
-    let read = |path: String| (path.clone(), discovery.optional(&path, read_toml));
+    let read = |path: String| (path.clone(), discovery.optional(&path, HostFs::toml));
     let files: Vec<_> = [main.to_owned()].into_iter().chain(drop_ins).take(FILE_LIMIT).map(read).collect();
     // CRI-O shares its storage with Podman.
     let shared = || text(&[read("/etc/containers/storage.conf".to_owned())], &[&["storage", "graphroot"]]);
     let default_runtime = text(&files, &[&["crio", "runtime", "default_runtime"]]);
+    let tables = files.iter().filter_map(|(_, table)| table.get("crio")?.get("runtime")?.get("runtimes")?.as_table());
+    let program =
+        |name: &str| text(&files, &[&["crio", "runtime", "runtimes", name, "runtime_path"]]).unwrap_or(bounded(name));
     RuntimeConfig {
+        registries: RegistrySettings::default(),
+        handlers: tables.flatten().take(FILE_LIMIT).map(|(name, _)| (bounded(name), program(name))).collect(),
         socket: flags.owned("listen").or(text(&files, &[&["crio", "api", "listen"]])),
         data_directory: flags.owned("root").or(text(&files, &[&["crio", "root"]])).or_else(shared),
         sandbox_image: text(&files, &[&["crio", "image", "pause_image"]]),
@@ -119,8 +131,7 @@ pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeCon
             .map_or_else(|| texts(&files, &[&["crio", "network", "plugin_dirs"]]), |directory| vec![directory]),
         cri_disabled_by: None,
         next_start: NextStart { files: files.iter().map(|(file, _)| file.clone()).collect(), ..NextStart::default() },
-        oci_runtime: default_runtime
-            .map(|name| text(&files, &[&["crio", "runtime", "runtimes", &name, "runtime_path"]]).unwrap_or(name)),
+        oci_runtime: default_runtime.map(|name| program(&name)),
     }
 }
 
@@ -148,20 +159,11 @@ fn read_json(fs: &HostFs, path: &str) -> Result<serde_json::Value, ProbeError> {
     if text.trim().is_empty() { Ok(serde_json::Value::Null) } else { serde_json::from_str(&text).map_err(invalid) }
 }
 
-fn read_toml(fs: &HostFs, path: &str) -> Result<Table, ProbeError> {
-    let text = fs.text(path)?;
-    // The parser's own message quotes the file, which may hold a registry's password.
-    text.parse().map_err(|error: toml::de::Error| {
-        let line = line_number(&text, error.span().unwrap_or_default().start);
-        ProbeError::new(ErrorKind::Invalid, format!("{path}: not valid TOML at line {line}"))
-    })
-}
-
 /// containerd's main file and its imports. A later one overrides an earlier.
 fn with_imports(discovery: &Discovery<'_>, main: &str) -> Vec<(String, Table)> {
     let (mut paths, mut files) = (vec![main.to_owned()], Vec::new());
     while let Some(file) = paths.get(files.len()).filter(|_| files.len() < FILE_LIMIT).cloned() {
-        let table = discovery.optional(&file, read_toml);
+        let table = discovery.optional(&file, HostFs::toml);
         // From 2.2 on, containerd imports this directory unasked.
         let implicit = (files.is_empty() && !table.contains_key("imports")).then_some("conf.d/*.toml");
         for pattern in strings(&table, "imports").chain(implicit).take(FILE_LIMIT) {
@@ -180,7 +182,7 @@ fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + u
     table.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 
-fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) -> Option<&'a Value> {
+pub(super) fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) -> Option<&'a Value> {
     let at = |table: &'a Table, path: &[&str]| {
         let (first, rest) = path.split_first()?;
         rest.iter().try_fold(table.get(*first)?, |value, key| value.get(key))

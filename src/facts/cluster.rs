@@ -1,8 +1,11 @@
 //! What etcd and the API server say.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::devices::Count;
 use super::pod_spec::secrets::SecretSources;
 use super::runtime::{Run, RunState};
 use super::starts::Request;
@@ -58,11 +61,16 @@ pub struct Node {
     /// Our own condition.
     pub checks: Option<Condition>,
     /// Our further conditions, by type.
-    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
-    pub repair_conditions: std::collections::BTreeMap<String, Condition>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub repair_conditions: BTreeMap<String, Condition>,
     pub taints: Vec<Taint>,
     pub pod_subnets: Vec<String>,
     pub pod_limit: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Count>,
+    /// Those that the kubelet has registered.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub csi_drivers: BTreeSet<String>,
     /// Its InternalIPs.
     pub addresses: Option<Vec<std::net::IpAddr>>,
     /// A cloud provider has given it those, which need not be the host's own.
@@ -111,6 +119,9 @@ pub struct Pod {
     /// Since when it has had no sandbox.
     pub awaits_sandbox: Option<Timestamp>,
     pub containers: Vec<Container>,
+    /// Those of its images.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub registries: BTreeSet<String>,
     /// While it has no sandbox, or a container that has not started.
     pub request: Option<Request>,
     /// When its grace period ends, while the kubelet has yet to finish its deletion.
@@ -151,6 +162,11 @@ impl Pod {
     pub fn required_daemon_set(&self) -> Option<String> {
         let is_required = self.mounts_cni || (self.node_critical && self.namespace == SYSTEM_NAMESPACE);
         self.daemon_set.as_ref().filter(|_| is_required).map(|name| format!("{}/{name}", self.namespace))
+    }
+
+    /// Only an administrator can have made it.
+    pub fn is_of_system(&self) -> bool {
+        self.namespace == SYSTEM_NAMESPACE || self.required_daemon_set().is_some()
     }
 
     /// Whether the node depends on this pod, if it is not a static one. `patterns` are those of `pods.require`.

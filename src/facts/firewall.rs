@@ -1,4 +1,4 @@
-//! The firewall's rules that a forwarded packet can meet, in one form for iptables and nftables.
+//! The firewall's rules that a forwarded or incoming packet can meet, in one form for iptables and nftables.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Firewall {
     pub tables: Vec<Table>,
-    /// Why a table with a forward chain is not among them.
+    /// Why a table with a forward or input chain is not among them.
     pub unread: Vec<String>,
 }
 
@@ -20,7 +20,7 @@ pub struct Table {
     pub program: String,
     pub family: Family,
     pub name: String,
-    /// The forward chains, and those that they lead to.
+    /// The forward and input chains, and those that they lead to.
     pub chains: BTreeMap<String, Chain>,
 }
 
@@ -43,8 +43,10 @@ impl Family {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Chain {
-    /// Only a forward chain has one.
+    /// Only a forward or input chain has one.
     pub policy: Option<Action>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_input: bool,
     pub rules: Vec<Rule>,
 }
 
@@ -69,6 +71,8 @@ pub enum Match {
     /// States and statuses of the connection, in small letters.
     State(Vec<String>),
     Protocol(Vec<String>),
+    /// The first and the last of each range of destination ports.
+    Ports(Vec<(u16, u16)>),
     IsIpv6(bool),
     /// The packet's mark has one of these bits.
     MarkBits(u32),

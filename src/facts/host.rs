@@ -131,3 +131,24 @@ pub struct KernelLimit {
 }
 
 pub const MOUNT_MAX: &str = "fs.mount-max";
+
+/// A unit whose tasks all wait for one resource for much of the time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stall {
+    pub unit: String,
+    pub resource: Resource,
+    /// Of the last minute, and of the last 10 s too.
+    pub percent: u8,
+    /// The file in its cgroup that sets a limit on that resource.
+    pub limit: Option<String>,
+    /// The pods that use most of it, as `namespace/name`.
+    pub pods: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resource {
+    Cpu,
+    Io,
+    Memory,
+}

@@ -81,6 +81,9 @@ pub struct Disk {
     pub path: String,
     /// By the kernel's names: the filesystem's own device, and then all that it is made of.
     pub devices: Vec<String>,
+    /// It is a data directory, without which the node itself runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_volumes: bool,
 }
 
 /// Whether a time service keeps the clock.

@@ -81,6 +81,8 @@ fields! {
     MERGE_EVICTION "mergeDefaultEvictionSettings" "" Shape::Switch(Some(false));
     ROTATE_CERTIFICATES "rotateCertificates" "rotate-certificates" Shape::Switch(Some(false));
     SERVER_TLS_BOOTSTRAP "serverTLSBootstrap" "rotate-server-certificates" Shape::Switch(Some(false));
+    DEBUGGING_HANDLERS "enableDebuggingHandlers" "enable-debugging-handlers" Shape::Switch(Some(true));
+    SERIAL_PULLS "serializeImagePulls" "serialize-image-pulls" Shape::Switch(None);
     DRIVER_FROM_CRI "featureGates/KubeletCgroupDriverFromCRI" "" Shape::Switch(None);
 }
 

@@ -7,7 +7,9 @@ pub mod certificate;
 pub mod cgroup;
 pub mod cluster;
 pub mod custom;
+pub mod devices;
 mod error;
+pub mod exec;
 mod fact;
 pub mod firewall;
 pub mod host;
@@ -15,9 +17,11 @@ pub mod kernel;
 pub mod kubelet;
 pub mod layout;
 pub mod links;
+pub mod needs;
 pub mod network;
 pub mod pod_spec;
 pub mod programs;
+pub mod registries;
 pub mod runtime;
 pub mod services;
 pub mod silence;
@@ -25,6 +29,7 @@ pub mod starts;
 pub mod system;
 pub mod trust;
 pub mod unit;
+pub mod volumes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -142,6 +147,23 @@ facts! {
     KERNEL kernel: kernel::Kernel, "kernel", USUAL_AGE;
     TIME_SYNC time_sync: kernel::TimeSync, "time-sync", ANY_AGE;
     SILENCES silences: Vec<silence::Silence>, "silences", ANY_AGE;
+    LOOKUPS lookups: needs::Lookups, "lookups", ANY_AGE;
+    MIRRORS mirrors: Vec<registries::RegistryDirectory>, "mirrors", WATCHED_AGE;
+    REGISTRIES registries: registries::Registries, "registries", WATCHED_AGE;
+    PULL_QUEUE pull_queue: registries::PullQueue, "pull-queue", API_AGE;
+    /// The kubelet's newest line about a credential provider that fails, by registry.
+    PROVIDER_ERRORS provider_errors: BTreeMap<String, String>, "credential-providers", ANY_AGE;
+    CSI csi: volumes::Csi, "csi", WATCHED_AGE;
+    MOUNT_HELPERS mount_helpers: Vec<volumes::HelperState>, "mount-helpers", API_AGE;
+    MOUNTS mounts: volumes::Mounts, "mounts", API_AGE;
+    /// The network mounts that do not answer.
+    HUNG_MOUNTS hung_mounts: Vec<(volumes::NetworkMount, ProbeError)>, "network-mounts", API_AGE;
+    DATA_DISKS data_disks: Vec<volumes::DataDisk>, "data-directories", USUAL_AGE;
+    NVIDIA nvidia: devices::Nvidia, "nvidia", WATCHED_AGE;
+    HANDLERS handlers: Vec<devices::HandlerProgram>, "runtime-handlers", WATCHED_AGE;
+    EXEC exec: exec::Exec, "exec", API_AGE;
+    /// `None` where the kernel does not measure pressure.
+    STALLS stalls: Option<Vec<host::Stall>>, "pressure", API_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

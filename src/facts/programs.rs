@@ -10,6 +10,12 @@ pub enum Role {
     CniPlugin,
 }
 
+impl Role {
+    pub fn of_runtime(program: &str) -> Role {
+        if crate::base::text::file_name(program).contains("shim") { Role::Shim } else { Role::OciRuntime }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub path: String,

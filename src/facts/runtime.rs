@@ -1,5 +1,7 @@
 //! The container runtime, and the pods that it holds.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,21 @@ pub struct Runtime {
     pub cni: Option<CniSettings>,
     /// The directory whose filesystem the kubelet measures for images.
     pub image_directory: Option<String>,
+    /// The programs of each runtime handler, where they are known.
+    pub handlers: Option<BTreeMap<String, Vec<String>>>,
+    /// The `config_path` that it runs with, where it tells that.
+    pub registry_path: Option<String>,
+}
+
+impl Runtime {
+    pub fn is_cri_o(&self) -> bool {
+        self.name == "cri-o"
+    }
+
+    pub fn minor_version(&self) -> Option<(u32, u32)> {
+        let mut parts = self.version.trim_start_matches('v').split('.');
+        parts.next()?.parse().ok().zip(parts.next()?.parse().ok())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

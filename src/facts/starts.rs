@@ -1,6 +1,6 @@
 //! How far new pods have got, and what the kubelet says of those that fail.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Facts;
 use super::cluster::SYSTEM_NAMESPACE;
 use super::kubelet::MAX_PODS;
+use super::needs::Uses;
 use crate::base::clock::Tick;
 
 const HANG_LIMIT: Duration = Duration::from_secs(80);
@@ -80,6 +81,8 @@ pub struct Request {
     /// The reason and message with which the kubelet has turned it away.
     pub refusal: Option<(String, String)>,
     pub containers: Vec<Unstarted>,
+    #[serde(skip_serializing_if = "Uses::is_empty")]
+    pub uses: Uses,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -100,6 +103,9 @@ pub struct Starts {
     /// The id of the newest sandbox that is ready.
     pub newest_sandbox: Option<String>,
     pub ready_sandboxes: u64,
+    /// The runtime handlers that they have asked for.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub handlers: BTreeSet<String>,
 }
 
 /// The kubelet makes a directory just before each call to the runtime, which dates that call.

@@ -13,9 +13,8 @@ use nix::libc;
 use procfs::process::MountInfo;
 use serde_json::Value;
 
-use super::MOUNTS;
 use super::watcher::{ANY, Callers, Watcher};
-use crate::base::text::join;
+use crate::base::text::{join, line_number};
 use crate::base::yaml;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 
@@ -199,10 +198,18 @@ impl HostFs {
     }
 
     /// Calls `each` with every line of `mountinfo`, which on a host that leaks mounts is too large to hold.
-    pub fn visit_mounts(&self, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
-        let failed = |error| ProbeError::io(MOUNTS, &error);
-        let table = open_regular_file(&self.locate(MOUNTS))
-            .or_else(|error| open_regular_file(&self.locate("/proc/self/mountinfo")).map_err(|_| error));
+    pub fn visit_mounts(&self, each: impl FnMut(&str)) -> Result<(), ProbeError> {
+        self.visit_mounts_of(1, each)
+    }
+
+    /// The same in the namespace of any process.
+    pub fn visit_mounts_of(&self, pid: u32, mut each: impl FnMut(&str)) -> Result<(), ProbeError> {
+        let file = format!("/proc/{pid}/mountinfo");
+        let failed = |error| ProbeError::io(&file, &error);
+        let table = open_regular_file(&self.locate(&file)).or_else(|error| match pid {
+            1 => open_regular_file(&self.locate("/proc/self/mountinfo")).map_err(|_| error),
+            _ => Err(error),
+        });
         BufReader::new(table.map_err(failed)?.take(MOUNT_TABLE_LIMIT))
             .split(b'\n')
             .try_for_each(|line| line.map(|line| each(&String::from_utf8_lossy(&line))))
@@ -218,6 +225,19 @@ impl HostFs {
     /// For a file that may be empty, or hold only comments.
     pub fn yaml_or_null(&self, path: &str) -> Result<Value, ProbeError> {
         yaml::parse(&self.bytes(path)?).map_err(|why| ProbeError::new(ErrorKind::Invalid, format!("{path}: {why}")))
+    }
+
+    pub fn toml(&self, path: &str) -> Result<toml::Table, ProbeError> {
+        let text = self.text(path)?;
+        // The parser's own message quotes the file, which may hold a registry's password.
+        text.parse().map_err(|error: toml::de::Error| {
+            let line = line_number(&text, error.span().unwrap_or_default().start);
+            ProbeError::new(ErrorKind::Invalid, format!("{path}: not valid TOML at line {line}"))
+        })
+    }
+
+    pub fn modified(&self, path: &str) -> Option<jiff::Timestamp> {
+        self.metadata(path).and_then(|meta| meta.modified()).ok()?.try_into().ok()
     }
 
     /// Changes when one of the files does.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::program::{self, Ending, Output};
 use super::{HostFs, Trusted};
+use crate::base::text::{fits, parent};
 
 /// The unit sets it.
 const VARIABLE: &str = "NODEREADY_SANDBOXED";
@@ -14,7 +15,7 @@ const OVERHEAD: Duration = Duration::from_secs(4);
 const BEGUN: &str = "nodeready-unit-begun";
 const ENDED: &str = "nodeready-unit-ended-";
 
-fn is_sandboxed() -> bool {
+pub fn is_sandboxed() -> bool {
     std::env::var_os(VARIABLE).is_some_and(|value| value == "1")
 }
 
@@ -23,11 +24,20 @@ pub fn time_outside(limit: Duration) -> Duration {
     if is_sandboxed() { limit + OVERHEAD } else { Duration::ZERO }
 }
 
+/// The properties that close every device to a unit but these, if any is named. A pattern is for the file's name.
+fn only_devices(fs: &HostFs, devices: &[String]) -> Vec<String> {
+    let found =
+        devices.iter().flat_map(|name| fs.list(parent(name)).into_iter().flatten().filter(move |it| fits(name, it)));
+    let policy = devices.first().map(|_| "DevicePolicy=closed".to_owned());
+    found.map(|device| format!("DeviceAllow={device} rw")).chain(policy).collect()
+}
+
 /// `argv` is `command` by the host's paths. `None` where there is no sandbox, or systemd could not start it.
 pub fn run_outside(
     fs: &HostFs,
     command: &Trusted<Command>,
     argv: &[String],
+    devices: &[String],
     limit: Duration,
     output_limit: usize,
 ) -> Option<Output> {
@@ -44,7 +54,7 @@ pub fn run_outside(
         .get_envs()
         .filter_map(|(name, value)| Some(format!("--setenv={}={}", name.display(), value?.display())));
     tool.args(["--quiet", "--pipe", "--wait", "--collect", "--no-ask-password", "--description=A check of nodeready"])
-        .args(properties.map(|property| format!("--property={property}")))
+        .args(properties.into_iter().chain(only_devices(fs, devices)).map(|property| format!("--property={property}")))
         .args(variables)
         .arg("--")
         .args(argv.iter().map(|word| word.replace('$', "$$")));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::clock::parse_duration;
 use crate::base::text::one_line;
-use crate::report::{Selection, Target, check_named, excludable};
+use crate::report::{Selection, Target, excludable, strict_named};
 
 const KEYS: [&str; 9] =
     ["stable-for", "verbose", "fresh", "fresh-limit", "wait", "stage", "exclude", "strict", "scope"];
@@ -35,7 +35,7 @@ impl Query {
                 ("stable-for", _) => query.stable_for = parse_duration(&one_line(&value))?,
                 ("stage", name) => query.selection.target = Target::named(name).map_err(|why| one_line(&why))?,
                 ("exclude", _) => query.selection.exclude.extend(checks(excludable)?),
-                ("strict", _) => query.selection.strict.extend(checks(check_named)?),
+                ("strict", _) => query.selection.strict.extend(checks(strict_named)?),
                 ("scope", scope @ ("host" | "cluster")) => query.selection.host_only = scope == "host",
                 ("scope", other) => return Err(format!("scope must be host or cluster, not `{}`", one_line(other))),
                 (other, _) => {

@@ -12,9 +12,9 @@ use crate::facts::custom::Outcome;
 use crate::facts::{Facts, SlotSet};
 use crate::host::Host;
 use crate::net::AbortOnDrop;
-use crate::probe::custom::{self, JOBS, LABEL, SCHEDULE};
+use crate::probe::custom::{self, JOBS, LABEL};
 use crate::probe::log_watch::LogWatch;
-use crate::probe::{Caller, Mode};
+use crate::probe::{Caller, Mode, Schedule};
 
 /// Follows the config. A check that a reload leaves as it was goes on running.
 pub async fn follow(shared: Arc<Shared>, host: Host, mode: Mode) {
@@ -45,7 +45,9 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
     };
     // Any local user can ask a daemon for fresh facts, and must not make it start programs.
     let is_for_root = mode >= Mode::Command && custom::starts_program(&check);
-    let schedule = SCHEDULE.fresh_for(if is_for_root { Caller::Root } else { Caller::Anyone });
+    let usual = if is_for_root { Caller::Root } else { Caller::Anyone };
+    let schedule = Schedule { period: check.interval, ..Schedule::every(1) };
+    let schedule = schedule.fresh_for(if check.is_slow() { Caller::Nobody } else { usual });
     let mut scheduler = Scheduler::new(&shared, &host, SlotSet::NONE, SlotSet::NONE);
     loop {
         let (depth, start, mut pause) = (scheduler.begin(false), scheduler.start, schedule.period);
@@ -65,7 +67,8 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
             }
             let fact = facts.custom_checks.entry(check.name.clone()).or_default();
             let is_news = fact.record(scheduler.began, outcome);
-            pause = scheduler.pause(schedule, fact);
+            pause =
+                if check.is_slow() && fact.error.is_none() { check.interval } else { scheduler.pause(schedule, fact) };
             is_news
         });
         scheduler.end(depth, is_news);
@@ -82,6 +85,7 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
 pub fn freshness(facts: &Facts, check: &CustomCheck) -> Freshness {
     match facts.custom_checks.get(&check.name) {
         _ if !custom::checks(&facts.config).any(|probed| probed.name == check.name) => Freshness::IDLE,
+        Some(fact) if !fact.awaits_second_try() && check.is_slow() => Freshness::IDLE,
         Some(fact) if !fact.awaits_second_try() => Freshness { covers: fact.tried, settled: true },
         _ => Freshness::UNTRIED,
     }

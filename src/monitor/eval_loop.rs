@@ -128,7 +128,9 @@ impl EvalLoop {
         let decides = |check: &Check| {
             let unknown =
                 report.entry(check.id).filter(|it| it.status == Status::Unknown).and_then(|it| it.reason.as_deref());
-            check.importance.can_hold() || unknown.is_some_and(|reason| check.importance.holds_stage(reason))
+            check.importance.can_hold()
+                || check.is_required(&facts.config)
+                || unknown.is_some_and(|reason| check.importance.holds_stage(reason))
         };
         let built_in = report.reads.iter().zip(CHECKS).map(|(reads, check)| (of(*reads), decides(check)));
         (all, built_in.chain(own).take(report.checks.len()).collect())

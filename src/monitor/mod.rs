@@ -177,7 +177,8 @@ impl Monitor {
 
     /// Waits until every probe has run again, and then up to `patience` for the runs that those lead to.
     pub async fn refresh(&self, patience: Duration) {
-        self.run_again(None, FRESH_LIMIT, patience).await;
+        let slowest = self.config().custom_checks().iter().filter(|it| it.is_slow()).map(|it| it.timeout).max();
+        self.run_again(None, FRESH_LIMIT + 2 * slowest.unwrap_or_default(), patience).await;
     }
 
     /// The same for the probes that count for a question, for `limit` at most. Returns when it began, for `report_since`.

@@ -8,6 +8,7 @@ pub mod http;
 pub mod kubeconfig;
 pub mod netlink;
 pub mod proxy;
+pub mod registry;
 pub mod resolve;
 pub mod tls;
 

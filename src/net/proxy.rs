@@ -1,4 +1,4 @@
-//! Whether the kubelet's environment sends its requests through a proxy, by the rules of Go's HTTP client, and the way through one.
+//! Whether a program's environment sends its requests through a proxy, by the rules of Go's HTTP client, and the way through one.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -94,7 +94,7 @@ impl Proxy {
     }
 
     fn subject(&self) -> String {
-        format!("the kubelet's proxy {}", self.url.authority())
+        format!("the proxy {}", self.url.authority())
     }
 
     async fn by_socks(&self, stream: TcpStream, server: &Url) -> Result<Box<dyn Stream>, ProbeError> {

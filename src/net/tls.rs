@@ -34,6 +34,12 @@ pub struct Credentials {
     pub proxy: Option<String>,
 }
 
+impl Credentials {
+    pub fn trusting(authorities: String) -> Credentials {
+        Credentials { trusted: authorities, ..Credentials::default() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct LoadCredentials {
     pub endpoint: Endpoint,

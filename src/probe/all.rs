@@ -3,8 +3,8 @@
 use super::control_plane::{ApiserverProbe, ControllerManagerProbe, SchedulerProbe};
 use super::{
     JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
-    firewall, kernel, kernel_limits, kubelet, layers, layout, network, programs, resources, services, storage, system,
-    systemd, time_sync,
+    firewall, handlers, kernel, kernel_limits, kubelet, layers, layout, network, nvidia, pressure, programs, pulls,
+    resources, services, storage, system, systemd, time_sync, volumes,
 };
 use crate::host::JobKind;
 use crate::store::silences::ReadSilences;
@@ -54,6 +54,20 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<kernel::KernelProbe>(Mode::Once);
     all.probe::<JobProbe<time_sync::ReadTimeSync>>(Mode::Once);
     all.probe::<JobProbe<ReadSilences>>(Mode::Once);
+    all.probe::<api::lookups::LookupsProbe>(Mode::Once);
+    all.probe::<JobProbe<pulls::FindMirrors>>(Mode::Once);
+    all.probe::<pulls::RegistriesProbe>(Mode::Once);
+    all.probe::<pulls::QueueProbe>(Mode::Once);
+    all.probe::<JobProbe<pulls::ReadProviderErrors>>(Mode::Once);
+    all.probe::<volumes::CsiProbe>(Mode::Once);
+    all.probe::<JobProbe<volumes::FindHelpers>>(Mode::Once);
+    all.probe::<JobProbe<volumes::ReadMounts>>(Mode::Once);
+    all.probe::<volumes::NetworkMountsProbe>(Mode::Once);
+    all.probe::<volumes::DataDisksProbe>(Mode::Once);
+    all.probe::<nvidia::NvidiaProbe>(Mode::Once);
+    all.probe::<handlers::HandlersProbe>(Mode::Once);
+    all.probe::<cri::exec::ExecProbe>(Mode::Once);
+    all.probe::<JobProbe<pressure::ReadPressure>>(Mode::Once);
     all.stream::<api::Watch<api::Pods>>(Mode::Once);
     // For one round, the request for the Node tells all that this would.
     all.stream::<api::Watch<api::Nodes>>(Mode::Command);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RUN_LIMIT, Schedule};
+use super::RUN_LIMIT;
 use crate::base::Url;
 use crate::base::text::{bounded, file_name};
 use crate::config::custom::{CustomCheck, CustomSubject, KERNEL_LOG};
@@ -25,7 +25,6 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 const GRACE: Duration = Duration::from_secs(1);
 
 pub const LABEL: &str = "custom";
-pub const SCHEDULE: Schedule = Schedule::every(10);
 pub const JOBS: &[JobKind] = &[
     JobKind::of::<Attempt>(),
     JobKind::of::<super::log_watch::Place>(),
@@ -51,11 +50,11 @@ pub fn starts_program(check: &CustomCheck) -> bool {
 pub async fn run(host: &Host, check: &CustomCheck) -> Result<Outcome, ProbeError> {
     let (host, timeout) = (host.for_target(&check.name), check.timeout);
     let CustomSubject::Url { url, ca } = &check.subject else {
-        let attempt = Attempt { subject: check.subject.clone(), timeout };
+        let attempt = Attempt { subject: check.subject.clone(), timeout, devices: check.devices.clone() };
         return host.run(attempt).await.map_err(|error| error.blaming(&check.name));
     };
     // The request keeps its own timeout. This one is for the helper's jobs before it.
-    let outcome = tokio::time::timeout(RUN_LIMIT - GRACE, ask(&host, url, ca.as_ref(), timeout)).await;
+    let outcome = tokio::time::timeout(RUN_LIMIT + timeout, ask(&host, url, ca.as_ref(), timeout)).await;
     outcome.unwrap_or_else(|_| Err(ProbeError::internal("nodeready took too long to prepare the request")))
 }
 
@@ -78,6 +77,7 @@ async fn ask(host: &Host, url: &str, ca: Option<&String>, limit: Duration) -> Re
 pub struct Attempt {
     subject: CustomSubject,
     timeout: Duration,
+    devices: Vec<String>,
 }
 
 impl Job for Attempt {
@@ -91,7 +91,7 @@ impl Job for Attempt {
 
     fn run(self, fs: &HostFs) -> Result<Outcome, ProbeError> {
         match &self.subject {
-            CustomSubject::Command(argv) => run_command(fs, argv, self.timeout),
+            CustomSubject::Command(argv) => run_command(fs, argv, &self.devices, self.timeout),
             CustomSubject::File(path) => {
                 fs.metadata(path).map(|_| Outcome::Exists).map_err(|error| ProbeError::io(path, &error))
             }
@@ -100,7 +100,7 @@ impl Job for Attempt {
     }
 }
 
-fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome, ProbeError> {
+fn run_command(fs: &HostFs, argv: &[String], devices: &[String], limit: Duration) -> Result<Outcome, ProbeError> {
     let (program, arguments) =
         argv.split_first().ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "the command is empty"))?;
     let is_interpreter =
@@ -120,12 +120,17 @@ fn run_command(fs: &HostFs, argv: &[String], limit: Duration) -> Result<Outcome,
     }
     command.args(arguments).env_clear().env("PATH", PATH).current_dir("/");
     let unusable = || program::missing_interpreter(fs, program).map(|why| ProbeError::new(ErrorKind::Invalid, why));
-    let output = program::run(&mut command, limit, OUTPUT_LIMIT)
-        .map_err(|error| unusable().unwrap_or_else(|| ProbeError::io(program, &error)))?;
-    // The sandbox may be all that it has found wrong.
-    let has_failed = matches!(output.ending, Ending::Exited(status) if !status.success());
-    let output =
-        has_failed.then(|| sandbox::run_outside(fs, &command, argv, limit, OUTPUT_LIMIT)).flatten().unwrap_or(output);
+    let outside = |command: &_| sandbox::run_outside(fs, command, argv, devices, limit, OUTPUT_LIMIT);
+    let output = if !devices.is_empty() && sandbox::is_sandboxed() {
+        outside(&command)
+            .ok_or_else(|| ProbeError::internal("systemd-run has not started the command with its devices"))?
+    } else {
+        let output = program::run(&mut command, limit, OUTPUT_LIMIT)
+            .map_err(|error| unusable().unwrap_or_else(|| ProbeError::io(program, &error)))?;
+        // The sandbox may be all that it has found wrong.
+        let has_failed = matches!(output.ending, Ending::Exited(status) if !status.success());
+        has_failed.then(|| outside(&command)).flatten().unwrap_or(output)
+    };
     match output.ending {
         Ending::Exited(status) => {
             // `env` finds no interpreter whose name ends in a carriage return.

@@ -14,7 +14,8 @@ use tokio::sync::watch;
 
 use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::base::clock::Tick;
-use crate::base::text::{bounded, file_name};
+use crate::base::text::bounded;
+use crate::facts::layout::Runtime;
 use crate::facts::pod_spec::items;
 use crate::facts::programs::{Programs, Role, Trial, TrialOutcome};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
@@ -45,6 +46,12 @@ const LOADER_ERRORS: [&str; 7] = [
 
 pub struct ProgramsProbe {
     host: Host,
+    trials: Trials,
+}
+
+/// Runs a program again only when it has changed, is broken, or root asks.
+pub struct Trials {
+    host: Host,
     /// Each with when it was run, and its files' fingerprint then.
     cache: Vec<(Trial, Tick, u64)>,
     root_asked: watch::Receiver<Tick>,
@@ -66,7 +73,7 @@ impl Probe for ProgramsProbe {
         &[JobKind::of::<Fingerprint>(), JobKind::of::<Try>(), JobKind::of::<FindParser>(), JobKind::of::<LastChange>()];
 
     fn new(context: &Context) -> Self {
-        ProgramsProbe { host: context.host.clone(), cache: Vec::new(), root_asked: context.root_asked.clone() }
+        ProgramsProbe { host: context.host.clone(), trials: Trials::new(context) }
     }
 
     fn input(facts: &Facts) -> Option<ProgramsInput> {
@@ -75,33 +82,46 @@ impl Probe for ProgramsProbe {
         if [facts.runtime.tried, facts.network.tried].contains(&Tick::default()) {
             return None;
         }
-        let role_of = |name: &str| if file_name(name).contains("shim") { Role::Shim } else { Role::OciRuntime };
-        let own = facts.runtime.known().into_iter().flat_map(|it| &it.programs).map(|it| (it, role_of(&it.name)));
+
+        let own =
+            facts.runtime.known().into_iter().flat_map(|it| &it.programs).map(|it| (it, Role::of_runtime(&it.name)));
         let plugins = facts.network.known().into_iter().flat_map(|it| &it.cni.plugins).map(|it| (it, Role::CniPlugin));
-        let main_pid = facts.unit(&runtime.unit).map_or(0, |unit| unit.main_pid);
+
         let cni_config = facts.network.known().and_then(|it| it.cni.files.first());
         let trials = own.chain(plugins).filter_map(|(program, role)| {
-            let named_in = cni_config.filter(|_| role == Role::CniPlugin).unwrap_or(&runtime.config_file).clone();
-            Some(Try { path: program.found.clone()?, role, named_in, socket: runtime.socket.clone(), main_pid })
+            let named_in = cni_config.filter(|_| role == Role::CniPlugin).unwrap_or(&runtime.config_file);
+            Some(Try::of(facts, runtime, program.found.clone()?, role, named_in))
         });
         Some(ProgramsInput { trials: trials.take(PROGRAM_LIMIT).collect(), run: unit_run(facts, &runtime.unit) })
     }
 
     fn schedule(&self, _: &ProgramsInput) -> Schedule {
-        if self.cache.iter().any(|(trial, ..)| is_broken(trial)) { WHILE_BROKEN } else { Self::SCHEDULE }
+        self.trials.schedule(Self::SCHEDULE)
     }
 
     /// A caller who wants fresh facts has the files looked at. Only root has the programs run.
     async fn run(&mut self, input: &ProgramsInput, depth: Depth) -> Result<Programs, ProbeError> {
-        let results = join_all(input.trials.iter().map(|job| self.try_one(job, depth))).await;
-        self.cache = results.into_iter().collect::<Result<_, _>>()?;
-        let trials = self.cache.iter().map(|(trial, ..)| trial.clone()).collect();
+        let trials = self.trials.run(&input.trials, depth).await?;
         let changed = self.host.run(LastChange(input.trials.iter().map(|it| it.path.clone()).collect())).await?;
         Ok(Programs { trials, changed, lacks_apparmor_parser: self.host.run(FindParser).await? })
     }
 }
 
-impl ProgramsProbe {
+impl Trials {
+    pub fn new(context: &Context) -> Trials {
+        Trials { host: context.host.clone(), cache: Vec::new(), root_asked: context.root_asked.clone() }
+    }
+
+    pub fn schedule(&self, usual: Schedule) -> Schedule {
+        if self.cache.iter().any(|(trial, ..)| is_broken(trial)) { WHILE_BROKEN } else { usual }
+    }
+
+    pub async fn run(&mut self, jobs: &[Try], depth: Depth) -> Result<Vec<Trial>, ProbeError> {
+        let results = join_all(jobs.iter().map(|job| self.try_one(job, depth))).await;
+        self.cache = results.into_iter().collect::<Result<_, _>>()?;
+        Ok(self.cache.iter().map(|(trial, ..)| trial.clone()).collect())
+    }
+
     async fn try_one(&self, job: &Try, depth: Depth) -> Result<(Trial, Tick, u64), ProbeError> {
         let (host, now) = (self.host.for_target(&job.path), Tick::now());
         let fingerprint = host.run(Fingerprint(vec![job.path.clone(), LIBRARY_CACHE.to_owned()])).await?;
@@ -147,7 +167,7 @@ impl Job for LastChange {
 
 /// Changes when one of the files does.
 #[derive(Serialize, Deserialize)]
-struct Fingerprint(Vec<String>);
+pub struct Fingerprint(Vec<String>);
 
 impl Job for Fingerprint {
     const NAME: &'static str = "fingerprint";
@@ -160,14 +180,21 @@ impl Job for Fingerprint {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Try {
-    path: String,
-    role: Role,
+pub struct Try {
+    pub path: String,
+    pub role: Role,
     /// Whoever can change this config picks the program.
-    named_in: String,
+    pub named_in: String,
     /// The runtime, which is its real caller, is found by these.
-    socket: String,
-    main_pid: u32,
+    pub socket: String,
+    pub main_pid: u32,
+}
+
+impl Try {
+    pub fn of(facts: &Facts, runtime: &Runtime, path: String, role: Role, named_in: &str) -> Try {
+        let main_pid = facts.unit(&runtime.unit).map_or(0, |unit| unit.main_pid);
+        Try { path, role, named_in: named_in.to_owned(), socket: runtime.socket.clone(), main_pid }
+    }
 }
 
 impl Job for Try {

@@ -88,9 +88,9 @@ impl StorageProbe {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Examine {
-    path: String,
-    earlier: Option<Usage>,
+pub struct Examine {
+    pub path: String,
+    pub earlier: Option<Usage>,
 }
 
 impl Job for Examine {

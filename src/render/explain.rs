@@ -62,7 +62,7 @@ fn stage_line(check: &Check) -> String {
         check.stage.name(),
         match check.importance {
             Importance::Essential => " Essential.",
-            Importance::CanFail | Importance::Explains => "",
+            Importance::CanFail | Importance::Explains | Importance::IfNeeded(_) => "",
             Importance::OnlyWarns | Importance::Advises => " It only warns.",
         }
     )

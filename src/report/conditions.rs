@@ -3,7 +3,7 @@
 use super::silences::{Silenced, is_name_of};
 use crate::base::text::{nearest, one_line};
 use crate::base::{Redacted, Remedy};
-use crate::check::{CHECKS, Finding, Importance, Reason, Scope, Status, custom};
+use crate::check::{CHECKS, Finding, Reason, Scope, Status, custom};
 use crate::config::conditions::{ConditionRule, TABLE};
 use crate::config::custom::ID_PREFIX;
 use crate::config::{Config, Severity};
@@ -13,6 +13,7 @@ use crate::config::{Config, Severity};
 pub struct Problem {
     pub check: String,
     pub reason: Reason,
+    pub remedy: Remedy,
     pub summary: Redacted,
     status: Status,
     scope: Scope,
@@ -23,16 +24,23 @@ impl Problem {
         let Finding { status, scope, .. } = *finding;
         let reason =
             finding.reason.filter(|_| status > Status::Pass && !Silenced::is_silenced(silences, check, finding))?;
-        Some(Problem { check: check.to_owned(), reason, summary: finding.summary.clone(), status, scope })
+        Some(Problem {
+            check: check.to_owned(),
+            reason,
+            remedy: finding.remedy()?,
+            summary: finding.summary.clone(),
+            status,
+            scope,
+        })
     }
 
     pub fn counts_for(&self, rule: &ConditionRule) -> bool {
-        self.counts_with(self.reason.remedy(), rule)
+        self.counts_with(self.remedy, rule)
     }
 
     /// The same, for one that has outlasted a reboot.
     pub fn escalates_to(&self, rule: &ConditionRule) -> bool {
-        self.reason.remedy_after_reboot().is_some_and(|remedy| self.counts_with(remedy, rule))
+        self.remedy.after_reboot().is_some_and(|remedy| self.counts_with(remedy, rule))
     }
 
     fn is_called(&self, name: &str) -> bool {
@@ -94,19 +102,20 @@ fn possible_problems(config: &Config) -> Vec<Problem> {
     let problem = |check: &str, reason: Reason, severity, worst: Status| Problem {
         check: check.to_owned(),
         reason,
+        remedy: reason.remedy(),
         summary: Redacted::default(),
         status: match severity {
             Severity::Off => Status::Skipped,
             Severity::Warn => Status::Warn,
-            Severity::On => worst,
+            Severity::Fail if worst == Status::Warn => Status::Fail,
+            Severity::On | Severity::Fail => worst,
         },
         scope: if Reason::OF_CLUSTER.contains(&reason) { Scope::Cluster } else { Scope::Host },
     };
     let unknown = || Reason::OF_UNKNOWN.iter().map(|&reason| (reason, Status::Unknown));
     let mut all = Vec::new();
     for check in CHECKS {
-        let only_warns = matches!(check.importance, Importance::OnlyWarns | Importance::Advises);
-        let worst = if only_warns { Status::Warn } else { Status::Fail };
+        let worst = if check.importance.only_warns() { Status::Warn } else { Status::Fail };
         let severity = |reason: Reason| match config.severity(check.id) {
             Severity::Off => Severity::Off,
             _ => config.severity_of_reason(check.id, reason.name()),
@@ -117,7 +126,10 @@ fn possible_problems(config: &Config) -> Vec<Problem> {
     for check in config.custom_checks() {
         let reasons =
             custom::reasons_of(&check.subject).into_iter().map(|reason| (reason, Status::Fail)).chain(unknown());
-        all.extend(reasons.map(|(reason, worst)| problem(&check.id(), reason, check.severity, worst)));
+        all.extend(reasons.map(|(reason, worst)| Problem {
+            remedy: reason.remedy_or(check.remedy),
+            ..problem(&check.id(), reason, check.severity, worst)
+        }));
     }
     all
 }

@@ -39,6 +39,8 @@ impl Trends {
         let (clock, now, earlier) = (view.clock, view.clock.reading().tick, self.0.get(id).copied());
         let failing = || findings.iter().filter(|it| it.status == Status::Fail).map(|it| it.confirm);
         let hold = failing().find_map(|it| if let Confirm::For(time) = it { Some(time) } else { None });
+        let hold = hold
+            .or(findings.iter().find_map(|it| if let Confirm::After(time) = it.confirm { Some(time) } else { None }));
         let is_within_margin = failing().any(|it| it == Confirm::AfterFailure);
         let trend = match (earlier, hold) {
             (Some(Trend::Healthy), Some(time)) if !clock.has_lasted(now, time) => Trend::PastSince(now),
@@ -48,7 +50,7 @@ impl Trends {
                 Trend::Failed(last)
             }
             // No sample is no recovery.
-            _ if findings.iter().all(|it| it.status != Status::Pass && it.status != Status::Warn) => return findings,
+            _ if findings.iter().all(|it| it.status > Status::Warn) => return findings,
             _ => Trend::Healthy,
         };
         if earlier != Some(trend) {
@@ -59,6 +61,7 @@ impl Trends {
         }
         let confirmed = |finding: Finding| match (finding.confirm, trend) {
             (Confirm::For(_), Trend::PastSince(_)) => Some(finding.lowered()),
+            (Confirm::After(_), Trend::PastSince(_)) => None,
             (Confirm::AfterFailure, Trend::Failed(last)) if last != now => Some(finding.evidence(WITHIN_MARGIN)),
             (Confirm::AfterFailure, _) => None,
             _ => Some(finding),

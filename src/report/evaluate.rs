@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::{Entry, Problem, Report, Selection, Silenced, State, System, link, symptoms};
 use crate::base::clock::{Moment, whole_second};
 use crate::check::{
-    CHECKS, Check, Clock, Finding, Focus, Importance, Reason, START, Scope, Status, Unknown, View, custom, defaults,
-    redacted, start_failure,
+    CHECKS, Check, Clock, Finding, Focus, Reason, START, Scope, Status, Unknown, View, custom, defaults, redacted,
+    start_failure,
 };
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, Severity};
@@ -57,7 +57,17 @@ impl<'a> Evaluator<'a> {
         let with_symptom = symptoms::apply(&mut findings);
         // An onset that is dated in the future is taken from then on.
         findings.iter().flatten().filter_map(|it| it.onset).for_each(|at| _ = clock.has_reached(whole_second(at)));
+        for (check, finding) in
+            CHECKS.iter().zip(&findings).flat_map(|(check, all)| all.iter().map(move |it| (check, it)))
+        {
+            report
+                .lacks
+                .extend(finding.lack.clone().map(|need| (need, link::entry(check.id, finding.clone(), report.time))));
+        }
         (report.checks, report.problems) = link::link(findings, &report.silences, report.time);
+        for (entry, check) in report.checks.iter_mut().zip(CHECKS) {
+            entry.required = check.is_required(self.config);
+        }
         for check in self.config.custom_checks() {
             let (id, finding) = (check.id(), run_custom(check, &view));
             report.reads.push(take_reads());
@@ -131,6 +141,7 @@ impl<'a> Evaluator<'a> {
     fn configured(&self, check: &Check, finding: Finding) -> Finding {
         match finding.reason.map_or(Severity::On, |it| self.config.severity_of_reason(check.id, it.name())) {
             Severity::On => finding,
+            Severity::Fail => finding.raised(),
             Severity::Warn => finding.lowered(),
             Severity::Off => Finding::skip("what it finds is turned off in nodeready's config"),
         }
@@ -139,7 +150,7 @@ impl<'a> Evaluator<'a> {
 
 fn judge(check: &Check, view: &View<'_>) -> Vec<Finding> {
     let findings = guarded(|| (check.judge)(view)).flatten().unwrap_or_else(|unknown| vec![unknown.finding()]);
-    let only_warns = matches!(check.importance, Importance::OnlyWarns | Importance::Advises);
+    let only_warns = check.importance.only_warns();
     for (finding, reason) in findings.iter().filter_map(|it| Some((it, it.reason?))) {
         debug_assert!(check.reasons.contains(&reason) || Reason::OF_UNKNOWN.contains(&reason), "{finding:?}");
         debug_assert!(!only_warns || finding.status != Status::Fail, "{finding:?}");
@@ -154,6 +165,7 @@ fn run_custom(check: &CustomCheck, view: &Result<View<'_>, ProbeError>) -> Findi
         Ok(view) => guarded(|| custom::judge(view, check)).unwrap_or_else(Unknown::finding),
         Err(error) => Finding::unavailable("this host's layout", error),
     };
+    let finding = Finding { own_remedy: check.remedy, ..finding };
     if check.severity == Severity::Warn { finding.lowered() } else { finding }
 }
 

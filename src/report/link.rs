@@ -131,6 +131,7 @@ fn absorb(finding: &mut Finding, other: &Finding) {
 }
 
 pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
+    let remedy = finding.remedy().filter(|_| finding.status != Status::Blocked);
     let Finding { status, reason, scope, summary, evidence, fix, quotes, measurements, onset, .. } = finding;
     let lines = || fix.iter().flat_map(FixStep::lines);
     // A date in the future comes from a clock that was set back.
@@ -139,7 +140,7 @@ pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
         id: id.to_owned(),
         status,
         reason: reason.map(ReportedReason::Known),
-        remedy: reason.filter(|_| status != Status::Blocked).map(Reason::remedy),
+        remedy,
         silenced: None,
         scope,
         summary,
@@ -155,5 +156,6 @@ pub fn entry(id: &str, finding: Finding, now: Timestamp) -> Entry {
         is_being_fixed: false,
         blocked_by: None,
         stage: None,
+        required: false,
     }
 }

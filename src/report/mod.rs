@@ -31,13 +31,14 @@ use serde::{Deserialize, Serialize};
 use crate::base::clock::Tick;
 use crate::base::{Redacted, Remedy};
 use crate::check::{CanaryNeed, Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
+use crate::facts::needs::Need;
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use pods::{Known, Pods, WaitingPod};
 pub use recording::{Recording, Round};
-pub use select::{Readiness, Selection, Target, Verdict, check_named, excludable};
+pub use select::{Readiness, Selection, Target, Verdict, excludable, strict_named};
 pub use silences::Silenced;
 pub use state::State;
 pub use system::System;
@@ -61,6 +62,9 @@ pub struct Report {
     pub checks: Vec<Entry>,
     #[serde(skip)]
     pub problems: Vec<Problem>,
+    /// What some pods cannot have, each with the finding that says why.
+    #[serde(skip)]
+    pub lacks: Vec<(Need, Entry)>,
     /// What the checks have read that see a fault which does not count yet.
     #[serde(skip)]
     pub unconfirmed: SlotSet,
@@ -112,6 +116,9 @@ pub struct Entry {
     /// Only for one of the operator's own checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<crate::base::Stage>,
+    /// The config makes it fail where it would warn, so being `unknown` keeps its stage not ready.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
 }
 
 impl Entry {
@@ -176,7 +183,8 @@ impl Report {
             .iter_mut()
             .filter(|it| matches!(it.status, Status::Pass | Status::Warn) && selection.counts(it));
         if let Some(newest) = passing.max_by_key(|it| it.since) {
-            *newest = Entry { stage: newest.stage, ..link::entry(&newest.id, finding, self.time) };
+            *newest =
+                Entry { stage: newest.stage, required: newest.required, ..link::entry(&newest.id, finding, self.time) };
         }
         report
     }
@@ -189,6 +197,7 @@ impl Report {
             if matches!(entry.status, Status::Pass | Status::Warn) && is_late(index) {
                 *entry = Entry {
                     stage: entry.stage,
+                    required: entry.required,
                     silenced: Silenced::of(&self.silences, &entry.id, None).cloned(),
                     ..link::entry(&entry.id, stale.clone(), self.time)
                 };

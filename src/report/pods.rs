@@ -69,11 +69,13 @@ impl Pods {
 }
 
 /// Where a check knows why that step cannot work, its words are better than the pod's.
-fn waiting_pod(Blame { pod, step, fault, finding }: Blame, report: &Report, now: Timestamp) -> WaitingPod {
+fn waiting_pod(Blame { pod, step, fault, finding, needs }: Blame, report: &Report, now: Timestamp) -> WaitingPod {
     let explains = |id: &&String| {
         CHECKS.iter().any(|check| check.id == *id && check.id != START.id && check.breaks.overlaps(finding.suspects))
     };
     let cause = report.causes.iter().find(explains).filter(|_| fault != Fault::Pod).and_then(|id| report.entry(id));
+    let lack = report.lacks.iter().find(|(lack, _)| needs.iter().any(|need| lack.covers(need)));
+    let cause = cause.or(lack.map(|(_, entry)| entry));
     let own = finding.reason.map(|_| Redacted::line(START.id));
     let Entry { summary, evidence, mut quotes, steps, since, .. } = link::entry(START.id, finding, now);
     let (fault, check, summary, steps) = match cause {

@@ -140,7 +140,9 @@ impl Recording {
 
     /// Any of them may have failed, so the node cannot be called ready.
     fn with_newer_checks(&self, mut report: Report) -> Report {
-        let is_newer = |id: &&String| report.entry(id).is_none() && self.config.severity(id) == Severity::On;
+        let is_newer = |id: &&String| {
+            report.entry(id).is_none() && matches!(self.config.severity(id), Severity::On | Severity::Fail)
+        };
         let newer: Vec<String> =
             self.checks.iter().filter(is_newer).take(NEWER_LIMIT).map(|id| Redacted::line(id).to_string()).collect();
         if newer.is_empty() {

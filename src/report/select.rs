@@ -1,7 +1,7 @@
 //! Answers one caller's question from a report: which stage or check, less what, and how strictly.
 
 use super::{Entry, Report};
-use crate::base::text::{is_foreign_id, nearest, one_line};
+use crate::base::text::{fits, is_foreign_id, nearest, one_line};
 use crate::base::{Redacted, Stage};
 use crate::check::{self, CHECKS, Importance, Scope, Status};
 use crate::config::custom::ID_PREFIX;
@@ -60,6 +60,30 @@ pub fn check_named(name: &str) -> Result<String, String> {
     Err(no_such_check(name, CHECKS.iter().map(|check| check.id)))
 }
 
+/// What a strict question takes: a check, a pattern of checks, or `all`.
+pub fn strict_named(name: &str) -> Result<String, String> {
+    match name {
+        ALL => Ok(name.to_owned()),
+        _ if !is_pattern(name) => check_named(name),
+        _ if name.starts_with(ID_PREFIX) || CHECKS.iter().any(|check| covers(name, check.id)) => Ok(one_line(name)),
+        _ => Err(no_match(name)),
+    }
+}
+
+const ALL: &str = "all";
+
+fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?', '['])
+}
+
+fn covers(pattern: &str, id: &str) -> bool {
+    pattern == ALL || (is_pattern(pattern) && fits(pattern, id))
+}
+
+fn no_match(pattern: &str) -> String {
+    format!("no check fits the pattern `{}`; nodeready explain lists them", one_line(pattern))
+}
+
 /// One script may serve two releases, so it may leave out a check that only the other has.
 pub fn excludable(name: &str) -> Result<String, String> {
     check_named(name).or_else(|why| if is_foreign_id(name, &check::ids()) { Ok(name.to_owned()) } else { Err(why) })
@@ -96,8 +120,12 @@ impl Selection {
     /// An excluded check need not exist, so that one question suits hosts with different configs.
     pub fn verify(&self, report: &Report) -> Result<(), String> {
         self.target.verify(report)?;
-        let missing = self.strict.iter().find(|id| report.entry(id).is_none());
-        missing.map_or(Ok(()), |id| Err(no_such_check(id, report.checks.iter().map(|entry| entry.id.as_str()))))
+        let ids = || report.checks.iter().map(|entry| entry.id.as_str());
+        match self.strict.iter().find(|name| !ids().any(|id| id == *name || covers(name, id))) {
+            Some(pattern) if is_pattern(pattern) => Err(no_match(pattern)),
+            Some(id) => Err(no_such_check(id, ids())),
+            None => Ok(()),
+        }
     }
 
     pub fn apply(&self, report: &Report) -> Verdict {
@@ -128,12 +156,17 @@ impl Selection {
         Verdict { state, selection: self.clone(), report }
     }
 
-    fn is_strict(&self, entry: &Entry) -> bool {
+    fn is_strict_by_name(&self, entry: &Entry) -> bool {
         self.strict.contains(&entry.id) && !entry.has_own_silence()
     }
 
+    /// A pattern brings in no check that the rest of the question leaves out.
+    fn is_strict(&self, entry: &Entry) -> bool {
+        self.is_strict_by_name(entry) || (self.strict.iter().any(|it| covers(it, &entry.id)) && self.counts(entry))
+    }
+
     pub fn is_named(&self, entry: &Entry) -> bool {
-        self.is_strict(entry) || matches!(&self.target, Target::Check(id) if entry.id == *id)
+        self.is_strict_by_name(entry) || matches!(&self.target, Target::Check(id) if entry.id == *id)
     }
 
     fn is_in_target(&self, entry: &Entry) -> bool {
@@ -164,6 +197,8 @@ impl Selection {
     pub fn leaves_open(&self, entry: &Entry) -> bool {
         let holds = || {
             let importance = check::by_id(&entry.id).map_or(Importance::Essential, |check| check.importance);
+            let is_raised = importance != Importance::Essential && (entry.required || self.is_strict(entry));
+            let importance = if is_raised { Importance::CanFail } else { importance };
             self.is_named(entry) || importance.holds_stage(entry.reason.as_deref().unwrap_or_default())
         };
         entry.status == Status::Unknown && holds() && self.counts(entry)

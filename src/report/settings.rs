@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::facts::Facts;
 use crate::facts::cgroup::Cgroups;
 use crate::facts::host::{KernelLimit, Resources};
-use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, FIELDS};
+use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, DEBUGGING_HANDLERS, FIELDS, SERIAL_PULLS};
 use crate::facts::layout::Layout;
 use crate::facts::network::Network;
 use crate::facts::runtime::{Program, Runtime};
@@ -59,7 +59,8 @@ fn config(layout: &Layout) -> Group {
 fn kubelet(layout: &Layout) -> Group {
     let on_disk = &layout.kubelet.on_disk;
     // An older recording has only the hashes of these, and would seem not to set them.
-    let by_value = || FIELDS.iter().filter(|field| ![CLUSTER_DNS.name, CLUSTER_DOMAIN.name].contains(&field.name));
+    let newer = [CLUSTER_DNS, CLUSTER_DOMAIN, DEBUGGING_HANDLERS, SERIAL_PULLS].map(|field| field.name);
+    let by_value = || FIELDS.iter().filter(|field| !newer.contains(&field.name));
     let is_field =
         |name: &str| by_value().any(|field| field.name == name || Some(field.flag) == name.strip_prefix("--"));
     let others = on_disk

@@ -4,7 +4,7 @@ use super::Report;
 use crate::check::{CHECKS, CanaryNeed, Confirm, Finding, POD_TRAFFIC, Parts, START, Status, Symptom, View};
 
 /// A failure of one of these may be that of all new pods, or has nothing to do with them.
-const MAY_NEED_CANARY: Parts = Parts::SYSTEM_PODS.and(Parts::STATIC_PODS);
+const MAY_NEED_CANARY: Parts = Parts::SYSTEM_PODS.and(Parts::STATIC_PODS).and(Parts::PULLS).and(Parts::GPU);
 
 fn is_canarys(check: usize) -> bool {
     [START.id, POD_TRAFFIC.id].contains(&CHECKS[check].id)

@@ -119,7 +119,11 @@ impl<'a> Container<'a> {
                 Finding::fail(Reason::CannotStart, format!("{subject} cannot start ({reason})"))
                     .quoting([message])
                     .fix_with("Fix the error that the kubelet logs", &kubelet_log)
-                    .suspects(if reason.contains("Image") { Parts::RUNTIME } else { Parts::CONTAINERS.and(Parts::API) })
+                    .suspects(if reason.contains("Image") {
+                        Parts::RUNTIME.and(Parts::PULLS)
+                    } else {
+                        Parts::CONTAINERS.and(Parts::API)
+                    })
             }
             Trouble::Stopped(run) => Finding::fail(Reason::NotRunning, format!("{subject} is not running"))
                 .evidence_from(run.map(ending))

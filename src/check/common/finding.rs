@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::Redacted;
+use crate::base::{Redacted, Remedy};
 use crate::check::measurement::Nearness;
 use crate::check::redact::redacted;
 use crate::check::{FixStep, Measurement, Parts, Reason};
+use crate::facts::needs::Need;
 use crate::facts::{ErrorKind, ProbeError};
 
 const QUOTE_LIMIT: usize = 16;
@@ -55,6 +56,10 @@ pub struct Finding {
     pub breaks: Option<Parts>,
     pub suspects: Parts,
     pub confirm: Confirm,
+    /// In place of its reason's.
+    pub own_remedy: Option<Remedy>,
+    /// What some pods cannot have because of it.
+    pub lack: Option<Need>,
 }
 
 /// When a finding counts. `report/confirm.rs` applies it.
@@ -63,6 +68,8 @@ pub enum Confirm {
     AtOnce,
     /// It warns until it has lasted that long, and then fails.
     For(Duration),
+    /// A rollout or a restart shows it too, so it is not even a warning until it has lasted that long.
+    After(Duration),
     /// A quantity is only just clear of its threshold. This goes on failing for a while if it has failed.
     AfterFailure,
     /// The same for the level at which it warns. This goes on warning if the check has not passed since.
@@ -91,7 +98,13 @@ impl Finding {
             breaks: None,
             suspects: Parts::NONE,
             confirm: Confirm::AtOnce,
+            own_remedy: None,
+            lack: None,
         }
+    }
+
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.reason.map(|reason| reason.remedy_or(self.own_remedy))
     }
 
     pub fn pass(summary: impl AsRef<str>) -> Finding {
@@ -219,6 +232,16 @@ impl Finding {
 
     pub fn in_cluster(self) -> Finding {
         Finding { scope: Scope::Cluster, ..self }
+    }
+
+    pub fn lacking(self, need: Need) -> Finding {
+        Finding { lack: Some(need), ..self }
+    }
+
+    /// The same finding, with a failure in place of a warning.
+    pub fn raised(self) -> Finding {
+        let confirm = if self.confirm == Confirm::ByCanary { Confirm::AtOnce } else { self.confirm };
+        Finding { status: if self.status == Status::Warn { Status::Fail } else { self.status }, confirm, ..self }
     }
 
     /// The same finding, as a warning at worst.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
+use crate::check::devices::past::DevicesPast;
 use crate::check::{Clock, Interval, StartsPast};
 use crate::facts::Facts;
 use crate::facts::cgroup::{Cgroups, Level};
@@ -25,6 +26,8 @@ pub struct History {
     pub earlier_pod_cgroups: Option<Vec<Level>>,
     later_pod_cgroups: (Tick, Vec<Level>),
     pub starts: StartsPast,
+    #[serde(skip_serializing_if = "DevicesPast::is_empty")]
+    pub devices: DevicesPast,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +71,7 @@ impl History {
     pub fn observe(&mut self, facts: &Facts, clock: &Clock) {
         self.starts.observe(facts, clock);
         let now = clock.reading().tick;
+        facts.node().into_iter().for_each(|node| self.devices.observe(&node.devices, clock));
         self.observe_units(facts);
         self.observe_cgroups(facts);
         self.daemon_sets.values_mut().for_each(|past| past.is_present = false);

@@ -12,6 +12,7 @@ pub mod exit_words;
 pub mod finding;
 pub mod history;
 pub mod measurement;
+pub mod needs;
 pub mod parts;
 pub mod reason;
 pub mod redact;

@@ -53,6 +53,10 @@ parts! {
     UPLINK,
     /// Pods run, and their packets do not arrive.
     POD_TRAFFIC,
+    /// The way to a registry.
+    PULLS,
+    /// NVIDIA's driver, and what it takes to use it.
+    GPU,
     /// systemd itself.
     INIT,
 }

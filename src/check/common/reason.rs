@@ -50,6 +50,11 @@ impl Reason {
         Reason::ALL.iter().copied().find(|reason| reason.name() == name)
     }
 
+    /// The operator's remedy is for a fault that was found, and not for a check that could not look.
+    pub fn remedy_or(self, own: Option<Remedy>) -> Remedy {
+        own.filter(|_| !Reason::OF_UNKNOWN.contains(&self)).unwrap_or(self.remedy())
+    }
+
     /// Any check may be `unknown` for one of these.
     pub const OF_UNKNOWN: &[Reason] = &[
         Reason::NotProbedYet,
@@ -71,16 +76,8 @@ impl Reason {
         Reason::NoRedundancy,
         Reason::PodMissing,
         Reason::DnsDown,
+        Reason::MountHung,
     ];
-
-    /// The remedy for a fault that a reboot should have ended, and has not. A service never costs the machine.
-    pub fn remedy_after_reboot(self) -> Option<Remedy> {
-        match self.remedy() {
-            Remedy::Reboot => Some(Remedy::Replace),
-            Remedy::Restart => Some(Remedy::Manual),
-            Remedy::None | Remedy::Replace | Remedy::Manual => None,
-        }
-    }
 }
 
 /// A reason as a report or a stored file has it.
@@ -178,7 +175,7 @@ reasons! {
     TlsFailed Manual ROLLOUT "The TLS handshake fails." "Check both sides' certificates and the CA.";
     ConfigUnreadable Manual MOMENT "The kubelet's files cannot be read, so its next start will fail." "Fix or restore them.";
     ConfigDrift Manual MOMENT "The kubelet's files or flags have changed since it started." "Undo the edit, or restart the kubelet.";
-    CriPluginDisabled Manual NONE "The runtime runs but does not serve CRI." "Remove cri from disabled_plugins, and restart it.";
+    CriPluginDisabled Manual NONE "The runtime runs but does not serve CRI." "Remove cri from disabled_plugins, or what the plugin refuses in the config. Then restart it.";
     OciRuntimeMissing Manual NONE "runc, or another program that starts containers, is missing." "Install it, or correct its path.";
     DriverMismatch Manual NONE "The runtime and the kubelet use different cgroup drivers." "Make the runtime's setting match, and restart it.";
     NextStartFails Manual NONE "The runtime works now, but an edit to its config will break it at its next restart." "Undo or correct the edit.";
@@ -195,7 +192,29 @@ reasons! {
     NoPodSlots Manual NONE "The node's system pods use up maxPods. It only warns." "Raise maxPods, and restart the kubelet.";
     StartsUnproven Manual ROLLOUT "The last pod that tried could not start, and none has started since. It warns until something starts, the host reboots or a day passes." "Fix that error, and run nodeready check --canary.";
     StuckTerminating Manual ROLLOUT "A pod is still terminating 45 s after its grace period." "The kubelet's log says what it cannot remove. Free that.";
-    PullsFailing Manual ROLLOUT "Image pulls fail because of this node's DNS, proxy, CA certificates or routes." "Fix that, and try again with crictl pull.";
+    PullsFailing Manual ROLLOUT "This node cannot use a registry. The report names the step that fails." "Fix that step, in the file that the report names.";
+    MirrorsIgnored Manual NONE "The runtime does not read a registry's hosts.toml, and pulls without its mirrors and CAs. It only warns." "Correct the file, or the runtime's config_path.";
+    CredentialProviderFailing Manual ROLLOUT "The kubelet's credential provider fails, so it pulls with no login. It only warns." "Fix the provider's error, which is in the kubelet's log.";
+    PullHanging Manual ROLLOUT "Pods wait for their turn to pull, and nothing has arrived for two minutes. It only warns." "Delete the pod whose pull hangs, or let the kubelet pull several images at once.";
+    CsiNotRegistered Manual ROLLOUT "The kubelet does not know a CSI driver that pods here need, or that was here." "Run the driver's pod on this node, with the kubelet's own directory.";
+    CsiDriverDead Manual ROLLOUT "A CSI driver does not answer at its socket." "Restart the driver's pod on this node.";
+    CsiDriverUnhealthy Manual ROLLOUT "A CSI driver answers Probe with an error, or says that it is not ready." "Fix what its answer and its log name.";
+    MountHelperMissing Manual NONE "The host lacks mount.nfs, iscsiadm or a running iscsid, and a pod or Longhorn needs it." "Install its package, or start iscsid.";
+    MountsNotShared Manual NONE "The mount of / or of the kubelet's directory is not shared, or the runtime does not see the kubelet's mounts." "Make the mount shared, and give neither unit a mount namespace of its own.";
+    MountHung Manual ROLLOUT "A network mount did not answer twice in a row, or is stale." "Fix its server, or the network to it.";
+    DataDiskFailing Manual NONE "A data directory hangs or refuses a write, or the kernel reports errors on its disk. Errors alone only warn." "Move its volumes elsewhere, and repair or replace the disk.";
+    DataDirectoryMissing Manual MOMENT "A data directory does not exist, or its disk in /etc/fstab is not mounted." "Mount its disk.";
+    DevicesMissing Manual ROLLOUT "The Node offers fewer of a device than it has, needs, or had in the last day." "Restart the device plugin's pod, and read why it lost them.";
+    GpuDriverMissing Manual ROLLOUT "An NVIDIA card is on the bus, and NVIDIA's driver does not hold it." "Install or load the driver for the running kernel.";
+    GpuDriverMismatch Reboot NONE "NVIDIA's kernel module and its library have different versions, as after an upgrade." "Drain the node and reboot.";
+    FabricManagerMissing Manual MOMENT "The host has NVSwitches, and NVIDIA's fabric manager does not run." "Install the version that matches the driver, and start it.";
+    CdiSpecStale Manual MOMENT "One of NVIDIA's CDI specs mounts a file that is gone." "Generate the spec again.";
+    HandlerBroken Manual NONE "A runtime handler that this node needs has a program that is missing or cannot run, or is not in the runtime's config." "Install the program, or correct the runtime's config.";
+    PortBlocked Manual NONE "Other hosts cannot reach the kubelet's port: the firewall drops it, or the kubelet does not listen at the Node's address." "Accept the port in the input chain, or correct the kubelet's address.";
+    ExecDisabled Manual NONE "The kubelet's enableServer or enableDebuggingHandlers is false." "Set it to true. If it is meant, turn this reason off.";
+    StreamingUnreachable Manual MOMENT "The runtime's streaming server does not take a connection from this host." "Let the firewall accept loopback traffic, or correct stream_server_address.";
+    TmpUnwritable Manual MOMENT "The runtime cannot write a temporary file, which each exec and exec probe needs." "Free space in /tmp, or make it writable.";
+    Starved Manual ROLLOUT "All tasks of the kubelet or the runtime waited for a CPU for 60% of the last minute, or for I/O or memory for 40%." "Limit the pods that use most, or raise the unit's own limit or weight.";
     CniVersionUnsupported Manual NONE "A plugin does not support the config's cniVersion." "Lower cniVersion, or upgrade the plugins.";
     CniCredentialExpired Restart MOMENT "The token in the plugin's kubeconfig has expired." "Restart the network plugin's pod.";
     BridgeAddressWrong Reboot NONE "The bridge has an address of another range, which the plugin will not replace." "Remove that address.";

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::base::clock::Tick;
 use crate::check::{Clock, History, Symptom, Unknown};
 use crate::config::Config;
+use crate::config::custom::CustomCheck;
 use crate::facts::cgroup::Level;
 use crate::facts::cluster::{Node, Pod};
 use crate::facts::custom::Outcome;
@@ -130,7 +131,9 @@ impl<'a> View<'a> {
 
     /// As `answer`, for one of the operator's own checks.
     pub fn outcome_of(&self, name: &str, subject: &str) -> Result<Result<&'a Outcome, ProbeError>, Unknown> {
-        let outcome = self.facts.custom_checks.get(name).map(|fact| fact.current(self.now(), USUAL_AGE));
+        let further = self.config.custom_checks().iter().find(|it| it.name == name).map(CustomCheck::further_time);
+        let max_age = USUAL_AGE + further.unwrap_or_default();
+        let outcome = self.facts.custom_checks.get(name).map(|fact| fact.current(self.now(), max_age));
         Unknown::if_ours(subject, outcome.unwrap_or_else(|| Err(ProbeError::new(ErrorKind::Pending, ""))))
     }
 
@@ -142,6 +145,14 @@ impl<'a> View<'a> {
     /// For a check of a peer. The inner error is the peer's doing, and so is evidence.
     pub fn answer<T>(&self, slot: &Slot<T>, subject: &str) -> Result<Result<&'a T, ProbeError>, Unknown> {
         Unknown::if_ours(subject, self.read(slot))
+    }
+
+    /// For a probe that runs only when there is something to look at. Where the config needs that, it is as `recent`.
+    pub fn if_probed<T>(&self, slot: &Slot<T>, subject: &str, is_needed: bool) -> Result<Option<&'a T>, Unknown> {
+        match self.read(slot) {
+            Err(error) if !is_needed && matches!(error.kind, ErrorKind::Pending | ErrorKind::NotRecorded) => Ok(None),
+            _ => self.recent(slot, subject).map(Some),
+        }
     }
 
     /// For a second source, without which the verdict is no better.

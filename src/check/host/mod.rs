@@ -7,6 +7,7 @@ pub mod kernel_limits;
 pub mod layout;
 pub mod limits;
 pub mod memory;
+pub mod starvation;
 pub mod storage;
 pub mod time;
 

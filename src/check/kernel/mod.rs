@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use nix::errno::Errno;
 
-use self::faults::{Ending, row};
+use self::faults::{Ending, Row, row};
 use self::sighting::Sighting;
 use super::{Check, Finding, Findings, Importance, Parts, Reason, Status, View, applies};
 use crate::base::text::list;
@@ -52,7 +52,7 @@ pub const OOM: Check = Check {
 pub const DISKS: Check = Check {
     id: "kernel.disks",
     title: "The disks and filesystems under the node's directories give no errors",
-    why: "A pod's volume does not count. It fails only where host.filesystem would, and is then the cause. A disk counts if / or one of those directories lies on it, through partitions, LVM, RAID and NVMe controllers. Of a btrfs on several disks, only the one that it was mounted from counts.",
+    why: "A pod's volume does not count, and a data directory counts for volumes.disks. It fails only where host.filesystem would, and is then the cause. A disk counts if / or one of those directories lies on it, through partitions, LVM, RAID and NVMe controllers. Of a btrfs on several disks, only the one that it was mounted from counts.",
     importance: Importance::Explains,
     breaks: Parts::DEVICE,
     reasons: &[Reason::FilesystemDamaged, Reason::FilesystemStopped, Reason::DiskErrors, Reason::DiskDead],
@@ -74,7 +74,7 @@ pub const GPU: Check = Check {
     title: "NVIDIA's driver reports no fault of a GPU",
     why: "Pods are still sent to a GPU that has failed. The Xid codes that a program can cause do not count. An Xid of a MIG instance counts for its GPU.",
     reasons: &[Reason::GpuError, Reason::GpuFailed],
-    judge: |view| judge(view, GPU.reasons, "no driver reports a fault of a GPU"),
+    judge: gpu,
     ..TASKS
 };
 
@@ -141,8 +141,10 @@ fn disks(view: &View<'_>) -> Findings {
 /// Each finding, with the directories whose failure it explains.
 fn of_node<'a>(view: &View<'a>, kernel: &Kernel) -> Vec<(Finding, Vec<&'a str>)> {
     let judge = |sighting: Sighting<'_>| {
-        let above =
-            view.last(&slots::DISKS)?.iter().filter(|disk| disk.devices.iter().any(|device| device == sighting.of));
+        let above = view
+            .last(&slots::DISKS)?
+            .iter()
+            .filter(|disk| !disk.is_of_volumes && disk.devices.iter().any(|device| device == sighting.of));
         let paths: Vec<&str> = above.map(|disk| disk.path.as_str()).collect();
         let broken: Vec<&str> = paths
             .iter()
@@ -185,4 +187,27 @@ fn gives_errors(view: &View<'_>, path: &str) -> bool {
 pub fn explains(view: &View<'_>, path: &str) -> bool {
     view.last(&slots::KERNEL)
         .is_some_and(|kernel| of_node(view, kernel).iter().any(|(_, broken)| broken.contains(&path)))
+}
+
+/// What the kernel reports of the disks under a data directory. `is_broken` says that it takes no write.
+pub fn reports_under(view: &View<'_>, path: &str, is_broken: bool) -> Vec<Finding> {
+    let Some(kernel) = view.last(&slots::KERNEL) else { return Vec::new() };
+    let disks = || view.last(&slots::DISKS).into_iter().flatten().filter(|disk| disk.path == path);
+    let counts = |it: &Sighting<'_>| {
+        let Row { reason, end, .. } = row(it.fault);
+        let is_present = || if end == Ending::Writable { is_broken } else { it.is_present(view.clock, kernel) };
+        DISKS.reasons.contains(&reason)
+            && disks().any(|disk| disk.devices.iter().any(|device| device == it.of))
+            && is_present()
+    };
+    Sighting::all(kernel).into_iter().filter(counts).map(|it| warning(view, &it, "")).collect()
+}
+
+fn gpu(view: &View<'_>) -> Findings {
+    let findings = judge(view, GPU.reasons, "NVIDIA's driver reports no fault of a GPU")?;
+    let has_no_driver = view.last(&slots::NVIDIA).is_some_and(|it| it.module.is_none());
+    if has_no_driver && findings.iter().all(|it| it.status <= Status::Pass) {
+        return Finding::skip("NVIDIA's driver is not loaded").into();
+    }
+    Ok(findings)
 }

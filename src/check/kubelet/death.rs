@@ -13,7 +13,7 @@ pub const REASONS: &[Reason] =
     &[Reason::UnknownFlag, Reason::StateFileInvalid, Reason::KernelSettings, Reason::PortInUse, Reason::ConfigInvalid];
 
 type Rule = fn(&View<'_>, &str) -> Option<Finding>;
-const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_port, bad_config];
+const RULES: &[Rule] = &[bad_flag, bad_state_file, bad_kernel_settings, taken_port, bad_provider, bad_config];
 
 pub fn explain(view: &View<'_>, finding: Finding) -> Finding {
     let unit = &view.layout.kubelet.unit;
@@ -97,6 +97,13 @@ fn taken_port(view: &View<'_>, line: &str) -> Option<Finding> {
     let finding =
         exits(view, Reason::PortInUse, &format!("another program holds its port {port}")).evidence_from(holder.take(1));
     Some(finding.fix_with("Stop the program that holds the port", format!("ss -ltnp sport = :{port}")))
+}
+
+fn bad_provider(view: &View<'_>, line: &str) -> Option<Finding> {
+    mentions(line, &["failed to register cri auth plugins"]).then(|| {
+        exits(view, Reason::ConfigInvalid, "it cannot load a credential provider for images")
+            .fix("Put each program that --image-credential-provider-config names into the directory of --image-credential-provider-bin-dir")
+    })
 }
 
 fn bad_config(view: &View<'_>, line: &str) -> Option<Finding> {

@@ -4,7 +4,8 @@ use ipnet::IpNet;
 
 use super::links::{node_addresses, tunnels};
 use super::mtu::towards_other_pods;
-use super::packet::{Dropped, End, Packet};
+use super::packet::{End, Packet};
+use super::walk::Dropped;
 use super::{network, require_links};
 use crate::base::Stage;
 use crate::base::text::shell_word;
@@ -31,7 +32,7 @@ const PROGRAMS: &[&str] =
     &["nft", "iptables", "iptables-legacy", "iptables-nft", "ip6tables", "ip6tables-legacy", "ip6tables-nft"];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Owner {
+pub(super) enum Owner {
     Docker,
     Firewalld,
     Ufw,
@@ -106,20 +107,25 @@ fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewal
     })
 }
 
-fn owner(table: &Table, dropped: Dropped<'_>) -> Owner {
+pub(super) fn owner(table: &Table, dropped: Dropped<'_>) -> Owner {
     let has = |prefix: &str| table.chains.keys().any(|chain| chain.starts_with(prefix));
-    if table.name == "firewalld" || ["FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_POLICIES"].into_iter().any(has) {
+    if table.name == "firewalld"
+        || ["INPUT_ZONES", "FORWARD_ZONES", "FORWARD_IN_ZONES", "FORWARD_POLICIES"].into_iter().any(has)
+    {
         Owner::Firewalld
     } else if (has("ufw-") || has("ufw6-")) && (dropped.rule.is_none() || dropped.chain.starts_with("ufw")) {
         Owner::Ufw
-    } else if table.name.starts_with("docker") || (has("DOCKER") && dropped.rule.is_none()) {
+    } else if table.name.starts_with("docker")
+        || (has("DOCKER") && dropped.rule.is_none() && dropped.base_chain != "INPUT")
+    {
         Owner::Docker
     } else {
         Owner::Unknown
     }
 }
 
-fn explained(table: &Table, dropped: Dropped<'_>, way: &str) -> Finding {
+/// The rule or policy, and who has set it, as the subject of a sentence.
+pub(super) fn culprit(table: &Table, dropped: Dropped<'_>) -> String {
     let name =
         if table.program == "nft" { format!("{} {}", table.family.name(), table.name) } else { table.name.clone() };
     let place = format!("the chain {} in {}'s table {name}", dropped.chain, table.program);
@@ -131,13 +137,23 @@ fn explained(table: &Table, dropped: Dropped<'_>, way: &str) -> Finding {
         Owner::Ufw => ", set by ufw,",
         Owner::Unknown => "",
     };
-    Finding::fail(Reason::ForwardDropped, format!("{what}{by} stops the forwarded traffic {way}"))
+    format!("{what}{by}")
+}
+
+/// nft parses its arguments once more, and a recording must not choose the program that a fix runs.
+pub(super) fn can_be_command(table: &Table, names: &[&str]) -> bool {
+    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    PROGRAMS.contains(&table.program.as_str()) && is_plain(&table.name) && names.iter().copied().all(is_plain)
+}
+
+fn explained(table: &Table, dropped: Dropped<'_>, way: &str) -> Finding {
+    Finding::fail(Reason::ForwardDropped, format!("{} stops the forwarded traffic {way}", culprit(table, dropped)))
         .evidence(dropped.rule.map_or("no rule before the policy accepts it", |rule| &rule.text))
         .suspects(Parts::NETWORK_AGENT)
 }
 
 fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<'_>, links: &[&str]) -> Finding {
-    let (name, chain) = (shell_word(&table.name), shell_word(dropped.forward_chain));
+    let (name, chain) = (shell_word(&table.name), shell_word(dropped.base_chain));
     let range = packet.pods.first().filter(|it| it.prefix_len() < it.max_prefix_len());
     // Where the plugin gives out single addresses, its links have a common start, such as `cali`.
     let prefix: String = links.first().unwrap_or(&"").chars().take(3).collect();
@@ -156,11 +172,7 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
         };
         both(&|end| format!("{} -t {name} -I {chain} {end} -j ACCEPT", shell_word(&table.program)), ends)
     };
-    // nft parses its arguments once more, and a recording must not choose the program that a fix runs.
-    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-    let accept = if PROGRAMS.contains(&table.program.as_str())
-        && [&table.name, dropped.forward_chain, &prefix].iter().all(is_plain)
-    {
+    let accept = if can_be_command(table, &[dropped.base_chain, &prefix]) {
         FixStep::with("Accept the pods' traffic", accept)
     } else {
         format!("Accept the pods' traffic in the chain {chain} of the table {name}").into()

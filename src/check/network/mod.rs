@@ -4,12 +4,14 @@ pub mod cni;
 pub mod dns;
 pub mod firewall;
 pub mod kernel;
+pub mod kubelet_port;
 pub mod links;
 mod mtu;
 mod packet;
 pub mod plugins;
 pub mod pod_traffic;
 pub mod services;
+mod walk;
 
 use super::{Finding, Unknown, View};
 use crate::facts::network::Network;

@@ -1,34 +1,16 @@
-//! Follows the first packet of a pod's connection through a table. A rule that is not understood may go either way.
-
-use std::collections::HashMap;
+//! Which of a firewall's tests the first packet of a pod's connection meets.
 
 use ipnet::IpNet;
 
-use crate::facts::firewall::{Action, Family, Match, Rule, Table};
+use super::walk::{self, Dropped};
+use crate::facts::firewall::{Family, Match, Table};
 use crate::facts::links::overlap;
 
-/// Their tables and chains carry out NetworkPolicies, which may rightly stop all of a node's pods.
-const POLICY_PREFIXES: &[&str] = &[
-    "cali-",
-    "calico",
-    "KUBE-ROUTER",
-    "KUBE-NWPLCY",
-    "KUBE-POD-FW",
-    "kube-router",
-    "WEAVE-NPC",
-    "AZURE-NPM",
-    "CILIUM",
-    "ANTREA",
-    "kube-network-policies",
-    "kindnet",
-];
 /// kube-proxy sets these only on what is sent to a Service.
-const SERVICE_MARKS: u32 = 0xc000;
-const NOT_NEW: &[&str] = &["established", "related", "invalid", "dnat", "snat"];
+pub const SERVICE_MARKS: u32 = 0xc000;
+pub const NOT_NEW: &[&str] = &["established", "related", "invalid", "dnat", "snat"];
 const NEITHER_TCP_NOR_UDP: &[&str] =
     &["icmp", "icmpv6", "ipv6-icmp", "1", "58", "igmp", "esp", "ah", "gre", "vrrp", "sctp"];
-/// The kernel allows 16.
-const DEPTH_LIMIT: usize = 32;
 
 /// One end of a connection.
 #[derive(Clone, Copy)]
@@ -50,27 +32,6 @@ pub struct Packet<'a> {
     pub to: End<'a>,
 }
 
-/// Where the packet is dropped at the latest.
-#[derive(Clone, Copy)]
-pub struct Dropped<'a> {
-    pub forward_chain: &'a str,
-    pub chain: &'a str,
-    /// `None` for the chain's policy.
-    pub rule: Option<&'a Rule>,
-}
-
-/// The best that can happen to the packet in a chain.
-#[derive(Clone, Copy)]
-enum Fate<'a> {
-    MayPass,
-    MayReturn,
-    Dropped(&'a str, &'a Rule),
-}
-
-fn is_policy(name: &str) -> bool {
-    POLICY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
 impl Packet<'_> {
     fn is_ipv6(&self) -> bool {
         self.pods.iter().any(|it| it.addr().is_ipv6())
@@ -84,16 +45,7 @@ impl Packet<'_> {
             Family::Inet => true,
             Family::Bridge => self.from.is_pod && self.to.is_pod && !self.is_routed,
         };
-        let mut walk = Walk { packet: self, table, fates: HashMap::new() };
-        let mut forward =
-            table.chains.iter().filter(|(_, chain)| chain.policy.is_some() && is_met && !is_policy(&table.name));
-        forward.find_map(|(name, chain)| match walk.fate(name, 0) {
-            Fate::Dropped(chain, rule) => Some(Dropped { forward_chain: name, chain, rule: Some(rule) }),
-            Fate::MayReturn if chain.policy == Some(Action::Drop) => {
-                Some(Dropped { forward_chain: name, chain: name, rule: None })
-            }
-            _ => None,
-        })
+        is_met.then(|| walk::dropped_in(table, false, &|test| self.meets(test, table.family)))?
     }
 
     /// `None` where it depends on which of the connections it is, or is not known.
@@ -113,7 +65,7 @@ impl Packet<'_> {
             Match::Protocol(names) => only(names, NEITHER_TCP_NOR_UDP),
             Match::IsIpv6(is_ipv6) => Some(*is_ipv6 == self.is_ipv6()),
             Match::MarkBits(bits) => (bits & !SERVICE_MARKS == 0).then_some(false),
-            Match::Unknown => None,
+            Match::Ports(_) | Match::Unknown => None,
         }
     }
 
@@ -139,56 +91,5 @@ impl Packet<'_> {
             return Some(true);
         }
         (!end.links.iter().any(|link| has_prefix(link) || is_named(link))).then_some(false)
-    }
-}
-
-struct Walk<'p, 't> {
-    packet: &'p Packet<'p>,
-    table: &'t Table,
-    /// By chain, so that the work grows only with the number of rules.
-    fates: HashMap<&'t str, Fate<'t>>,
-}
-
-impl<'t> Walk<'_, 't> {
-    fn fate(&mut self, name: &'t str, depth: usize) -> Fate<'t> {
-        let Some(chain) = self.table.chains.get(name).filter(|_| depth < DEPTH_LIMIT && !is_policy(name)) else {
-            return Fate::MayPass;
-        };
-        if let Some(known) = self.fates.get(name) {
-            return *known;
-        }
-        let fate = self.through(name, &chain.rules, depth);
-        self.fates.insert(name, fate);
-        fate
-    }
-
-    fn through(&mut self, chain: &'t str, rules: &'t [Rule], depth: usize) -> Fate<'t> {
-        let mut may_return = false;
-        for rule in rules {
-            let met = rule
-                .matches
-                .iter()
-                .map(|(test, is_negated)| self.packet.meets(test, self.table.family).map(|it| it != *is_negated));
-            let met: Vec<Option<bool>> = met.collect();
-            if met.contains(&Some(false)) {
-                continue;
-            }
-            let fate = match &rule.action {
-                Action::Accept | Action::Unknown => Fate::MayPass,
-                Action::Drop => Fate::Dropped(chain, rule),
-                Action::Return => Fate::MayReturn,
-                Action::Jump(target) | Action::Goto(target) => self.fate(target, depth + 1),
-            };
-            match fate {
-                Fate::MayPass => return fate,
-                Fate::MayReturn if matches!(rule.action, Action::Jump(_)) => continue,
-                Fate::MayReturn => may_return = true,
-                Fate::Dropped(..) => {}
-            }
-            if !met.contains(&None) {
-                return if may_return { Fate::MayReturn } else { fate };
-            }
-        }
-        Fate::MayReturn
     }
 }

@@ -73,6 +73,9 @@ fn flaws(view: &View<'_>, next: &NextStart, running: &Runtime) -> Vec<String> {
         driver.map(|driver| {
             format!("will use the {} cgroup driver (SystemdCgroup), and the kubelet will not", driver.name())
         }),
+        layout.registries.refused_file().map(|file| {
+            format!("will not serve CRI, because {file} has registry.mirrors or configs.tls beside config_path")
+        }),
         next.missing_import
             .as_ref()
             .map(|file| format!("will not start, because it imports {file}, which does not exist")),

@@ -1,6 +1,8 @@
 //! The container runtime's checks.
 
 pub mod config;
+pub mod exec;
+pub mod handlers;
 pub mod layers;
 pub mod programs;
 pub mod sandbox_image;
@@ -114,13 +116,25 @@ fn lacks(view: &View<'_>, program: &Program) -> Finding {
 }
 
 fn silent(view: &View<'_>, error: &ProbeError) -> Finding {
-    let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, .. } = &view.layout.runtime;
+    let crate::facts::layout::Runtime { name, unit, socket, cri_disabled_by, registries, .. } = &view.layout.runtime;
     let fail = |reason, summary: String| Finding::fail(reason, summary).with_error(error);
     let finding = match (error.kind, cri_disabled_by) {
         (ErrorKind::Unimplemented, Some((file, plugin))) => {
             return Finding::fail(Reason::CriPluginDisabled, format!("{name} runs with its CRI plugin disabled"))
                 .evidence(format!("{file}: disabled_plugins holds \"{plugin}\""))
                 .fix(format!("Remove {} from disabled_plugins in {}", shell_word(plugin), shell_word(file)))
+                .run(restart(unit));
+        }
+        (ErrorKind::Unimplemented, None) if registries.refused_file().is_some() => {
+            let file = registries.refused_file().unwrap_or_default();
+            let summary = format!(
+                "{name} does not serve CRI, since it refuses registry.mirrors or configs.tls beside config_path"
+            );
+            return fail(Reason::CriPluginDisabled, summary)
+                .fix(format!(
+                    "Remove those tables from {}, and put their settings in hosts.toml files below config_path",
+                    shell_word(file)
+                ))
                 .run(restart(unit));
         }
         (ErrorKind::Unimplemented, None) => {

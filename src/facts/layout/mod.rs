@@ -13,6 +13,7 @@ pub use service::{Serves, Service};
 
 use super::ProbeError;
 use super::kubelet::{Driver, Settings};
+use super::registries::RegistrySettings;
 use super::runtime::CniSettings;
 use super::starts::SandboxSpec;
 use super::trust::Untrusted;
@@ -156,6 +157,11 @@ pub struct KubeletConfig {
 }
 
 impl Kubelet {
+    /// Whether it runs with that top-level field or `--flag`.
+    pub fn sets(&self, name: &str) -> bool {
+        self.running.as_ref().map_or(&self.on_disk, |running| &running.config).digests.contains_key(name)
+    }
+
     /// The best knowledge of what it runs with, short of asking it.
     pub fn settings(&self) -> Settings {
         self.running.as_ref().map_or(&self.on_disk, |running| &running.config).settings.overlaid(&self.overrides)
@@ -198,6 +204,10 @@ pub struct Runtime {
     pub proxy_file: Option<String>,
     /// `None` where the distribution writes its config anew at each start.
     pub next_start: Option<NextStart>,
+    pub registries: RegistrySettings,
+    /// The program of each runtime handler, where only the config files tell it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub handlers: BTreeMap<String, String>,
 }
 
 /// What the runtime would find in its files if it started now.

@@ -1,6 +1,7 @@
 //! The API server, asked with the kubelet's own credentials.
 
 mod lifetime;
+pub mod lookups;
 pub mod objects;
 pub mod services;
 pub mod split;

@@ -1,14 +1,20 @@
 //! Takes what matters from a Node or a Pod, one field at a time, and leaves specs and secrets behind.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::base::clock::{Moment, Tick};
+use crate::base::quantity;
 use crate::base::text::{bounded, one_line};
 use crate::config::conditions;
 use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, OWN_MESSAGE, Pod, Taint};
+use crate::facts::devices::Count;
+use crate::facts::needs::{Uses, is_device};
 use crate::facts::pod_spec::secrets::{SecretSources, without_command};
 use crate::facts::pod_spec::{items, sandbox_spec, volume_marks};
+use crate::facts::registries::registry_of;
 use crate::facts::runtime::{Run, RunState};
 use crate::facts::starts::{Request, Unstarted};
 
@@ -20,6 +26,9 @@ const REFUSAL_COUNTS: std::time::Duration = std::time::Duration::from_secs(3600)
 const CONTAINER_LIMIT: usize = 16;
 const HOOK_WITHHELD: &str = "the hook's output is withheld, since it may show a Secret";
 const ADDRESS_LIMIT: usize = 64;
+/// Of a Node's devices, and of its CSI drivers.
+const NAME_LIMIT: usize = 64;
+const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
 
 /// The server's clock as one of its replies showed it. Ours may differ by any amount.
 #[derive(Clone, Copy)]
@@ -79,6 +88,8 @@ pub fn node(object: &Value) -> Node {
         taints: items(&object["spec"]["taints"]).iter().map(taint).collect(),
         pod_limit: text(&object["status"]["allocatable"]["pods"]).parse().ok(),
         addresses: Some(internal.filter_map(|it| it["address"].as_str()?.parse().ok()).take(ADDRESS_LIMIT).collect()),
+        devices: devices(&object["status"]),
+        csi_drivers: csi_drivers(&object["metadata"]["annotations"]),
         server_clock: None,
         has_provider: object["spec"]["providerID"].as_str().is_some_and(|id| !id.is_empty()),
         ready: of_node("Ready"),
@@ -90,6 +101,20 @@ pub fn node(object: &Value) -> Node {
     }
 }
 
+fn devices(status: &Value) -> BTreeMap<String, Count> {
+    let count = |value: &Value| value.as_str().and_then(|text| quantity::level(text, 0)).unwrap_or_default();
+    let device = |(name, capacity): (&String, &Value)| {
+        (one_line(name), Count { capacity: count(capacity), allocatable: count(&status["allocatable"][name]) })
+    };
+    let resources = status["capacity"].as_object().into_iter().flatten();
+    resources.filter(|(name, _)| is_device(name)).take(NAME_LIMIT).map(device).collect()
+}
+
+fn csi_drivers(annotations: &Value) -> BTreeSet<String> {
+    let ids: Option<Value> = annotations[CSI_NODE_IDS].as_str().and_then(|text| serde_json::from_str(text).ok());
+    ids.iter().filter_map(Value::as_object).flatten().take(NAME_LIMIT).map(|(name, _)| one_line(name)).collect()
+}
+
 pub fn pod(object: &Value, clock: ServerClock) -> Pod {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let always_restarted = spec["restartPolicy"].as_str().is_none_or(|policy| policy == "Always");
@@ -98,6 +123,7 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
         .map(|init| container(init, &status["initContainerStatuses"], init["restartPolicy"] != "Always"));
     let main =
         items(&spec["containers"]).iter().map(|main| container(main, &status["containerStatuses"], !always_restarted));
+    let specs = items(&spec["initContainers"]).iter().chain(items(&spec["containers"]));
     let pod = Pod {
         namespace: text(&metadata["namespace"]),
         name: text(&metadata["name"]),
@@ -122,6 +148,10 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
             .and_then(|it| date(&it["lastTransitionTime"])),
         ready: condition(object, "Ready").is_some_and(|ready| ready["status"] == "True"),
         containers: init.chain(main).collect(),
+        registries: specs
+            .take(CONTAINER_LIMIT)
+            .filter_map(|it| Some(one_line(registry_of(it["image"].as_str()?))))
+            .collect(),
         request: request(object, clock),
         // The kubelet's last act is to set the grace period to nothing. What is left then is held by a finalizer.
         stop_by: date(&metadata["deletionTimestamp"])
@@ -183,6 +213,7 @@ fn request(object: &Value, clock: ServerClock) -> Option<Request> {
         has_other_volumes,
         refusal: is_refused.then(|| (text(&status["reason"]), prose(&status["message"]))),
         containers,
+        uses: Uses::of(object),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Whether the runtime has the image from which it makes each pod's sandbox.
 
 use super::messages::{Empty, Image, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse};
-use super::{Client, with_runtime};
+use super::{Client, IMAGE_SERVICE, with_runtime};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::layout::Locate;
@@ -19,7 +19,7 @@ impl Probe for SandboxImageProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
     fn new(context: &Context) -> Self {
-        SandboxImageProbe(Client::new(&context.host, "ImageService"))
+        SandboxImageProbe(Client::new(&context.host, IMAGE_SERVICE))
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {

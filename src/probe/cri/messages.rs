@@ -202,6 +202,10 @@ pub struct ListImagesResponse {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Image {
+    #[prost(string, tag = "1")]
+    pub id: String,
+    #[prost(string, repeated, tag = "3")]
+    pub repo_digests: Vec<String>,
     #[prost(string, repeated, tag = "2")]
     pub repo_tags: Vec<String>,
     #[prost(bool, tag = "8")]
@@ -310,4 +314,20 @@ pub struct ExecSyncRequest {
     /// In seconds.
     #[prost(int64, tag = "3")]
     pub timeout: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ExecRequest {
+    #[prost(string, tag = "1")]
+    pub container_id: String,
+    #[prost(string, repeated, tag = "2")]
+    pub cmd: Vec<String>,
+    #[prost(bool, tag = "5")]
+    pub stdout: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ExecResponse {
+    #[prost(string, tag = "1")]
+    pub url: String,
 }

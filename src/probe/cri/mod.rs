@@ -1,6 +1,7 @@
 //! The container runtime, over CRI.
 
 mod counted;
+pub mod exec;
 mod image;
 mod log;
 pub mod messages;
@@ -27,7 +28,7 @@ pub use self::image::SandboxImageProbe;
 #[cfg(any(test, fuzzing))]
 pub use self::log::log_lines;
 use self::messages::{Container, Details, Empty, ListContainersResponse, ListPodSandboxResponse, PodSandbox};
-pub use self::runtime::{RuntimeProbe, find_program};
+pub use self::runtime::{FindPrograms, RuntimeProbe, find_program};
 pub use self::sandboxes::SandboxProbe;
 pub use self::starts::StartsProbe;
 use super::layout::Locate;
@@ -36,6 +37,8 @@ use crate::facts::{ErrorKind, Facts, ProbeError, if_present};
 use crate::host::{Host, Trusted};
 use crate::net::{root_cause, within};
 
+pub const RUNTIME_SERVICE: &str = "runtime.v1.RuntimeService";
+pub const IMAGE_SERVICE: &str = "runtime.v1.ImageService";
 const DEADLINE: Duration = Duration::from_secs(4);
 /// The kubelet's own limit.
 const MESSAGE_LIMIT: usize = 16 << 20;
@@ -45,6 +48,7 @@ fn with_runtime(facts: &Facts) -> Option<&Layout> {
     facts.layout.known().filter(|layout| layout.role.runs_pods() || layout.etcd.mode == EtcdMode::StaticPod)
 }
 
+/// Of one gRPC service at a Unix socket.
 pub struct Client {
     pub host: Host,
     service: &'static str,
@@ -63,8 +67,7 @@ impl Client {
         R: Message + Default + 'static,
     {
         let failed = |error: &(dyn Error + 'static)| root_cause(socket, error, ErrorKind::Closed);
-        let path =
-            PathAndQuery::try_from(format!("/runtime.v1.{}/{method}", self.service)).map_err(|error| failed(&error))?;
+        let path = PathAndQuery::try_from(format!("/{}/{method}", self.service)).map_err(|error| failed(&error))?;
         let kept = self.open.take().filter(|(open, _)| open == socket);
         let mut grpc = match kept {
             Some((_, grpc)) => grpc,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::messages::{
     DRIVER_SYSTEMD, Empty, ImageFsInfoResponse, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse,
 };
-use super::{Client, with_runtime};
+use super::{Client, IMAGE_SERVICE, RUNTIME_SERVICE, with_runtime};
 use crate::base::text::{bounded, join};
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
@@ -19,6 +19,7 @@ use crate::probe::{Context, Depth, Probe, Schedule, UnitRun, unit_run};
 
 /// containerd's `max_conf_num = 0` means every CNI config. More than this are not read.
 const CONFIG_LIMIT: i64 = 16;
+const HANDLER_LIMIT: usize = 64;
 
 pub struct RuntimeProbe {
     client: Client,
@@ -37,7 +38,7 @@ impl Probe for RuntimeProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<FindPrograms>()];
 
     fn new(context: &Context) -> Self {
-        RuntimeProbe { client: Client::new(&context.host, "RuntimeService"), cache: None, image_directory: None }
+        RuntimeProbe { client: Client::new(&context.host, RUNTIME_SERVICE), cache: None, image_directory: None }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -71,11 +72,17 @@ impl RuntimeProbe {
             Err(error) if error.kind == ErrorKind::Unimplemented => None,
             Err(error) => return Err(error),
         };
-        let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let config: Value =
+            status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         // In an older file, containerd 2 drops the old table of runtimes once the new one is there.
         let is_first_version = version.runtime_version.trim_start_matches('v').starts_with("1.");
-        let handler =
-            Handler::default_of(&config, is_first_version || layout.config_version.is_some_and(|version| version < 3));
+        let has_old_tables = is_first_version || layout.config_version.is_some_and(|version| version < 3);
+        let named = |name: &str| Handler::named(&config, name, has_old_tables);
+        let handler = config["containerd"]["defaultRuntimeName"].as_str().and_then(named);
+        let told = config["containerd"]["runtimes"].as_object().map(|all| {
+            all.keys().take(HANDLER_LIMIT).filter_map(|name| Some((bounded(name), named(name)?.programs))).collect()
+        });
+        let in_files = layout.handlers.iter().map(|(name, program)| (name.clone(), vec![program.clone()]));
         let names = handler
             .as_ref()
             .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
@@ -87,6 +94,8 @@ impl RuntimeProbe {
             announces_driver: announced.is_some(),
             sandbox_image: text(&config["sandboxImage"]),
             cni: cni_settings(&config["cni"]),
+            handlers: told.or((!layout.handlers.is_empty()).then(|| in_files.collect())),
+            registry_path: config["registry"]["configPath"].as_str().map(bounded),
             driver_table: handler.map(|handler| handler.table),
             image_directory: self.image_directory(socket, run).await,
             programs: self.client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await?,
@@ -96,7 +105,7 @@ impl RuntimeProbe {
     /// Without an answer, the runtime's root stands for it.
     async fn image_directory(&mut self, socket: &str, run: &Option<UnitRun>) -> Option<String> {
         if self.image_directory.as_ref().is_none_or(|(asked, _)| asked != run) {
-            let reply = Client::new(&self.client.host, "ImageService")
+            let reply = Client::new(&self.client.host, IMAGE_SERVICE)
                 .call::<_, ImageFsInfoResponse>(socket, "ImageFsInfo", Empty {})
                 .await;
             let first = reply.ok().and_then(|reply| reply.image_filesystems.into_iter().next());
@@ -138,7 +147,7 @@ fn driver(is_systemd: bool) -> Driver {
     if is_systemd { Driver::Systemd } else { Driver::Cgroupfs }
 }
 
-/// containerd's default runtime handler, from the config that it really runs with.
+/// One of containerd's runtime handlers, from the config that it really runs with.
 struct Handler {
     driver: Option<Driver>,
     table: String,
@@ -146,8 +155,7 @@ struct Handler {
 }
 
 impl Handler {
-    fn default_of(config: &Value, has_old_tables: bool) -> Option<Handler> {
-        let name = config["containerd"]["defaultRuntimeName"].as_str()?;
+    fn named(config: &Value, name: &str, has_old_tables: bool) -> Option<Handler> {
         let handler = &config["containerd"]["runtimes"][name];
 
         let kind = text(&handler["runtimeType"])?;
@@ -178,8 +186,8 @@ impl Handler {
 
 #[derive(Serialize, Deserialize)]
 pub struct FindPrograms {
-    names: Vec<String>,
-    path: Vec<String>,
+    pub names: Vec<String>,
+    pub path: Vec<String>,
 }
 
 impl Job for FindPrograms {
@@ -228,11 +236,11 @@ mod tests {
     fn a_handlers_options_count_in_any_case_and_its_table_follows_the_file() {
         let runc = serde_json::json!({"runtimeType": "io.containerd.runc.v2", "options": {"systemdCgroup": true, "binaryName": "/own/runc"}});
         let config = serde_json::json!({"containerd": {"defaultRuntimeName": "runc", "runtimes": {"runc": runc}}});
-        let handler = Handler::default_of(&config, true).unwrap();
+        let handler = Handler::named(&config, "runc", true).unwrap();
         assert_eq!((handler.driver, handler.programs[0].as_str()), (Some(Driver::Systemd), "/own/runc"));
         assert!(
             handler.table.contains("grpc.v1.cri")
-                && Handler::default_of(&config, false).unwrap().table.contains("cri.v1.runtime")
+                && Handler::named(&config, "runc", false).unwrap().table.contains("cri.v1.runtime")
         );
     }
 }

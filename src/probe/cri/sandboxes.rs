@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::log::ContainerLog;
 use super::messages::{self as cri, Container, Details, PodSandbox};
 use super::secrets::{self, Given, MaskLines, Specs};
-use super::{Client, date, with_runtime};
+use super::{Client, RUNTIME_SERVICE, date, with_runtime};
 use crate::base::clock::Tick;
 use crate::base::text::{bounded, without_escapes};
 use crate::config::{Config, keys};
@@ -107,7 +107,7 @@ impl Probe for SandboxProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ContainerLog>(), JobKind::of::<MaskLines>()];
 
     fn new(context: &Context) -> Self {
-        SandboxProbe { client: Client::new(&context.host, "RuntimeService"), runs: HashMap::new() }
+        SandboxProbe { client: Client::new(&context.host, RUNTIME_SERVICE), runs: HashMap::new() }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {

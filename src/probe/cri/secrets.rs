@@ -16,7 +16,7 @@ pub use self::given::{Given, Spec, withheld};
 pub use self::journal::mask_journal;
 pub use super::log::ContainerLog;
 use super::messages::{self as cri, Container, PodSandboxMetadata};
-use super::{Client, with_runtime};
+use super::{Client, RUNTIME_SERVICE, with_runtime};
 use crate::facts::cluster::Pod;
 use crate::facts::layout::Endpoint;
 use crate::facts::{ErrorKind, Facts, ProbeError};
@@ -123,7 +123,7 @@ impl Pods {
     pub async fn list(host: &Host, facts: &Facts) -> Result<Pods, ProbeError> {
         let none = || ProbeError::new(ErrorKind::Missing, "this host runs no pods");
         let socket = &with_runtime(facts).ok_or_else(none)?.runtime.socket;
-        let mut client = Client::new(host, "RuntimeService");
+        let mut client = Client::new(host, RUNTIME_SERVICE);
         let (sandboxes, containers) = client.lists(socket).await?;
         Ok(Pods { client, socket: socket.to_owned(), specs: Specs::of(facts, |_| true), sandboxes, containers })
     }

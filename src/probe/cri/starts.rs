@@ -2,8 +2,9 @@
 
 use super::messages::{self as cri, Container, PodSandbox};
 use super::successes::{SuccessCache, has_default_handler};
-use super::{Client, date};
+use super::{Client, RUNTIME_SERVICE, date};
 use crate::base::clock::Tick;
+use crate::base::text::one_line;
 use crate::facts::starts::{Creation, Progress, Starts, is_canary};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
@@ -28,7 +29,7 @@ impl Probe for StartsProbe {
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadPodDirectories>()];
 
     fn new(context: &Context) -> Self {
-        StartsProbe { runtime: Client::new(&context.host, "RuntimeService"), successes: SuccessCache::default() }
+        StartsProbe { runtime: Client::new(&context.host, RUNTIME_SERVICE), successes: SuccessCache::default() }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
@@ -67,6 +68,10 @@ impl Probe for StartsProbe {
                 .max_by_key(|it| it.created_at)
                 .map(|it| it.id.clone()),
             ready_sandboxes: ready().count() as u64,
+            handlers: ready()
+                .filter(|it| !it.runtime_handler.is_empty())
+                .map(|it| one_line(&it.runtime_handler))
+                .collect(),
         })
     }
 }

@@ -10,14 +10,15 @@ use crate::facts::firewall::{Action, Chain, Match, Rule};
 /// After these the packet goes on to the next rule, and is the same to it.
 const PASSING_TARGETS: &[&str] = &["LOG", "NFLOG", "ULOG", "TRACE", "AUDIT", "TCPMSS", "CHECKSUM", "CLASSIFY"];
 /// They do nothing without their options.
-const PLAIN_MODULES: &[&str] = &["comment", "conntrack", "state", "mark", "tcp", "udp"];
+const PLAIN_MODULES: &[&str] = &["comment", "conntrack", "state", "mark", "tcp", "udp", "multiport"];
 
 pub fn parse(text: &str) -> Result<BTreeMap<String, Chain>, ProbeError> {
     let mut ruleset = Ruleset::default();
     for line in text.lines() {
         if let Some((name, rest)) = line.strip_prefix(':').and_then(|rest| rest.split_once(' ')) {
             let policy = if rest.starts_with("DROP") { Action::Drop } else { Action::Accept };
-            ruleset.add_chain(name, (name == "FORWARD").then_some(policy));
+            // A chain of the user's own has a dash for its policy.
+            ruleset.add_chain(name, &if rest.starts_with('-') { String::new() } else { name.to_lowercase() }, policy);
         } else if let Some((chain, rest)) =
             line.strip_prefix("-A ").map(|rest| rest.split_once(' ').unwrap_or((rest, "")))
         {
@@ -53,6 +54,7 @@ fn rule(words: &[String]) -> (Vec<(Match, bool)>, Option<Action>) {
             "-p" => Some(Match::Protocol(names())),
             "--ctstate" | "--state" => Some(Match::State(names())),
             "--mark" => mark_bits(value),
+            "--dport" | "--dports" => value.split(',').map(port_range).collect::<Option<_>>().map(Match::Ports),
             _ => None,
         };
         let found = found.map_or((Match::Unknown, false), |found| (found, is_negated));
@@ -61,6 +63,11 @@ fn rule(words: &[String]) -> (Vec<(Match, bool)>, Option<Action>) {
         }
     }
     (matches, None)
+}
+
+fn port_range(text: &str) -> Option<(u16, u16)> {
+    let (first, last) = text.split_once(':').unwrap_or((text, text));
+    first.parse().ok().zip(last.parse().ok())
 }
 
 /// Only a test for one bit is understood.

@@ -1,4 +1,4 @@
-//! The firewall's forward chains, read with the host's own programs and only when they may have changed.
+//! The firewall's forward and input chains, read with the host's own programs and only when they may have changed.
 
 pub mod iptables;
 pub mod nft;
@@ -34,11 +34,11 @@ pub struct FirewallProbe {
 }
 
 impl Probe for FirewallProbe {
-    /// Whether pods have IPv6.
+    /// Whether the pods or the Node have IPv6.
     type Input = bool;
     type Output = Firewall;
     const SLOT: Slot<Firewall> = slots::FIREWALL;
-    const READS: SlotSet = slot_set!(NETWORK, LINKS);
+    const READS: SlotSet = slot_set!(NETWORK, LINKS, NODES);
     const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
     const JOBS: &[JobKind] =
         &[JobKind::of::<tables::Generation>(), JobKind::of::<tables::ListTables>(), JobKind::of::<ReadTable>()];
@@ -56,8 +56,12 @@ impl Probe for FirewallProbe {
         let cni = &facts.network.known()?.cni;
         let mut of_pods = facts.links.known()?.pods.iter().flat_map(|pod| &pod.addresses);
         let has_ipv6 = cni.subnets().iter().any(|it| it.addr().is_ipv6()) || of_pods.any(|it| it.is_ipv6());
-        (cni.passes_forward_hook() && facts.config.severity(crate::check::FIREWALL.id) != Severity::Off)
-            .then_some(has_ipv6)
+        let is_on = |id| facts.config.severity(id) != Severity::Off;
+        let is_reached_by_ipv6 =
+            facts.node().and_then(|node| node.addresses.as_ref()?.first()).is_some_and(|it| it.is_ipv6());
+        let is_wanted =
+            (cni.passes_forward_hook() && is_on(crate::check::FIREWALL.id)) || is_on(crate::check::KUBELET_PORT.id);
+        is_wanted.then_some(has_ipv6 || is_reached_by_ipv6)
     }
 
     /// A caller who wants fresh facts has the generation looked at. Only root has the programs run sooner.

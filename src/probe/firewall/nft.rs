@@ -34,7 +34,7 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Chain>, ProbeError> {
         let (chain, rule) = (&item["chain"], &item["rule"]);
         if let Some(name) = chain["name"].as_str() {
             let policy = if chain["policy"] == "drop" { Action::Drop } else { Action::Accept };
-            ruleset.add_chain(name, (chain["hook"] == "forward").then_some(policy));
+            ruleset.add_chain(name, chain["hook"].as_str().unwrap_or_default(), policy);
         } else if let Some(chain) = rule["chain"].as_str() {
             rules(rule).into_iter().for_each(|rule| ruleset.add_rule(chain, rule));
         }
@@ -86,6 +86,9 @@ fn comparison(left: &Value, operator: Option<&str>, right: &Value) -> Vec<(Match
     let field = left["payload"]["field"].as_str().filter(|_| matches!(header, Some("ip" | "ip6")));
     let found = match (field, left["meta"]["key"].as_str(), left["ct"]["key"].as_str()) {
         _ if values.len() > SET_LIMIT || !matches!(operator, Some("==" | "!=" | "in")) => None,
+        _ if left["payload"]["field"] == "dport" => {
+            values.iter().map(port_range).collect::<Option<_>>().map(Match::Ports)
+        }
         (Some("saddr"), ..) => ranges().map(Match::Source),
         (Some("daddr"), ..) => ranges().map(Match::Destination),
         (Some("protocol" | "nexthdr"), ..) | (_, Some("l4proto"), _) => words().map(Match::Protocol),
@@ -98,13 +101,18 @@ fn comparison(left: &Value, operator: Option<&str>, right: &Value) -> Vec<(Match
     // A field of a header implies that header.
     let implied = match header {
         Some(family @ ("ip" | "ip6")) => Some(Match::IsIpv6(family == "ip6")),
-        Some(protocol @ ("icmp" | "icmpv6" | "esp" | "ah" | "sctp")) => {
+        Some(protocol @ ("icmp" | "icmpv6" | "esp" | "ah" | "sctp" | "tcp" | "udp")) => {
             Some(Match::Protocol(vec![protocol.to_owned()]))
         }
         _ => None,
     };
     let found = found.map_or((Match::Unknown, false), |found| (found, is_negated));
     implied.map(|it| (it, false)).into_iter().chain([found]).collect()
+}
+
+fn port_range(value: &Value) -> Option<(u16, u16)> {
+    let port = |value: &Value| u16::try_from(value.as_u64()?).ok();
+    port(value).map(|it| (it, it)).or_else(|| port(&value["range"][0]).zip(port(&value["range"][1])))
 }
 
 fn prefix(value: &Value) -> Option<IpNet> {

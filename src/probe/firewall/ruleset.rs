@@ -19,16 +19,20 @@ pub struct Ruleset {
 
 impl Ruleset {
     /// A jump to a chain that is not kept has an unknown outcome.
-    pub fn add_chain(&mut self, name: &str, policy: Option<Action>) {
+    pub fn add_chain(&mut self, name: &str, hook: &str, policy: Action) {
+        let policy = ["forward", "input"].contains(&hook).then_some(policy);
         if self.chains.len() < CHAIN_LIMIT || (policy.is_some() && self.chains.len() < 2 * CHAIN_LIMIT) {
-            self.chains.entry(name.to_owned()).or_default().policy = policy;
+            let chain = self.chains.entry(name.to_owned()).or_default();
+            (chain.policy, chain.is_input) = (policy, hook == "input");
         }
     }
 
     pub fn add_rule(&mut self, chain: &str, rule: Rule) {
         let Some(Chain { rules, .. }) = self.chains.get_mut(chain) else { return };
-        let is_narrow =
-            |rule: &Rule| rule.action == Action::Drop && rule.matches.iter().any(|(it, _)| *it == Match::Unknown);
+        let is_narrow = |rule: &Rule| {
+            rule.action == Action::Drop
+                && rule.matches.iter().any(|(it, _)| matches!(it, Match::Unknown | Match::Ports(_)))
+        };
         let is_closed = rules.last().is_some_and(|last| last.matches.is_empty() && last.action == Action::Unknown);
         if is_closed || (is_narrow(&rule) && rules.iter().filter(|it| is_narrow(it)).count() >= NARROW_DROPS_OF_A_CHAIN)
         {
@@ -44,7 +48,7 @@ impl Ruleset {
         rules.push(if is_full { rest() } else { rule });
     }
 
-    /// The forward chains, and those that they lead to.
+    /// The forward and input chains, and those that they lead to.
     pub fn reachable(mut self) -> Result<BTreeMap<String, Chain>, ProbeError> {
         let mut ahead: Vec<String> =
             self.chains.iter().filter(|(_, it)| it.policy.is_some()).map(|(name, _)| name.clone()).collect();
@@ -59,7 +63,7 @@ impl Ruleset {
         }
         Some(kept)
             .filter(|kept| !kept.is_empty())
-            .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "no forward chain is listed"))
+            .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "no forward or input chain is listed"))
     }
 }
 

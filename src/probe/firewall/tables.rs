@@ -1,4 +1,4 @@
-//! Which tables have a forward chain. The kernel tells that without a program, however many Services there are.
+//! Which tables have a forward or input chain. The kernel tells that without a program, however many Services there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,6 +24,7 @@ const TABLE_NAME: u16 = 1;
 const TABLE_FLAGS: u16 = 2;
 const CHAIN_NAME: u16 = 3;
 const CHAIN_HOOK: u16 = 4;
+const CHAIN_TYPE: u16 = 7;
 const HOOK_NUMBER: u16 = 1;
 const DORMANT: u32 = 1;
 
@@ -108,14 +109,19 @@ fn table_of(item: &[u8]) -> Option<(Family, String)> {
 }
 
 fn nftables() -> Result<Vec<Listed>, ProbeError> {
-    // By table: whether a forward chain has a name that iptables does not give.
+    // By table: whether such a chain has a name that iptables does not give.
     let (mut is_native, mut dormant) = (BTreeMap::new(), BTreeSet::new());
     Netlink::open(SockProtocol::NetlinkNetFilter)?.dump(request(libc::NFT_MSG_GETCHAIN), &[0; HEADER], |chain| {
         let hook = attribute(chain, HEADER, CHAIN_HOOK).and_then(|hook| number(attribute(hook, 0, HOOK_NUMBER)?));
-        if let Some(table) =
-            hook.filter(|hook| hook.cast_signed() == libc::NF_INET_FORWARD).and_then(|_| table_of(chain))
-        {
-            *is_native.entry(table).or_default() |= attribute(chain, HEADER, CHAIN_NAME) != Some(b"FORWARD\0");
+        let usual_name: &[u8] = match hook.map(u32::cast_signed) {
+            Some(libc::NF_INET_FORWARD) => b"FORWARD\0",
+            Some(libc::NF_INET_LOCAL_IN) => b"INPUT\0",
+            _ => return,
+        };
+        // Such a chain drops nothing, and kube-proxy's table of them is the largest of all.
+        let is_nat = attribute(chain, HEADER, CHAIN_TYPE) == Some(b"nat\0");
+        if let Some(table) = table_of(chain).filter(|_| !is_nat) {
+            *is_native.entry(table).or_default() |= attribute(chain, HEADER, CHAIN_NAME) != Some(usual_name);
         }
     })?;
     Netlink::open(SockProtocol::NetlinkNetFilter)?.dump(request(libc::NFT_MSG_GETTABLE), &[0; HEADER], |table| {

@@ -15,13 +15,13 @@ use crate::probe::{BACKSTOP, ProbeJob, Retry, Schedule};
 
 const DEVICE_LIMIT: usize = 64;
 
-/// Each directory, with what tells that it is on another mount now.
+/// Each directory, with what tells that it is on another mount now, and whether it is a data directory.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct FindDisks(Vec<(String, Option<u64>)>);
+pub struct FindDisks(Vec<(String, Option<u64>, bool)>);
 
 impl ProbeJob for FindDisks {
     const SLOT: Slot<Vec<Disk>> = slots::DISKS;
-    const READS: SlotSet = slot_set!(STORAGE);
+    const READS: SlotSet = slot_set!(STORAGE, DATA_DISKS);
     const SCHEDULE: Schedule = Schedule::every(BACKSTOP).retry(Retry::Backoff).not_on_demand();
 
     fn of(facts: &Facts) -> Option<FindDisks> {
@@ -29,8 +29,11 @@ impl ProbeJob for FindDisks {
             .storage
             .known()?
             .iter()
-            .map(|it| (it.data_dir.path.clone(), it.usage.as_ref().ok().map(|it| it.device)));
-        Some(FindDisks(own.chain([("/".to_owned(), None)]).collect()))
+            .map(|it| (it.data_dir.path.clone(), it.usage.as_ref().ok().map(|it| it.device), false));
+        let of_volumes = facts.data_disks.known().into_iter().flatten();
+        let of_volumes =
+            of_volumes.map(|it| (it.directory.path.clone(), it.usage.as_ref().ok().map(|it| it.device), true));
+        Some(FindDisks(own.chain([("/".to_owned(), None, false)]).chain(of_volumes).collect()))
     }
 }
 
@@ -40,8 +43,10 @@ impl Job for FindDisks {
 
     /// It goes by the table of mounts, since a filesystem that has shut down answers nothing.
     fn run(self, fs: &HostFs) -> Result<Vec<Disk>, ProbeError> {
-        let mut found: Vec<(String, String, Option<MountInfo>)> =
-            self.0.into_iter().map(|(path, _)| (fs.name_of(&fs.locate(&path)), path, None)).collect();
+        let unread = |(path, _, is_of_volumes): (String, _, _)| {
+            (fs.name_of(&fs.locate(&path)), Disk { path, devices: Vec::new(), is_of_volumes }, None)
+        };
+        let mut found: Vec<(String, Disk, Option<MountInfo>)> = self.0.into_iter().map(unread).collect();
         fs.visit_mounts(|line| {
             let point = line.split(' ').nth(4).unwrap_or_default().replace("\\040", " ");
             for (_, _, innermost) in found.iter_mut().filter(|(real, ..)| Path::new(real).starts_with(&point)) {
@@ -53,7 +58,7 @@ impl Job for FindDisks {
             }
         })?;
         let disk =
-            |(_, path, mount): (String, String, Option<MountInfo>)| Some(Disk { path, devices: devices(fs, &mount?) });
+            |(_, disk, mount): (String, Disk, Option<MountInfo>)| Some(Disk { devices: devices(fs, &mount?), ..disk });
         Ok(found.into_iter().filter_map(disk).filter(|disk| !disk.devices.is_empty()).collect())
     }
 }
@@ -119,7 +124,7 @@ mod tests {
             std::os::unix::fs::symlink(target, host.fs.locate(link)).unwrap();
         }
         let disks =
-            FindDisks(["/var/lib/kubelet", "/run", "/"].map(|it| (it.to_owned(), None)).into()).run(&host.fs).unwrap();
+            FindDisks(["/var/lib/kubelet", "/run", "/"].map(|it| (it.to_owned(), None, false)).into()).run(&host.fs).unwrap();
         let shown: Vec<String> = disks.iter().map(|it| format!("{}: {}", it.path, it.devices.join(" "))).collect();
         assert_eq!(shown, ["/var/lib/kubelet: dm-0 md0 sdb nvme0n1p2 nvme0n1 nvme0", "/: sda1 sda"]);
     }

@@ -17,7 +17,7 @@ use crate::probe::systemd::journal_since;
 use crate::probe::{Context, Depth, Probe, Retry, Schedule};
 
 /// The kubelet tries a container again within five minutes.
-const WINDOW: Duration = Duration::from_secs(330);
+pub const LOG_WINDOW: Duration = Duration::from_secs(330);
 /// The journal may lag.
 const OVERLAP: Duration = Duration::from_secs(5);
 const TAIL_BYTES: u64 = 1 << 20;
@@ -73,7 +73,7 @@ impl Probe for PodErrorsProbe {
     async fn run(&mut self, (job, _): &Self::Input, _: Depth) -> Result<Vec<PodError>, ProbeError> {
         let now = Timestamp::now();
         let read = self.read.take().filter(|(until, uids)| job.wanted.is_subset(uids) && *until <= now);
-        let since = read.map_or(now - WINDOW, |(until, _)| (until - OVERLAP).max(now - WINDOW));
+        let since = read.map_or(now - LOG_WINDOW, |(until, _)| (until - OVERLAP).max(now - LOG_WINDOW));
         for error in self.host.run(ReadPodErrors { since, ..job.clone() }).await? {
             merge(&mut self.errors, error);
         }
@@ -113,17 +113,7 @@ impl Job for ReadPodErrors {
     type Output = Vec<PodError>;
 
     fn run(self, fs: &HostFs) -> Result<Vec<PodError>, ProbeError> {
-        let lines = match &self.file {
-            None => journal_since(fs, &self.unit, self.since)?,
-            Some(file) => {
-                let failed = |error| ProbeError::io(file, &error);
-                let written = fs.metadata(file).and_then(|meta| meta.modified()).map_err(failed)?;
-                let mut lines =
-                    dated(&fs.tail(file, TAIL_BYTES).map_err(failed)?, written.try_into().unwrap_or(self.since));
-                lines.retain(|(at, _)| *at >= self.since);
-                lines
-            }
-        };
+        let lines = log_since(fs, &self.unit, self.file.as_deref(), self.since)?;
         let mut errors = Vec::new();
         let found = lines.iter().filter_map(|(at, line)| parse_error(line, *at, &self.without_directory));
         found
@@ -138,6 +128,20 @@ impl Job for ReadPodErrors {
             .for_each(|error| merge(&mut errors, error));
         Ok(errors)
     }
+}
+
+/// The kubelet's lines with their times, oldest first, from its file or else its unit's journal.
+pub fn log_since(
+    fs: &HostFs,
+    unit: &str,
+    file: Option<&str>,
+    since: Timestamp,
+) -> Result<Vec<(Timestamp, String)>, ProbeError> {
+    let Some(file) = file else { return journal_since(fs, unit, since) };
+    let tail = fs.tail(file, TAIL_BYTES).map_err(|error| ProbeError::io(file, &error))?;
+    let mut lines = dated(&tail, fs.modified(file).unwrap_or(since));
+    lines.retain(|(at, _)| *at >= since);
+    Ok(lines)
 }
 
 /// A line of a file has its host's local time and no year. The last one, which is as old as the file, tells both.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub use self::directories::ReadPodDirectories;
 pub use self::error_line::parse_error;
-pub use self::log::{PodErrorsProbe, ReadPodErrors};
+pub use self::log::{LOG_WINDOW, PodErrorsProbe, ReadPodErrors, log_since};
 use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};

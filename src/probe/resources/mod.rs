@@ -1,7 +1,7 @@
 //! The host's memory, swap, process ids and inotify. All of it comes from the kernel, so no disk can hang it.
 
 pub mod calls;
-mod census;
+pub(super) mod census;
 pub mod deleted;
 mod swap;
 

@@ -56,7 +56,7 @@ impl Job for Targets {
         let argv = [own, "pod-traffic".to_owned(), serde_json::to_string(&self).map_err(|error| failed(&error))?];
         let mut command = Trusted::command(&fs.own(), &argv[0], &[]).map_err(|why| failed(&why))?;
         command.args(&argv[1..]);
-        let output = match sandbox::run_outside(fs, &command, &argv, RUN_LIMIT, OUTPUT_LIMIT) {
+        let output = match sandbox::run_outside(fs, &command, &argv, &[], RUN_LIMIT, OUTPUT_LIMIT) {
             Some(output) => output,
             None => program::run(&mut command, RUN_LIMIT, OUTPUT_LIMIT).map_err(|error| failed(&error))?,
         };

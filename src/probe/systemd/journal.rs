@@ -191,6 +191,7 @@ fn is_fatal(line: &str, unit: &str) -> bool {
         "failed to run kubelet",
         "failed to start containermanager",
         "failed to start cadvisor",
+        "failed to register cri auth plugins",
         "level=fatal",
         "\"level\":\"fatal\"",
         "\"level\":\"panic\"",

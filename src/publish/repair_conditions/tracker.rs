@@ -170,8 +170,7 @@ impl<'a> Round<'a> {
         let is_unverified = memory.as_ref().is_some_and(|memory| self.is_unverified(rule, timer, memory));
         let Some(&cause) = causes.first() else { return self.without_fault(rule, memory, is_unverified) };
         let has_outlasted = outlasted.contains(&cause);
-        let was_tried =
-            has_outlasted && cause.reason.remedy_after_reboot().is_some() && rule.names_remedy(cause.reason.remedy());
+        let was_tried = has_outlasted && cause.remedy.after_reboot().is_some() && rule.names_remedy(cause.remedy);
         let goes_on = |memory: &Memory| {
             self.shows_raised(rule, memory) || (memory.phase == Phase::Raised && memory.checks.contains(&cause.check))
         };

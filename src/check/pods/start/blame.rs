@@ -7,6 +7,8 @@ use super::waiting::Waiting;
 use super::{SUBJECT, assess, errors, own_errors, room, words};
 use crate::base::text::shell_word;
 use crate::check::{Finding, FixStep, Scope, Status, Unknown, View, pods};
+use crate::facts::needs::Need;
+use crate::facts::registries::registry_of;
 use crate::facts::slots;
 use crate::facts::starts::Step;
 
@@ -32,6 +34,8 @@ pub struct Blame {
     pub fault: Fault,
     /// Its onset is when the pod came to that step, and its quote the pod's error.
     pub finding: Finding,
+    /// What it needs of the node at that step.
+    pub needs: Vec<Need>,
 }
 
 /// Of every pod, or of the one with that name.
@@ -60,9 +64,31 @@ pub fn blame_pods(view: &View<'_>, only: Option<&str>) -> Result<Vec<Blame>, Unk
             .quoting(pod.error.map(|error| errors::unwrapped(error.text)))
             .suspects_if(pod.role.is_some(), words::needs(pod.step, pod.kind))
             .since(pod.since);
-        Blame { pod: pod.name.clone(), step: pod.step, fault, finding }
+        Blame { pod: pod.name.clone(), step: pod.step, fault, finding, needs: needs(view, pod) }
     };
     Ok(pods.iter().filter(|pod| only.is_none_or(|name| name == pod.name)).map(blame).collect())
+}
+
+fn needs(view: &View<'_>, pod: &Waiting<'_>) -> Vec<Need> {
+    let Some(request) = pod.request else { return Vec::new() };
+    let is_at_step = |need: &Need| match need {
+        Need::CsiDriver(_) | Need::MountHelper(_) => pod.step == Step::Volumes,
+        Need::Directory(_) | Need::MountPropagation => matches!(pod.step, Step::Volumes | Step::Container),
+        Need::Device(_) => matches!(pod.step, Step::Kubelet | Step::Container),
+        Need::RuntimeHandler(_) => matches!(pod.step, Step::Sandbox | Step::Container),
+        Need::Registry(_) | Need::PullQueue => false,
+    };
+    let failed = request.containers.iter().filter(|it| it.pull_error.is_some());
+    let registries = failed.map(|it| Need::Registry(registry_of(&it.image).to_owned()));
+    let turn = (pod.step == Step::Image && pod.error.is_none()).then_some(Need::PullQueue);
+    request
+        .uses
+        .resolved(view.last(&slots::LOOKUPS))
+        .into_iter()
+        .filter(is_at_step)
+        .chain(registries)
+        .chain(turn)
+        .collect()
 }
 
 fn said(summary: impl AsRef<str>) -> Finding {

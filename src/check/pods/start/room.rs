@@ -19,28 +19,17 @@ pub fn lacking(view: &View<'_>, pods: &[Waiting<'_>]) -> Option<Finding> {
     no_slot(view).or_else(|| turns_away(view, pods)).or_else(|| held_up(view, pods))
 }
 
-/// A static pod needs nothing from the API server and pulls no image. Any user can cause this too.
+/// A static pod needs nothing from the API server. Any user can cause this too.
 fn held_up(view: &View<'_>, pods: &[Waiting<'_>]) -> Option<Finding> {
-    let several = |is_held: &dyn Fn(&Waiting<'_>) -> bool| {
-        let held: Vec<_> = pods.iter().filter(|it| is_held(it) && view.clock.has_lasted(it.since, LONG_WAIT)).collect();
-        let first = held.iter().min_by_key(|it| it.since).filter(|_| held.len() >= SEVERAL)?;
-        Some((*first, format!("{} pods wait, the longest {}", held.len(), first.name)))
-    };
     let needs_api =
-        |it: &Waiting<'_>| it.step != Step::Image && own_errors::find(it).is_some_and(|it| it.fault == Fault::Cluster);
-    let awaits_pull = |it: &Waiting<'_>| it.step == Step::Image && it.error.is_none() && !it.is_alone(view);
-    let finding = if let Some((first, count)) = several(&needs_api) {
-        let summary = "several pods do not get what they need from the API server";
-        Finding::warn(words::reason(first.step), summary)
+        |it: &&Waiting<'_>| it.step != Step::Image && own_errors::find(it).is_some_and(|it| it.fault == Fault::Cluster);
+    let held: Vec<_> = pods.iter().filter(needs_api).filter(|it| view.clock.has_lasted(it.since, LONG_WAIT)).collect();
+    let first = held.iter().min_by_key(|it| it.since).filter(|_| held.len() >= SEVERAL)?;
+    let finding =
+        Finding::warn(words::reason(first.step), "several pods do not get what they need from the API server")
             .in_cluster()
-            .evidence(count)
-            .quoting(first.error.map(|it| it.text))
-    } else {
-        let summary = "several pods have waited minutes for their images, and no container has started since";
-        Finding::warn(Reason::ContainerFailing, summary)
-            .evidence(several(&awaits_pull)?.1)
-            .fix("By default the kubelet pulls one image at a time. Delete the pod whose pull does not end")
-    };
+            .evidence(format!("{} pods wait, the longest {}", held.len(), first.name))
+            .quoting(first.error.map(|it| it.text));
     Some(finding.fix_with("See each pod", "sudo nodeready pods"))
 }
 

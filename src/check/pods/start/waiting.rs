@@ -33,6 +33,8 @@ pub struct Waiting<'a> {
     pub role: Option<Role>,
     /// From when it counts that a call has not come back. `None` if none is under way.
     pub silent_from: Option<Timestamp>,
+    /// `None` for a static pod.
+    pub request: Option<&'a Request>,
 }
 
 #[derive(Clone, Copy)]
@@ -138,6 +140,7 @@ impl<'a, 'v> Finder<'a, 'v> {
             reason: None,
             role: Some(if manifest.sandbox == SandboxSpec::Plain { Role::Proof } else { Role::Own }),
             silent_from: None,
+            request: None,
         })
     }
 
@@ -154,6 +157,7 @@ impl<'a, 'v> Finder<'a, 'v> {
             reason: None,
             role: Some(if decides { Role::Own } else { Role::Symptom }),
             silent_from: None,
+            request: Some(request),
         };
         // A sandbox that ends at once is there only now and then, and shows in its containers' errors.
         let has_failed = |it: &Unstarted| self.logged(&pod.uid, &Action::Container(it.name.clone())).is_some();
