@@ -16,7 +16,7 @@ paths:
       - {name: stable-for, in: query, schema: {type: string, examples: [10s]}, description: "With a longer wait, answer yes only after it has been yes for this long."}
       - {name: scope, in: query, schema: {$ref: "#/components/schemas/Scope"}, description: host leaves out faults that may be on other machines.}
       - {name: exclude, in: query, schema: {type: array, items: {type: string}}, description: Checks to leave out.}
-      - {name: strict, in: query, schema: {type: array, items: {type: string}}, description: Checks whose warning fails.}
+      - {name: strict, in: query, schema: {type: array, items: {type: string}}, description: "Checks whose warning fails: ids, patterns, or all."}
     get:
       operationId: getReady
       summary: Whether the node can run pods
@@ -223,6 +223,7 @@ components:
         transient: {type: boolean, description: It is expected to pass by itself.}
         since_known: {type: boolean, description: "If false, since is only when it was first seen."}
         blocked_by: {type: string, description: Only on blocked.}
+        required: {type: boolean, description: "Only if true: the config makes it fail where it would warn."}
         remedy: {$ref: "#/components/schemas/Remedy", description: "Present with reason, except on blocked."}
         silenced: {$ref: "#/components/schemas/Silence", description: "Its own silence, or that of the cause that blocks it."}
         stage: {$ref: "#/components/schemas/Stage", description: Only for one of the operator's own checks.}

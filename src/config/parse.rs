@@ -158,7 +158,7 @@ mod tests {
                 "check = [{name = 'a', file = '/a'}, {name = 'a', file = '/b'}]",
                 "c.toml:1: this file has another check called `a`",
             ),
-            ("[[check]]\ntimeout = '1m'", "c.toml:2: `timeout` must be a duration such as \"5s\", of at most 10 s"),
+            ("[[check]]\ntimeout = '6m'", "c.toml:2: `timeout` must be a duration such as \"5s\", of at most 300 s"),
             ("listen = []", "c.toml:1: unknown key `listen`; the nearest is `http.listen`"),
             (
                 "[checks]\n\n\"node.taint\" = \"off\"",

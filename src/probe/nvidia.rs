@@ -132,3 +132,46 @@ fn stale_specs(fs: &HostFs) -> Result<Vec<(String, String)>, ProbeError> {
     };
     Ok(by_kind.into_values().filter_map(stale).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    #[test]
+    fn cards_their_driver_and_stale_specs_are_read_from_files() {
+        let spec = "kind: nvidia.com/gpu\ncontainerEdits:\n  mounts:\n  - hostPath: /usr/lib64/libnvidia-ml.so.535.2\n";
+        let host = Fixture::with(&[
+            ("/sys/module/nvidia/version", "535.2\n"),
+            ("/usr/lib64/libnvidia-ml.so.550.1", ""),
+            ("/etc/cdi/n.yaml", spec),
+        ]);
+        let link = |target: &str, path: &str| std::os::unix::fs::symlink(target, host.fs.locate(path)).unwrap();
+        link("libnvidia-ml.so.550.1", "/usr/lib64/libnvidia-ml.so.1");
+        let devices = [
+            ("01", VENDOR, "0x030200", "nvidia"),
+            ("02", VENDOR, "0x030200", "vfio-pci"),
+            ("03", VENDOR, "0x030000", ""),
+            ("04", VENDOR, "0x040300", "snd_hda_intel"),
+            ("05", VENDOR, "0x068000", "nvidia-nvswitch"),
+            ("06", "0x1a03", "0x030000", "ast"),
+        ];
+        for (address, vendor, class, driver) in devices {
+            host.write(&format!("/sys/bus/pci/devices/{address}/vendor"), vendor);
+            host.write(&format!("/sys/bus/pci/devices/{address}/class"), class);
+            if !driver.is_empty() {
+                link(&format!("../../drivers/{driver}"), &format!("/sys/bus/pci/devices/{address}/driver"));
+            }
+        }
+        let card =
+            |address: &str, driver: Option<&str>| Card { address: address.into(), driver: driver.map(String::from) };
+        let expected = Nvidia {
+            cards: vec![card("01", Some("nvidia")), card("03", None)],
+            module: Some("535.2".into()),
+            library: Some(("/usr/lib64/libnvidia-ml.so.550.1".into(), "550.1".into())),
+            has_fabric_manager: Some(false),
+            stale_specs: vec![("/etc/cdi/n.yaml".into(), "/usr/lib64/libnvidia-ml.so.535.2".into())],
+        };
+        assert_eq!(ReadNvidia.run(&host.fs).unwrap(), expected);
+    }
+}

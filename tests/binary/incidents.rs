@@ -185,7 +185,10 @@ fn a_bundle_or_recording_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_word_whose_meaning_is_plain_gets_a_hint() {
     for (typed, hint) in [
-        (&["explain", "gpu"][..], "see `kernel.gpu`, `GpuError` and `GpuFailed`"),
+        (
+            &["explain", "gpu"][..],
+            "see `kernel.gpu`, `GpuError`, `GpuFailed`, `GpuDriverMissing` and `GpuDriverMismatch`",
+        ),
         (&["explain", "xid"], "`GpuError`"),
         (&["explain", "host.swap/SwapOn"], "see `host.swap` and `SwapOn`"),
         (&["explain", "host.swp"], "the nearest is `host.swap`"),

@@ -15,6 +15,7 @@ mod kernel;
 mod limits;
 mod lost_evidence;
 mod metrics;
+mod needs;
 mod on_call;
 mod openapi;
 mod own_errors;

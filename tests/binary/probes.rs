@@ -7,12 +7,18 @@ use serde_json::json;
 use crate::fake::{self, Authority, COMPONENTS, Directory, Node, POD_CGROUP};
 use crate::program::eventually;
 
+/// The fake node has nothing for these to look at.
+const OF_SOME_NODES: [&str; 7] =
+    ["volumes.", "devices.", "kernel.gpu", "runtime.handlers", "runtime.exec", "kubelet.port", "host.starvation"];
+
 #[test]
 fn a_healthy_node_passes_every_check_with_no_configuration() {
     let node = Node::healthy();
     let report = node.host.check();
     assert!(
         report.checks().iter().all(|check| check["status"] == "pass"
+            || (check["status"] == "skipped"
+                && OF_SOME_NODES.iter().any(|id| check["id"].as_str().unwrap().starts_with(id)))
             || ["node.services", "network.pod-traffic"].iter().any(|id| check["id"] == *id)
             || check["summary"] == "nodeready is not in the host's network namespace"
             || check["summary"] == "turned off in nodeready's config"),

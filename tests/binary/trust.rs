@@ -89,7 +89,8 @@ fn a_caller_on_the_port_waits_for_a_commands_period_and_root_does_not() {
         daemon.get("/ready/custom.own?fresh&fresh-limit=1s");
     }
     let (counted, periods) = (runs(&host, "/runs"), began.elapsed().as_secs() / 10);
-    assert!(counted as u64 <= 1 + periods, "{counted} runs");
+    // The first period ends at a multiple of its length, and so may be short.
+    assert!(counted as u64 <= 2 + periods, "{counted} runs");
 
     // A fresh answer still rests on a run that began after the question.
     assert_eq!(daemon.get("/ready/custom.own?fresh").code, 200);

@@ -68,7 +68,7 @@ fn only_what_needs_a_reset_or_a_repair_lasts_and_nothing_harmless_hides_it() {
     const FATAL: &str = "pcieport 0000:00:1c.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer";
     expect(&[
         (|w| _ = logged(w, REMAPPED, 9), "kernel.gpu warn GpuError", r#""remedy":"none""#),
-        (|w| _ = logged(w, REMAPPED, 3600), "", "no driver reports"),
+        (|w| _ = logged(w, REMAPPED, 3600), "", "reports no fault of a GPU"),
         (|w| { logged(w, REMAPPED, 9); logged(w, "NVRM: Xid (PCI:0000:01:00): 136, a", 9000); }, "kernel.gpu warn GpuFailed", r#""remedy":"reboot""#),
         (|w| _ = logged(w, BEFORE_BOOT, 9), "kernel.hardware warn HardwareErrorBeforeBoot", r#""remedy":"none""#),
         (|w| { logged(w, BEFORE_BOOT, 3600); logged(w, NOT_RECOVERED, 3600); }, "", "no hardware error"),

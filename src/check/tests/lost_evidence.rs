@@ -32,7 +32,14 @@ fn replay(whole: &Value) -> Report {
 fn fact_names(whole: &Value) -> Vec<String> {
     let facts = &whole["rounds"][0]["facts"];
     let own = facts["custom_checks"].as_object().into_iter().flatten().map(|(name, _)| format!("custom_checks/{name}"));
-    facts.as_object().unwrap().keys().filter(|name| *name != "custom_checks").cloned().chain(own).collect()
+    facts
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(_, it)| it.get("tried").is_some() || it.get("gap").is_some())
+        .map(|(name, _)| name.clone())
+        .chain(own)
+        .collect()
 }
 
 /// Without `keeps_value`, the probe has never answered.

@@ -154,9 +154,6 @@ fn a_node_that_takes_no_workload_warns() {
         (|w| refuse(w, 3), "pods.start warn PodsRejected", "UnexpectedAdmissionError"),
         (|w| refuse(w, 2), "", WELL),
         (|w| { refuse(w, 3); succeed(w, 1) }, "", WELL),
-        (|w| (0..3).for_each(|_| await_image(w, 180)), "pods.start warn ContainerFailing", "one image at a time"),
-        (|w| (0..2).for_each(|_| await_image(w, 180)), "", WELL),
-        (|w| { (0..3).for_each(|_| await_image(w, 180)); value(&mut w.facts.starts).successes.container = w.ago(9) }, "", WELL),
         (|w| { (0..3).for_each(|_| tell(w, "CreateContainerConfigError", "services have not yet been read at least once")); start_canary(w); w.pass(160) },
          "pods.start warn ContainerFailing", r#""scope":"cluster""#),
     ]);
@@ -172,18 +169,9 @@ fn with_the_api_server_away_a_logged_error_still_counts() {
 
 #[test]
 #[rustfmt::skip]
-fn a_stuck_teardown_and_the_nodes_own_pull_errors_warn() {
-    fn pull(world: &mut World, failures: &[(&str, &str)]) {
-        wait(world, 1);
-        let unstarted = |(image, error): &(&str, &str)| Unstarted { image: (*image).into(), pull_error: Some((*error).into()), ..Unstarted::default() };
-        request(world).containers = failures.iter().map(unstarted).collect();
-    }
-    const NO_DNS: &str = "failed to do request: dial tcp: lookup x: no such host";
+fn a_stuck_teardown_warns() {
     expect(&[
         (|w| { let due = w.tick_ago(44); wait(w, 1).stop_by = Some(due) }, "", "no pod is stuck terminating"),
         (|w| { let due = w.tick_ago(45); wait(w, 1).stop_by = Some(due); log(w, Action::Teardown, 9, "busy") }, "pods.teardown warn StuckTerminating", "busy"),
-        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", NO_DNS)]), "pods.pulls warn PullsFailing", "cannot resolve DNS names"),
-        (|w| pull(w, &[("a.io/x", NO_DNS), ("a.io/y", NO_DNS)]), "", "one registry only"),
-        (|w| pull(w, &[("a.io/x", NO_DNS), ("x", "failed to pull: not found")]), "", "no image pull fails"),
     ]);
 }

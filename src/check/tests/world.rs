@@ -206,6 +206,13 @@ impl World {
         Tick(self.now.tick.0 - seconds * 1_000_000)
     }
 
+    /// Gives a fact that a healthy world lacks this value, as seen just now.
+    pub fn observe(&mut self, fact: &str, value: Value) {
+        let mut facts = serde_json::to_value(&self.facts).unwrap();
+        facts[fact] = json!({"tried": self.now.tick, "last": {"at": self.now.tick, "value": value}});
+        self.facts = serde_json::from_value(facts).unwrap();
+    }
+
     pub fn set(&mut self, key: &str, value: Value) {
         self.config.set(key, serde_json::from_value::<config::Value>(value).unwrap(), "test");
     }

@@ -123,8 +123,9 @@ mod tests {
             std::fs::create_dir_all(host.fs.locate(parent(link))).unwrap();
             std::os::unix::fs::symlink(target, host.fs.locate(link)).unwrap();
         }
-        let disks =
-            FindDisks(["/var/lib/kubelet", "/run", "/"].map(|it| (it.to_owned(), None, false)).into()).run(&host.fs).unwrap();
+        let disks = FindDisks(["/var/lib/kubelet", "/run", "/"].map(|it| (it.to_owned(), None, false)).into())
+            .run(&host.fs)
+            .unwrap();
         let shown: Vec<String> = disks.iter().map(|it| format!("{}: {}", it.path, it.devices.join(" "))).collect();
         assert_eq!(shown, ["/var/lib/kubelet: dm-0 md0 sdb nvme0n1p2 nvme0n1 nvme0", "/: sda1 sda"]);
     }

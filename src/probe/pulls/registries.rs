@@ -126,7 +126,8 @@ impl Probe for RegistriesProbe {
         self.last = None;
         let has_subject = subjects.failing.is_some() || !subjects.needed.is_empty();
         let pulls = match self.list_pulls(subjects).await {
-            Err(_) if !has_subject => return Ok(Registries::default()),
+            // With no registry to try, the list is only memory for later.
+            Err(_) if !has_subject && self.broken.is_empty() => return Ok(Registries::default()),
             pulls => pulls?,
         };
         let known = subjects.needed.iter().chain(&subjects.named).chain(&subjects.system).take(TRY_LIMIT);

@@ -61,11 +61,6 @@ impl Job for ReadRoutes {
     fn run(self, fs: &HostFs) -> Result<Routes, ProbeError> {
         let ReadRoutes(settings, name) = &self;
         let pid = trust::listener(fs, &settings.socket).unwrap_or(settings.main_pid);
-        if !nix::unistd::geteuid().is_root() && pid != 0 {
-            fs.bytes(&format!("/proc/{pid}/environ"))
-                .map(drop)
-                .or_else(|it| if it.kind == ErrorKind::Denied { Err(it) } else { Ok(()) })?;
-        }
         let environment = environment::of_process(fs, pid);
         let directory = self.directory_of(fs, name);
         let servers = match &directory {
@@ -278,4 +273,63 @@ pub fn hosts_in(fs: &HostFs, file: &str) -> Result<(Vec<Server>, Entry), ProbeEr
         mirrors.into_iter().filter_map(Entry::into_server).collect(),
         entry(top.get("server").and_then(Value::as_str), &top)?,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    fn routes(files: &[(&str, &str)], is_cri_o: bool, name: &str) -> Vec<(String, Result<String, ErrorKind>)> {
+        let (old_tables, proxy_file, socket, main_pid) = Default::default();
+        let settings = RuntimeSettings {
+            is_cri_o,
+            directories: vec!["/certs.d".into()],
+            old_tables,
+            proxy_file,
+            socket,
+            main_pid,
+        };
+        let read = ReadRoutes(settings, name.into()).run(&Fixture::with(files).fs).unwrap();
+        read.ways.into_iter().map(|way| (way.url, way.authorities.map_err(|it| it.kind))).collect()
+    }
+
+    fn way(url: &str, authorities: &str) -> (String, Result<String, ErrorKind>) {
+        (url.into(), Ok(authorities.into()))
+    }
+
+    #[test]
+    fn mirrors_come_in_the_order_of_the_file_and_then_the_server() {
+        let hosts = "\u{feff}[host.\"https://z.example\"]\r\nca = 'z.pem'\r\n[host.\"http://a.example:81\"]\r\n[host.\"b.example\"]\r\nca = ['/gone']";
+        assert_eq!(
+            routes(&[("/certs.d/docker.io/hosts.toml", hosts), ("/certs.d/docker.io/z.pem", "Z")], false, "docker.io"),
+            [
+                way("https://z.example:443", "Z"),
+                way("http://a.example:81", ""),
+                ("https://b.example:443".into(), Err(ErrorKind::Missing)),
+                way("https://registry-1.docker.io:443", "")
+            ]
+        );
+    }
+
+    #[test]
+    fn a_directory_is_found_by_either_name_or_is_the_default_one() {
+        let own = [
+            ("/certs.d/r.example_5000_/hosts.toml", "not toml"),
+            ("/certs.d/r.example_5000_/ca.crt", "R"),
+            ("/certs.d/_default/hosts.toml", "server = 'https://m.example'"),
+        ];
+        assert_eq!(routes(&own, false, "r.example:5000"), [way("https://r.example:5000", "R")]);
+        assert_eq!(routes(&own, false, "other.example"), [way("https://m.example:443", "")]);
+    }
+
+    #[test]
+    fn cri_o_has_its_mirrors_in_registries_conf() {
+        let conf = "[[registry]]\nprefix = 'r.example'\nlocation = 'r.example'\n[[registry.mirror]]\nlocation = 'm.example:5000/cache'";
+        let files = [("/etc/containers/registries.conf.d/a.conf", conf), ("/certs.d/m.example:5000/ca.crt", "M")];
+        assert_eq!(
+            routes(&files, true, "r.example"),
+            [way("https://m.example:5000", "M"), way("https://r.example:443", "")]
+        );
+    }
 }

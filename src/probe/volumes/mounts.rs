@@ -143,3 +143,48 @@ fn is_cut_off(fs: &HostFs, pids: [u32; 2], root: &str) -> Option<bool> {
     let receives = |group: &String| of_runtime.tag("shared:") == Some(group) || of_runtime.tag("master:").is_some();
     Some(!of_kubelet.tag("shared:").is_some_and(receives))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::volumes::Owner;
+    use crate::host::fixture::Fixture;
+
+    const TABLE: &str = "\
+1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
+2 1 8:2 / /k rw - ext4 /dev/sda2 rw
+3 1 8:16 / /srv/disk\\040b rw shared:2 - xfs /dev/sdb rw
+4 1 8:32 / /srv/c rw shared:3 - xfs /dev/sdc rw
+5 1 8:48 / /srv/unused rw shared:4 - xfs /dev/sdd rw
+6 2 8:32 /vol /k/pods/u/volumes/kubernetes.io~local-volume/pv rw - xfs /dev/sdc rw
+7 2 0:50 / /k/plugins/kubernetes.io/csi/d.io/ab/globalmount rw - nfs4 s:/e rw
+8 2 0:50 / /k/pods/u/volumes/kubernetes.io~csi/pv/mount rw - nfs4 s:/e rw
+9 1 0:51 / /net rw - autofs auto rw
+10 9 0:52 / /net/home rw - nfs s:/home rw
+";
+
+    #[test]
+    fn the_table_gives_propagation_drivers_network_mounts_and_data_directories() {
+        let fstab = "# /dev/x /var/lib/longhorn ext4 defaults\n/dev/sde /var/lib/rook/ xfs nofail 0 0\n";
+        let marks = ["/var/lib/longhorn/a", "/var/lib/rook/a", "/srv/disk b/longhorn-disk.cfg"].map(|it| (it, ""));
+        let host = Fixture::with(&[&marks[..], &[("/proc/1/mountinfo", TABLE), ("/etc/fstab", fstab)]].concat());
+        let job = ReadMounts { kubelet_directory: "/k".into(), processes: None, needed: vec!["/absent".into()] };
+        let Mounts { unshared, staged, network, directories, .. } = job.run(&host.fs).unwrap();
+        assert_eq!(
+            (Vec::from_iter(unshared), Vec::from_iter(staged)),
+            (vec!["/k".to_owned()], vec!["d.io".to_owned()])
+        );
+        assert_eq!(Vec::from_iter(network.iter().map(|it| &it.source)), ["s:/e"]);
+        let found = Vec::from_iter(directories.iter().map(|it| (it.path.as_str(), it.owner, it.fstab.as_deref())));
+        let rook = ("/var/lib/rook", Owner::Rook, Some("/var/lib/rook"));
+        assert_eq!(
+            found,
+            [
+                ("/absent", Owner::Config, None),
+                rook,
+                ("/srv/disk b", Owner::Longhorn, None),
+                ("/srv/c", Owner::LocalVolume, None)
+            ]
+        );
+    }
+}

@@ -72,7 +72,7 @@ impl Node {
     }
 
     fn install_host(&self) {
-        self.host.write("/run/systemd/system/.keep", "");
+        ["/run/systemd/system/.keep", "/tmp/.keep"].iter().for_each(|path| self.host.write(path, ""));
         ["/dev/kmsg", "/run/systemd/timesync/synchronized"].iter().for_each(|path| self.host.write(path, ""));
         self.host.program("/usr/bin/timedatectl", "exit 1");
         self.host.write("/etc/resolv.conf", "nameserver 192.0.2.1\n");
