@@ -14,8 +14,6 @@ use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
 use crate::host::{HostFs, Job};
 
-/// Less is not kept, so that a healthy node's fact stays the same.
-const LEAST_PERCENT: u8 = 20;
 const SAMPLE: Duration = Duration::from_secs(1);
 const NAMED_PODS: usize = 3;
 
@@ -62,7 +60,7 @@ impl Job for ReadPressure {
                 let Some(percent) = fs.text(&file("pressure")).ok().as_deref().and_then(stalled) else { continue };
                 let is_set =
                     |file: &String| fs.text(file).is_ok_and(|it| !it.trim().is_empty() && !it.starts_with("max"));
-                stalls.get_or_insert_default().extend((percent >= LEAST_PERCENT).then(|| Stall {
+                stalls.get_or_insert_default().extend((percent >= least_percent(resource)).then(|| Stall {
                     unit: unit.clone(),
                     resource,
                     percent,
@@ -109,6 +107,11 @@ impl ReadPressure {
         heavy.sort_by_key(|(amount, _)| std::cmp::Reverse(*amount));
         heavy.into_iter().take(NAMED_PODS).map(|(_, (name, _))| name).collect()
     }
+}
+
+/// Less is not kept, so that a healthy node's fact stays the same and costs no sample.
+fn least_percent(resource: Resource) -> u8 {
+    if resource == Resource::Cpu { 45 } else { 25 }
 }
 
 /// In a sample: a tenth of a CPU, and 128 KiB of I/O. And 64 MiB of memory.

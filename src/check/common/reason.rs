@@ -214,7 +214,7 @@ reasons! {
     ExecDisabled Manual NONE "The kubelet's enableServer or enableDebuggingHandlers is false." "Set it to true. If it is meant, turn this reason off.";
     StreamingUnreachable Manual MOMENT "The runtime's streaming server does not take a connection from this host." "Let the firewall accept loopback traffic, or correct stream_server_address.";
     TmpUnwritable Manual MOMENT "The runtime cannot write a temporary file, which each exec and exec probe needs." "Free space in /tmp, or make it writable.";
-    Starved Manual ROLLOUT "All tasks of the kubelet or the runtime waited for a CPU for 60% of the last minute, or for I/O or memory for 40%." "Limit the pods that use most, or raise the unit's own limit or weight.";
+    Starved Manual ROLLOUT "All tasks of the kubelet or the runtime waited for a CPU for 85% of the last minute, or 60% under a quota of its own, or for I/O or memory for 40%." "Limit the pods that use most, or raise the unit's own limit or weight.";
     CniVersionUnsupported Manual NONE "A plugin does not support the config's cniVersion." "Lower cniVersion, or upgrade the plugins.";
     CniCredentialExpired Restart MOMENT "The token in the plugin's kubeconfig has expired." "Restart the network plugin's pod.";
     BridgeAddressWrong Reboot NONE "The bridge has an address of another range, which the plugin will not replace." "Remove that address.";

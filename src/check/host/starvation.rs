@@ -30,7 +30,8 @@ fn starvation(view: &View<'_>) -> Findings {
 
 fn judge(Stall { unit, resource, percent, limit, pods }: &Stall) -> Option<Finding> {
     let (what, level, weight) = match resource {
-        Resource::Cpu => ("CPU", 60, "CPUWeight=1000"),
+        // On a small machine, a burst of pods keeps a healthy kubelet waiting for over half of the time.
+        Resource::Cpu => ("CPU", if limit.is_some() { 60 } else { 85 }, "CPUWeight=1000"),
         Resource::Io => ("I/O", 40, "IOWeight=1000"),
         Resource::Memory => ("memory", 40, "MemoryLow=512M"),
     };

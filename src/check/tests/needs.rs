@@ -158,8 +158,8 @@ fn the_kubelets_port_exec_and_starvation() {
         (|w| w.configure_kubelet("enableDebuggingHandlers", false.into()), "kubelet.port warn ExecDisabled", "enableDebuggingHandlers"),
         (|w| w.observe("exec", json!({"server": ["127.0.0.1:4", error("timeout")]})), "runtime.exec warn StreamingUnreachable", "its detail"),
         (|w| w.observe("exec", json!({"server": ["127.0.0.1:4", {"Ok": null}], "unwritable": ["/tmp", 28]})), "runtime.exec warn TmpUnwritable", "/tmp is full"),
-        (|w| stall(w, "cpu", 59, None), "", "neither the kubelet"),
-        (|w| stall(w, "cpu", 60, None), "host.starvation warn Starved", "ml/train"),
+        (|w| stall(w, "cpu", 84, None), "", "neither the kubelet"),
+        (|w| stall(w, "cpu", 85, None), "host.starvation warn Starved", "ml/train"),
         (|w| stall(w, "io", 40, Some("/sys/fs/cgroup/k/io.max")), "host.starvation warn Starved", "IOWriteBandwidthMax="),
     ]);
 }
