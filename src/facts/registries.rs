@@ -122,10 +122,11 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// The first route, if none works.
+    /// The first route, if none works. With a CA file that it cannot read, containerd tries none.
     pub fn failure(&self) -> Option<(&Route, &Failure)> {
-        let first = self.routes.first().filter(|_| self.routes.iter().all(|it| it.failure.is_some()))?;
-        Some((first, first.failure.as_ref()?))
+        let unread = self.routes.iter().find(|it| it.failure.as_ref().is_some_and(|it| it.step == PullStep::Config));
+        let route = unread.or(self.routes.first().filter(|_| self.routes.iter().all(|it| it.failure.is_some())))?;
+        Some((route, route.failure.as_ref()?))
     }
 }
 

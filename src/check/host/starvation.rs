@@ -47,7 +47,7 @@ fn judge(Stall { unit, resource, percent, limit, pods }: &Stall) -> Option<Findi
             .fix_with("Lift the unit's own limit", format!("systemctl set-property {unit} {setting}")),
         None => finding
             .fix(format!(
-                "Limit or move the {} that use most {what}",
+                "Limit or move the {} that take {what} from {unit}",
                 if pods.is_empty() { "processes" } else { "pods" }
             ))
             .fix_with(

@@ -109,7 +109,7 @@ impl Incoming<'_> {
 fn blocked(table: &Table, dropped: Dropped<'_>, port: u16) -> Finding {
     let finding = Finding::warn(
         Reason::PortBlocked,
-        format!("{HARM}, since {} closes the kubelet's port {port}", culprit(table, dropped)),
+        format!("{} closes the kubelet's port {port}, which logs, exec and metrics use", culprit(table, dropped)),
     )
     .evidence(dropped.rule.map_or("no rule before the policy accepts it", |rule| &rule.text));
     let (name, chain) = (shell_word(&table.name), shell_word(dropped.base_chain));

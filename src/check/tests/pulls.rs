@@ -53,6 +53,7 @@ fn only_a_cause_on_this_host_fails_a_registry_that_it_has_used() {
         (|w| { w.set("needs.registries", json!(["r.example"])); tried(w, "answer", 50, json!({})) }, FAILS, OF_CLUSTER),
         (|w| { w.set("checks.pods.pulls/PullsFailing", json!("fail")); tried(w, "answer", 50, json!({})) }, FAILS, "with an error"),
         (|w| { tried(w, "proxy", 50, json!({})); let routes = &mut value(&mut w.facts.registries).tried[0].routes; routes.push(routes[0].clone()); routes[1].failure = None }, "", "not through its first mirror"),
+        (|w| { tried(w, "config", 50, json!({})); let routes = &mut value(&mut w.facts.registries).tried[0].routes; routes.push(routes[0].clone()); routes[0].failure = None }, FAILS, "cannot be read"),
     ]);
 }
 

@@ -22,8 +22,8 @@ use crate::probe::{Context, Depth, Probe, SLOW_SWEEP, SWEEP, Schedule, Strikes};
 pub struct ExecProbe {
     client: Client,
     strikes: Strikes<()>,
-    /// It keeps its address for as long as the runtime runs.
-    server: Option<SocketAddr>,
+    /// With the runtime's pid, since it keeps its address for as long as that runs.
+    server: Option<(u32, SocketAddr)>,
     has_failed: bool,
 }
 
@@ -54,9 +54,10 @@ impl Probe for ExecProbe {
 
     async fn run(&mut self, (socket, pid, container): &Self::Input, depth: Depth) -> Result<Exec, ProbeError> {
         if depth > Depth::Cached || self.has_failed || self.server.is_none() {
-            self.server = self.ask_for_server(socket, container.as_deref()).await;
+            let told = self.ask_for_server(socket, container.as_deref()).await.map(|address| (*pid, address));
+            self.server = told.or(self.server.filter(|(known, _)| known == pid && *pid != 0));
         }
-        let connect = async |address: SocketAddr| {
+        let connect = async |(_, address): (u32, SocketAddr)| {
             let name = address.to_string();
             let stream = async { TcpStream::connect(address).await.map_err(|error| ProbeError::io(&name, &error)) };
             (address.to_string(), within(DEADLINE, &name, stream).await.map(drop))
@@ -71,8 +72,7 @@ impl Probe for ExecProbe {
 }
 
 impl ExecProbe {
-    /// `Exec` only hands out a URL, which lapses unused. A container that has just ended is refused, and the check then
-    /// says that no server was tried.
+    /// `Exec` only hands out a URL, which lapses unused. A container that has just ended is refused.
     async fn ask_for_server(&mut self, socket: &str, container: Option<&str>) -> Option<SocketAddr> {
         let request = ExecRequest { container_id: container?.to_owned(), cmd: vec!["true".to_owned()], stdout: true };
         let reply: ExecResponse = self.client.call(socket, "Exec", request).await.ok()?;

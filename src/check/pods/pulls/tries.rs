@@ -8,13 +8,11 @@ use crate::facts::registries::{Failure, PullStep, Pulled, Registry, Route};
 
 pub fn judge(view: &View<'_>, registry: &Registry) -> Option<Finding> {
     let (route, failure) = registry.failure()?;
-    let (why, fix) = words(view, route, failure);
+    let ((why, fix), others) = (words(view, route, failure), registry.routes.iter().filter(|it| it.url != route.url));
     let finding = Finding::warn(Reason::PullsFailing, format!("this node cannot pull from {}: {why}", registry.name))
         .with_error(&failure.error)
         .evidence_from(route.set_in.iter().map(|file| format!("{file} names {}", route.url)))
-        .evidence_from(
-            registry.routes[1..].iter().filter_map(|it| Some(format!("then {}", it.failure.as_ref()?.error.detail))),
-        )
+        .evidence_from(others.filter_map(|it| Some(format!("also tried: {}", it.failure.as_ref()?.error.detail))))
         .suspects(Parts::UPLINK.and(Parts::CLOCK))
         .confirm(Confirm::LASTING);
     let finding = fix.into_iter().fold(finding, Finding::fix);
