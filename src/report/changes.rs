@@ -61,8 +61,9 @@ pub fn between(earlier: &Report, later: &Report) -> Vec<Change> {
     };
     let is_unprobed = |entry: &Entry| entry.known_reason() == Some(Reason::NotProbedYet);
     let (mut news, mut routine) = (Vec::new(), None);
-    for new in &later.checks {
-        let old = earlier.entry(&new.id);
+    for (index, new) in later.checks.iter().enumerate() {
+        // Only a reload moves a check.
+        let old = earlier.checks.get(index).filter(|old| old.id == new.id).or_else(|| earlier.entry(&new.id));
         let is_same = |old: &Entry| {
             new.has_verdict_of(old) && (new.status <= Status::Pass || new.silenced.is_some() == old.silenced.is_some())
         };

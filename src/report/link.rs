@@ -74,7 +74,8 @@ fn conclude(nodes: &[Node], check: usize, silences: &[Silenced], now: Timestamp)
     let status =
         |index: usize| if nodes[index].explained_by.is_some() { Status::Blocked } else { nodes[index].finding.status };
     let root = |index: usize| root(nodes, index);
-    let mut own: Vec<usize> = (0..nodes.len()).filter(|&index| nodes[index].check == check).collect();
+    let [start, end] = [check, check + 1].map(|check| nodes.partition_point(|node| node.check < check));
+    let mut own: Vec<usize> = (start..end).collect();
     // A fault of this host comes first, so that `scope=host` cannot lose it behind one of the cluster.
     // And what counts comes before what is silenced.
     let counts = |index: usize| status(index) > Status::Pass && !nodes[index].is_silenced;

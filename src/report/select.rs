@@ -221,7 +221,7 @@ impl Selection {
             Readiness::NotReady
         } else if entries().any(|entry| self.leaves_open(entry)) {
             Readiness::CannotTell
-        } else if entries().filter(|entry| self.is_in_target(entry)).all(|entry| entry.status == Status::Skipped) {
+        } else if entries().all(|entry| entry.status == Status::Skipped || !self.is_in_target(entry)) {
             Readiness::Inapplicable
         } else {
             Readiness::Ready
