@@ -168,7 +168,10 @@ mod tests {
                 "kubelet.url = 'https://a:80800'",
                 "c.toml:1: `kubelet.url` must be an http:// or https:// URL without a password",
             ),
-            ("checks.node.taints = false", "c.toml:1: `checks.node.taints` must be one of \"on\", \"warn\", \"off\""),
+            (
+                "checks.node.taints = false",
+                "c.toml:1: `checks.node.taints` must be one of \"on\", \"fail\", \"warn\", \"off\"",
+            ),
             ("runtime.socket = \"run/x\"", "c.toml:1: `runtime.socket` must be an absolute path"),
             (
                 "kubelet.url = \"https://a:b@c\"",
