@@ -32,7 +32,7 @@ fn only_devices(fs: &HostFs, devices: &[String]) -> Vec<String> {
     found.map(|device| format!("DeviceAllow={device} rw")).chain(policy).collect()
 }
 
-/// `argv` is `command` by the host's paths. `None` where there is no sandbox, or systemd could not start it.
+/// `argv` is `command` by the host's paths. `None` with no sandbox and no `devices`, or where systemd could not start it.
 pub fn run_outside(
     fs: &HostFs,
     command: &Trusted<Command>,
@@ -41,7 +41,8 @@ pub fn run_outside(
     limit: Duration,
     output_limit: usize,
 ) -> Option<Output> {
-    let mut tool = is_sandboxed().then(|| program::find_tool(fs, "systemd-run").ok()).flatten()?;
+    let mut tool =
+        (is_sandboxed() || !devices.is_empty()).then(|| program::find_tool(fs, "systemd-run").ok()).flatten()?;
     let properties = [
         format!("RuntimeMaxSec={}ms", limit.as_millis()),
         "TimeoutStopSec=1".to_owned(),

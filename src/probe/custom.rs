@@ -121,7 +121,9 @@ fn run_command(fs: &HostFs, argv: &[String], devices: &[String], limit: Duration
     command.args(arguments).env_clear().env("PATH", PATH).current_dir("/");
     let unusable = || program::missing_interpreter(fs, program).map(|why| ProbeError::new(ErrorKind::Invalid, why));
     let outside = |command: &_| sandbox::run_outside(fs, command, argv, devices, limit, OUTPUT_LIMIT);
-    let output = if !devices.is_empty() && sandbox::is_sandboxed() {
+    // Root's `check` gives it the same devices as the service does.
+    let has_systemd = || nix::unistd::geteuid().is_root() && program::find_tool(fs, "systemd-run").is_ok();
+    let output = if !devices.is_empty() && (sandbox::is_sandboxed() || has_systemd()) {
         outside(&command)
             .ok_or_else(|| ProbeError::internal("systemd-run has not started the command with its devices"))?
     } else {

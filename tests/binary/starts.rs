@@ -138,6 +138,8 @@ mod as_root {
         fail_a_pod(&node, 0);
         let daemon = node.host.serve();
         eventually("it has a manifest", || !canaries(&node).is_empty());
+        // A pod that is slow starts a canary even before its error has been read.
+        eventually("it has the error", || daemon.report("").troubles() == "pods.start warn SandboxFailing");
         daemon.report("").says("pods.start warn SandboxFailing", "not yet known");
         node.cri.run_pod(&canaries(&node)[0].replace(".json", "-n1"));
         eventually("it is removed", || canaries(&node).is_empty());

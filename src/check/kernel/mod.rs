@@ -205,7 +205,8 @@ pub fn reports_under(view: &View<'_>, path: &str, is_broken: bool) -> Vec<Findin
 
 fn gpu(view: &View<'_>) -> Findings {
     let findings = judge(view, GPU.reasons, "NVIDIA's driver reports no fault of a GPU")?;
-    let has_no_driver = view.last(&slots::NVIDIA).is_some_and(|it| it.module.is_none());
+    let is_recorded = view.last_error(&slots::NVIDIA).is_none_or(|it| it.kind != ErrorKind::NotRecorded);
+    let has_no_driver = is_recorded && view.last(&slots::NVIDIA).is_none_or(|it| it.module.is_none());
     if has_no_driver && findings.iter().all(|it| it.status <= Status::Pass) {
         return Finding::skip("NVIDIA's driver is not loaded").into();
     }
