@@ -20,8 +20,8 @@ pub fn is_sandboxed() -> bool {
 }
 
 /// The longest that `run_outside` takes.
-pub fn time_outside(limit: Duration) -> Duration {
-    if is_sandboxed() { limit + OVERHEAD } else { Duration::ZERO }
+pub fn time_outside(limit: Duration, devices: &[String]) -> Duration {
+    if is_sandboxed() || !devices.is_empty() { limit + OVERHEAD } else { Duration::ZERO }
 }
 
 /// The properties that close every device to a unit but these, if any is named. A pattern is for the file's name.
@@ -59,7 +59,8 @@ pub fn run_outside(
         .args(variables)
         .arg("--")
         .args(argv.iter().map(|word| word.replace('$', "$$")));
-    let output = program::run(&mut tool, time_outside(limit), output_limit + BEGUN.len() + 2 * ENDED.len()).ok()?;
+    let output =
+        program::run(&mut tool, time_outside(limit, devices), output_limit + BEGUN.len() + 2 * ENDED.len()).ok()?;
     let printed = output.text.strip_prefix(BEGUN)?.trim_start_matches('\n');
     let (text, result) = printed.rsplit_once(ENDED).unwrap_or((printed, ""));
     let ending = if result.trim() == "timeout" { Ending::TimedOut } else { output.ending };

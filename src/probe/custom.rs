@@ -86,7 +86,9 @@ impl Job for Attempt {
 
     fn deadline(&self) -> Duration {
         let is_command = matches!(self.subject, CustomSubject::Command(_));
-        self.timeout + GRACE + if is_command { sandbox::time_outside(self.timeout) } else { Duration::ZERO }
+        self.timeout
+            + GRACE
+            + if is_command { sandbox::time_outside(self.timeout, &self.devices) } else { Duration::ZERO }
     }
 
     fn run(self, fs: &HostFs) -> Result<Outcome, ProbeError> {
