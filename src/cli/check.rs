@@ -72,7 +72,7 @@ pub fn lacks_traffic(report: &Report) -> bool {
 
 pub async fn observe(monitor: &Monitor, config: Config) -> Recording {
     let mut recording = Recording::new(config.clone());
-    recording.state = State::remembering(monitor.latest().starts.clone());
+    recording.state = State::remembering(monitor.latest().starts.clone(), monitor.latest().tunnels.clone());
     let daemon = Client { config: &config, needs_same_config: true };
     let (mut first, of_daemon) = tokio::join!(round(monitor), timeout(DAEMON_DEADLINE, daemon.report()));
     if let Ok(Ok(report)) = of_daemon {

@@ -54,7 +54,7 @@ pub async fn serve(
     let repairing = AbortOnDrop::spawn(publish::repair_conditions::publish(monitor.clone(), mode));
     tokio::spawn(canary::sweep(monitor.clone()));
     let canaries = tokio::spawn(canary::start_when_needed(monitor.clone()));
-    tokio::spawn(storing::store_starts(monitor.clone()));
+    tokio::spawn(storing::store_starts_and_tunnels(monitor.clone()));
     tokio::spawn(storing::store_silences(monitor.clone()));
     let history = tokio::spawn(storing::store_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.

@@ -6,24 +6,30 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::base::clock::{Moment, between};
+use crate::check::TunnelsPast;
 use crate::facts::silence::Silence;
 use crate::monitor::{Monitor, Snapshot};
 use crate::store::history::{Happening, Writer};
 use crate::store::silences::{self, ChangeSilences, Edit, Paths, StoreSilences};
-use crate::store::starts;
+use crate::store::{starts, tunnels};
 
 const RETRY: Duration = Duration::from_secs(10);
 
-pub async fn store_starts(monitor: Monitor) {
+pub async fn store_starts_and_tunnels(monitor: Monitor) {
     let key = |snapshot: &Snapshot| {
         let failure = snapshot.starts.failure.as_ref().map(|it| (it.at, it.uid.clone(), it.seen.0 / 60_000_000));
         (failure, snapshot.starts.canary)
     };
     let (mut snapshots, mut stored) = (monitor.subscribe(), key(&monitor.latest()));
+    let mut stored_tunnels = TunnelsPast::default();
     while snapshots.changed().await.is_ok() {
         let snapshot = snapshots.borrow_and_update().clone();
         if std::mem::replace(&mut stored, key(&snapshot)) != stored {
             starts::save(&monitor.config(), &snapshot.starts);
+        }
+        if snapshot.tunnels != stored_tunnels {
+            stored_tunnels = snapshot.tunnels.clone();
+            tunnels::save(&monitor.config(), &stored_tunnels);
         }
     }
 }

@@ -5,6 +5,7 @@ mod argument_file;
 mod certificates;
 mod command;
 mod control_plane;
+pub mod cri_o;
 mod discovery;
 mod distribution;
 mod etcd;

@@ -106,20 +106,23 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
     let runtime = Runtime {
         name: known.name.to_owned(),
         bundled: own.is_some(),
-        settings_place: own_config.and_then(|own| own.settings_place.clone()).or(beside_read_only),
+        settings_place: own_config
+            .and_then(|own| own.settings_place.clone())
+            .or(config.settings_place.take())
+            .or(beside_read_only),
         config_version: config.version,
         installed: discovery.unit(&unit).is_some()
             || !fs.lacks(&socket)
             || search_path.iter().any(|directory| fs.exists(&join(directory, known.program))),
         data_directory: data_directory.unwrap_or_default().to_owned(),
         cni: cni_settings(&config, known.name != CONTAINERD.name),
-        next_start: own.is_none().then(|| next_start(discovery, config.next_start, &unit, &search_path)),
+        next_start: own
+            .is_none()
+            .then(|| next_start(discovery, config.next_start, config.programs, &unit, &search_path)),
         proxy_file: ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(|name| file_that_sets(discovery, &unit, name)),
         sandbox_image: config.sandbox_image,
         registries: config.registries,
-        handlers: config.handlers,
         cri_disabled_by: config.cri_disabled_by,
-        oci_runtime: config.oci_runtime,
         unit_is_guessed: false,
         config_error,
         unit,
@@ -138,15 +141,25 @@ fn describe(discovery: &mut Discovery<'_>, known: &KnownRuntime, own: Option<&Ow
     }
 }
 
-fn next_start(discovery: &Discovery<'_>, read: NextStart, unit: &str, search_path: &[String]) -> NextStart {
+fn next_start(
+    discovery: &Discovery<'_>,
+    read: NextStart,
+    programs: Vec<String>,
+    unit: &str,
+    search_path: &[String],
+) -> NextStart {
     let fs = discovery.fs;
     // Removing a file changes its directory.
     let changed = |file: &String| fs.metadata(file).or_else(|_| fs.metadata(parent(file))).ok();
+    let is_edited = |file: &&String| {
+        fs.metadata(file).is_ok_and(|it| it.is_file() && discovery.edit_after_start(unit, &it).is_some())
+    };
     NextStart {
+        edited_files: read.files.iter().filter(is_edited).cloned().collect(),
         edited: read.files.iter().filter_map(changed).filter_map(|it| discovery.edit_after_start(unit, &it)).max(),
-        missing_program: read
-            .missing_program
-            .filter(|name| search_path.iter().all(|directory| fs.lacks(&join(directory, name)))),
+        missing_program: programs
+            .into_iter()
+            .find(|name| search_path.iter().all(|directory| fs.lacks(&join(directory, name)))),
         ..read
     }
 }

@@ -1,7 +1,5 @@
 //! What only a runtime's own config can tell. Each runtime has its own format and rules.
 
-use std::collections::BTreeMap;
-
 use toml::{Table, Value};
 
 use super::command::Flags;
@@ -13,7 +11,7 @@ use crate::facts::registries::RegistrySettings;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::HostFs;
 
-const FILE_LIMIT: usize = 64;
+pub(super) const FILE_LIMIT: usize = 64;
 /// The CRI plugin of containerd 1, and of containerd 2.
 pub(super) const CRI_1: &str = "io.containerd.grpc.v1.cri";
 const CRI_2: &str = "io.containerd.cri.v1.runtime";
@@ -27,14 +25,15 @@ pub struct RuntimeConfig {
     pub cni_directory: Option<String>,
     pub cni_program_directories: Vec<String>,
     pub cri_disabled_by: Option<(String, String)>,
-    pub oci_runtime: Option<String>,
+    /// The file or directory to edit, where that is not the main file.
+    pub settings_place: Option<String>,
     pub version: Option<i64>,
     /// The name of the CNI network to use, whatever sorts first.
     pub cni_network: Option<String>,
-    /// With the OCI runtime that it names in `missing_program`, which has yet to be looked for.
     pub next_start: NextStart,
+    /// Those that it names for every container.
+    pub programs: Vec<String>,
     pub registries: RegistrySettings,
-    pub handlers: BTreeMap<String, String>,
 }
 
 /// Is given the main config file, and the runtime's flags.
@@ -45,6 +44,7 @@ pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runti
     let version = files.first().and_then(|(_, table)| table.get("version")?.as_integer());
     let images = ["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"];
     let cni = |plugin, key| ["plugins", plugin, "cni", key];
+    let (next_start, program) = next_start(discovery.fs, &files, version);
     RuntimeConfig {
         socket: flags.owned("address").or(text(&files, &[&["grpc", "address"]])),
         data_directory: flags.owned("root").or(text(&files, &[&["root"]])),
@@ -59,14 +59,15 @@ pub fn containerd(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> Runti
             &[&cni(CRI_1, "bin_dir"), &cni(CRI_2, "bin_dirs"), &cni(CRI_2, "bin_dir")],
         ),
         cri_disabled_by: cri_disabled_by(&files),
-        oci_runtime: None,
-        next_start: next_start(discovery.fs, &files, version),
+        settings_place: None,
+        next_start,
+        programs: program.into_iter().collect(),
         registries: super::registries::of_containerd(&files),
-        handlers: BTreeMap::new(),
     }
 }
 
-fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> NextStart {
+/// With the OCI runtime that the files name.
+fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> (NextStart, Option<String>) {
     let imports =
         files.iter().flat_map(|(file, table)| strings(table, "imports").map(|import| join(parent(file), import)));
     let missing_import =
@@ -78,7 +79,7 @@ fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> N
     };
     // The first version names its tables otherwise.
     if version < Some(2) && files.iter().any(|(_, table)| table.contains_key("plugins")) {
-        return next;
+        return (next, None);
     }
     let setting = |keys: &[&str]| {
         let [old, new] = [CRI_1, CRI_2].map(|plugin| [&["plugins", plugin, "containerd"], keys].concat());
@@ -86,53 +87,19 @@ fn next_start(fs: &HostFs, files: &[(String, Table)], version: Option<i64>) -> N
     };
     let name = setting(&["default_runtime_name"]).and_then(Value::as_str).unwrap_or("runc");
     if name != "runc" && setting(&["runtimes", name]).is_none() {
-        return NextStart { missing_handler: Some(bounded(name)), ..next };
+        return (NextStart { missing_handler: Some(bounded(name)), ..next }, None);
     }
     let options = setting(&["runtimes", name, "options"]).and_then(Value::as_table);
     let option =
         |wanted: &str| options?.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
     let kind = setting(&["runtimes", name, "runtime_type"]).and_then(Value::as_str);
     let is_systemd = option("SystemdCgroup").and_then(Value::as_bool) == Some(true);
-    NextStart {
-        driver: kind.is_none_or(|kind| kind.starts_with("io.containerd.runc.")).then_some(if is_systemd {
-            Driver::Systemd
-        } else {
-            Driver::Cgroupfs
-        }),
-        missing_program: option("BinaryName").and_then(Value::as_str).filter(|name| !name.is_empty()).map(bounded),
-        ..next
-    }
-}
-
-pub fn cri_o(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConfig {
-    let drop_ins = discovery.optional(&flags.owned("config-dir").unwrap_or(format!("{main}.d")), HostFs::list);
-    let drop_ins = drop_ins.into_iter().filter(|path| !discovery.fs.metadata(path).is_ok_and(|meta| meta.is_dir()));
-    let read = |path: String| (path.clone(), discovery.optional(&path, HostFs::toml));
-    let files: Vec<_> = [main.to_owned()].into_iter().chain(drop_ins).take(FILE_LIMIT).map(read).collect();
-    // CRI-O shares its storage with Podman.
-    let shared = || text(&[read("/etc/containers/storage.conf".to_owned())], &[&["storage", "graphroot"]]);
-    let default_runtime = text(&files, &[&["crio", "runtime", "default_runtime"]]);
-    let tables = files.iter().filter_map(|(_, table)| table.get("crio")?.get("runtime")?.get("runtimes")?.as_table());
-    let program =
-        |name: &str| text(&files, &[&["crio", "runtime", "runtimes", name, "runtime_path"]]).unwrap_or(bounded(name));
-    RuntimeConfig {
-        registries: RegistrySettings::default(),
-        handlers: tables.flatten().take(FILE_LIMIT).map(|(name, _)| (bounded(name), program(name))).collect(),
-        socket: flags.owned("listen").or(text(&files, &[&["crio", "api", "listen"]])),
-        data_directory: flags.owned("root").or(text(&files, &[&["crio", "root"]])).or_else(shared),
-        sandbox_image: text(&files, &[&["crio", "image", "pause_image"]]),
-        version: None,
-        cni_network: flags
-            .owned("cni-default-network")
-            .or(text(&files, &[&["crio", "network", "cni_default_network"]])),
-        cni_directory: flags.owned("cni-config-dir").or(text(&files, &[&["crio", "network", "network_dir"]])),
-        cni_program_directories: flags
-            .owned("cni-plugin-dir")
-            .map_or_else(|| texts(&files, &[&["crio", "network", "plugin_dirs"]]), |directory| vec![directory]),
-        cri_disabled_by: None,
-        next_start: NextStart { files: files.iter().map(|(file, _)| file.clone()).collect(), ..NextStart::default() },
-        oci_runtime: default_runtime.map(|name| program(&name)),
-    }
+    let driver = if is_systemd { Driver::Systemd } else { Driver::Cgroupfs };
+    let driver = kind.is_none_or(|kind| kind.starts_with("io.containerd.runc.")).then_some(driver);
+    (
+        NextStart { driver, ..next },
+        option("BinaryName").and_then(Value::as_str).filter(|name| !name.is_empty()).map(bounded),
+    )
 }
 
 /// The file is Docker's. cri-dockerd itself has only flags.
@@ -190,13 +157,13 @@ pub(super) fn last_setting<'a>(files: &'a [(String, Table)], paths: &[&[&str]]) 
     files.iter().rev().find_map(|(_, table)| paths.iter().find_map(|path| at(table, path)))
 }
 
-fn texts(files: &[(String, Table)], paths: &[&[&str]]) -> Vec<String> {
+pub(super) fn texts(files: &[(String, Table)], paths: &[&[&str]]) -> Vec<String> {
     let values =
         last_setting(files, paths).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     values.into_iter().flatten().filter_map(Value::as_str).filter(|text| !text.is_empty()).map(bounded).collect()
 }
 
-fn text(files: &[(String, Table)], paths: &[&[&str]]) -> Option<String> {
+pub(super) fn text(files: &[(String, Table)], paths: &[&[&str]]) -> Option<String> {
     texts(files, paths).pop()
 }
 

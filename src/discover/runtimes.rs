@@ -29,7 +29,7 @@ pub const CRI_O: KnownRuntime = KnownRuntime {
     program: "crio",
     config_file: "/etc/crio/crio.conf",
     data_directory: "/var/lib/containers/storage",
-    read_config: runtime_config::cri_o,
+    read_config: super::cri_o::read,
 };
 
 pub const DOCKER_UNIT: &str = "docker.service";

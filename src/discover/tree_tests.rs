@@ -348,6 +348,21 @@ fn a_runtimes_version_and_flags_decide_which_settings_count() {
 }
 
 #[test]
+fn cri_os_drop_ins_tell_only_its_next_start() {
+    let with = |drop_in: &str| {
+        let mut tree = Tree::of("kubeadm-crio-worker");
+        tree.add(&format!(
+            "-- file /etc/crio/crio.conf.d/9.conf --\n[crio.runtime]\ndefault_runtime = 'nvidia'\n{drop_in}"
+        ));
+        let runtime = tree.discover().runtime;
+        assert_eq!(runtime.settings_place.unwrap(), "/etc/crio/crio.conf.d/9.conf");
+        runtime.next_start.map(|next| (next.missing_handler, next.missing_program.unwrap())).unwrap()
+    };
+    assert_eq!(with(""), (Some("nvidia".into()), "nvidia".into()));
+    assert_eq!(with("runtimes.nvidia.runtime_path = '/gone'"), (None, "/gone".into()));
+}
+
+#[test]
 fn a_file_that_is_no_pod_is_stray_unless_a_flag_names_it() {
     let mut tree = Tree::of("openshift-worker");
     for (name, text) in [

@@ -164,6 +164,15 @@ impl Pod {
         self.daemon_set.as_ref().filter(|_| is_required).map(|name| format!("{}/{name}", self.namespace))
     }
 
+    pub fn is_network_agent(&self) -> bool {
+        self.mounts_cni && self.daemon_set.is_some()
+    }
+
+    /// Of any of its containers.
+    pub fn last_start(&self) -> Option<Timestamp> {
+        self.containers.iter().filter_map(|it| it.runs.last()?.started).max()
+    }
+
     /// Only an administrator can have made it.
     pub fn is_of_system(&self) -> bool {
         self.namespace == SYSTEM_NAMESPACE || self.required_daemon_set().is_some()

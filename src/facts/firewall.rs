@@ -5,12 +5,51 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::ProbeError;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Firewall {
     pub tables: Vec<Table>,
     /// Why a table with a forward or input chain is not among them.
     pub unread: Vec<String>,
+    /// The same, where the host has no program that lists it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unlistable: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nat: Option<Result<Nat, ProbeError>>,
+}
+
+/// Of IPv4.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nat {
+    /// The programs whose tables hold kube-proxy's rules, where that is more than one. The host's usual `iptables` has that name.
+    pub with_service_rules: Vec<String>,
+    /// With their postrouting chains. They are read only where pods should be masqueraded, or a canary has missed a Service.
+    pub tables: Vec<Table>,
+    /// The addresses of the pods that had started before those were read.
+    pub pods: Vec<std::net::IpAddr>,
+}
+
+/// Their tables and chains carry out NetworkPolicies, which may rightly stop all of a node's pods.
+const POLICY_PREFIXES: &[&str] = &[
+    "cali-",
+    "calico",
+    "KUBE-ROUTER",
+    "KUBE-NWPLCY",
+    "KUBE-POD-FW",
+    "kube-router",
+    "WEAVE-NPC",
+    "AZURE-NPM",
+    "CILIUM",
+    "ANTREA",
+    "kube-network-policies",
+    "kindnet",
+];
+
+pub fn is_policy(name: &str) -> bool {
+    POLICY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,7 +82,7 @@ impl Family {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Chain {
-    /// Only a forward or input chain has one.
+    /// Only a forward or input chain has one, or in a table of `Nat` a postrouting chain.
     pub policy: Option<Action>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_input: bool,

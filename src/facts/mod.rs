@@ -3,6 +3,7 @@
 //! These types are the recording format. No recorded name may change, and a new field is an `Option`,
 //! since an older recording lacks it and a default would look healthy.
 
+pub mod agents;
 pub mod certificate;
 pub mod cgroup;
 pub mod cluster;
@@ -164,6 +165,7 @@ facts! {
     EXEC exec: exec::Exec, "exec", API_AGE;
     /// `None` where the kernel does not measure pressure.
     STALLS stalls: Option<Vec<host::Stall>>, "pressure", API_AGE;
+    AGENTS agents: Vec<agents::Agent>, "network-agents", API_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

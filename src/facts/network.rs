@@ -43,6 +43,12 @@ pub struct Cni {
     pub bridge_name: Option<String>,
     /// The MTU that the config gives to pods.
     pub mtu: Option<u32>,
+    /// The ranges of all nodes' pods, where the plugin has written them down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cluster_ranges: Vec<ipnet::IpNet>,
+    /// The plugin's agent is set to masquerade what pods send out of the cluster.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub agent_masquerades: bool,
 }
 
 /// They give each pod a route of its own on the host.
@@ -76,7 +82,7 @@ impl Cni {
     }
 }
 
-/// One that the bridge plugin gives the gateway's address, and whose other addresses it will not replace.
+/// One that the bridge plugin gives the gateway's address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bridge {
@@ -84,6 +90,9 @@ pub struct Bridge {
     pub gateway: String,
     /// Its IPv4 addresses, in the kernel's order.
     pub addresses: Vec<String>,
+    /// The plugin replaces an address of another range.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_forced: bool,
 }
 
 /// The addresses from which host-local gives each pod one.
@@ -99,6 +108,12 @@ pub struct Pool {
     pub gateway: Option<String>,
     /// An old process that holds host-local's lock. Its amount is its age in seconds.
     pub lock_holder: Option<User>,
+    /// The addresses of pods that have no reservation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unrecorded: Vec<std::net::IpAddr>,
+    /// The one of those that the next pod would be given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_in_use: Option<std::net::IpAddr>,
     /// Why the reservations could not be counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ProbeError>,
@@ -107,6 +122,7 @@ pub struct Pool {
 pub const FORWARD_V4: &str = "net.ipv4.ip_forward";
 pub const FORWARD_V6: &str = "net.ipv6.conf.all.forwarding";
 pub const BRIDGE_FILTER: &str = "net.bridge.bridge-nf-call-iptables";
+pub const BRIDGE_FILTER_V6: &str = "net.bridge.bridge-nf-call-ip6tables";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

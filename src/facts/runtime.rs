@@ -36,6 +36,10 @@ impl Runtime {
         self.name == "cri-o"
     }
 
+    pub fn is_containerd_1(&self) -> bool {
+        !self.is_cri_o() && self.minor_version().is_some_and(|(major, _)| major == 1)
+    }
+
     pub fn minor_version(&self) -> Option<(u32, u32)> {
         let mut parts = self.version.trim_start_matches('v').split('.');
         parts.next()?.parse().ok().zip(parts.next()?.parse().ok())

@@ -56,8 +56,12 @@ pub fn text(bytes: &[u8]) {
     let clock = crate::probe::api::ServerClock(Default::default());
     let _ = (Nodes::pick(&object, &[], clock), Pods::pick(&object, &[], clock));
     let _ = crate::net::proxy::Proxy::parse(&text);
+    let _ = crate::discover::cri_o::CriOConfig::parse(&text).map(|it| (it.handlers(), it.programs(), it.cni()));
     let _ = crate::probe::kubelet::parse_error(&text, Default::default(), &Default::default());
-    let _ = (firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}")), firewall::nft::parse(&text));
+    let _ = (
+        firewall::iptables::parse(&format!(":FORWARD DROP\n-A FORWARD {text}"), firewall::FILTERING),
+        firewall::nft::parse(&text, firewall::FILTERING),
+    );
     let _ = (network::links::parse_any(bytes), network::pod_links::parse(bytes), crate::store::history::parse(&text));
     let _ = (kernel::log::parse(&text), kernel::rules::fault_in(&text), simple_dns::Packet::parse(bytes));
     assert_eq!(split(bytes, 1), split(bytes, usize::MAX));
@@ -97,7 +101,8 @@ pub fn files(bytes: &[u8], root: &Path) -> bool {
     let kubelet = "kubelet --config=/var/lib/kubelet/config.yaml --node-ip=${A} $A";
     let units = [("kubelet", kubelet), ("k3s", "k3s server"), ("k0scontroller", "k0s controller")].map(unit).into();
     let layout = Discover { config, units, previous: None }.run(&fs).expect("a layout, whatever a file holds");
-    let network: network::ReadFiles = from(json!({"cni": layout.runtime.cni, "pod_subnets": ["10.0.0.0/24"]}));
+    let network: network::ReadFiles =
+        from(json!({"cni": layout.runtime.cni, "pods": {"subnets": ["10.0.0.0/24"], "addresses": ["10.0.0.2"]}}));
     assert!(resources::Measure::default().run(&fs).is_ok());
     let cni = network.run(&fs).expect("the network's settings, whatever a file holds").cni;
     let of_manifests = layout.manifests.iter().map(|it| &it.problem);

@@ -41,9 +41,10 @@ pub struct Output {
     pub errors: String,
 }
 
-/// One of the host's own tools. One that is not installed is `Missing`.
+/// One of the host's own tools, or the one at that path. One that is not installed is `Missing`.
 pub fn find_tool(fs: &HostFs, name: &str) -> Result<Trusted<Command>, ProbeError> {
-    let found = TOOL_DIRECTORIES.iter().map(|directory| format!("{directory}/{name}")).find(|it| !fs.lacks(it));
+    let found =
+        TOOL_DIRECTORIES.iter().map(|directory| crate::base::text::join(directory, name)).find(|it| !fs.lacks(it));
     let program = found.ok_or_else(|| ProbeError::new(ErrorKind::Missing, format!("{name} is not installed")))?;
     Trusted::command(fs, &program, &[])
         .map_err(|why| ProbeError::new(ErrorKind::Unimplemented, format!("{program} is not run, since {why}")))

@@ -46,14 +46,14 @@ pub fn spawn(
     mode: Mode,
     focus: Focus,
 ) -> watch::Receiver<Arc<Snapshot>> {
-    let starts =
-        if mode >= Mode::Once { store::starts::load(&shared.facts.borrow().config) } else { Default::default() };
+    let config = shared.facts.borrow().config.clone();
+    let remembered = || State::remembering(store::starts::load(&config), store::tunnels::load(&config));
     let mut task = EvalLoop {
         shared: shared.clone(),
         probes,
         mode,
         focus,
-        state: State::remembering(starts),
+        state: if mode >= Mode::Once { remembered() } else { State::default() },
         failures: Failures::default(),
     };
     let (publisher, snapshots) = watch::channel(Arc::new(task.snapshot(&shared.facts.borrow(), None)));
@@ -109,8 +109,8 @@ impl EvalLoop {
             .filter(is_served)
             .map_or_else(|| self.freshness(facts, &report), |served| (served.freshness, served.checks.clone()));
         let began = previous.map_or(now.wall, |previous| previous.began);
-        let starts = self.state.starts().clone();
-        Snapshot { report, made: now.tick, began, changes: recent, starts, freshness, checks }
+        let (starts, tunnels) = (self.state.starts().clone(), self.state.tunnels().clone());
+        Snapshot { report, made: now.tick, began, changes: recent, starts, tunnels, freshness, checks }
     }
 
     fn freshness(&self, facts: &Facts, report: &Report) -> (Freshness, Vec<(Freshness, bool)>) {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::shared::Freshness;
 use crate::base::clock::Tick;
-use crate::check::StartsPast;
+use crate::check::{StartsPast, TunnelsPast};
 use crate::report::changes::Change;
 use crate::report::{Entry, Report, Selection};
 
@@ -22,6 +22,7 @@ pub struct Snapshot {
     pub began: Timestamp,
     pub changes: Arc<VecDeque<Change>>,
     pub starts: StartsPast,
+    pub tunnels: TunnelsPast,
     /// Of every probe together.
     pub(super) freshness: Freshness,
     /// For each check of the report, and whether it can decide a question that does not name it.

@@ -1,6 +1,7 @@
 //! An HTTP client that keeps one connection, since a TLS handshake costs far more than a request.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ use crate::base::Url;
 use crate::base::text::bounded;
 use crate::facts::layout::{Endpoint, Trust};
 use crate::facts::{ErrorKind, ProbeError, Reply};
-use crate::host::{Host, JobKind};
+use crate::host::{Host, JobKind, Trusted};
 
 const BODY_LIMIT: usize = 4 << 20;
 /// Also the limit on a reply's head.
@@ -81,17 +82,29 @@ impl Client {
     /// Asks a health endpoint at `path` below the endpoint's URL.
     pub async fn health(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<Reply, ProbeError> {
         let (code, body) = self.get(endpoint, path, limit).await?;
-        let body = String::from_utf8_lossy(&body);
-        let lines = body.lines().filter(|line| code != 200 && !line.starts_with("[+]") && !line.trim().is_empty());
-        Ok(Reply {
-            url: format!("{}{path}", endpoint.url),
-            code,
-            complaints: lines.take(COMPLAINT_LIMIT).map(bounded).collect(),
-        })
+        Ok(health_reply(format!("{}{path}", endpoint.url), code, &body))
     }
 
     pub async fn get(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
         self.send(endpoint, Message { method: Method::GET, path, body: None }, limit).await
+    }
+
+    /// From root's server at one of the host's Unix sockets, which this process reaches at `located`.
+    pub async fn get_at_socket(
+        &mut self,
+        located: &Path,
+        socket: &str,
+        path: &str,
+        limit: Duration,
+    ) -> Result<(u16, Bytes), ProbeError> {
+        let endpoint = Endpoint::plain(socket);
+        let exchange = async {
+            let stream = Box::new(Trusted::connect(located, socket).await?.into_stream());
+            let mut connection = Connection::over(stream, &endpoint, Url::local(false, "", 80), None).await?;
+            Ok((connection.send(&Message { method: Method::GET, path, body: None }).await?, connection))
+        };
+        let (response, _open) = within(limit, socket, exchange).await?;
+        self.read(response, &endpoint, limit).await
     }
 
     /// With an empty body, for a read that a server takes in no other way.
@@ -259,18 +272,26 @@ impl Connection {
             }
             None => stream,
         };
+        Connection::over(stream, endpoint, url, tls.map(|(_, credentials)| credentials)).await
+    }
+
+    async fn over(
+        stream: Box<dyn Stream>,
+        endpoint: &Endpoint,
+        url: Url,
+        credentials: Option<&Credentials>,
+    ) -> Result<Connection, ProbeError> {
         let (sender, driver) = http1::Builder::new()
             .max_buf_size(BUFFER_LIMIT)
             .handshake(TokioIo::new(stream))
             .await
-            .map_err(|error| failure(subject, &error))?;
+            .map_err(|error| failure(&endpoint.url, &error))?;
         let ((lost, is_lost), opened) = (watch::channel(false), Instant::now());
         let driver = AbortOnDrop::spawn(async move {
             let _ = driver.await;
             lost.send_replace(opened.elapsed() >= LASTING);
         });
-        let (token, expiry) =
-            tls.map(|(_, credentials)| (credentials.token.clone(), credentials.expiry)).unwrap_or_default();
+        let (token, expiry) = credentials.map(|it| (it.token.clone(), it.expiry)).unwrap_or_default();
         Ok(Connection { endpoint: endpoint.clone(), url, token, expiry, sender, is_lost, _driver: driver })
     }
 
@@ -310,6 +331,15 @@ async fn connect(addresses: &[SocketAddr], endpoint: &Endpoint, for_tls: bool) -
 
 fn failure(subject: &str, error: &hyper::Error) -> ProbeError {
     root_cause(subject, error, if error.is_parse() { ErrorKind::Invalid } else { ErrorKind::Closed })
+}
+
+/// Kubernetes' servers mark each part that is well with `[+]`. Calico's Felix draws a table.
+pub fn health_reply(url: String, code: u16, body: &[u8]) -> Reply {
+    let is_well =
+        |line: &str| line.starts_with("[+]") || line.contains("| reporting ready") || line.contains("| READINESS");
+    let body = String::from_utf8_lossy(body);
+    let lines = body.lines().filter(|line| code != 200 && line.contains(char::is_alphanumeric) && !is_well(line));
+    Reply { url, code, complaints: lines.take(COMPLAINT_LIMIT).map(bounded).collect() }
 }
 
 /// The error for a reply that is not the document asked for.

@@ -19,6 +19,8 @@ const HEADER: usize = 16;
 /// The kernel sends no more at once.
 const BUFFER: usize = 32 << 10;
 const MESSAGE_LIMIT: usize = 200_000;
+/// A list that changes while it is read is read again.
+const TRIES: usize = 4;
 const DEADLINE_SECONDS: i64 = 4;
 
 /// Netlink answers for our own network namespace, which in a container need not be the host's.
@@ -59,23 +61,28 @@ impl Netlink {
 
     /// Calls `each` with every item of a list. `header` is that of the request's family.
     pub fn dump(self, kind: u16, header: &[u8], each: impl FnMut(&[u8])) -> Result<Dump, ProbeError> {
-        self.exchange(kind, NLM_F_DUMP, header, each)
+        self.exchange(kind, NLM_F_DUMP, header, each).map_err(failed)
     }
 
-    pub fn ask(self, kind: u16, header: &[u8]) -> Result<Vec<u8>, ProbeError> {
+    /// `None` where the kernel answers with one of `refusals`.
+    pub fn ask(&self, kind: u16, header: &[u8], refusals: &[Errno]) -> Result<Option<Vec<u8>>, ProbeError> {
         let mut answer = Vec::new();
-        self.exchange(kind, 0, header, |payload| answer = payload.to_vec()).map(|_| answer)
+        match self.exchange(kind, 0, header, |payload| answer = payload.to_vec()) {
+            Ok(_) => Ok(Some(answer)),
+            Err(errno) if refusals.contains(&errno) => Ok(None),
+            Err(errno) => Err(failed(errno)),
+        }
     }
 
-    fn exchange(self, kind: u16, flags: u16, header: &[u8], mut each: impl FnMut(&[u8])) -> Result<Dump, ProbeError> {
+    fn exchange(&self, kind: u16, flags: u16, header: &[u8], mut each: impl FnMut(&[u8])) -> Result<Dump, Errno> {
         let length = u32::try_from(HEADER + header.len()).unwrap_or_default();
         let request =
             [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &(NLM_F_REQUEST | flags).to_ne_bytes(), &[0; 8], header]
                 .concat();
-        send(self.0.as_raw_fd(), &request, MsgFlags::empty()).map_err(failed)?;
+        send(self.0.as_raw_fd(), &request, MsgFlags::empty())?;
         let (mut buffer, mut count, mut ending) = (vec![0; BUFFER], 0, Dump::Whole);
         while count < MESSAGE_LIMIT {
-            let length = recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::empty()).map_err(failed)?;
+            let length = recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::empty())?;
             let mut rest = &buffer[..length];
             count += 1;
             while let Ok(message) = NetlinkBuffer::new(rest) {
@@ -84,7 +91,7 @@ impl Netlink {
                 }
                 if matches!(i32::from(message.message_type()), NLMSG_DONE | NLMSG_ERROR) {
                     let code = number(message.payload()).unwrap_or_default().cast_signed();
-                    return if code < 0 { Err(failed(Errno::from_raw(code.saturating_neg()))) } else { Ok(ending) };
+                    return if code < 0 { Err(Errno::from_raw(code.saturating_neg())) } else { Ok(ending) };
                 }
                 each(message.payload());
                 if flags == 0 {
@@ -98,9 +105,26 @@ impl Netlink {
     }
 }
 
+/// What `take` has gathered of a list of the routing family. The first part of one that is too long, or never stands still, is not whole.
+pub fn list<T: Default>(kind: u16, header: &[u8], take: impl Fn(&mut T, &[u8])) -> Result<(T, bool), ProbeError> {
+    let mut tries = 1..TRIES;
+    loop {
+        let mut items = T::default();
+        let dump = Netlink::open(SockProtocol::NetlinkRoute)?.dump(kind, header, |item| take(&mut items, item))?;
+        if dump != Dump::Interrupted || tries.next().is_none() {
+            return Ok((items, dump == Dump::Whole));
+        }
+    }
+}
+
 /// The value of one attribute among those that follow a header of `skip` bytes.
 pub fn attribute(bytes: &[u8], skip: usize, kind: u16) -> Option<&[u8]> {
     NlasIterator::new(bytes.get(skip..)?).ok()?.find(|it| it.kind_bare() == kind).map(|it| it.value())
+}
+
+/// One attribute of a request. The length of `value` is a multiple of four.
+pub fn encoded(kind: u16, value: &[u8]) -> Vec<u8> {
+    [&u16::try_from(4 + value.len()).unwrap_or_default().to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat()
 }
 
 pub fn number(bytes: &[u8]) -> Option<u32> {
@@ -111,7 +135,7 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
 }
 
-/// The kernel's notice that a link, an address or a route has changed.
+/// The kernel's notice that a link, an address, a route or a policy rule has changed.
 pub fn subscribe(groups: u32) -> Option<Notifier> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let socket = socket(AddressFamily::Netlink, SockType::Raw, flags, SockProtocol::NetlinkRoute).ok()?;

@@ -48,6 +48,7 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<JobProbe<resources::deleted::FindDeleted>>(Mode::Once);
     all.probe::<network::links::LinksProbe>(Mode::Once);
     all.probe::<firewall::FirewallProbe>(Mode::Once);
+    all.probe::<network::agents::AgentsProbe>(Mode::Once);
     all.probe::<services::api::ServicesProbe>(Mode::Once);
     all.probe::<services::dns::DnsProbe>(Mode::Once);
     all.probe::<JobProbe<kernel::disks::FindDisks>>(Mode::Once);

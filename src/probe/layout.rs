@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::body::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{BACKSTOP, Context, Depth, Probe, ProbeJob, Retry, SWEEP, Schedule};
@@ -14,6 +15,7 @@ use crate::facts::layout::Layout;
 use crate::facts::unit::Unit;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
+use crate::net::http::Client;
 
 pub struct LayoutProbe {
     host: Host,
@@ -87,6 +89,12 @@ impl Job for ListUnits {
     fn run(self, fs: &HostFs) -> Result<Vec<String>, ProbeError> {
         Ok(known_units(fs, &self.0))
     }
+}
+
+/// Asks root's HTTP server at one of the host's sockets. It runs `Locate`.
+pub async fn get_at_socket(host: &Host, socket: &str, path: &str, limit: Duration) -> Result<(u16, Bytes), ProbeError> {
+    let located = host.run(Locate(socket.to_owned())).await?;
+    Client::new(host).get_at_socket(&located, socket, path, limit).await
 }
 
 /// The path by which this process reaches one of the host's sockets.

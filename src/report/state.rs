@@ -9,7 +9,7 @@ use super::Entry;
 use super::confirm::Trends;
 use crate::base::Redacted;
 use crate::base::clock::Moment;
-use crate::check::{CHECKS, History, Interval, Reason, ReportedReason, StartsPast, Status};
+use crate::check::{CHECKS, History, Interval, Reason, ReportedReason, StartsPast, Status, TunnelsPast};
 
 const LEAST_STEP: std::time::Duration = std::time::Duration::from_secs(2);
 const LOST: [Reason; 2] = [Reason::CannotProbe, Reason::Stale];
@@ -54,14 +54,18 @@ pub(super) struct Feedback {
 }
 
 impl State {
-    pub fn remembering(starts: StartsPast) -> State {
+    pub fn remembering(starts: StartsPast, tunnels: TunnelsPast) -> State {
         let mut state = State::default();
-        state.history.starts = starts;
+        (state.history.starts, state.history.tunnels) = (starts, tunnels);
         state
     }
 
     pub fn starts(&self) -> &StartsPast {
         &self.history.starts
+    }
+
+    pub fn tunnels(&self) -> &TunnelsPast {
+        &self.history.tunnels
     }
 
     pub fn is_empty(&self) -> bool {

@@ -84,7 +84,9 @@ impl Scenario {
 }
 
 fn shortfall(name: &str, turned_off: &[&str]) -> Result<(), String> {
-    let scenario = Scenario(std::fs::read_to_string(path(&format!("lab/scenarios/{name}"))).unwrap());
+    let scenario = Scenario(
+        std::fs::read_to_string(path(&format!("lab/scenarios/{}", crate::base::text::file_name(name)))).unwrap(),
+    );
     let [then, today] = replay(name, turned_off, |_| {});
     let last = |rounds: &Rounds, wanted: &str| rounds.iter().rfind(|(mark, ..)| mark == wanted).map(|it| it.2.clone());
     let usual = last(&then, "").ok_or("no round comes before the fault")?;
@@ -179,15 +181,15 @@ fn undated(facts: &Facts, awaited: SlotSet, now: Tick) -> Facts {
     undate!(SCHEDULER API NODES PODS RESOURCES STORAGE NETWORK CERTIFICATES SERVED ETCD_VOTERS SANDBOX_IMAGE STARTS);
     undate!(POD_ERRORS PROGRAMS KERNEL_LIMITS LOST_LAYERS SYSTEM ETCD_STATUS DELETED_FILES LINKS FIREWALL SERVICES DNS);
     undate!(DISKS KERNEL TIME_SYNC SILENCES CALLS LOOKUPS MIRRORS REGISTRIES PULL_QUEUE PROVIDER_ERRORS CSI);
-    undate!(MOUNT_HELPERS MOUNTS HUNG_MOUNTS DATA_DISKS NVIDIA HANDLERS EXEC STALLS);
+    undate!(MOUNT_HELPERS MOUNTS HUNG_MOUNTS DATA_DISKS NVIDIA HANDLERS EXEC STALLS AGENTS);
     facts
 }
 
 fn for_each_trace(test: impl Fn(&str) -> Result<(), String> + Sync) {
-    let files =
-        std::fs::read_dir(path("traces")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let names: Vec<String> = files.map(|file| file.strip_suffix(".jsonl.gz").unwrap().to_owned()).collect();
-    assert!(names.iter().any(|name| name == "healthy-worker"));
+    let files = glob::glob(path("traces/**/*.jsonl.gz").to_str().unwrap()).unwrap().map(Result::unwrap);
+    let below = files.map(|file| file.strip_prefix(path("traces")).unwrap().display().to_string());
+    let names: Vec<String> = below.map(|file| file.strip_suffix(".jsonl.gz").unwrap().to_owned()).collect();
+    assert!(["healthy-worker", "crio-worker/healthy-worker"].iter().all(|it| names.iter().any(|name| name == it)));
     let (waiting, failures) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {

@@ -5,6 +5,7 @@ mod files;
 pub mod history;
 pub mod silences;
 pub mod starts;
+pub mod tunnels;
 mod versioned;
 
 pub use files::replace_file;

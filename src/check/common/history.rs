@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
 use crate::check::devices::past::DevicesPast;
-use crate::check::{Clock, Interval, StartsPast};
+use crate::check::{Clock, Interval, StartsPast, TunnelsPast};
 use crate::facts::Facts;
 use crate::facts::cgroup::{Cgroups, Level};
 
@@ -28,6 +28,8 @@ pub struct History {
     pub starts: StartsPast,
     #[serde(skip_serializing_if = "DevicesPast::is_empty")]
     pub devices: DevicesPast,
+    #[serde(skip_serializing_if = "TunnelsPast::is_empty")]
+    pub tunnels: TunnelsPast,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +74,7 @@ impl History {
         self.starts.observe(facts, clock);
         let now = clock.reading().tick;
         facts.node().into_iter().for_each(|node| self.devices.observe(&node.devices, clock));
+        self.tunnels.observe(facts);
         self.observe_units(facts);
         self.observe_cgroups(facts);
         self.daemon_sets.values_mut().for_each(|past| past.is_present = false);

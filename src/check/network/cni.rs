@@ -1,6 +1,6 @@
 //! The CNI config, its plugins and its addresses.
 
-use super::network;
+use super::{duplicates, network};
 use crate::base::Stage;
 use crate::base::text::{list, quoted_list, shell_word};
 use crate::check::measurement::nearness;
@@ -70,22 +70,24 @@ fn cni(view: &View<'_>) -> Findings {
 
 pub const ADDRESSES: Check = Check {
     id: "network.addresses",
-    title: "host-local has an address for a new pod",
-    why: "Reservations leak when a node crashes, until no pod can start.",
-    reasons: &[Reason::AddressesExhausted],
+    title: "Each pod has an address of its own, and host-local has one for a new pod",
+    why: "Reservations leak when a node crashes, until no pod can start. If they are removed under running pods, their addresses are given out again. That warns, and fails once the next address is one of those. It and two pods with one address count after 10 s.",
+    reasons: &[Reason::AddressesExhausted, Reason::AddressDuplicated, Reason::ReservationsLost],
     judge: addresses,
     ..CNI
 };
 
 fn addresses(view: &View<'_>) -> Findings {
     let network = network(view)?;
-    match &network.cni.pools[..] {
+    let mut findings = match &network.cni.pools[..] {
         [] if network.cni.problem.is_some() || network.cni.files.is_empty() => {
-            Finding::skip("no CNI config was read").into()
+            vec![Finding::skip("no CNI config was read")]
         }
-        [] => Finding::skip("the CNI config gives out no addresses through host-local").into(),
-        pools => Ok(pools.iter().flat_map(|pool| judge(view, pool)).collect()),
-    }
+        [] => vec![Finding::skip("the CNI config gives out no addresses through host-local")],
+        pools => pools.iter().flat_map(|pool| judge(view, pool)).collect(),
+    };
+    findings.extend(duplicates::judge(view, &network.cni));
+    Ok(findings)
 }
 
 fn judge(view: &View<'_>, pool: &Pool) -> Vec<Finding> {

@@ -1,34 +1,38 @@
 //! Whether the host's firewall is certain to drop the pods' traffic.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 
-use super::links::{node_addresses, tunnels};
-use super::mtu::towards_other_pods;
+use super::incoming::trust_in_firewalld;
+use super::links::node_addresses;
 use super::packet::{End, Packet};
+use super::tunnels::may_have_other_nodes;
 use super::walk::Dropped;
-use super::{network, require_links};
+use super::{input, network, require_links};
 use crate::base::Stage;
 use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::firewall::{Family, Firewall, Table};
 use crate::facts::layout::Role;
-use crate::facts::links::{Link, Links};
-use crate::facts::network::{BRIDGE_FILTER, Network};
+use crate::facts::links::{Link, Links, PodLink};
+use crate::facts::network::{BRIDGE_FILTER, BRIDGE_FILTER_V6, Cni, Network};
 use crate::facts::slots;
 
 pub const FIREWALL: Check = Check {
     id: "network.firewall",
     title: "The host's firewall does not drop the pods' traffic",
-    why: "Docker, firewalld and ufw close the forward chain. Only a certain drop counts, and a NetworkPolicy never does.",
+    why: "Docker, firewalld and ufw close the forward chain, and the last two the tunnel's port. Only a certain drop counts, and a NetworkPolicy never does.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
     breaks: Parts::POD_TRAFFIC,
-    reasons: &[Reason::ForwardDropped],
+    reasons: &[Reason::ForwardDropped, Reason::TunnelPortBlocked, Reason::InputDropped],
     judge,
 };
 
-const PROGRAMS: &[&str] =
+pub(super) const KEEP_AT_BOOT: &str = "Add the same to the file from which the rules are loaded at boot";
+pub(super) const PROGRAMS: &[&str] =
     &["nft", "iptables", "iptables-legacy", "iptables-nft", "ip6tables", "ip6tables-legacy", "ip6tables-nft"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,47 +46,64 @@ pub(super) enum Owner {
 fn judge(view: &View<'_>) -> Findings {
     require_links(view)?;
     let network = network(view)?;
-    if !network.cni.passes_forward_hook() {
+    let has_tunnel = || view.last(&slots::LINKS).is_some_and(|it| it.links.iter().any(|link| link.port.is_some()));
+    if !network.cni.passes_forward_hook() && !has_tunnel() {
         return Finding::skip("no network plugin in use is known to pass the host's forward chains").into();
     }
     let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
     let firewall = view.recent(&slots::FIREWALL, "the firewall")?;
-    let addresses = || links.pods.iter().flat_map(|pod| &pod.addresses).map(|address| IpNet::from(*address)).collect();
+    let addresses = || links.pod_addresses().map(IpNet::from).collect();
     let ranges: Vec<IpNet> = Some(network.cni.subnets()).filter(|it| !it.is_empty()).unwrap_or_else(addresses);
     let (v4, v6): (Vec<IpNet>, Vec<IpNet>) = ranges.into_iter().partition(|it| it.addr().is_ipv4());
+    let forwarded = [v4, v6].into_iter().filter(|_| network.cni.passes_forward_hook());
     let mut findings: Vec<Finding> =
-        [v4, v6].iter().filter_map(|pods| dropped(view, network, links, firewall, pods)).collect();
-    findings.push(match &firewall.unread[..] {
-        [] => Finding::pass("no rule is certain to drop the pods' traffic"),
-        unread => Finding::nothing_to_probe("a part of the firewall could not be read").evidence_from(unread),
+        forwarded.filter_map(|pods| dropped(view, network, links, firewall, &pods)).collect();
+    findings.extend(input::judge(view, links, &network.cni, firewall));
+    findings.push(match (&firewall.unread[..], &firewall.unlistable[..]) {
+        ([], []) => Finding::pass("no rule is certain to drop the pods' traffic"),
+        ([], unlistable) => {
+            Finding::skip("the host has no program that lists a part of the firewall").evidence_from(unlistable)
+        }
+        (unread, _) => Finding::nothing_to_probe("a part of the firewall could not be read").evidence_from(unread),
     });
     Ok(findings)
 }
 
-fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewall, pods: &[IpNet]) -> Option<Finding> {
-    let cni = &network.cni;
+/// The names of the links by which the pods' packets come in, and of those by which they leave the node.
+pub(super) fn links_of_ends<'a>(of_node: &[IpAddr], links: &'a Links, cni: &'a Cni) -> (Vec<&'a str>, Vec<&'a str>) {
     let of_pods: Vec<&str> = match &cni.bridge_name {
         Some(bridge) => vec![bridge],
-        None => links.pods.iter().filter_map(|pod| links.at(pod.link)).map(|link| link.name.as_str()).collect(),
+        None => links
+            .pods
+            .iter()
+            .flat_map(PodLink::links)
+            .filter_map(|it| links.at(it))
+            .map(|it| it.name.as_str())
+            .collect(),
     };
-    let is_ipv4 = pods.first().filter(|_| !of_pods.is_empty())?.addr().is_ipv4();
     // Other bridges, such as Docker's, lead only to this host's own guests.
     let leads_away = |link: &&Link| {
-        let is_nodes =
-            links.has_default_route(link) || link.addresses.iter().any(|it| node_addresses(view).contains(&it.addr()));
+        let is_nodes = links.has_default_route(link) || link.addresses.iter().any(|it| of_node.contains(&it.addr()));
         is_nodes
             || (link.name != "lo"
                 && link.kind != "bridge"
                 && link.master.is_none()
                 && !of_pods.contains(&link.name.as_str()))
     };
-    let outward: Vec<&str> = links.links.iter().filter(leads_away).map(|link| link.name.as_str()).collect();
+    let outward = links.links.iter().filter(leads_away).map(|link| link.name.as_str()).collect();
+    (of_pods, outward)
+}
+
+fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewall, pods: &[IpNet]) -> Option<Finding> {
+    let cni = &network.cni;
+    let (of_pods, outward) = links_of_ends(node_addresses(view), links, cni);
+    let is_ipv4 = pods.first().filter(|_| !of_pods.is_empty())?.addr().is_ipv4();
     let (pod, other) = (End { is_pod: true, links: &of_pods }, End { is_pod: false, links: &outward });
-    let is_filtered =
-        network.sysctls.iter().any(|it| is_ipv4 && it.key == BRIDGE_FILTER && it.value.as_deref() == Some("1"));
+    let bridge_filter = if is_ipv4 { BRIDGE_FILTER } else { BRIDGE_FILTER_V6 };
+    let is_filtered = network.sysctls.iter().any(|it| it.key == bridge_filter && it.value.as_deref() == Some("1"));
     // A bridge that is not the pods' gateway takes their packets out of the node by itself.
     let is_forwarded = cni.is_routed() || cni.bridge.is_some() || !is_ipv4;
-    let has_neighbours = !tunnels(links, cni).is_empty() || !towards_other_pods(links, cni).is_empty();
+    let has_neighbours = may_have_other_nodes(view, links, cni);
     let ways = [
         (pod, pod, "between this node's pods"),
         (pod, other, "from this node's pods to other nodes"),
@@ -100,7 +121,7 @@ fn dropped(view: &View<'_>, network: &Network, links: &Links, firewall: &Firewal
         };
         let (table, dropped) =
             tables.clone().filter(is_met).find_map(|table| Some((table, packet.dropped_in(table)?)))?;
-        let finding = fixed(explained(table, dropped, way), table, dropped, &packet, &of_pods);
+        let finding = fixed(explained(table, dropped, way), table, dropped, &packet, cni);
         // A worker's pods need at least the API server. Whether any other pod has to reach them is not known.
         let is_needed = is_local || has_neighbours || (from.is_pod && view.layout.role == Role::Worker);
         Some(if view.layout.kubelet.joined && is_needed { finding } else { finding.lowered() })
@@ -146,15 +167,21 @@ pub(super) fn can_be_command(table: &Table, names: &[&str]) -> bool {
     PROGRAMS.contains(&table.program.as_str()) && is_plain(&table.name) && names.iter().copied().all(is_plain)
 }
 
+pub(super) fn evidence(dropped: Dropped<'_>) -> &str {
+    dropped.rule.map_or("no rule before the policy accepts it", |rule| &rule.text)
+}
+
 fn explained(table: &Table, dropped: Dropped<'_>, way: &str) -> Finding {
     Finding::fail(Reason::ForwardDropped, format!("{} stops the forwarded traffic {way}", culprit(table, dropped)))
-        .evidence(dropped.rule.map_or("no rule before the policy accepts it", |rule| &rule.text))
+        .evidence(evidence(dropped))
         .suspects(Parts::NETWORK_AGENT)
 }
 
-fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<'_>, links: &[&str]) -> Finding {
+fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<'_>, cni: &Cni) -> Finding {
     let (name, chain) = (shell_word(&table.name), shell_word(dropped.base_chain));
-    let range = packet.pods.first().filter(|it| it.prefix_len() < it.max_prefix_len());
+    let of_cluster = cni.cluster_ranges.iter().find(|it| packet.pods.iter().all(|pods| it.contains(pods)));
+    let range = of_cluster.or(packet.pods.first().filter(|it| it.prefix_len() < it.max_prefix_len()));
+    let links = if packet.from.is_pod { packet.from.links } else { packet.to.links };
     // Where the plugin gives out single addresses, its links have a common start, such as `cali`.
     let prefix: String = links.first().unwrap_or(&"").chars().take(3).collect();
     let both = |command: &dyn Fn(&str) -> String, ends: [String; 2]| ends.map(|end| command(&end)).join(" && ");
@@ -178,10 +205,10 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
         format!("Accept the pods' traffic in the chain {chain} of the table {name}").into()
     };
     match (owner(table, dropped), range) {
+        (Owner::Firewalld, Some(range)) if of_cluster.is_some() => finding.run(trust_in_firewalld(*range)),
         // It goes by the source, so this node's own range does not let other nodes' pods in.
-(Owner::Firewalld, Some(range)) if packet.from.is_pod => finding
-            // A reload would drop every rule that is not permanent.
-            .run(format!("firewall-cmd --zone=trusted --add-source={range} && firewall-cmd --permanent --zone=trusted --add-source={range}"))
+        (Owner::Firewalld, Some(range)) if packet.from.is_pod => finding
+            .run(trust_in_firewalld(*range))
             .fix("Add the cluster's whole pod range in the same way, for the pods of other nodes"),
         (Owner::Firewalld, _) => finding.fix("Add the cluster's whole pod range to firewalld's trusted zone, with firewall-cmd --permanent --zone=trusted --add-source"),
         (Owner::Ufw, Some(range)) => finding.run(format!("ufw route allow from {range} && ufw route allow to {range}")),
@@ -189,6 +216,6 @@ fn fixed(finding: Finding, table: &Table, dropped: Dropped<'_>, packet: &Packet<
         (Owner::Docker, _) => finding
             .fix(accept)
             .fix("To keep that after a reboot, remove Docker, or set \"ip-forward-no-drop\": true in /etc/docker/daemon.json"),
-        (Owner::Unknown, _) => finding.fix(accept).fix("Add the same to the file from which the rules are loaded at boot"),
+        (Owner::Unknown, _) => finding.fix(accept).fix(KEEP_AT_BOOT),
     }
 }

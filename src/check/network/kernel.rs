@@ -7,7 +7,7 @@ use crate::check::advice::append_line;
 use crate::check::measurement::nearness;
 use crate::check::{Check, Finding, Findings, Importance, Measurement, Parts, Reason, Status, View, applies};
 use crate::config::keys;
-use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network, Sysctl};
+use crate::facts::network::{BRIDGE_FILTER, BRIDGE_FILTER_V6, FORWARD_V4, FORWARD_V6, Network, Sysctl};
 use crate::facts::slots;
 
 /// Their pods' traffic bypasses the host's routing, or they turn forwarding on for single interfaces.
@@ -47,7 +47,7 @@ fn forwarding(view: &View<'_>) -> Findings {
     let findings = needed.filter_map(|sysctl| {
         let finding = judge(sysctl)?;
         // Masquerading, a proxy in eBPF, or forwarding on single links can take its place.
-        let may_do_without = sysctl.key == BRIDGE_FILTER
+        let may_do_without = is_bridge_filter(&sysctl.key)
             || network.forwards_on_some_links
             || !(network.cni.files.is_empty()
                 || network.cni.uses(BRIDGED_PLUGINS)
@@ -62,23 +62,29 @@ fn is_needed(view: &View<'_>, network: &Network, key: &str) -> bool {
     let of_node = view.last_node().into_iter().flat_map(|node| &node.pod_subnets);
     let subnets: Vec<&String> = network.cni.pools.iter().flat_map(|pool| &pool.subnets).chain(of_node).collect();
     let has_v4 = subnets.is_empty() || subnets.iter().any(|subnet| !subnet.contains(':'));
+    let has_v6 = subnets.iter().any(|subnet| subnet.contains(':'));
     match key {
         FORWARD_V4 => has_v4,
-        FORWARD_V6 => subnets.iter().any(|subnet| subnet.contains(':')),
+        FORWARD_V6 => has_v6,
         BRIDGE_FILTER => has_v4 && network.cni.uses(BRIDGED_PLUGINS),
+        BRIDGE_FILTER_V6 => has_v6 && network.cni.uses(BRIDGED_PLUGINS),
         _ => false,
     }
+}
+
+fn is_bridge_filter(key: &str) -> bool {
+    [BRIDGE_FILTER, BRIDGE_FILTER_V6].contains(&key)
 }
 
 fn judge(sysctl: &Sysctl) -> Option<Finding> {
     let key = sysctl.key.as_str();
     let (reason, harm) = match key {
-        BRIDGE_FILTER => (Reason::BridgeFilterOff, "pods may not reach Services on their own node"),
+        _ if is_bridge_filter(key) => (Reason::BridgeFilterOff, "pods may not reach Services on their own node"),
         _ => (Reason::ForwardingOff, "the pods' traffic cannot leave the node"),
     };
     let turned_off_by = sysctl.at_boot.as_ref().filter(|(_, value)| value == "0").map(|(file, _)| file);
     let finding = match (sysctl.value.as_deref(), turned_off_by) {
-        (None, _) if key == BRIDGE_FILTER => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
+        (None, _) if is_bridge_filter(key) => Finding::fail(reason, format!("br_netfilter is not loaded, so {harm}"))
             .run(format!(
                 "modprobe br_netfilter && {}",
                 append_line("br_netfilter", "/etc/modules-load.d/br_netfilter.conf")

@@ -2,26 +2,20 @@
 
 use std::net::IpAddr;
 
-use super::{mtu, network, require_links};
+use super::{mtu, network, require_links, routing, tunnels};
 use crate::base::Stage;
 use crate::base::text::{list, shell_word};
 use crate::check::{Check, Confirm, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
-use crate::facts::links::{Link, Links, PodLink};
+use crate::facts::links::{Link, Links, PodLink, Route};
 use crate::facts::network::Cni;
 use crate::facts::slots;
 
-/// By plugin, the tunnels that its agent makes.
-const TUNNELS: &[(&str, &[&str])] = &[
-    ("flannel", &["flannel.", "flannel-v6.", "flannel-wg"]),
-    ("calico", &["vxlan.calico", "vxlan-v6.calico", "tunl0", "wireguard.cali", "flannel."]),
-    ("cilium-cni", &["cilium_vxlan", "cilium_geneve"]),
-];
-const FIX_LIMIT: usize = 5;
+pub(super) const FIX_LIMIT: usize = 5;
 
 pub const LINKS: Check = Check {
     id: "network.links",
     title: "The links and routes of the node and its pods are there and up",
-    why: "Pods stay Running when their bridge or route is gone. Links that nothing uses, and a pod's own end, do not count. The link with the Node's first InternalIP of each family must be up. An address that no link has only warns if a link has another of the Node's, or if the Node has a providerID, since a cloud may translate it. The bridge needs its address and route while pods are attached, and the tunnel of Flannel, Calico or Cilium must be up. A pod's link, found in /var/lib/cni/results, must be on the bridge, or have its route under ptp, Calico and the AWS VPC CNI. A missing address or route, and a fault of a pod's link, fail once they have lasted 10 s.",
+    why: "Pods stay Running when their bridge or route is gone. Links that nothing uses, and a pod's own end, do not count. The link with the Node's first InternalIP of each family must be up. An address that no link has only warns if a link has another of the Node's, or if the Node has a providerID, since a cloud may translate it. The bridge needs its address and route while pods are attached, and the tunnel to other nodes must be up. A tunnel that was set up since the boot must keep its address, and a VXLAN that has peers its routes. The kernel is asked for its route to each pod, and from a pod to other nodes' pods. A pod's link, found in /var/lib/cni/results, must be on the bridge, or have its route under ptp, Calico and the AWS VPC CNI. A missing address or route, and a fault of a pod's link, fail once they have lasted 10 s.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -31,6 +25,9 @@ pub const LINKS: Check = Check {
         Reason::AddressMissing,
         Reason::PodDetached,
         Reason::RouteMissing,
+        Reason::TunnelMissing,
+        Reason::RouteOverridden,
+        Reason::RuleMissing,
         Reason::MtuTooLarge,
     ],
     judge,
@@ -40,22 +37,23 @@ fn judge(view: &View<'_>) -> Findings {
     require_links(view)?;
     let links = view.value(&slots::LINKS, "the links and routes").map_err(|it| it.suspects(Parts::FILESYSTEM))?;
     let cni = &network(view)?.cni;
-    let pods: Vec<(&PodLink, &Link)> = links
-        .pods
-        .iter()
-        .filter(|pod| is_running(view, pod))
-        .filter_map(|pod| Some((pod, links.at(pod.link)?)))
-        .collect();
+    let pods: Vec<(&PodLink, &Link)> =
+        running(view, links).filter_map(|pod| Some((pod, links.at(pod.link)?))).collect();
     let mut findings = of_node(view, links);
-    findings.extend(tunnel_down(view, links, cni));
+    findings.extend(tunnels::judge(view, links, cni));
     match &cni.bridge_name {
         Some(bridge) => findings.extend(bridged(view, links, cni, bridge, &pods)),
         None if cni.is_routed() => findings.extend(routed(links, &pods)),
         None => {}
     }
+    findings.extend(routing::judge(view, links, cni));
     findings.extend(mtu::judge(view, links, cni));
     findings.push(Finding::pass("the links that the node and its pods use are up"));
     Ok(findings)
+}
+
+pub(super) fn running<'a>(view: &View<'_>, links: &'a Links) -> impl Iterator<Item = &'a PodLink> {
+    links.pods.iter().filter(|pod| is_running(view, pod))
 }
 
 /// An agent may take the route of a pod that ends before its link goes.
@@ -66,7 +64,7 @@ fn is_running(view: &View<'_>, link: &PodLink) -> bool {
     !pods.any(|pod| pod.name == name && pod.namespace == namespace && (pod.phase != "Running" || pod.is_over()))
 }
 
-fn set_up(link: &Link) -> String {
+pub(super) fn set_up(link: &Link) -> String {
     format!("ip link set {} up", shell_word(&link.name))
 }
 
@@ -104,29 +102,6 @@ fn uplink_down(link: &Link, address: &IpAddr) -> Option<Finding> {
         .then(|| down("has no carrier").fix_with("Check its cable, its switch port or the links below it", show))
 }
 
-/// Those that the plugin may be using. The kernel makes `tunl0` by itself, with no address.
-pub(super) fn tunnels<'a>(links: &'a Links, cni: &Cni) -> Vec<&'a Link> {
-    let prefixes = || TUNNELS.iter().filter(|(plugin, _)| cni.uses(&[plugin])).flat_map(|(_, prefixes)| *prefixes);
-    let is_set_up = |link: &Link| !link.addresses.is_empty() || link.name.starts_with("cilium_");
-    // With flannel's host-gw, pods get the uplink's MTU, and a tunnel is left over from another backend.
-    let is_left_over = |link: &Link| cni.uses(&["flannel"]) && cni.mtu.is_some_and(|mtu| mtu > link.mtu);
-    let is_ours =
-        |link: &&Link| prefixes().any(|it| link.name.starts_with(it)) && is_set_up(link) && !is_left_over(link);
-    links.links.iter().filter(is_ours).collect()
-}
-
-fn tunnel_down(view: &View<'_>, links: &Links, cni: &Cni) -> Option<Finding> {
-    let tunnels = tunnels(links, cni);
-    let tunnel = tunnels.first().filter(|_| view.layout.kubelet.joined && tunnels.iter().all(|link| !link.is_up))?;
-    let summary = format!("pods cannot reach other nodes, since the network plugin's tunnel {} is down", tunnel.name);
-    let finding = Finding::fail(Reason::LinkDown, summary).run(set_up(tunnel));
-    Some(
-        finding
-            .fix("Then restart the network plugin's pod on this node, so that it adds the tunnel's routes again")
-            .suspects(Parts::NETWORK_AGENT),
-    )
-}
-
 fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
     // The config may have changed since a pod was made.
     let subnets = cni.subnets();
@@ -157,11 +132,15 @@ fn bridged(view: &View<'_>, links: &Links, cni: &Cni, name: &str, pods: &[(&PodL
         .collect()
 }
 
-/// Only the cluster knows which pods would be made again, and a drain asks it.
 fn bridge_gone(view: &View<'_>, bridge: &str, pods: &[&PodLink]) -> Finding {
+    let summary = format!("the running pods are cut off, since their bridge {bridge} is gone");
+    restart_pods(view, Finding::fail(Reason::PodDetached, summary).evidence(named(pods)))
+}
+
+/// Only the cluster knows which pods would be made again, and a drain asks it.
+pub(super) fn restart_pods(view: &View<'_>, finding: Finding) -> Finding {
     let (kubectl, node) = (view.kubectl(), shell_word(&view.layout.node));
-    Finding::fail(Reason::PodDetached, format!("the running pods are cut off, since their bridge {bridge} is gone"))
-        .evidence(named(pods))
+    finding
         .fix(FixStep::destructive(
             "Drain the node, so that its pods start again with a new network",
             "it ends them, but refuses if a pod or its data would be lost",
@@ -171,7 +150,7 @@ fn bridge_gone(view: &View<'_>, bridge: &str, pods: &[&PodLink]) -> Finding {
         .fix_with("Then let pods come back", format!("{kubectl} uncordon {node}"))
 }
 
-fn named(pods: &[&PodLink]) -> String {
+pub(super) fn named(pods: &[&PodLink]) -> String {
     let names: Vec<&str> = pods.iter().take(FIX_LIMIT).map(|pod| pod.pod.as_str()).collect();
     let more = if pods.len() > FIX_LIMIT { format!(", of {} in all", pods.len()) } else { String::new() };
     format!("the pods are {}{more}", list(&names))
@@ -198,10 +177,16 @@ fn gateway(links: &Links, cni: &Cni, bridge: &Link) -> Option<Finding> {
 fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
     let (mut down, mut unrouted) = (Vec::new(), Vec::new());
     for &(pod, link) in pods.iter().filter(|(_, link)| link.master.is_none()) {
-        let has_route =
-            |address: &&IpAddr| links.routes.iter().any(|it| it.link == link.index && it.to.contains(*address));
-        let add = |address: &IpAddr| format!("ip route replace {address} dev {}", shell_word(&link.name));
-        let missing: Vec<String> = pod.addresses.iter().filter(|it| !has_route(it)).map(add).collect();
+        let is_its = |route: &&Route| pod.links().any(|link| link == route.link);
+        let has_route = |address: &IpAddr| links.routes.iter().filter(is_its).any(|it| it.to.contains(address));
+        let add = |(index, address): (usize, &IpAddr)| {
+            let own = pod.links().nth(index).filter(|_| pod.links().count() == pod.addresses.len());
+            format!(
+                "ip route replace {address} dev {}",
+                shell_word(&own.and_then(|it| links.at(it)).unwrap_or(link).name)
+            )
+        };
+        let missing: Vec<String> = pod.addresses.iter().enumerate().filter(|(_, it)| !has_route(it)).map(add).collect();
         if !link.is_up {
             down.push((pod, [&[set_up(link)], &missing[..]].concat().join(" && ")));
         } else if link.has_carrier && !missing.is_empty() && !links.has_more_routes {
@@ -216,7 +201,7 @@ fn routed(links: &Links, pods: &[(&PodLink, &Link)]) -> Vec<Finding> {
 }
 
 /// Each pod comes with the command that connects it again. It fails once it has lasted, since pods come and go.
-fn of_pods(reason: Reason, summary: &str, pods: &[(&PodLink, String)]) -> Option<Finding> {
+pub(super) fn of_pods(reason: Reason, summary: &str, pods: &[(&PodLink, String)]) -> Option<Finding> {
     let names = named(&pods.iter().map(|(pod, _)| *pod).collect::<Vec<_>>());
     let finding = Finding::fail(reason, summary).evidence(names).confirm(Confirm::LASTING);
     let finding = pods.iter().take(FIX_LIMIT).fold(finding, |finding, (_, command)| finding.run(command));

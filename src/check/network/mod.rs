@@ -1,19 +1,28 @@
 //! What the pod network needs of the host.
 
+pub mod agent;
 pub mod cni;
 pub mod dns;
+mod duplicates;
 pub mod firewall;
+mod incoming;
+mod input;
 pub mod kernel;
 pub mod kubelet_port;
 pub mod links;
 mod mtu;
+pub mod nat;
 mod packet;
 pub mod plugins;
 pub mod pod_traffic;
+mod routing;
 pub mod services;
+pub mod tunnels;
 mod walk;
 
-use super::{Finding, Unknown, View};
+use super::{Finding, FixStep, Unknown, View};
+use crate::base::text::shell_word;
+use crate::facts::cluster::Pod;
 use crate::facts::network::Network;
 use crate::facts::{ErrorKind, slots};
 
@@ -30,4 +39,10 @@ fn require_links(view: &View<'_>) -> Result<(), Unknown> {
         }
         _ => Ok(()),
     }
+}
+
+/// For a pod that its DaemonSet makes again.
+fn delete_pod(view: &View<'_>, pod: &Pod, text: &str) -> FixStep {
+    let command = format!("{} -n {} delete pod {}", view.kubectl(), shell_word(&pod.namespace), shell_word(&pod.name));
+    FixStep::destructive(text, "this deletes the pod and its log", command)
 }

@@ -2,12 +2,12 @@
 
 use ipnet::IpNet;
 
-use super::walk::{self, Dropped};
+use super::walk::{self, Dropped, Way};
 use crate::facts::firewall::{Family, Match, Table};
 use crate::facts::links::overlap;
 
-/// kube-proxy sets these only on what is sent to a Service.
-pub const SERVICE_MARKS: u32 = 0xc000;
+/// kube-proxy and portmap set these only on what is sent to a Service or a host port.
+pub const SERVICE_MARKS: u32 = 0xe000;
 pub const NOT_NEW: &[&str] = &["established", "related", "invalid", "dnat", "snat"];
 const NEITHER_TCP_NOR_UDP: &[&str] =
     &["icmp", "icmpv6", "ipv6-icmp", "1", "58", "igmp", "esp", "ah", "gre", "vrrp", "sctp"];
@@ -45,7 +45,11 @@ impl Packet<'_> {
             Family::Inet => true,
             Family::Bridge => self.from.is_pod && self.to.is_pod && !self.is_routed,
         };
-        is_met.then(|| walk::dropped_in(table, false, &|test| self.meets(test, table.family)))?
+        is_met.then(|| walk::dropped_in(table, Way::Forwarded, &|test| self.meets(test, table.family)))?
+    }
+
+    pub fn passes_unchanged(&self, nat_table: &Table) -> bool {
+        walk::passes_unchanged(nat_table, &|test| self.meets(test, nat_table.family))
     }
 
     /// `None` where it depends on which of the connections it is, or is not known.

@@ -73,8 +73,8 @@ fn too_old(cni: &Cni, config: &str, trial: &Trial) -> Option<Finding> {
 }
 
 /// The plugin looks at the first address only.
-fn other_range(Bridge { name, gateway, addresses }: &Bridge) -> Option<Finding> {
-    let other = addresses.first().filter(|first| *first != gateway)?;
+fn other_range(Bridge { name, gateway, addresses, is_forced }: &Bridge) -> Option<Finding> {
+    let other = addresses.first().filter(|first| *first != gateway && !is_forced)?;
     let cause = format!("the bridge {name} has the address {other}, and the CNI config needs {gateway}");
     let remove = format!("ip address del {} dev {}", shell_word(other), shell_word(name));
     Some(no_network(Reason::BridgeAddressWrong, cause).fix(FixStep::destructive(

@@ -1,10 +1,10 @@
 //! Whether Services answer to the host, which only warns.
 
-use super::require_links;
+use super::{delete_pod, require_links};
 use crate::base::Stage;
 use crate::base::clock::date;
-use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Unknown, View, applies};
+use crate::facts::cluster::Pod;
 use crate::facts::services::{ApiService, Proxy, kube_proxy_among};
 use crate::facts::{ErrorKind, Slot, slots};
 
@@ -87,10 +87,12 @@ fn unhealthy(proxy: &Proxy) -> Option<Finding> {
 }
 
 /// Only a pod that its DaemonSet makes again is deleted.
+fn proxy_pod<'a>(view: &View<'a>) -> Option<&'a Pod> {
+    kube_proxy_among(view.last(&slots::PODS)?).filter(|pod| pod.daemon_set.is_some())
+}
+
 pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
-    let Some(pod) =
-        view.last(&slots::PODS).and_then(|pods| kube_proxy_among(pods)).filter(|pod| pod.daemon_set.is_some())
-    else {
+    let Some(pod) = proxy_pod(view) else {
         return finding.fix("Read the log of kube-proxy, or of what serves Services on this node, and restart it");
     };
     let mut finding =
@@ -104,9 +106,11 @@ pub(super) fn restart_proxy(view: &View<'_>, finding: Finding) -> Finding {
             format!("nft delete table {family} kube-proxy"),
         ));
     }
-    finding.fix(FixStep::destructive(
-        "Restart it",
-        "this deletes the pod and its log",
-        format!("{} -n kube-system delete pod {}", view.kubectl(), shell_word(&pod.name)),
-    ))
+    finding.fix(delete_pod(view, pod, "Restart it"))
+}
+
+/// For a fault that its log does not show.
+pub(super) fn replace_proxy(view: &View<'_>, finding: Finding) -> Finding {
+    let text = "Then restart kube-proxy";
+    finding.fix(proxy_pod(view).map_or(text.into(), |pod| delete_pod(view, pod, text)))
 }

@@ -2,23 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::facts::firewall::{Action, Match, Rule, Table};
+use crate::facts::firewall::{Action, Chain, Match, Rule, Table, is_policy};
 
-/// Their tables and chains carry out NetworkPolicies, which may rightly stop all of a node's pods.
-const POLICY_PREFIXES: &[&str] = &[
-    "cali-",
-    "calico",
-    "KUBE-ROUTER",
-    "KUBE-NWPLCY",
-    "KUBE-POD-FW",
-    "kube-router",
-    "WEAVE-NPC",
-    "AZURE-NPM",
-    "CILIUM",
-    "ANTREA",
-    "kube-network-policies",
-    "kindnet",
-];
 /// The kernel allows 16.
 const DEPTH_LIMIT: usize = 32;
 
@@ -43,34 +28,50 @@ enum Fate<'a> {
     Dropped(&'a str, &'a Rule),
 }
 
-fn is_policy(name: &str) -> bool {
-    POLICY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Forwarded,
+    FromPodToHost,
+    /// No NetworkPolicy is about these, so what a policy's chain does not accept goes on.
+    FromOtherHost,
+}
+
+fn base_chains(table: &Table, is_input: bool) -> impl Iterator<Item = (&String, &Chain)> {
+    table.chains.iter().filter(move |(_, it)| it.policy.is_some() && it.is_input == is_input)
+}
+
+/// Whether the packet is certain to leave each postrouting chain of a NAT table as it came.
+pub fn passes_unchanged(table: &Table, meets: Meets<'_>) -> bool {
+    let mut walk = Walk { meets, table, way: Way::Forwarded, fates: HashMap::new() };
+    base_chains(table, false).all(|(name, _)| matches!(walk.fate(name, 0), Fate::MayReturn))
 }
 
 /// `None` unless the drop is certain.
-pub fn dropped_in<'t>(table: &'t Table, is_input: bool, meets: Meets<'_>) -> Option<Dropped<'t>> {
-    let mut walk = Walk { meets, table, fates: HashMap::new() };
-    let mut base =
-        table.chains.iter().filter(|(_, it)| it.policy.is_some() && it.is_input == is_input && !is_policy(&table.name));
-    base.find_map(|(name, chain)| match walk.fate(name, 0) {
-        Fate::Dropped(chain, rule) => Some(Dropped { base_chain: name, chain, rule: Some(rule) }),
-        Fate::MayReturn if chain.policy == Some(Action::Drop) => {
-            Some(Dropped { base_chain: name, chain: name, rule: None })
+pub fn dropped_in<'t>(table: &'t Table, way: Way, meets: Meets<'_>) -> Option<Dropped<'t>> {
+    let mut walk = Walk { meets, table, way, fates: HashMap::new() };
+    base_chains(table, way != Way::Forwarded).filter(|_| !is_policy(&table.name)).find_map(|(name, chain)| {
+        match walk.fate(name, 0) {
+            Fate::Dropped(chain, rule) => Some(Dropped { base_chain: name, chain, rule: Some(rule) }),
+            Fate::MayReturn if chain.policy == Some(Action::Drop) => {
+                Some(Dropped { base_chain: name, chain: name, rule: None })
+            }
+            _ => None,
         }
-        _ => None,
     })
 }
 
 struct Walk<'p, 't> {
     meets: Meets<'p>,
     table: &'t Table,
+    way: Way,
     /// By chain, so that the work grows only with the number of rules.
     fates: HashMap<&'t str, Fate<'t>>,
 }
 
 impl<'t> Walk<'_, 't> {
     fn fate(&mut self, name: &'t str, depth: usize) -> Fate<'t> {
-        let Some(chain) = self.table.chains.get(name).filter(|_| depth < DEPTH_LIMIT && !is_policy(name)) else {
+        let is_followed = depth < DEPTH_LIMIT && (self.way == Way::FromOtherHost || !is_policy(name));
+        let Some(chain) = self.table.chains.get(name).filter(|_| is_followed) else {
             return Fate::MayPass;
         };
         if let Some(known) = self.fates.get(name) {
@@ -91,6 +92,7 @@ impl<'t> Walk<'_, 't> {
             }
             let fate = match &rule.action {
                 Action::Accept | Action::Unknown => Fate::MayPass,
+                Action::Drop if is_policy(chain) => continue,
                 Action::Drop => Fate::Dropped(chain, rule),
                 Action::Return => Fate::MayReturn,
                 Action::Jump(target) | Action::Goto(target) => self.fate(target, depth + 1),

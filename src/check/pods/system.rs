@@ -234,6 +234,7 @@ fn not_ready(view: &View<'_>, pod: &Pod) -> Option<Finding> {
     let describe =
         format!("{} -n {} describe pod {}", view.kubectl(), shell_word(&pod.namespace), shell_word(&pod.name));
     let finding = Finding::fail(Reason::PodNotReady, format!("pod {} runs but is not ready", pod.full_name()))
+        .quoting(crate::check::network::agent::complaints_of(view, pod))
         .fix_with("See which probe fails", &describe)
         // The control plane marks every pod of a silent node not ready.
         .suspects_if(!node::is_reported(view), Parts::NODE_READY)

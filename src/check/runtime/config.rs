@@ -46,7 +46,10 @@ fn config(view: &View<'_>) -> Findings {
         let finding = warn(&format!("will not start, because {file} cannot be read or parsed"));
         return finding.with_error(error).fix(format!("Fix {}, or undo the edit", shell_word(file))).into();
     }
-    let undo = format!("Undo the edit in {}", quoted_list(&next.files));
+    let undo = format!(
+        "Undo the edit in {}",
+        quoted_list(if next.edited_files.is_empty() { &next.files } else { &next.edited_files })
+    );
     let flaws = flaws(view, next, running).into_iter().map(|harm| warn(&harm).fix(&undo));
     Ok(flaws.chain([Finding::pass(format!("no edit that would break {} was found", layout.name))]).collect())
 }
@@ -59,9 +62,8 @@ fn flaws(view: &View<'_>, next: &NextStart, running: &Runtime) -> Vec<String> {
     if let Some((file, plugin)) = &layout.cri_disabled_by {
         return vec![format!("will not serve CRI, because {file} has {plugin} in disabled_plugins")];
     }
-    let is_containerd_1 = running.version.trim_start_matches('v').starts_with("1.");
     if let Some(version) =
-        layout.config_version.filter(|version| is_containerd_1 && *version > LAST_VERSION_OF_CONTAINERD_1)
+        layout.config_version.filter(|version| running.is_containerd_1() && *version > LAST_VERSION_OF_CONTAINERD_1)
     {
         return vec![format!("will not start, because it cannot read a config with version = {version}")];
     }
@@ -69,11 +71,30 @@ fn flaws(view: &View<'_>, next: &NextStart, running: &Runtime) -> Vec<String> {
     // Changing both is a migration.
     let driver =
         next.driver.filter(|driver| running.driver.is_some_and(|now| now != *driver) && kubelet != Some(*driver));
+    let driver = driver.map(|driver| {
+        let key = if running.is_cri_o() { "cgroup_manager" } else { "SystemdCgroup" };
+        format!("will use the {} cgroup driver ({key}), and the kubelet will not", driver.name())
+    });
+    let own = if running.is_cri_o() { of_cri_o(next, running) } else { of_containerd(view, next) };
+    driver.into_iter().chain(own).collect()
+}
+
+fn of_cri_o(next: &NextStart, running: &Runtime) -> Vec<String> {
+    // It defines one of these by itself, and which depends on its version.
+    let is_built_in = |name: &&String| {
+        ["crun", "runc"].contains(&name.as_str()) && running.handlers.as_ref().is_none_or(|it| it.contains_key(*name))
+    };
+    let handler = next.missing_handler.as_ref().filter(|name| !is_built_in(name));
+    let handler =
+        handler.map(|name| format!("will not start, because default_runtime is {name}, which is not defined"));
+    let program =
+        next.missing_program.as_ref().map(|name| format!("will not start, because its program {name} does not exist"));
+    handler.or(program).into_iter().collect()
+}
+
+fn of_containerd(view: &View<'_>, next: &NextStart) -> Vec<String> {
     let flaws = [
-        driver.map(|driver| {
-            format!("will use the {} cgroup driver (SystemdCgroup), and the kubelet will not", driver.name())
-        }),
-        layout.registries.refused_file().map(|file| {
+        view.layout.runtime.registries.refused_file().map(|file| {
             format!("will not serve CRI, because {file} has registry.mirrors or configs.tls beside config_path")
         }),
         next.missing_import

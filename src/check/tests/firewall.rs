@@ -6,7 +6,7 @@ use super::*;
 use crate::facts::firewall::{Family, Table};
 use crate::facts::layout::Role;
 use crate::facts::links::Route;
-use crate::probe::firewall::{iptables, nft};
+use crate::probe::firewall::{FILTERING, iptables, nft};
 
 const DROPS: &str = "network.firewall fail ForwardDropped";
 const OPEN: &str = "no rule is certain";
@@ -17,14 +17,14 @@ const KUBE_PROXY: &str = "FORWARD -m conntrack --ctstate NEW -m comment --commen
     KUBE-FORWARD -m conntrack --ctstate INVALID -m nfacct --nfacct-name a -j DROP; KUBE-FORWARD -m mark --mark 0x4000/0x4000 -j ACCEPT";
 
 /// Each rule begins with its chain.
-fn filter(world: &mut World, policy: &str, rules: &str) {
+pub(super) fn filter(world: &mut World, policy: &str, rules: &str) {
     let rules = || rules.split(';').map(str::trim).filter(|rule| !rule.is_empty());
     let chains = rules()
         .map(|rule| rule.split(' ').next().unwrap())
-        .filter(|chain| *chain != "FORWARD")
+        .filter(|chain| !["FORWARD", "INPUT"].contains(chain))
         .map(|chain| format!(":{chain} - [0:0]\n"));
     let text = format!(
-        "*filter\n:FORWARD {policy} [0:0]\n{}{}COMMIT\n",
+        "*filter\n:FORWARD {policy} [0:0]\n:INPUT ACCEPT [0:0]\n{}{}COMMIT\n",
         chains.collect::<String>(),
         rules().map(|rule| format!("-A {rule}\n")).collect::<String>()
     );
@@ -32,7 +32,7 @@ fn filter(world: &mut World, policy: &str, rules: &str) {
         program: "iptables".into(),
         family: Family::Ip,
         name: "filter".into(),
-        chains: iptables::parse(&text).unwrap(),
+        chains: iptables::parse(&text, FILTERING).unwrap(),
     };
     value(&mut world.facts.firewall).tables.push(table);
 }
@@ -41,8 +41,12 @@ fn nftables(world: &mut World, name: &str, policy: &str, rules: &[Value]) {
     let chain = json!({"chain": {"name": "passing", "hook": "forward", "policy": policy}});
     let rules = rules.iter().map(|expr| json!({"rule": {"chain": "passing", "handle": 7, "expr": expr}}));
     let text = json!({"nftables": std::iter::once(chain).chain(rules).collect::<Vec<_>>()}).to_string();
-    let table =
-        Table { program: "nft".into(), family: Family::Inet, name: name.into(), chains: nft::parse(&text).unwrap() };
+    let table = Table {
+        program: "nft".into(),
+        family: Family::Inet,
+        name: name.into(),
+        chains: nft::parse(&text, FILTERING).unwrap(),
+    };
     value(&mut world.facts.firewall).tables.push(table);
 }
 
@@ -74,7 +78,10 @@ fn a_drop_fails_only_when_it_is_certain() {
         (|w| filter(w, "DROP", &format!("{}FORWARD -j ACCEPT", "FORWARD -s 203.0.113.0/24 -j DROP;".repeat(300))), "", OPEN),
         (|w| filter(w, "DROP", &format!("{KUBE_PROXY};{}", "KUBE-SERVICES -d 10.96.0.8/32 -p tcp -m tcp --dport 80 -j REJECT;".repeat(10_000))), DROPS, "DROP policy"),
         (|w| { filter(w, "DROP", ""); w.layout().kubelet.joined = true; cni(w).bridge_name = None }, "", "no network plugin in use"),
-        (|w| value(&mut w.facts.firewall).unread.push("nft is not installed".into()), "network.firewall unknown NothingToProbe", "nft is not installed"),
+        (|w| value(&mut w.facts.firewall).unread.push("nft ended with 1".into()), "network.firewall unknown NothingToProbe", "nft ended with 1"),
+        (|w| value(&mut w.facts.firewall).unlistable.push("nft is not installed".into()), "", "no program that lists"),
+        (|w| { cni(w).cluster_ranges.push("10.1.0.0/16".parse().unwrap()); filter(w, "DROP", "") }, DROPS, "-I FORWARD -s 10.1.0.0/16"),
+        (|w| { cni(w).bridge.as_mut().unwrap().is_forced = true; w.layout().role = Role::Worker; filter(w, "ACCEPT", "FORWARD -i cni0 ! -o cni0 -j DROP") }, DROPS, "to other nodes"),
     ]);
 }
 
@@ -84,7 +91,7 @@ fn each_direction_counts_where_there_are_other_nodes() {
     const ONLY_OUT: &str = "FORWARD -i cni0 -j ACCEPT; FORWARD -m state --state ESTABLISHED -j ACCEPT";
     expect(&[
         (|w| filter(w, "DROP", ONLY_OUT), "network.firewall warn ForwardDropped", "from other nodes to this node's pods"),
-        (|w| { filter(w, "DROP", ONLY_OUT); value(&mut w.facts.links).routes.push(Route { to: "10.1.7.0/24".parse().unwrap(), link: 2 }) }, DROPS, "from other nodes"),
+        (|w| { filter(w, "DROP", ONLY_OUT); value(&mut w.facts.links).routes.push(Route { to: "10.1.7.0/24".parse().unwrap(), link: 2, ..Route::default() }) }, DROPS, "from other nodes"),
         (|w| { filter(w, "ACCEPT", "FORWARD -i cni0 ! -o cni0 -j DROP"); w.layout().role = Role::Worker }, DROPS, "to other nodes"),
         (|w| filter(w, "ACCEPT", "FORWARD -i cni0 -d 169.254.169.254/32 -j DROP"), "", OPEN),
     ]);

@@ -1,5 +1,7 @@
 //! Each check against a table of changes to a healthy node.
 
+mod addresses;
+mod agents;
 mod blame;
 mod causes;
 mod certificates;
@@ -13,6 +15,7 @@ mod kernel;
 mod kubelet;
 mod links;
 mod lost_evidence;
+mod nat;
 mod needs;
 mod network;
 mod onset;
@@ -21,6 +24,7 @@ pub mod parts;
 mod pods;
 mod pulls;
 mod real_nodes;
+mod routing;
 mod safe_fixes;
 mod services;
 mod silences;
@@ -28,6 +32,7 @@ mod starts;
 mod stuck;
 mod traffic;
 mod transient;
+mod tunnels;
 mod world;
 
 pub use world::*;

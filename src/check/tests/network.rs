@@ -1,6 +1,6 @@
 use super::parts::network;
 use super::*;
-use crate::facts::network::Sysctl;
+use crate::facts::network::{BRIDGE_FILTER_V6, Sysctl};
 use crate::facts::{ErrorKind, ProbeError};
 
 const V4: usize = 0;
@@ -49,6 +49,8 @@ fn forwarding_and_conntrack() {
          "network.forwarding warn ForwardingOff, network.pod-traffic warn PodCannotConnect", "only canaries"),
         (|w| { sysctl(w, BRIDGE, None); traffic::lose_traffic(w) }, "network.forwarding fail BridgeFilterOff, network.pod-traffic < network.forwarding", "modprobe br_netfilter"),
         (|w| { sysctl(w, BRIDGE, None); network(w).cni.plugins[0].name = "cilium-cni".into() }, "", "forwards the pods"),
+        (|w| { network(w).cni.pools[0].subnets = vec!["fd00::/64".into()]; sysctl(w, BRIDGE, None).key = BRIDGE_FILTER_V6.into() }, "network.forwarding warn BridgeFilterOff", "ip6tables = 1"),
+        (|w| sysctl(w, BRIDGE, Some("0")).key = BRIDGE_FILTER_V6.into(), "", "forwards the pods"),
         (|w| network(w).conntrack = Some((995, 1000)), "network.conntrack fail ConntrackFull", "nf_conntrack_max=131072"),
         (|w| network(w).conntrack = Some((900, 1000)), "network.conntrack warn ConntrackFull", "nearly full"),
         (|w| network(w).conntrack = None, "", "tracks no connections"),

@@ -184,8 +184,6 @@ pub struct Runtime {
     pub config_version: Option<i64>,
     /// The file and line that turn its CRI service off.
     pub cri_disabled_by: Option<(String, String)>,
-    /// The OCI runtime's path, where only the config files tell it.
-    pub oci_runtime: Option<String>,
     /// Where it looks for programs.
     pub search_path: Vec<String>,
     /// Empty where it is not known.
@@ -205,9 +203,6 @@ pub struct Runtime {
     /// `None` where the distribution writes its config anew at each start.
     pub next_start: Option<NextStart>,
     pub registries: RegistrySettings,
-    /// The program of each runtime handler, where only the config files tell it.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub handlers: BTreeMap<String, String>,
 }
 
 /// What the runtime would find in its files if it started now.
@@ -217,6 +212,9 @@ pub struct NextStart {
     pub files: Vec<String>,
     /// When one of them was last changed, if that was after the runtime started.
     pub edited: Option<Timestamp>,
+    /// Those that were.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub edited_files: Vec<String>,
     pub driver: Option<Driver>,
     pub missing_import: Option<String>,
     /// The default handler's name, if no table defines it.

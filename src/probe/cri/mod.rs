@@ -48,17 +48,33 @@ fn with_runtime(facts: &Facts) -> Option<&Layout> {
     facts.layout.known().filter(|layout| layout.role.runs_pods() || layout.etcd.mode == EtcdMode::StaticPod)
 }
 
-/// Of one gRPC service at a Unix socket.
+/// Of one gRPC service, at a Unix socket unless it is given an address.
 pub struct Client {
     pub host: Host,
     service: &'static str,
     pub deadline: Duration,
+    address: Option<std::net::SocketAddr>,
     open: Option<(String, Grpc<Channel>)>,
 }
 
 impl Client {
     pub fn new(host: &Host, service: &'static str) -> Client {
-        Client { host: host.clone(), service, deadline: DEADLINE, open: None }
+        Client { host: host.clone(), service, deadline: DEADLINE, address: None, open: None }
+    }
+
+    /// Nothing vouches for the server there.
+    pub fn over_tcp(self, address: std::net::SocketAddr) -> Client {
+        Client { address: Some(address), ..self }
+    }
+
+    async fn connect(&self, socket: &str) -> Result<Channel, ProbeError> {
+        let failed = |error: tonic::transport::Error| root_cause(socket, &error, ErrorKind::Closed);
+        if let Some(address) = self.address {
+            let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(failed)?;
+            return within(self.deadline, socket, async { endpoint.connect().await.map_err(failed) }).await;
+        }
+        let file = self.host.run(Locate(socket.to_owned())).await?;
+        within(DEADLINE, socket, async { connect(file, socket).await.map_err(failed) }).await
     }
 
     pub async fn call<Q, R>(&mut self, socket: &str, method: &str, request: Q) -> Result<R, ProbeError>
@@ -71,13 +87,7 @@ impl Client {
         let kept = self.open.take().filter(|(open, _)| open == socket);
         let mut grpc = match kept {
             Some((_, grpc)) => grpc,
-            None => {
-                let file = self.host.run(Locate(socket.to_owned())).await?;
-                let channel =
-                    within(DEADLINE, socket, async { connect(file, socket).await.map_err(|error| failed(&error)) })
-                        .await?;
-                Grpc::new(channel).max_decoding_message_size(MESSAGE_LIMIT)
-            }
+            None => Grpc::new(self.connect(socket).await?).max_decoding_message_size(MESSAGE_LIMIT),
         };
         let exchange = async {
             grpc.ready().await.map_err(|error| failed(&error))?;

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::messages::{
     DRIVER_SYSTEMD, Empty, ImageFsInfoResponse, RuntimeConfigResponse, StatusRequest, StatusResponse, VersionResponse,
 };
-use super::{Client, IMAGE_SERVICE, RUNTIME_SERVICE, with_runtime};
+use super::{Client, DEADLINE, IMAGE_SERVICE, RUNTIME_SERVICE, with_runtime};
 use crate::base::text::{bounded, join};
+use crate::discover::cri_o::CriOConfig;
 use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job, JobKind};
-use crate::probe::layout::Locate;
+use crate::probe::layout::{Locate, get_at_socket};
 use crate::probe::{Context, Depth, Probe, Schedule, UnitRun, unit_run};
 
 /// containerd's `max_conf_num = 0` means every CNI config. More than this are not read.
@@ -74,32 +75,40 @@ impl RuntimeProbe {
         };
         let config: Value =
             status.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let (name, version) = (bounded(&version.runtime_name), bounded(&version.runtime_version));
+        let running = Runtime { name, version, ..Runtime::default() };
+        let cri_o = if running.is_cri_o() { self.config_of_cri_o(socket).await? } else { None };
         // In an older file, containerd 2 drops the old table of runtimes once the new one is there.
-        let is_first_version = version.runtime_version.trim_start_matches('v').starts_with("1.");
-        let has_old_tables = is_first_version || layout.config_version.is_some_and(|version| version < 3);
+        let has_old_tables = running.is_containerd_1() || layout.config_version.is_some_and(|version| version < 3);
         let named = |name: &str| Handler::named(&config, name, has_old_tables);
         let handler = config["containerd"]["defaultRuntimeName"].as_str().and_then(named);
         let told = config["containerd"]["runtimes"].as_object().map(|all| {
             all.keys().take(HANDLER_LIMIT).filter_map(|name| Some((bounded(name), named(name)?.programs))).collect()
         });
-        let in_files = layout.handlers.iter().map(|(name, program)| (name.clone(), vec![program.clone()]));
-        let names = handler
-            .as_ref()
-            .map_or_else(|| layout.oci_runtime.iter().cloned().collect(), |handler| handler.programs.clone());
+        let names = handler.as_ref().map(|it| it.programs.clone()).or(cri_o.as_ref().map(CriOConfig::programs));
+        let find = FindPrograms { names: names.unwrap_or_default(), path: layout.search_path.clone() };
         Ok(Runtime {
-            name: bounded(&version.runtime_name),
-            version: bounded(&version.runtime_version),
             not_ready: complaint(&status),
             driver: announced.or(handler.as_ref().and_then(|handler| handler.driver)),
             announces_driver: announced.is_some(),
-            sandbox_image: text(&config["sandboxImage"]),
-            cni: cni_settings(&config["cni"]),
-            handlers: told.or((!layout.handlers.is_empty()).then(|| in_files.collect())),
+            sandbox_image: text(&config["sandboxImage"]).or_else(|| cri_o.as_ref()?.sandbox_image()),
+            cni: cni_settings(&config["cni"]).or_else(|| cri_o.as_ref()?.cni()),
+            handlers: told.or(cri_o.as_ref().map(CriOConfig::handlers)),
             registry_path: config["registry"]["configPath"].as_str().map(bounded),
             driver_table: handler.map(|handler| handler.table),
             image_directory: self.image_directory(socket, run).await,
-            programs: self.client.host.run(FindPrograms { names, path: layout.search_path.clone() }).await?,
+            programs: self.client.host.run(find).await?,
+            ..running
         })
+    }
+
+    /// `None` behind a proxy that passes on only CRI.
+    async fn config_of_cri_o(&self, socket: &str) -> Result<Option<CriOConfig>, ProbeError> {
+        match get_at_socket(&self.client.host, socket, "/config", DEADLINE).await {
+            Ok((_, body)) => Ok(CriOConfig::parse(&String::from_utf8_lossy(&body))),
+            Err(error) if matches!(error.kind, ErrorKind::Closed | ErrorKind::Invalid) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Without an answer, the runtime's root stands for it.

@@ -1,8 +1,8 @@
-//! Reads what `iptables-save` prints for one table.
+//! Reads what `iptables-save` or `iptables -S` prints of one table.
 
 use std::collections::BTreeMap;
 
-use super::ruleset::{Ruleset, range};
+use super::ruleset::{Hooks, Ruleset, range};
 use crate::base::text::one_line;
 use crate::facts::ProbeError;
 use crate::facts::firewall::{Action, Chain, Match, Rule};
@@ -12,10 +12,11 @@ const PASSING_TARGETS: &[&str] = &["LOG", "NFLOG", "ULOG", "TRACE", "AUDIT", "TC
 /// They do nothing without their options.
 const PLAIN_MODULES: &[&str] = &["comment", "conntrack", "state", "mark", "tcp", "udp", "multiport"];
 
-pub fn parse(text: &str) -> Result<BTreeMap<String, Chain>, ProbeError> {
-    let mut ruleset = Ruleset::default();
+pub fn parse(text: &str, hooks: Hooks) -> Result<BTreeMap<String, Chain>, ProbeError> {
+    let mut ruleset = Ruleset::of(hooks);
     for line in text.lines() {
-        if let Some((name, rest)) = line.strip_prefix(':').and_then(|rest| rest.split_once(' ')) {
+        let built_in = line.strip_prefix(':').or(line.strip_prefix("-P ")).and_then(|rest| rest.split_once(' '));
+        if let Some((name, rest)) = built_in.or(line.strip_prefix("-N ").map(|name| (name, "-"))) {
             let policy = if rest.starts_with("DROP") { Action::Drop } else { Action::Accept };
             // A chain of the user's own has a dash for its policy.
             ruleset.add_chain(name, &if rest.starts_with('-') { String::new() } else { name.to_lowercase() }, policy);
@@ -53,7 +54,14 @@ fn rule(words: &[String]) -> (Vec<(Match, bool)>, Option<Action>) {
             "-o" => Some(Match::OutLink(link())),
             "-p" => Some(Match::Protocol(names())),
             "--ctstate" | "--state" => Some(Match::State(names())),
-            "--mark" => mark_bits(value),
+            "--mark" => match mark_bits(value) {
+                Some((bits, true)) => Some(Match::MarkBits(bits)),
+                // One of its bits is needed, and is not enough.
+                some => {
+                    matches.extend(some.filter(|_| !is_negated).map(|(bits, _)| (Match::MarkBits(bits), false)));
+                    None
+                }
+            },
             "--dport" | "--dports" => value.split(',').map(port_range).collect::<Option<_>>().map(Match::Ports),
             _ => None,
         };
@@ -70,11 +78,11 @@ fn port_range(text: &str) -> Option<(u16, u16)> {
     first.parse().ok().zip(last.parse().ok())
 }
 
-/// Only a test for one bit is understood.
-fn mark_bits(text: &str) -> Option<Match> {
+/// The bits that must be set, and whether that is one bit and the whole test.
+fn mark_bits(text: &str) -> Option<(u32, bool)> {
     let (value, mask) = text.split_once('/')?;
-    let bits = u32::from_str_radix(mask.strip_prefix("0x")?, 16).ok()?;
-    (value == mask && bits.is_power_of_two()).then_some(Match::MarkBits(bits))
+    let bits = u32::from_str_radix(value.strip_prefix("0x")?, 16).ok().filter(|bits| *bits != 0)?;
+    Some((bits, value == mask && bits.is_power_of_two()))
 }
 
 /// Any other target is taken for a chain. If there is none of its name, its outcome is unknown.

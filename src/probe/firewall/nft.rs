@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::ruleset::{Ruleset, range};
+use super::ruleset::{Hooks, Ruleset, range};
 use crate::facts::firewall::{Action, Chain, Match, Rule};
 use crate::facts::pod_spec::items;
 use crate::facts::{ErrorKind, ProbeError};
@@ -23,10 +23,10 @@ struct Listing<'a> {
     nftables: Vec<&'a RawValue>,
 }
 
-pub fn parse(text: &str) -> Result<BTreeMap<String, Chain>, ProbeError> {
+pub fn parse(text: &str, hooks: Hooks) -> Result<BTreeMap<String, Chain>, ProbeError> {
     let invalid = |why: &str| ProbeError::new(ErrorKind::Invalid, format!("nft prints {why}"));
     let listing: Listing<'_> = serde_json::from_str(text).map_err(|_| invalid("no valid JSON"))?;
-    let mut ruleset = Ruleset::default();
+    let mut ruleset = Ruleset::of(hooks);
     for raw in listing.nftables.iter().map(|raw| raw.get()) {
         let item =
             Some(raw).filter(|raw| raw.len() <= ITEM_LIMIT).and_then(|raw| serde_json::from_str::<Value>(raw).ok());
@@ -34,7 +34,8 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Chain>, ProbeError> {
         let (chain, rule) = (&item["chain"], &item["rule"]);
         if let Some(name) = chain["name"].as_str() {
             let policy = if chain["policy"] == "drop" { Action::Drop } else { Action::Accept };
-            ruleset.add_chain(name, chain["hook"].as_str().unwrap_or_default(), policy);
+            let hook = chain["hook"].as_str().filter(|hook| *hook != "postrouting" || chain["type"] == "nat");
+            ruleset.add_chain(name, hook.unwrap_or_default(), policy);
         } else if let Some(chain) = rule["chain"].as_str() {
             rules(rule).into_iter().for_each(|rule| ruleset.add_rule(chain, rule));
         }

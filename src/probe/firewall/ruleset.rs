@@ -11,16 +11,25 @@ const RULES_OF_A_CHAIN: usize = 128;
 /// kube-proxy adds one for each Service that has no endpoints.
 const NARROW_DROPS_OF_A_CHAIN: usize = 16;
 
-#[derive(Default)]
+/// The hooks whose chains are wanted.
+pub type Hooks = &'static [&'static str];
+pub const FILTERING: Hooks = &["forward", "input"];
+pub const POSTROUTING: Hooks = &["postrouting"];
+
 pub struct Ruleset {
+    hooks: Hooks,
     chains: BTreeMap<String, Chain>,
     rules: usize,
 }
 
 impl Ruleset {
+    pub fn of(hooks: Hooks) -> Ruleset {
+        Ruleset { hooks, chains: BTreeMap::new(), rules: 0 }
+    }
+
     /// A jump to a chain that is not kept has an unknown outcome.
     pub fn add_chain(&mut self, name: &str, hook: &str, policy: Action) {
-        let policy = ["forward", "input"].contains(&hook).then_some(policy);
+        let policy = self.hooks.contains(&hook).then_some(policy);
         if self.chains.len() < CHAIN_LIMIT || (policy.is_some() && self.chains.len() < 2 * CHAIN_LIMIT) {
             let chain = self.chains.entry(name.to_owned()).or_default();
             (chain.policy, chain.is_input) = (policy, hook == "input");
@@ -48,7 +57,7 @@ impl Ruleset {
         rules.push(if is_full { rest() } else { rule });
     }
 
-    /// The forward and input chains, and those that they lead to.
+    /// The chains of its hooks, and those that they lead to.
     pub fn reachable(mut self) -> Result<BTreeMap<String, Chain>, ProbeError> {
         let mut ahead: Vec<String> =
             self.chains.iter().filter(|(_, it)| it.policy.is_some()).map(|(name, _)| name.clone()).collect();
@@ -61,9 +70,9 @@ impl Ruleset {
             }));
             kept.insert(name, chain);
         }
-        Some(kept)
-            .filter(|kept| !kept.is_empty())
-            .ok_or_else(|| ProbeError::new(ErrorKind::Invalid, "no forward or input chain is listed"))
+        Some(kept).filter(|kept| !kept.is_empty()).ok_or_else(|| {
+            ProbeError::new(ErrorKind::Invalid, format!("no {} chain is listed", self.hooks.join(" or ")))
+        })
     }
 }
 

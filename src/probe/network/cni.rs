@@ -1,9 +1,10 @@
 //! The CNI config that the runtime uses, and its plugins.
 
-use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{host_local, needs};
+use super::delegates::{Delegated, with_delegates};
+use super::host_local::{self, Pods};
+use super::needs;
 use crate::base::text::{bounded, file_name, join, parent};
 use crate::facts::network::Cni;
 use crate::facts::pod_spec::items;
@@ -14,9 +15,10 @@ use crate::probe::cri::find_program;
 
 /// A plugin may serve any other type of IPAM itself.
 const IPAM_PROGRAMS: &[&str] = &["host-local", "static", "dhcp", "whereabouts", "calico-ipam", "azure-vnet-ipam"];
-const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
+/// Its agent runs the IPAM program from its own image.
+const WITH_OWN_IPAM: &str = "antrea";
 
-pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
+pub fn read(fs: &HostFs, settings: &CniSettings, pods: &Pods) -> Cni {
     let mut cni = Cni { directory: settings.directory.clone(), ..Cni::default() };
     let is_config = |file: &String| {
         [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending))
@@ -42,7 +44,7 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
         cni.files[..=chosen].rotate_right(1);
     }
     cni.further_configs = settings.further_configs.min(cni.files.len().saturating_sub(1));
-    let mut first = with_first(fs, cni.clone(), settings, pod_subnets);
+    let mut first = with_first(fs, cni.clone(), settings, pods);
     // A pod needs every network that is in use, so a broken one is the one to describe.
     for index in 1..=cni.further_configs {
         if !first.is_complete() {
@@ -50,7 +52,7 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
         }
         let mut further = cni.clone();
         further.files[..=index].rotate_right(1);
-        match with_first(fs, further, settings, pod_subnets) {
+        match with_first(fs, further, settings, pods) {
             further if !further.is_complete() => first = further,
             further => first.pools.extend(further.pools),
         }
@@ -58,18 +60,22 @@ pub fn read(fs: &HostFs, settings: &CniSettings, pod_subnets: &[String]) -> Cni 
     first
 }
 
-fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[String]) -> Cni {
-    let (config, plugins) = match cni.files.first().map(|file| with_delegate(fs, parse(fs, file)?)) {
+fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pods: &Pods) -> Cni {
+    let found = cni.files.first().map(|file| with_delegates(fs, &settings.directory, parse(fs, file)?));
+    let Delegated { config, plugins, program_directory, cluster_ranges, agent_masquerades } = match found {
         Some(Ok(config)) => config,
         Some(Err(error)) => return Cni { problem: Some(error), ..cni },
         None => return cni,
     };
-    let named = plugins.iter().flat_map(|plugin| [&plugin["type"], &plugin["ipam"]["type"]]).filter_map(Value::as_str);
+    let of_ipam = plugins.iter().filter(|plugin| plugin["type"] != WITH_OWN_IPAM).map(|plugin| &plugin["ipam"]["type"]);
+    let named = plugins.iter().map(|plugin| &plugin["type"]).chain(of_ipam).filter_map(Value::as_str);
     let mut programs: Vec<&str> =
         named.chain(settings.needs_loopback.then_some("loopback")).filter(|name| !name.is_empty()).collect();
     programs.sort_unstable();
     programs.dedup();
-    match programs.into_iter().map(|name| find_program(fs, bounded(name), &settings.program_directories)).collect() {
+    let mut directories = settings.program_directories.clone();
+    directories.extend(program_directory.filter(|it| !settings.program_directories.contains(it)));
+    match programs.into_iter().map(|name| find_program(fs, bounded(name), &directories)).collect() {
         Ok(found) => cni.plugins = found,
         Err(error) => return Cni { problem: Some(error), ..cni },
     }
@@ -79,11 +85,12 @@ fn with_first(fs: &HostFs, mut cni: Cni, settings: &CniSettings, pod_subnets: &[
     // The first plugin gives the pod its address. A later one's ranges are for something else.
     let addressing = plugins.last().filter(|_| plugins[0]["type"] == "flannel").or(plugins.first());
     if let Some(plugin) = addressing.filter(|plugin| plugin["ipam"]["type"] == "host-local") {
-        match host_local::pools(fs, config["name"].as_str().unwrap_or_default(), plugin, pod_subnets) {
+        match host_local::pools(fs, config["name"].as_str().unwrap_or_default(), plugin, pods) {
             Ok(pools) => cni.pools.extend(pools),
             Err(why) => cni.problem = Some(ProbeError::new(ErrorKind::Invalid, format!("{}: {why}", cni.files[0]))),
         }
     }
+    (cni.agent_masquerades, cni.cluster_ranges) = (agent_masquerades, cluster_ranges);
     // With a list of versions, the runtime chooses.
     cni.version =
         config["cniVersion"].as_str().filter(|it| !it.is_empty() && config["cniVersions"].is_null()).map(bounded);
@@ -107,7 +114,7 @@ fn add_needs(fs: &HostFs, cni: &mut Cni, plugins: &[Value]) -> Result<(), ProbeE
     Ok(())
 }
 
-fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
+pub(super) fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
     let invalid = |why: String| ProbeError::new(ErrorKind::Invalid, format!("{file}: {why}"));
     let bytes = fs.bytes(file)?;
     if bytes.starts_with("\u{feff}".as_bytes()) {
@@ -136,41 +143,16 @@ fn added_plugins(fs: &HostFs, file: &str, config: &Value) -> Result<Vec<Value>, 
     files.iter().filter(|file| file.ends_with(".conf")).map(|file| fs.yaml(file)).collect()
 }
 
-fn with_delegate(fs: &HostFs, (config, plugins): (Value, Vec<Value>)) -> Result<(Value, Vec<Value>), ProbeError> {
-    let flannel =
-        plugins.iter().find(|plugin| plugin["type"] == "flannel").map(|plugin| delegate(fs, plugin)).transpose()?;
-    Ok((config, plugins.into_iter().chain(flannel).collect()))
-}
-
-/// Flannel's plugin hands each pod to bridge and host-local, with the subnets that its agent has written down.
-fn delegate(fs: &HostFs, plugin: &Value) -> Result<Value, ProbeError> {
-    let text = fs.text(plugin["subnetFile"].as_str().unwrap_or(FLANNEL_SUBNETS))?;
-    let subnets = text
-        .lines()
-        .filter_map(|line| line.strip_prefix("FLANNEL_SUBNET=").or(line.strip_prefix("FLANNEL_IPV6_SUBNET=")));
-    // Its agent writes the gateway's address, and the plugin takes the network of that.
-    let network =
-        |text: &str| text.trim().parse::<IpNet>().map_or(text.to_owned(), |subnet| subnet.trunc().to_string());
-    let ranges: Vec<Value> = subnets.map(|subnet| json!([{"subnet": network(subnet)}])).collect();
-    let mut delegate = json!({"type": "bridge", "isGateway": true, "ipam": {"type": "host-local", "ranges": ranges}});
-    delegate["mtu"] =
-        text.lines().find_map(|line| line.strip_prefix("FLANNEL_MTU=")?.trim().parse::<u32>().ok()).into();
-    plugin["delegate"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| *key != "ipam")
-        .for_each(|(key, value)| delegate[key] = value.clone());
-    Ok(delegate)
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
+    use serde_json::json;
+
     use super::*;
     use crate::host::fixture::Fixture;
 
+    const FLANNEL_SUBNETS: &str = "/run/flannel/subnet.env";
     const PTP: &str = r#"{"name": "b", "type": "ptp"}"#;
     const GONE: &str = r#"{"type": "gone"}"#;
 
@@ -181,7 +163,7 @@ mod tests {
             std::fs::set_permissions(host.fs.locate(&program), PermissionsExt::from_mode(0o755)).unwrap();
         }
         let settings = CniSettings { directory: "/net.d".into(), program_directories: vec!["/bin".into()], ..settings };
-        read(&host.fs, &settings, &["10.5.0.0/28".into()])
+        read(&host.fs, &settings, &Pods { subnets: vec!["10.5.0.0/28".into()], addresses: vec![[10, 1, 0, 3].into()] })
     }
 
     fn read_with(config: Value, more: &[(&str, &str)]) -> Cni {
@@ -217,6 +199,67 @@ mod tests {
         assert_eq!(names(&cni), ["bridge", "flannel", "host-local"]);
         assert_eq!(cni.pools[0].subnets, ["10.2.1.0/24"]);
         assert_eq!(read_with(json!({"plugins": [{"type": "flannel"}]}), &[]).problem.unwrap().kind, ErrorKind::Missing);
+    }
+
+    #[test]
+    fn behind_multus_the_real_plugin_is_read() {
+        let flannel = json!({"name": "cbr0", "cniVersion": "0.3.1", "plugins": [{"type": "flannel"}]});
+        let (file, lease) =
+            (flannel.to_string(), "FLANNEL_NETWORK=10.2.0.0/16\nFLANNEL_SUBNET=10.2.1.1/24\nFLANNEL_IPMASQ=true\n");
+        let files = [("/net.d/30-flannel.conflist", &*file), (FLANNEL_SUBNETS, lease)];
+        let through = |plugin: Value| read_with(json!({"cniVersion": "1.0.0", "plugins": [plugin]}), &files);
+        let thick = |network: &str| through(json!({"type": "multus-shim", "clusterNetwork": network}));
+        for cni in [
+            through(json!({"type": "multus", "delegates": [flannel]})),
+            thick("/host/etc/cni/net.d/30-flannel.conflist"),
+        ] {
+            assert_eq!(names(&cni)[..3], ["bridge", "flannel", "host-local"]);
+            assert_eq!(
+                (&*cni.pools[0].directory, cni.bridge_name.as_deref()),
+                ("/var/lib/cni/networks/cbr0", Some("cni0"))
+            );
+            assert_eq!((cni.version, cni.agent_masquerades, cni.cluster_ranges.len()), (None, true, 1));
+        }
+        for unseen in ["a-network-attachment-definition", "/only/in/its/container.conf"] {
+            assert_eq!((names(&thick(unseen)), thick(unseen).problem), (vec!["multus-shim"], None));
+        }
+    }
+
+    #[test]
+    fn k3s_bridge_has_a_gateway_though_the_plugin_may_replace_it() {
+        let config = json!({"plugins": [{"type": "flannel", "delegate": {"forceAddress": true}}]});
+        let bridge = read_with(config, &[(FLANNEL_SUBNETS, "FLANNEL_SUBNET=10.42.0.1/24\n")]).bridge.unwrap();
+        assert_eq!((&*bridge.gateway, bridge.is_forced), ("10.42.0.1/24", true));
+    }
+
+    #[test]
+    fn an_address_in_use_with_no_reservation_is_next_only_if_host_local_would_come_to_it() {
+        let config =
+            json!({"name": "n", "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/29"}}]});
+        for (reserved, last, expected) in [
+            ("2", "", (1, true)),
+            ("4", "", (1, false)),
+            ("2", "10.1.0.3", (1, false)),
+            ("2", "10.1.0.6", (1, true)),
+            ("3", "", (0, false)),
+        ] {
+            let file = format!("/var/lib/cni/networks/n/10.1.0.{reserved}");
+            let pool = read_with(config.clone(), &[(&file, ""), ("/var/lib/cni/networks/n/last_reserved_ip.0", last)])
+                .pools
+                .remove(0);
+            assert_eq!((pool.unrecorded.len(), pool.next_in_use.is_some()), expected, "{reserved} after {last}");
+        }
+    }
+
+    #[test]
+    fn antrea_needs_no_ipam_program_on_the_host_and_linkerd_needs_its_kubeconfig() {
+        assert_eq!(
+            names(&read_with(json!({"plugins": [{"type": "antrea", "ipam": {"type": "host-local"}}]}), &[])),
+            ["antrea"]
+        );
+        let linkerd =
+            json!({"plugins": [{"type": "ptp"}, {"type": "linkerd-cni", "kubernetes": {"kubeconfig": "/gone"}}]});
+        assert_eq!(read_with(linkerd, &[]).problem.unwrap().kind, ErrorKind::Missing);
     }
 
     #[test]

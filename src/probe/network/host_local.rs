@@ -1,5 +1,6 @@
 //! The ranges of the host-local plugin, and its reservations in them.
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::MetadataExt;
@@ -9,6 +10,7 @@ use ipnet::IpNet;
 use nix::sys::stat::{major, minor};
 use procfs::FromRead;
 use procfs::process::Stat;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::{bounded, file_name, join};
@@ -24,8 +26,16 @@ const STUCK_SECONDS: u64 = 20;
 /// These hand their config on as it is. Others may fill in the ranges first.
 const PLAIN_PLUGINS: &[&str] = &["bridge", "ptp", "macvlan", "ipvlan", "vlan"];
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pods {
+    /// The Node's.
+    pub subnets: Vec<String>,
+    /// Those that are in use.
+    pub addresses: Vec<IpAddr>,
+}
+
 /// A pod gets one address from each set of ranges. The error is why host-local would refuse them.
-pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String]) -> Result<Vec<Pool>, String> {
+pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pods: &Pods) -> Result<Vec<Pool>, String> {
     let ipam = &plugin["ipam"];
     let is_plain =
         PLAIN_PLUGINS.iter().any(|name| plugin["type"] == *name) && plugin["capabilities"]["ipRanges"] != true;
@@ -40,14 +50,21 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
         return Err("host-local is given no subnet".to_owned());
     }
     let directory = join(ipam["dataDir"].as_str().unwrap_or(RESERVATIONS), file_name(network));
-    let mut reserved: Vec<IpAddr> = Vec::new();
+    let mut reserved: HashSet<IpAddr> = HashSet::new();
     // The directory is made with the first reservation.
     let error =
         if_present(fs.visit(&directory, RESERVATION_LIMIT, |name| reserved.extend(name.parse::<IpAddr>()))).err();
     let mut pools = Vec::new();
-    for set in sets {
-        let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, pod_subnets)?)));
+    for (index, set) in sets.into_iter().enumerate() {
+        let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, &pods.subnets)?)));
         let ranges = ranges.collect::<Result<Vec<Range>, String>>()?;
+        let is_offered = |address: &&IpAddr| ranges.iter().any(|range| range.offers(**address));
+        let is_unrecorded = |address: &&IpAddr| error.is_none() && !reserved.contains(*address);
+        let unrecorded: Vec<IpAddr> = pods.addresses.iter().filter(is_offered).filter(is_unrecorded).copied().collect();
+        let next = unrecorded.first().and_then(|_| {
+            let last = fs.text(&format!("{directory}/last_reserved_ip.{index}")).ok();
+            next_free(&ranges, &reserved, last.and_then(|text| text.trim().parse().ok()))
+        });
         pools.extend((!ranges.is_empty()).then(|| Pool {
             subnets: ranges.iter().map(|range| range.subnet.to_string()).collect(),
             directory: directory.clone(),
@@ -55,11 +72,22 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pod_subnets: &[String])
             gateway: if let [only] = &ranges[..] { only.gateway_address() } else { None },
             lock_holder: None,
             size: ranges.iter().map(Range::size).fold(0, u64::saturating_add),
-            reserved: reserved.iter().filter(|&&address| ranges.iter().any(|range| range.offers(address))).count()
-                as u64,
+            reserved: reserved.iter().filter(is_offered).count() as u64,
+            next_in_use: unrecorded.iter().copied().find(|address| Some(number(*address)) == next),
+            unrecorded,
         }));
     }
     Ok(pools)
+}
+
+/// host-local goes on after the address that it gave out last, and at the end begins again.
+fn next_free(ranges: &[Range], reserved: &HashSet<IpAddr>, last: Option<IpAddr>) -> Option<u128> {
+    let taken: HashSet<u128> = reserved.iter().copied().map(number).chain(ranges.iter().map(|it| it.gateway)).collect();
+    let after_last = last.and_then(|last| Some((number(last), ranges.iter().position(|it| it.offers(last))?)));
+    let rest = after_last.into_iter().flat_map(|(last, index)| {
+        (last..=*ranges[index].span.end()).skip(1).chain(ranges[index + 1..].iter().flat_map(|it| it.span.clone()))
+    });
+    rest.chain(ranges.iter().flat_map(|it| it.span.clone())).find(|address| !taken.contains(address))
 }
 
 /// host-local holds its lock for a moment, and lives no longer. The probe lets go of it at once.

@@ -1,10 +1,14 @@
 //! The files and kernel settings that the pod network needs.
 
+pub mod agents;
 mod cni;
+mod delegates;
 mod host_local;
 pub mod links;
+mod listener;
 mod needs;
 pub mod pod_links;
+mod routing;
 mod sysctl;
 
 use serde::{Deserialize, Serialize};
@@ -12,12 +16,13 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Depth, Probe, SWEEP, Schedule};
 use crate::facts::host::User;
 use crate::facts::kubelet::RESOLV_CONF;
-use crate::facts::network::{BRIDGE_FILTER, FORWARD_V4, FORWARD_V6, Network};
+use crate::facts::links::Links;
+use crate::facts::network::{BRIDGE_FILTER, BRIDGE_FILTER_V6, FORWARD_V4, FORWARD_V6, Network};
 use crate::facts::runtime::CniSettings;
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{Host, HostFs, Job, JobKind};
 
-const SYSCTLS: [&str; 3] = [FORWARD_V4, FORWARD_V6, BRIDGE_FILTER];
+const SYSCTLS: [&str; 4] = [FORWARD_V4, FORWARD_V6, BRIDGE_FILTER, BRIDGE_FILTER_V6];
 
 pub struct NetworkProbe {
     host: Host,
@@ -49,7 +54,10 @@ impl Probe for NetworkProbe {
         let told = facts.runtime.known().and_then(|runtime| runtime.cni.as_ref());
         let job = ReadFiles {
             cni: told.unwrap_or(&layout.runtime.cni).clone(),
-            pod_subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
+            pods: host_local::Pods {
+                subnets: facts.node().map(|node| node.pod_subnets.clone()).unwrap_or_default(),
+                addresses: facts.links.known().into_iter().flat_map(Links::pod_addresses).collect(),
+            },
             resolv_conf: layout.kubelet.settings().text(&RESOLV_CONF).filter(|path| !path.is_empty()),
         };
         let bridges = facts.links.known().into_iter().flat_map(|it| &it.links).filter(|link| link.kind == "bridge");
@@ -74,7 +82,7 @@ impl Probe for NetworkProbe {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ReadFiles {
     cni: CniSettings,
-    pod_subnets: Vec<String>,
+    pods: host_local::Pods,
     resolv_conf: Option<String>,
 }
 
@@ -90,7 +98,7 @@ impl Job for ReadFiles {
             servers.map(crate::base::text::bounded).collect()
         };
         Ok(Network {
-            cni: cni::read(fs, &self.cni, &self.pod_subnets),
+            cni: cni::read(fs, &self.cni, &self.pods),
             sysctls: sysctl::at_boot(fs, &SYSCTLS),
             conntrack: None,
             forwards_on_some_links: false,

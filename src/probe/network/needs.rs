@@ -21,7 +21,7 @@ const MODULES: &[(&str, &[&str])] = &[
     ("ipvlan", &["ipvlan"]),
 ];
 /// Others may be given a kubeconfig that they never open.
-const SIGNING_IN: &[&str] = &["calico", "multus"];
+const SIGNING_IN: &[&str] = &["calico", "multus", "linkerd-cni"];
 
 fn kubeconfig(plugin: &Value) -> Option<&str> {
     let path = plugin["kubeconfig"].as_str().or(plugin["kubernetes"]["kubeconfig"].as_str());
@@ -52,8 +52,7 @@ pub fn bridge(plugin: &Value, pools: &[Pool]) -> Result<Option<Bridge>, ProbeErr
         plugin["type"] == "bridge" && (plugin["isGateway"] == true || plugin["isDefaultGateway"] == true);
     let gateway = pools.iter().filter_map(|pool| pool.gateway.clone()).find(|gateway| !gateway.contains(':'));
     // With a VLAN the address goes on another link.
-    let Some(gateway) = gateway.filter(|_| sets_address && plugin["forceAddress"] != true && plugin["vlan"].is_null())
-    else {
+    let Some(gateway) = gateway.filter(|_| sets_address && plugin["vlan"].is_null()) else {
         return Ok(None);
     };
     let name = plugin["bridge"].as_str().unwrap_or("cni0");
@@ -63,7 +62,12 @@ pub fn bridge(plugin: &Value, pools: &[Pool]) -> Result<Option<Bridge>, ProbeErr
         let (address, mask) = (it.address?.as_sockaddr_in()?.ip(), it.netmask?.as_sockaddr_in()?.ip());
         Some(format!("{address}/{}", mask.to_bits().count_ones()))
     });
-    Ok(Some(Bridge { name: name.to_owned(), gateway, addresses: addresses.collect() }))
+    Ok(Some(Bridge {
+        name: name.to_owned(),
+        gateway,
+        addresses: addresses.collect(),
+        is_forced: plugin["forceAddress"] == true,
+    }))
 }
 
 /// Only a module that the running kernel's own list has can be known not to load. Any other may be built in.

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
 
 use procfs::FromRead;
 use procfs::process::Stat;
@@ -113,12 +114,28 @@ impl<'a> Census<'a> {
     }
 
     pub fn port_holders(&self, ports: &[u16]) -> Vec<(u16, User)> {
+        self.listeners(|_, port| ports.contains(&port))
+    }
+
+    /// Those that a connection to that IPv4 address can reach.
+    pub fn listeners_at(&self, address: SocketAddr) -> Vec<User> {
+        let IpAddr::V4(own) = address.ip() else { return Vec::new() };
+        let own = format!("{:08X}", u32::from_ne_bytes(own.octets()));
+        let is_reached = |bound: &str| bound.ends_with(&own) || bound.bytes().all(|digit| digit == b'0');
+        self.listeners(|bound, port| port == address.port() && is_reached(bound))
+            .into_iter()
+            .map(|(_, it)| it)
+            .collect()
+    }
+
+    /// `is_wanted` gets the address as the kernel's table has it, in hex.
+    fn listeners(&self, is_wanted: impl Fn(&str, u16) -> bool) -> Vec<(u16, User)> {
         let tables =
             ["tcp", "tcp6"].map(|name| self.fs.text(&format!("/proc/1/net/{name}")).unwrap_or_default()).concat();
         let listener = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
-                let port =
-                    u16::from_str_radix(local.rsplit(':').next()?, 16).ok().filter(|port| ports.contains(port))?;
+                let (bound, port) = local.split_once(':')?;
+                let port = u16::from_str_radix(port, 16).ok().filter(|port| is_wanted(bound, *port))?;
                 Some((format!("socket:[{inode}]"), port))
             }
             _ => None,

@@ -1,13 +1,15 @@
-//! The same two connections, from inside a canary's network namespace.
+//! The same two connections from inside a canary's network namespace, and those that decide a symptom.
 
 use std::fs::File;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use nix::sched::{CloneFlags, setns};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::dns::Question;
+use super::further::Further;
 use super::{Effort, api};
 use crate::check::{DNS, SERVICES};
 use crate::facts::layout::Trust;
@@ -32,11 +34,12 @@ struct Targets {
     pid: u32,
     api: Option<(Service, Trust)>,
     dns: Option<(Service, Question)>,
+    further: Vec<Further>,
 }
 
 pub async fn try_services(host: &Host, facts: &Facts, pid: u32) -> Result<PodTraffic, ProbeError> {
     let targets = Targets::find(host.for_caller("canary-services", Client::JOBS), facts, pid).await?;
-    if targets.api.is_none() && targets.dns.is_none() {
+    if targets.api.is_none() && targets.dns.is_none() && targets.further.is_empty() {
         return Ok(PodTraffic::default());
     }
     Ok(host.for_caller("canary-traffic", JOBS).run(targets).await?)
@@ -94,7 +97,8 @@ impl Targets {
             let cache = || Service { name: "clusterDNS".to_owned(), address: server, port: 53, endpoints: None };
             dns = service.or(answers_host.then(cache)).map(|service| (service, question));
         }
-        Ok(Targets { pid, api: api.filter(|(it, _)| it.has_endpoints()), dns })
+        let further = Further::find(facts, api.as_ref().map(|(service, _)| service)).await;
+        Ok(Targets { pid, api: api.filter(|(it, _)| it.has_endpoints()), dns, further })
     }
 
     async fn until_reached(&self, host: &Host) -> PodTraffic {
@@ -112,7 +116,9 @@ impl Targets {
                 let server = question.ask(service.address, Effort::FULL).await;
                 Some((service.clone(), server.udp.and(server.tcp).err()))
             };
-            let traffic = PodTraffic { tried: <[_; 2]>::from(tokio::join!(api, dns)).into_iter().flatten().collect() };
+            let (api, dns, further) = tokio::join!(api, dns, join_all(self.further.iter().map(Further::attempt)));
+            let traffic =
+                PodTraffic { tried: api.into_iter().chain(dns).chain(further.into_iter().flatten()).collect() };
             if traffic.failures().next().is_none() || start.elapsed() >= PATIENCE {
                 return traffic;
             }

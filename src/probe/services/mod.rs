@@ -3,6 +3,7 @@
 pub mod api;
 pub mod dns;
 pub mod from_pod;
+mod further;
 
 use std::time::Duration;
 
