@@ -156,10 +156,12 @@ impl HostFs {
 
     /// Known not to exist, as opposed to hidden from us or unreadable.
     pub fn lacks(&self, path: &str) -> bool {
-        self.metadata(path).is_err_and(|error| {
-            let is_no_path = matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename);
-            is_no_path || matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
-        })
+        self.metadata(path).is_err_and(|error| HostFs::is_absence(&error))
+    }
+
+    pub fn is_absence(error: &io::Error) -> bool {
+        let is_no_path = matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename);
+        is_no_path || matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
     }
 
     /// The paths in a directory, in lexical order.

@@ -137,9 +137,9 @@ fn devices_and_their_handlers() {
 fn the_kubelets_port_exec_and_starvation() {
     fn input(world: &mut World, policy: &str, rules: &str) {
         let rules: String = rules.split(';').map(|rule| format!("-A INPUT {rule}\n")).collect();
-        let chains = crate::probe::firewall::iptables::parse(&format!(":INPUT {policy} [0:0]\n{rules}")).unwrap();
+        let chains = crate::probe::firewall::iptables::parse(&format!(":INPUT {policy} [0:0]\n{rules}"), crate::probe::firewall::FILTERING).unwrap();
         world.observe("firewall", json!({"tables": [{"program": "iptables", "name": "filter", "chains": chains}]}));
-        value(&mut world.facts.links).routes.push(crate::facts::links::Route { to: "10.1.1.0/24".parse().unwrap(), link: 2 });
+        value(&mut world.facts.links).routes.push(crate::facts::links::Route { to: "10.1.1.0/24".parse().unwrap(), link: 2, ..Default::default() });
     }
     fn stall(world: &mut World, resource: &str, percent: u8, limit: Option<&str>) {
         world.observe("stalls", json!([{"unit": KUBELET, "resource": resource, "percent": percent, "limit": limit, "pods": ["ml/train"]}]));
@@ -149,10 +149,10 @@ fn the_kubelets_port_exec_and_starvation() {
     expect(&[
         (|w| input(w, "DROP", "-i lo -j ACCEPT;-p tcp -m tcp --dport 22 -j ACCEPT;-p udp -j ACCEPT;-i cni0 -j ACCEPT"), BLOCKED, "-I INPUT -p tcp --dport 10250 -j ACCEPT"),
         (|w| input(w, "ACCEPT", "-p tcp -m multiport --dports 80,10000:11000 -j REJECT"), BLOCKED, "a rule of the chain INPUT"),
-        (|w| input(w, "DROP", "-p tcp -m multiport --dports 22,10250 -j ACCEPT"), "", OPEN),
-        (|w| input(w, "DROP", "-s 192.0.2.0/24 -j ACCEPT"), "", OPEN),
+        (|w| input(w, "DROP", "-p tcp -m multiport --dports 22,6443,10250 -j ACCEPT"), "", OPEN),
+        (|w| input(w, "DROP", "-s 192.0.2.0/24 -j ACCEPT;-i cni0 -j ACCEPT"), "", OPEN),
         (|w| input(w, "ACCEPT", "-s 198.51.100.1/32 -j DROP"), "", OPEN),
-        (|w| { input(w, "DROP", "-i lo -j ACCEPT"); value(&mut w.facts.links).routes.pop(); }, "", OPEN),
+        (|w| { input(w, "DROP", "-i lo -j ACCEPT;-i cni0 -j ACCEPT"); value(&mut w.facts.links).routes.pop(); }, "", OPEN),
         (|w| w.configure_kubelet("address", "127.0.0.1".into()), BLOCKED, "listens only at 127.0.0.1"),
         (|w| w.configure_kubelet("address", "192.0.2.5".into()), "", OPEN),
         (|w| w.configure_kubelet("enableDebuggingHandlers", false.into()), "kubelet.port warn ExecDisabled", "enableDebuggingHandlers"),

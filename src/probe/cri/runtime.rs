@@ -218,7 +218,7 @@ pub fn find_program(fs: &HostFs, name: String, directories: &[String]) -> Result
             Ok(meta) => meta.is_file() && meta.permissions().mode() & 0o111 != 0,
             // Root may see what this user may not.
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => true,
-            Err(_) if fs.lacks(&file) => false,
+            Err(error) if HostFs::is_absence(&error) => false,
             Err(error) => return Err(ProbeError::io(&file, &error)),
         };
         if is_runnable {

@@ -122,7 +122,7 @@ impl Job for ReadPodDirectories {
 fn made(fs: &HostFs, path: &str) -> Result<Option<Timestamp>, ProbeError> {
     match fs.metadata(path).and_then(|meta| meta.created().or_else(|_| meta.modified())) {
         Ok(time) => Ok(Timestamp::try_from(time).ok()),
-        Err(_) if fs.lacks(path) => Ok(None),
+        Err(error) if HostFs::is_absence(&error) => Ok(None),
         Err(error) => Err(ProbeError::io(path, &error)),
     }
 }
