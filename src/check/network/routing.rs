@@ -146,8 +146,8 @@ fn rules_of_aws(view: &View<'_>, links: &Links, cni: &Cni) -> Option<Finding> {
     let rules = links.rules.as_ref().filter(|_| cni.uses(&["aws-cni"]))?;
     let lacking = |pod: &PodLink| {
         // A pod with its own security groups has a rule for its link instead.
-        let is_for_link =
-            |rule: &Rule| pod.links().filter_map(|it| links.at(it)).any(|it| rule.in_link.as_ref() == Some(&it.name));
+        let name = links.at(pod.link).map(|link| &link.name);
+        let is_for_link = |rule: &Rule| rule.in_link.as_ref().is_some_and(|it| Some(it) == name);
         let to = pod
             .addresses
             .iter()

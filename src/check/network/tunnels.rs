@@ -37,7 +37,7 @@ struct Past {
     /// `None` for one that is known only by its routes to other nodes' pods.
     plugin: Option<String>,
     address: Option<IpNet>,
-    /// Some that it has had.
+    /// Some that it has had in the main table.
     routes: Vec<IpNet>,
     /// When the agent had started that was ready beside it.
     agent: Option<Timestamp>,
@@ -52,11 +52,14 @@ impl TunnelsPast {
         let Some((links, network)) = facts.links.known().zip(facts.network.known()) else { return };
         let (cni, agent) = (&network.cni, ready_agent(facts.pods.known()));
         let whole = set_up_now(links, cni);
-        for link in
-            whole.iter().take(TUNNEL_LIMIT.saturating_sub(self.0.keys().filter(|it| links.named(it).is_none()).count()))
-        {
+        for link in whole.iter().take(TUNNEL_LIMIT) {
             let past = self.0.entry(link.name.clone()).or_default();
-            let routes: Vec<IpNet> = links.routes_through(link).take(ROUTE_LIMIT).map(|route| route.to).collect();
+            let routes: Vec<IpNet> = links
+                .routes_through(link)
+                .filter(|it| it.table.is_none())
+                .take(ROUTE_LIMIT)
+                .map(|route| route.to)
+                .collect();
             past.plugin = plugin_of(cni, link).map(String::from);
             past.address = link.addresses.first().copied().or(past.address);
             past.agent = agent.or(past.agent);

@@ -17,7 +17,8 @@ fn try_out(world: &mut World, program: usize, outcome: TrialOutcome) {
 
 fn give_bridge(world: &mut World, addresses: &[&str]) {
     let addresses = addresses.iter().map(ToString::to_string).collect();
-    cni(world).bridge = Some(Bridge { name: "cni0".into(), gateway: "10.1.0.1/24".into(), addresses, is_forced: false });
+    cni(world).bridge =
+        Some(Bridge { name: "cni0".into(), gateway: "10.1.0.1/24".into(), addresses, is_forced: false });
 }
 
 fn limit(world: &mut World, key: &str, used: u64, limit: u64) {

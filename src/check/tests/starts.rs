@@ -175,3 +175,14 @@ fn a_stuck_teardown_warns() {
         (|w| { let due = w.tick_ago(45); wait(w, 1).stop_by = Some(due); log(w, Action::Teardown, 9, "busy") }, "pods.teardown warn StuckTerminating", "busy"),
     ]);
 }
+
+#[test]
+fn a_dead_aws_node_is_known_by_its_port_and_by_its_socket() {
+    for place in ["tcp 127.0.0.1:50051", "unix /var/run/aws-node/ipamd.sock"] {
+        let error = format!(
+            "plugin type=\"aws-cni\" failed (add): Error while dialing: dial {place}: connect: connection refused"
+        );
+        let known = crate::check::pods::start::errors::known(crate::facts::starts::Kind::PodNetworkSandbox, &error);
+        assert_eq!(known.unwrap().cause, "the network plugin's agent has not prepared this node");
+    }
+}

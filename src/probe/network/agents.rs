@@ -214,3 +214,53 @@ async fn reason_of_cilium(host: &Host) -> Option<String> {
     let (_, body) = get_at_socket(host, CILIUM_SOCKET, "/v1/healthz", DEADLINE).await.ok()?;
     serde_json::from_slice::<serde_json::Value>(&body).ok()?["cilium"]["msg"].as_str().map(bounded)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http_body_util::{BodyExt, Full};
+    use hyper::body::Bytes;
+    use hyper::{HeaderMap, Response};
+    use hyper_util::rt::{TokioExecutor, TokioIo};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{TcpListener, UnixListener};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn of_felix_table_only_the_parts_that_are_not_ready_are_quoted() {
+        let directory = tempfile::tempdir().unwrap();
+        let socket = directory.path().join("agent.sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        let serve = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+            let table = "+--+\n| COMPONENT | READINESS |\n| graph | reporting ready |\n| dataplane | reporting non-ready |\n+--+";
+            stream.write_all(format!("HTTP/1.0 503 No\r\n\r\n{table}").as_bytes()).await.unwrap();
+        };
+        let mut client = Client::new(&Host::without_helper());
+        let (answer, ()) = tokio::join!(client.get_at_socket(&socket, "agent.sock", "/readiness", DEADLINE * 5), serve);
+        let (code, body) = answer.unwrap();
+        assert_eq!(health_reply(String::new(), code, &body).complaints, ["| dataplane | reporting non-ready |"]);
+    }
+
+    #[tokio::test]
+    async fn a_status_of_grpc_health_becomes_a_code() {
+        for (status, code) in [(1, 200), (2, 503)] {
+            let listener = TcpListener::bind((LOOPBACK, 0)).await.unwrap();
+            let address = listener.local_addr().unwrap();
+            let answer = hyper::service::service_fn(move |request: hyper::Request<_>| async move {
+                assert_eq!(request.uri().path(), "/grpc.health.v1.Health/Check");
+                let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+                let body = Full::new(Bytes::from(vec![0, 0, 0, 0, 2, 8, status]));
+                Ok::<_, Infallible>(Response::new(body.with_trailers(std::future::ready(Some(Ok(trailers))))))
+            });
+            let _server = crate::net::AbortOnDrop::spawn(async move {
+                let stream = TokioIo::new(listener.accept().await.unwrap().0);
+                hyper::server::conn::http2::Builder::new(TokioExecutor::new()).serve_connection(stream, answer).await
+            });
+            assert_eq!(ask_at(&Host::without_helper(), Place::Grpc(0), Some(address)).await.unwrap().code, code);
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub struct ReadMounts {
     needed: Vec<String>,
 }
 
-/// A line of `mountinfo`. Parsing all of it would cost ten times as much, on a table that grows with the pods.
+/// A line of `mountinfo`. Only these fields are parsed, since the table grows with the pods.
 #[derive(Clone, Default)]
 pub struct Mount {
     pub device: String,
