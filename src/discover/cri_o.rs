@@ -97,6 +97,7 @@ pub fn read(discovery: &Discovery<'_>, main: &str, flags: &Flags) -> RuntimeConf
             missing_handler: config
                 .default_handler()
                 .filter(|it| !has_flag_for_handlers && !config.handlers().contains_key(it)),
+            handlers: config.handlers(),
             ..NextStart::default()
         },
         ..RuntimeConfig::default()

@@ -50,7 +50,10 @@ impl Probe for HandlersProbe {
         let of_running = facts.starts.known().into_iter().flat_map(|it| &it.handlers);
         let names: BTreeSet<String> =
             needed.iter().chain(of_running).cloned().chain(of_stuck).chain(of_hardware).collect();
-        let own = running.handlers.as_ref()?.iter().filter(|(name, _)| names.contains(*name));
+        let loaded = running.handlers.as_ref()?;
+        let left_out =
+            layout.next_start.iter().flat_map(|it| &it.handlers).filter(|(name, _)| !loaded.contains_key(*name));
+        let own = loaded.iter().chain(left_out).filter(|(name, _)| names.contains(*name));
         let programs = own.flat_map(|(name, programs)| programs.iter().map(|it| (name.clone(), it.clone())));
         // Those of the default handler have a check of their own.
         let programs: Vec<_> = programs

@@ -132,11 +132,15 @@ pub fn may_have_other_nodes(view: &View<'_>, links: &Links, cni: &Cni) -> bool {
         || !links.routes_to_other_pods(&cni.subnets()).is_empty()
 }
 
-/// A tunnel with no address of its own does not show its peers, but a worker is never alone.
+/// A tunnel with no address of its own does not show its peers. But a worker is never alone, and Cilium has their routes elsewhere.
 pub fn leads_to_other_nodes(view: &View<'_>, links: &Links, tunnel: &Link) -> bool {
+    let routes_away = |link: &Link| {
+        links.routes_through(link).any(|route| link.addresses.iter().all(|it| !route.to.contains(&it.addr())))
+    };
+    let has_unseen_peers = || view.layout.role == Role::Worker || links.named("cilium_host").is_some_and(routes_away);
     !tunnel.peers.is_empty()
         || links.routes_through(tunnel).next().is_some()
-        || (tunnel.addresses.is_empty() && view.layout.role == Role::Worker)
+        || (tunnel.addresses.is_empty() && has_unseen_peers())
 }
 
 pub fn judge(view: &View<'_>, links: &Links, cni: &Cni) -> Vec<Finding> {

@@ -41,6 +41,8 @@ fn handlers(view: &View<'_>) -> Findings {
     findings.extend(
         programs.iter().filter_map(|it| Some(view.lacking(Need::RuntimeHandler(it.handler.clone()), judge(view, it)?))),
     );
+    findings
+        .extend(programs.iter().find_map(|it| not_loaded(view, &it.handler).filter(|_| !needed.contains(&it.handler))));
     findings.push(Finding::pass("the programs of the handlers in use start"));
     Ok(findings)
 }
@@ -50,6 +52,19 @@ fn undefined(view: &View<'_>, name: &str) -> Finding {
         .fix(format!("Add the handler {} to {}", shell_word(name), view.runtime_settings_place()))
         .run(restart(&view.layout.runtime.unit));
     view.lacking(Need::RuntimeHandler(name.to_owned()), finding)
+}
+
+fn not_loaded(view: &View<'_>, name: &str) -> Option<Finding> {
+    view.last(&slots::RUNTIME)?.handlers.as_ref().filter(|loaded| !loaded.contains_key(name))?;
+    let finding = Finding::warn(
+        Reason::HandlerBroken,
+        format!("the runtime has started without the handler {name}, which its config has"),
+    );
+    Some(
+        finding
+            .fix_with("Once its program works, restart the runtime", restart(&view.layout.runtime.unit))
+            .lacking(Need::RuntimeHandler(name.to_owned())),
+    )
 }
 
 fn judge(view: &View<'_>, HandlerProgram { handler, program, trial }: &HandlerProgram) -> Option<Finding> {

@@ -128,6 +128,7 @@ fn devices_and_their_handlers() {
         (|w| nvidia(w, json!({"has_fabric_manager": false})), "devices.nvidia warn FabricManagerMissing", "nvidia-fabricmanager"),
         (|w| nvidia(w, json!({"stale_specs": [["/etc/cdi/n.yaml", "/lib/old"]]})), "devices.nvidia warn CdiSpecStale", "--output /etc/cdi/n.yaml"),
         (handler, "runtime.handlers warn HandlerBroken", "/opt/kata is missing"),
+        (|w| { handler(w); w.runtime().handlers = Some(Default::default()) }, "runtime.handlers warn HandlerBroken", "not executable; the runtime has started without the handler kata"),
         (|w| { w.observe("handlers", json!([])); w.runtime().handlers = Some(Default::default()); w.set("needs.runtime-handlers", json!(["kata"])) }, "runtime.handlers fail HandlerBroken", "no handler kata"),
     ]);
 }

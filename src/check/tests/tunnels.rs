@@ -47,6 +47,13 @@ fn cilium(world: &mut World) {
     world.pass(1);
 }
 
+fn cilium_on_control_plane(world: &mut World, routed: &str) {
+    cilium(world);
+    world.layout().role = Role::ControlPlane;
+    let link = add(world, "cilium_host", "veth", "10.1.0.9/32").index;
+    links(world).routes.push(Route { to: routed.parse().unwrap(), link, ..Route::default() });
+}
+
 #[test]
 #[rustfmt::skip]
 fn a_tunnel_that_is_gone_bare_or_without_routes() {
@@ -85,6 +92,8 @@ fn the_tunnels_port() {
         (|w| { flannel(w).port = Some(8472); filter(w, "ACCEPT", ONLY_TCP) }, "network.firewall warn TunnelPortBlocked", "8472"),
         (|w| { cilium(w); filter(w, "ACCEPT", &format!("INPUT -j CILIUM_INPUT; CILIUM_INPUT -m mark --mark 0x200/0xf00 -j ACCEPT; {ONLY_TCP}")) }, CLOSED, "cilium_vxlan"),
         (|w| { cilium(w); filter(w, "ACCEPT", &format!("INPUT -j CILIUM_INPUT; CILIUM_INPUT -p udp -m udp --dport 8472 -j ACCEPT; {ONLY_TCP}")) }, "", OPEN),
+        (|w| { cilium_on_control_plane(w, "10.1.0.0/24"); filter(w, "ACCEPT", ONLY_TCP) }, "network.firewall warn TunnelPortBlocked", "cilium_vxlan"),
+        (|w| { cilium_on_control_plane(w, "10.1.1.0/24"); filter(w, "ACCEPT", ONLY_TCP) }, CLOSED, "cilium_vxlan"),
         (|w| { two_nodes(w); filter(w, "ACCEPT", "INPUT -j cali-INPUT; cali-INPUT -p udp -j DROP") }, "", OPEN),
         (|w| { add(w, "vxlan9", "vxlan", "").port = Some(4789); filter(w, "ACCEPT", ONLY_TCP) }, "", OPEN),
     ]);

@@ -220,6 +220,9 @@ pub struct NextStart {
     /// The default handler's name, if no table defines it.
     pub missing_handler: Option<String>,
     pub missing_program: Option<String>,
+    /// The programs of each of CRI-O's handlers. It starts without a handler whose program is missing.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub handlers: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

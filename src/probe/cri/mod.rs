@@ -18,6 +18,7 @@ use std::time::Duration;
 use hyper::http::uri::PathAndQuery;
 use hyper_util::rt::TokioIo;
 use prost::Message;
+use tokio::net::TcpStream;
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
@@ -70,8 +71,12 @@ impl Client {
     async fn connect(&self, socket: &str) -> Result<Channel, ProbeError> {
         let failed = |error: tonic::transport::Error| root_cause(socket, &error, ErrorKind::Closed);
         if let Some(address) = self.address {
-            let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(failed)?;
-            return within(self.deadline, socket, async { endpoint.connect().await.map_err(failed) }).await;
+            let connector =
+                tower::service_fn(move |_| async move { TcpStream::connect(address).await.map(TokioIo::new) });
+            return within(self.deadline, socket, async {
+                endpoint().connect_with_connector(connector).await.map_err(failed)
+            })
+            .await;
         }
         let file = self.host.run(Locate(socket.to_owned())).await?;
         within(DEADLINE, socket, async { connect(file, socket).await.map_err(failed) }).await
@@ -124,7 +129,12 @@ async fn connect(located: PathBuf, socket: &str) -> Result<Channel, tonic::trans
         let (located, socket) = (located.clone(), socket.clone());
         async move { Trusted::connect(&located, &socket).await.map(|stream| TokioIo::new(stream.into_stream())) }
     });
-    Endpoint::from_static("http://localhost").connect_with_connector(connector).await
+    endpoint().connect_with_connector(connector).await
+}
+
+/// A connector decides where it leads.
+fn endpoint() -> Endpoint {
+    Endpoint::from_static("http://localhost")
 }
 
 fn error(socket: &str, status: &Status) -> ProbeError {

@@ -249,6 +249,7 @@ mod tests {
                 .remove(0);
             assert_eq!((pool.unrecorded.len(), pool.next_in_use.is_some()), expected, "{reserved} after {last}");
         }
+        assert!(read_with(config, &[("/var/lib/cni/networks/older/10.1.0.3", "")]).pools[0].unrecorded.is_empty());
     }
 
     #[test]

@@ -13,7 +13,7 @@ use procfs::process::Stat;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::text::{bounded, file_name, join};
+use crate::base::text::{bounded, file_name, join, parent};
 use crate::facts::host::User;
 use crate::facts::if_present;
 use crate::facts::network::Pool;
@@ -59,7 +59,12 @@ pub fn pools(fs: &HostFs, network: &str, plugin: &Value, pods: &Pods) -> Result<
         let ranges = set.iter().filter_map(|range| Some(Range::parse(range, subnet_of(range, &pods.subnets)?)));
         let ranges = ranges.collect::<Result<Vec<Range>, String>>()?;
         let is_offered = |address: &&IpAddr| ranges.iter().any(|range| range.offers(**address));
-        let is_unrecorded = |address: &&IpAddr| error.is_none() && !reserved.contains(*address);
+        // A pod that was made under another network's name has its reservation there, and has lost nothing.
+        let is_elsewhere = |address: &IpAddr| {
+            fs.list(parent(&directory)).is_ok_and(|all| all.iter().any(|it| fs.exists(&format!("{it}/{address}"))))
+        };
+        let is_unrecorded =
+            |address: &&IpAddr| error.is_none() && !reserved.contains(*address) && !is_elsewhere(address);
         let unrecorded: Vec<IpAddr> = pods.addresses.iter().filter(is_offered).filter(is_unrecorded).copied().collect();
         let next = unrecorded.first().and_then(|_| {
             let last = fs.text(&format!("{directory}/last_reserved_ip.{index}")).ok();
