@@ -61,7 +61,7 @@ const KNOWN: &[Known] = &[
         cause: "its cgroups cannot be made", fix: "Look for errors from systemd and the kernel", command: Some("journalctl -b -p warning -n 50 --no-pager") },
     Known { words: &["failed to stat parent", "missing parent", "parent snapshot", "content digest sha256"], steps: &["failed to stat parent", "failed to create snapshot: missing parent", "parent snapshot", "content digest"],
         cause: "the runtime's store has lost a snapshot or record of an image", fix: NEW_STORE, command: None },
-    Known { words: &["rejected by policy", "signaturevalidationfailed"], steps: &["signaturevalidationfailed", "source image rejected"],
+    Known { words: &["signaturevalidationfailed"], steps: &["checking signature of"],
         cause: "the runtime's signature policy rejects their images",
         fix: "Accept the cluster's images, and the pause image, in CRI-O's policy.json. It is in /etc/crio or /etc/containers", command: None },
     Known { words: &["exchange full"], steps: &[],
