@@ -8,8 +8,16 @@ use crate::fake::{self, Authority, COMPONENTS, Directory, Node, POD_CGROUP};
 use crate::program::eventually;
 
 /// The fake node has nothing for these to look at.
-const OF_SOME_NODES: [&str; 7] =
-    ["volumes.", "devices.", "kernel.gpu", "runtime.handlers", "runtime.exec", "kubelet.port", "host.starvation"];
+const OF_SOME_NODES: [&str; 8] = [
+    "volumes.",
+    "devices.",
+    "kernel.gpu",
+    "network.agent",
+    "runtime.handlers",
+    "runtime.exec",
+    "kubelet.port",
+    "host.starvation",
+];
 
 #[test]
 fn a_healthy_node_passes_every_check_with_no_configuration() {
