@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 const ORDER: &[&str] = &[
-    "base", "config", "facts", "check", "report", "render", "host", "store", "net", "discover", "probe", "monitor",
-    "canary", "publish", "http", "daemon", "cli", "fuzz",
+    "base", "config", "facts", "check", "report", "render", "console", "request", "plugin", "host", "store", "net",
+    "discover", "probe", "monitor", "canary", "publish", "http", "daemon", "cli", "fuzz",
 ];
 /// Those before it do no I/O.
-const FIRST_WITH_IO: &str = "host";
+const FIRST_WITH_IO: &str = "console";
 /// A probe never judges, so it has no use for a verdict or its words.
 const CLOSED_TO_PROBES: &[&str] = &["report", "render"];
 
@@ -105,6 +105,6 @@ fn only_the_rule_of_trust_starts_a_program_connects_or_reads_a_process() {
             found.extend(unguarded.find_iter(code).map(|it| format!("{file} {}", it.as_str())));
         }
     }
-    // The helper is this same program.
-    assert_eq!(found, ["host/relay.rs Command::new("]);
+    // The plugin runs its own user's kubectl.
+    assert_eq!(found, ["plugin/kubectl.rs Command::new("]);
 }

@@ -67,6 +67,18 @@ pub fn fits(pattern: &str, name: &str) -> bool {
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.
+/// Linux's words for it, on any system.
+pub fn errno_text(errno: syscalls::Errno) -> String {
+    errno
+        .name_and_description()
+        .map_or_else(|| format!("error {}", errno.into_raw()), |(name, words)| format!("{name}: {words}"))
+}
+
+/// For a part of a file's name.
+pub fn safe_name(name: &str) -> String {
+    name.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || "-.@".contains(c) { c } else { '_' }).collect()
+}
+
 pub fn line_number(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use hyper::Uri;
+use ::http::Uri;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Url {

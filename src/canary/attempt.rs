@@ -5,10 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::chart_pod::ChartCanary;
+use super::follow::{Ending, Followed};
 use super::manifest::{self, Action, ChangeManifests, is_orphan};
 use super::runtime::Runtime;
-use super::static_pod::{Ending, IsVolumeEmpty, StaticPod};
+use super::static_pod::{self, IsVolumeEmpty};
 use crate::base::clock::Tick;
+use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::layout::Layout;
 use crate::facts::services::PodTraffic;
 use crate::facts::starts::{Canary, CanaryOutcome, Kind, Step};
@@ -62,26 +65,21 @@ pub async fn run(
         layout,
         name: manifest::new_name(),
         began: Timestamp::now(),
+        directory: None,
         traffic: None,
         warn,
     };
     // A kubelet kills any sandbox that it does not know.
     let has_kubelet = layout.kubelet.running.is_some() && layout.kubelet.joined
         || facts.healthz.error.is_none() && facts.healthz.last.is_some();
-    let directory = has_kubelet.then(|| facts.room_for_canary()).transpose().map_err(NoResult::Refused)?;
-    let start = async {
-        match directory {
-            Some(directory) => attempt.as_static_pod(monitor, directory).await,
-            None => attempt.as_sandbox().await,
-        }
-    };
+    let start = async { if has_kubelet { attempt.as_pod(monitor).await } else { attempt.as_sandbox().await } };
     let outcome = tokio::select! {
         outcome = start => outcome,
         () = interrupted => Err(NoResult::Interrupted),
         () = sleep(deadline.map_or(LIMIT, |deadline| deadline - Instant::now())) => Err(NoResult::OutOfTime),
     };
     let (began, ended) = (attempt.began, Tick::now());
-    if let Err(error) = attempt.clean_up(directory).await {
+    if let Err(error) = attempt.clean_up(has_kubelet).await {
         warn(&format!("cannot remove the canary {}, which the next one will: {error}", attempt.name));
     }
     let (step, outcome) = outcome?;
@@ -98,6 +96,8 @@ struct Attempt<'a> {
     layout: &'a Layout,
     name: String,
     began: Timestamp,
+    /// Where it has put a manifest.
+    directory: Option<&'a str>,
     traffic: Option<PodTraffic>,
     warn: fn(&str),
 }
@@ -106,6 +106,26 @@ impl Attempt<'_> {
     async fn change(&self, directory: &str, action: Action) -> Result<(), ProbeError> {
         let host = self.host.for_caller("manifest", manifest::JOBS);
         Ok(host.run(ChangeManifests { directory: directory.to_owned(), action }).await?)
+    }
+
+    /// The chart's pod meets all that a workload does. Where it proves nothing, a static pod may.
+    async fn as_pod(&mut self, monitor: &Monitor) -> Result<(Step, CanaryOutcome), NoResult> {
+        let mut room = self.facts.room_for_canary();
+        if let Some(old) = self.facts.canary_pod() {
+            let (host, runtime, layout, warn) = (&self.host, &mut self.runtime, self.layout, self.warn);
+            match (ChartCanary { monitor, host, runtime, layout, warn }).replace(old).await {
+                Ok((step, outcome, traffic)) => {
+                    self.traffic = traffic;
+                    return Ok((step, outcome));
+                }
+                Err(NoResult::Refused(why)) if room.is_ok() => warn(&format!("trying a static pod, since {why}")),
+                Err(NoResult::Refused(why)) => room = Err(why),
+                Err(other) => return Err(other),
+            }
+        }
+        let directory = room.map_err(NoResult::Refused)?;
+        self.directory = Some(directory);
+        self.as_static_pod(monitor, directory).await
     }
 
     async fn as_static_pod(&mut self, monitor: &Monitor, directory: &str) -> Result<(Step, CanaryOutcome), NoResult> {
@@ -119,9 +139,18 @@ impl Attempt<'_> {
         };
         let uid = format!("{:032x}", fastrand::u128(..));
         self.change(directory, Action::Add { name: self.name.clone(), uid: uid.clone(), image }).await?;
-        let (name, layout) = (format!("{}-{}", self.name, self.layout.node), self.layout);
-        let pod = StaticPod { monitor, host: &self.host, runtime: &mut self.runtime, layout, name, uid: &uid };
-        match pod.follow(self.began).await? {
+        let pod = Followed {
+            monitor,
+            host: &self.host,
+            runtime: &mut self.runtime,
+            layout: self.layout,
+            namespace: SYSTEM_NAMESPACE,
+            name: &format!("{}-{}", self.name, self.layout.node),
+            uid: &uid,
+            volume_marks: static_pod::volume_marks(),
+            pulls: false,
+        };
+        match static_pod::follow(pod, self.began).await? {
             Ending::Stopped(step, outcome) => Ok((step, outcome)),
             Ending::Runs(running) => {
                 self.traffic = self.try_traffic(running.pid).await;
@@ -161,9 +190,10 @@ impl Attempt<'_> {
         Ok((Step::Sandbox, outcome))
     }
 
-    async fn clean_up(&mut self, directory: Option<&str>) -> Result<(), ProbeError> {
-        match directory {
+    async fn clean_up(&mut self, has_kubelet: bool) -> Result<(), ProbeError> {
+        match self.directory {
             Some(directory) => self.change(directory, Action::Remove { name: self.name.clone() }).await,
+            None if has_kubelet => Ok(()),
             None => self.runtime.remove_sandboxes(|name| name == self.name || is_orphan(name)).await,
         }
     }

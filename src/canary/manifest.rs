@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::base::text::{file_name, join};
 use crate::facts::cluster::SYSTEM_NAMESPACE;
-use crate::facts::starts::CANARY_PREFIX;
+use crate::facts::starts::{CANARY_CONTAINER, CANARY_NAME, CANARY_PREFIX, NAME_LABEL};
 use crate::facts::{ProbeError, if_present};
 use crate::host::{HostFs, Job, JobKind, Owners, Trusted};
 
@@ -91,7 +91,7 @@ fn manifest(name: &str, uid: &str, image: &str) -> serde_json::Value {
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "uid": uid, "namespace": SYSTEM_NAMESPACE, "labels": {"app.kubernetes.io/name": "nodeready-canary"}},
+        "metadata": {"name": name, "uid": uid, "namespace": SYSTEM_NAMESPACE, "labels": {NAME_LABEL: CANARY_NAME}},
         "spec": {
             "terminationGracePeriodSeconds": 1,
             "enableServiceLinks": false,
@@ -99,7 +99,7 @@ fn manifest(name: &str, uid: &str, image: &str) -> serde_json::Value {
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65535, "seccompProfile": {"type": "RuntimeDefault"}},
             "volumes": [{"name": VOLUME, "downwardAPI": {"items": [{"path": VOLUME_FILE, "fieldRef": {"fieldPath": "metadata.name"}}]}}],
             "containers": [{
-                "name": "canary",
+                "name": CANARY_CONTAINER,
                 "image": image,
                 "imagePullPolicy": "Never",
                 "resources": {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "1", "memory": "128Mi"}},

@@ -3,6 +3,9 @@
 mod attempt;
 mod automatic;
 mod backoff;
+mod chart_pod;
+mod follow;
+pub mod inside;
 mod manifest;
 mod runtime;
 mod static_pod;

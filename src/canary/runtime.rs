@@ -7,14 +7,13 @@ use serde_json::Value;
 use crate::base::text::bounded;
 use crate::facts::cluster::SYSTEM_NAMESPACE;
 use crate::facts::kubelet::Driver;
-use crate::facts::starts::{PAUSE_EXITS, is_canary};
+use crate::facts::starts::{CANARY_CONTAINER, PAUSE_EXITS, is_canary};
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::Host;
 use crate::probe::cri::Client;
 use crate::probe::cri::messages::{self as cri, Empty};
 
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(15);
-const EXEC_SECONDS: i64 = 3;
 
 pub enum State {
     NoSandbox,
@@ -29,7 +28,7 @@ pub enum State {
 pub struct Running {
     id: String,
     pub pid: Option<u32>,
-    program: Option<String>,
+    pub program: Option<String>,
 }
 
 pub struct Runtime {
@@ -52,10 +51,12 @@ impl Runtime {
         Ok(tags.filter(|(_, tag)| tag.contains("pause")).max().map(|(_, tag)| tag))
     }
 
-    pub async fn state_of(&mut self, name: &str) -> Result<State, ProbeError> {
+    pub async fn state_of(&mut self, namespace: &str, name: &str) -> Result<State, ProbeError> {
         let (mut sandboxes, mut containers) = self.client.lists(&self.socket).await?;
-        sandboxes.retain(|it| is_canary(&it.metadata.namespace, name) && it.metadata.name == name);
-        containers.retain(|it| sandboxes.iter().any(|sandbox| sandbox.id == it.pod_sandbox_id));
+        sandboxes.retain(|it| it.metadata.namespace == namespace && it.metadata.name == name);
+        containers.retain(|it| {
+            it.metadata.name == CANARY_CONTAINER && sandboxes.iter().any(|sandbox| sandbox.id == it.pod_sandbox_id)
+        });
         let is_ready = |id: &String| sandboxes.iter().any(|it| it.id == *id && it.state == cri::SANDBOX_READY);
         Ok(match containers.into_iter().max_by_key(|it| it.created_at) {
             Some(it) if it.state == cri::CONTAINER_RUNNING && is_ready(&it.pod_sandbox_id) => State::Runs(it.id),
@@ -76,14 +77,21 @@ impl Runtime {
         Ok(Some(Running { id, pid, program: info["runtimeSpec"]["process"]["args"][0].as_str().map(String::from) }))
     }
 
-    /// The runtime's error, if it has one. The image has only its own program, which may not know the flag and never end.
-    pub async fn refuses_exec(&mut self, Running { id, program, .. }: &Running) -> Option<String> {
-        let cmd = vec![program.clone()?, "-v".to_owned()];
-        let request = cri::ExecSyncRequest { container_id: id.clone(), cmd, timeout: EXEC_SECONDS };
-        let began = Instant::now();
-        let error = self.client.call::<_, Empty>(&self.socket, "ExecSync", request).await.err()?;
-        let is_refusal = error.kind == ErrorKind::Failed && began.elapsed().as_secs() < EXEC_SECONDS.unsigned_abs();
-        error.quote.filter(|_| is_refusal)
+    /// Only the runtime's refusal to start the program has a `quote`.
+    pub async fn exec(
+        &self,
+        running: &Running,
+        program: &[String],
+        limit: Duration,
+    ) -> Result<cri::ExecSyncResponse, ProbeError> {
+        let timeout = limit.as_secs().cast_signed();
+        let request = cri::ExecSyncRequest { container_id: running.id.clone(), cmd: program.to_vec(), timeout };
+        let (mut client, began) = (Client::new(&self.client.host, crate::probe::cri::RUNTIME_SERVICE), Instant::now());
+        client.deadline += limit;
+        client.call(&self.socket, "ExecSync", request).await.map_err(|error| {
+            let is_refusal = error.kind == ErrorKind::Failed && began.elapsed() < limit;
+            ProbeError { quote: error.quote.filter(|_| is_refusal), ..error }
+        })
     }
 
     pub async fn run_sandbox(&mut self, name: &str, driver: Option<Driver>, limit: Duration) -> Result<(), ProbeError> {

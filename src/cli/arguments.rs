@@ -7,10 +7,9 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 
 use super::gate::{self, service_named};
-use super::options::{Format, Question};
-use super::silence::Period;
 use crate::base::clock::parse_duration;
 use crate::base::{Stage, Subject};
+use crate::console::{Format, HistoryOptions, Period, Question, Since, Terms};
 
 /// Says whether this Kubernetes host can run pods, and if not, what broke first and how to fix it.
 #[derive(Parser)]
@@ -67,7 +66,7 @@ pub enum Command {
         #[command(flatten)]
         question: Question,
         #[command(flatten)]
-        terms: super::wait::Terms,
+        terms: Terms,
     },
     /// Keep a check from counting for a time, or list the silences; a change needs root
     Silence {
@@ -79,7 +78,7 @@ pub enum Command {
     /// Hold off alerts, Events and repairs for a time, or show whether they are; a change needs root
     Maintenance(Period),
     /// Show what has changed, and when, also before a reboot
-    History(super::history::Options),
+    History(HistoryOptions),
     /// Compare two recordings or bundles: verdicts, versions and settings
     Diff {
         /// From a healthy node, or from before the fault
@@ -113,6 +112,8 @@ pub enum Command {
     Inspect {
         /// Where to write it; - is stdout [default: nodeready-NODE-TIME.tar.gz]
         file: Option<PathBuf>,
+        #[command(flatten)]
+        start: Since,
     },
     /// Make a service wait before it starts, with a drop-in
     Gate {
@@ -125,6 +126,13 @@ pub enum Command {
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
     Manuals { directory: PathBuf },
+    /// What the chart's canary runs
+    #[command(hide = true)]
+    CanaryPod {
+        /// Exit at once: with 0 if the pod has its token, and with 1 if not
+        #[arg(long)]
+        has_token: bool,
+    },
     /// Tries Services from inside a canary, for another nodeready process
     #[command(hide = true)]
     PodTraffic { targets: String },
@@ -158,4 +166,20 @@ pub enum GateAction {
         #[arg(long, value_parser = parse_duration)]
         timeout: Duration,
     },
+}
+
+impl Command {
+    pub fn looks_at_host(&self) -> bool {
+        match self {
+            Command::Check { from, .. } => from.is_empty(),
+            Command::Config { quiet } => !quiet,
+            Command::Diff { .. }
+            | Command::Explain { .. }
+            | Command::Manuals { .. }
+            | Command::CanaryPod { .. }
+            | Command::PodTraffic { .. }
+            | Command::Helper { .. } => false,
+            _ => true,
+        }
+    }
 }

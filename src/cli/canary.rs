@@ -3,8 +3,8 @@
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
-use super::output::complain;
 pub use crate::canary::NoResult;
+use crate::console::complain;
 use crate::facts::starts::Canary;
 use crate::http::{client, control};
 use crate::monitor::Monitor;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::canary::{self, Interrupts, NoResult};
-use super::options::Question;
-use super::output::{self, Channel, Saved, complain};
+use super::saving::{self, Saved};
 use super::{Exit, answer};
 use crate::base::clock::Moment;
 use crate::check::{POD_TRAFFIC, SECOND_SIGHTING, START, Status};
 use crate::config::Config;
+use crate::console::Question;
+use crate::console::{Channel, complain, refuse};
 use crate::facts::SlotSet;
 use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
@@ -33,9 +34,7 @@ pub async fn check(
 ) -> Result<Exit, String> {
     record.map_or(Ok(()), |file| Saved::Recording.may_go_to(file))?;
     let mut interrupts = with_canary.then(Interrupts::for_canary).transpose()?;
-    let Ok(monitor) =
-        Monitor::start(&config, Mode::Once).inspect_err(|why| output::refuse(ErrorCode::CannotProbe, why))
-    else {
+    let Ok(monitor) = Monitor::start(&config, Mode::Once).inspect_err(|why| refuse(ErrorCode::CannotProbe, why)) else {
         return Ok(Exit::CannotTell);
     };
     let (mut selection, mut at_best, mut has_started) = (question.selection(), Exit::Ready, false);
@@ -62,7 +61,7 @@ pub async fn check(
     let report = recording.replay();
     selection.strict.extend((has_started && lacks_traffic(&report)).then(|| POD_TRAFFIC.id.to_owned()));
     let exit = answer(&selection, question.output, &report, Channel::beside(record))?;
-    record.map_or(Ok(()), |file| output::save(file, Saved::Recording, output::recording_of(&recording).as_bytes()))?;
+    record.map_or(Ok(()), |file| saving::save(file, Saved::Recording, saving::recording_of(&recording).as_bytes()))?;
     Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
 }
 

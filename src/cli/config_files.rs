@@ -9,6 +9,7 @@ use crate::base::text::one_line;
 use crate::check;
 use crate::config::{Config, Flaw, Value, conditions, keys, merge_sound_part};
 use crate::facts::trust::Untrusted;
+use crate::host::pod::Chart;
 use crate::host::{HostFs, Owners, Trusted, read_regular_file};
 use crate::report::verify_conditions;
 
@@ -29,14 +30,9 @@ pub fn load_sound_part(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Con
     if let Some(directory) = Installation::detect().state_directory {
         config.set(keys::STATE_DIRECTORY.name, Value::Text(directory), "the snap");
     }
-    let drop_ins = drop_ins(main).map_err(|why| flaws.push(Flaw::of_file(why))).unwrap_or_default();
-    let is_absent = matches!(main.symlink_metadata(), Err(error) if error.kind() == ErrorKind::NotFound);
-    for path in (file.is_some() || !is_absent).then(|| main.to_owned()).into_iter().chain(drop_ins) {
-        match read(&path) {
-            Ok(text) => flaws.extend(merge_sound_part(&mut config, &shown(&path), &text, &check::names())),
-            Err(why) if Some(&*path) == file => return Err(why),
-            Err(why) => flaws.push(Flaw::of_file(why)),
-        }
+    match Chart::of_this_pod().filter(|_| file.is_none()) {
+        Some(chart) => flaws.extend(merge_values(&mut config, &chart.config)),
+        None => flaws.extend(merge_files(&mut config, main, file.is_some())?),
     }
     if let Some((root, setting)) = config.text(&keys::HOST_ROOT).zip(config.get(&keys::HOST_ROOT))
         && !Path::new(root).is_dir()
@@ -53,6 +49,29 @@ pub fn load_sound_part(file: Option<&Path>, listen: &[SocketAddr]) -> Result<Con
     }
     config.flaws = flaws;
     Ok(config)
+}
+
+fn merge_files(config: &mut Config, main: &Path, is_named: bool) -> Result<Vec<Flaw>, String> {
+    let mut flaws = Vec::new();
+    let drop_ins = drop_ins(main).map_err(|why| flaws.push(Flaw::of_file(why))).unwrap_or_default();
+    let is_absent = matches!(main.symlink_metadata(), Err(error) if error.kind() == ErrorKind::NotFound);
+    for path in (is_named || !is_absent).then(|| main.to_owned()).into_iter().chain(drop_ins) {
+        match read(&path) {
+            Ok(text) => flaws.extend(merge_sound_part(config, &shown(&path), &text, &check::names())),
+            Err(why) if is_named && path == main => return Err(why),
+            Err(why) => flaws.push(Flaw::of_file(why)),
+        }
+    }
+    Ok(flaws)
+}
+
+/// The chart gives them as JSON, since Helm's TOML has a decimal point in every number.
+fn merge_values(config: &mut Config, json: &str) -> Vec<Flaw> {
+    const ORIGIN: &str = "the chart's config";
+    match serde_json::from_str::<toml::Table>(json) {
+        Ok(table) => merge_sound_part(config, ORIGIN, &table.to_string(), &check::names()),
+        Err(error) => vec![Flaw::of_file(format!("{ORIGIN}: {}", one_line(&error.to_string())))],
+    }
 }
 
 /// A config can name commands, which run as root.

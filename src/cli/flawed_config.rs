@@ -3,8 +3,8 @@
 use super::arguments::Arguments;
 use super::config_files;
 use super::installation::Installation;
-use super::output::complain;
 use crate::config::{Config, keys};
+use crate::console::complain;
 use crate::http::client::{Client, Refusal};
 
 /// What a command cannot do without.

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::installation::Installation;
-use super::output::print;
 use crate::base::clock::parse_duration;
 use crate::base::text::{file_name, one_line, parent};
 use crate::base::{Stage, Subject};
 use crate::config::{Config, UNIT_KINDS, ValueType, keys};
+use crate::console::print;
 use crate::discover::{known_units, ordering, subject_of};
 use crate::host::program::run_tool;
 use crate::host::{HostFs, Owners, Trusted};

@@ -6,11 +6,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::gate::own_root;
 use super::installation::Installation;
-use super::output::print;
 use super::source::Source;
 use crate::base::Subject;
 use crate::base::clock::Moment;
 use crate::config::{Config, Value, keys};
+use crate::console::print;
 use crate::discover::distribution_of;
 use crate::http::client::Client;
 use crate::monitor::Monitor;

@@ -14,12 +14,11 @@ mod hold;
 mod inspect;
 mod installation;
 mod manuals;
-mod options;
-mod output;
 mod pods;
 mod progress;
 mod recording_file;
 mod replay;
+mod saving;
 mod settings;
 mod silence;
 mod source;
@@ -33,55 +32,40 @@ use clap::{CommandFactory, Parser};
 use self::arguments::{Arguments, Command, GateAction};
 use self::flawed_config::{Need, SoundPart};
 use self::installation::Installation;
-use self::options::{Format, Output, Question};
-use self::output::{Channel, complain, print, refuse};
 use crate::config::{Config, keys};
+use crate::console::{Channel, Exit, Failure, Format, Question, answer, complain, exit_with_usage, print, refuse};
+use crate::host::pod;
 use crate::http::client::{Client, Refusal};
 use crate::render::{Document, ErrorCode};
 use crate::report::gate::Gate;
-use crate::report::{Readiness, Report, Selection};
 use crate::{daemon, host, http, probe, publish, render, store};
-
-#[derive(Clone, Copy)]
-enum Exit {
-    Ready = 0,
-    NotReady = 1,
-    Usage = 2,
-    CannotTell = 3,
-}
-
-impl From<Readiness> for Exit {
-    fn from(state: Readiness) -> Exit {
-        match state {
-            Readiness::Ready => Exit::Ready,
-            Readiness::NotReady | Readiness::Inapplicable => Exit::NotReady,
-            Readiness::CannotTell => Exit::CannotTell,
-        }
-    }
-}
-
-/// Why a command has no answer.
-struct Failure(ErrorCode, String);
-
-impl From<String> for Failure {
-    fn from(why: String) -> Failure {
-        Failure(ErrorCode::BadRequest, why)
-    }
-}
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|mut error| {
         hints::add_to(&mut error);
-        if error.use_stderr() {
-            output::error_as_json(ErrorCode::BadRequest, error.to_string().split("\n\n").next().unwrap_or_default());
-        }
-        error.exit()
+        exit_with_usage(&error)
     });
-    let exit = dispatch(&arguments).unwrap_or_else(|Failure(code, why)| {
+    let exit = dispatch_on_host(&arguments).unwrap_or_else(|Failure(code, why)| {
         refuse(code, &why);
         Exit::Usage
     });
     ExitCode::from(exit as u8)
+}
+
+/// From a pod, all would look broken.
+fn dispatch_on_host(arguments: &Arguments) -> Result<Exit, Failure> {
+    // A config of its own says with `host.root` where the host is.
+    let has_config = || arguments.config.is_some() || Installation::detect().config_file.exists();
+    if !arguments.command.as_ref().is_none_or(Command::looks_at_host) || !pod::is_in_pod() || has_config() {
+        return dispatch(arguments);
+    }
+    if matches!(arguments.command, Some(Command::Gate { .. })) {
+        return Err("a gate runs nodeready from the host, so it takes a package and not a pod".to_owned().into());
+    }
+    pod::on_host(|| dispatch(arguments)).unwrap_or_else(|why| {
+        refuse(ErrorCode::CannotProbe, &why);
+        Ok(Exit::CannotTell)
+    })
 }
 
 fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
@@ -103,7 +87,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
     let outcome = match command {
         Command::Serve { trace } => {
             let (file, listen) = (arguments.config.clone(), arguments.listen.clone());
-            block_on(daemon::serve(move || config_files::load(file.as_deref(), &listen), trace.as_deref())).map(done)
+            let load = move || config_files::load(file.as_deref(), &listen);
+            block_on(daemon::serve(load, arguments.config.clone(), trace.as_deref())).map(done)
         }
         Command::Check { question, from, .. } if !from.is_empty() => {
             return replay::check(from, question, arguments.config.as_ref().map(|_| config()).transpose()?.as_ref());
@@ -113,6 +98,10 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         }
         Command::Status(question) => block_on(status(sound(Need::Verdict)?.daemon(), question)),
         Command::Pods { pod, output } => block_on(pods::run(sound(Need::Verdict)?.daemon(), pod.as_deref(), *output)),
+        Command::CanaryPod { has_token: true } => {
+            Ok(if crate::canary::inside::has_token() { Exit::Ready } else { Exit::NotReady })
+        }
+        Command::CanaryPod { has_token: false } => block_on(crate::canary::inside::idle()).map(done),
         Command::PodTraffic { targets } => Channel::Stdout
             .write(&Document::json(&block_on(probe::services::from_pod::from_inside(targets))?))
             .map(done),
@@ -135,9 +124,9 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         }
         Command::Reload => block_on(reload(load(), arguments.config.is_none())).map(done),
         Command::Unpublish => block_on(publish::unpublish(&config()?)).map(done),
-        Command::Inspect { file } => {
-            file.as_deref().map_or(Ok(()), |file| output::Saved::Bundle.may_go_to(file))?;
-            block_on(inspect::inspect(sound(Need::HOST)?.config, file.as_deref())).map(done)
+        Command::Inspect { file, start } => {
+            file.as_deref().map_or(Ok(()), |file| saving::Saved::Bundle.may_go_to(file))?;
+            block_on(inspect::inspect(sound(Need::HOST)?.config, file.as_deref(), start.since)).map(done)
         }
         Command::Gate { action } => {
             let lenient = || flawed_config::for_gate(arguments);
@@ -164,8 +153,8 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
             manuals::write(directory).map(done).map_err(|error| format!("{}: {error}", directory.display()))
         }
         Command::Helper { root } => {
-            let jobs =
-                [&probe::all::jobs()[..], &crate::canary::jobs(), store::silences::JOBS, store::history::JOBS].concat();
+            let of_store = [store::silences::JOBS, store::history::JOBS, store::answers::JOBS].concat();
+            let jobs = [&probe::all::jobs()[..], &crate::canary::jobs(), &of_store, daemon::JOBS].concat();
             host::helper::serve(root.as_deref(), &jobs).map(done).map_err(|error| error.to_string())
         }
     };
@@ -218,11 +207,4 @@ async fn status(daemon: Client<'_>, question: &Question) -> Result<Exit, String>
             Ok(Exit::CannotTell)
         }
     }
-}
-
-fn answer(selection: &Selection, output: Option<Output>, report: &Report, channel: Channel) -> Result<Exit, String> {
-    selection.verify(report)?;
-    let verdict = selection.apply(report);
-    channel.show(&verdict, output)?;
-    Ok(verdict.state.into())
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::options::Output;
-use super::output::Channel;
+use crate::console::Channel;
+use crate::console::Output;
 use crate::render::Document;
 use crate::report::Verdict;
 

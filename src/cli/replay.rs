@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::options::{Format, Output, Question};
-use super::output::{Channel, complain, print};
 use super::recording_file::load;
 use super::{Exit, Failure, answer};
 use crate::base::text::one_line;
 use crate::config::Config;
+use crate::console::{Channel, complain, print};
+use crate::console::{Format, Output, Question};
 use crate::render::comparison::{self, Groups};
 use crate::render::{self, Document, ErrorCode};
 use crate::report::{Diff, Readiness, Report};

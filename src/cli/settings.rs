@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::output::{complain, print};
 use crate::base::text::{is_unsafe, one_line};
 use crate::check::CHECKS;
 use crate::config::{Config, Setting, Value, ValueType, conditions, custom, keys};
+use crate::console::{complain, print};
 use crate::facts::{ErrorKind, Facts};
 use crate::monitor::Monitor;
 use crate::probe::Mode;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::options::Format;
-use super::output::{Channel, complain, print};
 use crate::base::Redacted;
-use crate::base::clock::{Moment, parse_duration_with_unit};
+use crate::base::clock::Moment;
 use crate::base::text::{nearest, one_line};
 use crate::check::{self, Reason};
 use crate::config::custom::ID_PREFIX;
 use crate::config::{Config, keys};
+use crate::console::{Channel, complain, print};
+use crate::console::{Format, Period};
 use crate::facts::silence::Silence;
 use crate::facts::{ErrorKind, ProbeError};
 use crate::host::Host;
@@ -26,26 +26,6 @@ const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 const POLL_SPACING: Duration = Duration::from_millis(50);
 const POLLS: u32 = 100;
 
-#[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("change").args(["length", "end"]))]
-pub struct Period {
-    /// How long it lasts, such as 30m, 2h or 7d
-    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration_with_unit, requires = "reason")]
-    length: Option<Duration>,
-    /// Why, for those who see it; with --end, which one to end
-    #[arg(long, value_name = "TEXT", requires = "change")]
-    reason: Option<String>,
-    /// End it now; of several, your own that would end first
-    #[arg(long)]
-    end: bool,
-    /// List those that are in force, as with no other option
-    #[arg(long, conflicts_with_all = ["length", "end"])]
-    list: bool,
-    /// The format
-    #[arg(long, short, default_value = "text")]
-    output: Format,
-}
-
 pub enum Subject<'a> {
     Node,
     /// `CHECK` or `CHECK/REASON`, or none for the list.
@@ -56,7 +36,7 @@ pub async fn apply(config: &Config, subject: Subject<'_>, period: &Period) -> Re
     let helper = Host::start(config.text(&keys::HOST_ROOT))
         .map_err(|error| format!("cannot start the helper process: {error}"))?;
     let host = helper.for_caller("silence", JOBS);
-    let covers = match (subject, period.end || period.length.is_some()) {
+    let covers = match (subject, period.is_change()) {
         (Subject::Node, true) => None,
         (Subject::Check(Some(name)), true) if period.end => Some(name.to_owned()),
         (Subject::Check(Some(name)), true) => Some(verified(config, name)?),

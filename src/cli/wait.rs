@@ -8,15 +8,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::canary::{self, Interrupts, NoResult};
 use super::deadlock::Lookout;
-use super::options::{Output, Question};
-use super::output::{Channel, complain, error_as_json, refuse};
 use super::progress::ProgressLine;
 use super::source::{Source, start_own_probes};
 use super::{Exit, Failure, check};
 use crate::base::Stage;
-use crate::base::clock::parse_duration;
 use crate::check::{POD_TRAFFIC, START};
 use crate::config::Config;
+use crate::console::{Channel, complain, error_as_json, refuse};
+use crate::console::{Output, Question, Terms};
 use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::probe::Mode;
@@ -32,31 +31,9 @@ const CANARY_SPACING: Duration = Duration::from_secs(10);
 
 const ETCD_REDUNDANCY: &str = "etcd.redundancy";
 
-#[derive(clap::Args)]
-pub struct Terms {
-    /// Give up after this long; 0 waits for ever
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
-    timeout: Duration,
-    /// Return only once it has been ready for this long
-    #[arg(long, value_name = "DURATION", default_value = "0s", default_value_if("upgrade", "true", "15s"))]
-    #[arg(value_parser = parse_duration)]
-    stable_for: Duration,
-    /// Give up as soon as a cause is not expected to end by itself
-    #[arg(long)]
-    fail_fast: bool,
-    /// Also wait until a test pod has run, and remove it; needs root
-    #[arg(long)]
-    canary: bool,
-    /// Before and after an upgrade: --strict etcd.redundancy, --stable-for 15s, and --canary on a host that runs pods
-    #[arg(long)]
-    upgrade: bool,
-}
-
 pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Result<Exit, Failure> {
     let Terms { timeout, stable_for, fail_fast, canary, upgrade } = *terms;
-    if !timeout.is_zero() && stable_for >= timeout {
-        return Err(format!("--stable-for {stable_for:?} cannot be met within --timeout {timeout:?}").into());
-    }
+    terms.verify()?;
     let mut selection = question.selection();
     selection.strict.extend(upgrade.then(|| ETCD_REDUNDANCY.to_owned()));
     let (needs_canary, canary) = (canary, canary || upgrade);

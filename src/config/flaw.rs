@@ -5,7 +5,7 @@ use super::keys;
 /// The keys that say where nodeready's own files are.
 const PLACES: [&str; 3] = [keys::HOST_ROOT.name, keys::STATE_DIRECTORY.name, keys::HTTP_CONTROL_SOCKET.name];
 /// No verdict depends on the keys of these tables.
-const TABLES_OF_OUTPUT: [&str; 3] = ["http", "publish", super::conditions::TABLE];
+const TABLES_OF_OUTPUT: [&str; 4] = ["http", "publish", "kubectl", super::conditions::TABLE];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flaw {

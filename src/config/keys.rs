@@ -22,6 +22,7 @@ keys! {
     HTTP_REMOTE_DETAIL: bool, "http.remote-detail", ValueType::Switch;
     HTTP_CONTROL_SOCKET: String, "http.control-socket", ValueType::Path;
     PUBLISH_NODE_CONDITION: bool, "publish.node-condition", ValueType::Switch;
+    KUBECTL_REQUESTS: bool, "kubectl.requests", ValueType::Switch;
     HOST_ROOT: String, "host.root", ValueType::Path;
     NODE_NAME: String, "node.name", ValueType::Name;
     NODE_DISTRIBUTION: String, "node.distribution", ValueType::OneOf(&["kubeadm", "k8s-snap", "microk8s", "k3s", "rke2", "k0s", "charmed", "eks", "gke", "aks", "openshift", "kubespray", "kind", "custom"]);
@@ -74,6 +75,8 @@ keys! {
     WARN_CERTIFICATE_DAYS: u64, "warn.certificate-days", ValueType::Number(0, 300);
     WARN_CLOCK_SECONDS: u64, "warn.clock-seconds", ValueType::Number(2, 86_400);
 }
+
+pub const ON_BY_DEFAULT: &[&str] = &[CANARY_AUTOMATIC.name, KUBECTL_REQUESTS.name];
 
 const PERCENT: ValueType = ValueType::Number(0, 90);
 

@@ -6,6 +6,8 @@ mod flaw;
 pub mod keys;
 mod parse;
 mod pattern;
+#[cfg(test)]
+mod schema_tests;
 mod tables;
 mod value;
 
@@ -205,18 +207,14 @@ impl Config {
     }
 
     pub fn is_on(&self, key: &Key<bool>) -> bool {
-        self.value(key.name) == Some(&Value::Switch(true))
-    }
-
-    pub fn starts_canaries(&self) -> bool {
-        self.value(keys::CANARY_AUTOMATIC.name) != Some(&Value::Switch(false))
+        self.value(key.name).map_or(keys::ON_BY_DEFAULT.contains(&key.name), |value| *value == Value::Switch(true))
     }
 
     /// The value of a key that is neither set nor detected, if it has one.
     pub fn default_of(name: &str, kind: ValueType) -> Option<Value> {
         match kind {
             ValueType::Addresses => Some(Value::List(DEFAULT_LISTEN.map(String::from).into())),
-            ValueType::Switch => Some(Value::Switch(name == keys::CANARY_AUTOMATIC.name)),
+            ValueType::Switch => Some(Value::Switch(keys::ON_BY_DEFAULT.contains(&name))),
             _ if kind.may_be_empty() => Some(Value::List(Vec::new())),
             ValueType::Number(..) => usual_threshold(name).map(Value::Number),
             _ if name == keys::STATE_DIRECTORY.name => Some(Value::Text(DEFAULT_STATE_DIRECTORY.into())),

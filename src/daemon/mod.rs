@@ -1,9 +1,12 @@
 //! `nodeready serve`, and all that only the daemon does.
 
+mod chart;
 mod logging;
+mod requests;
 mod service;
 mod storing;
 mod supervisor;
 
 pub use logging::log_if_asked;
+pub use requests::JOBS;
 pub use service::serve;

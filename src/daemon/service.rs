@@ -1,6 +1,6 @@
 //! `nodeready serve`: the listeners, and what the journal and systemd are told.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::logging::{NonBlockingWriter, start_logging};
-use super::storing;
 use super::supervisor::Supervisor;
+use super::{chart, requests, storing};
 use crate::base::clock::Tick;
 use crate::check::Status;
 use crate::config::Config;
 use crate::host::hardening;
+use crate::host::pod::Chart;
 use crate::monitor::{Monitor, Snapshot};
 use crate::net::AbortOnDrop;
 use crate::probe::Mode;
@@ -27,8 +28,10 @@ const LAST_ANSWERS: Duration = Duration::from_millis(200);
 const LAST_WRITE: Duration = Duration::from_secs(2);
 const WATCHDOG_SPACING: Duration = Duration::from_secs(10);
 
+/// `config_file` is the one that was named, for the commands that requests ask for.
 pub async fn serve(
     load: impl Fn() -> Result<Config, String> + Send + Sync + 'static,
+    config_file: Option<PathBuf>,
     trace: Option<&Path>,
 ) -> Result<(), String> {
     let config = &load()?;
@@ -36,9 +39,26 @@ pub async fn serve(
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let hangups = listen_for(SignalKind::hangup())?;
+    let mut stopped = std::pin::pin!(async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
 
-    let mode = if std::env::var_os("NOTIFY_SOCKET").is_some() { Mode::Service } else { Mode::Command };
-    if mode == Mode::Service {
+    let chart = Chart::of_this_pod();
+    let mode = match chart {
+        Some(_) => Mode::Pod,
+        None if std::env::var_os("NOTIFY_SOCKET").is_some() => Mode::Service,
+        None => Mode::Command,
+    };
+    if mode == Mode::Pod {
+        tokio::select! {
+            () = chart::until_no_service() => {}
+            () = &mut stopped => return Ok(()),
+        }
+    }
+    if mode.is_installed() {
         hardening::secure();
     }
     let (systemd, monitor) = (NonBlockingWriter::to_systemd()?, Monitor::start(config, mode)?);
@@ -54,21 +74,35 @@ pub async fn serve(
     let repairing = AbortOnDrop::spawn(publish::repair_conditions::publish(monitor.clone(), mode));
     tokio::spawn(canary::sweep(monitor.clone()));
     let canaries = tokio::spawn(canary::start_when_needed(monitor.clone()));
-    tokio::spawn(storing::store_starts_and_tunnels(monitor.clone()));
-    tokio::spawn(storing::store_silences(monitor.clone()));
+    let storing = [
+        AbortOnDrop::spawn(storing::store_starts_and_tunnels(monitor.clone())),
+        AbortOnDrop::spawn(storing::store_silences(monitor.clone())),
+    ];
+    let answering =
+        mode.is_installed().then(|| AbortOnDrop::spawn(requests::answer_requests(monitor.clone(), config_file)));
     let history = tokio::spawn(storing::store_history(monitor.clone()));
     // This says that the daemon answers. The node's verdict goes in the status line.
     systemd.notify(NotifyState::Ready);
-    tokio::select! {
+    let makes_way = tokio::select! {
         () = announce(&monitor, &systemd, &note) => return Err("the checks have stopped, which is a bug in nodeready".to_owned()),
-        () = supervisor.run(hangups) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+        () = supervisor.run(hangups) => false,
+        () = stopped => false,
+        () = chart::until_service_runs(), if mode == Mode::Pod => true,
+    };
     monitor.is_stopping.send_replace(true);
-    drop((publishing, repairing));
+    drop((publishing, repairing, answering));
     let last_write = tokio::time::timeout(LAST_WRITE, futures_util::future::join(history, canaries));
-    let _ = tokio::join!(publish::mark_stopped(&monitor, mode), last_write, tokio::time::sleep(LAST_ANSWERS));
+    let leave = async {
+        match &chart {
+            _ if makes_way => {}
+            Some(chart) => {
+                drop(storing);
+                chart::leave(&monitor, chart).await;
+            }
+            None => publish::mark_stopped(&monitor, mode).await,
+        }
+    };
+    let _ = tokio::join!(leave, last_write, tokio::time::sleep(LAST_ANSWERS));
     Ok(())
 }
 

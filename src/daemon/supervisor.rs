@@ -41,7 +41,7 @@ impl Supervisor {
             Supervisor { monitor: monitor.clone(), listeners, load, orders, note: Default::default(), taken: None };
         log_notices(&monitor.config());
         supervisor.listeners.apply(&monitor.config()).await?;
-        if let Some(&address) = supervisor.listeners.taken().first().filter(|_| mode != Mode::Service) {
+        if let Some(&address) = supervisor.listeners.taken().first().filter(|_| !mode.is_installed()) {
             return Err(format!(
                 "{}. Stop that, or give another address with --listen",
                 supervisor.in_use(address).await
@@ -57,7 +57,10 @@ impl Supervisor {
             tokio::select! {
                 _ = hangups.recv() => drop(self.reload().await),
                 Some((order, outcome)) = self.orders.recv() => drop(outcome.send(self.obey(order).await)),
-                () = sleep(PORT_RETRY), if self.taken.is_some() => drop(self.listeners.apply(&self.monitor.config()).await),
+                () = sleep(PORT_RETRY), if self.taken.is_some() || self.listeners.is_control_taken() => {
+                    let _ = self.listeners.apply(&self.monitor.config()).await;
+                    let _ = self.listeners.apply_control(&self.monitor.config()).await;
+                }
             }
         }
     }

@@ -16,6 +16,12 @@ use crate::config::Pattern;
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 /// The type of the Node's condition that nodeready publishes.
 pub const CHECKS_CONDITION: &str = "NodeReadyChecks";
+/// The annotation that has that condition's causes, warnings and silences as data.
+pub const STATUS_ANNOTATION: &str = "nodeready/status";
+/// An annotation's name is one of these and a request's id.
+pub const REQUEST_PREFIX: &str = "request.nodeready/";
+pub const ANSWER_PREFIX: &str = "answer.nodeready/";
+pub const REQUEST_LIMIT: usize = 4096;
 /// Begins the message of each further condition, by which one that is no longer configured is known as ours.
 pub const OWN_MESSAGE: &str = "nodeready: ";
 
@@ -77,6 +83,23 @@ pub struct Node {
     pub has_provider: bool,
     /// The date of the reply to a direct request, and when that came.
     pub server_clock: Option<crate::base::clock::Moment>,
+    /// No check needs them.
+    #[serde(skip)]
+    pub annotations: OwnAnnotations,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OwnAnnotations {
+    pub status: Option<String>,
+    /// By id. One that is past the limit is `None`.
+    pub requests: BTreeMap<String, Option<String>>,
+    /// Their ids.
+    pub answers: BTreeSet<String>,
+}
+
+/// An id also names a file.
+pub fn is_request_id(id: &str) -> bool {
+    id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -126,9 +149,20 @@ pub struct Pod {
     pub request: Option<Request>,
     /// When its grace period ends, while the kubelet has yet to finish its deletion.
     pub stop_by: Option<Tick>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of_chart: Option<ChartPod>,
     /// Only probes need it.
     #[serde(skip)]
     pub secret_sources: SecretSources,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChartPod {
+    /// It shares the host's pids, so only an administrator can have made it.
+    Daemon,
+    /// Anybody can make such a pod, so only `Facts::canary_pod` counts. `revision` is that of its DaemonSet's template.
+    Canary { revision: String },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,6 +182,14 @@ impl Pod {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    pub fn is_own_daemon(&self) -> bool {
+        self.of_chart == Some(ChartPod::Daemon)
+    }
+
+    pub fn canary_revision(&self) -> Option<&String> {
+        if let Some(ChartPod::Canary { revision }) = &self.of_chart { Some(revision) } else { None }
+    }
+
     pub fn has_finished(&self) -> bool {
         matches!(self.phase.as_str(), "Succeeded" | "Failed")
     }
@@ -161,7 +203,10 @@ impl Pod {
     /// Any user can give a pod a priority class or an owner, but only a privileged one a host path or `kube-system`.
     pub fn required_daemon_set(&self) -> Option<String> {
         let is_required = self.mounts_cni || (self.node_critical && self.namespace == SYSTEM_NAMESPACE);
-        self.daemon_set.as_ref().filter(|_| is_required).map(|name| format!("{}/{name}", self.namespace))
+        self.daemon_set
+            .as_ref()
+            .filter(|_| is_required && !self.is_own_daemon())
+            .map(|name| format!("{}/{name}", self.namespace))
     }
 
     pub fn is_network_agent(&self) -> bool {
@@ -175,19 +220,22 @@ impl Pod {
 
     /// Only an administrator can have made it.
     pub fn is_of_system(&self) -> bool {
-        self.namespace == SYSTEM_NAMESPACE || self.required_daemon_set().is_some()
+        self.namespace == SYSTEM_NAMESPACE || self.required_daemon_set().is_some() || self.is_own_daemon()
     }
 
     /// Whether the node depends on this pod, if it is not a static one. `patterns` are those of `pods.require`.
     pub fn is_required(&self, patterns: &[Pattern]) -> bool {
-        self.required_daemon_set().is_some() || patterns.iter().any(|pattern| pattern.matches(&self.full_name()))
+        self.required_daemon_set().is_some() || self.is_chosen(patterns)
     }
 
     /// Of those, only the network plugin's, the Service proxy's and the operator's choice decide readiness.
     pub fn decides(&self, patterns: &[Pattern]) -> bool {
         let serves_network = self.mounts_cni || is_service_proxy(&self.namespace, &self.name);
-        (serves_network && self.required_daemon_set().is_some())
-            || patterns.iter().any(|it| it.matches(&self.full_name()))
+        (serves_network && self.required_daemon_set().is_some()) || self.is_chosen(patterns)
+    }
+
+    fn is_chosen(&self, patterns: &[Pattern]) -> bool {
+        self.of_chart.is_none() && patterns.iter().any(|pattern| pattern.matches(&self.full_name()))
     }
 
     /// One of its init containers runs, or has failed.
@@ -201,14 +249,17 @@ pub fn is_service_proxy(namespace: &str, name: &str) -> bool {
     namespace == SYSTEM_NAMESPACE && name.starts_with("kube-proxy")
 }
 
+/// Such a name is safe in a URL's path and on a command line.
+pub fn is_object_name(name: &str) -> bool {
+    name.len() <= 253
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
+}
+
 /// Reads `NAMESPACE/NAME` as a user types it. A name alone is in the namespace `default`, as for kubectl.
 pub fn pod_named(typed: &str) -> Result<String, String> {
     let (namespace, name) = typed.split_once('/').unwrap_or(("default", typed));
-    let is_name = |it: &str| {
-        (1..=253).contains(&it.len())
-            && it.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
-    };
-    if is_name(namespace) && is_name(name) {
+    if is_object_name(namespace) && is_object_name(name) {
         Ok(format!("{namespace}/{name}"))
     } else {
         Err("give the pod as NAMESPACE/NAME, in small letters, digits, dots and dashes".to_owned())

@@ -78,7 +78,7 @@ impl ProbeError {
             }
             io::ErrorKind::InvalidData => ErrorKind::Invalid,
             // This process has run out of descriptors, which says nothing about what it wanted to open.
-            _ if error.raw_os_error() == Some(nix::libc::EMFILE) => ErrorKind::Internal,
+            _ if error.raw_os_error() == Some(syscalls::Errno::EMFILE.into_raw()) => ErrorKind::Internal,
             _ => ErrorKind::Failed,
         };
         ProbeError::new(kind, format!("{subject}: {error}"))

@@ -106,6 +106,15 @@ pub struct Registries {
     pub pulled: BTreeSet<String>,
 }
 
+impl Registries {
+    /// Whether this node gets through neither to that registry nor to another. One that answers tells every node the same.
+    pub fn is_cut_off(&self, name: &str) -> bool {
+        let is_on_the_way = |(_, it): (&Route, &Failure)| !matches!(it.step, PullStep::Certificate | PullStep::Answer);
+        self.tried.iter().all(|it| it.failure().is_some())
+            && self.tried.iter().any(|it| it.name == name && it.failure().is_some_and(is_on_the_way))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Registry {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Facts;
-use super::cluster::SYSTEM_NAMESPACE;
+use super::cluster::{Pod, SYSTEM_NAMESPACE};
 use super::kubelet::MAX_PODS;
 use super::needs::Uses;
 use crate::base::clock::Tick;
@@ -23,6 +23,13 @@ const FREE_SLOTS: u64 = 2;
 
 /// Begins the name of a canary's manifest, and of its pod.
 pub const CANARY_PREFIX: &str = "nodeready-canary-";
+
+/// The time that its DaemonSet gets to replace the chart's canary.
+pub const CANARY_POD_RETURNS: Duration = Duration::from_secs(45);
+pub const NAME_LABEL: &str = "app.kubernetes.io/name";
+/// That label's value on every canary.
+pub const CANARY_NAME: &str = "nodeready-canary";
+pub const CANARY_CONTAINER: &str = "canary";
 
 pub fn is_canary(namespace: &str, name: &str) -> bool {
     namespace == SYSTEM_NAMESPACE && name.starts_with(CANARY_PREFIX)
@@ -251,6 +258,21 @@ impl Facts {
         let is_burst =
             self.starts.known().is_some_and(|it| it.pods.iter().filter(|it| it.is_under_way()).count() >= BURST);
         if is_starved && is_burst { KUBELETS_TIMEOUT } else { HANG_LIMIT }
+    }
+
+    /// Whoever may make pods there could make a privileged one, so no tenant can.
+    pub fn chart_namespace(&self) -> Option<&str> {
+        self.pods.known()?.iter().find(|pod| pod.is_own_daemon()).map(|pod| pod.namespace.as_str())
+    }
+
+    /// The chart's canary on this node, also while it is being replaced.
+    pub fn canary_pod(&self) -> Option<&Pod> {
+        let canaries = self.pods.known()?.iter().filter(|pod| pod.canary_revision().is_some() && !pod.has_finished());
+        let is_administrators = |pod: &&Pod| {
+            pod.name.starts_with(CANARY_PREFIX)
+                && (pod.namespace == SYSTEM_NAMESPACE || Some(&*pod.namespace) == self.chart_namespace())
+        };
+        canaries.filter(is_administrators).max_by_key(|pod| pod.created)
     }
 
     /// The directory for a canary's manifest, or why none may be put there.

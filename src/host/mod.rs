@@ -11,6 +11,7 @@ pub mod hardening;
 pub mod helper;
 mod job;
 mod notifier;
+pub mod pod;
 mod pool;
 pub mod program;
 mod relay;

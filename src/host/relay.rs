@@ -123,10 +123,9 @@ impl Relay {
 
 impl Helper {
     fn spawn(root: Option<&str>) -> io::Result<Helper> {
-        // This path stays valid when an upgrade replaces the file. A helper that hangs must not hold our
-        // output open, so it gets none of it.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("nodeready").arg("helper").args(root).env_remove("NOTIFY_SOCKET");
+        // A helper that hangs must not hold our output open, so it gets none of it.
+        let mut command = Command::from(super::Trusted::own_program().into_command());
+        command.arg("helper").args(root).env_remove("NOTIFY_SOCKET");
         // glibc would give each of its threads a heap, which together outweigh all that it holds.
         command.env("MALLOC_ARENA_MAX", "1");
         // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.

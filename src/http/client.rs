@@ -14,19 +14,16 @@ use tokio::time::timeout;
 
 use super::CONFIG_HEADER;
 use super::query::Query;
-use crate::base::text::is_unsafe;
 use crate::config::{Config, keys};
 use crate::host::trust::Trusted;
 use crate::monitor::FRESH_LIMIT;
 use crate::report::changes::Change;
-use crate::report::{Entry, Pods, Report, Selection};
+use crate::report::{Pods, Report, Selection};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than the daemon takes to give up on an order.
 const ORDER_DEADLINE: Duration = Duration::from_secs(15);
 const REPLY_LIMIT: usize = 8 << 20;
-const CHECK_LIMIT: usize = 1000;
-const ID_LIMIT: usize = 200;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -155,13 +152,6 @@ async fn ask(
     tokio::join!(exchange, connection).0
 }
 
-/// What comes from a port may not drive a terminal. Reading `Redacted` sees to all but the names.
 pub fn parse_report(body: &[u8]) -> Option<Report> {
-    let report: Report = serde_json::from_slice(body).ok()?;
-    let is_name = |text: &str| text.len() <= ID_LIMIT && !text.contains(is_unsafe);
-    let is_sound = |entry: &Entry| {
-        [Some(&*entry.id), entry.reason.as_deref(), entry.blocked_by.as_deref()].into_iter().flatten().all(is_name)
-    };
-    (report.checks.len() <= CHECK_LIMIT && report.checks.iter().all(is_sound) && is_name(&report.role))
-        .then_some(report)
+    serde_json::from_slice(body).ok().filter(Report::is_safe_to_show)
 }

@@ -37,6 +37,8 @@ pub struct Listeners {
     /// `None` while another program holds it.
     ports: BTreeMap<SocketAddr, Option<JoinHandle<()>>>,
     control: Option<ControlSocket>,
+    /// Another daemon has it, as the chart's does until it has made way.
+    is_control_taken: bool,
 }
 
 struct ControlSocket {
@@ -55,7 +57,16 @@ impl Listeners {
         let [remote, local, root] =
             [Audience::Remote, Audience::Local, Audience::Root].map(|audience| router(monitor, audience, orders));
         let [on_ports, on_control] = Connections::budgets();
-        Listeners { remote, local, root, on_ports, on_control, ports: BTreeMap::new(), control: None }
+        Listeners {
+            remote,
+            local,
+            root,
+            on_ports,
+            on_control,
+            ports: BTreeMap::new(),
+            control: None,
+            is_control_taken: false,
+        }
     }
 
     /// Listens where `config` says, and nowhere else. A port that is in use is no error here, but shows in `taken`.
@@ -90,10 +101,14 @@ impl Listeners {
         if self.control.as_ref().is_some_and(|control| control.path == path) {
             return Ok(());
         }
-        match bind_control(path).await {
+        let bound = bind_control(path).await;
+        let is_taken = bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
+        let has_said_so = std::mem::replace(&mut self.is_control_taken, is_taken) && is_taken;
+        match bound {
             Ok(listener) => {
                 self.control = Some(ControlSocket { path: path.to_owned(), _task: self.accept_root(listener) })
             }
+            Err(_) if has_said_so => {}
             Err(error) if config.get(&keys::HTTP_CONTROL_SOCKET).is_none() => {
                 tracing::warn!(
                     "no control socket at {}, so root needs --listen to ask this daemon: {error}",
@@ -103,6 +118,10 @@ impl Listeners {
             Err(error) => return Err(format!("cannot listen on {}: {error}", path.display())),
         }
         Ok(())
+    }
+
+    pub fn is_control_taken(&self) -> bool {
+        self.is_control_taken
     }
 
     pub fn taken(&self) -> Vec<SocketAddr> {

@@ -6,10 +6,8 @@ use axum::response::Response;
 
 use super::caller::{Audience, Caller};
 use super::reply::{json, refuse};
-use crate::base::clock::Moment;
 use crate::facts::cluster::pod_named;
 use crate::render::ErrorCode;
-use crate::report::{Known, Pods};
 
 pub async fn pods(State(caller): State<Caller>, name: Option<Path<(String, String)>>, headers: HeaderMap) -> Response {
     if caller.audience() == Audience::Remote {
@@ -19,16 +17,9 @@ pub async fn pods(State(caller): State<Caller>, name: Option<Path<(String, Strin
         Ok(only) => only,
         Err(why) => return refuse(&headers, ErrorCode::BadRequest, &why),
     };
-    let (snapshot, now) = (caller.monitor.latest(), Moment::now());
-    let list = caller.monitor.with_facts(|facts| {
-        let known = Known { facts, config: &facts.config, starts: &snapshot.starts, report: &snapshot.report, now };
-        Pods::of(known, only.as_deref())
-    });
-    match list {
-        Ok(mut list) => {
-            list.pods.iter_mut().for_each(|pod| _ = pod.error.take_if(|_| caller.audience() != Audience::Root));
-            json(StatusCode::OK, &list)
-        }
+    match caller.monitor.pods(only.as_deref()) {
+        Ok(list) if caller.audience() == Audience::Root => json(StatusCode::OK, &list),
+        Ok(list) => json(StatusCode::OK, &list.without_quotes()),
         Err(why) => refuse(&headers, ErrorCode::CannotProbe, &why),
     }
 }

@@ -23,7 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::shared::{FreshnessFn, Shared};
 pub use self::snapshot::Snapshot;
-use crate::base::clock::Tick;
+use crate::base::clock::{Moment, Tick};
 use crate::check::Focus;
 use crate::config::custom::CustomCheck;
 use crate::config::{Config, keys};
@@ -33,7 +33,7 @@ use crate::host::{Host, JobKind};
 use crate::net::backoff::RetryAfter;
 use crate::probe::all::{self, Visitor};
 use crate::probe::{Context, Mode, Probe, Stream};
-use crate::report::{Recording, Selection, Timing};
+use crate::report::{Known, Pods, Recording, Selection, Timing};
 
 /// The longest wait for fresh facts: a run in progress, and then a new one.
 pub const FRESH_LIMIT: Duration = Duration::from_secs(25);
@@ -119,6 +119,17 @@ impl Monitor {
 
     pub fn with_facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
         read(&self.shared.facts.borrow())
+    }
+
+    /// The error says why nodeready cannot tell.
+    pub fn pods(&self, only: Option<&str>) -> Result<Pods, String> {
+        let (snapshot, now) = (self.latest(), Moment::now());
+        self.with_facts(|facts| {
+            Pods::of(
+                Known { facts, config: &facts.config, starts: &snapshot.starts, report: &snapshot.report, now },
+                only,
+            )
+        })
     }
 
     pub fn config(&self) -> Arc<Config> {

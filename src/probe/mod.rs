@@ -59,11 +59,18 @@ pub enum Mode {
     /// Gathers facts for a caller who judges them and exits.
     Once,
     Command,
+    /// The chart's daemon.
+    Pod,
     /// The main process of a unit, which may use that unit's cgroup.
     Service,
 }
 
 impl Mode {
+    /// It is the node's daemon, and not one that somebody runs by hand.
+    pub fn is_installed(self) -> bool {
+        self >= Mode::Pod
+    }
+
     pub fn follows_changes(self) -> bool {
         !matches!(self, Mode::Detect | Mode::Once)
     }

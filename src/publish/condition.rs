@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::events::Events;
 use super::writer::{WRITE_SPACING, Writer, reachable_node, server_now};
 use crate::config::keys;
-use crate::facts::cluster::{CHECKS_CONDITION, Condition};
+use crate::facts::cluster::{CHECKS_CONDITION, Condition, Node};
 use crate::monitor::{Monitor, Snapshot};
 use crate::net::backoff::jittered;
 use crate::probe::Mode;
 use crate::probe::api::Target;
-use crate::render;
+use crate::render::{self, NodeStatus};
 use crate::report::Report;
 
 /// With its jitter, a heartbeat comes every five to ten minutes.
@@ -57,10 +57,10 @@ impl Publisher<'_> {
     /// Returns how soon there is more to do, if no snapshot comes.
     async fn update(&mut self, snapshot: &Snapshot) -> Option<Duration> {
         let (steady, (target, seen)) = (self.steady.take(), self.monitor.with_facts(reachable_node)?);
-        let present = self.writer.newest(seen).checks;
+        let node = self.writer.newest(seen);
         if !self.monitor.config().is_on(&keys::PUBLISH_NODE_CONDITION) {
             // A daemon that somebody runs by hand must not remove the service's condition.
-            present.filter(|_| self.mode == Mode::Service || self.heartbeat.is_some())?;
+            node.checks.filter(|_| self.mode.is_installed() || self.heartbeat.is_some())?;
             let outcome = self.writer.patch_conditions(&target, &[(CHECKS_CONDITION.to_owned(), None)]).await;
             self.writer.rest_after(outcome).await;
             return Some(Duration::ZERO);
@@ -77,14 +77,14 @@ impl Publisher<'_> {
         let hold = if wanted.status == "Unknown" && report.maintenance.is_none() { UNKNOWN_FOR } else { STEADY_FOR };
         Some(match hold.checked_sub(since.elapsed()) {
             Some(left) => left,
-            None => self.reconcile(&target, present, wanted, report).await,
+            None => self.reconcile(&target, node, wanted, report).await,
         })
     }
 
     async fn reconcile(
         &mut self,
         target: &Target,
-        present: Option<Condition>,
+        Node { checks: present, annotations, .. }: Node,
         wanted: Condition,
         report: &Report,
     ) -> Duration {
@@ -99,7 +99,13 @@ impl Publisher<'_> {
             Some(_) => Some(REWORDING_SPACING.saturating_sub(age)),
             None => Some(Duration::ZERO),
         };
-        let due_in = change_in.unwrap_or(Duration::MAX).min(heartbeat - Instant::now());
+        // One that an admission rule removes must not be written again and again.
+        let (status, shown) = (NodeStatus::of(report), annotations.status.as_deref().and_then(NodeStatus::parse));
+        let annotate_in = shown.and_then(|shown| match shown.has_silences_of(&status) {
+            true => (!shown.has_troubles_of(&status)).then(|| REWORDING_SPACING.saturating_sub(age)),
+            false => Some(Duration::ZERO),
+        });
+        let due_in = change_in.into_iter().chain(annotate_in).fold(heartbeat - Instant::now(), Duration::min);
         if !due_in.is_zero() {
             let retry_in = self.events.post(&mut self.writer, target).await;
             self.writer.hang_up();
@@ -107,7 +113,7 @@ impl Publisher<'_> {
         }
         let today = Some(now.whole_second());
         let dated = Condition { heartbeat: today, since: present.and_then(|it| it.since).or(today), ..wanted };
-        let outcome = self.writer.patch_conditions(target, &[(CHECKS_CONDITION.to_owned(), Some(dated))]).await;
+        let outcome = self.writer.patch_verdict(target, dated, &status).await;
         if outcome.is_ok() {
             self.heartbeat = Some(Instant::now() + jittered(HEARTBEAT));
             if let Some(event) = change_in.and_then(|_| render::event(report)) {

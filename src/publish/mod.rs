@@ -1,4 +1,4 @@
-//! All that is written to the API server: the Node's conditions, and Events about them.
+//! What is written to the Node: its conditions, annotations and Events.
 
 pub mod condition;
 mod events;
@@ -6,4 +6,5 @@ pub mod repair_conditions;
 mod stop;
 mod writer;
 
-pub use stop::{mark_stopped, unpublish};
+pub use stop::{mark_stopped, remove_all, unpublish};
+pub use writer::{Writer, reachable_node, server_now};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::repair_conditions::{DAEMON_STOPPED, message_when_stopped};
+use super::repair_conditions::message_when_stopped;
 use super::writer::{Writer, server_now};
 use crate::config::conditions::ConditionRule;
 use crate::config::{Config, keys};
@@ -15,6 +15,7 @@ use crate::net::within;
 use crate::probe::Mode;
 use crate::probe::api::Target;
 use crate::probe::systemd::{is_restarting, is_shutting_down};
+use crate::render::DAEMON_STOPPED;
 
 /// Three of these fit well into the time that the unit has to stop.
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -31,7 +32,7 @@ pub async fn mark_stopped(monitor: &Monitor, mode: Mode) {
     let (known, mut kinds) =
         (monitor.with_facts(|facts| Target::of(facts).zip(facts.node().cloned())), published(&config));
     let Some((target, node)) = known.filter(|_| !kinds.is_empty()) else { return };
-    if mode == Mode::Service {
+    if mode.is_installed() {
         let (restarts, shuts_down) = tokio::join!(
             timeout(DEADLINE, is_restarting(&monitor.host)),
             timeout(DEADLINE, is_shutting_down(&monitor.host))
@@ -69,13 +70,27 @@ pub async fn mark_stopped(monitor: &Monitor, mode: Mode) {
 
 /// For a package that is being removed.
 pub async fn unpublish(config: &Config) -> Result<(), String> {
-    let gone: Vec<_> = published(config).into_iter().map(|kind| (kind, None)).collect();
-    if gone.is_empty() {
+    if published(config).is_empty() {
         return Ok(());
     }
     let monitor = Monitor::start(config, Mode::Detect)?;
     monitor.refresh(Duration::ZERO).await;
+    remove_all(&monitor).await
+}
+
+/// Removes the conditions, and the answers that nobody has fetched.
+pub async fn remove_all(monitor: &Monitor) -> Result<(), String> {
     let Some(target) = monitor.with_facts(Target::of) else { return Ok(()) };
-    let removed = Writer::new(&monitor).patch_conditions(&target, &gone).await;
-    if_present(removed).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
+    let conditions: Vec<_> = published(&monitor.config()).into_iter().map(|kind| (kind, None)).collect();
+    let answers: Vec<_> = monitor.with_facts(|facts| {
+        facts.node().iter().flat_map(|it| &it.annotations.answers).map(|id| (id.clone(), None)).collect()
+    });
+    let mut writer = Writer::new(monitor);
+    let remove = async {
+        if !conditions.is_empty() {
+            writer.patch_conditions(&target, &conditions).await?;
+        }
+        if answers.is_empty() { Ok(()) } else { writer.patch_answers(&target, &answers).await }
+    };
+    if_present(remove.await).map(drop).map_err(|error| format!("cannot remove the Node's condition: {error}"))
 }

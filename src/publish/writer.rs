@@ -1,20 +1,20 @@
-//! The only writes that nodeready makes to the cluster: its own conditions on its own Node, and Events about them.
+//! Writes its own conditions and annotations on its own Node, and Events.
 
 use std::time::Duration;
 
 use hyper::Method;
 use hyper::body::Bytes;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::base::clock::{Moment, whole_second};
-use crate::facts::cluster::{Condition, Node};
+use crate::facts::cluster::{ANSWER_PREFIX, CHECKS_CONDITION, Condition, Node, REQUEST_PREFIX, STATUS_ANNOTATION};
 use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::backoff;
 use crate::net::http::{Client, Message, refusal};
 use crate::probe::api::{DEADLINE, Target, objects};
-use crate::render::Event;
+use crate::render::{Event, NodeStatus};
 
 /// Bounds the writes of a node that flaps.
 pub const WRITE_SPACING: Duration = Duration::from_secs(10);
@@ -58,6 +58,27 @@ impl Writer {
         target: &Target,
         conditions: &[(String, Option<Condition>)],
     ) -> Result<(), ProbeError> {
+        let is_removed = conditions.iter().any(|(kind, condition)| kind == CHECKS_CONDITION && condition.is_none());
+        self.patch_status(target, conditions, is_removed.then_some(Value::Null)).await
+    }
+
+    /// Sets the `NodeReadyChecks` condition and its annotation at once.
+    pub async fn patch_verdict(
+        &mut self,
+        target: &Target,
+        condition: Condition,
+        status: &NodeStatus,
+    ) -> Result<(), ProbeError> {
+        let conditions = [(CHECKS_CONDITION.to_owned(), Some(condition))];
+        self.patch_status(target, &conditions, Some(json!(status).to_string().into())).await
+    }
+
+    async fn patch_status(
+        &mut self,
+        target: &Target,
+        conditions: &[(String, Option<Condition>)],
+        annotation: Option<Value>,
+    ) -> Result<(), ProbeError> {
         let item = |(kind, condition): &(String, Option<Condition>)| match condition {
             Some(condition) => json!({
                 "type": kind,
@@ -69,9 +90,35 @@ impl Writer {
             }),
             None => json!({"type": kind, "$patch": "delete"}),
         };
-        let patch = json!({"status": {"conditions": conditions.iter().map(item).collect::<Vec<_>>()}});
+        let mut patch = json!({"status": {"conditions": conditions.iter().map(item).collect::<Vec<_>>()}});
+        if let Some(annotation) = annotation {
+            patch["metadata"] = json!({"annotations": {STATUS_ANNOTATION: annotation}});
+        }
+        self.patch(target, "application/strategic-merge-patch+json", &patch).await
+    }
+
+    /// Puts an empty answer in the request's place. The server refuses that once the request is gone.
+    pub async fn take_request(&mut self, target: &Target, id: &str) -> Result<(), ProbeError> {
+        let path = |prefix: &str| format!("/metadata/annotations/{}{id}", prefix.replace('/', "~1"));
+        let patch = json!([{"op": "remove", "path": path(REQUEST_PREFIX)}, {"op": "add", "path": path(ANSWER_PREFIX), "value": ""}]);
+        self.patch(target, "application/json-patch+json", &patch).await
+    }
+
+    /// Sets each answer by its id, or removes it.
+    pub async fn patch_answers(
+        &mut self,
+        target: &Target,
+        answers: &[(String, Option<String>)],
+    ) -> Result<(), ProbeError> {
+        let named: Map<String, Value> =
+            answers.iter().map(|(id, text)| (format!("{ANSWER_PREFIX}{id}"), json!(text))).collect();
+        self.patch(target, "application/merge-patch+json", &json!({"metadata": {"annotations": named}})).await
+    }
+
+    /// The status takes annotations too, and no admission rule for the Node's spec stands in its way.
+    async fn patch(&mut self, target: &Target, kind: &'static str, patch: &Value) -> Result<(), ProbeError> {
         let path = format!("/api/v1/nodes/{}/status?fieldManager=nodeready", target.node);
-        let body = Some(("application/strategic-merge-patch+json", patch.to_string().into()));
+        let body = Some((kind, patch.to_string().into()));
         let body = self.send(target, Message { method: Method::PATCH, path: &path, body }).await?;
         self.written = Some(objects::node(&serde_json::from_slice(&body).map_err(|_| target.unreadable())?));
         Ok(())

@@ -8,6 +8,7 @@ use crate::report::{Entry, Readiness, Report, Selection, Verdict};
 
 pub const MAINTENANCE: &str = "Maintenance";
 pub const CHECKS_PASSED: &str = "ChecksPassed";
+pub const DAEMON_STOPPED: &str = "DaemonStopped";
 const SILENCED: &str = "Silenced";
 const ALL_WELL: &str = "nodeready finds nothing that keeps pods from running";
 
@@ -18,7 +19,7 @@ pub struct Event {
 }
 
 /// A controller may lift a taint on this condition's word, so that taint must not keep it False.
-fn verdict(report: &Report) -> Verdict {
+pub(super) fn verdict(report: &Report) -> Verdict {
     Selection { exclude: vec!["node.taints".to_owned()], ..Selection::default() }.apply(report)
 }
 

@@ -1,4 +1,4 @@
-//! `/metrics`. Every label takes its values from a fixed list or from the operator's config, never from the node.
+//! `/metrics`. Every label takes its values from a fixed list or from the operator's config, but for the Node's name.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::base::Stage;
 use crate::base::clock::Moment;
-use crate::check::{Clock, Focus, History, View, disk_headroom};
+use crate::check::{Clock, Focus, History, Status, View, disk_headroom};
 use crate::facts::{Facts, slots};
 use crate::report::{Readiness, Report, Selection, Target, Timing};
 
@@ -44,6 +44,11 @@ impl Metrics {
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+/// The encoder escapes nothing.
+fn safe_node_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
 }
 
 /// The name that JSON has for a value.
@@ -111,6 +116,10 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
         )
     });
     metrics.gauge("cause", "1 for each failure that no other explains", causes);
+    let warnings = report.checks.iter().filter(|entry| entry.status == Status::Warn);
+    let warnings = warnings
+        .map(|entry| (labels([("check", &entry.id), ("reason", entry.reason.as_deref().unwrap_or_default())]), 1.0));
+    metrics.gauge("warning", "1 for each check that warns", warnings);
     let measured = || {
         let all = report.checks.iter().flat_map(|entry| entry.measurements.iter().map(move |it| (entry, it)));
         all.map(|(entry, it)| (labels([("check", &entry.id), ("resource", &it.resource), ("of", &it.of)]), it))
@@ -131,8 +140,8 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
     metrics.gauge("build_info", "The version of nodeready", [(build, 1.0)]);
     metrics.gauge(
         "node_info",
-        "The distribution and role",
-        [(labels([("layout", &report.layout), ("role", &report.role)]), 1.0)],
+        "The Node's name, distribution and role",
+        [(labels([("node", &safe_node_name(&report.node)), ("layout", &report.layout), ("role", &report.role)]), 1.0)],
     );
     metrics.single(
         "config_reload_successful",

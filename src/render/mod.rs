@@ -8,6 +8,7 @@ mod condition;
 mod document;
 mod explain;
 pub mod metrics;
+mod node_status;
 mod pods;
 mod style;
 mod summary;
@@ -18,6 +19,8 @@ use checklist::checklist;
 pub use condition::*;
 pub use document::Document;
 pub use explain::{explain, manual};
+pub use node_status::{NodeStatus, Trouble};
+pub use pods::whose_fault;
 use summary::summary;
 
 use crate::base::clock::{between, date, span};

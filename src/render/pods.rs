@@ -20,12 +20,7 @@ fn block(
     list: &Pods,
     WaitingPod { pod, step, since, fault, check, summary, evidence, error, steps }: &WaitingPod,
 ) -> String {
-    let whose = match fault {
-        Fault::Node => "the node's fault",
-        Fault::Pod => "the pod's fault",
-        Fault::Cluster => "the cluster's fault",
-        Fault::Unknown => "whose fault is not yet known",
-    };
+    let whose = whose_fault(*fault);
     let check = check.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
     let waited = span(between(*since, list.time).unwrap_or_default());
     let fix = steps.iter().flat_map(|step| step.text.iter().chain(&step.command)).enumerate();
@@ -36,4 +31,13 @@ fn block(
         .chain(fix.map(|(index, line)| (if index == 0 { "fix:" } else { "" }, line.to_string())));
     let head = format!("{BOLD}{pod}: {whose}{BOLD:#}{check}: {summary}\n");
     lines.fold(head, |text, (label, line)| text + &format!("  {DIM}{label:6}{DIM:#}{line}\n"))
+}
+
+pub fn whose_fault(fault: Fault) -> &'static str {
+    match fault {
+        Fault::Node => "the node's fault",
+        Fault::Pod => "the pod's fault",
+        Fault::Cluster => "the cluster's fault",
+        Fault::Unknown => "whose fault is not yet known",
+    }
 }

@@ -29,6 +29,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Tick;
+use crate::base::text::is_unsafe;
 use crate::base::{Redacted, Remedy};
 use crate::check::{CanaryNeed, Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
 use crate::facts::needs::Need;
@@ -42,6 +43,9 @@ pub use select::{Readiness, Selection, Target, Verdict, excludable, strict_named
 pub use silences::Silenced;
 pub use state::State;
 pub use system::System;
+
+const CHECK_LIMIT: usize = 1000;
+const ID_LIMIT: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -147,6 +151,15 @@ impl Entry {
 impl Report {
     pub fn entry(&self, id: &str) -> Option<&Entry> {
         self.checks.iter().find(|entry| entry.id == id)
+    }
+
+    /// What comes from a port or a Node may not drive a terminal. Reading `Redacted` sees to all but the names.
+    pub fn is_safe_to_show(&self) -> bool {
+        let is_name = |text: &str| text.len() <= ID_LIMIT && !text.contains(is_unsafe);
+        let is_sound = |entry: &Entry| {
+            [Some(&*entry.id), entry.reason.as_deref(), entry.blocked_by.as_deref()].into_iter().flatten().all(is_name)
+        };
+        self.checks.len() <= CHECK_LIMIT && self.checks.iter().all(is_sound) && is_name(&self.role)
     }
 
     /// Once each `since` is final.

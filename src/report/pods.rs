@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::facts::Facts;
 use crate::facts::starts::Step;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pods {
     pub schema: u32,
     pub time: Timestamp,
@@ -20,7 +20,7 @@ pub struct Pods {
     pub pods: Vec<WaitingPod>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WaitingPod {
     /// As `namespace/name`.
     pub pod: Redacted,
@@ -48,6 +48,11 @@ pub struct Known<'a> {
 }
 
 impl Pods {
+    pub fn without_quotes(mut self) -> Pods {
+        self.pods.iter_mut().for_each(|pod| pod.error = None);
+        self
+    }
+
     /// The error says why nodeready cannot tell.
     pub fn of(Known { facts, config, starts, report, now }: Known<'_>, only: Option<&str>) -> Result<Pods, String> {
         let (mut history, clock) = (History::default(), Clock::at(now));

@@ -1,5 +1,6 @@
 //! nodeready's own files. Those on a disk are read and written in the helper.
 
+pub mod answers;
 pub mod boot_file;
 mod files;
 pub mod history;

@@ -15,8 +15,12 @@ use crate::facts::silence::Silence;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::{HostFs, Job, JobKind};
 
-pub const JOBS: &[JobKind] =
-    &[JobKind::of::<ReadSilences>(), JobKind::of::<ChangeSilences>(), JobKind::of::<StoreSilences>()];
+pub const JOBS: &[JobKind] = &[
+    JobKind::of::<ReadSilences>(),
+    JobKind::of::<ChangeSilences>(),
+    JobKind::of::<StoreSilences>(),
+    JobKind::of::<RemoveStoredSilences>(),
+];
 const NAME: &str = "silences.json";
 const COUNT_LIMIT: usize = 64;
 
@@ -203,5 +207,19 @@ impl Job for StoreSilences {
         }
         remove_drafts(&make_directory(fs, state_directory)?, |name| name == NAME);
         replace(fs, &path, &bytes, 0o644)
+    }
+}
+
+/// For a chart that is uninstalled.
+#[derive(Serialize, Deserialize)]
+pub struct RemoveStoredSilences(pub Paths);
+
+impl Job for RemoveStoredSilences {
+    const NAME: &'static str = "remove-silences";
+    type Output = ();
+
+    fn run(self, fs: &HostFs) -> Result<(), ProbeError> {
+        let path = join(&self.0.state_directory, NAME);
+        if_present(std::fs::remove_file(&*trusted(fs, &path)?).map_err(|error| ProbeError::io(&path, &error))).map(drop)
     }
 }

@@ -25,7 +25,7 @@ fn every_query_of_the_dashboard_returns_data() {
         .arg(node.host.path("/data"));
     let _server = Running(server.spawn().unwrap());
 
-    let dashboard: Value = serde_json::from_str(include_str!("../../packaging/grafana/dashboard.json")).unwrap();
+    let dashboard: Value = serde_json::from_str(include_str!("../../packaging/chart/files/dashboard.json")).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let variable = dashboard["templating"]["list"][1]["query"]
         .as_str()

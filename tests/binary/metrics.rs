@@ -53,7 +53,7 @@ fn metrics_follow_the_node_and_answer_when_it_is_broken() {
             .map(|it| it.as_str().to_owned())
             .collect::<BTreeSet<_>>()
     };
-    assert!(names(include_str!("../../packaging/prometheus/alerts.yml")).is_subset(&names(&broken.body)));
+    assert!(names(include_str!("../../packaging/chart/files/alerts.yml")).is_subset(&names(&broken.body)));
     assert_eq!(names(include_str!("../../docs/fleet.md")), names(&broken.body));
 }
 
@@ -67,6 +67,6 @@ fn promtool_accepts_the_metrics_and_the_rules() {
     node.host.write("/metrics", &daemon.get("/metrics").body);
     let metrics = std::fs::File::open(node.host.path("/metrics")).unwrap();
     assert!(tool("promtool", &["check", "metrics"]).stdin(metrics).status().unwrap().success());
-    assert!(tool("promtool", &["check", "rules", "packaging/prometheus/alerts.yml"]).status().unwrap().success());
-    assert!(tool("promtool", &["test", "rules", "packaging/prometheus/alerts.test.yml"]).status().unwrap().success());
+    assert!(tool("promtool", &["check", "rules", "packaging/chart/files/alerts.yml"]).status().unwrap().success());
+    assert!(tool("promtool", &["test", "rules", "tests/alerts.yml"]).status().unwrap().success());
 }

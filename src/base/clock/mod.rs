@@ -5,7 +5,6 @@ mod parse;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 pub use self::parse::{parse_duration, parse_duration_with_unit, parse_past_time};
@@ -16,7 +15,11 @@ pub struct Tick(pub u64);
 
 impl Tick {
     pub fn now() -> Tick {
-        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from);
+        #[cfg(target_os = "linux")]
+        let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).map(Duration::from);
+        // Only the kubectl plugin runs there, and it compares no tick with a host's.
+        #[cfg(not(target_os = "linux"))]
+        let now = std::time::UNIX_EPOCH.elapsed();
         Tick(u64::try_from(now.unwrap_or_default().as_micros()).unwrap_or(u64::MAX))
     }
 

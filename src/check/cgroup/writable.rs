@@ -1,9 +1,10 @@
 //! Whether the levels above the pods take a write, and what each refusal means.
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use super::mounted;
 use crate::base::Stage;
+use crate::base::text::errno_text;
 use crate::base::text::shell_word;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, View, applies};
 use crate::facts::cgroup::{self, Cgroups, MOUNT, Rehearsal, Version, Write};
@@ -55,8 +56,8 @@ fn read_only(cgroups: &Cgroups, mount: &str) -> Finding {
 }
 
 fn refused(cgroups: &Cgroups, write: &Write) -> Option<Finding> {
-    let errno = Errno::from_raw(write.errno?);
-    let seen = format!("writing {}: {errno}", write.path);
+    let errno = Errno::new(write.errno?);
+    let seen = format!("writing {}: {}", write.path, errno_text(errno));
     let finding = match (errno, &write.read_only_mount) {
         // The level went away between the walk and the write.
         (Errno::ENOENT | Errno::ENODEV, _) => return None,
@@ -79,7 +80,7 @@ fn refused(cgroups: &Cgroups, write: &Write) -> Option<Finding> {
 }
 
 fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
-    let (step, errno) = rehearsal.failure.map(|(step, errno)| (step, Errno::from_raw(errno)))?;
+    let (step, errno) = rehearsal.failure.map(|(step, errno)| (step, Errno::new(errno)))?;
     let action = match step {
         cgroup::RehearsalStep::Make => "create a cgroup",
         cgroup::RehearsalStep::Move => "move a process between cgroups",
@@ -90,7 +91,7 @@ fn failed_rehearsal(rehearsal: &Rehearsal) -> Option<Finding> {
     };
     let (meaning, fix) = explain(errno);
     let finding = Finding::fail(Reason::RehearsalFailed, format!("could not {action}: {meaning}"))
-        .evidence(format!("in {}: {errno}", rehearsal.path))
+        .evidence(format!("in {}: {}", rehearsal.path, errno_text(errno)))
         .fix(fix);
     // Only the kernel's own exhaustion is sure to reach beyond our subtree.
     Some(if matches!(errno, Errno::ENOMEM | Errno::ENOSPC) { finding } else { finding.lowered() })

@@ -214,10 +214,11 @@ fn down(view: &View<'_>, name: &str, unit: &Unit) -> Finding {
 }
 
 fn state(name: &str, unit: &Unit) -> String {
+    const CLD_EXITED: i32 = 1;
     let mut line = format!("{name}: {}, {} ({})", unit.load_state, unit.active_state, unit.sub_state);
     match (unit.exit_kind, unit.exit_status) {
         (_, 0) => {}
-        (nix::libc::CLD_EXITED, status) => line += &format!(", exit status {status}"),
+        (CLD_EXITED, status) => line += &format!(", exit status {status}"),
         (_, signal) => line += &format!(", killed by signal {signal}"),
     }
     if !matches!(unit.result.as_str(), "" | "success") {

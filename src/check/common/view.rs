@@ -246,11 +246,19 @@ impl<'a> View<'a> {
         self.facts.canary.as_ref()
     }
 
+    /// Those that the chart's canary pulls from.
+    pub fn canary_registries(&self) -> impl Iterator<Item = &'a String> {
+        self.facts.canary_pod().into_iter().flat_map(|pod| &pod.registries)
+    }
+
     /// Why nobody starts one unasked.
     pub fn canary_obstacle(&self) -> Option<String> {
         match () {
-            () if !self.config.starts_canaries() => Some("canary.automatic is off".to_owned()),
+            () if !self.config.is_on(&crate::config::keys::CANARY_AUTOMATIC) => {
+                Some("canary.automatic is off".to_owned())
+            }
             () if !self.facts.has_root_daemon => Some("no daemon runs as root".to_owned()),
+            () if self.history.starts.has_canary_pod(self.clock) => None,
             () => self.reading(slots::STARTS.set.and(slots::PODS.set)).room_for_canary().err(),
         }
     }

@@ -1,9 +1,10 @@
 //! Whether the filesystems that the node writes to answer, and can be written.
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use super::storage::{filesystems, left_out, worst_of_each};
 use crate::base::Stage;
+use crate::base::text::errno_text;
 use crate::base::text::shell_word;
 use crate::check::advice::READ_KERNEL_WARNINGS;
 use crate::check::{Check, Finding, Findings, FixStep, Importance, Parts, Reason, Status, View, applies, kernel};
@@ -30,7 +31,7 @@ fn filesystem(view: &View<'_>) -> Findings {
         worst_of_each(filesystems.iter().filter_map(|it| Some((mount(it), unwritable(it)?.suspects(cause(it))))));
     if findings.iter().all(|finding| finding.status < Status::Unknown) {
         let is_untried = |it: &&&Filesystem| {
-            it.usage.as_ref().is_ok_and(|usage| usage.write_errno == Some(Errno::EOPNOTSUPP as i32))
+            it.usage.as_ref().is_ok_and(|usage| usage.write_errno == Some(Errno::EOPNOTSUPP.into_raw()))
         };
         let untried: Vec<&String> = filesystems.iter().filter(is_untried).map(|it| &it.data_dir.path).collect();
         let summary = if untried.is_empty() {
@@ -67,7 +68,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
         }
         Err(error) => return Some(broken(path, &error.detail)),
     };
-    match usage.write_errno.map(Errno::from_raw) {
+    match usage.write_errno.map(Errno::new) {
         errno if usage.read_only || errno == Some(Errno::EROFS) => {
             let remount = format!("mount -o remount,rw {}", shell_word(&usage.mount_point));
             let finding = Finding::fail(Reason::ReadOnly, format!("{path} is read-only"))
@@ -79,7 +80,7 @@ fn unwritable(filesystem: &Filesystem) -> Option<Finding> {
             Some(finding.fix_with("Or, if it shows none, mount it for writing", remount))
         }
         Some(errno @ (Errno::EIO | Errno::EUCLEAN | Errno::ESTALE | Errno::ENOTCONN)) => {
-            Some(broken(path, &errno.to_string()))
+            Some(broken(path, &errno_text(errno)))
         }
         _ => None,
     }

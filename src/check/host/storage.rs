@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use super::eviction::{Threshold, threshold};
 use super::{once_configured, size};
@@ -191,7 +191,7 @@ fn shortage(view: &View<'_>, gauge: &Gauge<'_>) -> Option<Finding> {
     let (what, reason) = lacking(inodes);
     let fail = |state: &str| Finding::fail(reason, format!("the filesystem of {} is {state}", data_dir.path));
     // A quota, or btrfs out of metadata, refuses a write while room is reported.
-    let is_refused = matches!(usage.write_errno.map(Errno::from_raw), Some(Errno::ENOSPC | Errno::EDQUOT));
+    let is_refused = matches!(usage.write_errno.map(Errno::new), Some(Errno::ENOSPC | Errno::EDQUOT));
     if is_refused && !inodes && usage.inodes.free >= LEAST_INODES.min(usage.inodes.total) {
         return Some(fail("out of space or quota"));
     }

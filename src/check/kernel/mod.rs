@@ -5,7 +5,7 @@ mod sighting;
 
 use std::cmp::Reverse;
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use self::faults::{Ending, Row, row};
 use self::sighting::Sighting;
@@ -177,7 +177,7 @@ fn gives_errors(view: &View<'_>, path: &str) -> bool {
     filesystems.any(|it| match &it.usage {
         Ok(usage) => {
             usage.read_only
-                || matches!(usage.write_errno.map(Errno::from_raw), Some(Errno::EROFS | Errno::EIO | Errno::EUCLEAN))
+                || matches!(usage.write_errno.map(Errno::new), Some(Errno::EROFS | Errno::EIO | Errno::EUCLEAN))
         }
         Err(error) => error.kind == ErrorKind::Failed,
     })

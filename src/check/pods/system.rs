@@ -81,8 +81,12 @@ fn system(view: &View<'_>) -> Findings {
     let has_manifest = |pod: &Pod| view.layout.manifests.iter().any(|manifest| full_name(manifest) == pod.full_name());
     // The mirror of a pod whose manifest was removed lingers for as long as the API server is away.
     let is_listed_only = |pod: &&Pod| pod.mirror_of.is_none() || (sources.api_is_current && !has_manifest(pod));
-    let others: Vec<&Pod> =
-        sources.listed.iter().filter(|pod| !pod.is_over() && counts(&pod.full_name())).filter(is_listed_only).collect();
+    let others: Vec<&Pod> = sources
+        .listed
+        .iter()
+        .filter(|pod| !pod.is_over() && pod.of_chart.is_none() && counts(&pod.full_name()))
+        .filter(is_listed_only)
+        .collect();
     // One bad DaemonSet fails on every node, and must not get them all replaced.
     let scoped = |pod: &Pod, finding: Finding| if pod.mirror_of.is_some() { finding } else { finding.in_cluster() };
     findings.extend(others.iter().filter_map(|pod| Some(scoped(pod, listed_pod(view, &sources, pod)?))));

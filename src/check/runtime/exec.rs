@@ -1,6 +1,6 @@
 //! The runtime's part in `kubectl exec`.
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use crate::base::Stage;
 use crate::base::text::shell_word;
@@ -32,7 +32,7 @@ fn exec(view: &View<'_>) -> Findings {
         Some((_, Err(error))) => unreachable(view, error),
         None => Finding::skip("the runtime has told no streaming server for any of the node's own containers"),
     };
-    let file = exec.unwritable.as_ref().and_then(|(directory, errno)| unwritable(directory, Errno::from_raw(*errno)));
+    let file = exec.unwritable.as_ref().and_then(|(directory, errno)| unwritable(directory, Errno::new(*errno)));
     Ok(file.into_iter().chain([server]).collect())
 }
 

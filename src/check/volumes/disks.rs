@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nix::errno::Errno;
+use syscalls::Errno;
 
 use crate::base::Stage;
 use crate::base::text::shell_word;
@@ -82,7 +82,7 @@ fn state(DataDisk { directory, usage }: &DataDisk) -> Option<&'static str> {
         Err(error) if error.kind == ErrorKind::Timeout => return Some("does not answer"),
         Err(_) => return Some("gives I/O errors"),
     };
-    match usage.write_errno.map(Errno::from_raw) {
+    match usage.write_errno.map(Errno::new) {
         Some(Errno::EIO | Errno::EUCLEAN | Errno::ESTALE | Errno::ENOTCONN) => Some("gives I/O errors"),
         // ext4 stops writing after an error, whatever the mount's flags say.
         Some(Errno::EROFS) if !usage.read_only => Some("has become read-only"),

@@ -4,16 +4,15 @@ mod text;
 
 use std::io::IsTerminal;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Exit;
 use super::installation::Installation;
-use super::options::Format;
-use super::output::{Channel, complain, print, refuse};
-use crate::base::clock::{date, parse_past_time, whole_second};
+use crate::base::clock::date;
 use crate::base::text::{nearest, one_line};
 use crate::config::{Config, keys};
+use crate::console::{Channel, complain, print, refuse};
+use crate::console::{Filter, Format, HistoryOptions, Since};
 use crate::facts::ProbeError;
 use crate::host::Host;
 use crate::http::client::Client;
@@ -21,33 +20,10 @@ use crate::render::{Document, ErrorCode};
 use crate::report::changes::Change;
 use crate::store::history::{self, Happening, JOBS, Line, ReadHistory, parse_recording_name, recording_path};
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    filter: Filter,
-    /// Show every change, also the repeats and the consequences of a fault
-    #[arg(long)]
-    all: bool,
-    /// The format
-    #[arg(long, short, default_value = "text")]
-    output: Format,
-}
-
-#[derive(clap::Args, Default)]
-struct Filter {
-    /// Only from then on: a duration such as 2h or 1d, or a time in UTC such as 03:00, yesterday or "2026-01-31 03:00"
-    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
-    #[arg(value_parser = |text: &str| parse_past_time(text, Timestamp::now()).map(whole_second))]
-    since: Option<Timestamp>,
-    /// Only this check, with every change of it; may be repeated
-    #[arg(long = "check", value_name = "CHECK", value_delimiter = ',')]
-    checks: Vec<String>,
-}
-
 impl Filter {
     fn keeps(&self, line: &Line) -> bool {
         let is_named = self.checks.is_empty() || check_of(line).is_some_and(|id| self.checks.iter().any(|it| it == id));
-        is_named && self.since.is_none_or(|since| line.time >= since)
+        is_named && self.start.since.is_none_or(|since| line.time >= since)
     }
 
     /// A check that the config no longer has may still be in the history.
@@ -108,8 +84,8 @@ impl Timeline {
     }
 
     /// With nothing folded, for a bundle.
-    pub fn text(&self) -> String {
-        text::text(self, &Filter::default(), false)
+    pub fn text(&self, since: Option<jiff::Timestamp>) -> String {
+        text::text(self, &Filter { start: Since { since }, checks: Vec::new() }, false)
     }
 
     fn json(&self, filter: &Filter) -> Value {
@@ -140,7 +116,7 @@ struct InRun<'a> {
     change: &'a Change,
 }
 
-pub async fn run(daemon: Client<'_>, Options { filter, all, output }: &Options) -> Result<Exit, String> {
+pub async fn run(daemon: Client<'_>, HistoryOptions { filter, all, output }: &HistoryOptions) -> Result<Exit, String> {
     let stored = async {
         let host = Host::start(daemon.config.text(&keys::HOST_ROOT))
             .map_err(|error| ProbeError::internal(error.to_string()))?;
@@ -177,7 +153,7 @@ pub async fn run(daemon: Client<'_>, Options { filter, all, output }: &Options) 
         Format::Json => Channel::Stdout.write(&Document::json(&timeline.json(filter)))?,
         Format::Text => {
             // Whoever typed 03:00 may have thought of another zone.
-            let heading = filter.since.filter(|_| std::io::stdout().is_terminal());
+            let heading = filter.start.since.filter(|_| std::io::stdout().is_terminal());
             let heading = heading.map(|since| format!("since {}:\n", date(since))).unwrap_or_default();
             print(&(heading + &text::text(&timeline, filter, !all && filter.checks.is_empty())))?
         }

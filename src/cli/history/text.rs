@@ -48,7 +48,7 @@ pub fn text(timeline: &Timeline, filter: &Filter, folds: bool) -> String {
         }
     }
     if text.is_empty() {
-        let when = filter.since.map_or("in that time".to_owned(), |since| format!("since {}", date(since)));
+        let when = filter.start.since.map_or("in that time".to_owned(), |since| format!("since {}", date(since)));
         return format!("no check has changed {when}\n");
     }
     text

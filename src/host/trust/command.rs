@@ -24,6 +24,17 @@ impl Trusted<Command> {
         command.arg0(program);
         Ok(Trusted(command))
     }
+
+    /// The path stays valid when an upgrade replaces the file, and where the file is in a container that we have left.
+    pub fn own_program() -> Self {
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("nodeready");
+        Trusted(command)
+    }
+
+    pub fn into_command(self) -> Command {
+        self.0
+    }
 }
 
 /// What follows `#!`.

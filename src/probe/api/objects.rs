@@ -9,14 +9,17 @@ use crate::base::clock::{Moment, Tick};
 use crate::base::quantity;
 use crate::base::text::{bounded, one_line};
 use crate::config::conditions;
-use crate::facts::cluster::{CHECKS_CONDITION, Condition, Container, Node, OWN_MESSAGE, Pod, Taint};
+use crate::facts::cluster::{
+    ANSWER_PREFIX, CHECKS_CONDITION, ChartPod, Condition, Container, Node, OWN_MESSAGE, OwnAnnotations, Pod,
+    REQUEST_LIMIT, REQUEST_PREFIX, STATUS_ANNOTATION, Taint, is_request_id,
+};
 use crate::facts::devices::Count;
 use crate::facts::needs::{Uses, is_device};
 use crate::facts::pod_spec::secrets::{SecretSources, without_command};
 use crate::facts::pod_spec::{items, sandbox_spec, volume_marks};
 use crate::facts::registries::registry_of;
 use crate::facts::runtime::{Run, RunState};
-use crate::facts::starts::{Request, Unstarted};
+use crate::facts::starts::{CANARY_NAME, NAME_LABEL, Request, Unstarted};
 
 const NODE_CRITICAL_PRIORITY: i64 = 2_000_001_000;
 
@@ -26,7 +29,7 @@ const REFUSAL_COUNTS: std::time::Duration = std::time::Duration::from_secs(3600)
 const CONTAINER_LIMIT: usize = 16;
 const HOOK_WITHHELD: &str = "the hook's output is withheld, since it may show a Secret";
 const ADDRESS_LIMIT: usize = 64;
-/// Of a Node's devices, and of its CSI drivers.
+/// Of a Node's devices, of its CSI drivers, and of its requests.
 const NAME_LIMIT: usize = 64;
 const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
 
@@ -91,6 +94,7 @@ pub fn node(object: &Value) -> Node {
         devices: devices(&object["status"]),
         csi_drivers: csi_drivers(&object["metadata"]["annotations"]),
         server_clock: None,
+        annotations: own_annotations(&object["metadata"]["annotations"]),
         has_provider: object["spec"]["providerID"].as_str().is_some_and(|id| !id.is_empty()),
         ready: of_node("Ready"),
         checks: of_node(CHECKS_CONDITION),
@@ -98,6 +102,33 @@ pub fn node(object: &Value) -> Node {
             .filter_map(|kind| Some((one_line(kind), of_node(kind)?)))
             .take(2 * conditions::COUNT_LIMIT)
             .collect(),
+    }
+}
+
+fn own_annotations(all: &Value) -> OwnAnnotations {
+    let by_id = |prefix: &'static str| {
+        let named = all.as_object().into_iter().flatten().filter_map(move |(name, value)| {
+            Some((name.strip_prefix(prefix).filter(|id| is_request_id(id))?.to_owned(), value.as_str()?))
+        });
+        named.take(NAME_LIMIT)
+    };
+    OwnAnnotations {
+        status: all[STATUS_ANNOTATION].as_str().map(String::from),
+        requests: by_id(REQUEST_PREFIX)
+            .map(|(id, text)| (id, (text.len() <= REQUEST_LIMIT).then(|| text.to_owned())))
+            .collect(),
+        answers: by_id(ANSWER_PREFIX).map(|(id, _)| id).collect(),
+    }
+}
+
+fn chart_pod(object: &Value) -> Option<ChartPod> {
+    let labels = &object["metadata"]["labels"];
+    // A DaemonSet's pod has it.
+    let revision = one_line(labels["controller-revision-hash"].as_str()?);
+    match labels[NAME_LABEL].as_str()? {
+        "nodeready" if object["spec"]["hostPID"] == true => Some(ChartPod::Daemon),
+        CANARY_NAME => Some(ChartPod::Canary { revision }),
+        _ => None,
     }
 }
 
@@ -157,6 +188,7 @@ pub fn pod(object: &Value, clock: ServerClock) -> Pod {
         stop_by: date(&metadata["deletionTimestamp"])
             .filter(|_| metadata["deletionGracePeriodSeconds"] != 0)
             .map(|at| clock.tick_at(at)),
+        of_chart: chart_pod(object),
         secret_sources: SecretSources::of(spec),
     };
     without_own_words(pod)

@@ -16,7 +16,7 @@ use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
 use crate::base::clock::Moment;
 use crate::config::{Pattern, keys};
-use crate::facts::cluster::{Node, Pod, SYSTEM_NAMESPACE};
+use crate::facts::cluster::{Node, Pod};
 use crate::facts::starts::is_canary;
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
@@ -71,8 +71,10 @@ impl Resource for Pods {
     const FEWER: &'static str = ",status.phase!%3DFailed,status.phase!%3DSucceeded";
 
     fn pick(object: &Value, required: &[Pattern], clock: ServerClock) -> Option<Pod> {
-        Some(objects::pod(object, clock)).filter(|pod| !is_canary(&pod.namespace, &pod.name)).filter(|pod| {
+        let is_static_canary = |pod: &Pod| is_canary(&pod.namespace, &pod.name) && pod.of_chart.is_none();
+        Some(objects::pod(object, clock)).filter(|pod| !is_static_canary(pod)).filter(|pod| {
             Pods::is_vital(pod, required)
+                || (pod.of_chart.is_some() && !pod.has_finished())
                 || (pod.node_critical && !pod.is_over())
                 || pod.request.is_some()
                 || pod.stop_by.is_some()
@@ -80,7 +82,7 @@ impl Resource for Pods {
     }
 
     fn is_vital(pod: &Pod, required: &[Pattern]) -> bool {
-        pod.namespace == SYSTEM_NAMESPACE || pod.is_required(required)
+        pod.is_of_system() || pod.is_required(required)
     }
 }
 

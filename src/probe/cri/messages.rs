@@ -306,6 +306,16 @@ pub struct FilesystemIdentifier {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct ExecSyncResponse {
+    #[prost(bytes = "vec", tag = "1")]
+    pub stdout: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub stderr: Vec<u8>,
+    #[prost(int32, tag = "3")]
+    pub exit_code: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct ExecSyncRequest {
     #[prost(string, tag = "1")]
     pub container_id: String,

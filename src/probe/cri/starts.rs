@@ -5,7 +5,7 @@ use super::successes::{SuccessCache, has_default_handler};
 use super::{Client, RUNTIME_SERVICE, date};
 use crate::base::clock::Tick;
 use crate::base::text::one_line;
-use crate::facts::starts::{Creation, Progress, Starts, is_canary};
+use crate::facts::starts::{CANARY_PREFIX, Creation, Progress, Starts, is_canary};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::api::Target;
@@ -19,7 +19,8 @@ pub struct StartsProbe {
 }
 
 impl Probe for StartsProbe {
-    type Input = (String, ReadPodDirectories, Option<UnitRun>, bool);
+    /// The last is the namespace of the chart.
+    type Input = (String, ReadPodDirectories, Option<UnitRun>, bool, Option<String>);
     type Output = Starts;
     const SLOT: Slot<Starts> = slots::STARTS;
     const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, PODS, SANDBOXES, RUNTIME);
@@ -42,6 +43,7 @@ impl Probe for StartsProbe {
                 ReadPodDirectories::of(facts, layout),
                 unit_run(facts, &runtime.unit),
                 facts.runtime.is_failing(),
+                facts.chart_namespace().map(String::from),
             )
         })
     }
@@ -50,16 +52,19 @@ impl Probe for StartsProbe {
         if job.pods.is_empty() { Self::SCHEDULE } else { Schedule::every(5).slowing_to(SWEEP).when_failing(5) }
     }
 
-    async fn run(&mut self, (socket, job, ..): &Self::Input, _: Depth) -> Result<Starts, ProbeError> {
+    async fn run(&mut self, (socket, job, .., chart): &Self::Input, _: Depth) -> Result<Starts, ProbeError> {
         // Read first, so that a call that ends meanwhile is seen to have ended.
         let mut pods = if job.pods.is_empty() { Vec::new() } else { self.runtime.host.run(job.clone()).await? };
         let (mut sandboxes, mut containers) = self.runtime.lists(socket).await?;
+        pods.iter_mut().for_each(|progress| add_runtime_state(progress, &sandboxes, &containers));
+        let is_own = |cri::PodSandboxMetadata { namespace, name, .. }: &cri::PodSandboxMetadata| {
+            is_canary(namespace, name) || (Some(namespace) == chart.as_ref() && name.starts_with(CANARY_PREFIX))
+        };
         // A canary tells its own result, and may have failed though it has started.
-        for canary in sandboxes.extract_if(.., |it| is_canary(&it.metadata.namespace, &it.metadata.name)) {
+        for canary in sandboxes.extract_if(.., |it| is_own(&it.metadata)) {
             containers.retain(|it| it.pod_sandbox_id != canary.id);
         }
         let ready = || sandboxes.iter().filter(|sandbox| sandbox.state == cri::SANDBOX_READY);
-        pods.iter_mut().for_each(|progress| add_runtime_state(progress, &sandboxes, &containers));
         Ok(Starts {
             pods,
             successes: self.successes.read(&mut self.runtime, socket, &sandboxes, &containers).await?,

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::file_name;
-use crate::facts::cluster::{Pod, SYSTEM_NAMESPACE};
+use crate::facts::cluster::Pod;
 use crate::facts::kubelet::POD_LOGS_DIR;
 use crate::facts::layout::Layout;
-use crate::facts::starts::{Creation, Progress, Request};
+use crate::facts::starts::{CANARY_CONTAINER, Creation, Progress, Request};
 use crate::facts::{Facts, ProbeError, if_present};
 use crate::host::{HostFs, Job};
 
@@ -53,14 +53,10 @@ impl ReadPodDirectories {
         ReadPodDirectories::in_layout(layout, unstarted.chain(listed).take(POD_LIMIT).collect())
     }
 
-    pub fn of_canary(layout: &Layout, name: &str, uid: &str, volume: &str) -> ReadPodDirectories {
-        let volume_marks = Some(vec![format!("volumes/kubernetes.io~downward-api/{volume}/..data")]);
-        let pod = Waiting {
-            pod: format!("{SYSTEM_NAMESPACE}/{name}"),
-            uid: Some(uid.to_owned()),
-            volume_marks,
-            containers: Vec::new(),
-        };
+    /// `pod` is its `namespace/name`.
+    pub fn of_canary(layout: &Layout, pod: String, uid: &str, volume_marks: Vec<String>) -> ReadPodDirectories {
+        let containers = vec![CANARY_CONTAINER.to_owned()];
+        let pod = Waiting { pod, uid: Some(uid.to_owned()), volume_marks: Some(volume_marks), containers };
         ReadPodDirectories::in_layout(layout, vec![pod])
     }
 

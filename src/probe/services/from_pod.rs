@@ -14,7 +14,7 @@ use super::{Effort, api};
 use crate::check::{DNS, SERVICES};
 use crate::facts::layout::Trust;
 use crate::facts::services::{PodTraffic, Service};
-use crate::facts::{Facts, ProbeError};
+use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::host::{Host, HostFs, Job, JobKind, Trusted, program, sandbox};
 use crate::net::http::Client;
 use crate::probe::api::services::ServiceCache;
@@ -23,26 +23,33 @@ use crate::probe::api::services::ServiceCache;
 const PATIENCE: Duration = Duration::from_secs(12);
 const SPACING: Duration = Duration::from_secs(1);
 
-const RUN_LIMIT: Duration = Duration::from_secs(25);
+pub const ACCOUNT_DIRECTORY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+pub const RUN_LIMIT: Duration = Duration::from_secs(25);
 const OUTPUT_LIMIT: usize = 1 << 20;
 pub const JOBS: &[JobKind] = &[JobKind::of::<Targets>()];
 
 /// What is meant to answer a pod: a Service with endpoints, where there is a proxy.
+///
+/// The chart's canary reads it as JSON, and may be of another release than the daemon.
 #[derive(Serialize, Deserialize)]
 struct Targets {
-    /// A process of the pod.
-    pid: u32,
+    /// A process of the pod, unless they are tried in its own container.
+    pid: Option<u32>,
     api: Option<(Service, Trust)>,
     dns: Option<(Service, Question)>,
     further: Vec<Further>,
 }
 
 pub async fn try_services(host: &Host, facts: &Facts, pid: u32) -> Result<PodTraffic, ProbeError> {
-    let targets = Targets::find(host.for_caller("canary-services", Client::JOBS), facts, pid).await?;
-    if targets.api.is_none() && targets.dns.is_none() && targets.further.is_empty() {
-        return Ok(PodTraffic::default());
-    }
+    let Some(targets) = Targets::find(host, facts, Some(pid)).await? else { return Ok(PodTraffic::default()) };
     Ok(host.for_caller("canary-traffic", JOBS).run(targets).await?)
+}
+
+/// The argument for `pod-traffic` in a pod that has a service account. `None` if there is nothing to try.
+pub async fn targets_for_exec(host: &Host, facts: &Facts) -> Result<Option<String>, ProbeError> {
+    let Some(mut targets) = Targets::find(host, facts, None).await? else { return Ok(None) };
+    targets.api.iter_mut().for_each(|(_, trust)| *trust = Trust::Files(vec![format!("{ACCOUNT_DIRECTORY}/ca.crt")]));
+    Ok(Some(serde_json::json!(targets).to_string()))
 }
 
 /// Entering a namespace takes a right that the service's sandbox lacks, so another process of ours does it.
@@ -57,7 +64,11 @@ impl Job for Targets {
         };
         let own = std::env::current_exe().map_err(|error| failed(&error))?.display().to_string();
         let argv = [own, "pod-traffic".to_owned(), serde_json::to_string(&self).map_err(|error| failed(&error))?];
-        let mut command = Trusted::command(&fs.own(), &argv[0], &[]).map_err(|why| failed(&why))?;
+        if sandbox::is_sandboxed() {
+            // systemd will run it by that path.
+            Trusted::command(&fs.own(), &argv[0], &[]).map_err(|why| failed(&why))?;
+        }
+        let mut command = Trusted::own_program();
         command.args(&argv[1..]);
         let output = match sandbox::run_outside(fs, &command, &argv, &[], RUN_LIMIT, OUTPUT_LIMIT) {
             Some(output) => output,
@@ -70,17 +81,21 @@ impl Job for Targets {
 /// What that process does. It has only one thread, and `targets` is the job's JSON.
 pub async fn from_inside(targets: &str) -> Result<PodTraffic, String> {
     let targets: Targets = serde_json::from_str(targets).map_err(|error| error.to_string())?;
-    let path = format!("/proc/{}/ns/net", targets.pid);
-    File::open(&path)
-        .and_then(|it| Ok(setns(it, CloneFlags::CLONE_NEWNET)?))
-        .map_err(|error| format!("{path}: {error}"))?;
+    if let Some(path) = targets.pid.map(|pid| format!("/proc/{pid}/ns/net")) {
+        File::open(&path)
+            .and_then(|it| Ok(setns(it, CloneFlags::CLONE_NEWNET)?))
+            .map_err(|error| format!("{path}: {error}"))?;
+    }
     let host = Host::start(None).map_err(|error| error.to_string())?;
     Ok(targets.until_reached(&host.for_caller("canary-traffic", Client::JOBS)).await)
 }
 
 impl Targets {
-    async fn find(host: Host, facts: &Facts, pid: u32) -> Result<Targets, ProbeError> {
-        let target = |check| super::target(facts, check).filter(|_| facts.pods_have_proxy());
+    async fn find(host: &Host, facts: &Facts, pid: Option<u32>) -> Result<Option<Targets>, ProbeError> {
+        if !facts.pods_have_proxy() {
+            return Ok(None);
+        }
+        let (target, host) = (|check| super::target(facts, check), host.for_caller("canary-services", Client::JOBS));
         let cache = || ServiceCache::new(Client::new(&host));
         let (mut api, mut dns) = (None, None);
         if let Some(target) = target(SERVICES.id) {
@@ -98,7 +113,8 @@ impl Targets {
             dns = service.or(answers_host.then(cache)).map(|service| (service, question));
         }
         let further = Further::find(facts, api.as_ref().map(|(service, _)| service)).await;
-        Ok(Targets { pid, api: api.filter(|(it, _)| it.has_endpoints()), dns, further })
+        let api = api.filter(|(it, _)| it.has_endpoints());
+        Ok((api.is_some() || dns.is_some() || !further.is_empty()).then_some(Targets { pid, api, dns, further }))
     }
 
     async fn until_reached(&self, host: &Host) -> PodTraffic {
@@ -108,7 +124,8 @@ impl Targets {
                 let (service, trust) = self.api.as_ref()?;
                 let error = api::connect(host, trust, service, Effort::FULL).await.err();
                 // Our own error says nothing about the pod's network.
-                (!error.as_ref().is_some_and(|error| error.kind.is_ours())).then(|| (service.clone(), error))
+                (!error.as_ref().is_some_and(|error| error.kind.is_ours() || error.kind == ErrorKind::Credentials))
+                    .then(|| (service.clone(), error))
             };
             // Any answer shows that the way is open.
             let dns = async {

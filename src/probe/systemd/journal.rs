@@ -17,6 +17,7 @@ use crate::probe::{BACKSTOP, Context, Depth, Probe, Retry, Schedule};
 use jiff::Timestamp;
 
 const DEADLINE: Duration = Duration::from_secs(8);
+const THIS_BOOT: &str = "--boot";
 /// Then what a flood cuts off is the oldest.
 const NEWEST_FIRST: &str = "--reverse";
 /// Some programs follow the error with several hundred lines of usage or stack.
@@ -87,27 +88,37 @@ impl Job for ReadJournal {
     type Output = Option<ExitMessage>;
 
     fn run(self, fs: &HostFs) -> Result<Option<ExitMessage>, ProbeError> {
-        Ok(self.exit_message(&entries(fs, &self.unit, &[NEWEST_FIRST, LINES])?))
+        Ok(self.exit_message(&entries(fs, &self.unit, &[THIS_BOOT, NEWEST_FIRST, LINES])?))
     }
 }
 
-/// The unit's latest messages, oldest first.
-pub fn journal_lines(fs: &HostFs, unit: &str) -> Result<Vec<String>, ProbeError> {
-    let entries = entries(fs, unit, &[NEWEST_FIRST, LINES])?;
-    let parsed = entries.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    Ok(parsed.filter_map(parse_entry).map(|(_, message)| message).collect())
+/// The unit's messages with their times, oldest first: those of this boot, or all from `since` on. Of a flood, only the newest.
+pub fn journal_lines(
+    fs: &HostFs,
+    unit: &str,
+    since: Option<Timestamp>,
+) -> Result<Vec<(Option<Timestamp>, String)>, ProbeError> {
+    dated_lines(fs, unit, &[&since.map_or(THIS_BOOT.to_owned(), since_flag)])
 }
 
-/// The unit's messages from `since` on with their times, oldest first. Of a flood, only the newest.
+/// The same for this boot from `since` on.
 pub fn journal_since(fs: &HostFs, unit: &str, since: Timestamp) -> Result<Vec<(Timestamp, String)>, ProbeError> {
-    let entries = entries(fs, unit, &[NEWEST_FIRST, FLOOD_LINES, &format!("--since=@{}", since.as_second().max(1))])?;
+    let lines = dated_lines(fs, unit, &[THIS_BOOT, &since_flag(since)])?;
+    Ok(lines.into_iter().filter_map(|(at, line)| Some((at?, line))).collect())
+}
+
+fn since_flag(since: Timestamp) -> String {
+    format!("--since=@{}", since.as_second().max(1))
+}
+
+fn dated_lines(fs: &HostFs, unit: &str, limits: &[&str]) -> Result<Vec<(Option<Timestamp>, String)>, ProbeError> {
+    let entries = entries(fs, unit, &[&[NEWEST_FIRST, FLOOD_LINES], limits].concat())?;
     let dated = |entry: Value| {
-        Some((
-            Timestamp::from_microsecond(entry["__REALTIME_TIMESTAMP"].as_str()?.parse().ok()?).ok()?,
-            parse_entry(entry)?.1,
-        ))
+        let at =
+            entry["__REALTIME_TIMESTAMP"].as_str().and_then(|at| Timestamp::from_microsecond(at.parse().ok()?).ok());
+        Some((at, parse_entry(entry)?.1))
     };
-    let mut lines: Vec<_> = entries.lines().filter_map(|line| dated(serde_json::from_str(line).ok()?)).collect();
+    let mut lines: Vec<_> = entries.lines().rev().filter_map(|line| dated(serde_json::from_str(line).ok()?)).collect();
     // With both limits, some versions of journalctl ignore the order that is asked for.
     lines.sort_by_key(|(at, _)| *at);
     Ok(lines)
@@ -120,7 +131,9 @@ type Lines = Vec<(Tick, String)>;
 pub fn journal_after(fs: &HostFs, unit: &str, cursor: Option<&str>) -> Result<(Lines, Option<String>), ProbeError> {
     let start = cursor.map_or(FLOOD_LINES.to_owned(), |cursor| format!("--after-cursor={cursor}"));
     let (mut lines, mut newest) = (Vec::new(), None);
-    for entry in entries(fs, unit, &[&start])?.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+    for entry in
+        entries(fs, unit, &[THIS_BOOT, &start])?.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok())
+    {
         let at = entry["__MONOTONIC_TIMESTAMP"].as_str().and_then(|at| at.parse().ok()).map(Tick);
         lines.extend(at.zip(message(&entry)));
         newest = entry["__CURSOR"].as_str().map(String::from).or(newest);
@@ -132,7 +145,7 @@ pub fn journal_after(fs: &HostFs, unit: &str, cursor: Option<&str>) -> Result<(L
 fn entries(fs: &HostFs, unit: &str, limits: &[&str]) -> Result<String, ProbeError> {
     let (fields, unit) =
         ("--output-fields=MESSAGE,_PID,_SYSTEMD_INVOCATION_ID,INVOCATION_ID", format!("--unit={unit}"));
-    let arguments = ["--boot", "--quiet", "--no-pager", "--all", "--output=json", fields, &unit];
+    let arguments = ["--quiet", "--no-pager", "--all", "--output=json", fields, &unit];
     let output = run_tool(fs, "journalctl", &[&arguments, limits].concat(), DEADLINE)?;
     match output.ending {
         Ending::Exited(status) if !status.success() => {

@@ -10,7 +10,6 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use self::memory::Memory;
-pub use self::tracker::DAEMON_STOPPED;
 use self::tracker::{Round, Tracker};
 use super::writer::{Writer, reachable_node, server_now};
 use crate::facts::cluster::Condition;
@@ -26,7 +25,7 @@ pub async fn publish(monitor: Monitor, mode: Mode) {
     let (mut tracker, mut is_informed, mut due_in) = (Tracker::default(), false, Duration::ZERO);
     let boot: String = boot_id().chars().take(BOOT_ID_LENGTH).collect();
     // A daemon that somebody runs by hand must not remove the service's conditions.
-    let mut may_remove = mode == Mode::Service;
+    let mut may_remove = mode.is_installed();
     while timeout(due_in, snapshots.changed()).await.unwrap_or(Ok(())).is_ok() {
         let (snapshot, config) = (snapshots.borrow_and_update().clone(), monitor.config());
         let rules = config.conditions();

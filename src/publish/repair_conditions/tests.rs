@@ -8,6 +8,7 @@ use crate::check::tests::parts::{KUBELET_DIR, logged, silence_for, usage};
 use crate::check::tests::{CONTAINERD, KUBELET, World, lose, value};
 use crate::config::Config;
 use crate::facts::ErrorKind;
+use crate::render::DAEMON_STOPPED;
 
 type Fault = fn(&mut World);
 

@@ -15,10 +15,10 @@ use crate::config::Config;
 use crate::config::conditions::ConditionRule;
 use crate::config::custom::CustomSubject;
 use crate::facts::cluster::{Condition, OWN_MESSAGE};
+use crate::render::DAEMON_STOPPED;
 use crate::render::{CHECKS_PASSED, MAINTENANCE};
 use crate::report::{Problem, Report};
 
-pub const DAEMON_STOPPED: &str = "DaemonStopped";
 const VERIFYING: &str = "Verifying";
 const UNKNOWN: &str = "Unknown";
 const OUTLASTED: &str = "a reboot did not end this: ";

@@ -13,7 +13,7 @@ use crate::facts::slots;
 pub const PULLS: Check = Check {
     id: "pods.pulls",
     title: "This node can pull images",
-    why: "With broken DNS, a wrong proxy or a missing CA, only pods whose images are already here can start. When a pull fails, nodeready tries the registries of the system pods and of the runtime's config, as the runtime would. It fails for one of needs.registries, and for a system pod's registry that has worked here until something on this host changed. All else warns.",
+    why: "With broken DNS, a wrong proxy or a missing CA, only pods whose images are already here can start. When a pull fails, nodeready tries the registries of the system pods and of the runtime's config, as the runtime would. It fails for one of needs.registries, and for a system pod's registry that has worked here until something on this host changed. It also fails when the node reaches no registry, and the chart's canary cannot pull. All else warns.",
     stage: Stage::Node,
     importance: Importance::CanFail,
     applies: applies::runs_pods,
@@ -26,7 +26,7 @@ fn pulls(view: &View<'_>) -> Findings {
     let known = registries(view).map_err(|it| it.suspects(Parts::RUNTIME.and(Parts::FILESYSTEM)));
     let registries = known.as_ref().ok().copied().flatten();
     let tried = || registries.into_iter().flat_map(|it| &it.tried);
-    let mut findings: Vec<Finding> = tried().filter_map(|it| tries::judge(view, it)).collect();
+    let mut findings: Vec<Finding> = tried().filter_map(|it| tries::judge(view, registries?, it)).collect();
     findings.extend(mirrors::ignored(view));
     findings.extend(symptoms::of_providers(view));
     findings.extend(symptoms::of_errors(view, registries));

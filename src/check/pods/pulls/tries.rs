@@ -2,11 +2,11 @@
 
 use crate::base::text::shell_word;
 use crate::check::advice::restart;
-use crate::check::{Confirm, Finding, FixStep, Parts, Reason, Scope, View};
+use crate::check::{Confirm, Finding, FixStep, Parts, Reason, Scope, Status, View};
 use crate::facts::needs::Need;
-use crate::facts::registries::{Failure, PullStep, Pulled, Registry, Route};
+use crate::facts::registries::{Failure, PullStep, Pulled, Registries, Registry, Route};
 
-pub fn judge(view: &View<'_>, registry: &Registry) -> Option<Finding> {
+pub fn judge(view: &View<'_>, all: &Registries, registry: &Registry) -> Option<Finding> {
     let (route, failure) = registry.failure()?;
     let ((why, fix), others) = (words(view, route, failure), registry.routes.iter().filter(|it| it.url != route.url));
     let finding = Finding::warn(Reason::PullsFailing, format!("this node cannot pull from {}: {why}", registry.name))
@@ -24,7 +24,9 @@ pub fn judge(view: &View<'_>, registry: &Registry) -> Option<Finding> {
         Some(cause) => finding.evidence(cause),
         None => Finding { scope: Scope::Cluster, ..finding }.evidence("nothing shows that the cause is on this host"),
     };
-    Some(view.lacking(Need::Registry(registry.name.clone()), finding))
+    let finding = view.lacking(Need::Registry(registry.name.clone()), finding);
+    let is_for_canary = all.is_cut_off(&registry.name) && view.canary_registries().any(|name| *name == registry.name);
+    Some(if is_for_canary && finding.status == Status::Warn { finding.raised().symptom_if(true) } else { finding })
 }
 
 /// An outage looks the same from here. So it takes a change on this host, at the step that fails, since a pull has worked.

@@ -72,6 +72,8 @@ const KNOWN: &[Known] = &[
         cause: "the CNI config that sorts first gives a pod no address", fix: "Move that config aside, so that the network plugin's own comes first", command: None },
     Known { words: &["mount failed"], steps: &[],
         cause: "the kubelet cannot mount a tmpfs", fix: "Repair the mount program, which the kubelet runs. Try it", command: Some("mount --version") },
+    Known { words: &["failed to fetch token"], steps: &[],
+        cause: "the API server gives the kubelet no token for them", fix: "See if other nodes get tokens. If they do, look for a webhook, a policy or a proxy that refuses this node's TokenRequests", command: None },
     Known { words: &[EMPTY_VOLUME], steps: &[],
         cause: "their Secrets and tokens are empty, since the kubelet's mounts do not reach the runtime", fix: "Remove what gives the kubelet or the runtime a mount namespace of its own, such as PrivateMounts= or ProtectHome=, and restart it. Then restart the pods that have started since", command: None },
     Known { words: &["failed to create network namespace for sandbox"], steps: &[],

@@ -11,7 +11,7 @@ use crate::base::clock::{Moment, Tick};
 use crate::check::Clock;
 use crate::facts::Facts;
 use crate::facts::services::PodTraffic;
-use crate::facts::starts::{Canary, CanaryOutcome, Kind, Step, Successes};
+use crate::facts::starts::{CANARY_POD_RETURNS, Canary, CanaryOutcome, Kind, Step, Successes};
 
 const MEMORY: Duration = Duration::from_secs(86_400);
 
@@ -34,6 +34,19 @@ pub struct StartsPast {
     pub traffic: Option<(Tick, PodTraffic)>,
     /// The Services that any has reached.
     pub reached: BTreeSet<String>,
+    /// The revision of the chart's canary that was last seen running. Another may be broken on every node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_revision: Option<String>,
+    #[serde(skip)]
+    canary_pod: CanaryPod,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum CanaryPod {
+    #[default]
+    Never,
+    Present,
+    GoneSince(Tick),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,8 +93,26 @@ impl StartsPast {
         self.failure.as_ref().is_some_and(|failure| failure.uid.is_none())
     }
 
+    /// Also between one and the next.
+    pub fn has_canary_pod(&self, clock: &Clock) -> bool {
+        match self.canary_pod {
+            CanaryPod::Never => false,
+            CanaryPod::Present => true,
+            CanaryPod::GoneSince(gone) => !clock.has_lasted(gone, CANARY_POD_RETURNS),
+        }
+    }
+
     pub fn observe(&mut self, facts: &Facts, clock: &Clock) {
         let (earlier, now) = (self.successes, clock.reading());
+        match facts.canary_pod() {
+            Some(pod) => {
+                self.canary_pod = CanaryPod::Present;
+                self.proven_revision =
+                    pod.canary_revision().filter(|_| pod.ready).cloned().or(self.proven_revision.take());
+            }
+            None if self.canary_pod == CanaryPod::Present => self.canary_pod = CanaryPod::GoneSince(now.tick),
+            None => {}
+        }
         let told = facts.starts.known().map(|starts| starts.successes).unwrap_or_default();
         // One that is dated in the future counts from then on.
         [told.host_network, told.pod_network, told.container]

@@ -48,8 +48,8 @@ impl<'a> Try<'a> {
 
     pub fn is_followed_by_success(&self, past: &StartsPast) -> bool {
         let success = match (self.pod, self.step, self.outcome) {
-            // Another pod starts even if its volumes are empty.
-            (None, Step::Volumes, Outcome::Failed(_)) => past.proven,
+            // Another pod starts even if its volumes are empty, and needs no pull for an image that is here.
+            (None, Step::Volumes | Step::Image, Outcome::Failed(_)) => past.proven,
             (.., Outcome::Failed(_)) => past.successes.of(self.kind),
             // In a burst a pod waits its turn, behind others that began before it.
             _ => past.successes.of(self.kind).max(past.progress.of(self.kind).filter(|_| self.pod.is_none())),

@@ -27,6 +27,7 @@ pub fn reason(step: Step) -> Reason {
 pub fn needs(step: Step, kind: Kind) -> Parts {
     let usual = Parts::CONTAINERS.and(Parts::INOTIFY);
     let usual = if step <= Step::Volumes { usual.and(Parts::API).and(Parts::REGISTRATION) } else { usual };
+    let usual = if step == Step::Image { usual.and(Parts::PULLS) } else { usual };
     let needs_network = kind == Kind::PodNetworkSandbox && step != Step::Volumes;
     if needs_network { usual.and(Parts::POD_NETWORK).and(Parts::NETWORK_AGENT) } else { usual }
 }
@@ -40,7 +41,7 @@ pub fn of_node(view: &View<'_>, last: &Try<'_>, status: Status) -> Finding {
         (Step::Volumes, _) => format!("{who} do not get their volumes"),
         (Step::Sandbox, Kind::PodNetworkSandbox) => format!("{who} get no sandbox on the pod network"),
         (Step::Sandbox, _) => format!("{who} get no sandbox"),
-        (Step::Image, _) => format!("the runtime cannot look up the images of {who}"),
+        (Step::Image, _) => format!("{who} do not get their images"),
         (Step::Container, _) => format!("the containers of {who} do not start"),
     };
     let (known, call) = (error.and_then(|error| errors::known(kind, error)), hanging_call(view, step, last.began));

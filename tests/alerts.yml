@@ -1,11 +1,16 @@
-# promtool test rules alerts.test.yml
-rule_files: [alerts.yml]
+# promtool test rules tests/alerts.yml
+rule_files: [../packaging/chart/files/alerts.yml]
 tests:
   - name: a broken host pages alone, an outage pages once, and a blip pages nobody
     interval: 1m
     input_series:
       - {series: 'nodeready_host_ready{job="nodeready", instance="broken"}', values: 0+0x20}
       - {series: 'nodeready_ready{job="nodeready", instance="broken", stage="node"}', values: 0+0x20}
+      - {series: 'nodeready_node_info{job="nodeready", instance="broken", node="n1", role="worker"}', values: 1+0x20}
+      - {series: 'nodeready_cause{job="nodeready", instance="broken", check="kubelet.unit", reason="Starting", scope="host"}', values: 1+0x5 stale}
+      - {series: 'nodeready_cause{job="nodeready", instance="broken", check="host.swap", reason="SwapOn", scope="host"}', values: _x6 1+0x14}
+      - {series: 'nodeready_cause{job="nodeready", instance="a", check="node.api", reason="Unreachable", scope="cluster"}', values: _x10 1+0x10}
+      - {series: 'nodeready_cause{job="nodeready", instance="b", check="node.api", reason="Unreachable", scope="cluster"}', values: _x10 1+0x10}
       - {series: 'nodeready_host_ready{job="nodeready", instance="a"}', values: 1+0x20}
       - {series: 'nodeready_ready{job="nodeready", instance="a", stage="node"}', values: 1+0x9 0+0x10}
       - {series: 'nodeready_host_ready{job="nodeready", instance="b"}', values: 1+0x20}
@@ -15,23 +20,25 @@ tests:
       - alertname: NodeReadyHostBroken
         eval_time: 8m
         exp_alerts:
-          - exp_labels: {severity: critical, job: nodeready, instance: broken}
+          - exp_labels: {severity: critical, job: nodeready, instance: broken, node: n1, check: host.swap, reason: SwapOn, scope: host}
             exp_annotations:
-              summary: broken cannot run pods, through a fault of its own
-              description: "`nodeready status` on that host names the cause and the fix."
+              summary: "n1 cannot run pods, through a fault of its own: host.swap (SwapOn)"
+              description: "`kubectl nodeready status NODE`, or `nodeready status` on that host, has the fix."
+      - {alertname: NodeReadyHostBroken, eval_time: 4m, exp_alerts: []}
       - {alertname: NodeReadyClusterFault, eval_time: 8m, exp_alerts: []}
       - alertname: NodeReadyClusterFault
         eval_time: 18m
         exp_alerts:
-          - exp_labels: {severity: critical, job: nodeready}
+          - exp_labels: {severity: critical, job: nodeready, check: node.api, reason: Unreachable}
             exp_annotations:
-              summary: 2 sound hosts are not ready, through a fault of the cluster
-              description: "Run `nodeready status` on a control plane."
+              summary: "2 sound hosts are not ready, through a fault of the cluster: node.api (Unreachable)"
+              description: "Run `kubectl nodeready`, or `nodeready status` on a control plane."
 
   - name: trouble to come warns, and a cordon, a far expiry or a steady disk does not
     interval: 1m
     input_series:
       - {series: 'nodeready_check_status{instance="a", check="host.swap", status="warn"}', values: 1+0x90}
+      - {series: 'nodeready_warning{instance="a", check="host.swap", reason="SwapOn"}', values: 1+0x90}
       - {series: 'nodeready_check_status{instance="a", check="node.taints", status="warn"}', values: 1+0x90}
       - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="etcd", purpose="serving"}', values: 500000+0x90}
       - {series: 'nodeready_certificate_expiry_timestamp_seconds{instance="a", owner="kubelet", purpose="client"}', values: 900000+0x90}
@@ -44,8 +51,8 @@ tests:
       - alertname: NodeReadyCheckWarning
         eval_time: 80m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a, check: host.swap, status: warn}
-            exp_annotations: {summary: "host.swap on a will break later, or at the next restart"}
+          - exp_labels: {severity: warning, instance: a, check: host.swap, reason: SwapOn, status: warn}
+            exp_annotations: {summary: "host.swap (SwapOn) on a will break later, or at the next restart"}
       - alertname: NodeReadyCertificateExpiring
         eval_time: 80m
         exp_alerts:

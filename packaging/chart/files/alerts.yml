@@ -8,36 +8,45 @@ groups:
           count by (instance) (last_over_time(nodeready_maintenance_end_timestamp_seconds[1d]) > time()
           or last_over_time(nodeready_cordoned[1h]) == 1)
 
+      # The time is counted for the host, so that a cause that changes does not start it again.
+      - record: instance:nodeready:broken
+        expr: >
+          nodeready_host_ready == bool 0 unless on (instance) nodeready_only_silenced{scope="host"} == 1
+          unless on (instance) instance:nodeready:spared or 0 * nodeready_host_ready
+
+      # One for each cause. A host that cannot tell has none, and gives one with no check.
       - alert: NodeReadyHostBroken
         expr: >
-          nodeready_host_ready == 0 unless on (instance) nodeready_only_silenced{scope="host"} == 1
-          unless on (instance) instance:nodeready:spared
-        for: 5m
+          ((nodeready_cause{scope="host"} or on (instance) instance:nodeready:broken)
+          * on (instance) group_left (node) (nodeready_node_info or on (instance) nodeready_host_ready ^ 0))
+          and on (instance) (min_over_time(instance:nodeready:broken[5m]) == 1 and instance:nodeready:broken offset 5m == 1)
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot run pods, through a fault of its own"
-          description: "`nodeready status` on that host names the cause and the fix."
+          summary: "{{ or $labels.node $labels.instance }} cannot run pods, through a fault of its own{{ with $labels.check }}: {{ . }} ({{ $labels.reason }}){{ end }}"
+          description: "`kubectl nodeready status NODE`, or `nodeready status` on that host, has the fix."
 
       # One outage is one alert, however many nodes see it.
       - alert: NodeReadyClusterFault
         expr: >
-          count by (job) ((nodeready_ready{stage="node"} == 0) and ignoring (stage) (nodeready_host_ready == 1)
+          count by (job, check, reason) ((nodeready_cause{scope="cluster"} or on (instance) nodeready_host_ready)
+          and on (instance) nodeready_ready{stage="node"} == 0 and on (instance) nodeready_host_ready == 1
           unless on (instance) nodeready_only_silenced{scope="cluster"} == 1
           unless on (instance) instance:nodeready:spared)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} sound hosts are not ready, through a fault of the cluster"
-          description: "Run `nodeready status` on a control plane."
+          summary: "{{ $value }} sound hosts are not ready, through a fault of the cluster{{ with $labels.check }}: {{ . }} ({{ $labels.reason }}){{ end }}"
+          description: "Run `kubectl nodeready`, or `nodeready status` on a control plane."
 
       - alert: NodeReadyCheckWarning
         expr: >
-          nodeready_check_status{status="warn", check!="node.taints"} == 1
+          nodeready_check_status{status="warn", check!="node.taints"}
+          * on (instance, check) group_left (reason) (nodeready_warning or on (instance, check) nodeready_check_status)
           unless on (instance, check) nodeready_check_silenced unless on (instance) instance:nodeready:spared
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.check }} on {{ $labels.instance }} will break later, or at the next restart"
+          summary: "{{ $labels.check }}{{ with $labels.reason }} ({{ . }}){{ end }} on {{ $labels.instance }} will break later, or at the next restart"
 
       - alert: NodeReadyDown
         expr: up{job="nodeready"} == 0 unless on (instance) instance:nodeready:spared
