@@ -15,6 +15,7 @@ fn with_condition(patch: Value) -> Value {
     let mut node = node_object(5, json!([{"key": "readiness.k8s.io/nodeready", "effect": "NoSchedule"}]));
     let ours = Some(patch["status"]["conditions"][0].clone()).filter(|it| it["$patch"] != "delete");
     node["status"]["conditions"].as_array_mut().unwrap().extend(ours);
+    node["metadata"]["annotations"] = patch["metadata"]["annotations"].clone();
     node
 }
 
@@ -47,7 +48,12 @@ fn only_changes_are_written_and_a_taint_that_waits_for_the_condition_does_not_ho
         let [(head, patch), (event_head, event)] = pair else { panic!() };
         assert!(head.starts_with(&format!("PATCH {STATUS}")) && head.contains("strategic-merge-patch"), "{head}");
         let condition = &patch["status"]["conditions"][0];
-        assert_eq!(*patch, json!({"status": {"conditions": [condition]}}));
+        let note = &patch["metadata"]["annotations"]["nodeready/status"];
+        assert_eq!(
+            *patch,
+            json!({"status": {"conditions": [condition]}, "metadata": {"annotations": {"nodeready/status": note}}})
+        );
+        assert_eq!(note.as_str().unwrap().contains(r#""check":"runtime.unit""#), status == "False", "{note}");
         assert_eq!(
             [&condition["type"], &condition["status"], &condition["reason"]],
             ["NodeReadyChecks", status, reason]

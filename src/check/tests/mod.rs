@@ -6,6 +6,7 @@ mod blame;
 mod causes;
 mod certificates;
 mod cgroup;
+mod chart;
 mod cluster;
 mod distributions;
 mod early_warnings;

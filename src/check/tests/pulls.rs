@@ -22,7 +22,7 @@ fn pull(world: &mut World, failures: &[(&str, &str)]) {
 }
 
 /// The system's registry, last pulled from 100 s ago, fails at `step`, whose file changed so many seconds ago.
-fn tried(world: &mut World, step: &str, changed: i64, more: Value) {
+pub fn tried(world: &mut World, step: &str, changed: i64, more: Value) {
     let failure = json!({"step": step, "error": {"kind": "failed", "detail": "no"}, "file": "/etc/its.conf", "changed": world.ago(changed)});
     let mut registry = json!({"name": "r.example", "is_of_system": true, "pulled": "since-join", "last_pull": world.ago(100),
         "routes": [{"url": "https://r.example:443", "failure": failure}]});

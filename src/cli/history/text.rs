@@ -237,7 +237,7 @@ mod tests {
         let changes = "0 a warn pass - yes\n1 b pass blocked X no\n1 a pass fail X no\n2 a fail pass - no\n3 b blocked pass - yes";
         let checks = |filter| shown(changes, &filter, true).iter().map(|line| &line[11..12]).collect::<String>();
         assert_eq!(
-            [checks(Filter::default()), checks(Filter { checks: vec!["b".into()], since: None })],
+            [checks(Filter::default()), checks(Filter { checks: vec!["b".into()], ..Filter::default() })],
             ["aaab", "bb"]
         );
     }
