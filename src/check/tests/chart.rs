@@ -59,7 +59,7 @@ fn a_failing_pull_fails_the_node_only_when_it_is_cut_off_and_the_canary_agrees()
     const WARNS: &str = "pods.pulls warn PullsFailing";
     expect(&[
         (|w| cut_off(w, "connection"), WARNS, "does not take a connection"),
-        (|w| { cut_off(w, "connection"); fail_canary(w, Step::Image, "x") }, "pods.start blocked by pods.pulls, pods.pulls fail PullsFailing", r#""reason":"PullsFailing","scope":"cluster""#),
+        (|w| { cut_off(w, "connection"); fail_canary(w, Step::Image, "x") }, "pods.start < pods.pulls, pods.pulls fail PullsFailing", r#""reason":"PullsFailing","scope":"cluster""#),
     ]);
     let needs_canary = |change: fn(&mut World)| {
         let mut world = World::healthy();
