@@ -21,6 +21,7 @@ fn metrics_follow_the_node_and_answer_when_it_is_broken() {
     let daemon = node.host.serve_until_ready();
     let healthy = daemon.get("/metrics").body;
     assert_eq!(sample(&healthy, "ready{stage=\"node\"}"), Some(1.0));
+    assert!(healthy.contains("nodeready_warning{check=\"host.disk\",reason="), "{healthy}");
     assert!(sample(&healthy, "disk_headroom_bytes{holds=\"kubelet\"}").unwrap() < -9e14);
     assert!(
         sample(&healthy, "certificate_expiry_timestamp_seconds{owner=\"kubelet\",purpose=\"client\"}").unwrap() > 1.7e9
@@ -53,8 +54,9 @@ fn metrics_follow_the_node_and_answer_when_it_is_broken() {
             .map(|it| it.as_str().to_owned())
             .collect::<BTreeSet<_>>()
     };
-    assert!(names(include_str!("../../packaging/chart/files/alerts.yml")).is_subset(&names(&broken.body)));
-    assert_eq!(names(include_str!("../../docs/fleet.md")), names(&broken.body));
+    let served = names(&(healthy + &broken.body));
+    assert!(names(include_str!("../../packaging/chart/files/alerts.yml")).is_subset(&served));
+    assert_eq!(names(include_str!("../../docs/fleet.md")), served);
 }
 
 #[test]

@@ -69,7 +69,8 @@ fn a_bundle_holds_bounded_logs_of_what_fails_and_no_secret_from_any_source() {
 
     let files = inspect(&node);
     let scheduler = &files["pods/kube-system_kube-scheduler-n1_kube-scheduler.0.log"];
-    assert!(scheduler.contains("proxy:3128") && scheduler.lines().count() == 200, "{scheduler}");
+    let kept = scheduler.strip_prefix("(these are the last 200 lines)\n").unwrap();
+    assert!(kept.contains("proxy:3128") && kept.lines().count() == 200, "{scheduler}");
     assert!(files["journal/kubelet.service.log"].starts_with("Error: token="));
     assert!(files["config.toml"].contains("node.name = \"n1\"") && files["report.txt"].starts_with("not ready: "));
     for (name, text) in &files {
@@ -89,8 +90,10 @@ fn inspect_finishes_with_the_runtime_and_the_journal_hung() {
 fn a_damaged_bundle_is_one_error() {
     let node = Node::healthy();
     assert_eq!(
-        inspect(&node).into_keys().collect::<Vec<_>>(),
-        ["config.toml", "history.txt", "output", "recording.json", "report.json", "report.txt"]
+        inspect(&node).into_keys().collect::<Vec<_>>().join(" "),
+        "addresses.txt config.toml history.txt journal/containerd.service.log journal/etcd.service.log \
+         journal/kubelet.service.log kernel.log links.txt mounts.txt output pods.txt recording.json report.json \
+         report.txt routes.txt rules.txt"
     );
     let file = node.host.path("/bundle.tar.gz");
     let whole = std::fs::read(&file).unwrap();
