@@ -186,6 +186,16 @@ components:
             runtime: *version
             etcd: *version
             nodeready: *version
+            inventory:
+              type: [array, "null"]
+              description: What `wait --baseline` expects to find again.
+              items:
+                type: object
+                required: [kind, name, count]
+                properties:
+                  kind: {enum: [device, gpu-driver, csi-driver, etcd-member]}
+                  name: {type: string}
+                  count: {type: integer}
         node: {type: string}
         layout: {type: string, examples: [kubeadm, k3s, none], description: "A distribution, custom, unknown or none."}
         role: {enum: [worker, control-plane, controller, etcd, unknown, ""]}

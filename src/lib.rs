@@ -14,10 +14,13 @@ mod cli;
 mod config;
 mod console;
 #[cfg(target_os = "linux")]
+mod controller;
+#[cfg(target_os = "linux")]
 mod daemon;
 #[cfg(target_os = "linux")]
 mod discover;
 mod facts;
+mod fleet;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 #[cfg(target_os = "linux")]

@@ -5,8 +5,29 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 const ORDER: &[&str] = &[
-    "base", "config", "facts", "check", "report", "render", "console", "request", "plugin", "host", "store", "net",
-    "discover", "probe", "monitor", "canary", "publish", "http", "daemon", "cli", "fuzz",
+    "base",
+    "config",
+    "facts",
+    "check",
+    "report",
+    "render",
+    "fleet",
+    "console",
+    "request",
+    "plugin",
+    "host",
+    "store",
+    "net",
+    "discover",
+    "probe",
+    "monitor",
+    "canary",
+    "publish",
+    "http",
+    "controller",
+    "daemon",
+    "cli",
+    "fuzz",
 ];
 /// Those before it do no I/O.
 const FIRST_WITH_IO: &str = "console";

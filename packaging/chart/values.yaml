@@ -38,12 +38,32 @@ canary:
   podLabels: {}
   podAnnotations: {}
 
+# It taints broken nodes, and lifts start-up taints. It is the only part that is granted any right.
+controller:
+  enabled: false
+  # How long a fault must last.
+  after: 1m
+  # The brake: the lower of these two, where the share is at least one node.
+  maxNodes: 50
+  maxPercent: 20
+  # One leads. Another takes over when its node breaks.
+  replicas: 2
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Besides those for the taints that it lifts.
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: CriticalAddonsOnly, operator: Exists}
+
 # The canary's. It has no rights, and the daemon gets no token.
 serviceAccount:
   create: true
   name: ""
 
-# These two need the Prometheus Operator. The first also opens port 9440 of each node, unless config sets http.listen.
+# These two need the Prometheus Operator, and cover the controller too. The first also opens port 9440 of each node,
+# unless config sets http.listen, and port 9441 of the controller's nodes.
 podMonitor:
   enabled: false
   interval: 30s

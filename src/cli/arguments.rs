@@ -79,12 +79,11 @@ pub enum Command {
     Maintenance(Period),
     /// Show what has changed, and when, also before a reboot
     History(HistoryOptions),
-    /// Compare two recordings or bundles: verdicts, versions and settings
+    /// Compare recordings or bundles: what has changed between two, or which of many nodes is the odd one
     Diff {
-        /// From a healthy node, or from before the fault
-        good: PathBuf,
-        /// From the broken node
-        bad: PathBuf,
+        /// Of two, the first is from a healthy node or from before the fault
+        #[arg(value_name = "FILE", num_args = 2.., required = true)]
+        files: Vec<PathBuf>,
         /// The format
         #[arg(long, short, default_value = "text")]
         output: Format,
@@ -120,9 +119,14 @@ pub enum Command {
         #[command(subcommand)]
         action: GateAction,
     },
+    /// Keep a taint on each broken node of a cluster; --listen serves its metrics
+    Controller(crate::controller::Options),
     /// Removes the Node's condition, for a package that is being removed
     #[command(hide = true)]
     Unpublish,
+    /// Prints what diff compares, for kubectl
+    #[command(hide = true)]
+    Profile,
     /// Writes man pages and shell completions, for the packages
     #[command(hide = true)]
     Manuals { directory: PathBuf },
@@ -174,6 +178,7 @@ impl Command {
             Command::Check { from, .. } => from.is_empty(),
             Command::Config { quiet } => !quiet,
             Command::Diff { .. }
+            | Command::Controller(_)
             | Command::Explain { .. }
             | Command::Manuals { .. }
             | Command::CanaryPod { .. }

@@ -18,8 +18,8 @@ use crate::facts::starts::CanaryOutcome;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
-use crate::render::ErrorCode;
-use crate::report::{Recording, Report, Round, State};
+use crate::render::{Document, ErrorCode};
+use crate::report::{Profile, Recording, Report, Round, State};
 
 /// Long enough for the second try after a timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -63,6 +63,11 @@ pub async fn check(
     let exit = answer(&selection, question.output, &report, Channel::beside(record))?;
     record.map_or(Ok(()), |file| saving::save(file, Saved::Recording, saving::recording_of(&recording).as_bytes()))?;
     Ok(if matches!(exit, Exit::Ready) { at_best } else { exit })
+}
+
+pub async fn profile(config: Config) -> Result<(), String> {
+    let recording = observe(&Monitor::start(&config, Mode::Once)?, config).await;
+    Channel::Stdout.write(&Document::json(&Profile::of(&recording)))
 }
 
 pub fn lacks_traffic(report: &Report) -> bool {

@@ -8,11 +8,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::history::Timeline;
 use super::saving;
-use super::{bundle, check, settings};
+use super::{check, settings};
 use crate::base::text::safe_name;
 use crate::check::Status;
 use crate::config::Config;
-use crate::console::{Channel, bundle_name};
+use crate::console::{Channel, bundle, bundle_name};
 use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::probe::Mode;

@@ -1,7 +1,6 @@
 //! The commands.
 
 mod arguments;
-mod bundle;
 mod canary;
 mod check;
 mod config_files;
@@ -16,7 +15,6 @@ mod installation;
 mod manuals;
 mod pods;
 mod progress;
-mod recording_file;
 mod replay;
 mod saving;
 mod settings;
@@ -38,7 +36,7 @@ use crate::host::pod;
 use crate::http::client::{Client, Refusal};
 use crate::render::{Document, ErrorCode};
 use crate::report::gate::Gate;
-use crate::{daemon, host, http, probe, publish, render, store};
+use crate::{controller, daemon, host, http, probe, publish, render, store};
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|mut error| {
@@ -73,7 +71,7 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
     let config = || load().map_err(|why| Failure(ErrorCode::BadConfig, why));
     let sound = |need| block_on(SoundPart::load(arguments, need)).map_err(|why| Failure(ErrorCode::BadConfig, why));
     let done = |()| Exit::Ready;
-    if !matches!(arguments.command, Some(Command::Serve { .. })) {
+    if !matches!(arguments.command, Some(Command::Serve { .. } | Command::Controller(_))) {
         daemon::log_if_asked();
     }
     let Some(command) = &arguments.command else {
@@ -116,13 +114,18 @@ fn dispatch(arguments: &Arguments) -> Result<Exit, Failure> {
         Command::Maintenance(period) => {
             block_on(silence::apply(&sound(Need::SILENCES)?.config, silence::Subject::Node, period)).map(done)
         }
-        Command::Diff { good, bad, output } => return replay::diff([good, bad], *output),
+        Command::Diff { files, output } => return replay::diff(files, *output),
+        Command::Profile => block_on(check::profile(config()?)).map(done),
         Command::Config { quiet } => {
             let config = config()?;
             config.checks_of_other_releases(&crate::check::ids()).for_each(|notice| complain(&notice));
             if *quiet { Ok(Exit::Ready) } else { block_on(settings::show(&config)).map(done) }
         }
         Command::Reload => block_on(reload(load(), arguments.config.is_none())).map(done),
+        Command::Controller(options) => {
+            daemon::start_logging()?;
+            block_on(controller::run(options, &arguments.listen)).map(done)
+        }
         Command::Unpublish => block_on(publish::unpublish(&config()?)).map(done),
         Command::Inspect { file, start } => {
             file.as_deref().map_or(Ok(()), |file| saving::Saved::Bundle.may_go_to(file))?;

@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::recording_file::load;
 use super::{Exit, Failure, answer};
 use crate::base::text::one_line;
 use crate::config::Config;
-use crate::console::{Channel, complain, print};
+use crate::console::recording_file::load;
+use crate::console::{Channel, complain, print, show_odd};
 use crate::console::{Format, Output, Question};
+use crate::fleet::odd::Comparison;
 use crate::render::comparison::{self, Groups};
 use crate::render::{self, Document, ErrorCode};
-use crate::report::{Diff, Readiness, Report};
+use crate::report::{Diff, Profile, Readiness, Report};
 
 pub fn check(files: &[PathBuf], question: &Question, config: Option<&Config>) -> Result<Exit, Failure> {
     let (selection, output) = (question.selection(), question.output);
@@ -92,11 +93,28 @@ fn bad_file(why: String) -> Failure {
 }
 
 /// It exits as diff(1) does.
-pub fn diff([good, bad]: [&PathBuf; 2], format: Format) -> Result<Exit, Failure> {
+pub fn diff(files: &[PathBuf], format: Format) -> Result<Exit, Failure> {
+    let [good, bad] = files else { return diff_many(files, format) };
     let diff = Diff::between([&load(good).map_err(bad_file)?, &load(bad).map_err(bad_file)?]);
     match format {
         Format::Json => Channel::Stdout.write(&Document::json(&diff))?,
         Format::Text => print(&comparison::diff(&diff))?,
     }
     Ok(if diff.is_empty() { Exit::Ready } else { Exit::NotReady })
+}
+
+fn diff_many(files: &[PathBuf], format: Format) -> Result<Exit, Failure> {
+    let (mut comparison, mut is_whole) = (Comparison::default(), true);
+    for file in files {
+        match load(file) {
+            Ok(recording) => comparison.add(&file.to_string_lossy(), Profile::of(&recording)),
+            // One damaged file must not hide what the others show.
+            Err(why) => {
+                complain(&why);
+                is_whole = false;
+            }
+        }
+    }
+    let exit = show_odd(&comparison, format)?;
+    Ok(if is_whole { exit } else { Exit::Usage })
 }

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Component, Path};
 
-use super::bundle;
-use crate::console::{Channel, complain};
+use crate::console::{Channel, bundle, complain};
 use crate::host::read_regular_file;
 use crate::render::Document;
 use crate::report::Recording;

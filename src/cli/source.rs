@@ -11,7 +11,7 @@ use crate::facts::starts::Canary;
 use crate::http::client::Client;
 use crate::monitor::Monitor;
 use crate::probe::Mode;
-use crate::report::{Selection, Verdict};
+use crate::report::{Baseline, Report, Selection, Verdict};
 
 const POLL_SPACING: Duration = Duration::from_secs(1);
 /// After this long a wait stops hurrying the probes, since a unit may wait for days.
@@ -22,6 +22,7 @@ const LAST_WORD: Duration = Duration::from_millis(250);
 pub struct Source<'a> {
     daemon: Client<'a>,
     pub selection: Selection,
+    pub baseline: Option<Baseline>,
     /// Once no daemon has answered.
     own: Option<Monitor>,
     began: Instant,
@@ -47,6 +48,7 @@ impl<'a> Source<'a> {
         Source {
             daemon,
             selection,
+            baseline: None,
             own: None,
             began: Instant::now(),
             deadline,
@@ -88,7 +90,7 @@ impl<'a> Source<'a> {
                 None => self.daemon.report().await,
             };
             if let Ok(report) = report {
-                return Ok(self.selection.apply(&report));
+                return Ok(self.judge(report));
             }
         }
         let monitor = self.own.take().map_or_else(|| start_own_probes(self.daemon.config, Mode::Command), Ok)?;
@@ -100,7 +102,13 @@ impl<'a> Source<'a> {
             }
             None => Tick::default(),
         };
-        Ok(self.selection.apply(&monitor.latest().report_since(asked, &self.selection)))
+        let report = monitor.latest().report_since(asked, &self.selection);
+        Ok(self.judge(report))
+    }
+
+    fn judge(&self, mut report: Report) -> Verdict {
+        self.baseline.iter().for_each(|baseline| baseline.fail_what_is_worse(&mut report));
+        self.selection.apply(&report)
     }
 
     /// Whether the answer may have been no at some time since the last call, though `verdict` is yes.

@@ -21,7 +21,7 @@ use crate::http::client::Client;
 use crate::probe::Mode;
 use crate::render;
 use crate::render::{Document, ErrorCode};
-use crate::report::{Readiness, Selection, Target, Verdict};
+use crate::report::{Baseline, Readiness, Selection, Target, Verdict};
 
 /// What somebody has just set going, such as a new DaemonSet, shows within this time.
 const FAIL_FAST_AFTER: Duration = Duration::from_secs(4);
@@ -32,8 +32,10 @@ const CANARY_SPACING: Duration = Duration::from_secs(10);
 const ETCD_REDUNDANCY: &str = "etcd.redundancy";
 
 pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Result<Exit, Failure> {
-    let Terms { timeout, stable_for, fail_fast, canary, upgrade } = *terms;
+    let Terms { timeout, stable_for, fail_fast, canary, upgrade, .. } = *terms;
     terms.verify()?;
+    let baseline = terms.read_baseline()?;
+    let upgrade = upgrade || baseline.is_some();
     let mut selection = question.selection();
     selection.strict.extend(upgrade.then(|| ETCD_REDUNDANCY.to_owned()));
     let (needs_canary, canary) = (canary, canary || upgrade);
@@ -54,6 +56,8 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Res
     };
     let proven = if canary { waiter.until_canary_starts(daemon.config, selection, needs_canary).await } else { Ok(()) };
     let is_unproven = proven.is_err();
+    // The canary may be what ends a warning, so it does not wait for that.
+    waiter.source.baseline = baseline;
     let outcome = match proven {
         Ok(()) => waiter.until_stable(stable_for).await,
         Err(stop) => Err(stop),
@@ -88,6 +92,9 @@ pub async fn wait(daemon: Client<'_>, question: &Question, terms: &Terms) -> Res
             ("timeout", Exit::NotReady)
         }
     };
+    if let Some(verdict) = &waiter.last {
+        Baseline::worse_in(verdict).for_each(|what| complain(&format!("worse than the baseline: {what}")));
+    }
     // A hung component can make the first round outlast a short timeout, and its causes are still wanted.
     let last = match waiter.last {
         None => waiter.source.old_verdict().await,

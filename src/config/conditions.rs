@@ -19,6 +19,7 @@ pub const FIELDS: &[(&str, ValueType)] = &[
     ("warnings", ValueType::Switch),
     ("cluster", ValueType::Switch),
     ("unknown", ValueType::Switch),
+    ("passed", ValueType::CheckNames),
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +35,8 @@ pub struct ConditionRule {
     pub covers_warnings: Option<bool>,
     pub covers_cluster: bool,
     pub covers_unknown: bool,
+    /// With any, it is a gate, which is True only while they all pass.
+    pub passed: Vec<String>,
 }
 
 impl ConditionRule {
@@ -57,13 +60,14 @@ impl Config {
         let is_on = |field| value(field) == Some(&Value::Switch(true));
         ConditionRule {
             name: name.to_owned(),
-            is_true_when_healthy: value("healthy").and_then(Value::text) == Some("True"),
+            is_true_when_healthy: value("healthy").and_then(Value::text) == Some("True") || value("passed").is_some(),
             after: value("after").and_then(|it| parse_duration(it.text()?).ok()).unwrap_or(USUAL_DELAY),
             remedies: list("remedies"),
             checks: list("checks"),
             covers_warnings: value("warnings").map(|_| is_on("warnings")),
             covers_cluster: is_on("cluster"),
             covers_unknown: is_on("unknown"),
+            passed: list("passed"),
         }
     }
 }

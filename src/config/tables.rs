@@ -94,9 +94,13 @@ fn verify_check(name: &str, fields: &Fields, _: &[&str]) -> Result<(), String> {
 }
 
 fn verify_condition(name: &str, fields: &Fields, check_names: &[&str]) -> Result<(), String> {
-    let checks = field(fields, "checks").and_then(Value::list).unwrap_or_default();
+    let passed = field(fields, "passed");
+    let checks = passed.or(field(fields, "checks")).and_then(Value::list).unwrap_or_default();
     if checks.is_empty() && field(fields, "remedies").is_none() {
-        return Err(format!("the condition `{name}` must have `remedies` or `checks`"));
+        return Err(format!("the condition `{name}` must have `remedies` or `checks`, or else `passed`"));
+    }
+    if passed.is_some() && (fields.len() > 2 || checks.iter().any(|it| it.contains('/'))) {
+        return Err(format!("the condition `{name}` has `passed`, which takes only checks' ids and no other key"));
     }
     let unknown = checks.iter().find(|it| !check_names.contains(&it.as_str()) && !it.starts_with(custom::ID_PREFIX));
     unknown.map_or(Ok(()), |wrong| {

@@ -1,13 +1,16 @@
-//! What the two programs have in common: options, output and exit codes.
+//! What the two programs have in common: options, the files that they read, output and exit codes.
 
+pub mod bundle;
 mod options;
 mod output;
+pub mod recording_file;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::options::{Filter, Format, HistoryOptions, Output, Period, Question, Since, Terms};
 pub use self::output::{Channel, complain, error_as_json, print, refuse};
 use crate::check::Fault;
+use crate::fleet::odd::Comparison;
 use crate::render::{Document, ErrorCode};
 use crate::report::{Pods, Readiness, Report, Selection};
 
@@ -69,6 +72,13 @@ pub fn answer(
 pub fn show_pods(list: &Pods, only: Option<&str>, format: Format) -> Result<Exit, String> {
     Channel::Stdout.write(&Document::pods(list, only, format == Format::Json))?;
     Ok(if list.pods.iter().any(|pod| pod.fault == Fault::Node) { Exit::NotReady } else { Exit::Ready })
+}
+
+/// It exits as diff(1) does.
+pub fn show_odd(comparison: &Comparison, format: Format) -> Result<Exit, String> {
+    let odd = comparison.odd();
+    Channel::Stdout.write(&if format == Format::Json { Document::json(&odd) } else { Document::text(&odd.text()) })?;
+    Ok(if odd.is_empty() { Exit::Ready } else { Exit::NotReady })
 }
 
 pub fn bundle_name(node: &str, now: jiff::Timestamp) -> String {

@@ -1,12 +1,17 @@
 //! The options that several commands share, on a node and through kubectl.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::ArgPredicate;
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 
+use super::Failure;
+use super::recording_file::load_baseline;
 use crate::base::clock::{parse_duration, parse_duration_with_unit, parse_past_time, whole_second};
-use crate::report::{Selection, Target, excludable, strict_named};
+use crate::render::ErrorCode;
+use crate::report::{Baseline, Selection, Target, excludable, strict_named};
 
 #[derive(Args, Default)]
 pub struct Question {
@@ -65,14 +70,14 @@ impl Question {
     }
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args)]
 pub struct Terms {
     /// Give up after this long; 0 waits for ever
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     pub timeout: Duration,
     /// Return only once it has been ready for this long
     #[arg(long, value_name = "DURATION", default_value = "0s", default_value_if("upgrade", "true", "15s"))]
-    #[arg(value_parser = parse_duration)]
+    #[arg(default_value_ifs(["baseline", "baseline_json"].map(|id| (id, ArgPredicate::IsPresent, "15s"))), value_parser = parse_duration)]
     pub stable_for: Duration,
     /// Give up as soon as a cause is not expected to end by itself
     #[arg(long)]
@@ -83,6 +88,12 @@ pub struct Terms {
     /// Before and after an upgrade: --strict etcd.redundancy, --stable-for 15s, and --canary on a host that runs pods
     #[arg(long)]
     pub upgrade: bool,
+    /// After an upgrade: --upgrade, and nothing is worse than in this recording, bundle or JSON report
+    #[arg(long, value_name = "FILE", group = "before")]
+    pub baseline: Option<PathBuf>,
+    /// What kubectl sends of that file
+    #[arg(long, hide = true, group = "before", value_parser = |json: &str| serde_json::from_str::<Baseline>(json))]
+    baseline_json: Option<Baseline>,
 }
 
 #[derive(Args)]
@@ -141,6 +152,11 @@ impl Period {
 }
 
 impl Terms {
+    pub fn read_baseline(&self) -> Result<Option<Baseline>, Failure> {
+        let of_file = self.baseline.as_deref().map(load_baseline).transpose();
+        Ok(of_file.map_err(|why| Failure(ErrorCode::BadFile, why))?.or(self.baseline_json.clone()))
+    }
+
     pub fn verify(&self) -> Result<(), String> {
         let Terms { timeout, stable_for, .. } = *self;
         if !timeout.is_zero() && stable_for >= timeout {

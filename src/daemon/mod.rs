@@ -7,6 +7,6 @@ mod service;
 mod storing;
 mod supervisor;
 
-pub use logging::log_if_asked;
+pub use logging::{log_if_asked, start_logging};
 pub use requests::JOBS;
 pub use service::serve;

@@ -6,12 +6,13 @@ use serde_json::{Map, Value};
 
 use super::command::Flags;
 use crate::base::quantity;
-use crate::base::text::{file_name, join, parent};
+use crate::base::text::{bounded, file_name, join, parent};
 use crate::facts::kubelet::{
     DRIVER_FROM_CRI, EVICTION_DEFAULTS, EVICTION_HARD, FIELDS, Field, MERGE_EVICTION, STATIC_POD_PATH, Settings, Shape,
     TLS_CERT_FILE,
 };
 use crate::facts::layout::KubeletConfig;
+use crate::facts::settings::is_public;
 use crate::facts::{ErrorKind, ProbeError, if_present};
 use crate::host::HostFs;
 
@@ -19,6 +20,8 @@ const KIND: &str = "KubeletConfiguration";
 const DROP_IN_DEPTH: u32 = 4;
 /// Even a hash of these would say something about a secret.
 const SECRET_FIELDS: &[&str] = &["staticPodURLHeader", "--manifest-url-header"];
+/// These may name an account, or be a secret address.
+const PRIVATE_FIELDS: &[&str] = &["providerID", "--provider-id", "staticPodURL", "--manifest-url"];
 
 pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig {
     let mut config = KubeletConfig { files: file.map(String::from).into_iter().collect(), ..KubeletConfig::default() };
@@ -61,7 +64,12 @@ pub fn assemble(fs: &HostFs, file: Option<&str>, flags: &Flags) -> KubeletConfig
     let fields = merged.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), value.to_string()));
     let flags = flags.0.iter().map(|(name, value)| (format!("--{name}"), value.clone()));
     let public = fields.chain(flags).filter(|(name, _)| !SECRET_FIELDS.contains(&name.as_str()));
-    config.digests = public.map(|(name, value)| (name, digest(&value))).collect();
+    for (name, value) in public {
+        config.digests.insert(name.clone(), digest(&value));
+        if !PRIVATE_FIELDS.contains(&name.as_str()) && is_public(&name, &value) {
+            config.values.insert(name, bounded(value.trim_matches('"')));
+        }
+    }
     config
 }
 

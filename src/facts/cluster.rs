@@ -22,6 +22,10 @@ pub const STATUS_ANNOTATION: &str = "nodeready/status";
 pub const REQUEST_PREFIX: &str = "request.nodeready/";
 pub const ANSWER_PREFIX: &str = "answer.nodeready/";
 pub const REQUEST_LIMIT: usize = 4096;
+/// The controller keeps a taint and a label of this name on a broken node.
+pub const OWN_TAINT: &str = "nodeready/not-ready";
+/// A node registers with one, and the controller lifts it. The cluster autoscaler knows its own by their prefix.
+const STARTUP_TAINTS: [&str; 2] = ["nodeready/startup", "startup-taint.cluster-autoscaler.kubernetes.io/nodeready"];
 /// Begins the message of each further condition, by which one that is no longer configured is known as ours.
 pub const OWN_MESSAGE: &str = "nodeready: ";
 
@@ -118,6 +122,9 @@ pub struct Taint {
     pub key: String,
     pub value: String,
     pub effect: String,
+    /// The controller writes others' taints back as they were.
+    #[serde(rename = "timeAdded", skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -263,6 +270,12 @@ pub fn pod_named(typed: &str) -> Result<String, String> {
         Ok(format!("{namespace}/{name}"))
     } else {
         Err("give the pod as NAMESPACE/NAME, in small letters, digits, dots and dashes".to_owned())
+    }
+}
+
+impl Taint {
+    pub fn awaits_first_pass(&self) -> bool {
+        STARTUP_TAINTS.contains(&self.key.as_str())
     }
 }
 

@@ -25,6 +25,7 @@ pub mod programs;
 pub mod registries;
 pub mod runtime;
 pub mod services;
+pub mod settings;
 pub mod silence;
 pub mod starts;
 pub mod system;
@@ -166,6 +167,7 @@ facts! {
     /// `None` where the kernel does not measure pressure.
     STALLS stalls: Option<Vec<host::Stall>>, "pressure", API_AGE;
     AGENTS agents: Vec<agents::Agent>, "network-agents", API_AGE;
+    SETTINGS settings: settings::HostSettings, "settings", ANY_AGE;
 }
 
 /// Where a fact is kept, and for how long it is trusted.

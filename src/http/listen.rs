@@ -26,6 +26,7 @@ use crate::monitor::Monitor;
 use crate::net::AbortOnDrop;
 
 const BACKLOG: u32 = 4096;
+const BIND_RETRY: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listeners {
@@ -148,6 +149,32 @@ impl Listeners {
                 connections.serve(None, stream, router);
             }
         })
+    }
+}
+
+/// For the controller, which has no other route. It works without a port that another copy on its host has.
+pub fn serve_metrics(addresses: &[SocketAddr], text: impl Fn() -> String + Clone + Send + Sync + 'static) {
+    let answer = move || std::future::ready(super::reply::metrics(text()));
+    let router = axum::Router::new().route("/metrics", axum::routing::get(answer));
+    let [connections, _] = Connections::budgets();
+    for &address in addresses {
+        let (router, connections, all) = (router.clone(), connections.clone(), addresses.to_vec());
+        tokio::spawn(async move {
+            let mut bound = bind(address, &all);
+            if let Err(error) = &bound {
+                tracing::warn!("cannot listen on {address}, and will go on trying: {error}");
+            }
+            while bound.is_err() {
+                sleep(BIND_RETRY).await;
+                bound = bind(address, &all);
+            }
+            let Ok(listener) = bound else { return };
+            tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
+            loop {
+                let (stream, _) = next_caller(|| listener.accept()).await;
+                connections.serve(Some(address), stream, &router);
+            }
+        });
     }
 }
 

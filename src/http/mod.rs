@@ -12,7 +12,7 @@ mod reply;
 mod routes;
 mod waiting;
 
-pub use listen::Listeners;
+pub use listen::{Listeners, serve_metrics};
 #[cfg(any(test, fuzzing))]
 pub use query::Query;
 

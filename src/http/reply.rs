@@ -39,3 +39,7 @@ pub fn refuse(headers: &HeaderMap, code: ErrorCode, why: &str) -> Response {
     };
     if wants_json(headers) { json(status, &render::error(code, why)) } else { text(status, format!("{why}\n")) }
 }
+
+pub fn metrics(body: String) -> Response {
+    respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body)
+}

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use super::caller::{Audience, Caller, reveal};
 use super::control::{self, Orders};
 use super::query::Query;
-use super::reply::{json, refuse, respond, text, wants_json};
+use super::reply::{json, refuse, text, wants_json};
 use super::{CONFIG_HEADER, changes, pods, waiting};
 use crate::base::clock::Moment;
 use crate::monitor::Monitor;
@@ -88,7 +88,7 @@ async fn metrics(State(Caller { monitor, .. }): State<Caller>) -> Response {
         let detail = Detail { facts, timings, config_is_current, now: Moment::now() };
         render::metrics::metrics(stale.as_ref().unwrap_or(&snapshot.report), Some(&detail))
     });
-    respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", body)
+    super::reply::metrics(body)
 }
 
 async fn livez(State(caller): State<Caller>) -> Response {

@@ -80,6 +80,7 @@ impl Job for LoadCredentials {
             Some(Identity::Files { certificate, key }) => {
                 (credentials.certificate, credentials.key) = (read_file(fs, certificate)?, read_file(fs, key)?)
             }
+            Some(Identity::Token(file)) => credentials.token = read_file(fs, file)?,
             Some(Identity::Plugin(path)) => {
                 let Issued { token, certificate, key, expiry } =
                     exec_plugin::credentials(fs, path, &Kubeconfig::read(fs, path)?, &environment, self.was_rejected)?;
@@ -149,7 +150,10 @@ pub fn client_config(endpoint: &Endpoint, credentials: &Credentials) -> Result<C
     }
 
     let named = endpoint.identity.as_ref().map_or("", |identity| match identity {
-        Identity::Files { certificate: path, .. } | Identity::Kubeconfig(path) | Identity::Plugin(path) => path,
+        Identity::Files { certificate: path, .. }
+        | Identity::Kubeconfig(path)
+        | Identity::Plugin(path)
+        | Identity::Token(path) => path,
     });
     let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes()).ok();
     let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok());

@@ -92,6 +92,18 @@ pub enum Command {
         #[command(flatten)]
         start: Since,
     },
+    /// Find the settings in which a few nodes differ from the others
+    Diff {
+        /// [default: all]
+        #[arg(value_name = "NODE", value_parser = node_named)]
+        nodes: Vec<String>,
+        /// The nodes with these labels
+        #[arg(long, short = 'l', conflicts_with = "nodes")]
+        selector: Option<String>,
+        /// The format
+        #[arg(long, short, default_value = "text")]
+        output: Format,
+    },
     /// Wait until a node is ready, also through a join or a reboot
     Wait {
         #[arg(value_parser = node_named)]
@@ -139,7 +151,7 @@ pub fn node_named(typed: &str) -> Result<String, String> {
 
 /// Those flags of `T` that were typed, but for the ones with these ids, for another program.
 pub fn typed_flags<T: Args>(matches: &ArgMatches, but: &[&str]) -> Vec<String> {
-    let (grammar, mut flags) = (T::augment_args(clap::Command::new("flags")), Vec::new());
+    let (grammar, mut flags) = (T::augment_args(clap::Command::default()), Vec::new());
     for argument in grammar.get_arguments() {
         let (id, long) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
         if but.contains(&id) || matches.value_source(id) != Some(ValueSource::CommandLine) {

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::kubectl::{Kubectl, Right};
-use super::node::Node;
 use crate::base::text::one_line;
 use crate::console::{Channel, Exit, Failure, complain};
 use crate::facts::cluster::{ANSWER_PREFIX, REQUEST_LIMIT, REQUEST_PREFIX};
+use crate::fleet::Node;
 use crate::render::{Document, ErrorCode};
 use crate::request::{Answer, Body, FILE_DIRECTORY, FILE_LIMIT, Request};
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::arguments::{Nodes, node_named};
 use super::ask::Asker;
+use super::exit_for;
 use super::kubectl::Kubectl;
-use super::{exit_for, node};
 use crate::base::lock;
 use crate::console::{Exit, Failure, bundle_name, complain, print};
 use crate::render::ErrorCode;
@@ -31,17 +31,16 @@ pub fn inspect(kubectl: &Kubectl, nodes: &Nodes, directory: &Path, flags: &[Stri
         write_new(&file, &bundle).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
         Ok(print(&format!("wrote {}", file.display()))?)
     };
-    let failures = for_each(&names(kubectl, nodes)?, save).into_iter().filter_map(Result::err);
+    let failures =
+        for_each(&names(kubectl, &nodes.names, nodes.selector.as_deref())?, save).into_iter().filter_map(Result::err);
     Ok(failures.min_by_key(|exit| *exit as u8).unwrap_or(Exit::Ready))
 }
 
-pub fn names(kubectl: &Kubectl, Nodes { names, selector }: &Nodes) -> Result<Vec<String>, Failure> {
-    let mut names = match selector {
-        Some(selector) => node::list(kubectl, Some(selector))?
-            .iter()
-            .map(|it| node_named(&it.metadata.name))
-            .collect::<Result<_, _>>()?,
-        None => names.clone(),
+/// With no name and no selector, all nodes.
+pub fn names(kubectl: &Kubectl, named: &[String], selector: Option<&str>) -> Result<Vec<String>, Failure> {
+    let mut names = match named {
+        [] => kubectl.list_nodes(selector)?.iter().map(|it| node_named(&it.metadata.name)).collect::<Result<_, _>>()?,
+        _ => named.to_vec(),
     };
     names.sort();
     names.dedup();

@@ -3,10 +3,12 @@
 use std::io::{self, BufReader, Read};
 use std::process::{Command, Stdio};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::console::Failure;
+use crate::fleet::Node;
 use crate::render::ErrorCode;
 
 /// Of a list of Nodes, which is read as it comes.
@@ -121,12 +123,16 @@ impl Kubectl {
     }
 
     /// In one request, which kubectl passes on without reading it.
-    pub fn list_nodes<T: DeserializeOwned>(&self, selector: Option<&str>) -> Result<T, Failure> {
+    pub fn list_nodes(&self, selector: Option<&str>) -> Result<Vec<Node>, Failure> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Node>,
+        }
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(selector.map(|it| ("labelSelector", it)))
             .finish();
         self.run(&["get", &format!("--raw=/api/v1/nodes?{query}")], Right::LIST_NODES, |output| {
-            Ok(serde_json::from_reader(BufReader::with_capacity(1 << 16, output.take(REPLY_LIMIT)))?)
+            Ok(serde_json::from_reader::<_, List>(BufReader::with_capacity(1 << 16, output.take(REPLY_LIMIT)))?.items)
         })
     }
 

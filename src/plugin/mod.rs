@@ -2,9 +2,9 @@
 
 mod arguments;
 mod ask;
+mod diff;
 mod inspect;
 mod kubectl;
-mod node;
 mod overview;
 mod pod;
 mod scheduling;
@@ -71,8 +71,11 @@ fn dispatch(arguments: &Arguments, all: &ArgMatches) -> Result<Exit, Failure> {
         Command::Inspect { nodes, directory, .. } => {
             inspect::inspect(kubectl, nodes, directory, &typed_flags::<Since>(own, &[]))
         }
+        Command::Diff { nodes, selector, output } => diff::diff(kubectl, nodes, selector.as_deref(), *output),
         Command::Wait { node, question, terms } => {
-            let flags = [typed_flags::<Question>(own, &["output"]), typed_flags::<Terms>(own, &["timeout"])].concat();
+            let mut flags = typed_flags::<Question>(own, &["output"]);
+            flags.extend(typed_flags::<Terms>(own, &["timeout", "baseline"]));
+            flags.extend(terms.read_baseline()?.map(|it| format!("--baseline-json={}", serde_json::json!(it))));
             wait::wait(kubectl, node, question, terms, &flags)
         }
         Command::Silence { node, check, period } => {

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::arguments::Overview;
 use super::kubectl::Kubectl;
-use super::node::{self, Node, State};
 use super::remote_words;
 use crate::base::text::one_line;
 use crate::check::Scope;
 use crate::console::{Channel, Exit, Failure, Format, print};
+use crate::fleet::{Node, State};
 use crate::render::{Document, ErrorCode, Trouble};
 
 /// Of a group, unless all are asked for.
@@ -65,7 +65,7 @@ impl Groups {
         group
     }
 
-    fn add_trouble(&mut self, state: State, node: &Node, Trouble { check, reason, scope, summary, fix }: &Trouble) {
+    fn add_trouble(&mut self, state: State, node: &Node, Trouble { check, reason, scope, summary, fix, .. }: &Trouble) {
         let name =
             GroupName { state, check: Some(check.to_string()), reason: Some(reason.to_string()), scope: Some(*scope) };
         let group = self.add(name, node, summary);
@@ -107,7 +107,7 @@ impl Groups {
 }
 
 pub fn show(kubectl: &Kubectl, Overview { selector, all, output }: &Overview) -> Result<Exit, Failure> {
-    let (nodes, now, mut groups) = (node::list(kubectl, selector.as_deref())?, Timestamp::now(), Groups::default());
+    let (nodes, now, mut groups) = (kubectl.list_nodes(selector.as_deref())?, Timestamp::now(), Groups::default());
     let states: Vec<State> = nodes.iter().map(|node| groups.add_node(node, now)).collect();
     let Some(worst) = states.into_iter().min() else {
         let why =

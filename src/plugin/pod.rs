@@ -6,8 +6,8 @@ use serde_json::json;
 use super::arguments::node_named;
 use super::ask::Asker;
 use super::kubectl::{Kubectl, Right};
+use super::remote_steps;
 use super::scheduling::{Blame, Pod};
-use super::{node, remote_steps};
 use crate::base::clock::{between, span, whole_second};
 use crate::base::text::one_line;
 use crate::check::Fault;
@@ -24,7 +24,7 @@ pub fn explain(kubectl: &Kubectl, full_name: &str, format: Format) -> Result<Exi
         pod.ok_or_else(|| Failure(ErrorCode::NotFound, format!("the namespace {namespace} has no pod {name}")))?;
     if pod.spec.node_name.is_empty() {
         let now = Timestamp::now();
-        return show(full_name, &pod, pod.blame(&node::list(kubectl, None)?, now), now, format);
+        return show(full_name, &pod, pod.blame(&kubectl.list_nodes(None)?, now), now, format);
     }
     let node = node_named(&pod.spec.node_name)?;
     let asker = Asker::new(kubectl, &node);

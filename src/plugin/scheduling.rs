@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::node::{Condition, Node, State};
 use crate::base::clock::between;
 use crate::base::text::{list, one_line};
 use crate::check::Fault;
 use crate::facts::cluster::Taint;
+use crate::fleet::{Condition, Node, State};
 
 const SHOWN: usize = 5;
 /// The scheduler has looked at a pod by then.

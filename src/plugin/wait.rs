@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::ask::{Asker, TO_BE_ANSWERED};
 use super::kubectl::Kubectl;
-use super::node::{Node, State};
 use super::show_report;
 use crate::base::text::one_line;
 use crate::console::{Channel, Exit, Failure, Output, Question, Terms, complain, error_as_json};
+use crate::fleet::{Node, State};
 use crate::render::{Document, ErrorCode};
 use crate::request::{Body, LONGEST_WAIT, Request};
 

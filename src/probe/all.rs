@@ -4,7 +4,7 @@ use super::control_plane::{ApiserverProbe, ControllerManagerProbe, SchedulerProb
 use super::{
     JobProbe, Mode, Probe, Stream, api, certificates, cgroup, cri, custom, etcd, etcd_peers, etcd_status, excerpt,
     firewall, handlers, kernel, kernel_limits, kubelet, layers, layout, network, nvidia, pressure, programs, pulls,
-    resources, services, storage, system, systemd, time_sync, volumes,
+    resources, services, settings, storage, system, systemd, time_sync, volumes,
 };
 use crate::host::JobKind;
 use crate::store::silences::ReadSilences;
@@ -44,6 +44,7 @@ pub fn visit(all: &mut impl Visitor) {
     all.probe::<JobProbe<kernel_limits::ReadLimits>>(Mode::Once);
     all.probe::<JobProbe<layers::FindLostLayers>>(Mode::Once);
     all.probe::<JobProbe<system::ReadSystem>>(Mode::Once);
+    all.probe::<JobProbe<settings::ReadSettings>>(Mode::Once);
     all.probe::<etcd_status::StatusProbe>(Mode::Once);
     all.probe::<JobProbe<resources::deleted::FindDeleted>>(Mode::Once);
     all.probe::<network::links::LinksProbe>(Mode::Once);

@@ -28,6 +28,7 @@ pub mod pulls;
 pub mod resources;
 mod schedule;
 pub mod services;
+mod settings;
 mod silences;
 mod storage;
 mod stream;

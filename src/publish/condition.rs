@@ -100,8 +100,10 @@ impl Publisher<'_> {
             None => Some(Duration::ZERO),
         };
         // One that an admission rule removes must not be written again and again.
-        let (status, shown) = (NodeStatus::of(report), annotations.status.as_deref().and_then(NodeStatus::parse));
-        let annotate_in = shown.and_then(|shown| match shown.has_silences_of(&status) {
+        let (status, shown) =
+            (NodeStatus::of(report, now.wall), annotations.status.as_deref().and_then(NodeStatus::parse));
+        let is_awaited = |shown: &NodeStatus| status.canary_started && !shown.canary_started;
+        let annotate_in = shown.and_then(|shown| match shown.has_silences_of(&status) && !is_awaited(&shown) {
             true => (!shown.has_troubles_of(&status)).then(|| REWORDING_SPACING.saturating_sub(age)),
             false => Some(Duration::ZERO),
         });

@@ -7,4 +7,4 @@ mod stop;
 mod writer;
 
 pub use stop::{mark_stopped, remove_all, unpublish};
-pub use writer::{Writer, reachable_node, server_now};
+pub use writer::{Writer, event_message, reachable_node, server_now};

@@ -13,7 +13,7 @@ use crate::facts::{Facts, ProbeError};
 use crate::monitor::Monitor;
 use crate::net::backoff::backoff;
 use crate::net::http::{Client, Message, refusal};
-use crate::probe::api::{DEADLINE, Target, objects};
+use crate::probe::api::{DEADLINE, ServerClock, Target, objects};
 use crate::render::{Event, NodeStatus};
 
 /// Bounds the writes of a node that flaps.
@@ -36,8 +36,25 @@ pub fn reachable_node(facts: &Facts) -> Option<(Target, Node)> {
 /// Controllers compare a condition's dates with their own clock, and the host's may be far off.
 pub fn server_now(facts: &Facts) -> Moment {
     let (now, seen) = (Moment::now(), facts.api.known().and_then(|node| node.as_ref()?.server_clock));
-    let wall = seen.and_then(|seen| seen.wall.checked_add(now.tick.since(seen.tick)).ok());
-    Moment { wall: wall.unwrap_or(now.wall), ..now }
+    Moment { wall: seen.map_or(now.wall, |seen| ServerClock(seen).now()), ..now }
+}
+
+/// `now` names the Event, so a second try makes no second one.
+pub fn event_message(node: &str, event: &Event, now: Timestamp) -> Message<'static> {
+    let event = json!({
+        "metadata": {"name": format!("{}.{:x}", &node[..node.floor_char_boundary(230)], now.as_nanosecond())},
+        // The kubelet gives the name for a uid too, and `kubectl describe node` looks for that.
+        "involvedObject": {"kind": "Node", "name": node, "uid": node},
+        "type": if event.is_warning { "Warning" } else { "Normal" },
+        "reason": event.reason,
+        "message": event.message,
+        "source": {"component": "nodeready", "host": node},
+        "firstTimestamp": whole_second(now),
+        "lastTimestamp": whole_second(now),
+        "count": 1,
+    });
+    let body = Some(("application/json", event.to_string().into()));
+    Message { method: Method::POST, path: "/api/v1/namespaces/default/events", body }
 }
 
 impl Writer {
@@ -125,21 +142,7 @@ impl Writer {
     }
 
     pub async fn post_event(&mut self, target: &Target, event: &Event, now: Timestamp) -> Result<(), ProbeError> {
-        let node = &target.node;
-        let event = json!({
-            "metadata": {"name": format!("{}.{:x}", &node[..node.floor_char_boundary(230)], now.as_nanosecond())},
-            // The kubelet gives the name for a uid too, and `kubectl describe node` looks for that.
-            "involvedObject": {"kind": "Node", "name": node, "uid": node},
-            "type": if event.is_warning { "Warning" } else { "Normal" },
-            "reason": event.reason,
-            "message": event.message,
-            "source": {"component": "nodeready", "host": node},
-            "firstTimestamp": whole_second(now),
-            "lastTimestamp": whole_second(now),
-            "count": 1,
-        });
-        let (path, body) = ("/api/v1/namespaces/default/events", Some(("application/json", event.to_string().into())));
-        self.send(target, Message { method: Method::POST, path, body }).await.map(drop)
+        self.send(target, event_message(&target.node, event, now)).await.map(drop)
     }
 
     /// Leaves the server alone for a while, and for longer after each failure.

@@ -9,6 +9,9 @@ use crate::report::{Entry, Readiness, Report, Selection, Verdict};
 pub const MAINTENANCE: &str = "Maintenance";
 pub const CHECKS_PASSED: &str = "ChecksPassed";
 pub const DAEMON_STOPPED: &str = "DaemonStopped";
+pub const DAEMON_QUIET: &str = "DaemonQuiet";
+/// Of a condition with `passed`.
+pub const NAMED_CHECKS_PASSED: &str = "NamedChecksPassed";
 const SILENCED: &str = "Silenced";
 const ALL_WELL: &str = "nodeready finds nothing that keeps pods from running";
 

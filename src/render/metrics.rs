@@ -24,10 +24,21 @@ pub struct Detail<'a> {
     pub now: Moment,
 }
 
-struct Metrics(Registry);
+pub struct Metrics(Registry);
 
 impl Metrics {
-    fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
+    pub fn named(prefix: &str) -> Metrics {
+        Metrics(Registry::with_prefix(prefix))
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = encode_registry(&mut text, &self.0);
+        text
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, f64)>) {
         let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
         for (labels, value) in samples {
             family.get_or_create(&labels).set(value);
@@ -35,19 +46,19 @@ impl Metrics {
         self.0.register(name, help, family);
     }
 
-    fn single(&mut self, name: &str, help: &str, value: f64) {
+    pub fn single(&mut self, name: &str, help: &str, value: f64) {
         let gauge = Gauge::<f64, AtomicU64>::default();
         gauge.set(value);
         self.0.register(name, help, gauge);
     }
 }
 
-fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }
 
 /// The encoder escapes nothing.
-fn safe_node_name(name: &str) -> String {
+pub fn safe_label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
 }
 
@@ -58,7 +69,7 @@ fn word(value: impl serde::Serialize) -> String {
 
 /// Gauges alone read the same in Prometheus' text format and in OpenMetrics.
 pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
-    let mut metrics = Metrics(Registry::with_prefix("nodeready"));
+    let mut metrics = Metrics::named("nodeready");
     let stages = Stage::ALL.into_iter().filter_map(|stage| {
         let state = Selection { target: Target::Stage(stage), ..Selection::default() }.state(report);
         (state != Readiness::Inapplicable)
@@ -99,9 +110,7 @@ pub fn metrics(report: &Report, detail: Option<&Detail<'_>>) -> String {
         add_daemon(&mut metrics, report, detail);
         add_host(&mut metrics, detail);
     }
-    let mut text = String::new();
-    let _ = encode_registry(&mut text, &metrics.0);
-    text
+    metrics.text()
 }
 
 fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
@@ -141,7 +150,7 @@ fn add_daemon(metrics: &mut Metrics, report: &Report, detail: &Detail<'_>) {
     metrics.gauge(
         "node_info",
         "The Node's name, distribution and role",
-        [(labels([("node", &safe_node_name(&report.node)), ("layout", &report.layout), ("role", &report.role)]), 1.0)],
+        [(labels([("node", &safe_label(&report.node)), ("layout", &report.layout), ("role", &report.role)]), 1.0)],
     );
     metrics.single(
         "config_reload_successful",

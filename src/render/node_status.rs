@@ -1,10 +1,12 @@
 //! The Node's condition as data, in an annotation, so that one list of Nodes tells all about a fleet.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::condition::verdict;
 use super::warnings;
 use crate::base::Redacted;
+use crate::base::clock::whole_second;
 use crate::check::Scope;
 use crate::report::{Entry, Report, Silenced};
 
@@ -26,6 +28,9 @@ pub struct NodeStatus {
     /// The maintenance comes first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub silences: Vec<Silenced>,
+    /// Only while the Node has a start-up taint that waits for one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub canary_started: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,10 +42,13 @@ pub struct Trouble {
     /// Only of a cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fix: Vec<Redacted>,
+    /// Only of a cause that no silence covers. It is by the API server's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
 }
 
 impl NodeStatus {
-    pub fn of(report: &Report) -> NodeStatus {
+    pub fn of(report: &Report, server_now: Timestamp) -> NodeStatus {
         let verdict = verdict(report);
         let warning = |entry: &Entry| Trouble {
             check: Redacted::line(&entry.id),
@@ -48,15 +56,26 @@ impl NodeStatus {
             scope: entry.scope,
             summary: Redacted::within(&entry.summary, SUMMARY_LIMIT),
             fix: Vec::new(),
+            since: None,
         };
-        let cause =
-            |entry: &Entry| Trouble { fix: entry.fix.iter().take(COUNT_LIMIT).cloned().collect(), ..warning(entry) };
+        let since = |entry: &Entry| server_now.checked_sub(report.time.duration_since(entry.since)).ok();
+        let cause = |entry: &Entry| Trouble {
+            fix: entry.fix.iter().take(COUNT_LIMIT).cloned().collect(),
+            since: since(entry).map(whole_second).filter(|_| entry.silenced.is_none()),
+            ..warning(entry)
+        };
         NodeStatus {
             format: FORMAT,
             causes: verdict.obstacles().into_iter().take(COUNT_LIMIT).map(cause).collect(),
             warnings: warnings(&verdict).into_iter().take(COUNT_LIMIT).map(warning).collect(),
             silences: report.maintenance.iter().chain(&report.silences).take(COUNT_LIMIT).cloned().collect(),
+            canary_started: report.has_first_canary,
         }
+    }
+
+    /// Whether its causes are all that there are.
+    pub fn has_every_cause(&self) -> bool {
+        (1..COUNT_LIMIT).contains(&self.causes.len())
     }
 
     /// `None` for one that is damaged, or in another format.
@@ -66,7 +85,9 @@ impl NodeStatus {
 
     pub fn has_troubles_of(&self, other: &NodeStatus) -> bool {
         let names = |list: &[Trouble]| {
-            list.iter().map(|it| (it.check.clone(), it.reason.clone(), it.scope)).collect::<Vec<_>>()
+            list.iter()
+                .map(|it| (it.check.clone(), it.reason.clone(), it.scope, it.since.is_some()))
+                .collect::<Vec<_>>()
         };
         names(&self.causes) == names(&other.causes) && names(&self.warnings) == names(&other.warnings)
     }

@@ -70,16 +70,22 @@ fn verify(config: &Config, rule: &ConditionRule) -> Result<(), String> {
     let origin = |field| config.field(TABLE, &rule.name, field).map_or("", |setting| &setting.origin);
     let all = possible_problems(config);
     let is_unknown = |name: &&String| name.starts_with(ID_PREFIX) && !all.iter().any(|it| it.is_called(name));
-    if let Some(wrong) = rule.checks.iter().find(is_unknown) {
+    let (key, named) = if rule.passed.is_empty() { ("checks", &rule.checks) } else { ("passed", &rule.passed) };
+    if let Some(wrong) = named.iter().find(is_unknown) {
         let own = all.iter().filter(|it| it.check.starts_with(ID_PREFIX));
         let names: Vec<String> =
             own.flat_map(|it| [it.check.clone(), format!("{}/{}", it.check, it.reason.name())]).collect();
         let hint = nearest(wrong, names.iter().map(String::as_str))
             .map_or("the config has no [[check]]".to_owned(), |right| format!("the nearest is `{right}`"));
-        return Err(format!("{}: no check or reason is called `{}`; {hint}", origin("checks"), one_line(wrong)));
+        return Err(format!("{}: no check or reason is called `{}`; {hint}", origin(key), one_line(wrong)));
+    }
+    if let Some(off) =
+        rule.passed.iter().find(|id| all.iter().all(|it| it.check != **id || it.status == Status::Skipped))
+    {
+        return Err(format!("{}: the condition `{}` can never be True, since {off} is off", origin(key), rule.name));
     }
     let can_fire = |rule: &ConditionRule| all.iter().any(|it| it.status != Status::Skipped && can_count(it, rule));
-    let why = if can_fire(rule) {
+    let why = if can_fire(rule) || !rule.passed.is_empty() {
         return Ok(());
     } else if can_fire(&ConditionRule { covers_warnings: Some(true), ..rule.clone() }) {
         "all that it covers only warns. Set `warnings = true`"
@@ -169,6 +175,10 @@ mod tests {
             ("checks=['host.swap']\nwarnings=false", "checks.host.swap='warn'", "only warns"),
             ("checks=['node.api/ApiUnreachable']", "", "Set `cluster = true`"),
             ("checks=['host.swap']", "checks.host.swap='off'", "turned off"),
+            ("passed=['host.swap']", "checks.host.swap='off'", "a.toml:3: the condition `A` can never be True"),
+            ("passed=['custom.flg']", FLAG, "a.toml:3: no check or reason is called `custom.flg`"),
+            ("passed=['host.swap']\nafter='1m'", "", "no other key"),
+            ("passed=['kernel.gpu/GpuFailed']", "", "only checks' ids"),
             ("checks=['kernel.gpu/GpuFailed']", "checks.'kernel.gpu/GpuFailed'='off'", "turned off"),
             ("checks=['custom.flag']", &format!("{FLAG}\nseverity='off'"), "turned off"),
         ] {
@@ -181,6 +191,7 @@ mod tests {
     fn one_that_can_is_accepted() {
         for (fields, other_file) in [
             ("checks=['kernel.tasks']", ""),
+            ("passed=['network.cni', 'custom.flag']", FLAG),
             ("checks=['custom.nfs/LogMatched']", LOG),
             ("checks=['custom.a/Stopped']", "[[check]]\nname='a'\nunit='a.service'"),
             ("checks=['host.swap', 'kernel.oops']", "checks.host.swap='off'"),

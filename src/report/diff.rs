@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::settings::{Group, HASHED, settings};
+use super::settings::{MTU, Settings};
 use super::{Entry, Recording, Report};
 use crate::base::Redacted;
 use crate::check::Status;
@@ -36,21 +36,18 @@ impl Diff {
     pub fn between(recordings: [&Recording; 2]) -> Diff {
         let [good, bad] = recordings.map(Recording::replay);
         let versions = good.system.versions().into_iter().zip(bad.system.versions());
-        let [ours, theirs] =
-            recordings.map(|it| it.rounds.last().map(|round| settings(&round.facts)).unwrap_or_default());
+        let [ours, theirs] = recordings.map(Recording::settings);
         let groups = ours
             .iter()
             .zip(&theirs)
             .filter_map(|((name, good), (_, bad))| Some(in_group(name, [good.as_ref()?, bad.as_ref()?])));
-        let own_config = recordings
-            .map(|it| it.config.settings().iter().map(|(key, it)| (key.clone(), it.value.to_string())).collect());
         Diff {
             verdicts: verdicts(&good, &bad),
             // A program that does not answer tells no version, which is not another one.
             versions: versions
                 .filter_map(|((name, good), (_, bad))| difference(name, [Some(good?), Some(bad?)]))
                 .collect(),
-            settings: groups.flatten().chain(in_group("nodeready", own_config.each_ref())).collect(),
+            settings: groups.flatten().collect(),
         }
     }
 
@@ -80,20 +77,17 @@ fn verdicts(good: &Report, bad: &Report) -> Vec<Difference> {
     ids.filter_map(of_check).collect()
 }
 
-/// The kernel derives some limits from the memory that it finds at boot, which varies a little.
-fn is_nearly(one: &str, other: &str) -> bool {
-    one.parse::<u64>().ok().zip(other.parse().ok()).is_some_and(|(one, other)| one.abs_diff(other) < one / 100)
-}
-
-fn in_group(group: &str, [good, bad]: [&Group; 2]) -> Vec<Difference> {
+fn in_group(group: &str, [good, bad]: [&Settings; 2]) -> Vec<Difference> {
     let names: BTreeSet<&String> = good.keys().chain(bad.keys()).collect();
     let of_setting = |name: &String| {
-        let values = [good, bad].map(|side| side.get(name).map(String::as_str));
-        let shown = match values {
-            [good, bad] if good == bad => return None,
-            [Some(good), Some(bad)] if group == "host" && is_nearly(good, bad) => return None,
-            [Some(good), Some(_)] if good.starts_with(HASHED) => [Some("set"), Some("set to another value")],
-            _ => values.map(|value| value.map(|value| if value.starts_with(HASHED) { "set" } else { value })),
+        let shown = match [good, bad].map(|side| side.get(name)) {
+            [Some(good), Some(bad)] if good.is_like(bad, group, name) => return None,
+            [Some(good), Some(bad)] => match (&good.text, &bad.text) {
+                (Some(good), Some(bad)) if good != bad => [Some(good.as_str()), Some(bad)],
+                _ => [Some("set"), Some("set to another value")],
+            },
+            _ if group == MTU => return None,
+            values => values.map(|value| value.map(|it| it.text.as_deref().unwrap_or("set"))),
         };
         difference(&format!("{group} {name}"), shown)
     };

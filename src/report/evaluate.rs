@@ -88,6 +88,7 @@ impl<'a> Evaluator<'a> {
             (report.awaits, report.unconfirmed) = (view.awaits.get(), view.unconfirmed.get());
             state.verdicts.carry_over(&mut report.checks);
             report.canary = symptoms::canary_need(view, &report, &with_symptom);
+            report.has_first_canary = view.awaits_first_pass() && view.has_proven_start();
             state.history.starts.failure = failure.or(state.history.starts.failure.take());
         } else {
             state.verdicts.carry_over(&mut report.checks);

@@ -1,17 +1,20 @@
 //! Turns one round of facts into a report. It does no I/O.
 
+mod baseline;
 pub mod changes;
 mod conditions;
 mod confirm;
 mod diff;
 mod evaluate;
 pub mod gate;
+mod inventory;
 mod link;
 mod migrate;
 mod pods;
+mod profile;
 mod recording;
 mod select;
-mod settings;
+pub mod settings;
 mod silences;
 mod state;
 mod symptoms;
@@ -34,10 +37,12 @@ use crate::base::{Redacted, Remedy};
 use crate::check::{CanaryNeed, Clock, Finding, Measurement, Reason, ReportedReason, Scope, ShownStep, Status};
 use crate::facts::needs::Need;
 use crate::facts::{ErrorKind, ProbeError, SlotSet};
+pub use baseline::Baseline;
 pub use conditions::{Problem, verify_conditions};
 pub use diff::{Diff, Difference};
 pub use evaluate::Evaluator;
 pub use pods::{Known, Pods, WaitingPod};
+pub use profile::Profile;
 pub use recording::{Recording, Round};
 pub use select::{Readiness, Selection, Target, Verdict, excludable, strict_named};
 pub use silences::Silenced;
@@ -83,6 +88,9 @@ pub struct Report {
     pub recheck_at: Option<Tick>,
     #[serde(skip)]
     pub canary: Option<CanaryNeed>,
+    /// The Node has a start-up taint that waits for a canary, and one has started.
+    #[serde(skip)]
+    pub has_first_canary: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::settings::{Settings, settings};
 use super::{Entry, Evaluator, Known, Pods, Report, Selection, State, link, migrate};
 use crate::base::clock::Moment;
 use crate::base::text::list;
@@ -115,6 +116,10 @@ impl Recording {
         }
         report.mark_transient(&Clock::at(self.rounds.last().map(|round| round.now).unwrap_or_default()));
         self.with_config_errors(self.with_newer_checks(report))
+    }
+
+    pub(super) fn settings(&self) -> Vec<(&'static str, Option<Settings>)> {
+        self.rounds.last().map(|round| settings(&round.facts, &self.config)).unwrap_or_default()
     }
 
     pub fn pods(&self, only: Option<&str>) -> Result<Pods, String> {

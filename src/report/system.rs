@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::inventory::{Item, inventory};
 use crate::base::Redacted;
 use crate::base::clock::{Moment, span};
 use crate::check::redacted;
@@ -22,6 +23,8 @@ pub struct System {
     pub runtime: Option<Redacted>,
     pub etcd: Option<Redacted>,
     pub nodeready: Option<Redacted>,
+    /// An earlier release's report has none.
+    pub inventory: Option<Vec<Item>>,
 }
 
 impl System {
@@ -36,6 +39,7 @@ impl System {
             runtime: facts.runtime.known().map(|it| redacted(format!("{} {}", it.name, it.version))),
             etcd: facts.etcd_status.known().and_then(|it| known(&it.version)),
             nodeready: system.and_then(|it| known(&it.nodeready)),
+            inventory: Some(inventory(facts)),
         }
     }
 

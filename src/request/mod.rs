@@ -58,6 +58,7 @@ pub enum Command {
     },
     Maintenance(Period),
     Inspect(Since),
+    Profile,
 }
 
 impl Request {
@@ -80,6 +81,7 @@ impl Request {
             Command::Wait { terms, .. } if terms.timeout.is_zero() || terms.timeout > LONGEST_WAIT => {
                 Err(format!("one wait on a node lasts {} at most", span(LONGEST_WAIT)))
             }
+            Command::Wait { terms: Terms { baseline: Some(_), .. }, .. } => Err("a request names no file".to_owned()),
             _ => Ok((request, command)),
         }
     }
@@ -105,6 +107,7 @@ mod tests {
         {
             assert!(refusal(line, 0).unwrap().contains("use the plugin of that version"), "{line}");
         }
+        assert!(refusal("wait --baseline=/etc/shadow", 0).unwrap().contains("names no file"));
         assert!(refusal("wait --timeout=0", 0).unwrap().contains("at most"));
         assert!([301, -301].iter().all(|age| refusal("status", *age).unwrap().contains("Set your clock")));
     }

@@ -2,6 +2,7 @@
 
 mod api_load;
 mod commands;
+mod controller;
 mod custom;
 mod dashboard;
 mod defaults;

@@ -18,10 +18,12 @@ fn metrics_follow_the_node_and_answer_when_it_is_broken() {
     let node = Node::healthy();
     node.configure_kubelet(node.healthz.port, "evictionHard: {nodefs.available: 1000T}");
     node.host.run(&["silence", "host.swap", "--for", "1h", "--reason", "\"} 1"]);
+    node.host.write("/conf.d/flag.toml", "[[check]]\nname = 'flag'\nfile = '/flag'\nseverity = 'warn'");
     let daemon = node.host.serve_until_ready();
+    eventually("it warns", || daemon.report("").check("custom.flag")["status"] == "warn");
     let healthy = daemon.get("/metrics").body;
     assert_eq!(sample(&healthy, "ready{stage=\"node\"}"), Some(1.0));
-    assert!(healthy.contains("nodeready_warning{check=\"host.disk\",reason="), "{healthy}");
+    assert!(healthy.contains("nodeready_warning{check=\"custom.flag\",reason="), "{healthy}");
     assert!(sample(&healthy, "disk_headroom_bytes{holds=\"kubelet\"}").unwrap() < -9e14);
     assert!(
         sample(&healthy, "certificate_expiry_timestamp_seconds{owner=\"kubelet\",purpose=\"client\"}").unwrap() > 1.7e9
@@ -69,6 +71,7 @@ fn promtool_accepts_the_metrics_and_the_rules() {
     node.host.write("/metrics", &daemon.get("/metrics").body);
     let metrics = std::fs::File::open(node.host.path("/metrics")).unwrap();
     assert!(tool("promtool", &["check", "metrics"]).stdin(metrics).status().unwrap().success());
-    assert!(tool("promtool", &["check", "rules", "packaging/chart/files/alerts.yml"]).status().unwrap().success());
+    let rules = ["check", "rules", "packaging/chart/files/alerts.yml", "packaging/chart/files/controller-alerts.yml"];
+    assert!(tool("promtool", &rules).status().unwrap().success());
     assert!(tool("promtool", &["test", "rules", "tests/alerts.yml"]).status().unwrap().success());
 }

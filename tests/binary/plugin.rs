@@ -161,3 +161,21 @@ fn a_wait_for_a_node_that_never_joins_times_out() {
     let outcome = Laptop::new().run("wait n2 --timeout 1s");
     assert!(outcome.code == 1 && outcome.err.contains("waiting: the cluster has no node n2"), "{}", outcome.err);
 }
+
+#[test]
+fn diff_names_a_node_that_gives_no_answer_and_a_baseline_travels_in_the_request() {
+    let (laptop, node) = (Laptop::new(), crate::fake::Node::healthy());
+    laptop.answer(json!({"text": node.host.run(&["profile"]).out}), None);
+    let outcome = laptop.run("diff n1 n2");
+    assert_eq!((outcome.code, &*outcome.out), (2, "compared within each role: 1 control-plane\n"), "{}", outcome.err);
+    assert!(outcome.err.contains("no node n2"));
+
+    let before = format!("{}/tests/recordings/swap-on-latent.json", env!("CARGO_MANIFEST_DIR"));
+    laptop.answer(json!({"report": run(&["check", "--from", &before, "-o", "json"]).report().0}), None);
+    assert_eq!(laptop.run(&format!("wait n1 --baseline {before}")).code, 0);
+    assert!(
+        laptop.calls().contains("--baseline-json=")
+            && laptop.calls().contains("host.swap")
+            && !laptop.calls().contains(&before)
+    );
+}

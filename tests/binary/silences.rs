@@ -220,3 +220,21 @@ fn a_check_whose_own_config_has_a_typo_can_be_silenced() {
     host.write("/conf.d/mine.toml", "[[check]]\nname = 'mine'\nfiel = '/a'");
     assert!(silence().out.starts_with("custom.mine is silenced"));
 }
+
+#[test]
+fn a_condition_with_passed_is_true_only_while_its_checks_pass() {
+    let node = Node::healthy();
+    node.api.answer("/api/v1/nodes/n1/status", 200, crate::fake::node_object(1, json!([])));
+    node.host.write("/conf.d/a.toml", include_str!("../../packaging/kubernetes/node-readiness-conditions.toml"));
+    node.host.write("/conf.d/b.toml", "[[condition]]\ntype = 'Skipped'\npassed = ['host.swap', 'devices.nvidia']");
+    let _daemon = node.host.serve_until_ready();
+    let last = || {
+        let all = node.api.writes().pop().map(|(_, patch)| patch["status"]["conditions"].clone()).unwrap_or_default();
+        let words =
+            |it: &serde_json::Value| format!("{} {}", it["type"].as_str().unwrap(), it["status"].as_str().unwrap());
+        Vec::from_iter(all.as_array().into_iter().flatten().map(words)).join(", ")
+    };
+    eventually("it has passed", || last() == "NodeHostHealthy True, NodeNetworkPassed True, Skipped Unknown");
+    node.host.remove("/opt/cni/bin/ptp");
+    eventually("it fails", || last().contains("NodeNetworkPassed False"));
+}

@@ -89,6 +89,36 @@ fn diff_shows_what_changed_and_nothing_else() {
 }
 
 #[test]
+fn among_many_recordings_the_odd_setting_is_the_first_line() {
+    let node = Node::healthy();
+    let (sysctl, mirror) = ("/proc/sys/vm/max_map_count", "/etc/containerd/certs.d/docker.io/hosts.toml");
+    let change = |limit: &str, host: &str, memory: &str| {
+        node.host.write(sysctl, limit);
+        node.host.write(mirror, &format!("[host.'https://{host}']"));
+        node.configure_kubelet(node.healthz.port, &format!("kubeReserved: {{memory: {memory}}}"));
+    };
+    change("1", "a", "1Mi");
+    let usual = record(&node, "/usual.json");
+    for (limit, host, memory, first) in [
+        ("2", "a", "1Mi", "sysctl vm.max_map_count: 3 have 1; n1 has 2"),
+        ("1", "b", "1Mi", "mirror docker.io: 3 have https://a:443; n1 has https://b:443"),
+        ("1", "a", "2Mi", r#"kubelet kubeReserved: 3 have {"memory":"1Mi"}; n1 has {"memory":"2Mi"}"#),
+    ] {
+        change(limit, host, memory);
+        let outcome = run(&["diff", &record(&node, "/odd.json"), &usual, &usual, &usual]);
+        assert_eq!((outcome.code, outcome.out.lines().next(), outcome.out.lines().count()), (1, Some(first), 2));
+    }
+    assert_eq!(run(&["diff", &usual, &usual, &usual]).code, 0);
+    let outcome = run(&["diff", &usual, "Cargo.toml", &usual]);
+    assert!(outcome.code == 2 && outcome.err.contains("Cargo.toml") && outcome.out.contains(": 2 control-plane"));
+}
+
+#[test]
+fn a_baseline_that_is_none_is_one_error() {
+    run(&["wait", "--baseline", "Cargo.toml"]).is_one_error("Cargo.toml: not a recording");
+}
+
+#[test]
 fn two_healthy_recordings_of_the_real_node_do_not_differ() {
     let outcome = run(&["diff", &recording("healthy-worker"), &recording("runtime-config-edited-harmlessly")]);
     assert_eq!((outcome.code, outcome.out.as_str()), (0, ""));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::check::View;
-use crate::facts::cluster::Pod;
+use crate::facts::cluster::{Pod, Taint};
 use crate::facts::slots;
 use crate::facts::starts::Step;
 
@@ -36,6 +36,17 @@ pub enum CanaryNeed {
 impl View<'_> {
     pub fn note_symptom(&self, symptom: Symptom) {
         self.symptoms.borrow_mut().insert(symptom);
+    }
+
+    /// Whether a canary has got through every step since the kubelet started, and so since it registered.
+    pub fn has_proven_start(&self) -> bool {
+        let started = self.kubelet_unit().map(|unit| self.clock.date_of(unit.started));
+        self.history.starts.proven.is_some_and(|proven| Some(proven) >= started)
+    }
+
+    /// Whether the Node has a start-up taint for nodeready's controller to lift.
+    pub fn awaits_first_pass(&self) -> bool {
+        matches!(self.node(), Ok(Some(node)) if node.taints.iter().any(Taint::awaits_first_pass))
     }
 
     pub fn can_start_canary(&self) -> bool {

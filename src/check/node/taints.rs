@@ -4,7 +4,7 @@ use crate::base::Stage;
 use crate::base::text::{fits, shell_word};
 use crate::check::{Check, Finding, Findings, Importance, Parts, Reason, Scope, View, applies, node};
 use crate::config::keys;
-use crate::facts::cluster::Taint;
+use crate::facts::cluster::{OWN_TAINT, Taint};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable=:NoSchedule";
 /// Set while an autoscaler drains the node.
@@ -13,6 +13,7 @@ const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The taints that medik8s' tools keep on a Node for as long as they repair it.
 const OF_MEDIK8S: &str = "*medik8s.io/*remediation";
 const LEAVE_TO_MEDIK8S: &str = "Wait: medik8s is repairing this node, and removes its taints itself. If they stay, read the log of Self Node Remediation, or of the tool that the Node's taints name";
+const LIFTED_AT_FIRST_PASS: &str = "nodeready's controller removes it once every other check passes and a canary has started. If it stays, see that the chart has controller.enabled, and that this node publishes its condition";
 
 struct Rule {
     patterns: &'static [&'static str],
@@ -89,6 +90,19 @@ fn taints(view: &View<'_>) -> Findings {
 
 fn judge(view: &View<'_>, taint: &Taint, all: &[Taint]) -> Option<Finding> {
     let (name, key) = (&view.layout.node, taint.key.as_str());
+    // It follows the verdict, and so must be no part of it.
+    if key == OWN_TAINT {
+        let finding = Finding::warn(Reason::Tainted, format!("nodeready's controller keeps pods off the Node {name}"));
+        let remove = format!("{} taint node {} {OWN_TAINT}-", view.kubectl(), shell_word(name));
+        return Some(
+            finding.fix_with("It lifts its taint once the node is ready. If it no longer runs, do that", remove),
+        );
+    }
+    if taint.awaits_first_pass() {
+        let summary = format!("the taint {key} keeps pods off the Node {name}");
+        let finding = Finding { scope: Scope::Cluster, ..Finding::fail(Reason::Tainted, summary) };
+        return Some(finding.fix(LIFTED_AT_FIRST_PASS).evidence(taint.to_string()).evidence_from(view.why_no_canary()));
+    }
     let known = TO_BE_LIFTED.iter().find(|rule| rule.patterns.iter().any(|pattern| fits(pattern, key)));
     let finding = match known.or(view.config.matches(&keys::TAINTS_FAIL, &taint.to_string()).then_some(&CONFIGURED)) {
         Some(rule) => {

@@ -70,3 +70,15 @@ fn a_failing_pull_fails_the_node_only_when_it_is_cut_off_and_the_canary_agrees()
     assert!(!needs_canary(|w| cut_off(w, "answer")) && !needs_canary(|w| cut_off(w, "certificate")));
     assert!(!needs_canary(|w| { cut_off(w, "connection"); value(&mut w.facts.registries).tried.push(Default::default()) }));
 }
+
+#[test]
+fn a_startup_taint_asks_for_a_canary_and_the_controllers_own_taint_only_warns() {
+    let tainted = |key: &str| {
+        let mut world = World::healthy();
+        add_canary(&mut world, "kube-system");
+        world.node().taints.push(serde_json::from_value(json!({"key": key, "effect": "NoSchedule"})).unwrap());
+        let report = world.report();
+        (report.ready, report.canary.is_some(), report.has_first_canary)
+    };
+    assert_eq!(["nodeready/startup", "nodeready/not-ready"].map(tainted), [(false, true, false), (true, false, false)]);
+}

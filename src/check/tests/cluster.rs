@@ -11,7 +11,7 @@ fn complain(world: &mut World, reason: &str) {
 }
 
 fn taint(world: &mut World, key: &str, effect: &str) {
-    world.node().taints.push(Taint { key: key.into(), value: String::new(), effect: effect.into() });
+    world.node().taints.push(Taint { key: key.into(), effect: effect.into(), ..Taint::default() });
 }
 
 fn report_ready(world: &mut World, status: &str, message: &str) {

@@ -39,6 +39,8 @@ pub enum Identity {
     Kubeconfig(String),
     /// A kubeconfig whose exec plugin may be run.
     Plugin(String),
+    /// A file with a service account's token.
+    Token(String),
 }
 
 /// The kubelet, whose environment may hold secrets and so is read only when it is needed.
@@ -65,7 +67,7 @@ impl Endpoint {
         let own = match &self.identity {
             None => Vec::new(),
             Some(Identity::Files { certificate, key }) => vec![certificate, key],
-            Some(Identity::Kubeconfig(file) | Identity::Plugin(file)) => vec![file],
+            Some(Identity::Kubeconfig(file) | Identity::Plugin(file) | Identity::Token(file)) => vec![file],
         };
         trusted.iter().chain(own).cloned().collect()
     }

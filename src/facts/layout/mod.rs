@@ -152,8 +152,11 @@ pub struct KubeletConfig {
     pub problem: Option<ProbeError>,
     /// What the kubelet would refuse in a file that we could read.
     pub flaws: Vec<String>,
-    /// A hash of each top-level field and each flag, to tell which changed without keeping its value.
+    /// A hash of each top-level field and each flag, to tell which has changed.
     pub digests: BTreeMap<String, String>,
+    /// The values of those that cannot hold a secret, for `diff`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
 }
 
 impl Kubelet {

@@ -3,6 +3,7 @@
 mod lifetime;
 pub mod lookups;
 pub mod objects;
+pub mod reply;
 pub mod services;
 pub mod split;
 mod watch;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::{Context, Depth, Probe, Retry, Schedule};
 use crate::facts::cluster::Node;
 use crate::facts::layout::Endpoint;
-use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
+use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::http::{Client, refusal};
 pub use objects::ServerClock;
@@ -39,7 +40,7 @@ impl Target {
     }
 
     pub fn unreadable(&self) -> ProbeError {
-        ProbeError::new(ErrorKind::Invalid, format!("{}: the reply is not a Kubernetes object", self.endpoint.url))
+        reply::unreadable(&self.endpoint.url)
     }
 }
 

@@ -43,6 +43,10 @@ impl ServerClock {
         Some(ServerClock(Moment { wall: date.timestamp(), tick: Tick::now() }))
     }
 
+    pub fn now(self) -> Timestamp {
+        self.0.wall.checked_add(Tick::now().since(self.0.tick)).unwrap_or(self.0.wall)
+    }
+
     fn tick_at(self, date: Timestamp) -> Tick {
         let micros = date.as_microsecond().saturating_sub(self.0.wall.as_microsecond());
         Tick(self.0.tick.0.saturating_add_signed(micros))
@@ -70,6 +74,7 @@ pub fn node(object: &Value) -> Node {
         key: text(&taint["key"]),
         value: text(&taint["value"]),
         effect: text(&taint["effect"]),
+        time_added: None,
     };
     let of_node = |kind| {
         condition(object, kind).map(|it| Condition {

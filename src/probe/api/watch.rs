@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use http_body_util::BodyExt;
 use hyper::Method;
-use hyper::body::{Buf, Bytes, Incoming};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::lifetime::Lifetime;
 use super::objects::ServerClock;
+use super::reply::{IDLE_LIMIT, Objects, clock_of, too_large};
 use super::split::{OBJECT_LIMIT, Splitter};
 use super::{DEADLINE, Target, objects};
 use crate::base::clock::Moment;
@@ -22,16 +20,13 @@ use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots}
 use crate::host::JobKind;
 use crate::net::backoff::RetryAfter;
 use crate::net::http::{Client, refusal};
-use crate::net::{root_cause, within};
+use crate::net::within;
 use crate::probe::{Context, Next, Stream};
 
-const LIST_LIMIT: usize = 256 << 20;
 const LIST_DEADLINE: Duration = Duration::from_secs(15);
 const HEAD_LIMIT: usize = 1024;
 /// Of those that are kept.
 const ITEM_LIMIT: usize = 10_000;
-/// The server sends a bookmark about once a minute, so this much silence means a dead connection.
-const IDLE_LIMIT: Duration = Duration::from_secs(90);
 
 pub trait Resource: Send + 'static {
     type Item: Clone + PartialEq + Send + Sync;
@@ -105,26 +100,6 @@ pub struct Watch<R: Resource> {
     lifetime: Lifetime,
     /// When the server is about to end the open watch, as it was asked to.
     ends: Instant,
-}
-
-/// The objects of a reply, as they arrive.
-struct Objects {
-    body: Incoming,
-    splitter: Splitter,
-    unread: Bytes,
-    size: usize,
-}
-
-/// A list without its items.
-#[derive(Deserialize)]
-struct List {
-    metadata: ListMetadata,
-}
-
-#[derive(Deserialize)]
-struct ListMetadata {
-    #[serde(rename = "resourceVersion")]
-    version: String,
 }
 
 impl<R: Resource> Stream for Watch<R> {
@@ -233,26 +208,18 @@ impl<R: Resource> Stream for Watch<R> {
 impl<R: Resource> Watch<R> {
     async fn read_list(&mut self, mut list: Objects) -> Result<(), ProbeError> {
         self.items.clear();
-        while let Some(item) = list.next(&self.target).await? {
+        while let Some(item) = list.next(&self.target.endpoint.url).await? {
             if let Some(item) = self.parse(&item)? {
                 self.store(&item, true)?;
             }
         }
-        let list: List = serde_json::from_slice(list.splitter.rest()).map_err(|_| self.target.unreadable())?;
-        self.note_version(Some(&list.metadata.version));
+        self.note_version(Some(&list.list_version().ok_or_else(|| self.target.unreadable())?));
         Ok(())
     }
 
     async fn next_event(&mut self) -> Result<Next, ProbeError> {
         let Some(events) = &mut self.events else { return Ok(Next::Ended) };
-        events.size = 0;
-        let event = match events.next(&self.target).await {
-            _ if !events.splitter.rest().is_empty() => return Err(self.target.unreadable()),
-            Ok(Some(event)) => event,
-            // A proxy may end a watch with a reset, which loses no more than a clean end.
-            Ok(None) | Err(ProbeError { kind: ErrorKind::Closed, .. }) => return Ok(Next::Ended),
-            Err(error) => return Err(error),
-        };
+        let Some(event) = events.next_event(&self.target.endpoint.url).await? else { return Ok(Next::Ended) };
         let Some(event) = self.parse(&event)? else { return Ok(Next::Event) };
         match event["type"].as_str() {
             Some("BOOKMARK") => {}
@@ -275,7 +242,7 @@ impl<R: Resource> Watch<R> {
             field("namespace").map(|namespace| json!({"metadata": {"namespace": namespace, "name": field("name")}, "status": {"phase": "Running"}}));
         match stub.filter(|stub| R::pick(stub, &self.required, self.clock).is_none()) {
             Some(stub) => self.store(&stub, false).map(|()| None),
-            None if bytes.len() > OBJECT_LIMIT => Err(too_large(&self.target, "an object", OBJECT_LIMIT)),
+            None if bytes.len() > OBJECT_LIMIT => Err(too_large(&self.target.endpoint.url, "an object", OBJECT_LIMIT)),
             None => Err(self.target.unreadable()),
         }
     }
@@ -300,41 +267,4 @@ impl<R: Resource> Watch<R> {
             self.version = form_urlencoded::byte_serialize(version.as_bytes()).collect();
         }
     }
-}
-
-impl Objects {
-    fn new(body: Incoming, splitter: Splitter) -> Objects {
-        Objects { body, splitter, unread: Bytes::new(), size: 0 }
-    }
-
-    async fn next(&mut self, target: &Target) -> Result<Option<Vec<u8>>, ProbeError> {
-        loop {
-            let mut rest = &self.unread[..];
-            let object = self.splitter.next(&mut rest).map_err(|_| too_large(target, "an object", OBJECT_LIMIT))?;
-            self.unread.advance(self.unread.len() - rest.len());
-            if object.is_some() {
-                return Ok(object);
-            }
-            // A long list must not keep callers waiting.
-            tokio::task::yield_now().await;
-            let frame = self.body.frame().await.transpose();
-            let Some(frame) = frame.map_err(|error| root_cause(&target.endpoint.url, &error, ErrorKind::Closed))?
-            else {
-                return Ok(None);
-            };
-            self.unread = frame.into_data().unwrap_or_default();
-            self.size += self.unread.len();
-            if self.size > LIST_LIMIT {
-                return Err(too_large(target, "the list", LIST_LIMIT));
-            }
-        }
-    }
-}
-
-fn clock_of(response: &hyper::Response<Incoming>) -> ServerClock {
-    ServerClock::of(response.headers()).unwrap_or_else(|| ServerClock(Moment::now()))
-}
-
-fn too_large(target: &Target, what: &str, limit: usize) -> ProbeError {
-    ProbeError::new(ErrorKind::Invalid, format!("{}: {what} is larger than {} MiB", target.endpoint.url, limit >> 20))
 }

@@ -114,7 +114,7 @@ fn add_needs(fs: &HostFs, cni: &mut Cni, plugins: &[Value]) -> Result<(), ProbeE
     Ok(())
 }
 
-pub(super) fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
+pub fn parse(fs: &HostFs, file: &str) -> Result<(Value, Vec<Value>), ProbeError> {
     let invalid = |why: String| ProbeError::new(ErrorKind::Invalid, format!("{file}: {why}"));
     let bytes = fs.bytes(file)?;
     if bytes.starts_with("\u{feff}".as_bytes()) {

@@ -1,7 +1,7 @@
 //! The files and kernel settings that the pod network needs.
 
 pub mod agents;
-mod cni;
+pub mod cni;
 mod delegates;
 mod host_local;
 pub mod links;
@@ -9,7 +9,7 @@ mod listener;
 mod needs;
 pub mod pod_links;
 mod routing;
-mod sysctl;
+pub mod sysctl;
 
 use serde::{Deserialize, Serialize};
 

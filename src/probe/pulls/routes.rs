@@ -135,17 +135,13 @@ impl ReadRoutes {
     }
 
     fn of_cri_o(&self, fs: &HostFs) -> Result<Vec<Server>, ProbeError> {
-        let drop_ins = if_present(fs.list(&format!("{CONFIG_OF_CRI_O}.d")))?.into_iter().flatten();
-        let files = [CONFIG_OF_CRI_O.to_owned()].into_iter().chain(drop_ins.filter(|it| it.ends_with(".conf")));
         let host = |table: &Value, key: &str| Some(table.get(key)?.as_str()?.split('/').next()?.to_owned());
         let mut found = None;
-        for file in files.take(FILE_LIMIT) {
-            let Some(table) = if_present(trusted_table(fs, &file))? else { continue };
-            let entries = table.get("registry").and_then(Value::as_array).into_iter().flatten();
+        for (file, entries) in registries_of_cri_o(fs)? {
             let is_its = |it: &&Value| {
                 host(it, "prefix").filter(|it| !it.is_empty()).or(host(it, "location")).as_ref() == Some(&self.1)
             };
-            found = entries.clone().find(is_its).map(|it| (it.clone(), file.clone())).or(found);
+            found = entries.iter().find(is_its).map(|it| (it.clone(), file.clone())).or(found);
         }
         let mut servers = Vec::new();
         if let Some((entry, file)) = &found {
@@ -209,6 +205,18 @@ fn proxy_for(environment: &Environment, url: &Url) -> Option<String> {
     environment.get(&variable_for(&environment, &url.host)?).cloned()
 }
 
+/// Each file with its `[[registry]]` tables. A later file wins.
+pub fn registries_of_cri_o(fs: &HostFs) -> Result<Vec<(String, Vec<Value>)>, ProbeError> {
+    let drop_ins = if_present(fs.list(&format!("{CONFIG_OF_CRI_O}.d")))?.into_iter().flatten();
+    let files = [CONFIG_OF_CRI_O.to_owned()].into_iter().chain(drop_ins.filter(|it| it.ends_with(".conf")));
+    let mut all = Vec::new();
+    for file in files.take(FILE_LIMIT) {
+        let table = if_present(trusted_table(fs, &file))?;
+        all.extend(table.and_then(|it| Some((file, it.get("registry")?.as_array()?.clone()))));
+    }
+    Ok(all)
+}
+
 fn ca_files_in(fs: &HostFs, directory: &str) -> Result<Vec<String>, ProbeError> {
     Ok(fs.list(directory)?.into_iter().filter(|file| file.ends_with(".crt")).take(FILE_LIMIT).collect())
 }
@@ -228,7 +236,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn into_server(self) -> Option<Server> {
+    pub fn into_server(self) -> Option<Server> {
         Some(Server {
             url: self.url?,
             set_in: Some(self.file),

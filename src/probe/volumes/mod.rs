@@ -4,7 +4,7 @@ mod csi;
 mod data_disks;
 mod directories;
 mod helpers;
-mod mounts;
+pub mod mounts;
 mod network_mounts;
 
 pub use self::csi::CsiProbe;

@@ -34,7 +34,7 @@ pub struct Mount {
     pub point: String,
     /// Such as `shared:1`.
     tags: Vec<String>,
-    kind: String,
+    pub kind: String,
     pub source: String,
 }
 
@@ -44,7 +44,7 @@ pub fn unescaped(field: &str) -> String {
 }
 
 impl Mount {
-    fn parse(line: &str) -> Option<Mount> {
+    pub fn parse(line: &str) -> Option<Mount> {
         let (head, tail) = line.split_once(" - ")?;
         let (mut head, mut tail) = (head.split(' ').skip(2), tail.split(' '));
         Some(Mount {
@@ -57,7 +57,7 @@ impl Mount {
         })
     }
 
-    fn tag(&self, name: &str) -> Option<&String> {
+    pub fn tag(&self, name: &str) -> Option<&String> {
         self.tags.iter().find(|tag| tag.starts_with(name))
     }
 

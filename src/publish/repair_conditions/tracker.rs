@@ -16,7 +16,7 @@ use crate::config::conditions::ConditionRule;
 use crate::config::custom::CustomSubject;
 use crate::facts::cluster::{Condition, OWN_MESSAGE};
 use crate::render::DAEMON_STOPPED;
-use crate::render::{CHECKS_PASSED, MAINTENANCE};
+use crate::render::{CHECKS_PASSED, MAINTENANCE, NAMED_CHECKS_PASSED};
 use crate::report::{Problem, Report};
 
 const VERIFYING: &str = "Verifying";
@@ -76,7 +76,8 @@ impl Tracker {
             let timer = self.0.entry(rule.name.clone()).or_insert(new);
             timer.faulty_since = causes.first().map(|_| timer.faulty_since.unwrap_or(now.tick));
             timer.has_seen_fault |= !causes.is_empty();
-            let wanted = round.wanted(rule, timer, &causes, &outlasted);
+            let wanted =
+                if rule.passed.is_empty() { round.wanted(rule, timer, &causes, &outlasted) } else { round.gate(rule) };
             if round.on_node.get(&rule.name).is_none_or(|present| gist(present) != gist(&wanted)) {
                 changes.push((rule.name.clone(), Some(wanted)));
             }
@@ -194,6 +195,22 @@ impl<'a> Round<'a> {
             if memory.phase == Phase::Raised { (rule.status(false), Some(memory.date)) } else { (UNKNOWN, None) };
         let words = format!("{}{}: {}", if has_outlasted { OUTLASTED } else { "" }, cause.check, cause.summary);
         self.condition(rule, [status, cause.reason.name(), &words], Some(memory), since)
+    }
+
+    /// A check that is blocked, skipped or silenced has not passed.
+    fn gate(&self, rule: &ConditionRule) -> Condition {
+        let status = |id: &String| self.report.entry(id).map_or(Status::Unknown, |entry| entry.status);
+        let is_broken = |id: &&String| matches!(status(id), Status::Fail | Status::Blocked);
+        let is_open = |id: &&String| !matches!(status(id), Status::Pass | Status::Warn);
+        let broken = rule.passed.iter().find(is_broken);
+        let Some(id) = broken.or(rule.passed.iter().find(is_open)) else {
+            let words = format!("passed: {}", rule.passed.join(", "));
+            return self.condition(rule, ["True", NAMED_CHECKS_PASSED, &words], None, None);
+        };
+        let entry = self.report.entry(id);
+        let reason = entry.and_then(|it| it.reason.as_deref()).unwrap_or("NotPassed");
+        let words = format!("{id}: {}", entry.map_or("it has not been probed", |it| &it.summary));
+        self.condition(rule, [if broken.is_some() { "False" } else { UNKNOWN }, reason, &words], None, None)
     }
 
     fn without_fault(&self, rule: &ConditionRule, memory: Option<Memory>, is_unverified: bool) -> Condition {

@@ -159,6 +159,9 @@ fn all_well(view: &View<'_>) -> Finding {
     let has_own_mounts = view.layout.kubelet.running.as_ref().is_some_and(|it| it.has_own_mounts);
     let kubelet = view.kubelet_unit().filter(|_| has_own_mounts).map(|unit| view.clock.date_of(unit.started));
     program.into_iter().chain(kubelet).for_each(|since| note_if_untried(view, since));
+    if view.awaits_first_pass() && !view.has_proven_start() {
+        view.note_symptom(Symptom::OfHost);
+    }
 
     let canary = view.canary().filter(|it| it.outcome == CanaryOutcome::Started);
     match canary.filter(|it| !view.clock.has_lasted(it.ended, CANARY_HOLD)).map(|canary| canary.reached) {

@@ -1,18 +1,16 @@
-//! What the plugin reads of a Node, and what that says of its daemon.
+//! What the plugin and the controller read of a Node, and what that says of its daemon.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::kubectl::Kubectl;
 use crate::base::clock::date;
-use crate::console::Failure;
 use crate::facts::cluster::{CHECKS_CONDITION, STATUS_ANNOTATION, Taint};
-use crate::render::{DAEMON_STOPPED, MAINTENANCE, NodeStatus};
+use crate::render::{DAEMON_QUIET, DAEMON_STOPPED, MAINTENANCE, NodeStatus};
 
 /// A heartbeat comes every ten minutes at least.
-const QUIET_AFTER: SignedDuration = SignedDuration::from_mins(15);
+pub(super) const QUIET_AFTER: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,6 +24,8 @@ pub struct Node {
 #[serde(default)]
 pub struct Metadata {
     pub name: String,
+    #[serde(rename = "resourceVersion")]
+    pub version: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
 }
@@ -50,7 +50,15 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
-    last_heartbeat_time: Option<Timestamp>,
+    #[serde(deserialize_with = "date_in_range")]
+    pub last_heartbeat_time: Option<Timestamp>,
+    #[serde(deserialize_with = "date_in_range")]
+    pub last_transition_time: Option<Timestamp>,
+}
+
+/// The server takes dates that we cannot hold, and one node's must not cost the whole list.
+fn date_in_range<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Option::<String>::deserialize(text)?.and_then(|text| text.parse().ok()))
 }
 
 /// In the order in which they are shown.
@@ -68,16 +76,12 @@ pub enum State {
     Ready,
 }
 
-pub fn list(kubectl: &Kubectl, selector: Option<&str>) -> Result<Vec<Node>, Failure> {
-    #[derive(Deserialize)]
-    struct List {
-        items: Vec<Node>,
-    }
-    Ok(kubectl.list_nodes::<List>(selector)?.items)
-}
-
 impl Node {
-    fn condition(&self, kind: &str) -> Option<&Condition> {
+    pub fn conditions(&self) -> &[Condition] {
+        &self.status.conditions
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.status.conditions.iter().find(|it| it.kind == kind)
     }
 
@@ -102,6 +106,7 @@ impl Node {
             (_, DAEMON_STOPPED) => {
                 return (State::Quiet, format!("its daemon was stopped at {}{of_kubelet}", date(heard)));
             }
+            (_, DAEMON_QUIET) => return (State::Quiet, format!("it was last heard at {}{of_kubelet}", date(heard))),
             // A daemon that ran, and reached the API server, would say why the Node is not Ready.
             (status, _) if now.duration_since(heard) > QUIET_AFTER || (status == "True" && ready.is_some()) => {
                 return (

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::bundle;
 use crate::base::text::one_line;
-use crate::report::Recording;
+use crate::report::{Baseline, Recording};
 
 const SIZE_LIMIT: u64 = 16 << 20;
 /// A bundle holds logs too.
@@ -18,10 +18,19 @@ const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Reads a recording, or the one in a bundle.
 pub fn load(path: &Path) -> Result<Recording, String> {
-    read(path).map_err(|why| format!("{}: {}", path.display(), one_line(&why)))
+    parse(path, Recording::parse)
 }
 
-fn read(path: &Path) -> Result<Recording, String> {
+/// It may be a report too.
+pub fn load_baseline(path: &Path) -> Result<Baseline, String> {
+    parse(path, Baseline::parse)
+}
+
+fn parse<T>(path: &Path, parser: fn(&[u8]) -> Result<T, String>) -> Result<T, String> {
+    read(path).and_then(|bytes| parser(&bytes)).map_err(|why| format!("{}: {}", path.display(), one_line(&why)))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
     let ((sender, read), file) = (channel(), path.to_owned());
     std::thread::Builder::new().spawn(move || sender.send(bytes_of(file))).map_err(|error| error.to_string())?;
     let bytes = read.recv_timeout(DEADLINE).map_err(|_| format!("it has not ended in {} s", DEADLINE.as_secs()))?;
@@ -35,7 +44,7 @@ fn read(path: &Path) -> Result<Recording, String> {
         bytes = bundle::recording_in(bytes, BUNDLE_LIMIT)
             .map_err(|error| format!("not a bundle, or a damaged one: {error}"))?;
     }
-    Recording::parse(&bytes)
+    Ok(bytes)
 }
 
 fn bytes_of(path: PathBuf) -> io::Result<Vec<u8>> {
