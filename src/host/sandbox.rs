@@ -1,6 +1,6 @@
 //! Runs a command outside the service's sandbox, which hides devices and forbids much that root may do.
 
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use super::program::{self, Ending, Output};
@@ -45,7 +45,7 @@ pub fn run_outside(
         (is_sandboxed() || !devices.is_empty()).then(|| program::find_tool(fs, "systemd-run").ok()).flatten()?;
     let properties = [
         format!("RuntimeMaxSec={}ms", limit.as_millis()),
-        "TimeoutStopSec=1".to_owned(),
+        "TimeoutStopSec=3".to_owned(),
         // It runs every few seconds while the check fails.
         "LogLevelMax=err".to_owned(),
         format!("ExecStartPre=/bin/echo {BEGUN}"),
@@ -63,6 +63,32 @@ pub fn run_outside(
         program::run(&mut tool, time_outside(limit, devices), output_limit + BEGUN.len() + 2 * ENDED.len()).ok()?;
     let printed = output.text.strip_prefix(BEGUN)?.trim_start_matches('\n');
     let (text, result) = printed.rsplit_once(ENDED).unwrap_or((printed, ""));
-    let ending = if result.trim() == "timeout" { Ending::TimedOut } else { output.ending };
+    let ending = ending(result.trim(), output.ending);
     Some(Output { ending, text: text.to_owned(), errors: output.errors })
+}
+
+/// On a busy host the unit's last step can time out, which fails systemd-run whatever the command has done.
+fn ending(result: &str, of_systemd_run: Ending) -> Ending {
+    match (result, of_systemd_run) {
+        ("success", _) => Ending::Exited(ExitStatus::default()),
+        ("timeout", _) => Ending::TimedOut,
+        ("", Ending::Exited(status)) if !status.success() => Ending::TimedOut,
+        (_, ending) => ending,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn only_the_units_own_word_makes_a_failure_the_commands() {
+        let code = |result| match ending(result, Ending::Exited(ExitStatus::from_raw(1 << 8))) {
+            Ending::Exited(status) => status.code(),
+            _ => None,
+        };
+        assert_eq!(["success", "exit-code", "timeout", ""].map(code), [Some(0), Some(1), None, None]);
+    }
 }

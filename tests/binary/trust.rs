@@ -107,7 +107,7 @@ fn a_command_that_only_the_sandbox_stops_gives_what_it_gives_outside() {
     host.program("/check", r#"test -n "$OUTSIDE" || { echo not permitted; exit 1; }; echo "$1"; exit $2"#);
     // It stands in for systemd, which runs the unit's three commands in turn.
     let unit = format!(
-        r#"while [ "$1" != -- ]; do shift; done; echo nodeready-unit-begun; OUTSIDE=1 {}$2 "$3" "$4"; status=$?; echo nodeready-unit-ended-success; exit $status"#,
+        r#"while [ "$1" != -- ]; do shift; done; echo nodeready-unit-begun; OUTSIDE=1 {}$2 "$3" "$4"; status=$?; [ $status = 0 ] && echo nodeready-unit-ended-success || echo nodeready-unit-ended-exit-code; exit $status"#,
         host.path("/").display()
     );
     for (systemd_run, code, status, quote) in [
