@@ -103,7 +103,8 @@ impl Job for ReadMounts {
         };
         fs.visit_mounts(|line| {
             let Some(mount) = Some(line).filter(|it| !is_of_pod(it)).and_then(Mount::parse) else { return };
-            let driver = mount.point.split_once(STAGED).and_then(|(_, rest)| rest.split('/').next());
+            let staged = mount.point.strip_suffix("/globalmount").and_then(|it| it.split_once(STAGED));
+            let driver = staged.and_then(|(_, rest)| rest.split('/').next());
             mounts.staged.extend(
                 driver.filter(|it| !OF_ANY_DRIVER.contains(it) && mounts.staged.len() < MOUNT_LIMIT).map(String::from),
             );
@@ -158,6 +159,7 @@ mod tests {
 5 1 8:48 / /srv/unused rw shared:4 - xfs /dev/sdd rw
 6 2 8:32 /vol /k/pods/u/volumes/kubernetes.io~local-volume/pv rw - xfs /dev/sdc rw
 7 2 0:50 / /k/plugins/kubernetes.io/csi/d.io/ab/globalmount rw - nfs4 s:/e rw
+70 2 8:7 / /k/plugins/kubernetes.io/csi/no-driver rw - ext4 /dev/g rw
 8 2 0:50 / /k/pods/u/volumes/kubernetes.io~csi/pv/mount rw - nfs4 s:/e rw
 9 1 0:51 / /net rw - autofs auto rw
 10 9 0:52 / /net/home rw - nfs s:/home rw
