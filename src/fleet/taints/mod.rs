@@ -43,7 +43,7 @@ pub struct Brake {
     pub fleet_causes: Vec<FleetCause>,
 }
 
-/// One that more nodes have than may be tainted.
+/// One that more nodes have than may be tainted. It has lasted on one of them, since nodes that join together have one too.
 #[derive(Clone, PartialEq)]
 pub struct FleetCause {
     pub cause: Cause,
@@ -56,6 +56,10 @@ impl Policy {
     /// The share rounds down, but not to none, or a small cluster would have no controller.
     fn limit(&self, nodes: usize) -> usize {
         self.max_nodes.min((nodes * self.max_percent / 100).max(1))
+    }
+
+    fn due_from(&self, since: Timestamp) -> Timestamp {
+        since.checked_add(self.after).unwrap_or(Timestamp::MAX)
     }
 
     /// `contact` is since when the Nodes have been followed with no break.
@@ -80,8 +84,7 @@ impl Policy {
                         (*count, *first) = (*count + 1, (*first).min((*since, name)));
                     }
                     let oldest = all.iter().min().filter(|_| !member.is_tainted());
-                    let lasted =
-                        oldest.filter(|(since, _)| has_come(since.checked_add(self.after).unwrap_or(Timestamp::MAX)));
+                    let lasted = oldest.filter(|(since, _)| has_come(self.due_from(*since)));
                     overdue.extend(lasted.map(|(since, cause)| (!is_open, *since, name, cause)));
                 }
                 Health::Well | Health::NoDaemon if member.has_mark() && is_open => lift = Some((name, Change::Lift)),
@@ -94,7 +97,7 @@ impl Policy {
         let limit = self.limit(members.values().filter(|it| it.health != Health::NoDaemon).count());
         let tainted = members.values().filter(|it| it.is_tainted()).count();
         let fleet_causes: Vec<FleetCause> = (causes.into_iter())
-            .filter(|(_, (nodes, _))| *nodes > limit.max(1))
+            .filter(|(_, (nodes, (since, _)))| *nodes > limit.max(1) && has_come(self.due_from(*since)))
             .map(|(cause, (nodes, (since, name)))| FleetCause {
                 cause: cause.clone(),
                 nodes,

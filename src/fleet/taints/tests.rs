@@ -133,7 +133,7 @@ fn the_brake_works_for_three_nodes_as_for_many() {
 #[test]
 fn a_cause_of_the_fleet_stops_new_taints_and_no_lifting() {
     let nodes = [broken("a"), broken("a"), broken("b")];
-    assert!(plan(&nodes, 60).next.is_none());
+    assert!(plan(&nodes, 60).next.is_none() && plan(&nodes, 59).brake.fleet_causes.is_empty());
     assert_eq!(
         plan(&[&nodes[..], &[with_taint(well(), OWN_TAINT)]].concat(), 60).next,
         Some(("3".into(), Change::Lift))
