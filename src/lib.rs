@@ -3,7 +3,7 @@
 //! The product's interfaces are its command lines and HTTP routes. [`run`] and [`run_plugin`] are the only Rust API.
 
 // Other systems get only the kubectl plugin, which needs a part of what it shares with the daemon.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, unused_macros))]
 
 mod base;
 #[cfg(target_os = "linux")]
