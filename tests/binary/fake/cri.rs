@@ -149,7 +149,10 @@ impl Cri {
         let mut replies = self.replies.lock().unwrap();
         let mut extend = |method, entry| replies.get_mut(method).unwrap().as_mut().unwrap().extend(entry);
         extend("ListPodSandbox", message(1, &[bytes(1, name), metadata]));
-        extend("ListContainers", message(1, &[bytes(1, "id"), bytes(2, name), number(6, 1)]));
+        extend(
+            "ListContainers",
+            message(1, &[bytes(1, "id"), bytes(2, name), message(3, &[bytes(1, "canary")]), number(6, 1)]),
+        );
         replies.insert("PodSandboxStatus", Some(message(1, &[message(5, &[bytes(1, "10.1.0.2")])])));
     }
 
