@@ -83,6 +83,15 @@ macro_rules! facts {
                 $(if !kept.overlaps(slots::$slot.set) { facts.$field = Fact::default() })*
                 facts
             }
+
+            /// Replaces one fact. Returns false for a name that is no fact's.
+            pub fn read(&mut self, name: &str, json: &serde_json::Value) -> bool {
+                match name {
+                    $(stringify!($field) => self.$field = Deserialize::deserialize(json).unwrap(),)*
+                    _ => return false,
+                }
+                true
+            }
         }
 
         #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "each only numbers the slot of its name")]
@@ -115,7 +124,7 @@ facts! {
     HEALTHZ healthz: Reply, "healthz", USUAL_AGE;
     CONFIGZ configz: kubelet::Settings, "configz", ANY_AGE;
     RUNTIME runtime: runtime::Runtime, "runtime", USUAL_AGE;
-    SANDBOXES sandboxes: Vec<runtime::Sandbox>, "sandboxes", USUAL_AGE;
+    SANDBOXES sandboxes: Vec<runtime::Sandbox>, "sandboxes", API_AGE;
     ETCD etcd: Vec<cluster::EtcdMember>, "etcd", USUAL_AGE;
     APISERVER apiserver: Reply, "apiserver", USUAL_AGE;
     CONTROLLER_MANAGER controller_manager: Reply, "controller-manager", USUAL_AGE;
@@ -136,8 +145,8 @@ facts! {
     POD_ERRORS pod_errors: Vec<starts::PodError>, "kubelet-log", ANY_AGE;
     CALLS calls: Vec<starts::Call>, "hanging-calls", ANY_AGE;
     PROGRAMS programs: programs::Programs, "programs", WATCHED_AGE;
-    KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", USUAL_AGE;
-    LOST_LAYERS lost_layers: runtime::LostLayers, "layers", USUAL_AGE;
+    KERNEL_LIMITS kernel_limits: Vec<host::KernelLimit>, "kernel-limits", API_AGE;
+    LOST_LAYERS lost_layers: runtime::LostLayers, "layers", API_AGE;
     SYSTEM system: system::System, "system", ANY_AGE;
     ETCD_STATUS etcd_status: cluster::EtcdStatus, "etcd-status", ANY_AGE;
     DELETED_FILES deleted_files: Vec<host::DeletedFile>, "deleted-files", ANY_AGE;
@@ -146,7 +155,7 @@ facts! {
     SERVICES services: services::ApiService, "services", API_AGE;
     DNS dns: Vec<services::DnsServer>, "dns", API_AGE;
     DISKS disks: Vec<kernel::Disk>, "disks", ANY_AGE;
-    KERNEL kernel: kernel::Kernel, "kernel", USUAL_AGE;
+    KERNEL kernel: kernel::Kernel, "kernel", API_AGE;
     TIME_SYNC time_sync: kernel::TimeSync, "time-sync", ANY_AGE;
     SILENCES silences: Vec<silence::Silence>, "silences", ANY_AGE;
     LOOKUPS lookups: needs::Lookups, "lookups", ANY_AGE;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, SWEEP, Schedule};
+use super::{ProbeJob, SLOW_SWEEP, Schedule};
 use crate::base::text::bounded;
 use crate::facts::host::{KernelLimit, MOUNT_MAX};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots};
@@ -23,7 +23,7 @@ pub struct ReadLimits;
 impl ProbeJob for ReadLimits {
     const SLOT: Slot<Vec<KernelLimit>> = slots::KERNEL_LIMITS;
     const READS: SlotSet = slot_set!(LAYOUT);
-    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
+    const SCHEDULE: Schedule = Schedule::every(SLOW_SWEEP).when_failing(10);
 
     fn of(facts: &Facts) -> Option<ReadLimits> {
         facts.layout.known()?.role.runs_pods().then_some(ReadLimits)

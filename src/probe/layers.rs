@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeJob, SWEEP, Schedule};
+use super::{ProbeJob, SLOW_SWEEP, Schedule};
 use crate::facts::runtime::LostLayers;
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job};
@@ -21,7 +21,7 @@ pub struct FindLostLayers {
 impl ProbeJob for FindLostLayers {
     const SLOT: Slot<LostLayers> = slots::LOST_LAYERS;
     const READS: SlotSet = slot_set!(LAYOUT, STARTS);
-    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
+    const SCHEDULE: Schedule = Schedule::every(SLOW_SWEEP).when_failing(10);
 
     fn of(facts: &Facts) -> Option<FindLostLayers> {
         let store = facts.layout.known().filter(|layout| layout.role.runs_pods())?.runtime.data_directory.clone();

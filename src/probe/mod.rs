@@ -1,5 +1,6 @@
 //! One probe for each outside system. Probes do I/O under a deadline, and never judge.
 
+mod activity;
 pub mod all;
 pub mod api;
 mod certificates;

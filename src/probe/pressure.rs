@@ -56,8 +56,9 @@ impl Job for ReadPressure {
             let Some(cgroup) = table.lines().find_map(|line| line.strip_prefix("0::")) else { continue };
             for resource in [Resource::Cpu, Resource::Io, Resource::Memory] {
                 let file = |name: &str| format!("{MOUNT}{cgroup}/{}.{name}", name_of(resource));
-                // A kernel without PSI lacks the file, or refuses to read it.
-                let Some(percent) = fs.text(&file("pressure")).ok().as_deref().and_then(stalled) else { continue };
+                let Some(full) = super::resources::pressure(fs, &file("pressure"), "full") else { continue };
+                // The lesser neither begins with a burst nor outlasts its cause.
+                let percent = full.avg10.min(full.avg60) as u8;
                 let is_set =
                     |file: &String| fs.text(file).is_ok_and(|it| !it.trim().is_empty() && !it.starts_with("max"));
                 stalls.get_or_insert_default().extend((percent >= least_percent(resource)).then(|| Stall {
@@ -71,12 +72,6 @@ impl Job for ReadPressure {
         }
         Ok(stalls)
     }
-}
-
-/// The lesser of `avg10` and `avg60` in the line `full`, so that it neither begins with a burst nor outlasts its cause.
-fn stalled(pressure: &str) -> Option<u8> {
-    let fields = pressure.lines().find_map(|line| line.strip_prefix("full "))?.split(' ').take(2);
-    fields.filter_map(|field| field.split_once('=')?.1.split('.').next()?.parse().ok()).min()
 }
 
 impl ReadPressure {

@@ -8,7 +8,7 @@ use crate::net::backoff::{backoff, jittered};
 pub const RUN_LIMIT: Duration = Duration::from_secs(15);
 /// The period for what gives no notice of a change. Shorter ones divide it, so that the probes wake together.
 pub const SWEEP: u64 = 24;
-/// The same for what only some pods need.
+/// The same for what only some pods need, and what changes slowly or shows elsewhere first.
 pub const SLOW_SWEEP: u64 = 3 * SWEEP;
 /// The period for what gives notice, in case a notice is lost.
 pub const BACKSTOP: u64 = 600;

@@ -5,7 +5,7 @@ use super::{Client, IMAGE_SERVICE, with_runtime};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Depth, Probe, SWEEP, Schedule};
+use crate::probe::{Context, Depth, Probe, SLOW_SWEEP, Schedule};
 
 pub struct SandboxImageProbe(Client);
 
@@ -15,7 +15,7 @@ impl Probe for SandboxImageProbe {
     type Output = bool;
     const SLOT: Slot<Self::Output> = slots::SANDBOX_IMAGE;
     const READS: SlotSet = slot_set!(LAYOUT, RUNTIME);
-    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(15);
+    const SCHEDULE: Schedule = Schedule::every(SLOW_SWEEP).when_failing(15);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>()];
 
     fn new(context: &Context) -> Self {

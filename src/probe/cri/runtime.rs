@@ -15,6 +15,7 @@ use crate::facts::kubelet::Driver;
 use crate::facts::runtime::{CniSettings, Program, Runtime};
 use crate::facts::{ErrorKind, Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::{HostFs, Job, JobKind};
+use crate::probe::activity::{Activity, WHILE_ACTIVE};
 use crate::probe::layout::{Locate, get_at_socket};
 use crate::probe::{Context, Depth, Probe, Schedule, UnitRun, unit_run};
 
@@ -28,26 +29,44 @@ pub struct RuntimeProbe {
     cache: Option<Runtime>,
     /// With the run that was asked. CRI-O walks its whole store to answer, so each is asked once.
     image_directory: Option<(Option<UnitRun>, Option<String>)>,
+    activity: Activity,
 }
 
 impl Probe for RuntimeProbe {
-    type Input = (crate::facts::layout::Runtime, Option<UnitRun>);
+    /// The last is its pid.
+    type Input = (crate::facts::layout::Runtime, Option<UnitRun>, Option<u32>);
     type Output = Runtime;
     const SLOT: Slot<Self::Output> = slots::RUNTIME;
     const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD);
-    const SCHEDULE: Schedule = Schedule::every(3);
+    const SCHEDULE: Schedule = WHILE_ACTIVE;
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<FindPrograms>()];
 
     fn new(context: &Context) -> Self {
-        RuntimeProbe { client: Client::new(&context.host, RUNTIME_SERVICE), cache: None, image_directory: None }
+        RuntimeProbe {
+            client: Client::new(&context.host, RUNTIME_SERVICE),
+            cache: None,
+            image_directory: None,
+            activity: Activity::default(),
+        }
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
         let runtime = &with_runtime(facts)?.runtime;
-        Some((runtime.clone(), unit_run(facts, &runtime.unit)))
+        // A distribution's own runtime is not its unit's main process.
+        let pid = facts.unit(&runtime.unit).filter(|_| !runtime.bundled).map(|unit| unit.main_pid);
+        Some((runtime.clone(), unit_run(facts, &runtime.unit), Activity::own_pid(facts, pid)))
     }
 
-    async fn run(&mut self, (layout, run): &Self::Input, depth: Depth) -> Result<Runtime, ProbeError> {
+    fn schedule(&self, _: &Self::Input) -> Schedule {
+        self.activity.schedule()
+    }
+
+    async fn changed(&self) {
+        self.activity.ended().await;
+    }
+
+    async fn run(&mut self, (layout, run, pid): &Self::Input, depth: Depth) -> Result<Runtime, ProbeError> {
+        self.activity.follow(*pid);
         let runtime = match self.cache.take().filter(|_| depth == Depth::Cached) {
             Some(cache) => {
                 let status = self.client.call(&layout.socket, "Status", StatusRequest { verbose: false }).await?;

@@ -17,12 +17,24 @@ use crate::facts::{Facts, ProbeError, Slot, SlotSet, if_present, slot_set, slots
 use crate::host::JobKind;
 use crate::probe::api::Target;
 use crate::probe::layout::Locate;
-use crate::probe::{Context, Depth, Probe, SWEEP, Schedule, UnitRun, unit_run};
+use crate::probe::{Context, Depth, Probe, SLOW_SWEEP, SWEEP, Schedule, UnitRun, unit_run};
 
 pub struct SandboxProbe {
     client: Client,
     /// A container's details change only with its state. By id.
     runs: HashMap<String, Run>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Wanted {
+    socket: String,
+    /// Each change to these two brings a run.
+    critical: Vec<Pod>,
+    run: Option<UnitRun>,
+    config: Arc<Config>,
+    specs: Specs,
+    /// The API server tells of each change to the pods that are read.
+    is_watched: bool,
 }
 
 /// A pod whose runs are being read.
@@ -98,12 +110,11 @@ impl SandboxProbe {
 }
 
 impl Probe for SandboxProbe {
-    /// The socket, and the pods and unit whose every change calls for another run.
-    type Input = (String, Vec<Pod>, Arc<Config>, Option<UnitRun>, Specs);
+    type Input = Wanted;
     type Output = Vec<Sandbox>;
     const SLOT: Slot<Self::Output> = slots::SANDBOXES;
     const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD, PODS);
-    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(5);
+    const SCHEDULE: Schedule = Schedule::every(SLOW_SWEEP).when_failing(5);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ContainerLog>(), JobKind::of::<MaskLines>()];
 
     fn new(context: &Context) -> Self {
@@ -111,7 +122,7 @@ impl Probe for SandboxProbe {
     }
 
     fn input(facts: &Facts) -> Option<Self::Input> {
-        let runtime = &with_runtime(facts)?.runtime;
+        let layout = with_runtime(facts)?;
         // A run from before the list would leave out the critical pods, which would then seem to be gone.
         if facts.pods.tried == Tick::default() && Target::of(facts).is_some() {
             return None;
@@ -124,13 +135,27 @@ impl Probe for SandboxProbe {
             .filter(|pod| pod.required_daemon_set().is_some())
             .cloned()
             .collect();
-        let specs = Specs::of(facts, |pod| pod.is_required(facts.config.patterns(&keys::PODS_REQUIRE)));
-        Some((runtime.socket.clone(), critical, facts.config.clone(), unit_run(facts, &runtime.unit), specs))
+        let required = facts.config.patterns(&keys::PODS_REQUIRE);
+        Some(Wanted {
+            socket: layout.runtime.socket.clone(),
+            critical,
+            run: unit_run(facts, &layout.runtime.unit),
+            config: facts.config.clone(),
+            specs: Specs::of(facts, |pod| pod.is_required(required)),
+            is_watched: layout.manifests.is_empty()
+                && required.is_empty()
+                && facts.pods.last.is_some()
+                && !facts.pods.is_failing(),
+        })
+    }
+
+    fn schedule(&self, wanted: &Wanted) -> Schedule {
+        if wanted.is_watched { Self::SCHEDULE } else { Schedule::every(SWEEP).when_failing(5) }
     }
 
     async fn run(
         &mut self,
-        (socket, critical, config, _, specs): &Self::Input,
+        Wanted { socket, critical, config, specs, .. }: &Wanted,
         _: Depth,
     ) -> Result<Vec<Sandbox>, ProbeError> {
         let (listed, containers) = self.client.lists(socket).await?;

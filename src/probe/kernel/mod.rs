@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use self::counters::ReadCounters;
 use self::log::KernelLog;
 use super::layout::Locate;
-use super::{Context, Depth, Probe, SWEEP, Schedule};
+use super::{Context, Depth, Probe, SLOW_SWEEP, Schedule};
 use crate::base::Redacted;
 use crate::base::clock::Tick;
 use crate::facts::kernel::{Counter, Event, Fault, Kernel};
@@ -55,7 +55,7 @@ impl Probe for KernelProbe {
     type Output = Kernel;
     const SLOT: Slot<Kernel> = slots::KERNEL;
     const READS: SlotSet = slot_set!(DISKS);
-    const SCHEDULE: Schedule = Schedule::every(SWEEP).when_failing(10);
+    const SCHEDULE: Schedule = Schedule::every(SLOW_SWEEP).when_failing(10);
     const JOBS: &[JobKind] = &[JobKind::of::<Locate>(), JobKind::of::<ReadCounters>()];
 
     fn new(context: &Context) -> Self {

@@ -11,6 +11,7 @@ use serde_json::Value;
 pub use self::directories::ReadPodDirectories;
 pub use self::error_line::parse_error;
 pub use self::log::{LOG_WINDOW, PodErrorsProbe, ReadPodErrors, log_since};
+use super::activity::{Activity, WHILE_ACTIVE};
 use super::{BACKSTOP, Context, Depth, Probe, Schedule, UnitRun, unit_run};
 use crate::facts::kubelet::Settings;
 use crate::facts::layout::{Endpoint, Identity, Kubelet};
@@ -33,6 +34,7 @@ fn kubelet(facts: &Facts) -> Option<&Kubelet> {
 pub struct HealthzProbe {
     plain: Client,
     secure: Client,
+    activity: Activity,
 }
 
 #[derive(Clone, PartialEq)]
@@ -41,6 +43,7 @@ pub struct HealthzTarget {
     /// Asked when the healthz port is off, or may not be where the files say.
     server: Option<Endpoint>,
     run: Option<UnitRun>,
+    pid: Option<u32>,
 }
 
 impl Probe for HealthzProbe {
@@ -48,11 +51,15 @@ impl Probe for HealthzProbe {
     type Output = Reply;
     const SLOT: Slot<Self::Output> = slots::HEALTHZ;
     const READS: SlotSet = slot_set!(LAYOUT, SYSTEMD);
-    const SCHEDULE: Schedule = Schedule::every(3);
+    const SCHEDULE: Schedule = WHILE_ACTIVE;
     const JOBS: &[JobKind] = Client::JOBS;
 
     fn new(context: &Context) -> Self {
-        HealthzProbe { plain: Client::new(&context.host), secure: Client::new(&context.host) }
+        HealthzProbe {
+            plain: Client::new(&context.host),
+            secure: Client::new(&context.host),
+            activity: Activity::default(),
+        }
     }
 
     fn input(facts: &Facts) -> Option<HealthzTarget> {
@@ -66,10 +73,20 @@ impl Probe for HealthzProbe {
             identity: server.identity.filter(|identity| matches!(identity, Identity::Files { certificate, .. } if Some(certificate) != kubelet.stored_certificate.as_ref())),
             ..server
         });
-        Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit) })
+        let pid = Activity::own_pid(facts, kubelet.running.as_ref().map(|running| running.pid));
+        Some(HealthzTarget { healthz: kubelet.healthz.clone(), server, run: unit_run(facts, &kubelet.unit), pid })
+    }
+
+    fn schedule(&self, _: &HealthzTarget) -> Schedule {
+        self.activity.schedule()
+    }
+
+    async fn changed(&self) {
+        self.activity.ended().await;
     }
 
     async fn run(&mut self, target: &HealthzTarget, _: Depth) -> Result<Reply, ProbeError> {
+        self.activity.follow(target.pid);
         let plain = match &target.healthz {
             Some(healthz) => self.plain.health(healthz, "", DEADLINE).await,
             None => Err(ProbeError::new(

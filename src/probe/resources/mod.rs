@@ -66,7 +66,7 @@ impl Job for Measure {
         Ok(Resources {
             swaps: swap::active(fs)?,
             memory: if_present(fs.text("/proc/meminfo"))?.and_then(|table| memory(fs, &table, &census)),
-            cpu_stalled: pressure(fs, "cpu", "some").map(|it| it.avg10.max(it.avg60)),
+            cpu_stalled: pressure(fs, "/proc/pressure/cpu", "some").map(|it| it.avg10.max(it.avg60)),
             task_limits: self.task_limits(fs, &census)?,
             inotify: try_inotify(fs, &census, self.dying_kubelet_ports.is_some())?,
             port_holders: self.dying_kubelet_ports.map(|ports| census.port_holders(&ports)).unwrap_or_default(),
@@ -74,9 +74,9 @@ impl Job for Measure {
     }
 }
 
-/// A kernel may have none.
-fn pressure(fs: &HostFs, resource: &str, row: &str) -> Option<PressureRecord> {
-    let table = fs.text(&format!("/proc/pressure/{resource}")).ok()?;
+/// A kernel without PSI lacks the file, or refuses to read it.
+pub fn pressure(fs: &HostFs, file: &str, row: &str) -> Option<PressureRecord> {
+    let table = fs.text(file).ok()?;
     // Before Linux 5.13 the CPU's has one row, and procfs refuses such a table.
     let record = parse_pressure_record(table.lines().find(|line| line.starts_with(&format!("{row} ")))?).ok()?;
     Some(record).filter(|it| it.avg10.is_finite() && it.avg60.is_finite())
@@ -87,7 +87,7 @@ fn memory(fs: &HostFs, table: &str, census: &Census<'_>) -> Option<Memory> {
     let (total, in_use) =
         (info.mem_total, [info.active_anon, info.inactive_anon, info.active_file, info.unevictable, info.hugetlb]);
     let working_set = in_use.into_iter().flatten().fold(0, u64::saturating_add);
-    let stalled = pressure(fs, "memory", "full").map(|it| it.avg60);
+    let stalled = pressure(fs, "/proc/pressure/memory", "full").map(|it| it.avg60);
     let available = total.saturating_sub(working_set);
     Some(Memory {
         total,
@@ -101,20 +101,15 @@ impl Measure {
     fn task_limits(&self, fs: &HostFs, census: &Census<'_>) -> Result<Vec<TaskLimit>, ProbeError> {
         let load = if_present(fs.text("/proc/loadavg"))?;
         let all_tasks = load.and_then(|line| Some(u64::from(LoadAverage::from_read(line.as_bytes()).ok()?.max)));
-        let mut counted =
-            ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), all_tasks, "")).to_vec();
         let mount =
             if fs.exists(&format!("{MOUNT}/pids/cgroup.procs")) { format!("{MOUNT}/pids") } else { MOUNT.to_owned() };
-        for cgroup in &self.cgroups {
-            counted.push((
-                format!("{mount}{cgroup}/pids.max"),
-                fs.number(&format!("{mount}{cgroup}/pids.current"))?,
-                cgroup,
-            ));
-        }
+        let of_kernel = ["pid_max", "threads-max"].map(|name| (format!("/proc/sys/kernel/{name}"), None));
+        let of_cgroups = self.cgroups.iter().map(|cgroup| (format!("{mount}{cgroup}/pids.max"), Some(cgroup.as_str())));
         let mut limits = Vec::new();
-        for (file, used, cgroup) in counted {
-            let Some((limit, used)) = fs.number(&file)?.zip(used) else { continue };
+        for (file, cgroup) in of_kernel.into_iter().chain(of_cgroups) {
+            let Some(limit) = fs.number(&file)? else { continue };
+            let used = cgroup.map_or(Ok(all_tasks), |cgroup| fs.number(&format!("{mount}{cgroup}/pids.current")))?;
+            let (Some(used), cgroup) = (used, cgroup.unwrap_or_default()) else { continue };
             let biggest = (limit.saturating_sub(used) <= limit / SCARCE).then(|| census.most_tasks(cgroup)).flatten();
             limits.push(TaskLimit { file, limit, used, biggest });
         }
