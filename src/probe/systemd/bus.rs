@@ -41,6 +41,8 @@ struct Known {
     state: [String; 3],
     /// What we read, until a signal outdates it.
     unit: Option<Unit>,
+    /// The same after a signal that it is being stopped. It stands in once, since systemd is slow to answer just then.
+    stopping: Option<Unit>,
     /// For an alias: the path of the main name, from which the signals come.
     main_path: Option<String>,
     /// Counts those signals, so that one that comes during a read is not lost.
@@ -49,7 +51,13 @@ struct Known {
 
 impl Known {
     fn outdate(&mut self) {
-        (self.unit, self.signals) = (None, self.signals + 1);
+        (self.unit, self.stopping, self.signals) = (None, None, self.signals + 1);
+    }
+
+    fn take_signal(&mut self, told: &Properties) {
+        let stopping = self.unit.take().or(self.stopping.take()).and_then(|unit| told.stop_of(unit));
+        self.outdate();
+        self.stopping = stopping;
     }
 }
 
@@ -57,6 +65,7 @@ pub struct Bus {
     connection: Connection,
     states: States,
     listener: AbortOnDrop,
+    signal: Arc<Notify>,
     /// There systemd sends every signal, unasked.
     is_private: bool,
 }
@@ -78,8 +87,8 @@ impl Bus {
         })
         .await?;
         let states = States::default();
-        let listener = AbortOnDrop::spawn(listen(MessageStream::from(&connection), states.clone(), signal));
-        Ok(Bus { connection, states, listener, is_private })
+        let listener = AbortOnDrop::spawn(listen(MessageStream::from(&connection), states.clone(), signal.clone()));
+        Ok(Bus { connection, states, listener, signal, is_private })
     }
 
     pub async fn match_signals(&self, units: &[String]) -> Result<(), ProbeError> {
@@ -118,7 +127,13 @@ impl Bus {
         let path = unit_path(name);
         let signals = match lock(&self.states).entry(path.clone()).or_default() {
             Known { unit: Some(unit), .. } => return Ok(unit.clone()),
-            known => known.signals,
+            known => {
+                if let Some(unit) = known.stopping.take() {
+                    self.signal.notify_one();
+                    return Ok(unit);
+                }
+                known.signals
+            }
         };
         let mut properties = self.properties(&path).await?;
         let main_path = Some(properties.text("Id")).filter(|id| !id.is_empty() && id != name).map(|id| unit_path(&id));
@@ -200,12 +215,12 @@ fn outdates(message: &Message, states: &States) -> bool {
             let Ok((UNIT, values, _)) = body.deserialize::<(&str, HashMap<String, OwnedValue>, Vec<&str>)>() else {
                 return false;
             };
-            let (from, state, mut states) =
-                (header.path().map(|path| path.as_str()), Properties(values).state(), lock(states));
+            let told = Properties(values);
+            let (from, state, mut states) = (header.path().map(|path| path.as_str()), told.state(), lock(states));
             let concerned = states.iter_mut().filter(|(path, known)| {
                 Some(known.main_path.as_ref().unwrap_or(path).as_str()) == from && known.state != state
             });
-            concerned.map(|(_, known)| known.outdate()).count() > 0
+            concerned.map(|(_, known)| known.take_signal(&told)).count() > 0
         }
         _ => false,
     }

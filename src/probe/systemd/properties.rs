@@ -49,6 +49,18 @@ impl Properties {
         }
     }
 
+    /// `unit` as a signal leaves it, if that tells of a stop that was asked for. A crash has no job, and the signal lacks its result.
+    pub fn stop_of(&self, unit: Unit) -> Option<Unit> {
+        let [active_state, sub_state, _] = self.state();
+        let changed = Tick(self.plain("StateChangeTimestampMonotonic"));
+        (active_state == "deactivating" && self.job().is_some()).then_some(Unit {
+            active_state,
+            sub_state,
+            changed,
+            ..unit
+        })
+    }
+
     pub fn cgroup_delegated_to(&self, pid: u32) -> Option<String> {
         let ours = self.plain::<bool>("Delegate") && self.plain::<u32>("MainPID") == pid;
         Some(self.text("ControlGroup")).filter(|cgroup| ours && cgroup.len() > 1)
@@ -96,4 +108,23 @@ fn texts<'a, 'v: 'a>(values: impl IntoIterator<Item = &'a Value<'v>>) -> Vec<Str
         .into_iter()
         .filter_map(|value| if let Value::Str(text) = value { Some(text.to_string()) } else { None })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use zbus::zvariant::ObjectPath;
+
+    use super::*;
+
+    #[test]
+    fn a_signal_stands_for_a_stop_that_has_a_job_and_for_no_crash() {
+        let after = |state: &str, job: u32| {
+            let job = Value::from((job, ObjectPath::try_from("/job").unwrap()));
+            let told = [("ActiveState", Value::from(state)), ("Job", job)];
+            let told = Properties(told.map(|(name, value)| (name.to_owned(), value.try_into().unwrap())).into());
+            told.stop_of(Unit { main_pid: 7, ..Unit::default() }).map(|unit| (unit.active_state, unit.main_pid))
+        };
+        assert_eq!(after("deactivating", 12), Some(("deactivating".to_owned(), 7)));
+        assert_eq!([after("deactivating", 0), after("activating", 12), after("failed", 12)], [None, None, None]);
+    }
 }
