@@ -36,7 +36,7 @@ impl Supervisor {
     /// A service goes on without a port that is taken, since root's questions and the Node's condition need none.
     pub async fn start(monitor: &Monitor, mode: Mode, load: Load) -> Result<Supervisor, String> {
         let (sender, orders) = mpsc::channel(4);
-        let listeners = Listeners::new(monitor, &sender);
+        let listeners = Listeners::new(monitor, &sender)?;
         let mut supervisor =
             Supervisor { monitor: monitor.clone(), listeners, load, orders, note: Default::default(), taken: None };
         log_notices(&monitor.config());

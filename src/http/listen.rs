@@ -11,6 +11,7 @@ use std::time::Duration;
 use axum::Router;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::sleep;
 
@@ -30,6 +31,7 @@ const BIND_RETRY: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Listeners {
+    runtime: Handle,
     remote: Router,
     local: Router,
     root: Router,
@@ -54,11 +56,12 @@ impl Drop for ControlSocket {
 }
 
 impl Listeners {
-    pub fn new(monitor: &Monitor, orders: &Orders) -> Listeners {
+    pub fn new(monitor: &Monitor, orders: &Orders) -> Result<Listeners, String> {
         let [remote, local, root] =
             [Audience::Remote, Audience::Local, Audience::Root].map(|audience| router(monitor, audience, orders));
         let [on_ports, on_control] = Connections::budgets();
-        Listeners {
+        Ok(Listeners {
+            runtime: start_thread().map_err(|error| format!("cannot start a thread: {error}"))?,
             remote,
             local,
             root,
@@ -67,7 +70,7 @@ impl Listeners {
             ports: BTreeMap::new(),
             control: None,
             is_control_taken: false,
-        }
+        })
     }
 
     /// Listens where `config` says, and nowhere else. A port that is in use is no error here, but shows in `taken`.
@@ -86,8 +89,8 @@ impl Listeners {
             if matches!(self.ports.get(&address), Some(Some(_))) {
                 continue;
             }
-            match bind(address, &wanted) {
-                Ok(listener) => drop(self.ports.insert(address, Some(self.accept_on(address, listener)))),
+            match self.listen_on(address, &wanted) {
+                Ok(task) => drop(self.ports.insert(address, Some(task))),
                 Err(error) if error.kind() == ErrorKind::AddrInUse => drop(self.ports.insert(address, None)),
                 // Many hosts have IPv6 turned off.
                 Err(_) if address.is_ipv6() && config.get(&keys::HTTP_LISTEN).is_none() => {}
@@ -102,13 +105,11 @@ impl Listeners {
         if self.control.as_ref().is_some_and(|control| control.path == path) {
             return Ok(());
         }
-        let bound = bind_control(path).await;
+        let bound = clear_for_socket(path).await.and_then(|()| self.listen_for_root(path));
         let is_taken = bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
         let has_said_so = std::mem::replace(&mut self.is_control_taken, is_taken) && is_taken;
         match bound {
-            Ok(listener) => {
-                self.control = Some(ControlSocket { path: path.to_owned(), _task: self.accept_root(listener) })
-            }
+            Ok(task) => self.control = Some(ControlSocket { path: path.to_owned(), _task: task }),
             Err(_) if has_said_so => {}
             Err(error) if config.get(&keys::HTTP_CONTROL_SOCKET).is_none() => {
                 tracing::warn!(
@@ -129,26 +130,48 @@ impl Listeners {
         self.ports.iter().filter(|(_, task)| task.is_none()).map(|(address, _)| *address).collect()
     }
 
-    fn accept_on(&self, address: SocketAddr, listener: TcpListener) -> JoinHandle<()> {
-        tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
-        let (connections, local, remote) = (self.on_ports.clone(), self.local.clone(), self.remote.clone());
-        tokio::spawn(async move {
-            loop {
-                let (stream, peer) = next_caller(|| listener.accept()).await;
-                connections.serve(Some(address), stream, if is_loopback(peer) { &local } else { &remote });
-            }
-        })
+    fn listen_on(&self, address: SocketAddr, all: &[SocketAddr]) -> std::io::Result<JoinHandle<()>> {
+        let _on_own_thread = self.runtime.enter();
+        let routers = [self.local.clone(), self.remote.clone()];
+        Ok(tokio::spawn(accept_on(address, bind(address, all)?, self.on_ports.clone(), routers)))
     }
 
-    fn accept_root(&self, listener: UnixListener) -> AbortOnDrop {
+    fn listen_for_root(&self, path: &Path) -> std::io::Result<AbortOnDrop> {
+        let _on_own_thread = self.runtime.enter();
+        let listener = UnixListener::bind(path)?;
+        std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
         let (connections, local, root) = (self.on_control.clone(), self.local.clone(), self.root.clone());
-        AbortOnDrop::spawn(async move {
+        Ok(AbortOnDrop::spawn(async move {
             loop {
                 let (stream, _) = next_caller(|| listener.accept()).await;
                 let router = if is_root_or_own(&stream) { &root } else { &local };
                 connections.serve(None, stream, router);
             }
-        })
+        }))
+    }
+}
+
+/// A host that thrashes leaves the probes' thread seconds behind with its work, and no answer may wait in that queue.
+fn start_thread() -> std::io::Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
+}
+
+/// The line in the log comes before this returns.
+fn accept_on(
+    address: SocketAddr,
+    listener: TcpListener,
+    connections: Connections,
+    [local, remote]: [Router; 2],
+) -> impl Future<Output = ()> {
+    tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
+    async move {
+        loop {
+            let (stream, peer) = next_caller(|| listener.accept()).await;
+            connections.serve(Some(address), stream, if is_loopback(peer) { &local } else { &remote });
+        }
     }
 }
 
@@ -168,11 +191,8 @@ pub fn serve_metrics(addresses: &[SocketAddr], text: impl Fn() -> String + Clone
                 sleep(BIND_RETRY).await;
                 bound = bind(address, &all);
             }
-            let Ok(listener) = bound else { return };
-            tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
-            loop {
-                let (stream, _) = next_caller(|| listener.accept()).await;
-                connections.serve(Some(address), stream, &router);
+            if let Ok(listener) = bound {
+                accept_on(address, listener, connections, [router.clone(), router]).await;
             }
         });
     }
@@ -204,7 +224,7 @@ fn is_loopback(peer: SocketAddr) -> bool {
     peer.ip().to_canonical().is_loopback()
 }
 
-async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
+async fn clear_for_socket(path: &Path) -> std::io::Result<()> {
     if let Some(directory) = path.parent() {
         // Whoever can write there could put a socket of their own in its place.
         let trusted = Trusted::path(&HostFs::new(Some("/")), &directory.to_string_lossy(), Owners::Root);
@@ -216,9 +236,7 @@ async fn bind_control(path: &Path) -> std::io::Result<UnixListener> {
     if is_socket && Trusted::connect(path, &path.to_string_lossy()).await.is_err_and(|error| error.kind == Refused) {
         std::fs::remove_file(path)?;
     }
-    let listener = UnixListener::bind(path)?;
-    std::fs::set_permissions(path, Permissions::from_mode(0o600))?;
-    Ok(listener)
+    Ok(())
 }
 
 #[cfg(test)]

@@ -200,8 +200,12 @@ impl Monitor {
 
     /// Callers share the runs.
     async fn run_again(&self, question: Option<&Selection>, limit: Duration, patience: Duration) -> Tick {
-        let (asked, deadline) = (Tick::now(), Instant::now() + limit);
-        self.shared.demand.send_replace(asked);
+        let (mut asked, deadline) = (Tick::default(), Instant::now() + limit);
+        // Callers are on another thread. Both sides read the clock under the lock, so a run that begins later knows of this wish.
+        self.shared.demand.send_modify(|latest| {
+            asked = Tick::now();
+            *latest = asked;
+        });
         let mut snapshots = self.subscribe();
         let covers =
             |snapshot: &Snapshot| snapshot.made >= asked && snapshot.holds_for(question, |it| it.covers >= asked);

@@ -63,9 +63,11 @@ impl Scheduler {
     }
 
     pub fn begin(&mut self, has_new_input: bool) -> Depth {
-        let is_awaited = *self.shared.demand.borrow() >= self.began || self.trigger == Trigger::Failing;
-        let has_news = self.host.take_file_change() || has_new_input || is_awaited;
+        let asked = self.shared.demand.borrow();
+        let is_awaited = *asked >= self.began || self.trigger == Trigger::Failing;
         (self.began, self.start) = (Tick::now(), Instant::now());
+        drop(asked);
+        let has_news = self.host.take_file_change() || has_new_input || is_awaited;
         if has_new_input {
             self.input_changed = self.start;
         }
