@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::backoff::Backoff;
+use super::manifest::is_under_way;
 use super::{NoResult, run};
 use crate::base::clock::Tick;
 use crate::check::CanaryNeed;
@@ -20,7 +21,9 @@ pub async fn start_when_needed(monitor: Monitor) {
     while !*stop.borrow() {
         let (need, now) = (snapshots.borrow_and_update().report.canary.clone(), Tick::now());
         // Root may have started one by hand.
-        let has_other = monitor.with_facts(|facts| facts.layout.known().is_some_and(|it| !it.canaries.is_empty()));
+        let has_other = monitor.with_facts(|facts| {
+            facts.layout.known().is_some_and(|it| it.canaries.iter().any(|file| is_under_way(file)))
+        });
         let due = need.filter(|_| !has_other).map(|need| (backoff.due(&need, now).since(now), need));
         let stopped = stop.wait_for(|is_stopping| *is_stopping).map(drop);
         match due {

@@ -24,15 +24,22 @@ pub fn new_name() -> String {
     format!("{CANARY_PREFIX}{}-{:04x}", std::process::id(), fastrand::u16(..))
 }
 
-pub fn is_orphan(name: &str) -> bool {
-    let pid =
-        name.strip_prefix(CANARY_PREFIX).and_then(|rest| rest.split('-').next()?.parse().ok()).filter(|pid| *pid > 0);
-    pid.is_some_and(|pid| {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) == Err(nix::errno::Errno::ESRCH)
-    })
+fn owner(name: &str) -> Option<u32> {
+    name.trim_start_matches('.').strip_prefix(CANARY_PREFIX)?.split('-').next()?.parse().ok().filter(|pid| *pid > 0)
 }
 
-/// Removes the manifests of canaries whose process is gone, and then adds or removes one.
+pub fn is_orphan(name: &str) -> bool {
+    let pid = owner(name).and_then(|pid| pid.try_into().ok()).map(nix::unistd::Pid::from_raw);
+    pid.is_some_and(|pid| nix::sys::signal::kill(pid, None) == Err(nix::errno::Errno::ESRCH))
+}
+
+/// Another process follows that canary. One that is only left over must not be waited for, since it may never go.
+pub fn is_under_way(manifest: &str) -> bool {
+    let name = file_name(manifest);
+    owner(name).is_some_and(|pid| pid != std::process::id()) && !is_orphan(name)
+}
+
+/// Removes the manifests that are left over, and then adds or removes one. None is added while one cannot be removed.
 #[derive(Serialize, Deserialize)]
 pub struct ChangeManifests {
     pub directory: String,
@@ -64,7 +71,8 @@ impl Job for ChangeManifests {
                     .and_then(|meta| meta.modified())
                     .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LONGEST_LIFE))
             };
-            if name.starts_with(CANARY_PREFIX) && (is_orphan(name) || is_old()) {
+            let is_callers_last = matches!(&self.action, Action::Add { name: new, .. } if owner(new) == owner(name));
+            if name.starts_with(CANARY_PREFIX) && (is_orphan(name) || is_callers_last || is_old()) {
                 remove(&path)?;
             }
         }
@@ -108,4 +116,30 @@ fn manifest(name: &str, uid: &str, image: &str) -> serde_json::Value {
             }],
         },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::fixture::Fixture;
+
+    #[test]
+    fn a_leftover_is_not_waited_for_and_no_canary_joins_one_that_cannot_be_removed() {
+        let of = |pid: u32| format!("/m/{CANARY_PREFIX}{pid}-0.json");
+        let (own, gone, others) = (of(std::process::id()), of(i32::MAX.cast_unsigned()), of(1));
+        assert_eq!([&own, &gone, &others].map(|it| is_under_way(it)), [false, false, true]);
+
+        let add = || ChangeManifests {
+            directory: "/m".into(),
+            action: Action::Add { name: new_name(), uid: "u".into(), image: "i".into() },
+        };
+        let host = Fixture::with(&[(&format!("{own}/keeps-it"), ""), (&others, "")]);
+        assert!(add().run(&host.fs).unwrap_err().detail.starts_with(&own));
+        assert_eq!(host.fs.list("/m").unwrap().len(), 2);
+        std::fs::remove_dir_all(host.fs.locate(&own)).unwrap();
+        for _ in 0..2 {
+            add().run(&host.fs).unwrap();
+            assert!(host.fs.list("/m").unwrap().len() == 2 && host.fs.exists(&others));
+        }
+    }
 }
