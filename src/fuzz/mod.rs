@@ -1,5 +1,7 @@
 //! What must hold for any input. The property tests and `cargo fuzz` both drive these, which panic when it does not.
 
+mod documents;
+mod jobs;
 mod samples;
 #[cfg(test)]
 pub mod tests;
@@ -13,14 +15,17 @@ use crate::base::Url;
 use crate::base::text::{is_unsafe, one_line, shell_word};
 use crate::check::Status;
 use crate::config::{Config, keys};
+use crate::console::{Exit, bundle};
 use crate::discover::Discover;
 use crate::facts::kubelet::FIELDS;
 use crate::facts::unit::{Command, Unit};
+use crate::fleet::odd::Comparison;
 use crate::host::{HostFs, Job};
 use crate::probe::api::split::Splitter;
 use crate::probe::api::{Nodes, Pods, Resource};
 use crate::probe::{cri, firewall, kernel, network, resources, systemd};
-use crate::report::{Recording, Report, Selection};
+use crate::report::{Baseline, Profile, Recording, Report, Selection};
+use crate::request::{Answer, Body};
 use crate::{config, render};
 
 /// Every parser that takes text as it is.
@@ -41,7 +46,7 @@ pub fn text(bytes: &[u8]) {
     if let Err(why) = crate::http::Query::parse(&text) {
         assert!(!why.contains(is_unsafe), "{why:?}");
     }
-    let _ = crate::base::clock::parse_duration(&text);
+    let _ = (crate::base::clock::parse_duration(&text), Answer::from_annotation(&text));
     let (mut values, mut lines) = (crate::base::redact::Values::default(), cri::log_lines(&text));
     values.add(&bytes[..bytes.len() / 2]);
     values.mask(&mut lines);
@@ -76,20 +81,48 @@ fn split(list: &[u8], size: usize) -> (Vec<Vec<u8>>, Vec<u8>) {
     (items, splitter.rest().to_vec())
 }
 
-/// Every parser of the host's files. `root` is an empty directory.
+fn samples() -> Vec<&'static str> {
+    let of_discovery = samples::FILES.iter().map(|(.., sample)| *sample);
+    of_discovery.chain(jobs::samples()).chain(documents::DOCUMENTS.iter().map(|(sample, _)| *sample)).collect()
+}
+
+/// A corpus for `sample`, with each sample as it is.
+pub fn seeds() -> impl Iterator<Item = Vec<u8>> {
+    (0..).zip(samples()).map(|(choice, sample)| [&[choice, u8::MAX], sample.as_bytes()].concat())
+}
+
+/// Every parser of a format, given a change to a valid sample. `root` is an empty directory.
 ///
-/// Returns whether the file was parsed.
-pub fn files(bytes: &[u8], root: &Path) -> bool {
-    let Some((distribution, path, content)) = samples::file_of(bytes) else { return false };
+/// The first byte chooses the sample. The second says where in it the rest goes, or with 255 that the rest stands alone.
+/// Returns whether the result was parsed.
+pub fn sample(bytes: &[u8], root: &Path) -> bool {
+    let (Some((&[choice, place], rest)), samples) = (bytes.split_first_chunk(), samples()) else { return false };
+    let choice = usize::from(choice) % samples.len();
+    let valid = if place == u8::MAX { &[] } else { samples[choice].as_bytes() };
+    let (before, after) = valid.split_at(usize::from(place) * valid.len() / 254);
+    let content = [before, rest, after].concat();
+    let (first_job, first_document) = (samples::FILES.len(), samples.len() - documents::DOCUMENTS.len());
+    match choice {
+        _ if choice < first_job => discover(samples::FILES[choice], &content, root),
+        _ if choice < first_document => jobs::read(choice - first_job, &content, root),
+        _ => documents::DOCUMENTS[choice - first_document].1(&String::from_utf8_lossy(&content)),
+    }
+}
+
+fn write(fs: &HostFs, path: &str, content: &[u8]) {
+    std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a directory");
+    std::fs::write(fs.locate(path), content).expect("a file");
+}
+
+fn discover((distribution, path, _): (&str, &str, &str), content: &[u8], root: &Path) -> bool {
     let fs = HostFs::new(root.to_str());
     for (path, content) in [
         ("/var/lib/kubelet/config.yaml", &b"staticPodPath: /etc/kubernetes/manifests"[..]),
         ("/proc/swaps", b"Filename Type Size Used Priority\n/swap file 1 0 -2\n"),
         ("/proc/sys/net/ipv4/ip_forward", b"0"),
-        (path, &content),
+        (path, content),
     ] {
-        std::fs::create_dir_all(fs.locate(crate::base::text::parent(path))).expect("a directory");
-        std::fs::write(fs.locate(path), content).expect("a file");
+        write(&fs, path, content);
     }
     let mut config = Config::default();
     config.set(keys::NODE_DISTRIBUTION.name, config::Value::Text(distribution.into()), "");
@@ -114,10 +147,23 @@ fn from<T: serde::de::DeserializeOwned>(fields: Value) -> T {
     serde_json::from_value(fields).expect("a job's own fields")
 }
 
-/// Every check, on any facts.
+/// Every check on any facts, alone or in a bundle, and all that reads a report or compares nodes.
 pub fn recording(bytes: &[u8]) {
-    if let Ok(recording) = Recording::parse(bytes) {
-        keeps_the_rules(&recording.replay());
+    let Ok(bytes) = bundle::recording_in(bytes.to_vec(), 1 << 20) else { return };
+    let _ = (Answer::from_file(&bytes), Baseline::parse(&bytes));
+    let Ok(recording) = Recording::parse(&bytes) else { return };
+    let mut report = recording.replay();
+    keeps_the_rules(&report);
+
+    let answer = Answer::new(Exit::NotReady, Body::Report(Box::new(report.clone())));
+    assert!(Answer::from_annotation(&answer.annotation().0).is_some());
+    let (mut comparison, profile) = (Comparison::default(), Profile::of(&recording));
+    let lacking = profile.groups.iter().map(|(name, _)| (name.clone(), Default::default())).collect();
+    comparison.add("a", Profile { groups: lacking, ..profile.clone() });
+    comparison.add("b", profile);
+    assert!(!comparison.odd().text().contains(|c| c != '\n' && c != '\x1b' && is_unsafe(c)));
+    if let Ok(baseline) = Baseline::parse(render::json(&report).as_bytes()) {
+        baseline.fail_what_is_worse(&mut report);
     }
 }
 

@@ -1,4 +1,4 @@
-//! A valid sample of each of the host's files. An input is put into one, so that most get past its parser.
+//! A valid sample of each file that discovery reads.
 
 /// A distribution, a path, and the file.
 #[rustfmt::skip]
@@ -8,7 +8,7 @@ pub const FILES: &[(&str, &str, &str)] = &[
     ("kubeadm", "/etc/kubernetes/kubelet.conf", "current-context: a\ncontexts:\n- name: a\n  context:\n    cluster: b\n    user: c\nclusters:\n- name: b\n  cluster:\n    server: https://api:6443\n    certificate-authority: /ca.crt\nusers:\n- name: c\n  user:\n    client-certificate: /own.pem\n    client-key: /own.pem\n"),
     ("kubeadm", "/etc/kubernetes/manifests/kube-apiserver.yaml", "kind: Pod\napiVersion: v1\nmetadata:\n  name: kube-apiserver\nspec:\n  containers:\n  - name: kube-apiserver\n    command:\n    - kube-apiserver\n    - --secure-port=6443\n    - --etcd-servers=https://127.0.0.1:2379\n    - --tls-cert-file=/api.crt\n"),
     ("kubeadm", "/etc/kubernetes/manifests/etcd.yaml", "kind: Pod\napiVersion: v1\nmetadata:\n  name: etcd\nspec:\n  containers:\n  - name: etcd\n    command:\n    - etcd\n    - --listen-client-urls=https://127.0.0.1:2379\n    - --data-dir=/var/lib/etcd\n    - --quota-backend-bytes=1000\n"),
-    ("kubeadm", "/etc/containerd/config.toml", "version = 2\nroot = '/data'\nimports = ['/etc/containerd/*.more']\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'pause:3'\ncni.conf_dir = '/etc/cni/net.d'\ncontainerd.runtimes.runc.options.SystemdCgroup = true\n"),
+    ("kubeadm", "/etc/containerd/config.toml", "version = 2\nroot = '/data'\nimports = ['/etc/containerd/*.more']\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'pause:3'\ncni.conf_dir = '/etc/cni/net.d'\ncontainerd.runtimes.runc.options.SystemdCgroup = true\nregistry.mirrors.'docker.io'.endpoint = ['https://m.example']\nregistry.configs.'m.example'.tls.ca_file = '/a.crt'\n"),
     ("kubeadm", "/etc/cni/net.d/a.conflist", r#"{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "mtu": 1450, "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.0.0.0/24", "rangeStart": "10.0.0.9"}]]}}]}"#),
     ("kubeadm", "/etc/sysctl.d/a.conf", "# pods\nnet.ipv4.ip_forward = 1\n-net/ipv6/conf/all/forwarding=0\n"),
     ("kubeadm", "/etc/fstab", "UUID=1 / ext4 defaults 0 1\n/swap none swap sw 0 0\n"),
@@ -18,12 +18,3 @@ pub const FILES: &[(&str, &str, &str)] = &[
     ("k8s-snap", "/var/snap/k8s/common/args/kubelet", "--root-dir=\"/var/lib/kubelet\"\n--cluster-dns=\"10.0.0.10\"\n"),
     ("microk8s", "/var/snap/microk8s/current/args/kube-apiserver", "--secure-port=16443\n--tls-cert-file=${SNAP_DATA}/certs/server.crt\n"),
 ];
-
-/// The first byte chooses the file. The second says where in its sample the rest goes, or with 255 that it stands alone.
-pub fn file_of(bytes: &[u8]) -> Option<(&'static str, &'static str, Vec<u8>)> {
-    let (&[choice, place], rest) = bytes.split_first_chunk()?;
-    let (distribution, path, sample) = FILES[usize::from(choice) % FILES.len()];
-    let (before, after) =
-        if place == u8::MAX { ("", "") } else { sample.split_at(usize::from(place) * sample.len() / 254) };
-    Some((distribution, path, [before.as_bytes(), rest, after.as_bytes()].concat()))
-}

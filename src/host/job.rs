@@ -30,6 +30,11 @@ pub struct JobKind {
 }
 
 impl JobKind {
+    #[cfg(any(test, fuzzing))]
+    pub fn run_here(&self, fs: &HostFs, request: &str) -> serde_json::Result<String> {
+        (self.run)(fs, request)
+    }
+
     pub const fn of<J: Job>() -> JobKind {
         JobKind {
             name: J::NAME,

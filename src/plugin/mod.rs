@@ -7,7 +7,7 @@ mod inspect;
 mod kubectl;
 mod overview;
 mod pod;
-mod scheduling;
+pub mod scheduling;
 mod wait;
 
 use std::process::ExitCode;

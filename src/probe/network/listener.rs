@@ -55,7 +55,7 @@ impl FindListener {
 }
 
 /// Only the outermost counts, since a container may make cgroups below its own.
-fn pod_uid(table: &str) -> Option<String> {
+pub fn pod_uid(table: &str) -> Option<String> {
     let levels = table.lines().find(|line| line.contains("kubepods"))?.split('/');
     let mut ends = levels.filter_map(|level| Some(level.trim_end_matches(".slice").rsplit_once("pod")?.1));
     ends.find(|end| end.len() >= UID_LENGTH).map(|uid| uid.replace('_', "-"))

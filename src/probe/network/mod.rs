@@ -5,7 +5,7 @@ pub mod cni;
 mod delegates;
 mod host_local;
 pub mod links;
-mod listener;
+pub mod listener;
 mod needs;
 pub mod pod_links;
 mod routing;

@@ -2,7 +2,7 @@
 
 mod images;
 mod mirrors;
-mod providers;
+pub mod providers;
 mod queue;
 mod registries;
 pub mod routes;

@@ -56,7 +56,7 @@ impl Job for ReadProviderErrors {
 }
 
 /// A pod can get such words into other lines, so they count only where the message begins.
-fn provider_error(line: &str) -> Option<&str> {
+pub fn provider_error(line: &str) -> Option<&str> {
     let (_, message) = if line.starts_with('{') { line.split_once("\"msg\":") } else { line.split_once("] ") }?;
     MESSAGES.iter().any(|start| message.trim_start_matches('"').starts_with(start)).then_some(message)
 }
