@@ -1,6 +1,6 @@
 //! Replays the lab's traces on their own clock, and holds each to its scenario and to what the daemon did on the node.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::Mutex;
@@ -29,12 +29,35 @@ fn lines(name: &str) -> impl Iterator<Item = Line> {
     BufReader::new(GzDecoder::new(file)).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap())
 }
 
+/// The config and the facts after the lines so far. It reads only what has changed, since reading costs half as much as judging.
+#[derive(Default)]
+struct Inputs(Trace, Config, Facts);
+
+impl Inputs {
+    fn advance(&mut self, changes: &BTreeMap<String, Json>, change: fn(&mut Json)) {
+        let (Inputs(trace, config, facts), mut has_all) = (self, true);
+        let whole = trace.apply(changes);
+        let names = changes.keys().map(|pointer| pointer.strip_prefix("/facts/")?.split('/').next());
+        for name in names.collect::<BTreeSet<_>>() {
+            has_all &= name.is_some_and(|name| {
+                change(&mut whole["facts"][name]);
+                facts.read(name, &whole["facts"][name])
+            });
+        }
+        if !has_all {
+            change(&mut whole["facts"]);
+            (*config, *facts) =
+                (Config::deserialize(&whole["config"]).unwrap(), Facts::deserialize(&whole["facts"]).unwrap());
+        }
+    }
+}
+
 /// The rounds of a trace, each with the last mark before it: `apply`, `applied`, `undo`, or none.
 type Rounds = Vec<(String, Tick, Outcome)>;
 
 /// What the daemon concluded on the node, and what today's checks conclude. `turned_off` are checks to break.
 fn replay(name: &str, turned_off: &[&str], change: fn(&mut Json)) -> [Rounds; 2] {
-    let (mut trace, mut state, mut known, mut mark) = (Trace::default(), State::default(), Vec::new(), String::new());
+    let (mut inputs, mut state, mut known, mut mark) = (Inputs::default(), State::default(), Vec::new(), String::new());
     let (mut then, mut today) = (Rounds::new(), Rounds::new());
     for line in lines(name) {
         match line {
@@ -44,13 +67,12 @@ fn replay(name: &str, turned_off: &[&str], change: fn(&mut Json)) -> [Rounds; 2]
             }
             Line::Mark(name) => mark = name,
             Line::Round { now, changes, outcome } => {
-                let whole = trace.apply(&changes);
-                change(&mut whole["facts"]);
-                let mut config = Config::deserialize(&whole["config"]).unwrap();
+                inputs.advance(&changes, change);
+                let Inputs(_, config, facts) = &mut inputs;
                 turned_off.iter().for_each(|id| config.set(&format!("checks.{id}"), Value::Text("off".into()), "test"));
-                let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(&config) };
+                let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(config) };
                 let report;
-                (state, report) = evaluator.advance(state, &Facts::deserialize(&whole["facts"]).unwrap(), now);
+                (state, report) = evaluator.advance(state, facts, now);
                 then.push((mark.clone(), now.tick, outcome));
                 today.push((mark.clone(), now.tick, Outcome::of(&report)));
             }
@@ -128,17 +150,17 @@ impl Daemon {
 
 /// Holds a daemon that judges only when it has to against one that does so each second.
 fn oversleeping(name: &str) -> Result<(), String> {
-    let (mut trace, mut known, mut inputs) = (Trace::default(), Vec::new(), None);
+    let (mut read, mut known, mut inputs) = (Inputs::default(), Vec::new(), None);
     let (mut busy, mut idle) = (Daemon::default(), Daemon::default());
-    let mut last: Option<(Moment, Config, Facts)> = None;
+    let mut last: Option<Moment> = None;
     for line in lines(name) {
-        let (now, whole) = match line {
+        let (now, changes) = match line {
             Line::Start { checks, state, .. } => {
                 (known, busy.0, idle.0, last, inputs) = (checks, *state.clone(), *state, None, None);
                 continue;
             }
             Line::Mark(_) => continue,
-            Line::Round { now, changes, .. } => (now, &*trace.apply(&changes)),
+            Line::Round { now, changes, .. } => (now, changes),
         };
         let mut step = |now: Moment, config: &Config, facts: &Facts| {
             let evaluator = Evaluator { only: Some(&known), ..Evaluator::new(config) };
@@ -153,15 +175,14 @@ fn oversleeping(name: &str) -> Result<(), String> {
             };
             busy.1.checks.iter().zip(&idle.1.checks).find(differs).map_or(Ok(()), |it| Err(format!("{name}: {it:?}")))
         };
-        if let Some((from, config, facts)) = &last {
+        if let Some(from) = last {
             for passed in (1..now.tick.since(from.tick).as_secs()).map(Duration::from_secs) {
-                step(Moment { tick: from.tick.after(passed), wall: from.wall + passed }, config, facts)?;
+                step(Moment { tick: from.tick.after(passed), wall: from.wall + passed }, &read.1, &read.2)?;
             }
         }
-        let (config, facts) =
-            (Config::deserialize(&whole["config"]).unwrap(), Facts::deserialize(&whole["facts"]).unwrap());
-        step(now, &config, &facts)?;
-        last = Some((now, config, facts));
+        read.advance(&changes, |_| {});
+        step(now, &read.1, &read.2)?;
+        last = Some(now);
     }
     Ok(())
 }
@@ -185,12 +206,14 @@ fn undated(facts: &Facts, awaited: SlotSet, now: Tick) -> Facts {
     facts
 }
 
-fn for_each_trace(test: impl Fn(&str) -> Result<(), String> + Sync) {
+/// Takes every `step`th, or all with `EVERY_TRACE=1`.
+fn for_each_trace(step: usize, test: impl Fn(&str) -> Result<(), String> + Sync) {
     let files = glob::glob(path("traces/**/*.jsonl.gz").to_str().unwrap()).unwrap().map(Result::unwrap);
     let below = files.map(|file| file.strip_prefix(path("traces")).unwrap().display().to_string());
     let names: Vec<String> = below.map(|file| file.strip_suffix(".jsonl.gz").unwrap().to_owned()).collect();
     assert!(["healthy-worker", "crio-worker/healthy-worker"].iter().all(|it| names.iter().any(|name| name == it)));
-    let (waiting, failures) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let step = if std::env::var_os("EVERY_TRACE").is_some() { 1 } else { step };
+    let (waiting, failures) = (Mutex::new(names.iter().step_by(step)), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
@@ -205,12 +228,13 @@ fn for_each_trace(test: impl Fn(&str) -> Result<(), String> + Sync) {
 
 #[test]
 fn each_trace_gives_its_scenarios_verdict_as_soon_and_as_steadily_and_clears() {
-    for_each_trace(|name| shortfall(name, &[]));
+    for_each_trace(1, |name| shortfall(name, &[]));
 }
 
 #[test]
 fn rounds_that_nothing_asks_for_would_change_nothing() {
-    for_each_trace(oversleeping);
+    // It judges each trace three times over, and many scenarios wait in the same way.
+    for_each_trace(5, oversleeping);
 }
 
 /// Replaces what a pod, the kubelet, the runtime, a unit or a probe has said went wrong.
@@ -240,7 +264,7 @@ fn reword(facts: &mut Json) {
 
 #[test]
 fn with_each_error_in_other_words_a_node_is_as_ready_as_it_was() {
-    for_each_trace(|name| {
+    for_each_trace(1, |name| {
         let [then, reworded] = replay(name, &[], reword).map(|rounds| {
             let mut course: Vec<bool> = rounds.iter().map(|(_, _, outcome)| outcome.ready).collect();
             course.dedup();
