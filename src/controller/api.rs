@@ -69,12 +69,7 @@ impl Api {
 
     /// For a list or a watch.
     pub async fn open(&mut self, path: &str) -> Result<Response<Incoming>, ProbeError> {
-        let response = self.client.open(Method::GET, &self.endpoint, path, LIST_DEADLINE).await?;
-        if response.status() == 200 {
-            return Ok(response);
-        }
-        let (code, body) = self.client.read(response, &self.endpoint, DEADLINE).await?;
-        Err(refusal(self.url(), code, &body))
+        self.client.open_document(&self.endpoint, path, LIST_DEADLINE).await
     }
 
     pub fn hang_up(&mut self) {

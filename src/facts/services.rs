@@ -9,6 +9,7 @@ use super::cluster::{Pod, is_service_proxy};
 use super::{Facts, ProbeError, Reply};
 
 /// These network plugins can serve Services themselves.
+pub const DNS_PORT: u16 = 53;
 const PLUGINS_WITH_PROXY: &[&str] = &["cilium-cni", "ovn-k8s-cni-overlay", "antrea", "calico", "kube-ovn"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -154,6 +154,16 @@ impl Client {
         self.request(endpoint, &Message { method, path, body: None }, limit).await
     }
 
+    /// The same for a document that is read piece by piece. Any other reply is an error.
+    pub async fn open_document(&mut self, endpoint: &Endpoint, path: &str, limit: Duration) -> Answer {
+        let response = self.open(Method::GET, endpoint, path, limit).await?;
+        if response.status() == 200 {
+            return Ok(response);
+        }
+        let (code, body) = self.read(response, endpoint, limit).await?;
+        Err(refusal(&endpoint.url, code, &body))
+    }
+
     async fn request(&mut self, endpoint: &Endpoint, message: &Message<'_>, limit: Duration) -> Answer {
         self.retry_after.iter().try_for_each(|retry_after| retry_after.permit(&endpoint.url))?;
         let response = self.deliver(endpoint, message, limit).await?;

@@ -11,6 +11,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 
+use super::volumes::mounts::{Mount, innermost};
 use super::{Context, Depth, Probe, SWEEP, Schedule, Strikes};
 use crate::check::Focus;
 use crate::facts::host::{Amount, Filesystem, Usage};
@@ -127,8 +128,7 @@ impl Job for Examine {
 /// It only words a fix, so where the mounts do not tell, the directory stands for its mount.
 fn mount_point(fs: &HostFs, located: &Path) -> String {
     let path = fs.name_of(located);
-    let points = fs.mounts("").into_iter().flatten().map(|mount| mount.mount_point);
-    let innermost =
-        points.filter(|point| Path::new(&path).starts_with(point)).max_by_key(|point| point.as_os_str().len());
-    innermost.map_or(path, |point| point.display().to_string())
+    let mut above = Vec::new();
+    let _ = fs.visit_mounts(|line| above.extend(Mount::parse(line).filter(|mount| mount.holds(&path))));
+    innermost(&above, &path).map_or(path, |mount| mount.point.clone())
 }

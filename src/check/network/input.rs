@@ -11,11 +11,11 @@ use crate::check::{Finding, Reason, View};
 use crate::facts::firewall::Firewall;
 use crate::facts::links::{Link, Links};
 use crate::facts::network::Cni;
+use crate::facts::services::DNS_PORT;
 use crate::facts::slots;
 
 /// Open vSwitch has one such link for all its tunnels, and makes and removes it as it needs.
 const OF_OPEN_VSWITCH: [&str; 2] = ["genev_sys_", "vxlan_sys_"];
-const DNS_PORT: u16 = 53;
 
 pub fn judge(view: &View<'_>, links: &Links, cni: &Cni, firewall: &Firewall) -> Vec<Finding> {
     let of_switch = links.links.iter().filter(|link| OF_OPEN_VSWITCH.iter().any(|it| link.name.starts_with(it)));

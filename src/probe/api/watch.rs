@@ -144,11 +144,7 @@ impl<R: Resource> Stream for Watch<R> {
             self.target.endpoint.clone(),
             format!("{}{}{}&resourceVersion=0", R::QUERY, self.target.node, self.selector),
         );
-        let response = self.client.open(Method::GET, &endpoint, &path, DEADLINE).await?;
-        if response.status() != 200 {
-            let (code, body) = self.client.read(response, &endpoint, DEADLINE).await?;
-            return Err(refusal(&endpoint.url, code, &body));
-        }
+        let response = self.client.open_document(&endpoint, &path, DEADLINE).await?;
         self.clock = clock_of(&response);
         let list = Objects::new(response.into_body(), Splitter::of_list());
         within(LIST_DEADLINE, &endpoint.url, self.read_list(list)).await.inspect_err(|error| {

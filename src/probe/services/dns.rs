@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::{AFTER_FAILURE, Effort, USUAL};
 use crate::facts::kubelet::{CLUSTER_DNS, CLUSTER_DOMAIN, Settings};
-use crate::facts::services::{DnsAnswer, DnsServer, Service};
+use crate::facts::services::{DNS_PORT, DnsAnswer, DnsServer, Service};
 use crate::facts::{Facts, ProbeError, Slot, SlotSet, slot_set, slots};
 use crate::host::JobKind;
 use crate::net::dns::{self, Transport};
@@ -15,7 +15,6 @@ use crate::probe::api::Target;
 use crate::probe::api::services::{Listed, ServiceCache};
 use crate::probe::{Context, Depth, Probe, Schedule};
 
-const PORT: u16 = 53;
 /// A pod's resolver asks no more.
 const SERVER_LIMIT: usize = 3;
 
@@ -103,7 +102,8 @@ impl DnsProbe {
     ) -> Result<(), ProbeError> {
         server.service = question.service_of(&mut self.services, target, server.address).await?;
         if let Some(Ok(pods)) = server.own_service().and_then(|service| service.endpoints.as_ref()) {
-            let ask = |pod: &IpAddr| dns::ask((*pod, PORT).into(), Transport::Udp, &question.name, Effort::LEAST.limit);
+            let ask =
+                |pod: &IpAddr| dns::ask((*pod, DNS_PORT).into(), Transport::Udp, &question.name, Effort::LEAST.limit);
             server.pod_answers = Some(join_all(pods.iter().map(ask)).await.iter().any(Result::is_ok));
         }
         Ok(())
@@ -125,7 +125,7 @@ impl Question {
 
     pub async fn ask(&self, address: IpAddr, effort: Effort) -> DnsServer {
         let over = async |transport| -> Result<DnsAnswer, ProbeError> {
-            effort.attempt(|limit| dns::ask((address, PORT).into(), transport, &self.name, limit)).await
+            effort.attempt(|limit| dns::ask((address, DNS_PORT).into(), transport, &self.name, limit)).await
         };
         let (udp, tcp) = tokio::join!(over(Transport::Udp), over(Transport::Tcp));
         DnsServer {
@@ -149,7 +149,9 @@ impl Question {
         let listed = cache.list(target, &format!("{}/services?resourceVersion=0", self.namespace), true).await?;
         let is_it = |(service, _): &&Listed| service.address == address;
         Ok(match listed.iter().find(is_it) {
-            Some((service, _)) => Some(cache.with_endpoints(target, Service { port: PORT, ..service.clone() }).await),
+            Some((service, _)) => {
+                Some(cache.with_endpoints(target, Service { port: DNS_PORT, ..service.clone() }).await)
+            }
             None => listed.into_iter().find(|(_, is_dns)| *is_dns).map(|(service, _)| service),
         })
     }

@@ -10,12 +10,11 @@ use super::Effort;
 use crate::base::Url;
 use crate::check::Doubts;
 use crate::facts::kubelet::PORT;
-use crate::facts::services::Service;
+use crate::facts::services::{DNS_PORT, Service};
 use crate::facts::{ErrorKind, Facts, ProbeError};
 use crate::net::within;
 
 const ADDRESS_LIMIT: usize = 4;
-const DNS_PORT: u16 = 53;
 
 #[derive(Serialize, Deserialize)]
 pub struct Further {
