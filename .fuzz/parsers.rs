@@ -1,4 +1,4 @@
-//! `NODEREADY_FUZZ` is `text`, `sample` or `recording`. docs/architecture.md has the command.
+//! `NODEREADY_FUZZ` is `text`, `sample` or `recording`. CONTRIBUTING.md has the command.
 #![no_main]
 
 use nodeready::fuzz;

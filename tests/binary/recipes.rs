@@ -1,4 +1,4 @@
-//! The recipes of docs/integrations.md, as they stand there.
+//! The recipes of docs/examples.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -9,9 +9,8 @@ use serde_json::Value;
 use crate::fake::{Directory, Node};
 use crate::program::{Running, eventually, finish, tool};
 
-fn recipe(heading: &str) -> &'static str {
-    let (_, section) = include_str!("../../docs/integrations.md").split_once(&format!("\n## {heading}\n")).unwrap();
-    section.split("```").nth(1).unwrap().split_once('\n').unwrap().1
+fn recipe(file: &str) -> String {
+    std::fs::read_to_string(format!("{}/docs/examples/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 #[test]
@@ -22,7 +21,7 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
         "/bin/nodeready",
         &format!("exec {} --config {} \"$@\"", env!("CARGO_BIN_EXE_nodeready"), node.host.config),
     );
-    let monitor: Value = serde_json::from_str(recipe("node-problem-detector")).unwrap();
+    let monitor: Value = serde_json::from_str(&recipe("node-problem-detector.json")).unwrap();
     let arguments: Vec<&str> =
         monitor["rules"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
     let address = std::cell::OnceCell::new();
@@ -36,7 +35,7 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
             "{}",
             plugin.out
         );
-        let hook = finish(Command::new("/bin/sh").args(["-c", recipe("Juju")]).env("PATH", node.host.path("/bin")));
+        let hook = finish(Command::new("/bin/sh").args(["-c", &recipe("juju-update-status")]).env("PATH", node.host.path("/bin")));
         assert!(hook.out.starts_with(status) && hook.out.lines().count() == 1, "{}", hook.out);
     };
     says(3, "waiting: ");
@@ -57,7 +56,7 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
 fn haproxy_drops_an_api_server_that_is_not_ready_and_keeps_one_whose_kubelet_is_down() {
     let node = Node::healthy();
     let (daemon, socket) = (node.host.serve(), node.host.path("/haproxy.sock"));
-    let backend = recipe("HAProxy")
+    let backend = recipe("haproxy.cfg")
         .replace("192.0.2.11:6443", &daemon.address)
         .replace("9440", daemon.address.rsplit(':').next().unwrap());
     let frame = "defaults\n timeout connect 5s\n timeout client 5s\n timeout server 5s";
@@ -94,6 +93,6 @@ fn cloud_init_accepts_its_recipe() {
             .unwrap()
             .success()
     };
-    assert!(is_valid(recipe("cloud-init")));
-    assert!(!is_valid(&recipe("cloud-init").replace("permissions:", "mode:")));
+    assert!(is_valid(&recipe("cloud-init.yaml")));
+    assert!(!is_valid(&recipe("cloud-init.yaml").replace("permissions:", "mode:")));
 }
