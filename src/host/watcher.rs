@@ -3,10 +3,10 @@
 //! Each name on the way to the file is watched in its directory. That also shows a file that appears, a link that is
 //! turned, and a directory that is moved.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -24,6 +24,7 @@ use crate::base::lock;
 const POLL_PERIOD: Duration = Duration::from_secs(12);
 const PATH_LIMIT: usize = 4096;
 const READ_LIMIT: usize = 4096;
+const MOUNT_LIMIT: usize = 10_000;
 /// As a name, it stands for every name in the directory.
 pub(super) const ANY: &str = "*";
 const CHANGES: AddWatchFlags = AddWatchFlags::IN_CLOSE_WRITE
@@ -42,8 +43,22 @@ struct Watched {
     /// By path: the watch on its directory, and who has looked at it since they were last told of a change.
     paths: HashMap<PathBuf, (WatchDescriptor, Callers)>,
     unwatched: Callers,
-    /// A hash of the mounts at those paths.
-    mounts: Option<u64>,
+}
+
+/// For each mount, a hash of its place and one of its line. `None` for a table that is too large or cannot be read.
+type MountTable = Option<HashSet<(u64, u64)>>;
+
+fn hash(path: &Path) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(path)
+}
+
+fn mount_table(fs: &HostFs) -> MountTable {
+    let mut table = HashSet::new();
+    let read = fs.visit_mounts(|line| {
+        let place = fs.below_root(line.split(' ').nth(4).unwrap_or_default());
+        table.extend((table.len() < MOUNT_LIMIT).then(|| (hash(&place), hash(Path::new(line)))));
+    });
+    Some(table).filter(|table| read.is_ok() && table.len() < MOUNT_LIMIT)
 }
 
 #[derive(Debug, Default)]
@@ -68,8 +83,8 @@ impl Watcher {
 
     fn spawn(self, fs: HostFs, tell: impl Fn(Callers) + Send + 'static) -> std::io::Result<Arc<Watcher>> {
         let (watcher, mounts) = (Arc::new(self), File::open(MOUNTS).ok());
-        let own = watcher.clone();
-        std::thread::Builder::new().name("watcher".into()).spawn(move || own.follow(&fs, mounts, tell))?;
+        let (own, table) = (watcher.clone(), mount_table(&fs));
+        std::thread::Builder::new().name("watcher".into()).spawn(move || own.follow(&fs, mounts, table, tell))?;
         Ok(watcher)
     }
 
@@ -84,7 +99,6 @@ impl Watcher {
         match added {
             Some(Ok(watch)) if watched.paths.len() < PATH_LIMIT => {
                 watched.paths.entry(path.into()).or_insert((watch, 0)).1 |= caller;
-                watched.mounts = None;
             }
             // The watch above it tells when it appears.
             Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => {}
@@ -92,7 +106,7 @@ impl Watcher {
         }
     }
 
-    fn follow(&self, fs: &HostFs, mounts: Option<File>, tell: impl Fn(Callers)) {
+    fn follow(&self, fs: &HostFs, mounts: Option<File>, mut table: MountTable, tell: impl Fn(Callers)) {
         let mut polled = Instant::now();
         loop {
             let of_mounts = mounts.iter().map(|table| PollFd::new(table.as_fd(), PollFlags::POLLPRI));
@@ -103,7 +117,7 @@ impl Watcher {
                 std::thread::sleep(SETTLING);
             }
             let has_mounted = mounts.is_some() && sources.first().is_some_and(|it| it.any() == Some(true));
-            let mut changed = if has_mounted && self.have_mounts_changed(fs) { Callers::MAX } else { 0 };
+            let mut changed = if has_mounted { self.concerned_by_mounts(fs, &mut table) } else { 0 };
             let reads = (0..READ_LIMIT).map_while(|_| self.inotify.get()?.read_events().ok());
             reads.flatten().for_each(|event| changed |= lock(&self.watched).concerned_by(&event));
             let mut watched = lock(&self.watched);
@@ -120,15 +134,12 @@ impl Watcher {
     }
 
     /// Pods mount and unmount all the time, but at no path that is watched.
-    fn have_mounts_changed(&self, fs: &HostFs) -> bool {
-        let mut hasher = DefaultHasher::new();
-        let read = fs.visit_mounts(|line| {
-            let point = line.split(' ').nth(4).unwrap_or_default();
-            if point == "/" || lock(&self.watched).paths.contains_key(&fs.below_root(point)) {
-                line.hash(&mut hasher);
-            }
-        });
-        lock(&self.watched).mounts.replace(hasher.finish()) != Some(hasher.finish()) || read.is_err()
+    fn concerned_by_mounts(&self, fs: &HostFs, table: &mut MountTable) -> Callers {
+        let (Some(old), Some(new)) = (std::mem::replace(table, mount_table(fs)), table) else { return Callers::MAX };
+        let places: HashSet<u64> = old.symmetric_difference(new).map(|(place, _)| *place).collect();
+        let is_concerned = |path: &Path| path.ancestors().any(|above| places.contains(&hash(above)));
+        let watched = lock(&self.watched);
+        watched.paths.iter().filter(|(path, _)| is_concerned(path)).fold(0, |all, (_, (_, callers))| all | callers)
     }
 }
 
@@ -197,6 +208,27 @@ mod tests {
             }
             assert_eq!(heard, expected | WITNESS, "case {number}");
         }
+    }
+
+    #[test]
+    fn a_mount_concerns_only_those_who_looked_at_or_below_its_place() {
+        const ROOT: &str = "1 0 8:1 / / rw - ext4 /dev/a rw\n";
+        let host = Fixture::with(&[("/proc/1/mountinfo", ROOT), ("/etc/app/a", ""), ("/opt/b", "")]);
+        let (watcher, mut table) = (Arc::new(Watcher::default()), mount_table(&host.fs));
+        watcher.take_instance();
+        let mut after = |lines: String| {
+            for (caller, file) in [(1, "/etc/app/a"), (2, "/opt/b")] {
+                assert!(host.fs.for_one_job(Some((watcher.clone(), caller))).exists(file));
+            }
+            host.write("/proc/1/mountinfo", &lines);
+            let concerned = watcher.concerned_by_mounts(&host.fs, &mut table);
+            lock(&watcher.watched).forget(concerned);
+            concerned
+        };
+        let with = |place: &str| format!("{ROOT}2 1 0:9 / {place} rw - tmpfs t rw\n");
+        let tables = [with("/pods/a"), with("/etc/app"), with("/pods/b"), with("/pods/c"), ROOT.replace("rw", "ro")];
+        assert_eq!(tables.map(&mut after), [0, 1, 1, 0, 3]);
+        assert_eq!(after((0..MOUNT_LIMIT).map(|pod| with(&format!("/pods/{pod}"))).collect()), Callers::MAX);
     }
 
     #[test]
