@@ -50,7 +50,8 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
     let schedule = schedule.fresh_for(if check.is_slow() { Caller::Nobody } else { usual });
     let mut scheduler = Scheduler::new(&shared, &host, SlotSet::NONE, SlotSet::NONE);
     loop {
-        let (depth, start, mut pause) = (scheduler.begin(false), scheduler.start, schedule.period);
+        scheduler.begin(false);
+        let (start, mut pause) = (scheduler.start, schedule.period);
         let run = async {
             match &mut watch {
                 Some(watch) => watch.read(&host.for_target(&check.name)).await.map(Outcome::Logged),
@@ -71,7 +72,7 @@ async fn repeat(shared: Arc<Shared>, host: Host, check: CustomCheck, mode: Mode)
                 if check.is_slow() && fact.error.is_none() { check.interval } else { scheduler.pause(schedule, fact) };
             is_news
         });
-        scheduler.end(depth, is_news);
+        scheduler.end(is_news);
         let logged = async {
             match &watch {
                 Some(watch) => watch.changed().await,

@@ -88,7 +88,7 @@ impl<P: Probe> Task<P> {
             self.last_run.send_replace(Some(LastRun { input: input.clone(), began: *began, awaits_retry }));
             is_news || P::EACH_RUN_IS_NEWS
         });
-        self.scheduler.end(depth, is_news || is_awaited);
+        self.scheduler.end(is_news || is_awaited);
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Scheduler {
     pub start: Instant,
     input_changed: Instant,
     thorough: Option<Instant>,
+    /// A caller or a check waits for the present run, whatever it finds.
+    is_awaited: bool,
 }
 
 impl Scheduler {
@@ -59,15 +61,16 @@ impl Scheduler {
             start: now,
             input_changed: now,
             thorough: None,
+            is_awaited: false,
         }
     }
 
     pub fn begin(&mut self, has_new_input: bool) -> Depth {
         let asked = self.shared.demand.borrow();
-        let is_awaited = *asked >= self.began || self.trigger == Trigger::Failing;
+        self.is_awaited = has_new_input || *asked >= self.began || self.trigger == Trigger::Failing;
         (self.began, self.start) = (Tick::now(), Instant::now());
         drop(asked);
-        let has_news = self.host.take_file_change() || has_new_input || is_awaited;
+        let has_news = self.host.take_file_change() || self.is_awaited;
         if has_new_input {
             self.input_changed = self.start;
         }
@@ -91,8 +94,8 @@ impl Scheduler {
     }
 
     /// Has the checks run. Most runs find what the last one did, and nobody waits for them.
-    pub fn end(&self, depth: Depth, is_news: bool) {
-        if is_news || depth > Depth::Cached {
+    pub fn end(&self, is_news: bool) {
+        if is_news || self.is_awaited {
             if self.is_in_sweep() { &self.shared.round_after_sweep } else { &self.shared.round }.notify_one();
         }
     }
