@@ -39,7 +39,7 @@ pub fn is_under_way(manifest: &str) -> bool {
     owner(name).is_some_and(|pid| pid != std::process::id()) && !is_orphan(name)
 }
 
-/// Removes the manifests that are left over, and then adds or removes one. None is added while one cannot be removed.
+/// A new manifest is added only once all that are left over have been removed.
 #[derive(Serialize, Deserialize)]
 pub struct ChangeManifests {
     pub directory: String,
@@ -64,23 +64,28 @@ impl Job for ChangeManifests {
         let remove = |path: &str| {
             if_present(std::fs::remove_file(located(path)).map_err(|error| ProbeError::io(path, &error))).map(drop)
         };
-        for path in fs.list(&self.directory)? {
-            let name = file_name(&path).trim_start_matches('.');
-            let is_old = || {
-                fs.metadata(&path)
-                    .and_then(|meta| meta.modified())
-                    .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LONGEST_LIFE))
-            };
-            let is_callers_last = matches!(&self.action, Action::Add { name: new, .. } if owner(new) == owner(name));
-            if name.starts_with(CANARY_PREFIX) && (is_orphan(name) || is_callers_last || is_old()) {
-                remove(&path)?;
+        let sweep = || {
+            for path in fs.list(&self.directory)? {
+                let name = file_name(&path).trim_start_matches('.');
+                let is_old = || {
+                    fs.metadata(&path)
+                        .and_then(|meta| meta.modified())
+                        .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LONGEST_LIFE))
+                };
+                let is_callers_last =
+                    matches!(&self.action, Action::Add { name: new, .. } if owner(new) == owner(name));
+                if name.starts_with(CANARY_PREFIX) && (is_orphan(name) || is_callers_last || is_old()) {
+                    remove(&path)?;
+                }
             }
-        }
+            Ok(())
+        };
         let path = |name: &str| join(&self.directory, &format!("{name}.json"));
         match &self.action {
-            Action::Sweep => Ok(()),
+            Action::Sweep => sweep(),
             Action::Remove { name } => remove(&path(name)),
             Action::Add { name, uid, image } => {
+                sweep()?;
                 // The kubelet passes over a hidden file, so it never reads half of one.
                 let draft = located(&path(&format!(".{name}")));
                 let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft);
