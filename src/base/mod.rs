@@ -21,3 +21,8 @@ pub use url::Url;
 pub fn name_of(variant: impl serde::Serialize) -> &'static str {
     serde_variant::to_variant_name(&variant).unwrap_or_default()
 }
+
+/// By way of text, since `to_value` would put a second writer for each type into the program, and most of its memory is code.
+pub fn json_of(value: &impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_vec(value).and_then(|text| serde_json::from_slice(&text)).unwrap_or_default()
+}

@@ -22,6 +22,9 @@ const PING_LIMIT: u32 = 4;
 const PING: &[u8] = b"0 0\n";
 const BACKLOG_LIMIT: usize = 4 << 20;
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
+/// glibc would give each thread a heap and a cache, and keep what one large job has freed. Those outweigh all that the helper holds.
+const SMALL_HEAP: &str =
+    "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.top_pad=32768";
 
 pub struct Request {
     pub line: String,
@@ -126,8 +129,7 @@ impl Helper {
         // A helper that hangs must not hold our output open, so it gets none of it.
         let mut command = Command::from(super::Trusted::own_program().into_command());
         command.arg("helper").args(root).env_remove("NOTIFY_SOCKET");
-        // glibc would give each of its threads a heap, which together outweigh all that it holds.
-        command.env("MALLOC_ARENA_MAX", "1");
+        command.env("GLIBC_TUNABLES", SMALL_HEAP);
         // It ends when its input does, and not by a signal meant for us, since it has commands to kill first.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;

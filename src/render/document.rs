@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Answer, ErrorCode};
-use crate::base::Redacted;
+use crate::base::{Redacted, json_of};
 use crate::report::{Pods, Verdict};
 
 pub struct Document(String);
@@ -81,7 +81,7 @@ impl Document {
     }
 
     pub fn json(value: &impl Serialize) -> Document {
-        let mut whole = serde_json::to_value(value).unwrap_or_default();
+        let mut whole = json_of(value);
         redact(&mut whole);
         Document(super::json(&whole))
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Report, Round, State};
 use crate::base::clock::Moment;
+use crate::base::json_of;
 use crate::check::{CHECKS, Status};
 use crate::config::Config;
 
@@ -52,7 +53,8 @@ impl Trace {
     }
 
     pub fn add(&mut self, Round { now, facts }: &Round, outcome: Outcome) -> Line {
-        let whole = json!({"config": Config::clone(&facts.config).without_secrets(), "facts": facts});
+        let whole =
+            json!({"config": json_of(&Config::clone(&facts.config).without_secrets()), "facts": json_of(facts)});
         let mut changes = BTreeMap::new();
         compare(&self.0, &whole, "", &mut changes);
         self.0 = whole;
