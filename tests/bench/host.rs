@@ -233,18 +233,40 @@ fn stuck(count: usize) {
     let (before, window) = (cpu_time(&daemon), Duration::from_secs(30));
     std::thread::sleep(window);
     let share = (cpu_time(&daemon) - before).as_secs_f64() / window.as_secs_f64();
-    let run = |_| {
-        let (began, outcome) = (Instant::now(), node.host.run(&["pods"]));
-        let took = began.elapsed().as_secs_f64() * 1e3;
-        assert_eq!(outcome.out.matches("step:").count(), count);
-        took
-    };
-    let took = median((0..3 * RUNS).map(run).collect());
     let pss = daemon.figure("smaps_rollup", "Pss:");
-    println!(
-        "{count} stuck pods: `pods` takes {took:.0} ms; the daemon {:.2}% of a core, pss {pss} KiB",
-        share * 100.0
-    );
+    println!("{count} stuck pods: the daemon takes {:.2}% of a core, pss {pss} KiB", share * 100.0);
+    assert_eq!(node.host.run(&["pods"]).out.matches("step:").count(), count);
+    time_interfaces(&node, &daemon);
+}
+
+fn time(what: &str, run: impl Fn()) {
+    let once = |_| {
+        let began = Instant::now();
+        run();
+        began.elapsed().as_secs_f64() * 1e3
+    };
+    println!("  {what}: {:.1} ms", median((0..RUNS).map(once).collect()));
+}
+
+fn time_interfaces(node: &Node, daemon: &Daemon) {
+    let [recording, bundle] = ["/recording.json", "/bundle.tar.gz"].map(|it| node.host.path(it).display().to_string());
+    let commands: [&[&str]; 9] = [
+        &["status"],
+        &["pods"],
+        &["history"],
+        &["silence", "host.swap", "--for", "1h", "--reason", "a benchmark"],
+        &["check"],
+        &["check", "--record", &recording],
+        &["check", "--from", &recording],
+        &["diff", &recording, &recording],
+        &["inspect", &bundle],
+    ];
+    for command in commands {
+        time(&command[..command.len().min(2)].join(" "), || assert!(node.host.run(command).code <= 1));
+    }
+    for route in ["/ready", "/v1/report", "/v1/pods", "/v1/history", "/metrics"] {
+        time(route, || assert!([200, 503].contains(&daemon.get(route).code)));
+    }
 }
 
 /// Of the daemon's and its helper's threads.

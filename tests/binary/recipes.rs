@@ -35,7 +35,9 @@ fn juju_and_node_problem_detector_get_one_line_and_the_right_code() {
             "{}",
             plugin.out
         );
-        let hook = finish(Command::new("/bin/sh").args(["-c", &recipe("juju-update-status")]).env("PATH", node.host.path("/bin")));
+        let hook = finish(
+            Command::new("/bin/sh").args(["-c", &recipe("juju-update-status")]).env("PATH", node.host.path("/bin")),
+        );
         assert!(hook.out.starts_with(status) && hook.out.lines().count() == 1, "{}", hook.out);
     };
     says(3, "waiting: ");
