@@ -120,7 +120,8 @@ fn a_reload_moves_the_port_or_fails_and_leaves_it() {
     assert!(daemon.get("/metrics").body.contains("nodeready_config_reload_successful 0"));
     drop(holder);
     host.configure_on(&format!("'{address}'"), "");
-    assert_eq!(host.run(&["reload"]).code, 0);
+    // A process that another test is starting has a copy of the socket for a moment.
+    eventually("it has moved", || host.run(&["reload"]).code == 0);
     assert!(std::net::TcpStream::connect(&daemon.address).is_err());
     daemon.address = address.to_string();
     assert_eq!([daemon.get("/livez").code, daemon.request("POST", "/v1/reload", "").code], [200, 404]);
