@@ -47,15 +47,25 @@ struct Server {
     running: JoinSet<(String, String)>,
     /// The ids whose files may exist. `None` until an earlier daemon's are gone.
     files: Option<Vec<String>>,
+    /// When the next request may be taken. Answers do not wait for that.
+    next_turn: Instant,
 }
 
 pub async fn answer_requests(monitor: Monitor, config_file: Option<PathBuf>) {
     let (mut snapshots, writer) = (monitor.subscribe(), Writer::new(&monitor));
-    let mut server = Server { monitor, config_file, writer, open: Vec::new(), running: JoinSet::new(), files: None };
+    let mut server = Server {
+        monitor,
+        config_file,
+        writer,
+        open: Vec::new(),
+        running: JoinSet::new(),
+        files: None,
+        next_turn: Instant::now(),
+    };
     let (mut failures, mut has_more) = (0_u32, false);
     loop {
         let due_in = match () {
-            () if has_more => Duration::ZERO,
+            () if has_more => server.next_turn - Instant::now(),
             () if server.open.is_empty() => Duration::MAX,
             () => LIFETIME,
         };
@@ -85,7 +95,7 @@ pub async fn answer_requests(monitor: Monitor, config_file: Option<PathBuf>) {
 }
 
 impl Server {
-    /// Returns whether it has taken a request.
+    /// Returns whether it has to look again at the next turn.
     async fn advance(&mut self) -> Result<bool, ProbeError> {
         let is_on = self.monitor.config().is_on(&keys::KUBECTL_REQUESTS);
         let Some((target, seen)) = self.monitor.with_facts(reachable_node) else { return Ok(false) };
@@ -101,9 +111,11 @@ impl Server {
         self.write_answers(&target, unknown).await?;
         self.remove_files().await;
         let Some((id, text)) = next.filter(|_| self.open.len() < ANSWER_LIMIT) else { return Ok(false) };
-        self.writer.take_request(&target, &id).await?;
-        self.start(id, text);
-        sleep(SPACING).await;
+        if Instant::now() >= self.next_turn {
+            self.writer.take_request(&target, &id).await?;
+            self.start(id, text);
+            self.next_turn = Instant::now() + SPACING;
+        }
         Ok(true)
     }
 
