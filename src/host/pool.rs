@@ -5,10 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{UsageWho, getrusage};
+
 use crate::base::lock;
 
 /// These start beforehand, since a host may have no thread left to give. Any more last only while there is work.
 const THREADS: usize = 16;
+/// A thread keeps each page that its stack has ever needed, and the YAML parser needs 24. Only its end gives them back.
+const PAGE_FAULT_LIMIT: nix::libc::c_long = 16;
 
 pub struct Task {
     pub caller: u64,
@@ -68,6 +72,9 @@ impl Pool {
                 (task.work)();
                 tasks = lock(&self.0);
                 tasks.running.remove(&task.caller);
+                if stays && has_grown() && self.add_thread(true).is_ok() {
+                    return;
+                }
             } else if stays {
                 tasks.idle.push(thread::current());
                 drop(tasks);
@@ -79,6 +86,10 @@ impl Pool {
             }
         }
     }
+}
+
+fn has_grown() -> bool {
+    getrusage(UsageWho::RUSAGE_THREAD).is_ok_and(|usage| usage.minor_page_faults() > PAGE_FAULT_LIMIT)
 }
 
 impl Tasks {
@@ -125,5 +136,24 @@ mod tests {
         assert!(pool.running_for(0).is_some() && finished.try_recv().is_err());
         drop(hung);
         assert_eq!(finished.recv_timeout(PATIENCE), Ok(0));
+    }
+
+    fn threads_for_40(work: fn()) -> usize {
+        let (pool, (done, finished)) = (Pool::start().unwrap(), channel());
+        let run = |_| {
+            let done = done.clone();
+            submit(&pool, 0, move || {
+                work();
+                done.send(thread::current().id()).unwrap();
+            });
+            finished.recv_timeout(PATIENCE).unwrap()
+        };
+        (0..40).map(run).collect::<std::collections::HashSet<_>>().len()
+    }
+
+    #[test]
+    fn only_a_thread_whose_stack_has_grown_is_replaced() {
+        assert_eq!(threads_for_40(|| _ = std::hint::black_box(&mut [1u8; 1 << 20])), 40);
+        assert!(threads_for_40(|| ()) <= THREADS + 4);
     }
 }

@@ -47,7 +47,8 @@ fn survive(how: Misbehaviour, peer: fn(&Node) -> &Saboteur, own_check: &str, oth
     let codes = [if is_silent { "host.systemd" } else { own_check }, other_check]
         .map(|check| daemon.get(&format!("/ready/{check}")).code);
     assert_eq!(codes, [503, 200], "{how:?}: {}", daemon.report("").troubles());
-    assert!(figure("Threads:") == tasks && daemon.descriptors() <= descriptors + 4, "{how:?}");
+    assert!(daemon.descriptors() <= descriptors + 4, "{how:?}");
+    eventually(&format!("{how:?} takes no thread"), || figure("Threads:") <= tasks);
     assert!(figure("VmHWM:") <= peak + SWELLING_LIMIT, "{how:?}: from {peak} to {} KiB", figure("VmHWM:"));
 
     peer(&node).misbehave(None);
