@@ -90,13 +90,31 @@ impl Connections {
     /// Closes the oldest connection that has no request under way, or else the oldest, so that a new caller is always served.
     fn make_room(&self) {
         let mut open = lock(&self.open);
-        if open.len() >= self.limit {
-            open.retain(|connection| !connection.task.is_finished());
-        }
+        // A handle keeps its task's memory.
+        open.retain(|connection| !connection.task.is_finished());
         if open.len() >= self.limit {
             // The newest may not have had time to send its request.
             let idle = open.iter().take(self.limit / 2).position(|it| !it.is_answering.load(Ordering::Relaxed));
             open.remove(idle.unwrap_or_default()).inspect(|connection| connection.task.abort());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_that_has_ended_is_not_kept() {
+        let connections = Connections { open: Arc::default(), limit: 512 };
+        for _ in 0..20 {
+            let (mut caller, stream) = tokio::io::duplex(1024);
+            connections.serve(None, stream, &Router::new());
+            caller.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
+            caller.read_to_end(&mut Vec::new()).await.unwrap();
+        }
+        assert_eq!(lock(&connections.open).len(), 1);
     }
 }
