@@ -28,7 +28,8 @@ fn a_watch_that_is_cut_again_and_again_opens_again_at_once_and_from_its_version(
             node.api.hang_up()
         }
         eventually("they are open again", || node.api.count("watch=true") == 2 + 2 * cut);
-        assert!(began.elapsed() < Duration::from_secs(3), "cut {cut} took {:?}", began.elapsed());
+        // The daemon pauses for up to 3 s, at random, before it connects.
+        assert!(began.elapsed() < Duration::from_secs(4), "cut {cut} took {:?}", began.elapsed());
     }
     assert_eq!(node.api.count("resourceVersion=0"), 2, "a cut costs no list");
 }
